@@ -1,0 +1,90 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/openat2.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "base/memory.h"
+
+char *file_read_text(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    AUTO_FREE char *path = vformat_text(format, arguments);
+    va_end(arguments);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return NULL;
+    char *text = NULL;
+    size_t capacity = 0;
+    bool empty = getdelim(&text, &capacity, '\0', file) < 0;
+    int failure = ferror(file) ? errno : 0;
+    fclose(file);
+    if (empty || failure) {
+        free(text);
+        text = failure ? NULL : xstrdup("");
+    }
+    errno = failure;
+    return text;
+}
+
+char *file_read_link(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    AUTO_FREE char *path = vformat_text(format, arguments);
+    va_end(arguments);
+    char target[PATH_MAX];
+    ssize_t length = readlink(path, target, sizeof target);
+    return length < 0 ? NULL : xstrndup(target, (size_t)length);
+}
+
+int file_open_regular(int root, const char *path)
+{
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
+    AUTO_CLOSE int handle = root == AT_FDCWD
+                                ? open(path, O_PATH | O_CLOEXEC)
+                                : (int)syscall(SYS_openat2, root, path, &how, sizeof how);
+    struct stat status;
+    if (handle < 0 || fstat(handle, &status) != 0 || !S_ISREG(status.st_mode))
+        return -1;
+    AUTO_FREE char *reopened = format_text("/proc/self/fd/%d", handle);
+    return open(reopened, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+}
+
+/* `cp new.so old.so` truncates a file that whymem or libelf has mapped. */
+static void zero_missing_page(int number, siginfo_t *info, void *context)
+{
+    (void)context;
+    char *page = (char *)info->si_addr - (uintptr_t)info->si_addr % PAGE_BYTES;
+    if (info->si_code != BUS_ADRERR ||
+        mmap(page, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
+             0) == MAP_FAILED) {
+        signal(number, SIG_DFL);
+        raise(number);
+    }
+}
+
+struct file_image file_image_map(int fd)
+{
+    struct sigaction action = {.sa_sigaction = zero_missing_page, .sa_flags = SA_SIGINFO};
+    sigaction(SIGBUS, &action, NULL);
+    struct stat status;
+    if (fstat(fd, &status) != 0)
+        return (struct file_image){0};
+    void *bytes = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+    return bytes == MAP_FAILED ? (struct file_image){0}
+                               : (struct file_image){bytes, (uint64_t)status.st_size};
+}
+
+void file_image_unmap(struct file_image image)
+{
+    if (image.bytes)
+        munmap((void *)image.bytes, image.size);
+}

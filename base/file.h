@@ -1,0 +1,29 @@
+/* Files that whymem does not control: those in /proc, and those that the target names. */
+#ifndef BASE_FILE_H
+#define BASE_FILE_H
+
+#include "base/common.h"
+
+/* The contents of the file that FORMAT names, terminated, or NULL with errno set. */
+char *file_read_text(const char *format, ...) PRINTF_LIKE(1, 2);
+
+/* Where the link that FORMAT names leads, or NULL with errno set. */
+char *file_read_link(const char *format, ...) PRINTF_LIKE(1, 2);
+
+/*
+ * Opens PATH for reading as a process whose root is the directory ROOT would see it: no link or
+ * ".." leads out. AT_FDCWD as ROOT is whymem's own view. Returns -1 unless it is a regular file;
+ * a device or a FIFO is never opened, as that alone can block or have an effect.
+ */
+int file_open_regular(int root, const char *path);
+
+struct file_image {
+    const uint8_t *bytes; /* NULL if there is no image */
+    uint64_t size;
+};
+
+/* Maps the file. What is later cut off it reads as zeros, in any mapping of this process. */
+struct file_image file_image_map(int fd);
+void file_image_unmap(struct file_image image);
+
+#endif

@@ -1,0 +1,44 @@
+/* The target's address space, as everything outside inspector/target sees it. */
+#ifndef BASE_MEMORY_H
+#define BASE_MEMORY_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define PAGE_BYTES UINT64_C(4096)
+
+struct memory {
+    /* Fills all of OUT, or returns false. Any address and size may be asked for. */
+    bool (*read)(const struct memory *memory, uint64_t address, size_t size, void *out);
+};
+
+static inline bool memory_read(const struct memory *memory, uint64_t address, size_t size,
+                               void *out)
+{
+    return memory->read(memory, address, size, out);
+}
+
+static inline bool memory_read_word(const struct memory *memory, uint64_t address, uint64_t *out)
+{
+    return memory_read(memory, address, sizeof *out, out);
+}
+
+/* The word at ADDRESS, or 0 if it cannot be read: for checks that 0 fails anyway. */
+static inline uint64_t memory_word(const struct memory *memory, uint64_t address)
+{
+    uint64_t word;
+    return memory_read_word(memory, address, &word) ? word : 0;
+}
+
+/* Fails unless the string and its terminator fit in CAPACITY bytes. */
+static inline bool memory_read_string(const struct memory *memory, uint64_t address,
+                                      size_t capacity, char *out)
+{
+    for (size_t i = 0; i < capacity && memory_read(memory, address + i, 1, &out[i]); i++)
+        if (!out[i])
+            return true;
+    return false;
+}
+
+#endif

@@ -1,0 +1,40 @@
+#include "base/range.h"
+
+int range_compare(const void *left, const void *right)
+{
+    const struct range *first = left, *second = right;
+    return first->start != second->start ? COMPARE(first->start, second->start)
+                                         : COMPARE(first->end, second->end);
+}
+
+void range_list_append(range_list *list, struct range range)
+{
+    struct range *last = VECTOR_LAST(list);
+    if (range.start >= range.end)
+        return;
+    if (last && last->end >= range.start)
+        last->end = MAX(last->end, range.end);
+    else
+        VECTOR_PUSH(list, range);
+}
+
+void range_list_normalize(range_list *list)
+{
+    VECTOR_SORT(list, range_compare);
+    size_t count = list->count;
+    list->count = 0;
+    for (size_t i = 0; i < count; i++)
+        range_list_append(list, list->items[i]);
+}
+
+void range_subtract(struct range range, const range_list *holes, range_list *out)
+{
+    for (size_t i = RANGE_SEARCH(holes, range.start);
+         i < holes->count && holes->items[i].start < range.end; i++) {
+        if (range.start < holes->items[i].start)
+            VECTOR_PUSH(out, (struct range){range.start, holes->items[i].start});
+        range.start = holes->items[i].end;
+    }
+    if (range.start < range.end)
+        VECTOR_PUSH(out, range);
+}

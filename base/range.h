@@ -1,0 +1,76 @@
+/* Half-open ranges of target addresses, and sorted arrays of things that begin with one. */
+#ifndef BASE_RANGE_H
+#define BASE_RANGE_H
+
+#include "base/vector.h"
+
+struct range {
+    uint64_t start, end;
+};
+
+typedef VECTOR(struct range) range_list;
+
+static inline uint64_t range_size(struct range range)
+{
+    return range.end - range.start;
+}
+
+static inline bool range_contains(struct range range, uint64_t address)
+{
+    return address - range.start < range.end - range.start;
+}
+
+/* What both cover, which has size 0 if they are apart. */
+static inline struct range range_intersect(struct range left, struct range right)
+{
+    uint64_t start = MAX(left.start, right.start), end = MIN(left.end, right.end);
+    return (struct range){start, MAX(start, end)};
+}
+
+/*
+ * The functions below take arrays whose items have a range as their first member, sorted and not
+ * overlapping. This one gives the index of the first item that ends after ADDRESS, or COUNT.
+ */
+static inline size_t range_search(const void *items, size_t count, size_t stride, uint64_t address)
+{
+    size_t low = 0;
+    while (count) {
+        size_t half = count / 2;
+        const struct range *middle = (const void *)((const char *)items + (low + half) * stride);
+        bool after = middle->end <= address;
+        low = after ? low + half + 1 : low;
+        count = after ? count - half - 1 : half;
+    }
+    return low;
+}
+
+/* The item that holds ADDRESS, or NULL. */
+static inline void *range_find(void *items, size_t count, size_t stride, uint64_t address)
+{
+    size_t index = range_search(items, count, stride, address);
+    if (index == count)
+        return NULL;
+    struct range *found = (void *)((char *)items + index * stride);
+    return found->start <= address ? found : NULL;
+}
+
+#define RANGE_SEARCH(vector, address) \
+    range_search((vector)->items, (vector)->count, sizeof *(vector)->items, address)
+
+#define RANGE_FIND(vector, address)                                            \
+    ((__typeof__((vector)->items))range_find((vector)->items, (vector)->count, \
+                                             sizeof *(vector)->items, address))
+
+/* For qsort, on any items that begin with a range. */
+int range_compare(const void *left, const void *right);
+
+/* Appends RANGE, which starts no earlier than the last one, joining the two if they touch. */
+void range_list_append(range_list *list, struct range range);
+
+/* Sorts the list and joins what touches or overlaps. */
+void range_list_normalize(range_list *list);
+
+/* Appends to OUT the parts of RANGE that the normalized list HOLES does not cover. */
+void range_subtract(struct range range, const range_list *holes, range_list *out);
+
+#endif

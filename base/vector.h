@@ -1,0 +1,45 @@
+/* A growable array of any type. One that is all zero is empty and ready for use. */
+#ifndef BASE_VECTOR_H
+#define BASE_VECTOR_H
+
+#include "base/common.h"
+
+#define VECTOR(type)            \
+    struct {                    \
+        type *items;            \
+        size_t count, capacity; \
+    }
+
+/* Appends the value, which may be a compound literal. Pointers to earlier items go stale. */
+#define VECTOR_PUSH(vector, ...)                                                                   \
+    do {                                                                                           \
+        __typeof__(*(vector)->items) vector_value = (__VA_ARGS__);                                 \
+        if ((vector)->count == (vector)->capacity) {                                               \
+            (vector)->capacity = (vector)->capacity * 2 + 8;                                       \
+            (vector)->items = xrealloc((vector)->items, (vector)->capacity * sizeof vector_value); \
+        }                                                                                          \
+        (vector)->items[(vector)->count++] = vector_value;                                         \
+    } while (0)
+
+/* The last item, or NULL if there is none. */
+#define VECTOR_LAST(vector) ((vector)->count ? &(vector)->items[(vector)->count - 1] : NULL)
+
+/* Declares ITEM as a pointer to each item in turn. The body must not push to the vector. */
+#define VECTOR_EACH(item, vector)            \
+    for (__auto_type item = (vector)->items; \
+         (vector)->count && (item) < (vector)->items + (vector)->count; (item)++)
+
+#define VECTOR_SORT(vector, compare)                                                   \
+    do {                                                                               \
+        if ((vector)->count > 1)                                                       \
+            qsort((vector)->items, (vector)->count, sizeof *(vector)->items, compare); \
+    } while (0)
+
+#define VECTOR_DEINIT(vector)                     \
+    do {                                          \
+        free((vector)->items);                    \
+        (vector)->items = NULL;                   \
+        (vector)->count = (vector)->capacity = 0; \
+    } while (0)
+
+#endif

@@ -1,0 +1,93 @@
+#include "inspector/analysis/findings.h"
+
+#include "base/units.h"
+#include "symbols/dynamic.h"
+
+const char *verdict_name(enum verdict verdict)
+{
+    static const char *const names[] = {[VERDICT_LOST] = "lost",
+                                        [VERDICT_HELD] = "held",
+                                        [VERDICT_RETAINED] = "retained",
+                                        [VERDICT_UNEXPLAINED] = "unexplained"};
+    return names[verdict];
+}
+
+const char *findings_runtime_advice(const struct model *model)
+{
+    static const struct {
+        const char *export, *advice;
+    } runtimes[] = {
+        {"JNI_CreateJavaVM",
+         "This is a JVM, whose heap, metaspace and code are anonymous mappings. "
+         "`jcmd PID GC.heap_info` gives their sizes."},
+        {"Py_Initialize", "This is Python, which keeps small objects in anonymous mappings. Its "
+                          "tracemalloc module shows which lines made them."},
+        {"node_module_register",
+         "This is Node.js, whose JavaScript heap is anonymous mappings. A heap "
+         "snapshot (`--heapsnapshot-signal`) shows what is in it."},
+        {"ruby_init", "This is Ruby, which keeps its objects in anonymous mappings. "
+                      "ObjectSpace.dump_all shows what is in them."},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(runtimes); i++)
+        VECTOR_EACH (module, &model->snapshot->modules)
+            if (dynamic_export(module, runtimes[i].export))
+                return runtimes[i].advice;
+    return NULL;
+}
+
+static void add_notes(struct findings *findings, const struct model *model)
+{
+    const struct regions *regions = model->regions;
+    uint64_t modules = 0;
+    VECTOR_EACH (region, &regions->list)
+        if (region->role == ROLE_MODULE && region->kind == KIND_FILE)
+            modules += region->resident_bytes;
+    if (modules > regions->resident_bytes / 2)
+        string_list_add(&findings->notes,
+                        "Most of it, %s, is the program and its libraries. The kernel shares such "
+                        "pages between processes and can drop them; `modules` lists them.",
+                        units_size(modules).text);
+    const char *runtime = findings_runtime_advice(model);
+    if (runtime)
+        string_list_add(&findings->notes, "%s", runtime);
+    if (regions->hugetlb_bytes)
+        string_list_add(&findings->notes,
+                        "%s of it is in hugetlb pages, which `ps` and `top` leave out.",
+                        units_size(regions->hugetlb_bytes).text);
+}
+
+static int compare_findings(const void *left, const void *right)
+{
+    const struct finding *first = left, *second = right;
+    int order = COMPARE(second->bytes, first->bytes);
+    return order ? order : strcmp(first->summary, second->summary);
+}
+
+static void finding_deinit(struct finding *finding)
+{
+    free(finding->owner);
+    string_list_deinit(&finding->path);
+    free(finding->summary);
+    free(finding->detail);
+    free(finding->advice);
+}
+
+struct error *findings_init(struct findings *findings, struct model *model)
+{
+    *findings = (struct findings){0};
+    TRY(findings_add_heap(findings, model));
+    findings_add_regions(findings, model);
+    add_notes(findings, model);
+    VECTOR_SORT(&findings->list, compare_findings);
+    while (findings->list.count && !findings->list.items[findings->list.count - 1].bytes)
+        finding_deinit(&findings->list.items[--findings->list.count]);
+    return NULL;
+}
+
+void findings_deinit(struct findings *findings)
+{
+    VECTOR_EACH (finding, &findings->list)
+        finding_deinit(finding);
+    VECTOR_DEINIT(&findings->list);
+    string_list_deinit(&findings->notes);
+}

@@ -1,0 +1,42 @@
+/* The verdicts of `why`: the resident memory as a few things that someone can act on. */
+#ifndef INSPECTOR_ANALYSIS_FINDINGS_H
+#define INSPECTOR_ANALYSIS_FINDINGS_H
+
+#include "inspector/analysis/model.h"
+
+enum verdict { VERDICT_LOST, VERDICT_HELD, VERDICT_RETAINED, VERDICT_UNEXPLAINED };
+
+/* As JSON spells it. */
+const char *verdict_name(enum verdict verdict);
+
+/* It owns its strings. None has any of a block's contents. */
+struct finding {
+    enum verdict verdict;
+    enum memory_kind kind;
+    uint64_t bytes; /* resident */
+    uint64_t allocated_bytes;
+    uint64_t count; /* of blocks, threads or mappings, as the kind has it */
+    char *owner;    /* NULL if there is none */
+    string_list path;
+    char *summary; /* goes on from the size: "held by ..." */
+    char *detail;  /* may be NULL */
+    char *advice;
+};
+
+struct findings {
+    VECTOR(struct finding) list; /* largest first */
+    string_list notes;           /* on the process as a whole */
+};
+
+/* The model has the ownership if the heap is readable and there was room for it. */
+struct error *findings_init(struct findings *findings, struct model *model);
+void findings_deinit(struct findings *findings);
+
+/* The parts of findings_init: what malloc has, and what it has not. */
+struct error *findings_add_heap(struct findings *findings, struct model *model);
+void findings_add_regions(struct findings *findings, struct model *model);
+
+/* How to look inside the memory of the language runtime that the process is, or NULL. */
+const char *findings_runtime_advice(const struct model *model);
+
+#endif

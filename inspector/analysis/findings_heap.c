@@ -1,0 +1,161 @@
+/* Findings on malloc's memory: what is held, what is lost, and what malloc merely keeps. */
+#include "base/units.h"
+#include "inspector/analysis/census.h"
+#include "inspector/analysis/findings.h"
+
+static char *held_detail(const struct tally *total)
+{
+    uint64_t in_blocks = total->bytes - total->mapped_bytes;
+    AUTO_FREE char *blocks = format_text("%s allocated in %s", units_size(in_blocks).text,
+                                         units_of(total->blocks, "block").text);
+    if (!total->mapped_bytes)
+        return format_text("%s.", blocks);
+    return format_text(
+        "%s resident in anonymous mappings%s%s. The kernel merges neighbouring mappings, "
+        "so some may be another's.",
+        units_size(total->mapped_resident_bytes).text, total->blocks ? ", and " : "",
+        total->blocks ? blocks : "");
+}
+
+static char *held_advice(const struct owner *owner, const struct finding *finding)
+{
+    bool is_weak = false;
+    VECTOR_EACH (step, &finding->path)
+        is_weak |= step != finding->path.items && **step == '~';
+    const char *question =
+        owner->is_unnamed
+            ? "The module has no symbol there; with its debug file (--debug-dir) this "
+              "gets a name."
+        : owner->rank == RANK_STACK
+            ? "A local variable holds it; `threads` shows what they are doing."
+        : owner->rank == RANK_MAPPING
+            ? "Only memory outside malloc points at it, such as a "
+              "garbage-collected heap."
+            : "If it keeps growing, look for what adds to it and never removes.";
+    const char *quote = strpbrk(owner->name, " <>()*") ? "\"" : "";
+    return format_text(
+        "`owners %s%s%s` shows what it holds. %s%s", quote, owner->name, quote, question,
+        is_weak ? " A step marked ~ points into the middle of its target, and may be chance." : "");
+}
+
+static void add_held(struct findings *findings, const struct ownership *ownership, uint32_t number)
+{
+    const struct owner *owner = &ownership->roots.owners.items[number];
+    const struct tally *total = ownership_total(ownership, number);
+    if (!total->resident_bytes)
+        return;
+    struct finding finding = {VERDICT_HELD,
+                              2 * total->mapped_resident_bytes > total->resident_bytes
+                                  ? KIND_ANONYMOUS
+                                  : KIND_MALLOC_USED,
+                              total->resident_bytes,
+                              total->bytes,
+                              total->blocks,
+                              xstrdup(owner->name),
+                              .summary = format_text("held by %s", owner->name),
+                              .detail = held_detail(total)};
+    ownership_path(ownership, number, true, &finding.path);
+    finding.advice = held_advice(owner, &finding);
+    VECTOR_PUSH(&findings->list, finding);
+}
+
+static char *describe_groups(const struct census *census, const struct types *types)
+{
+    enum { MAX_GROUPS = 3 };
+    CLEANUP(string_list_deinit) string_list parts = {0};
+    for (size_t i = 0; i < MIN(census->groups.count, MAX_GROUPS); i++) {
+        const struct block_group *group = &census->groups.items[i];
+        const char *type = types_name(types, group->type);
+        if (i == 0 || group->bytes >= census->total.bytes / 20)
+            string_list_add(&parts, "%s in %s of %s%s%s%s", units_size(group->bytes).text,
+                            units_of(group->blocks, "block").text,
+                            units_of(group->size, "byte").text, type ? " (" : "", type ? type : "",
+                            type ? ")" : "");
+    }
+    AUTO_FREE char *list = string_list_join(&parts, "; ");
+    return format_text("%s%s.", parts.count < census->groups.count ? "The largest groups: " : "",
+                       list);
+}
+
+static struct error *add_unreached(struct findings *findings, struct model *model)
+{
+    struct block_filter filter = ALL_BLOCKS;
+    filter.owner = model->ownership->lost_owner;
+    CLEANUP(census_deinit) struct census census;
+    TRY(census_take(model, &filter, GROUP_BY_TYPE | GROUP_BY_SIZE, &census));
+    const struct block_group *total = &census.total;
+    if (!total->blocks)
+        return NULL;
+    struct finding finding = {
+        VERDICT_LOST, KIND_MALLOC_USED, total->resident_bytes,
+        total->bytes, total->blocks,    .detail = describe_groups(&census, model->types)};
+    if (ownership_proves_loss(model->ownership)) {
+        finding.summary = format_text("lost: %s that the program can no longer reach",
+                                      units_of(total->blocks, "block").text);
+        finding.advice =
+            format_text("`leaks` lists the groups, and `dump 0x%" PRIx64 "` shows one of the "
+                        "largest. Its size and contents tell which code forgot to free it.",
+                        census.groups.items[0].example);
+    } else {
+        const char *remedy = model->snapshot->remedy;
+        finding.verdict = VERDICT_UNEXPLAINED;
+        finding.summary = format_text("unexplained: %s to which no pointer was found",
+                                      units_of(total->blocks, "block").text);
+        finding.advice =
+            remedy ? format_text("The snapshot is approximate and may lack the pointers. To "
+                                 "settle it, %s.",
+                                 remedy)
+                   : xstrdup("The heap is damaged, so these may be free. Find the damage "
+                             "first, with AddressSanitizer or valgrind.");
+    }
+    VECTOR_PUSH(&findings->list, finding);
+    return NULL;
+}
+
+static void add_retained(struct findings *findings, const struct heap *heap)
+{
+    const struct heap_totals *totals = &heap->totals;
+    bool is_trimmable = totals->trimmable_bytes >= totals->free_resident_bytes / 2;
+    const char *advice =
+        is_trimmable
+            ? "Have the program call malloc_trim(0) after a burst, or now and then."
+            : "Trimming helps little, since most of it shares pages with live blocks. malloc "
+              "will use it again.";
+    VECTOR_PUSH(&findings->list,
+                (struct finding){
+                    VERDICT_RETAINED, KIND_MALLOC_FREE, totals->free_resident_bytes,
+                    totals->free_bytes, totals->free_blocks,
+                    .summary = xstrdup("retained by malloc: freed by the program, and no leak"),
+                    .detail = format_text("%s in %s. malloc_trim would give back %s.",
+                                          units_of(totals->free_blocks, "free chunk").text,
+                                          units_of(heap->arenas.count, "arena").text,
+                                          units_size(totals->trimmable_bytes).text),
+                    .advice = format_text("%s%s `heap` shows each arena.", advice,
+                                          heap->arenas.count > 2
+                                              ? " With MALLOC_ARENA_MAX=2, threads reuse "
+                                                "each other's free memory."
+                                              : "")});
+}
+
+struct error *findings_add_heap(struct findings *findings, struct model *model)
+{
+    const struct heap *heap = model->heap;
+    const struct ownership *ownership = model->ownership;
+    if (heap->unreadable)
+        return NULL;
+    add_retained(findings, heap);
+    if (!ownership) {
+        VECTOR_PUSH(
+            &findings->list,
+            (struct finding){VERDICT_UNEXPLAINED, KIND_MALLOC_USED,
+                             model->regions->ledger[KIND_MALLOC_USED], heap->totals.bytes,
+                             heap->totals.blocks,
+                             .summary = xstrdup("unexplained: blocks whose owners were not sought"),
+                             .advice = xstrdup("Give whymem room with --spill-dir.")});
+        return NULL;
+    }
+    for (uint32_t owner = 0; owner < ownership->roots.owners.count; owner++)
+        if (owner != ownership->lost_owner)
+            add_held(findings, ownership, owner);
+    return add_unreached(findings, model);
+}

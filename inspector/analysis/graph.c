@@ -1,0 +1,91 @@
+#include "inspector/analysis/graph.h"
+
+static bool is_node(const struct region *region)
+{
+    const struct mapping *mapping = region->mapping;
+    if (region->role != ROLE_MAPPING && region->role != ROLE_UNWALKED)
+        return false;
+    if (mapping->type == MAPPING_ANONYMOUS)
+        return mapping->readable || region->resident_bytes;
+    return mapping->type != MAPPING_SPECIAL && (mapping->writable || mapping->anonymous_bytes);
+}
+
+/*
+ * The kernel merges the mappings that a program makes one after another. A global that holds a
+ * page's start most likely has it from mmap, so that is where a merged mapping is split again.
+ */
+static void find_cuts(const struct regions *regions, range_list *cuts)
+{
+    struct cursor cursor = {.snapshot = regions->heap->snapshot};
+    VECTOR_EACH (region, &regions->list) {
+        struct range rest = region->range, part;
+        while (region->role == ROLE_MODULE && region->mapping->writable &&
+               cursor_next(&cursor, &rest, &part)) {
+            for (uint64_t at = part.start; at + 8 <= part.end; at += 8) {
+                uint64_t value = load_word(cursor_at(&cursor, at));
+                const struct region *target =
+                    value && value % PAGE_BYTES == 0 ? RANGE_FIND(&regions->list, value) : NULL;
+                if (target && target->role == ROLE_MAPPING)
+                    VECTOR_PUSH(cuts, (struct range){value, value});
+            }
+        }
+    }
+    VECTOR_SORT(cuts, range_compare);
+}
+
+static void add_mappings(struct graph *graph, const struct regions *regions)
+{
+    range_list cuts = {0};
+    find_cuts(regions, &cuts);
+    VECTOR_EACH (region, &regions->list) {
+        for (struct range rest = region->range; is_node(region) && range_size(rest);) {
+            size_t next = RANGE_SEARCH(&cuts, rest.start);
+            uint64_t end = next < cuts.count ? MIN(cuts.items[next].start, rest.end) : rest.end;
+            VECTOR_PUSH(&graph->mappings, (struct graph_mapping){{rest.start, end}, region});
+            rest.start = end;
+        }
+    }
+    VECTOR_DEINIT(&cuts);
+}
+
+void graph_init(struct graph *graph, const struct regions *regions)
+{
+    const struct heap *heap = regions->heap;
+    *graph = (struct graph){.heap = heap, .node_count = heap->span_block_count};
+    add_mappings(graph, regions);
+    range_list parts = {0};
+    VECTOR_EACH (span, &heap->spans) {
+        parts.count = 0;
+        range_subtract(span->range, &heap->unwalked, &parts);
+        VECTOR_EACH (part, &parts)
+            VECTOR_PUSH(&graph->zones, (struct graph_zone){*part, span, 0});
+    }
+    VECTOR_DEINIT(&parts);
+    VECTOR_EACH (mapped, &heap->mapped)
+        VECTOR_PUSH(&graph->zones, (struct graph_zone){mapped->block, NULL, graph->node_count++});
+    VECTOR_EACH (mapping, &graph->mappings)
+        VECTOR_PUSH(&graph->zones, (struct graph_zone){mapping->range, NULL, graph->node_count++});
+    VECTOR_SORT(&graph->zones, range_compare);
+    if (graph->zones.count)
+        graph->bounds = (struct range){graph->zones.items[0].range.start,
+                                       graph->zones.items[graph->zones.count - 1].range.end};
+}
+
+void graph_deinit(struct graph *graph)
+{
+    VECTOR_DEINIT(&graph->mappings);
+    VECTOR_DEINIT(&graph->zones);
+}
+
+struct graph_reader graph_reader_begin(const struct graph *graph)
+{
+    return (struct graph_reader){.graph = graph, .headers = {.snapshot = graph->heap->snapshot}};
+}
+
+struct graph_node graph_advance(const struct graph *graph, struct heap_iterator *iterator,
+                                uint32_t number)
+{
+    const struct graph_mapping *mapping = graph_mapping(graph, number);
+    return (struct graph_node){mapping ? mapping->range : heap_advance(iterator, number).range,
+                               number};
+}

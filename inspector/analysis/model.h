@@ -1,0 +1,26 @@
+/* A snapshot with the models of it. Each is built on first use, so a command pays for its own. */
+#ifndef INSPECTOR_ANALYSIS_MODEL_H
+#define INSPECTOR_ANALYSIS_MODEL_H
+
+#include "inspector/analysis/ownership.h"
+
+/* A member is NULL until model_require has built it. */
+struct model {
+    struct snapshot *snapshot;
+    thread_area_list threads;
+    struct types *types;
+    struct heap *heap;
+    struct regions *regions;
+    struct ownership *ownership; /* stays NULL if the heap is unreadable */
+};
+
+/* Each includes those before it. */
+enum model_part { MODEL_SNAPSHOT, MODEL_HEAP, MODEL_OWNERSHIP };
+
+/* Takes the snapshot. */
+struct model *model_create(struct snapshot *snapshot);
+void model_destroy(struct model *model);
+
+struct error *model_require(struct model *model, enum model_part part);
+
+#endif

@@ -1,0 +1,93 @@
+#include "inspector/analysis/ownership.h"
+
+#include "inspector/analysis/marker.h"
+
+struct error *ownership_create(const struct regions *regions, struct types *types,
+                               struct workspace *workspace, struct ownership **out)
+{
+    struct ownership *ownership = xcalloc(1, sizeof *ownership);
+    struct roots *roots = &ownership->roots;
+    ownership->types = types;
+    graph_init(&ownership->graph, regions);
+    roots_init(roots, &ownership->graph, regions);
+    ownership->mappings_owner = roots_add_owner(
+        roots, (struct owner){.name = "mappings that nothing points to", .rank = RANK_MAPPING});
+    ownership->lost_owner =
+        roots_add_owner(roots, (struct owner){.name = "(lost)", .rank = RANK_LOST});
+    places_init(&ownership->places, roots->owners.count);
+    struct error *error = marker_run(ownership, workspace);
+    if (error)
+        ownership_destroy(ownership);
+    else
+        places_finish(&ownership->places);
+    *out = error ? NULL : ownership;
+    return error;
+}
+
+void ownership_destroy(struct ownership *ownership)
+{
+    if (!ownership)
+        return;
+    graph_deinit(&ownership->graph);
+    roots_deinit(&ownership->roots);
+    places_deinit(&ownership->places);
+    free(ownership);
+}
+
+bool ownership_proves_loss(const struct ownership *ownership)
+{
+    const struct heap *heap = ownership->graph.heap;
+    return !snapshot_is_approximate(heap->snapshot) && !heap->free_uncertain;
+}
+
+void ownership_path(const struct ownership *ownership, uint32_t owner, bool by_resident,
+                    string_list *path)
+{
+    string_list_add(path, "%s", ownership->roots.owners.items[owner].name);
+    places_heaviest_path(&ownership->places, ownership->types, places_of_owner(owner), by_resident,
+                         path);
+}
+
+enum match { MATCH_WHOLE, MATCH_SYMBOL, MATCH_PART, MATCH_NONE };
+
+static enum match match_name(const char *name, const char *text)
+{
+    const char *bang = strchr(name, '!');
+    if (strcmp(name, text) == 0)
+        return MATCH_WHOLE;
+    if (bang && strcmp(bang + 1, text) == 0)
+        return MATCH_SYMBOL;
+    return strcasestr(name, text) ? MATCH_PART : MATCH_NONE;
+}
+
+struct error *ownership_find_owner(const struct ownership *ownership, const char *text,
+                                   uint32_t *owner)
+{
+    enum { MAX_LISTED = 8 };
+    CLEANUP(string_list_deinit) string_list matches = {0};
+    enum match best = MATCH_NONE;
+    size_t count = 0;
+    for (uint32_t i = 0; i < ownership->roots.owners.count; i++) {
+        const char *name = ownership->roots.owners.items[i].name;
+        enum match match = match_name(name, text);
+        bool is_empty = !ownership_total(ownership, i)->bytes;
+        if (match == MATCH_NONE || match > best || (match == MATCH_PART && is_empty) ||
+            i == ownership->lost_owner)
+            continue;
+        if (match < best) {
+            string_list_deinit(&matches);
+            count = 0;
+        }
+        best = match;
+        *owner = i;
+        if (count++ < MAX_LISTED)
+            string_list_add(&matches, "%s", name);
+    }
+    if (!count)
+        return error_create(ERROR_FAILED, "no owner is named '%s'. `owners` lists them", text);
+    AUTO_FREE char *list = string_list_join(&matches, ", ");
+    if (count > 1)
+        return error_create(ERROR_FAILED, "%zu owners match '%s': %s%s. Give more of the name",
+                            count, text, list, count > MAX_LISTED ? ", ..." : "");
+    return NULL;
+}

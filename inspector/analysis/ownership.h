@@ -1,0 +1,58 @@
+/*
+ * Who holds each node. Strong pointers spread first, from the roots of each rank in turn and
+ * nearest first; weak ones then claim what is left. A block that nothing reaches is lost.
+ */
+#ifndef INSPECTOR_ANALYSIS_OWNERSHIP_H
+#define INSPECTOR_ANALYSIS_OWNERSHIP_H
+
+#include "inspector/analysis/places.h"
+#include "inspector/analysis/roots.h"
+
+#define NO_HOLDER UINT32_MAX
+
+struct link {
+    uint32_t place;
+    uint32_t holder; /* the node that points at this one; NO_HOLDER below a root, or if none does */
+};
+
+struct ownership {
+    struct graph graph;
+    struct roots roots;
+    struct places places;
+    struct types *types;
+    struct link *links;                  /* by node */
+    uint32_t mappings_owner, lost_owner; /* stand-ins for the nodes that no root reaches */
+};
+
+struct error *ownership_create(const struct regions *regions, struct types *types,
+                               struct workspace *workspace, struct ownership **out);
+void ownership_destroy(struct ownership *ownership);
+
+static inline uint32_t ownership_owner_of(const struct ownership *ownership, uint32_t node)
+{
+    return ownership->places.list.items[ownership->links[node].place].owner;
+}
+
+static inline const struct tally *ownership_total(const struct ownership *ownership, uint32_t owner)
+{
+    return &ownership->places.list.items[places_of_owner(owner)].total;
+}
+
+/* The loader's own few pages are merged with whatever was mapped next, which is not its to own. */
+static inline bool ownership_counts_mappings(const struct ownership *ownership, uint32_t owner)
+{
+    return owner != ownership->mappings_owner && !ownership->roots.owners.items[owner].is_runtime;
+}
+
+/* Whether being unreached proves a block lost: nothing that might point at it went unseen. */
+bool ownership_proves_loss(const struct ownership *ownership);
+
+/* The owner's name, then its heaviest path. */
+void ownership_path(const struct ownership *ownership, uint32_t owner, bool by_resident,
+                    string_list *path);
+
+/* Finds an owner by its whole name, its symbol, or a part of either that only one owner has. */
+struct error *ownership_find_owner(const struct ownership *ownership, const char *text,
+                                   uint32_t *owner);
+
+#endif

@@ -1,0 +1,187 @@
+#include "inspector/analysis/regions.h"
+
+const char *memory_kind_name(enum memory_kind kind)
+{
+    static const char *const names[KIND_COUNT] = {
+        [KIND_MALLOC_USED] = "malloc-used",
+        [KIND_MALLOC_FREE] = "malloc-free",
+        [KIND_THREAD_STACK] = "thread-stack",
+        [KIND_FILE] = "file",
+        [KIND_SHARED] = "shared",
+        [KIND_ANONYMOUS] = "anonymous",
+    };
+    return names[kind];
+}
+
+struct claim {
+    struct range range;
+    uint32_t index;
+};
+
+typedef VECTOR(struct claim) claim_list;
+
+static void gather_claims(const struct regions *regions, claim_list claims[ROLE_COUNT])
+{
+    const struct heap *heap = regions->heap;
+    const module_list *modules = &heap->snapshot->modules;
+    VECTOR_EACH (range, &heap->unwalked)
+        VECTOR_PUSH(&claims[ROLE_UNWALKED], (struct claim){*range, 0});
+    for (uint32_t i = 0; i < heap->spans.count; i++)
+        VECTOR_PUSH(&claims[ROLE_ARENA], (struct claim){heap->spans.items[i].region, i});
+    for (uint32_t i = 0; i < heap->mapped.count; i++)
+        VECTOR_PUSH(&claims[ROLE_MAPPED_CHUNK], (struct claim){heap->mapped.items[i].region, i});
+    for (uint32_t i = 0; i < modules->count; i++)
+        VECTOR_PUSH(&claims[ROLE_MODULE], (struct claim){modules->items[i].range, i});
+    for (uint32_t i = 0; i < regions->threads->count; i++) {
+        const struct thread_area *area = &regions->threads->items[i];
+        struct range pages = {align_down(area->locals.start, PAGE_BYTES),
+                              align_up(area->locals.end, PAGE_BYTES)};
+        VECTOR_PUSH(&claims[ROLE_STACK], (struct claim){area->stack, i});
+        VECTOR_PUSH(&claims[ROLE_THREAD_LOCALS], (struct claim){pages, i});
+    }
+    for (claim_list *list = claims; list < claims + ROLE_COUNT; list++) {
+        VECTOR_SORT(list, range_compare);
+        uint64_t covered = 0;
+        VECTOR_EACH (claim, list) {
+            claim->range = range_intersect(claim->range, (struct range){covered, UINT64_MAX});
+            covered = claim->range.end;
+        }
+    }
+}
+
+/* The region with which REST begins. */
+static struct region first_region(const claim_list claims[ROLE_COUNT], struct range rest)
+{
+    struct region region = {.range = rest, .role = ROLE_MAPPING};
+    for (enum region_role role = 0; role < ROLE_MAPPING && region.role == ROLE_MAPPING; role++) {
+        size_t next = RANGE_SEARCH(&claims[role], rest.start);
+        if (next == claims[role].count)
+            continue;
+        const struct claim *claim = &claims[role].items[next];
+        bool inside = claim->range.start <= rest.start;
+        region.range.end = MIN(region.range.end, inside ? claim->range.end : claim->range.start);
+        region.role = inside ? role : region.role;
+        region.index = claim->index;
+    }
+    return region;
+}
+
+static enum memory_kind kind_of(const struct region *region)
+{
+    if (region->role == ROLE_ARENA || region->role == ROLE_MAPPED_CHUNK)
+        return KIND_MALLOC_USED;
+    if (region->role == ROLE_STACK)
+        return KIND_THREAD_STACK;
+    if (region->mapping->type == MAPPING_SHARED_MEMORY)
+        return KIND_SHARED;
+    return region->mapping->type == MAPPING_ANONYMOUS ? KIND_ANONYMOUS : KIND_FILE;
+}
+
+static uint64_t swapped_bytes(const struct snapshot *snapshot, const struct region *region)
+{
+    /* The page tables do not show what shared memory has in swap. */
+    if (region->mapping->shared)
+        return region->range.start == region->mapping->range.start ? region->mapping->swapped_bytes
+                                                                   : 0;
+    uint64_t total = 0;
+    for (size_t i = RANGE_SEARCH(&snapshot->swapped, region->range.start);
+         i < snapshot->swapped.count && snapshot->swapped.items[i].start < region->range.end; i++)
+        total += range_size(range_intersect(snapshot->swapped.items[i], region->range));
+    return total;
+}
+
+static void account(struct regions *regions, struct region *region, uint64_t *free_left)
+{
+    const struct snapshot *snapshot = regions->heap->snapshot;
+    const struct mapping *mapping = region->mapping;
+    region->kind = kind_of(region);
+    region->resident_bytes = snapshot_resident_bytes(snapshot, region->range);
+    region->swapped_bytes = swapped_bytes(snapshot, region);
+    /* The kernel counts huge pages by mapping, so its regions share them by their resident size. */
+    if (mapping->huge_bytes)
+        region->huge_bytes =
+            MIN(region->resident_bytes,
+                (uint64_t)((double)mapping->huge_bytes * (double)region->resident_bytes /
+                           (double)MAX(mapping->resident_bytes, 1)));
+    if (region->role == ROLE_ARENA) {
+        region->free_resident_bytes = MIN(free_left[region->index], region->resident_bytes);
+        free_left[region->index] -= region->free_resident_bytes;
+    }
+    regions->ledger[region->kind] += region->resident_bytes - region->free_resident_bytes;
+    regions->ledger[KIND_MALLOC_FREE] += region->free_resident_bytes;
+    if (region->role == ROLE_ARENA && 2 * region->free_resident_bytes >= region->resident_bytes)
+        region->kind = KIND_MALLOC_FREE;
+    regions->resident_bytes += region->resident_bytes;
+    regions->swapped_bytes += region->swapped_bytes;
+    regions->huge_bytes += region->huge_bytes;
+    regions->hugetlb_bytes += mapping->hugetlb ? region->resident_bytes : 0;
+}
+
+struct regions *regions_create(const struct heap *heap, const thread_area_list *threads)
+{
+    struct regions *regions = xcalloc(1, sizeof *regions);
+    regions->heap = heap;
+    regions->threads = threads;
+    claim_list claims[ROLE_COUNT] = {{0}};
+    gather_claims(regions, claims);
+    AUTO_FREE uint64_t *free_left = xcalloc(heap->spans.count, sizeof *free_left);
+    for (size_t i = 0; i < heap->spans.count; i++)
+        free_left[i] = heap->spans.items[i].totals.free_resident_bytes;
+
+    VECTOR_EACH (mapping, &heap->snapshot->mappings) {
+        for (struct range rest = mapping->range; range_size(rest);) {
+            struct region region = first_region(claims, rest);
+            region.mapping = mapping;
+            account(regions, &region, free_left);
+            VECTOR_PUSH(&regions->list, region);
+            rest.start = region.range.end;
+        }
+    }
+    for (size_t role = 0; role < ROLE_COUNT; role++)
+        VECTOR_DEINIT(&claims[role]);
+    return regions;
+}
+
+void regions_destroy(struct regions *regions)
+{
+    if (regions)
+        VECTOR_DEINIT(&regions->list);
+    free(regions);
+}
+
+static char *thread_label(const char *what, const struct thread *thread)
+{
+    return thread ? format_text("%s of thread %d (%s)", what, thread->tid, thread->name)
+                  : format_text("%s of an exited thread", what);
+}
+
+char *regions_label(const struct regions *regions, const struct region *region)
+{
+    const struct heap *heap = regions->heap;
+    const struct mapping *mapping = region->mapping;
+    switch (region->role) {
+    case ROLE_UNWALKED:
+        return xstrdup("in an arena, but not readable as chunks");
+    case ROLE_ARENA: {
+        uint32_t arena = heap->spans.items[region->index].arena;
+        const char *unused = mapping->readable ? "" : ", reserved";
+        return arena ? format_text("arena %u%s", arena, unused) : xstrdup("main arena");
+    }
+    case ROLE_MAPPED_CHUNK:
+        return xstrdup("mapped chunk");
+    case ROLE_STACK:
+        return thread_label(mapping->readable ? "stack" : "stack guard",
+                            regions->threads->items[region->index].thread);
+    case ROLE_THREAD_LOCALS:
+        return thread_label("thread-locals", regions->threads->items[region->index].thread);
+    default:
+        if (region->role == ROLE_MODULE && mapping->type == MAPPING_ANONYMOUS)
+            return format_text("%s %s", heap->snapshot->modules.items[region->index].name,
+                               mapping->writable ? ".bss" : "(anonymous part)");
+        if (*mapping->path)
+            return format_text("%s%s", mapping->path, mapping->deleted ? " (deleted)" : "");
+        return xstrdup(mapping->executable ? "anonymous mapping, executable"
+                       : mapping->readable ? "anonymous mapping"
+                                           : "anonymous mapping, reserved");
+    }
+}

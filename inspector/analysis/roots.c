@@ -1,0 +1,116 @@
+/* The roots of threads, and the order of all roots. */
+#include "inspector/analysis/roots.h"
+
+#include "base/text.h"
+#include "inspector/target/modules.h"
+#include "symbols/demangle.h"
+#include "symbols/symbols.h"
+
+uint32_t roots_add_owner(struct roots *roots, struct owner owner)
+{
+    uint32_t number = names_intern(&roots->names, owner.name);
+    owner.name = roots->names.list.items[number];
+    if (number == roots->owners.count)
+        VECTOR_PUSH(&roots->owners, owner);
+    return number;
+}
+
+/* Takes NAME. */
+static void add_root(struct roots *roots, char *name, enum rank rank, struct range range,
+                     const struct thread *thread)
+{
+    uint32_t owner = roots_add_owner(roots, (struct owner){.name = name, .rank = rank});
+    free(name);
+    VECTOR_PUSH(&roots->list, (struct root){range, thread, owner});
+}
+
+/* The program's own thread-locals end at the thread pointer, so their symbols can be placed. */
+static void add_named_locals(struct roots *roots, const struct graph *graph,
+                             const struct thread_area *area)
+{
+    const struct snapshot *snapshot = graph->heap->snapshot;
+    struct module *program = modules_executable(snapshot);
+    if (!program || program->tls_size > area->thread_pointer - area->locals.start)
+        return;
+    struct graph_reader reader = graph_reader_begin(graph);
+    struct cursor cursor = {.snapshot = snapshot};
+    struct graph_node node;
+    uint64_t base = area->thread_pointer - program->tls_size, value;
+    for (uint64_t at = align_up(base, 8); at < area->thread_pointer; at += 8) {
+        if (!cursor_read_word(&cursor, at, &value) || !graph_find(&reader, value, &node))
+            continue;
+        const struct symbol *symbol = symbols_thread_local_at(program, at - base);
+        if (!symbol || symbol->range.end > program->tls_size)
+            continue;
+        AUTO_FREE char *name = demangle_symbol(symbol->name);
+        add_root(roots, format_text("%s!%s (thread-local)", program->name, name), RANK_THREAD_LOCAL,
+                 (struct range){base + symbol->range.start, base + symbol->range.end},
+                 area->thread);
+        at = align_up(base + symbol->range.end, 8) - 8;
+    }
+}
+
+static void add_thread(struct roots *roots, const struct graph *graph,
+                       const struct thread_area *area)
+{
+    const struct thread *thread = area->thread;
+    if (!thread) {
+        /* Its stack and thread-locals are dead. glibc still uses its record. */
+        add_root(roots, xstrdup("records of exited threads"), RANK_THREAD_LOCAL,
+                 (struct range){area->thread_pointer, area->locals.end}, NULL);
+        return;
+    }
+    AUTO_FREE char *pattern = text_pattern(thread->name);
+    if (range_size(area->locals)) {
+        add_named_locals(roots, graph, area);
+        add_root(roots, format_text("thread-locals of %s", pattern), RANK_THREAD_LOCAL,
+                 area->locals, thread);
+    }
+    /* While it runs on another stack, nothing tells which part of its own is dead. */
+    struct range live = area->stack;
+    uint64_t sp = thread->registers.values[REGISTER_SP];
+    if (range_contains(live, sp))
+        live.start = MAX(live.start, align_down(sp - RED_ZONE_BYTES, 8));
+    if (range_contains(live, area->locals.start))
+        live.end = area->locals.start;
+    if (range_size(live))
+        add_root(roots, format_text("stack of %s", pattern), RANK_STACK, live, thread);
+    add_root(roots, format_text("stack of %s", pattern), RANK_STACK, (struct range){0}, thread);
+}
+
+/* Among equals the program goes before libraries, and a name before none, so answers repeat. */
+static int compare_roots(const void *left, const void *right, void *context)
+{
+    const struct root *left_root = left, *right_root = right;
+    const struct owner *owners = context;
+    const struct owner *first = &owners[left_root->owner], *second = &owners[right_root->owner];
+    int order = COMPARE(first->rank, second->rank);
+    if (!order)
+        order = COMPARE(first->is_runtime, second->is_runtime);
+    if (!order && first->module && second->module)
+        order = COMPARE(second->module->is_executable, first->module->is_executable);
+    if (!order)
+        order = COMPARE(first->is_unnamed, second->is_unnamed);
+    if (!order)
+        order = strcmp(first->name, second->name);
+    return order ? order : range_compare(left, right);
+}
+
+void roots_init(struct roots *roots, const struct graph *graph, const struct regions *regions)
+{
+    *roots = (struct roots){0};
+    VECTOR_EACH (module, &graph->heap->snapshot->modules)
+        roots_add_globals(roots, graph, module);
+    VECTOR_EACH (area, regions->threads)
+        add_thread(roots, graph, area);
+    if (roots->list.count)
+        qsort_r(roots->list.items, roots->list.count, sizeof *roots->list.items, compare_roots,
+                roots->owners.items);
+}
+
+void roots_deinit(struct roots *roots)
+{
+    VECTOR_DEINIT(&roots->owners);
+    VECTOR_DEINIT(&roots->list);
+    names_deinit(&roots->names);
+}

@@ -1,0 +1,40 @@
+/* Where ownership begins: the words that the program can reach without following a pointer. */
+#ifndef INSPECTOR_ANALYSIS_ROOTS_H
+#define INSPECTOR_ANALYSIS_ROOTS_H
+
+#include "base/names.h"
+#include "inspector/analysis/graph.h"
+
+/* A node belongs to the best-ranked owner that reaches it. */
+enum rank { RANK_GLOBAL, RANK_THREAD_LOCAL, RANK_STACK, RANK_MAPPING, RANK_LOST, RANK_COUNT };
+
+struct owner {
+    const char *name;
+    enum rank rank;
+    struct module *module; /* of a global */
+    bool is_runtime;       /* libc's or the loader's */
+    bool is_unnamed;       /* words that no symbol covers */
+};
+
+struct root {
+    struct range range;          /* of size 0 for registers */
+    const struct thread *thread; /* whose registers, stack or thread-locals these are; else NULL */
+    uint32_t owner;
+};
+
+struct roots {
+    VECTOR(struct owner) owners;
+    VECTOR(struct root) list; /* in the order in which they claim: by rank, then to break ties */
+    struct names names;       /* an owner's number is its name's */
+};
+
+void roots_init(struct roots *roots, const struct graph *graph, const struct regions *regions);
+void roots_deinit(struct roots *roots);
+
+/* The number of the owner with this name, which is added if it is new. */
+uint32_t roots_add_owner(struct roots *roots, struct owner owner);
+
+/* Adds the globals of MODULE that point at a node. For roots_init. */
+void roots_add_globals(struct roots *roots, const struct graph *graph, struct module *module);
+
+#endif

@@ -1,0 +1,137 @@
+/* The roots among a module's globals: one for each symbol, and one for each cluster of the rest. */
+#include "inspector/analysis/roots.h"
+#include "symbols/demangle.h"
+#include "symbols/symbols.h"
+
+/* How the words that no symbol covers are joined into tables. */
+enum {
+    NEIGHBOUR_GAP = 256, /* always joined */
+    HOLE_GAP = 4096,     /* joined if a cluster on either side is at least as long */
+    SPARSE_WINDOW = 8,   /* in a sparse table, a gap is compared with so many on each side, */
+    SPARSE_FACTOR = 16,  /* and joined unless it is this much longer than they are on average */
+};
+
+struct scan {
+    struct roots *roots;
+    struct module *module;
+    bool is_runtime;
+    range_list clusters;  /* of unnamed words, with no symbol between any two */
+    struct range stretch; /* around the clusters, free of symbols and within one section */
+    struct symbol section;
+};
+
+/* Takes NAME. */
+static void add_global(struct scan *scan, char *name, struct range range, bool is_unnamed)
+{
+    struct owner owner = {name, RANK_GLOBAL, scan->module, scan->is_runtime, is_unnamed};
+    VECTOR_PUSH(&scan->roots->list,
+                (struct root){range, NULL, roots_add_owner(scan->roots, owner)});
+    free(name);
+}
+
+static uint64_t gap_after(const range_list *clusters, size_t index)
+{
+    return clusters->items[index + 1].start - clusters->items[index].end;
+}
+
+static bool joins_next(const range_list *clusters, size_t index)
+{
+    uint64_t gap = gap_after(clusters, index), others = 0, count = 0;
+    uint64_t longer =
+        MAX(range_size(clusters->items[index]), range_size(clusters->items[index + 1]));
+    if (gap <= MIN(HOLE_GAP, longer))
+        return true;
+    for (size_t i = index - MIN(index, SPARSE_WINDOW);
+         i <= index + SPARSE_WINDOW && i + 1 < clusters->count; i++) {
+        others += i == index ? 0 : gap_after(clusters, i);
+        count += i != index;
+    }
+    return count >= SPARSE_WINDOW && gap * count <= SPARSE_FACTOR * others;
+}
+
+static void add_unnamed(struct scan *scan, struct range range)
+{
+    const struct module *module = scan->module;
+    uint64_t base = scan->section.name ? scan->section.range.start : module->bias;
+    AUTO_FREE char *end =
+        range_size(range) > 8 ? format_text("..0x%" PRIx64, range.end - base) : xstrdup("");
+    add_global(scan,
+               format_text("%s%s%s+0x%" PRIx64 "%s", module->name, scan->section.name ? "!" : "",
+                           scan->section.name ? scan->section.name : "", range.start - base, end),
+               range, true);
+}
+
+static void flush_clusters(struct scan *scan)
+{
+    const range_list *clusters = &scan->clusters;
+    for (size_t first = 0, last = 0; last < clusters->count; last++) {
+        if (last + 1 < clusters->count && joins_next(clusters, last))
+            continue;
+        add_unnamed(scan, (struct range){clusters->items[first].start, clusters->items[last].end});
+        first = last + 1;
+    }
+    scan->clusters.count = 0;
+}
+
+/* Takes the pointer at ADDRESS, and returns the address up to which the scan can skip. */
+static uint64_t take_pointer(struct scan *scan, uint64_t address, struct range data)
+{
+    if (!range_contains(scan->stretch, address)) {
+        flush_clusters(scan);
+        const struct symbol *symbol = symbols_from(scan->module, address);
+        if (symbol && symbol->range.start <= address) {
+            AUTO_FREE char *name = demangle_symbol(symbol->name);
+            struct range range = range_intersect(symbol->range, data);
+            add_global(scan, format_text("%s!%s", scan->module->name, name), range, false);
+            return align_up(range.end, 8);
+        }
+        scan->section = symbols_section_at(scan->module, address);
+        scan->stretch = (struct range){address, symbol ? symbol->range.start : data.end};
+        if (scan->section.name)
+            scan->stretch = range_intersect(scan->stretch, scan->section.range);
+    }
+    struct range *last = VECTOR_LAST(&scan->clusters);
+    if (last && address - last->end <= NEIGHBOUR_GAP)
+        last->end = address + 8;
+    else
+        VECTOR_PUSH(&scan->clusters, (struct range){address, address + 8});
+    return address + 8;
+}
+
+static void scan_data(struct scan *scan, const struct graph *graph, struct range data)
+{
+    struct graph_reader reader = graph_reader_begin(graph);
+    struct cursor cursor = {.snapshot = graph->heap->snapshot};
+    struct graph_node node;
+    for (struct range rest = data, part; cursor_next(&cursor, &rest, &part);) {
+        uint64_t at = align_up(part.start, 8);
+        while (at + 8 <= part.end)
+            at = graph_find(&reader, load_word(cursor_at(&cursor, at)), &node)
+                     ? take_pointer(scan, at, data)
+                     : at + 8;
+        rest.start = MAX(rest.start, at);
+    }
+    flush_clusters(scan);
+    scan->stretch = (struct range){0};
+}
+
+void roots_add_globals(struct roots *roots, const struct graph *graph, struct module *module)
+{
+    const struct heap *heap = graph->heap;
+    bool is_libc = module == heap->allocator.libc && !module->is_executable;
+    struct scan scan = {roots, module, .is_runtime = is_libc || starts_with(module->name, "ld-")};
+    /* The bins and the top point at headers, which overlap the end of the block before. */
+    range_list own_state = {0}, parts = {0};
+    range_list_append(&own_state, heap->own_state);
+    VECTOR_EACH (segment, &module->segments) {
+        /* The loader keeps its first allocations in the rest of its last page. */
+        struct range pages = {segment->range.start, align_up(segment->range.end, PAGE_BYTES)};
+        if (segment->writable)
+            range_subtract(range_intersect(pages, module->range), &own_state, &parts);
+    }
+    VECTOR_EACH (part, &parts)
+        scan_data(&scan, graph, *part);
+    VECTOR_DEINIT(&scan.clusters);
+    VECTOR_DEINIT(&own_state);
+    VECTOR_DEINIT(&parts);
+}

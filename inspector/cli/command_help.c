@@ -1,0 +1,68 @@
+/* `help`, from the tables of commands and options. */
+#include "inspector/cli/commands.h"
+
+static void add_entry(struct result *result, const char *section, const char *name,
+                      const char *after, const char *summary)
+{
+    json_t *row = result_add_row(result);
+    AUTO_FREE char *whole = concat(name, after && *after ? " " : NULL, after, NULL);
+    put_text(row, "section", section);
+    put_text(row, "name", whole);
+    put_text(row, "summary", summary);
+}
+
+static void add_options(struct result *result, const char *section, uint32_t options)
+{
+    for (enum option_id id = 0; id < OPTION_COUNT; id++) {
+        const struct option_info *option = &option_table[id];
+        AUTO_FREE char *name = option->short_name
+                                   ? concat(option->short_name, ", ", option->name, NULL)
+                                   : xstrdup(option->name);
+        if (options & OPTION_BIT(id))
+            add_entry(result, section, name, option->value, option->summary);
+    }
+}
+
+#define OPTIONS_OF_OUTPUT (OPTION_BIT(OPTION_HELP) - OPTION_BIT(OPTION_JSON))
+
+static void describe_all(struct result *result, string_list *usage)
+{
+    static const char *const exit_codes[] = {"Done", "A command failed", "Wrong usage",
+                                             "The target cannot be opened", "Over --fail-over"};
+    string_list_add(
+        usage, "whymem [OPTIONS] TARGET                  a prompt, or a script on standard input");
+    string_list_add(usage, "whymem [OPTIONS] TARGET COMMAND [ARGS]   one command");
+    string_list_add(usage, "whymem [OPTIONS] TARGET -e COMMAND ...   several commands");
+    string_list_add(usage, "whymem help [COMMAND]");
+    put_text(result->extras, "description",
+             "Says why a process uses its memory, and who owns it. TARGET is a pid, or the name of "
+             "exactly one "
+             "process. Start with `whymem PID why`.");
+    for (const struct command *command = command_table; command->name; command++)
+        add_entry(result, "Commands", command->name, command->arguments, command->summary);
+    add_options(result, "Output", OPTIONS_OF_OUTPUT);
+    add_options(result, "Snapshot", OPTIONS_OF_SNAPSHOT);
+    add_options(result, "Command line", OPTIONS_OF_COMMAND_LINE | OPTION_BIT(OPTION_HELP));
+    for (size_t code = 0; code < ARRAY_SIZE(exit_codes); code++)
+        add_entry(result, "Exit codes", (char[]){(char)('0' + code), '\0'}, NULL, exit_codes[code]);
+}
+
+struct error *command_help(const struct request *request, struct result *result)
+{
+    CLEANUP(string_list_deinit) string_list usage = {0};
+    if (request->argument_count) {
+        const struct command *command;
+        TRY(commands_find(request->arguments[0], &command));
+        AUTO_FREE char *description = format_text("%s. %s", command->summary, command->description);
+        string_list_add(&usage, "%s%s%s", command->name, *command->arguments ? " " : "",
+                        command->arguments);
+        put_text(result->extras, "description", description);
+        add_options(result, "Options",
+                    command->options | (command->scope == SCOPE_NONE ? 0 : OPTIONS_OF_OUTPUT));
+    } else {
+        describe_all(result, &usage);
+    }
+    put_texts(result->extras, "usage", &usage);
+    result->view = &view_help;
+    return NULL;
+}

@@ -1,0 +1,133 @@
+/* `why` and `maps`: the resident memory as a whole. */
+#include "inspector/analysis/findings.h"
+#include "inspector/cli/commands.h"
+
+static void describe_total(const struct model *model, struct result *result)
+{
+    const struct regions *regions = model->regions;
+    put_number(result->total, "bytes", regions->resident_bytes);
+    put_number(result->total, "swapped_bytes", regions->swapped_bytes);
+    put_number(result->total, "huge_bytes", regions->huge_bytes);
+    json_t *ledger = json_object();
+    for (enum memory_kind kind = 0; kind < KIND_COUNT; kind++)
+        put_number(ledger, memory_kind_name(kind), regions->ledger[kind]);
+    json_object_set_new(result->extras, "ledger", ledger);
+    if (model->heap->unreadable)
+        string_list_add(&result->warnings, "%s", model->heap->unreadable);
+}
+
+static void describe_process(const struct model *model, struct result *result)
+{
+    const struct allocator *allocator = &model->heap->allocator;
+    json_t *process = json_object();
+    put_number(process, "pid", (uint64_t)model->snapshot->pid);
+    put_text(process, "name", model->snapshot->name);
+    put_text(process, "executable", model->snapshot->executable_path);
+    put_number(process, "threads", model->snapshot->threads.count);
+    put_text(process, "allocator", allocator->name);
+    put_text(process, "allocator_version", *allocator->version ? allocator->version : NULL);
+    json_object_set_new(result->extras, "process", process);
+}
+
+static void describe_finding(const struct model *model, const struct finding *finding, json_t *row)
+{
+    put_text(row, "verdict", verdict_name(finding->verdict));
+    put_text(row, "kind", memory_kind_name(finding->kind));
+    put_number(row, "bytes", finding->bytes);
+    put_number(row, "allocated_bytes", finding->allocated_bytes);
+    put_number(row, "count", finding->count);
+    if (finding->kind == KIND_MALLOC_FREE)
+        put_number(row, "trimmable_bytes", model->heap->totals.trimmable_bytes);
+    put_text(row, "owner", finding->owner);
+    put_texts(row, "path", &finding->path);
+    put_text(row, "summary", finding->summary);
+    put_text(row, "detail", finding->detail);
+    put_text(row, "advice", finding->advice);
+}
+
+struct error *command_why(const struct request *request, struct result *result)
+{
+    struct model *model = request->model;
+    /* With no room to follow pointers, the ledger is still worth having. */
+    struct error *error = model_require(model, MODEL_OWNERSHIP);
+    if (error && error->code != ERROR_NO_MEMORY)
+        return error;
+    if (error)
+        string_list_add(&result->warnings, "owners were not sought: %s", error->message);
+    error_destroy(error);
+
+    CLEANUP(findings_deinit) struct findings findings;
+    TRY(findings_init(&findings, model));
+    result->view = &view_why;
+    describe_process(model, result);
+    describe_total(model, result);
+    put_texts(result->extras, "notes", &findings.notes);
+    VECTOR_EACH (finding, &findings.list)
+        describe_finding(model, finding, result_add_row(result));
+    warn_of_unsearched(model, result);
+    return NULL;
+}
+
+void describe_region(const struct regions *regions, const struct region *region, json_t *out)
+{
+    const struct mapping *mapping = region->mapping;
+    AUTO_FREE char *label = regions_label(regions, region);
+    char permissions[] = {mapping->readable ? 'r' : '-', mapping->writable ? 'w' : '-',
+                          mapping->executable ? 'x' : '-', mapping->shared ? 's' : 'p', '\0'};
+    put_address(out, "start", region->range.start);
+    put_address(out, "end", region->range.end);
+    put_text(out, "kind", memory_kind_name(region->kind));
+    put_text(out, "label", label);
+    put_text(out, "permissions", permissions);
+    put_number(out, "size_bytes", range_size(region->range));
+    put_number(out, "resident_bytes", region->resident_bytes);
+    put_number(out, "free_resident_bytes", region->free_resident_bytes);
+    put_number(out, "swapped_bytes", region->swapped_bytes);
+    put_number(out, "huge_bytes", region->huge_bytes);
+}
+
+struct listing {
+    const struct regions *regions;
+    const struct region *shown[];
+};
+
+static json_t *make_region_row(void *context, size_t index)
+{
+    const struct listing *listing = context;
+    json_t *row = json_object();
+    describe_region(listing->regions, listing->shown[index], row);
+    return row;
+}
+
+static int compare_addresses(const void *left, const void *right)
+{
+    return range_compare(*(const struct region *const *)left, *(const struct region *const *)right);
+}
+
+static int compare_weights(const void *left, const void *right)
+{
+    const struct region *first = *(const struct region *const *)left,
+                        *second = *(const struct region *const *)right;
+    int order = COMPARE(second->resident_bytes + second->swapped_bytes,
+                        first->resident_bytes + first->swapped_bytes);
+    return order ? order : compare_addresses(left, right);
+}
+
+struct error *command_maps(const struct request *request, struct result *result)
+{
+    const struct regions *regions = request->model->regions;
+    size_t count = regions->list.count, shown = MIN(count, request->top),
+           size = sizeof(const struct region *);
+    struct listing *listing = xmalloc(sizeof *listing + count * size);
+    listing->regions = regions;
+    for (size_t i = 0; i < count; i++)
+        listing->shown[i] = &regions->list.items[i];
+    qsort(listing->shown, count, size, compare_weights);
+    qsort(listing->shown, shown, size, compare_addresses);
+    result->view = &view_maps;
+    result->source = (struct row_source){shown, make_region_row, free, listing};
+    result->omitted_rows = count - shown;
+    describe_total(request->model, result);
+    put_number(result->total, "regions", count);
+    return NULL;
+}

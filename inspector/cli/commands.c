@@ -1,0 +1,119 @@
+#include "inspector/cli/commands.h"
+
+#define FILTERS (OPTION_BIT(OPTION_LIST) | OPTION_BIT(OPTION_SIZE) | OPTION_BIT(OPTION_TYPE))
+
+const struct command command_table[] = {
+    {"why", "", "Where the resident memory is, and what to do about it",
+     "The ledger of resident memory, then findings, largest first. Each has a verdict and a next "
+     "step. "
+     "Lost: nothing points to it. Held: a global or a thread does. Retained: it is free, but the "
+     "allocator keeps it. Unexplained: whymem cannot tell.",
+     command_why, .scope = SCOPE_ALL, .part = MODEL_HEAP, .text_rows = 5},
+    {"maps", "", "Each region: its kind, and what is resident, swapped and huge",
+     "The address space in order, with the mappings that the kernel has merged split again into "
+     "arenas, "
+     "mapped chunks and stacks. --top keeps the regions with the most resident memory.",
+     command_maps, .scope = SCOPE_ALL, .part = MODEL_HEAP, .text_rows = 30},
+    {"heap", "", "Used and free bytes in each arena, and what trimming would return",
+     "A block's bytes are its usable size. Chunks in a tcache or a fastbin count as free. Blocks "
+     "with a "
+     "mapping of their own belong to no arena, and have a row to themselves.",
+     command_heap, .scope = SCOPE_ALL, .part = MODEL_HEAP, .text_rows = 20},
+    {"blocks", "", "Used blocks by size, type or arena",
+     "Sizes are usable sizes, up to 23 bytes more than the program asked for, or a page more for a "
+     "mapped "
+     "block. A type is a C++ class that has a vtable, or \"string\".",
+     command_blocks,
+     .options =
+         FILTERS | OPTION_BIT(OPTION_BY) | OPTION_BIT(OPTION_OWNER) | OPTION_BIT(OPTION_LOST),
+     .scope = SCOPE_ALL, .part = MODEL_HEAP, .text_rows = 20},
+    {"owners", "[OWNER]", "What each global and thread holds; with a name, its tree",
+     "Each block counts once, for the nearest global that reaches it, else a thread-local, else a "
+     "stack. "
+     "In a path, xN is a list or a tree of N blocks, and ~ a pointer into the middle of its "
+     "target, which "
+     "may be chance. Any part of a name will do if only one owner has it.",
+     command_owners, .max_arguments = SIZE_MAX, .scope = SCOPE_ALL, .part = MODEL_OWNERSHIP,
+     .text_rows = 20},
+    {"leaks", "", "Lost blocks, by type and size",
+     "A block is lost if no global, thread or mapping leads to it. It is lost directly if nothing "
+     "at all "
+     "points to it, and indirectly if only lost blocks do. Each ring has one direct block.",
+     command_leaks, .options = FILTERS, .scope = SCOPE_ALL, .part = MODEL_OWNERSHIP,
+     .text_rows = 20},
+    {"who", "ADDRESS", "All that is known of an address",
+     "Its region, its block and that block's type, the path from its owner, and every pointer to "
+     "it. "
+     "ADDRESS is a global's name or hex, either with an optional +offset in hex.",
+     command_who, 1, SIZE_MAX, .scope = SCOPE_ALL, .part = MODEL_OWNERSHIP, .text_rows = 10},
+    {"dump", "ADDRESS [SIZE]", "Memory, each word with what it points at",
+     "Without SIZE, it goes to the end of the block or the global, but no further than 256 bytes.",
+     command_dump, 1, 2, .scope = SCOPE_ALL, .part = MODEL_HEAP, .text_rows = SIZE_MAX},
+    {"threads", "", "Every thread's stack, and how much of it is resident",
+     "Text shows equal stacks once. A stack that does not reach the thread's first frame is marked "
+     "as cut.",
+     command_threads, .options = OPTION_BIT(OPTION_KERNEL), .scope = SCOPE_STACKS, .text_rows = 50},
+    {"modules", "", "Each module's build id and source of symbols",
+     "Debug files are sought by build id and debuglink: in each --debug-dir, in the target's root, "
+     "on this "
+     "machine, and at DEBUGINFOD_URLS.",
+     command_modules, .scope = SCOPE_STACKS, .text_rows = 50},
+    {"refresh", "", "Drop the snapshot, so that the next command takes a new one",
+     "Commands share one snapshot, whose age the prompt shows. An option of the snapshot, such as "
+     "--max-pause, drops it as well and holds from then on.",
+     command_refresh, .scope = SCOPE_NONE},
+    {"sleep", "TIME", "Wait, and drop the snapshot", "TIME is written like 500ms, 90s or 5m.",
+     command_sleep, 1, SIZE_MAX, .scope = SCOPE_NONE},
+    {"source", "FILE", "Run the commands in a file",
+     "One command a line. Blank lines and # comments are skipped. It stops at the first error.",
+     command_source, 1, 1, .scope = SCOPE_NONE},
+    {"help", "[COMMAND]", "List the commands, or explain one",
+     "`whymem help` works without a target.", command_help, 0, 1, .scope = SCOPE_NONE,
+     .text_rows = SIZE_MAX},
+    {"quit", "", "Leave; so do `exit` and Ctrl-D",
+     "The target has been running since the snapshot was taken.", command_quit,
+     .scope = SCOPE_NONE},
+    {0},
+};
+
+struct error *commands_find(const char *name, const struct command **out)
+{
+    const char *wanted = strcmp(name, "exit") == 0 ? "quit" : name;
+    for (*out = command_table; (*out)->name; ++*out)
+        if (strcmp((*out)->name, wanted) == 0)
+            return NULL;
+    word_list names = {0};
+    for (const struct command *command = command_table; command->name; command++)
+        VECTOR_PUSH(&names, command->name);
+    AUTO_FREE char *suggestion = options_suggest(name, &names);
+    VECTOR_DEINIT(&names);
+    return error_create(ERROR_USAGE, "there is no command '%.64s'.%s `whymem help` lists them",
+                        name, suggestion);
+}
+
+struct error *commands_check(const struct command *command, const struct options *options,
+                             size_t argument_count)
+{
+    uint32_t foreign = options->given & OPTIONS_OF_SOME & ~command->options;
+    if (foreign)
+        return error_create(ERROR_USAGE, "%s does not take %s. `whymem help %s` lists its options",
+                            command->name, option_table[__builtin_ctz(foreign)].name,
+                            command->name);
+    if (options_has(options, OPTION_LOST) && options_has(options, OPTION_OWNER))
+        return error_create(ERROR_USAGE, "a lost block has no owner. Give --lost or --owner");
+    if (argument_count < command->min_arguments || argument_count > command->max_arguments)
+        return error_create(ERROR_USAGE, "%s takes %s%s", command->name,
+                            *command->arguments ? command->arguments : "no arguments",
+                            argument_count && !command->max_arguments
+                                ? ". To run several commands, give each with -e"
+                                : "");
+    return NULL;
+}
+
+char *request_joined_arguments(const struct request *request)
+{
+    CLEANUP(string_list_deinit) string_list words = {0};
+    for (size_t i = 0; i < request->argument_count; i++)
+        string_list_add(&words, "%s", request->arguments[i]);
+    return string_list_join(&words, " ");
+}

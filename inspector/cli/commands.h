@@ -1,0 +1,59 @@
+/* The commands, in one table for the command line, the prompt, scripts, help and completion. */
+#ifndef INSPECTOR_CLI_COMMANDS_H
+#define INSPECTOR_CLI_COMMANDS_H
+
+#include "inspector/cli/options.h"
+#include "inspector/report/view.h"
+
+struct request {
+    struct session *session;
+    const struct options *options;
+    const char *const *arguments;
+    size_t argument_count;
+    size_t top;          /* rows to show; SIZE_MAX is all */
+    struct model *model; /* with the command's part built; NULL if it needs no snapshot */
+};
+
+/* A command fills in the result, and never prints. */
+typedef struct error *command_function(const struct request *request, struct result *result);
+
+struct command {
+    const char *name;
+    const char *arguments; /* as help writes them */
+    const char *summary, *description;
+    command_function *run;
+    size_t min_arguments, max_arguments;
+    uint32_t options;          /* those of OPTIONS_OF_SOME that it takes */
+    enum snapshot_scope scope; /* SCOPE_NONE if it needs no snapshot */
+    enum model_part part;
+    size_t text_rows; /* shown as text unless --top says otherwise */
+};
+
+/* Ends with one that has no name. */
+extern const struct command command_table[];
+
+struct error *commands_find(const char *name, const struct command **out);
+
+/* Checks the options and the number of arguments, before anything touches the target. */
+struct error *commands_check(const struct command *command, const struct options *options,
+                             size_t argument_count);
+
+/* The arguments as one text, for a name that has spaces. The caller frees it. */
+char *request_joined_arguments(const struct request *request);
+
+command_function command_why, command_maps, command_heap, command_blocks, command_owners,
+    command_leaks, command_who, command_dump, command_threads, command_modules, command_refresh,
+    command_sleep, command_source, command_help, command_quit;
+
+/* For the commands. */
+
+/* Names the allocator. If its heap is unreadable, warns, makes the total unknown and returns false.
+ */
+bool describe_allocator(const struct model *model, struct result *result);
+
+void describe_region(const struct regions *regions, const struct region *region, json_t *out);
+
+/* Warns if there are unreached blocks and memory that was not searched for pointers to them. */
+void warn_of_unsearched(const struct model *model, struct result *result);
+
+#endif

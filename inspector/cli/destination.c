@@ -1,0 +1,66 @@
+#include "inspector/cli/destination.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+static struct error *write_error(const char *path)
+{
+    return error_create(ERROR_FAILED, "cannot write %s: %s", path ? path : "the output",
+                        strerror(errno));
+}
+
+/* The new file has the mode that the old one had, or that a shell would give it. */
+static FILE *open_temporary(char *template, const struct stat *old)
+{
+    mode_t mask = umask(0);
+    umask(mask);
+    int fd = mkostemp(template, O_CLOEXEC);
+    if (fd >= 0)
+        fchmod(fd, old ? old->st_mode & ACCESSPERMS : DEFFILEMODE & ~mask);
+    return fd < 0 ? NULL : fdopen(fd, "w");
+}
+
+struct error *destination_open(struct destination *destination, const char *path)
+{
+    *destination = (struct destination){.file = stdout};
+    if (strcmp(path, "-") == 0)
+        return NULL;
+    /* A link may lead to a stream, as /dev/stdout does, so only a plain file is replaced. */
+    struct stat old;
+    bool exists = lstat(path, &old) == 0;
+    char *temporary = !exists || S_ISREG(old.st_mode) ? format_text("%s.XXXXXX", path) : NULL;
+    FILE *file = temporary ? open_temporary(temporary, exists ? &old : NULL) : fopen(path, "we");
+    if (!file) {
+        struct error *error = write_error(path);
+        free(temporary);
+        return error;
+    }
+    *destination = (struct destination){file, xstrdup(path), temporary, false};
+    return NULL;
+}
+
+struct error *destination_flush(struct destination *destination)
+{
+    if (fflush(destination->file) == 0 && !ferror(destination->file))
+        return NULL;
+    clearerr(destination->file);
+    destination->has_result = false;
+    return write_error(destination->path);
+}
+
+struct error *destination_close(struct destination *destination)
+{
+    struct error *error = destination_flush(destination);
+    if (destination->path && fclose(destination->file) != 0 && !error)
+        error = write_error(destination->path);
+    bool keep = destination->has_result && !error;
+    if (destination->temporary && keep && rename(destination->temporary, destination->path) != 0)
+        error = write_error(destination->path);
+    if (destination->temporary && (!keep || error))
+        unlink(destination->temporary);
+    free(destination->path);
+    free(destination->temporary);
+    *destination = (struct destination){.file = stdout};
+    return error;
+}

@@ -1,0 +1,121 @@
+/* The command line: which of one command, scripts and the prompt it asks for. */
+#include <sys/resource.h>
+
+#include "inspector/cli/prompt.h"
+#include "inspector/cli/script.h"
+#include "inspector/cli/terminal.h"
+
+#define VERSION "0.1.0"
+
+static bool is_command(const char *word)
+{
+    const struct command *command;
+    struct error *error = commands_find(word, &command);
+    error_destroy(error);
+    return !error;
+}
+
+/* Everything that can be wrong with the words alone, so that it is said before the target is
+ * touched. */
+static struct error *check_usage(struct session *session, const struct options *options)
+{
+    const word_list *words = &options->words;
+    if (!words->count)
+        return error_create(ERROR_USAGE,
+                            "name a target, as in `whymem PID why`. `whymem help` tells more");
+    if (strcmp(words->items[0], "run") == 0)
+        return error_create(ERROR_USAGE,
+                            "'run' is a reserved word. For a process of that name, give its pid");
+    if (words->count == 1) {
+        uint32_t stray = options->given & OPTIONS_OF_SOME;
+        return stray
+                   ? error_create(ERROR_USAGE, "%s belongs to one command, and must stand with it",
+                                  option_table[__builtin_ctz(stray)].name)
+                   : NULL;
+    }
+    if (is_command(words->items[0]) && !is_command(words->items[1]))
+        return error_create(ERROR_USAGE, "the target comes first: whymem %s %s", words->items[1],
+                            words->items[0]);
+    if (options->scripts.count)
+        return error_create(
+            ERROR_USAGE,
+            "'%s' stands outside -e. Put each whole command in quotes after its own -e",
+            words->items[1]);
+    const struct command *command;
+    TRY(commands_find(words->items[1], &command));
+    session->command_name = command->name;
+    session->is_one_command = command->run != command_source;
+    return commands_check(command, options, words->count - 2);
+}
+
+static struct error *open_target(struct session *session, const char *text)
+{
+    /* Every module's file stays open, and a large program has a thousand. */
+    struct rlimit files;
+    getrlimit(RLIMIT_NOFILE, &files);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    pid_t reader_tid;
+    struct error *error = process_find(text, &session->warnings, &session->process);
+    if (error && is_command(text)) {
+        error_destroy(error);
+        return error_create(ERROR_USAGE, "%s needs a target: whymem PID %s", text, text);
+    }
+    return error ? error : process_open(&session->process, &reader_tid);
+}
+
+static struct error *run_help(struct session *session, struct options *options)
+{
+    const char *topic = NULL;
+    VECTOR_EACH (word, &options->words)
+        topic = !topic && is_command(*word) ? *word : topic;
+    options->words.count = 0;
+    VECTOR_PUSH(&options->words, topic ? topic : "help");
+    if (!topic)
+        options->given = 0;
+    return session_run(session, options, 0);
+}
+
+static struct error *run(struct session *session, struct options *options)
+{
+    if (options_has(options, OPTION_VERSION)) {
+        puts("whymem " VERSION);
+        return NULL;
+    }
+    if (options_has(options, OPTION_HELP))
+        return run_help(session, options);
+    if (options->words.count && strcmp(options->words.items[0], "help") == 0)
+        return session_run(session, options, 0);
+    TRY(check_usage(session, options));
+    TRY(open_target(session, options->words.items[0]));
+    if (options->output)
+        TRY(destination_open(&session->destination, options->output));
+
+    if (options->words.count > 1)
+        return session_run(session, options, 1);
+    if (!options->scripts.count)
+        return isatty(STDIN_FILENO) ? prompt_run(session) : script_run_file(session, "-");
+    for (size_t i = 0; i < options->scripts.count && !session->finished; i++) {
+        const struct script_source *source = &options->scripts.items[i];
+        TRY(source->is_file ? script_run_file(session, source->text)
+                            : script_run_line(session, source->text));
+    }
+    return NULL;
+}
+
+int main(int argc, char **argv)
+{
+    xmalloc_set_program_name("whymem");
+    terminal_init();
+    CLEANUP(options_deinit) struct options options;
+    CLEANUP(session_deinit) struct session session;
+    options_init(&options);
+    struct error *error = options_parse(&options, argv + 1, (size_t)argc - 1);
+    session_init(&session, &options);
+    if (!error)
+        error = run(&session, &options);
+    int status = error               ? session_report(&session, error)
+                 : session.went_over ? EXIT_OVER
+                                     : EXIT_SUCCESS;
+    error = destination_close(&session.destination);
+    return error ? session_report(&session, error) : status;
+}

@@ -1,0 +1,216 @@
+#include "inspector/cli/options.h"
+
+#include <ctype.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/units.h"
+
+const struct option_info option_table[OPTION_COUNT] = {
+    [OPTION_BY] = {"--by", NULL, "size|type|arena", "What to group blocks by (size)"},
+    [OPTION_LIST] = {"--list", NULL, NULL, "Show each block, not groups"},
+    [OPTION_SIZE] = {"--size", NULL, "SIZE[..SIZE]",
+                     "Only blocks of this size; an end may be left open"},
+    [OPTION_TYPE] = {"--type", NULL, "TEXT", "Only blocks whose type's name holds TEXT"},
+    [OPTION_OWNER] = {"--owner", NULL, "OWNER", "Only blocks that OWNER holds"},
+    [OPTION_LOST] = {"--lost", NULL, NULL, "Only lost blocks"},
+    [OPTION_KERNEL] = {"--kernel", NULL, NULL, "Add the kernel's frames"},
+    [OPTION_JSON] = {"--json", NULL, NULL, "Print one JSON object on one line"},
+    [OPTION_FORMAT] = {"--format", NULL, "text|json", "The form of the output (text)"},
+    [OPTION_OUTPUT] = {"--output", "-o", "FILE", "Write the output to FILE"},
+    [OPTION_TOP] = {"--top", NULL, "N", "Rows to show; 0 is all"},
+    [OPTION_FAIL_OVER] = {"--fail-over", NULL, "SIZE",
+                          "Exit with 4 if the total bytes exceed SIZE"},
+    [OPTION_HELP] = {"--help", "-h", NULL, "Show help"},
+    [OPTION_MAX_PAUSE] = {"--max-pause", NULL, "TIME",
+                          "The longest stop (1s); 0 never stops, none waits"},
+    [OPTION_SWAPPED] = {"--swapped", NULL, NULL, "Read swapped pages too, which swaps them in"},
+    [OPTION_MAX_MEMORY] = {"--max-memory", NULL, "SIZE",
+                           "The most memory for the snapshot (half of the free)"},
+    [OPTION_SPILL_DIR] = {"--spill-dir", NULL, "DIR",
+                          "Where the rest of the snapshot goes (/var/tmp)"},
+    [OPTION_DEBUG_DIR] = {"--debug-dir", NULL, "DIR",
+                          "Look for debug files there too; may be repeated"},
+    [OPTION_EXECUTE] = {"--execute", "-e", "COMMAND", "Run COMMAND; may be repeated"},
+    [OPTION_FILE] = {"--file", "-f", "FILE", "Run the commands in FILE; - is standard input"},
+    [OPTION_VERSION] = {"--version", "-V", NULL, "Show the version"},
+};
+
+void options_init(struct options *options)
+{
+    *options = (struct options){.by = GROUP_BY_SIZE,
+                                .largest = UINT64_MAX,
+                                .max_pause = SECOND,
+                                .max_memory = UINT64_MAX,
+                                .spill_directory = "/var/tmp"};
+}
+
+void options_deinit(struct options *options)
+{
+    VECTOR_DEINIT(&options->debug_directories);
+    VECTOR_DEINIT(&options->scripts);
+    VECTOR_DEINIT(&options->words);
+}
+
+void options_inherit(struct options *options, const struct options *defaults)
+{
+    options_init(options);
+    options->given = defaults->given & (OPTION_BIT(OPTION_TOP) | OPTION_BIT(OPTION_FAIL_OVER));
+    options->json = defaults->json;
+    options->top = defaults->top;
+    options->fail_over = defaults->fail_over;
+}
+
+enum option_id options_find(const char *name)
+{
+    enum option_id id = 0;
+    while (id < OPTION_COUNT && strcmp(name, option_table[id].name) != 0 &&
+           !(option_table[id].short_name && strcmp(name, option_table[id].short_name) == 0))
+        id++;
+    return id;
+}
+
+char *options_suggest(const char *typed, const word_list *names)
+{
+    enum { LONGEST_TYPO = 64 };
+    const char *nearest = NULL;
+    size_t least = strlen(typed) > 5 ? 3 : 2;
+    for (size_t i = 0; i < names->count && strlen(typed) <= LONGEST_TYPO; i++) {
+        const char *name = names->items[i];
+        bool is_start = strlen(typed) > 2 && strncasecmp(name, typed, strlen(typed)) == 0;
+        size_t distance = is_start ? 1 : text_distance(typed, name);
+        nearest = distance < least ? name : nearest;
+        least = MIN(least, distance);
+    }
+    return nearest ? format_text(" Did you mean %s?", nearest) : xstrdup("");
+}
+
+static struct error *refuse_unknown(const char *name)
+{
+    word_list names = {0};
+    for (size_t id = 0; id < OPTION_COUNT; id++)
+        VECTOR_PUSH(&names, option_table[id].name);
+    AUTO_FREE char *suggestion = options_suggest(name, &names);
+    VECTOR_DEINIT(&names);
+    return error_create(ERROR_USAGE, "there is no option %s.%s `whymem help` lists them", name,
+                        suggestion);
+}
+
+/* The place of VALUE among the option's choices. */
+static struct error *parse_choice(enum option_id id, const char *value, unsigned *index)
+{
+    AUTO_FREE char *choices = xstrdup(option_table[id].value);
+    *index = 0;
+    for (char *rest = choices, *choice; (choice = strsep(&rest, "|")); ++*index)
+        if (strcasecmp(choice, value) == 0)
+            return NULL;
+    return error_create(ERROR_USAGE, "'%s' is not one of %s", value, option_table[id].value);
+}
+
+static struct error *parse_sizes(struct options *options, const char *value)
+{
+    const char *dots = strstr(value, "..");
+    AUTO_FREE char *low = dots ? xstrndup(value, (size_t)(dots - value)) : xstrdup(value);
+    const char *high = dots ? dots + 2 : low;
+    if (*low || !dots)
+        TRY(units_parse_size(low, &options->smallest));
+    if (*high)
+        TRY(units_parse_size(high, &options->largest));
+    if (options->smallest > options->largest)
+        return error_create(ERROR_USAGE, "'%s' is empty. Put the smaller size first", value);
+    return NULL;
+}
+
+static struct error *parse_top(struct options *options, const char *value)
+{
+    char *end;
+    options->top = strtoull(value, &end, 10);
+    if (!isdigit((unsigned char)*value) || *end)
+        return error_create(ERROR_USAGE, "'%s' is not a number of rows. 0 shows all", value);
+    options->top = options->top ? options->top : SIZE_MAX;
+    return NULL;
+}
+
+static struct error *check_directory(const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) != 0 || !S_ISDIR(status.st_mode))
+        return error_create(ERROR_USAGE, "'%s' is not a directory", path);
+    return NULL;
+}
+
+static struct error *take_value(struct options *options, enum option_id id, const char *value)
+{
+    unsigned choice;
+    switch (id) {
+    case OPTION_BY:
+        TRY(parse_choice(id, value, &choice));
+        options->by = 1U << choice;
+        return NULL;
+    case OPTION_FORMAT:
+        TRY(parse_choice(id, value, &choice));
+        options->json = choice == 1;
+        return NULL;
+    case OPTION_SIZE:
+        return parse_sizes(options, value);
+    case OPTION_TOP:
+        return parse_top(options, value);
+    case OPTION_FAIL_OVER:
+        return units_parse_size(value, &options->fail_over);
+    case OPTION_MAX_MEMORY:
+        return units_parse_size(value, &options->max_memory);
+    case OPTION_MAX_PAUSE:
+        options->max_pause = PAUSE_UNLIMITED;
+        return strcasecmp(value, "none") == 0 ? NULL
+                                              : units_parse_duration(value, &options->max_pause);
+    case OPTION_SPILL_DIR:
+        return check_directory(options->spill_directory = value);
+    case OPTION_DEBUG_DIR:
+        VECTOR_PUSH(&options->debug_directories, value);
+        return check_directory(value);
+    case OPTION_EXECUTE:
+    case OPTION_FILE:
+        VECTOR_PUSH(&options->scripts, (struct script_source){id == OPTION_FILE, value});
+        return NULL;
+    default:
+        *(id == OPTION_TYPE    ? &options->type
+          : id == OPTION_OWNER ? &options->owner
+                               : &options->output) = value;
+        return NULL;
+    }
+}
+
+/* Takes the option at *INDEX, and moves that past its value if the value is a word of its own. */
+static struct error *take_option(struct options *options, char *const *words, size_t count,
+                                 size_t *index)
+{
+    const char *word = words[*index];
+    size_t length = word[1] == '-' ? strcspn(word, "=") : strlen(word);
+    AUTO_FREE char *name = xstrndup(word, length);
+    const char *value = word[length] ? word + length + 1 : NULL;
+    enum option_id id = options_find(name);
+    if (id == OPTION_COUNT)
+        return refuse_unknown(name);
+    options->given |= OPTION_BIT(id);
+    options->json |= id == OPTION_JSON;
+    if (!option_table[id].value)
+        return value ? error_create(ERROR_USAGE, "%s takes no value", name) : NULL;
+    if (!value && ++*index == count)
+        return error_create(ERROR_USAGE, "%s needs a value: %s %s", name, name,
+                            option_table[id].value);
+    struct error *error = take_value(options, id, value ? value : words[*index]);
+    return error ? error_prefix(error, "%s", name) : NULL;
+}
+
+struct error *options_parse(struct options *options, char *const *words, size_t count)
+{
+    bool ended = false;
+    for (size_t i = 0; i < count; i++) {
+        if (ended || words[i][0] != '-' || !words[i][1])
+            VECTOR_PUSH(&options->words, words[i]);
+        else if (!(ended = strcmp(words[i], "--") == 0))
+            TRY(take_option(options, words, count, &i));
+    }
+    return NULL;
+}

@@ -1,0 +1,91 @@
+/* The options, in one table for the command line, the prompt, help and completion. */
+#ifndef INSPECTOR_CLI_OPTIONS_H
+#define INSPECTOR_CLI_OPTIONS_H
+
+#include "inspector/analysis/census.h"
+#include "inspector/target/capture.h"
+
+enum option_id {
+    /* Of some commands. */
+    OPTION_BY,
+    OPTION_LIST,
+    OPTION_SIZE,
+    OPTION_TYPE,
+    OPTION_OWNER,
+    OPTION_LOST,
+    OPTION_KERNEL,
+    /* Of every command. */
+    OPTION_JSON,
+    OPTION_FORMAT,
+    OPTION_OUTPUT,
+    OPTION_TOP,
+    OPTION_FAIL_OVER,
+    OPTION_HELP,
+    /* Of the snapshot. */
+    OPTION_MAX_PAUSE,
+    OPTION_SWAPPED,
+    OPTION_MAX_MEMORY,
+    OPTION_SPILL_DIR,
+    OPTION_DEBUG_DIR,
+    /* Of the command line alone. */
+    OPTION_EXECUTE,
+    OPTION_FILE,
+    OPTION_VERSION,
+    OPTION_COUNT
+};
+
+#define OPTION_BIT(id) (UINT32_C(1) << (id))
+#define OPTIONS_OF_SOME (OPTION_BIT(OPTION_JSON) - 1)
+#define OPTIONS_OF_SNAPSHOT (OPTION_BIT(OPTION_EXECUTE) - OPTION_BIT(OPTION_MAX_PAUSE))
+#define OPTIONS_OF_COMMAND_LINE (OPTION_BIT(OPTION_COUNT) - OPTION_BIT(OPTION_EXECUTE))
+
+struct option_info {
+    const char *name;       /* with its dashes */
+    const char *short_name; /* may be NULL */
+    const char *value;      /* as help writes it, with '|' between choices; NULL if it takes none */
+    const char *summary;
+};
+
+extern const struct option_info option_table[OPTION_COUNT];
+
+struct script_source {
+    bool is_file;
+    const char *text; /* a command, or a file's path */
+};
+
+typedef VECTOR(const char *) word_list;
+
+/* Strings point into the words that were parsed. */
+struct options {
+    uint32_t given; /* one bit for each */
+    bool json;
+    const char *output, *type, *owner, *spill_directory;
+    size_t top;
+    enum grouping by;
+    uint64_t smallest, largest, fail_over, max_pause, max_memory;
+    word_list debug_directories;
+    VECTOR(struct script_source) scripts;
+    word_list words; /* those that are no options */
+};
+
+static inline bool options_has(const struct options *options, enum option_id id)
+{
+    return options->given & OPTION_BIT(id);
+}
+
+void options_init(struct options *options);
+void options_deinit(struct options *options);
+
+/* Starts from what DEFAULTS says of output and of the snapshot. */
+void options_inherit(struct options *options, const struct options *defaults);
+
+/* Options may stand anywhere among the words, until "--". Names are never abbreviated. */
+struct error *options_parse(struct options *options, char *const *words, size_t count);
+
+/* The option with this name, or OPTION_COUNT. */
+enum option_id options_find(const char *name);
+
+/* " Did you mean X?" for the nearest of NAMES, or "". The caller frees it. */
+char *options_suggest(const char *typed, const word_list *names);
+
+#endif

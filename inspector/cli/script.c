@@ -1,0 +1,100 @@
+#include "inspector/cli/script.h"
+
+#include <errno.h>
+
+#include "base/progress.h"
+
+#define BLANKS " \t\r\n"
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define NO_BREAK_SPACE "\xc2\xa0"
+
+enum { MAX_SCRIPT_DEPTH = 16 };
+
+/* A command that was pasted from a wiki or a chat often has no-break spaces. */
+static size_t blank_length(const char *text)
+{
+    return starts_with(text, NO_BREAK_SPACE) ? strlen(NO_BREAK_SPACE)
+                                             : *text && strchr(BLANKS, *text);
+}
+
+struct error *script_split(const char *line, string_list *words)
+{
+    AUTO_FREE char *word = xmalloc(strlen(line) + 1);
+    for (const char *at = line;;) {
+        while (blank_length(at))
+            at += blank_length(at);
+        if (!*at || *at == '#')
+            return NULL;
+        size_t length = 0;
+        char quote = '\0';
+        for (; *at && (quote || !blank_length(at)); at++) {
+            if (quote ? *at == quote : *at == '"' || *at == '\'')
+                quote = (char)(quote ? '\0' : *at);
+            else
+                word[length++] = *at;
+        }
+        if (quote)
+            return error_create(ERROR_USAGE, "the quote %c is never closed", quote);
+        VECTOR_PUSH(words, xstrndup(word, length));
+    }
+}
+
+struct error *script_run_line(struct session *session, const char *line)
+{
+    CLEANUP(string_list_deinit) string_list words = {0};
+    CLEANUP(options_deinit) struct options options;
+    options_inherit(&options, session->defaults);
+    TRY(script_split(line, &words));
+    if (!words.count)
+        return NULL;
+    TRY(options_parse(&options, words.items, words.count));
+    uint32_t misplaced = options.given & OPTIONS_OF_COMMAND_LINE;
+    if (misplaced)
+        return error_create(ERROR_USAGE, "%s belongs on whymem's own command line",
+                            option_table[__builtin_ctz(misplaced)].name);
+    if (!options.words.count)
+        return error_create(ERROR_USAGE, "options need a command, as in `why %s`", words.items[0]);
+    return session_run(session, &options, 0);
+}
+
+static struct error *run_stream(struct session *session, FILE *file, const char *name)
+{
+    AUTO_FREE char *line = NULL;
+    size_t capacity = 0, number = 0;
+    for (ssize_t length; !session->finished && (length = getline(&line, &capacity, file)) >= 0;) {
+        const char *text =
+            line + (starts_with(line, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
+        struct error *error = progress_end();
+        number++;
+        if (!error && strlen(line) != (size_t)length)
+            error = error_create(ERROR_USAGE,
+                                 "this is binary or UTF-16. Save the script as UTF-8 text");
+        if (!error && memchr(line, '\r', (size_t)MAX(length - 3, 0)))
+            error = error_create(
+                ERROR_USAGE, "its lines end in a bare carriage return. Save it with LF or CRLF");
+        if (!error)
+            error = script_run_line(session, text);
+        if (error)
+            return error_prefix(error, "%s, line %zu", name, number);
+    }
+    if (ferror(file))
+        return error_create(ERROR_FAILED, "cannot read %s: %s", name, strerror(errno));
+    return NULL;
+}
+
+struct error *script_run_file(struct session *session, const char *path)
+{
+    if (session->script_depth == MAX_SCRIPT_DEPTH)
+        return error_create(ERROR_FAILED, "scripts are nested %d deep. Does %s run itself?",
+                            MAX_SCRIPT_DEPTH, path);
+    bool is_input = strcmp(path, "-") == 0;
+    FILE *file = is_input ? stdin : fopen(path, "re");
+    if (!file)
+        return error_create(ERROR_FAILED, "cannot read the script %s: %s", path, strerror(errno));
+    session->script_depth++;
+    struct error *error = run_stream(session, file, is_input ? "standard input" : path);
+    session->script_depth--;
+    if (!is_input)
+        fclose(file);
+    return error;
+}

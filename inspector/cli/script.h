@@ -1,0 +1,17 @@
+/* Commands as lines of text: from the prompt, -e, a file or standard input. */
+#ifndef INSPECTOR_CLI_SCRIPT_H
+#define INSPECTOR_CLI_SCRIPT_H
+
+#include "inspector/cli/session.h"
+
+/* Splits LINE at blanks. Quotes keep a word together, and a word that begins with # ends the line.
+ */
+struct error *script_split(const char *line, string_list *words);
+
+/* A line with no words does nothing. */
+struct error *script_run_line(struct session *session, const char *line);
+
+/* "-" is standard input. Stops at the first error, and names its line. */
+struct error *script_run_file(struct session *session, const char *path);
+
+#endif

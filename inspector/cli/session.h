@@ -1,0 +1,40 @@
+/* One run of whymem: its target, the snapshot that its commands share, and where they print. */
+#ifndef INSPECTOR_CLI_SESSION_H
+#define INSPECTOR_CLI_SESSION_H
+
+#include "inspector/cli/commands.h"
+#include "inspector/cli/destination.h"
+
+enum { EXIT_USAGE = 2, EXIT_NO_TARGET = 3, EXIT_OVER = 4 };
+
+struct session {
+    const struct options *defaults; /* from the command line */
+    struct process process;
+    struct capture_options capture;
+    char *spill_directory;
+    string_list debug_directories;
+    struct model *model; /* NULL until a command needs a snapshot */
+
+    struct destination destination;
+    string_list warnings; /* that every result carries */
+    string_list shown;    /* those that standard error has had since the snapshot was taken */
+    bool is_one_command, finished, went_over;
+    unsigned script_depth;
+
+    /* Of the last command, for the report of its failure. */
+    const char *command_name;
+    bool wants_json;
+};
+
+void session_init(struct session *session, const struct options *defaults);
+void session_deinit(struct session *session);
+
+void session_drop_snapshot(struct session *session);
+
+/* Runs and prints the command that the options' words hold from FIRST on. */
+struct error *session_run(struct session *session, const struct options *options, size_t first);
+
+/* Prints the error, destroys it, and returns the exit code that it calls for. */
+int session_report(struct session *session, struct error *error);
+
+#endif

@@ -1,0 +1,159 @@
+/* Finds what glibc has mapped without keeping a list of it. */
+#include "base/units.h"
+#include "inspector/heap/glibc.h"
+
+/* From 2.43, the lowest bit of a mapped chunk's offset says that it is in huge pages. */
+enum { OFFSET_HUGE_FLAG = 1 };
+
+/* Whether a mapped chunk is LEAD bytes into a mapping at BASE, that ends by LIMIT. */
+static bool read_chunk(struct cursor *cursor, uint64_t base, uint64_t lead, uint64_t limit,
+                       struct heap_mapped *out)
+{
+    uint64_t chunk = base + lead, offset, size;
+    if (!cursor_read_word(cursor, chunk + CHUNK_SIZE_FIELD, &size) ||
+        (size & CHUNK_FLAGS) != CHUNK_IS_MAPPED || !cursor_read_word(cursor, chunk, &offset) ||
+        (offset & ~(uint64_t)OFFSET_HUGE_FLAG) != lead || size > limit - chunk + CHUNK_FLAGS)
+        return false;
+    /* From 2.43 the size leaves out the mapping's last 16 bytes, and half of those are usable. */
+    uint64_t end = chunk + size - CHUNK_IS_MAPPED;
+    bool short_form = (end + CHUNK_HEADER) % PAGE_BYTES == 0;
+    *out = (struct heap_mapped){{base, align_up(end, PAGE_BYTES)},
+                                {chunk + CHUNK_HEADER, end + (short_form ? 8 : 0)}};
+    return (short_form || end % PAGE_BYTES == 0) && size > CHUNK_MIN_SIZE &&
+           out->region.end <= limit;
+}
+
+static bool find_chunk(struct cursor *cursor, uint64_t base, uint64_t limit,
+                       struct heap_mapped *out)
+{
+    uint64_t first_size = load_word(cursor_at(cursor, base + CHUNK_SIZE_FIELD));
+    if ((first_size & CHUNK_FLAGS) != CHUNK_IS_MAPPED ||
+        load_word(cursor_at(cursor, base)) > OFFSET_HUGE_FLAG)
+        return false;
+    /* memalign leaves the first header as it was, and writes the true one further in. */
+    for (uint64_t alignment = 32; alignment < MIN(first_size, limit - base); alignment *= 2) {
+        uint64_t lead = align_up(base + CHUNK_HEADER, alignment) - CHUNK_HEADER - base;
+        if (read_chunk(cursor, base, lead, limit, out) ||
+            (lead < CHUNK_MIN_SIZE && read_chunk(cursor, base, lead + alignment, limit, out)))
+            return true;
+    }
+    return read_chunk(cursor, base, 0, limit, out);
+}
+
+/* A part of the main arena that came from mmap: chunks from a page's start to a page's end. */
+static bool find_scattered(const struct glibc *glibc, struct cursor *cursor, struct range room,
+                           struct heap_span *out)
+{
+    uint64_t top =
+        memory_word(glibc->memory, glibc->heap->arenas.items[0].address + glibc->layout.top);
+    *out = (struct heap_span){.range = room, .top = range_contains(room, top) ? top : 0};
+    if (load_word(cursor_at(cursor, room.start)) ||
+        (load_word(cursor_at(cursor, room.start + CHUNK_SIZE_FIELD)) & CHUNK_FLAGS) !=
+            CHUNK_PREVIOUS_USED)
+        return false;
+    uint64_t end = glibc_follow_chunks(cursor, out, room.start, UINT64_MAX);
+    if (end && end == out->top)
+        end += align_down(memory_word(glibc->memory, top + CHUNK_SIZE_FIELD), HEAP_GRANULE);
+    else
+        out->top = 0;
+    out->region = out->range = (struct range){room.start, end};
+    return end > room.start && end % PAGE_BYTES == 0 && end <= room.end;
+}
+
+static void search(struct glibc *glibc, struct range room)
+{
+    struct heap *heap = glibc->heap;
+    struct cursor cursor = {.snapshot = glibc->snapshot};
+    room.start = align_up(room.start, PAGE_BYTES);
+    for (struct range part; cursor_next(&cursor, &room, &part);) {
+        struct heap_mapped mapped;
+        struct heap_span span;
+        /* The checks move their cursor, so they get one of their own. */
+        for (uint64_t page = part.start; page + CHUNK_HEADER <= part.end;) {
+            struct cursor probe = cursor, second_probe = cursor;
+            if (find_chunk(&probe, page, room.end, &mapped)) {
+                VECTOR_PUSH(&heap->mapped, mapped);
+                page = mapped.region.end;
+            } else if (glibc->main_is_scattered &&
+                       find_scattered(glibc, &second_probe, (struct range){page, room.end},
+                                      &span)) {
+                VECTOR_PUSH(&heap->spans, span);
+                page = span.range.end;
+            } else {
+                page += PAGE_BYTES;
+            }
+            room.start = MAX(room.start, page);
+        }
+    }
+}
+
+/*
+ * struct malloc_par has the count of mapped chunks a fixed way before sbrk_base, which is where
+ * the main arena begins. Before 2.24 one more word lies between them.
+ */
+static void check_count(struct glibc *glibc)
+{
+    struct heap *heap = glibc->heap;
+    uint64_t base = 0;
+    VECTOR_EACH (span, &heap->spans)
+        base = span->arena == 0 ? span->range.start : base;
+    VECTOR_EACH (segment, &heap->allocator.libc->segments) {
+        struct range data = {align_up(segment->range.start, 8),
+                             segment->range.start + segment->file_size};
+        for (uint64_t at = data.start; segment->writable && base && at < data.end; at += 8) {
+            if (base - memory_word(glibc->memory, at) >= HEAP_GRANULE ||
+                range_contains(heap->own_state, at))
+                continue;
+            struct {
+                int32_t count, limit, highest_count, fixed_threshold;
+                uint64_t bytes, highest_bytes;
+            } counts;
+            for (uint64_t gap = 0; gap <= 8; gap += 8) {
+                if (!memory_read(glibc->memory, at - gap - sizeof counts, sizeof counts, &counts) ||
+                    counts.limit <= 0 || counts.count < 0 || counts.count > counts.highest_count ||
+                    (uint32_t)counts.fixed_threshold > 1 || counts.bytes > counts.highest_bytes)
+                    continue;
+                if ((size_t)counts.count > heap->mapped.count)
+                    glibc_report_damage(glibc, "glibc counts %s, but only %s have a valid header",
+                                        units_of((uint64_t)counts.count, "mapped chunk").text,
+                                        units_count(heap->mapped.count).text);
+                return;
+            }
+        }
+    }
+}
+
+void glibc_find_mapped(struct glibc *glibc)
+{
+    struct heap *heap = glibc->heap;
+    range_list anonymous = {0}, taken = {0}, rooms = {0};
+    VECTOR_EACH (mapping, &glibc->snapshot->mappings)
+        if (mapping->type == MAPPING_ANONYMOUS)
+            range_list_append(&anonymous, mapping->range);
+    VECTOR_EACH (span, &heap->spans)
+        VECTOR_PUSH(&taken, span->region);
+    VECTOR_EACH (module, &glibc->snapshot->modules)
+        VECTOR_PUSH(&taken, module->range);
+    /* Stacks are searched too, since a program may have got one from malloc. */
+    range_list_normalize(&taken);
+    VECTOR_EACH (range, &anonymous)
+        range_subtract(*range, &taken, &rooms);
+    VECTOR_EACH (room, &rooms)
+        search(glibc, *room);
+    VECTOR_DEINIT(&anonymous);
+    VECTOR_DEINIT(&taken);
+    VECTOR_DEINIT(&rooms);
+
+    if (!glibc->main_is_scattered) {
+        check_count(glibc);
+        return;
+    }
+    uint64_t found = 0;
+    VECTOR_EACH (span, &heap->spans)
+        found += span->arena == 0 ? range_size(span->range) : 0;
+    if (found + PAGE_BYTES < glibc->main_system_bytes) {
+        glibc_report_damage(glibc, "the main arena counts %s, of which only %s can be found",
+                            units_size(glibc->main_system_bytes).text, units_size(found).text);
+        heap->free_uncertain = true;
+    }
+}

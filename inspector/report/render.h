@@ -1,0 +1,23 @@
+/* Prints results. */
+#ifndef INSPECTOR_REPORT_RENDER_H
+#define INSPECTOR_REPORT_RENDER_H
+
+#include <stdio.h>
+
+#include "inspector/report/result.h"
+
+struct output {
+    FILE *file;
+    size_t top;     /* rows to print; SIZE_MAX is all */
+    bool top_given; /* by the user, who then wants even the rows that hardly matter */
+    bool colour, unicode;
+    size_t width; /* to wrap prose at; 0 for none */
+};
+
+/* One object on one line. */
+void render_json(const struct output *output, const struct result *result);
+void render_json_error(const struct output *output, const char *command, const struct error *error);
+
+void render_text(const struct output *output, const struct result *result);
+
+#endif

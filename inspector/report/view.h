@@ -1,0 +1,52 @@
+/* How each result looks as text, and the tools that views print with. */
+#ifndef INSPECTOR_REPORT_VIEW_H
+#define INSPECTOR_REPORT_VIEW_H
+
+#include "inspector/report/render.h"
+
+struct view {
+    void (*print)(const struct output *output, const struct result *result);
+};
+
+extern const struct view view_why, view_maps, view_heap, view_blocks, view_owners, view_owner_tree,
+    view_leaks, view_who, view_dump, view_threads, view_modules, view_help;
+
+enum style { STYLE_PLAIN, STYLE_BOLD, STYLE_FAINT, STYLE_RED, STYLE_YELLOW, STYLE_CYAN };
+
+/*
+ * Views print through these two alone, as any argument may come from the target. A newline is
+ * written only if it stands in the format's first or last places.
+ */
+void view_print(const struct output *output, enum style style, const char *format, ...)
+    PRINTF_LIKE(3, 4);
+
+/* A whole paragraph, wrapped to the output's width. */
+void view_paragraph(const struct output *output, int indent, const char *format, ...)
+    PRINTF_LIKE(3, 4);
+
+/* The strings of a JSON array from FIRST on, joined by " > ". The caller frees it. */
+char *view_path(const json_t *steps, size_t first);
+
+/* Says that COUNT of NOUN were not shown, if any. */
+void view_omitted(const struct output *output, size_t count, const char *noun);
+
+enum cell {
+    CELL_TEXT,
+    CELL_ADDRESS, /* text, aligned to the right */
+    CELL_COUNT,
+    CELL_SIZE,
+    CELL_PATH, /* without its first step */
+};
+
+struct column {
+    const char *key, *heading;
+    enum cell cell;
+    bool optional; /* left out if no row has a value other than 0 */
+};
+
+/* COLUMNS end with one that has no key. Prints the first rows, then says how many more there are.
+ */
+void view_table(const struct output *output, const struct result *result,
+                const struct column *columns, const char *noun);
+
+#endif

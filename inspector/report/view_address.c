@@ -1,0 +1,75 @@
+/* `who` and `dump`. */
+#include "base/progress.h"
+#include "base/units.h"
+#include "inspector/report/view.h"
+
+static void print_field(const struct output *output, const char *name, const char *value)
+{
+    if (!value)
+        return;
+    view_print(output, STYLE_BOLD, "%-10s", name);
+    view_print(output, STYLE_PLAIN, "%s\n", value);
+}
+
+static void print_who(const struct output *output, const struct result *result)
+{
+    static const struct column columns[] = {
+        {"address", "POINTER AT", CELL_ADDRESS, false},
+        {"value", "VALUE", CELL_ADDRESS, false},
+        {"where", "WHICH IS", CELL_TEXT, false},
+        {"owner", "OWNER", CELL_TEXT, false},
+        {0},
+    };
+    const json_t *facts = result->extras, *region = json_object_get(facts, "region");
+    const json_t *block = json_object_get(facts, "block"), *holds = json_object_get(facts, "holds");
+    AUTO_FREE char *heading =
+        format_text("%s: %s", get_text(facts, "address"), get_text(facts, "description"));
+    AUTO_FREE char *place =
+        format_text("%s-%s %s, %s", get_text(region, "start"), get_text(region, "end"),
+                    get_text(region, "permissions"), get_text(region, "label"));
+    AUTO_FREE char *path = view_path(json_object_get(facts, "path"), 0);
+    print_field(output, "Address", heading);
+    print_field(output, "Region", place);
+    if (is_known(facts, "block")) {
+        AUTO_FREE char *text = format_text("%s, %s, %s resident, %s", get_text(block, "address"),
+                                           units_of(get_number(block, "size"), "byte").text,
+                                           units_size(get_number(block, "resident_bytes")).text,
+                                           get_text(block, "state"));
+        print_field(output, "Block", text);
+        print_field(output, "Type", get_text(block, "type"));
+    }
+    print_field(output, "Verdict", get_text(facts, "verdict"));
+    print_field(output, "Path", *path ? path : NULL);
+    print_field(output, "Text", get_text(facts, "text"));
+    if (is_known(facts, "holds")) {
+        AUTO_FREE char *text = format_text(
+            "%s in %s, as the owner %s", units_size(get_number(holds, "bytes")).text,
+            units_of(get_number(holds, "blocks"), "block").text, get_text(holds, "owner"));
+        print_field(output, "Holds", text);
+    }
+    if (is_known(result->total, "referrers"))
+        print_field(output, "Pointers", units_count(get_number(result->total, "referrers")).text);
+    view_table(output, result, columns, "pointer");
+}
+
+static void print_dump(const struct output *output, const struct result *result)
+{
+    size_t count = result_row_count(result), shown = MIN(count, output->top);
+    for (size_t i = 0; i < shown && !progress_interrupted() && !ferror(output->file); i++) {
+        json_t *row = result_row(result, i);
+        const char *value = get_text(row, "value"), *target = get_text(row, "points_at");
+        view_print(output, STYLE_FAINT, "%s +%-5" PRIu64, get_text(row, "address"),
+                   get_number(row, "offset"));
+        if (value)
+            view_print(output, STYLE_PLAIN, " %016llx  %s", strtoull(value, NULL, 16),
+                       get_text(row, "text"));
+        else
+            view_print(output, STYLE_PLAIN, " (not in the snapshot)");
+        view_print(output, STYLE_CYAN, "%s%s\n", target ? "  -> " : "", target ? target : "");
+        json_decref(row);
+    }
+    view_omitted(output, count - shown, "word");
+}
+
+const struct view view_who = {print_who};
+const struct view view_dump = {print_dump};

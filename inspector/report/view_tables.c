@@ -1,0 +1,231 @@
+/* The results that are a sentence and a table. */
+#include "base/units.h"
+#include "inspector/report/view.h"
+
+static struct short_text size_of(const json_t *object, const char *key)
+{
+    return units_size(get_number(object, key));
+}
+
+static struct short_text blocks_of(const json_t *object, const char *key)
+{
+    return units_of(get_number(object, key), "block");
+}
+
+/* Returns true if the heap could not be walked, for which a warning has given the reason. */
+static bool print_unknown(const struct output *output, const struct result *result)
+{
+    bool unknown =
+        !is_known(result->total, "blocks") && !is_known(result->total, "unexplained_blocks");
+    if (unknown)
+        view_paragraph(output, 0,
+                       "Unknown: the heap of this process (%s allocator) cannot be walked.",
+                       get_text(result->extras, "allocator"));
+    return unknown;
+}
+
+static void print_maps(const struct output *output, const struct result *result)
+{
+    static const struct column columns[] = {
+        {"start", "START", CELL_ADDRESS, false},
+        {"size_bytes", "SIZE", CELL_SIZE, false},
+        {"resident_bytes", "RESIDENT", CELL_SIZE, false},
+        {"swapped_bytes", "SWAPPED", CELL_SIZE, true},
+        {"huge_bytes", "HUGE", CELL_SIZE, true},
+        {"permissions", "PERM", CELL_TEXT, false},
+        {"kind", "KIND", CELL_TEXT, false},
+        {"label", "LABEL", CELL_TEXT, false},
+        {0},
+    };
+    const json_t *total = result->total;
+    view_paragraph(output, 0, "%s resident in %s, %s of it in huge pages; %s in swap.",
+                   size_of(total, "bytes").text,
+                   units_of(get_number(total, "regions"), "region").text,
+                   size_of(total, "huge_bytes").text, size_of(total, "swapped_bytes").text);
+    view_table(output, result, columns, "smaller region");
+}
+
+static void print_heap(const struct output *output, const struct result *result)
+{
+    static const struct column columns[] = {
+        {"name", "ARENA", CELL_TEXT, false},
+        {"blocks", "BLOCKS", CELL_COUNT, false},
+        {"bytes", "USED", CELL_SIZE, false},
+        {"free_bytes", "FREE", CELL_SIZE, false},
+        {"free_resident_bytes", "FREE RESIDENT", CELL_SIZE, false},
+        {"trimmable_bytes", "TRIMMABLE", CELL_SIZE, false},
+        {"resident_bytes", "RESIDENT", CELL_SIZE, false},
+        {0},
+    };
+    if (print_unknown(output, result))
+        return;
+    const json_t *total = result->total;
+    const char *version = get_text(result->extras, "allocator_version");
+    view_paragraph(
+        output, 0,
+        "%s%s%s: %s used in %s. %s is free, of which %s is resident; malloc_trim would give "
+        "back %s.",
+        get_text(result->extras, "allocator"), version ? " " : "", version ? version : "",
+        size_of(total, "bytes").text, blocks_of(total, "blocks").text,
+        size_of(total, "free_bytes").text, size_of(total, "free_resident_bytes").text,
+        size_of(total, "trimmable_bytes").text);
+    view_table(output, result, columns, "arena");
+}
+
+static void print_blocks(const struct output *output, const struct result *result)
+{
+    static const struct column groups[] = {
+        {"bytes", "BYTES", CELL_SIZE, false},
+        {"resident_bytes", "RESIDENT", CELL_SIZE, false},
+        {"blocks", "BLOCKS", CELL_COUNT, false},
+        {"size", "SIZE", CELL_COUNT, true},
+        {"example", "EXAMPLE", CELL_ADDRESS, false},
+        {"arena", "ARENA", CELL_TEXT, true},
+        {"type", "TYPE", CELL_TEXT, true},
+        {0},
+    };
+    static const struct column list[] = {
+        {"address", "ADDRESS", CELL_ADDRESS, false},
+        {"size", "SIZE", CELL_COUNT, false},
+        {"resident_bytes", "RESIDENT", CELL_SIZE, false},
+        {"arena", "ARENA", CELL_TEXT, false},
+        {"type", "TYPE", CELL_TEXT, false},
+        {0},
+    };
+    if (print_unknown(output, result))
+        return;
+    view_paragraph(output, 0, "%s in %s, %s of it resident.", size_of(result->total, "bytes").text,
+                   blocks_of(result->total, "blocks").text,
+                   size_of(result->total, "resident_bytes").text);
+    view_table(output, result, result->source.make ? list : groups,
+               result->source.make ? "block" : "group");
+}
+
+static void print_owners(const struct output *output, const struct result *result)
+{
+    static const struct column columns[] = {
+        {"bytes", "BYTES", CELL_SIZE, false},
+        {"resident_bytes", "RESIDENT", CELL_SIZE, false},
+        {"blocks", "BLOCKS", CELL_COUNT, false},
+        {"owner", "OWNER", CELL_TEXT, false},
+        {"path", "HEAVIEST PATH", CELL_PATH, false},
+        {0},
+    };
+    if (print_unknown(output, result))
+        return;
+    const json_t *total = result->total;
+    AUTO_FREE char *mapped =
+        get_number(total, "mapped_bytes")
+            ? format_text(", %s of it in anonymous mappings", size_of(total, "mapped_bytes").text)
+            : xstrdup("");
+    view_paragraph(output, 0, "%s is held, in %s%s.", size_of(total, "bytes").text,
+                   blocks_of(total, "blocks").text, mapped);
+    view_table(output, result, columns, "smaller owner");
+}
+
+static void print_owner_tree(const struct output *output, const struct result *result)
+{
+    static const struct column columns[] = {
+        {"bytes", "BYTES", CELL_SIZE, false},
+        {"blocks", "BLOCKS", CELL_COUNT, false},
+        {"own_bytes", "OWN BYTES", CELL_SIZE, false},
+        {"own_blocks", "OWN BLOCKS", CELL_COUNT, false},
+        {"step", "HOLDS", CELL_TEXT, false},
+        {0},
+    };
+    struct result indented = *result;
+    indented.rows = json_deep_copy(result->rows);
+    size_t index;
+    json_t *row;
+    json_array_foreach (indented.rows, index, row) {
+        const json_t *path = json_object_get(row, "path");
+        size_t depth = json_array_size(path) - 1;
+        json_object_set_new(row, "step",
+                            json_sprintf("%*s%s", 2 * (int)depth, "",
+                                         json_string_value(json_array_get(path, depth))));
+    }
+    view_paragraph(output, 0, "%s holds %s in %s, %s of it resident.",
+                   get_text(result->extras, "owner"), size_of(result->total, "bytes").text,
+                   blocks_of(result->total, "blocks").text,
+                   size_of(result->total, "resident_bytes").text);
+    view_table(output, &indented, columns, "smaller step");
+    json_decref(indented.rows);
+}
+
+static void print_leaks(const struct output *output, const struct result *result)
+{
+    static const struct column groups[] = {
+        {"bytes", "BYTES", CELL_SIZE, false},
+        {"blocks", "BLOCKS", CELL_COUNT, false},
+        {"direct_blocks", "DIRECT", CELL_COUNT, false},
+        {"indirect_blocks", "INDIRECT", CELL_COUNT, false},
+        {"size", "SIZE", CELL_COUNT, false},
+        {"example", "EXAMPLE", CELL_ADDRESS, true},
+        {"address", "ADDRESS", CELL_ADDRESS, true},
+        {"type", "TYPE", CELL_TEXT, true},
+        {0},
+    };
+    const json_t *total = result->total;
+    if (print_unknown(output, result))
+        return;
+    if (!is_known(total, "blocks"))
+        view_paragraph(
+            output, 0,
+            "No pointer was found to %s in %s. That is unexplained, and no proof of a leak: "
+            "see the warning.",
+            size_of(total, "unexplained_bytes").text, blocks_of(total, "unexplained_blocks").text);
+    else if (!get_number(total, "blocks"))
+        view_paragraph(output, 0, "No block is lost. `owners` shows what holds them.");
+    else
+        view_paragraph(output, 0,
+                       "%s lost in %s: %s directly, and %s in %s that only lost blocks point to.",
+                       size_of(total, "bytes").text, blocks_of(total, "blocks").text,
+                       size_of(total, "direct_bytes").text, size_of(total, "indirect_bytes").text,
+                       blocks_of(total, "indirect_blocks").text);
+    view_table(output, result, groups, result->source.make ? "block" : "group");
+}
+
+static void print_modules(const struct output *output, const struct result *result)
+{
+    static const struct column columns[] = {
+        {"start", "START", CELL_ADDRESS, false},
+        {"resident_bytes", "RESIDENT", CELL_SIZE, false},
+        {"build_id", "BUILD ID", CELL_TEXT, false},
+        {"symbols", "SYMBOLS", CELL_TEXT, false},
+        {"has_lines", "LINES", CELL_TEXT, false},
+        {"path", "PATH", CELL_TEXT, false},
+        {0},
+    };
+    view_paragraph(output, 0, "%s, with %s resident.",
+                   units_of(get_number(result->total, "modules"), "module").text,
+                   size_of(result->total, "bytes").text);
+    view_table(output, result, columns, "smaller module");
+
+    /* Most modules need the same thing, so each piece of advice is given once. */
+    json_t *by_advice = json_object();
+    size_t index;
+    const char *advice;
+    json_t *item;
+    json_array_foreach (result->rows, index, item) {
+        if (index >= output->top || !(advice = get_text(item, "advice")))
+            continue;
+        const char *others = get_text(by_advice, advice);
+        json_object_set_new(by_advice, advice,
+                            json_sprintf("%s%s%s", others ? others : "", others ? ", " : "",
+                                         get_text(item, "name")));
+    }
+    json_object_foreach (by_advice, advice, item) {
+        view_print(output, STYLE_PLAIN, "\n");
+        view_paragraph(output, 0, "%s:", json_string_value(item));
+        view_paragraph(output, 2, "%s", advice);
+    }
+    json_decref(by_advice);
+}
+
+const struct view view_maps = {print_maps};
+const struct view view_heap = {print_heap};
+const struct view view_blocks = {print_blocks};
+const struct view view_owners = {print_owners};
+const struct view view_owner_tree = {print_owner_tree};
+const struct view view_leaks = {print_leaks};
+const struct view view_modules = {print_modules};

@@ -1,0 +1,114 @@
+/* Stacks, with the threads that have the same one together. */
+#include "base/units.h"
+#include "inspector/report/view.h"
+
+enum { MAX_THREADS_NAMED = 6, MAX_CYCLE = 8, MIN_REPEATS = 4 };
+
+static void print_frame(const struct output *output, size_t number, const json_t *frame)
+{
+    const char *function = get_text(frame, "function"), *module = get_text(frame, "module");
+    const char *file = get_text(frame, "file");
+    view_print(output, STYLE_FAINT, "  #%-3zu", number);
+    if (get_flag(frame, "signal"))
+        view_print(output, STYLE_PLAIN, "<signal handler called>");
+    else if (function)
+        view_print(output, STYLE_PLAIN, "%s", function);
+    else if (module)
+        view_print(output, STYLE_PLAIN, "%s+%s", module, get_text(frame, "offset"));
+    else
+        view_print(output, STYLE_PLAIN, "%s", get_text(frame, "address"));
+    if (file)
+        view_print(output, STYLE_CYAN, " at %s:%" PRIu64, file, get_number(frame, "line"));
+    if (get_flag(frame, "inlined"))
+        view_print(output, STYLE_FAINT, " (inlined)");
+    else if (strcmp(get_text(frame, "kind"), "native") != 0)
+        view_print(output, STYLE_FAINT, " (%s)", get_text(frame, "kind"));
+    else if (function && module)
+        view_print(output, STYLE_FAINT, " (%s)", module);
+    view_print(output, STYLE_FAINT, "%s\n", get_flag(frame, "inferred") ? " (inferred)" : "");
+}
+
+/* How many frames from FIRST on repeat those a fixed way before them, if it is worth folding. */
+static size_t count_repeated(const json_t *frames, size_t first, size_t *cycle)
+{
+    for (*cycle = 1; *cycle <= MIN(first, MAX_CYCLE); ++*cycle) {
+        size_t count = 0;
+        while (json_equal(json_array_get(frames, first + count),
+                          json_array_get(frames, first + count - *cycle)))
+            count++;
+        if (count >= MIN_REPEATS * *cycle)
+            return count - count % *cycle;
+    }
+    return 0;
+}
+
+static void print_stack(const struct output *output, const json_t *thread)
+{
+    const json_t *frames = json_object_get(thread, "frames");
+    for (size_t i = 0, cycle; i < json_array_size(frames);) {
+        size_t repeated = count_repeated(frames, i, &cycle);
+        if (repeated)
+            view_print(output, STYLE_FAINT, "      ... the last %s again, %s\n",
+                       cycle == 1 ? "frame" : units_of(cycle, "frame").text,
+                       units_of(repeated / cycle, "time").text);
+        else
+            print_frame(output, i, json_array_get(frames, i));
+        i += MAX(repeated, 1);
+    }
+    if (!get_flag(thread, "complete"))
+        view_print(output, STYLE_YELLOW, "      (cut: %s)\n", get_text(thread, "cut_reason"));
+}
+
+static void print_group(const struct output *output, const json_t *threads)
+{
+    CLEANUP(string_list_deinit) string_list names = {0};
+    size_t index, count = json_array_size(threads);
+    uint64_t bytes = 0;
+    const json_t *thread;
+    json_array_foreach (threads, index, thread) {
+        bytes += get_number(thread, "stack_resident_bytes");
+        if (index < MAX_THREADS_NAMED || output->top_given)
+            string_list_add(&names, "%" PRIu64 " \"%s\"", get_number(thread, "tid"),
+                            get_text(thread, "name"));
+    }
+    if (names.count < count)
+        string_list_add(&names, "and %s more", units_count(count - names.count).text);
+    AUTO_FREE char *list = string_list_join(&names, ", ");
+    if (count == 1) {
+        view_print(output, STYLE_BOLD, "\nThread %s, %s of stack resident\n", list,
+                   units_size(bytes).text);
+    } else {
+        view_print(output, STYLE_BOLD, "\n%s, %s of stack resident\n",
+                   units_of(count, "thread").text, units_size(bytes).text);
+        view_paragraph(output, 2, "%s", list);
+    }
+    print_stack(output, json_array_get(threads, 0));
+}
+
+static void print_threads(const struct output *output, const struct result *result)
+{
+    struct result groups;
+    result_init(&groups, result->command);
+    size_t index;
+    json_t *item;
+    json_array_foreach (result->rows, index, item) {
+        /* Stacks are numbered in the order in which they first appear. */
+        json_t *group = json_array_get(groups.rows, get_number(item, "stack"));
+        if (!group)
+            json_object_set_new(group = result_add_row(&groups), "threads", json_array());
+        json_array_append(json_object_get(group, "threads"), item);
+        put_number(group, "count", get_number(group, "count") + 1);
+    }
+    result_sort_rows(&groups, "count");
+    size_t count = json_array_size(groups.rows);
+    view_paragraph(output, 0, "%s with %s; %s of stack resident.",
+                   units_of(get_number(result->total, "threads"), "thread").text,
+                   units_of(count, "distinct stack").text,
+                   units_size(get_number(result->total, "bytes")).text);
+    for (index = 0; index < MIN(count, output->top); index++)
+        print_group(output, json_object_get(json_array_get(groups.rows, index), "threads"));
+    view_omitted(output, count - index, "stack");
+    result_deinit(&groups);
+}
+
+const struct view view_threads = {print_threads};

@@ -1,0 +1,123 @@
+/* The first screen. */
+#include "base/clock.h"
+#include "base/units.h"
+#include "inspector/report/view.h"
+
+enum { BAR_WIDTH = 20, INDENT = 3 };
+
+static void print_heading(const struct output *output, const struct result *result)
+{
+    const json_t *process = json_object_get(result->extras, "process");
+    const char *version = get_text(process, "allocator_version");
+    double pause = json_number_value(json_object_get(result->capture, "pause_ms"));
+    view_print(output, STYLE_BOLD, "%s (pid %" PRIu64 ")", get_text(process, "name"),
+               get_number(process, "pid"));
+    const char *allocator = get_text(process, "allocator");
+    view_print(output, STYLE_PLAIN, ": %s%s%s, %s. ",
+               strcmp(allocator, "unknown") ? allocator : "unknown allocator", version ? " " : "",
+               version ? version : "", units_of(get_number(process, "threads"), "thread").text);
+    if (pause > 0)
+        view_print(output, STYLE_PLAIN, "Paused for %s.",
+                   units_duration((uint64_t)(pause * MILLISECOND)).text);
+    else
+        view_print(output, STYLE_PLAIN, "Not paused.");
+    view_print(output, STYLE_YELLOW, "%s\n", result->approximate ? " Approximate." : "");
+}
+
+static void print_bar(const struct output *output, double share)
+{
+    static const char *const eighths[] = {"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"};
+    unsigned length = (unsigned)(share * BAR_WIDTH * 8 + 0.5);
+    char bar[4 * BAR_WIDTH + 8] = "", *end = bar;
+    for (unsigned i = 0; i < length / 8; i++)
+        end = stpcpy(end, output->unicode ? "█" : "#");
+    stpcpy(end, output->unicode ? eighths[length % 8] : "");
+    view_print(output, STYLE_CYAN, "%s%s\n", *bar ? "  " : "", bar);
+}
+
+static const char *kind_label(const char *kind)
+{
+    static const char *const labels[][2] = {
+        {"malloc-used", "malloc, in use"}, {"malloc-free", "malloc, free"},
+        {"thread-stack", "thread stacks"}, {"file", "mapped files"},
+        {"shared", "shared memory"},       {"anonymous", "other anonymous"},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(labels); i++)
+        if (strcmp(labels[i][0], kind) == 0)
+            return labels[i][1];
+    return kind;
+}
+
+static void print_ledger(const struct output *output, const struct result *result)
+{
+    uint64_t total = get_number(result->total, "bytes");
+    view_print(output, STYLE_BOLD, "\n%-20s%11s\n", "Resident", units_size(total).text);
+    json_t *left = json_copy(json_object_get(result->extras, "ledger"));
+    for (;;) {
+        const char *kind, *largest = NULL;
+        const json_t *value;
+        json_object_foreach (left, kind, value)
+            if (json_integer_value(value) &&
+                (!largest || get_number(left, kind) > get_number(left, largest)))
+                largest = kind;
+        if (!largest)
+            break;
+        double share = (double)get_number(left, largest) / (double)total;
+        view_print(output, STYLE_PLAIN, "  %-18s%11s %3.0f%%", kind_label(largest),
+                   units_size(get_number(left, largest)).text, 100 * share);
+        print_bar(output, share);
+        put_number(left, largest, 0);
+    }
+    json_decref(left);
+    if (get_number(result->total, "huge_bytes"))
+        view_print(output, STYLE_PLAIN, "%-20s%11s\n", "Of it in huge pages",
+                   units_size(get_number(result->total, "huge_bytes")).text);
+    if (get_number(result->total, "swapped_bytes"))
+        view_print(output, STYLE_PLAIN, "%-20s%11s\n", "In swap besides",
+                   units_size(get_number(result->total, "swapped_bytes")).text);
+}
+
+static void print_finding(const struct output *output, size_t number, const json_t *row)
+{
+    const char *verdict = get_text(row, "verdict");
+    const json_t *steps = json_object_get(row, "path");
+    enum style style = strcmp(verdict, "lost") == 0          ? STYLE_RED
+                       : strcmp(verdict, "unexplained") == 0 ? STYLE_YELLOW
+                                                             : STYLE_BOLD;
+    view_print(output, style, "\n%zu. %s %s\n", number, units_size(get_number(row, "bytes")).text,
+               get_text(row, "summary"));
+    if (json_array_size(steps) > 1) {
+        AUTO_FREE char *path = view_path(steps, 0);
+        view_paragraph(output, INDENT, "%s", path);
+    }
+    if (get_text(row, "detail"))
+        view_paragraph(output, INDENT, "%s", get_text(row, "detail"));
+    view_paragraph(output, INDENT, "Next: %s", get_text(row, "advice"));
+}
+
+static void print_why(const struct output *output, const struct result *result)
+{
+    print_heading(output, result);
+    print_ledger(output, result);
+    size_t index, shown = 0;
+    const json_t *item;
+    json_array_foreach (json_object_get(result->extras, "notes"), index, item) {
+        view_print(output, STYLE_PLAIN, "\n");
+        view_paragraph(output, 0, "%s", json_string_value(item));
+    }
+    uint64_t least = output->top_given ? 0 : get_number(result->total, "bytes") / 100, rest = 0;
+    json_array_foreach (result->rows, index, item) {
+        /* A leak is worth knowing of while it is still small beside the rest. */
+        bool lost = strcmp(get_text(item, "verdict"), "lost") == 0;
+        if (index < output->top && get_number(item, "bytes") >= (lost ? MIN(least, MIB) : least))
+            print_finding(output, ++shown, item);
+        else
+            rest += get_number(item, "bytes");
+    }
+    if (shown < json_array_size(result->rows))
+        view_print(output, STYLE_FAINT, "\n%s of %s in all left out; --top 0 shows all.\n",
+                   units_of(json_array_size(result->rows) - shown, "small finding").text,
+                   units_size(rest).text);
+}
+
+const struct view view_why = {print_why};

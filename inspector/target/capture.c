@@ -1,0 +1,245 @@
+#include "inspector/target/capture.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/progress.h"
+#include "base/units.h"
+#include "inspector/target/budget.h"
+#include "inspector/target/code_files.h"
+#include "inspector/target/modules.h"
+#include "inspector/target/pages.h"
+#include "inspector/target/plan.h"
+#include "inspector/target/proc.h"
+#include "inspector/target/stop.h"
+
+struct capture {
+    const struct process *process;
+    const struct capture_options *options;
+    struct snapshot *snapshot;
+    mapping_list before; /* from smaps, which is too slow for the pause */
+    capture_plan plan;
+    struct stop stop;
+    struct copier copier;
+    range_list resident;
+    uint64_t estimate, swapped_bytes;
+};
+
+/* AT_FDCWD where the target's root is whymem's own, which then needs no openat2. */
+static int open_root(pid_t tid)
+{
+    AUTO_FREE char *path = format_text("/proc/%d/root", tid);
+    AUTO_FREE char *mounts = file_read_link("/proc/%d/ns/mnt", tid);
+    AUTO_FREE char *own_mounts = file_read_link("/proc/self/ns/mnt");
+    struct stat root, own;
+    if (mounts && own_mounts && strcmp(mounts, own_mounts) == 0 && stat(path, &root) == 0 &&
+        stat("/", &own) == 0 && root.st_dev == own.st_dev && root.st_ino == own.st_ino)
+        return AT_FDCWD;
+    return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+static struct error *explain_failure(const struct capture *capture)
+{
+    pid_t pid = capture->process->pid;
+    return errno == EACCES || errno == EPERM ? process_explain_refusal(pid)
+                                             : process_error_exited(pid);
+}
+
+/* Settles the scope and gets the room for it, so that none of that falls in the pause. */
+static struct error *reserve(struct capture *capture)
+{
+    struct snapshot *snapshot = capture->snapshot;
+    const struct capture_options *options = capture->options;
+    uint64_t available = budget_available("/proc");
+    snapshot->workspace.budget = MIN(available, options->max_memory);
+    snapshot->workspace.spill_directory = options->spill_directory;
+    for (snapshot->scope = options->scope;; snapshot->scope--) {
+        capture->estimate = plan_estimate(&capture->before, capture->stop.before.count,
+                                          snapshot->scope, options->swapped);
+        struct error *error = copier_reserve(&capture->copier, capture->estimate);
+        if (!error || error->code != ERROR_NO_MEMORY)
+            return error;
+        if (!snapshot->scope_reason)
+            snapshot->scope_reason =
+                format_text("the process's memory was not copied: %s", error->message);
+        error_destroy(error);
+    }
+}
+
+static struct error *prepare(struct capture *capture)
+{
+    struct snapshot *snapshot = capture->snapshot;
+    char name[64];
+    snapshot->pid = capture->process->pid;
+    proc_read_name(snapshot->pid, sizeof name, name);
+    snapshot->name = xstrdup(name);
+    TRY(process_open(capture->process, &snapshot->reader_tid));
+    snapshot->debug_search =
+        (struct debug_search){open_root(snapshot->reader_tid), capture->options->debug_directories};
+    if (!proc_read_mappings(snapshot->reader_tid, true, &capture->before))
+        return explain_failure(capture);
+    stop_init(&capture->stop, snapshot);
+    return reserve(capture);
+}
+
+static void inherit_sizes(struct mapping *mapping, const mapping_list *before)
+{
+    for (size_t i = RANGE_SEARCH(before, mapping->range.start);
+         i < before->count && before->items[i].range.start < mapping->range.end; i++) {
+        const struct mapping *old = &before->items[i];
+        if (old->inode != mapping->inode)
+            continue;
+        mapping->resident_bytes += old->resident_bytes;
+        mapping->anonymous_bytes += old->anonymous_bytes;
+        mapping->shared_bytes += old->shared_bytes;
+        mapping->swapped_bytes += old->swapped_bytes;
+        mapping->huge_bytes += old->huge_bytes;
+        mapping->hugetlb |= old->hugetlb;
+        if (old->type == MAPPING_SPECIAL)
+            mapping->type = MAPPING_SPECIAL;
+    }
+}
+
+static struct error *read_layout(struct capture *capture)
+{
+    struct snapshot *snapshot = capture->snapshot;
+    /* The thread that was chosen may have exited since. These are stopped, and cannot. */
+    bool listed = false;
+    VECTOR_EACH (thread, &snapshot->threads)
+        listed |= thread->tid == snapshot->reader_tid;
+    if (!listed && snapshot->threads.count)
+        snapshot->reader_tid = snapshot->threads.items[0].tid;
+    if (!copier_open(&capture->copier) ||
+        !proc_read_mappings(snapshot->reader_tid, false, &snapshot->mappings))
+        return explain_failure(capture);
+    VECTOR_EACH (mapping, &snapshot->mappings)
+        inherit_sizes(mapping, &capture->before);
+    snapshot->executable_path = file_read_link("/proc/%d/exe", snapshot->reader_tid);
+    if (snapshot->executable_path)
+        proc_strip_deleted(snapshot->executable_path);
+    plan_build(&snapshot->mappings, &snapshot->threads, &capture->plan);
+    return NULL;
+}
+
+static void take_run(struct capture *capture, const struct plan_part *part,
+                     const struct page_run *run, copy_list *copies)
+{
+    struct snapshot *snapshot = capture->snapshot;
+    bool resident = run->state == PAGE_PRIVATE || run->state == PAGE_FILE;
+    if (resident)
+        VECTOR_PUSH(&capture->resident, run->range);
+    else if (run->state == PAGE_SWAPPED)
+        VECTOR_PUSH(&snapshot->swapped, run->range);
+    if (part->need == NEED_UNSEARCHED)
+        snapshot->unsearched_bytes += range_size(run->range);
+    if (part->need > NEED_SHARED || (run->state == PAGE_FILE && !part->mapping->shared))
+        return;
+
+    bool wanted = (int)part->need <= plan_last_need(snapshot->scope);
+    if (wanted && (run->state != PAGE_SWAPPED || capture->options->swapped)) {
+        bool optional = run->state == PAGE_DOUBTFUL || !part->mapping->readable;
+        VECTOR_PUSH(copies, (struct copy){run->range, resident, optional});
+        return;
+    }
+    VECTOR_PUSH(&snapshot->extents, (struct extent){run->range, NULL, resident});
+    capture->swapped_bytes += wanted ? range_size(run->range) : 0;
+}
+
+/* Finds the pages of the parts with this need, and copies them if the scope has it. */
+static void take_parts(struct capture *capture, enum need need)
+{
+    page_run_list runs = {0};
+    copy_list copies = {0};
+    VECTOR_EACH (part, &capture->plan) {
+        const struct mapping *mapping = part->mapping;
+        if (part->need != need || (mapping->type == MAPPING_SPECIAL && !mapping->resident_bytes))
+            continue;
+        runs.count = 0;
+        pages_scan(capture->copier.pagemap_fd, mapping, part->range, &runs);
+        VECTOR_EACH (run, &runs)
+            take_run(capture, part, run, &copies);
+    }
+    VECTOR_DEINIT(&runs);
+    copier_copy(&capture->copier, &copies);
+}
+
+static void explain_missing(const struct capture *capture, uint64_t failed_bytes)
+{
+    struct snapshot *snapshot = capture->snapshot;
+    snapshot->missing_bytes = capture->swapped_bytes + failed_bytes;
+    if (capture->swapped_bytes) {
+        string_list_add(&snapshot->warnings,
+                        "%s of the process is in swap and was not read, so the results are "
+                        "approximate. `--swapped` reads it, which brings it back into memory",
+                        units_size(capture->swapped_bytes).text);
+        snapshot->remedy = snapshot->remedy ? snapshot->remedy : "run again with `--swapped`";
+    }
+    if (failed_bytes && !snapshot->torn) {
+        string_list_add(&snapshot->warnings,
+                        "%s could not be copied, so the results are approximate",
+                        units_size(failed_bytes).text);
+        snapshot->remedy = snapshot->remedy ? snapshot->remedy : "run again";
+    }
+}
+
+static struct error *take(struct capture *capture)
+{
+    struct snapshot *snapshot = capture->snapshot;
+    uint64_t max_pause = snapshot->scope == SCOPE_NONE ? 0 : capture->options->max_pause;
+    snapshot->taken = clock_now();
+    TRY(stop_begin(&capture->stop, max_pause));
+    TRY(read_layout(capture));
+
+    /* Should a write to the terminal block, the tracer still ends the pause on time. */
+    progress_begin("Copying", capture->estimate);
+    int need = 0;
+    for (; need <= MIN(plan_last_need(snapshot->scope), NEED_OTHER_PRIVATE); need++)
+        take_parts(capture, (enum need)need);
+    snapshot->torn = need && !stop_holds(&capture->stop);
+    uint64_t failed_bytes = capture->copier.failed_bytes;
+    if (snapshot->scope == SCOPE_ALL)
+        take_parts(capture, (enum need)need++);
+    stop_end(&capture->stop);
+
+    for (; need <= NEED_NOTHING; need++)
+        take_parts(capture, (enum need)need);
+    snapshot_set_resident(snapshot, &capture->resident);
+    range_list_normalize(&snapshot->swapped);
+    /* An address space that is gone shows no pages, which must not pass for an empty process. */
+    uint64_t entry;
+    if (pread(capture->copier.pagemap_fd, &entry, sizeof entry, 0) != sizeof entry) {
+        TRY(process_open(capture->process, &snapshot->reader_tid));
+        return error_create(
+            ERROR_NO_TARGET,
+            "process %d started another program while it was read. Run whymem again",
+            snapshot->pid);
+    }
+    code_files_open(&capture->copier, capture->options->swapped);
+    TRY(progress_end());
+    stop_explain(&capture->stop, max_pause);
+    explain_missing(capture, failed_bytes);
+    modules_find(snapshot);
+    return NULL;
+}
+
+struct error *capture(const struct process *process, const struct capture_options *options,
+                      struct snapshot **out)
+{
+    struct capture capture = {
+        .process = process, .options = options, .snapshot = snapshot_create()};
+    copier_init(&capture.copier, capture.snapshot);
+    struct error *error = prepare(&capture);
+    if (!error)
+        error = take(&capture);
+    stop_deinit(&capture.stop);
+    copier_deinit(&capture.copier);
+    mapping_list_deinit(&capture.before);
+    VECTOR_DEINIT(&capture.plan);
+    VECTOR_DEINIT(&capture.resident);
+    if (error)
+        snapshot_destroy(capture.snapshot);
+    *out = error ? NULL : capture.snapshot;
+    return error;
+}

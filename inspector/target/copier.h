@@ -1,0 +1,40 @@
+/* Copies a process's pages into a snapshot, on every core, without changing the process. */
+#ifndef INSPECTOR_TARGET_COPIER_H
+#define INSPECTOR_TARGET_COPIER_H
+
+#include "inspector/target/snapshot.h"
+
+struct copy {
+    struct range range;
+    bool resident;
+    bool optional; /* what cannot be read of it counts as zeros, not as missing */
+};
+
+typedef VECTOR(struct copy) copy_list;
+
+struct copier {
+    struct snapshot *snapshot;
+    int memory_fd, pagemap_fd;
+    VECTOR(struct workspace_area) spare; /* room that is ready for use, best first */
+    uint64_t failed_bytes;               /* that could not be read, or found no room */
+};
+
+void copier_init(struct copier *copier, struct snapshot *snapshot);
+void copier_deinit(struct copier *copier);
+
+/* Gets room for SIZE bytes ready, before the stop. More is taken later if it proves too little. */
+struct error *copier_reserve(struct copier *copier, uint64_t size);
+
+/* Opens the address space that the process has now. Returns false with errno set. */
+bool copier_open(struct copier *copier);
+
+/* Adds the ranges to the snapshot's extents, as missing ones where that fails. Empties the list. */
+void copier_copy(struct copier *copier, copy_list *copies);
+
+/* Adds the vDSO from whymem's own, which is the same: reading the target's would fault it in. */
+void copier_copy_vdso(struct copier *copier, struct range range);
+
+/* Puts the snapshot's extents in order. It cannot be read between a copy and this. */
+void copier_publish(struct copier *copier);
+
+#endif

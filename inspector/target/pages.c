@@ -1,0 +1,128 @@
+#include "inspector/target/pages.h"
+
+#include <sys/ioctl.h>
+
+/* Bits of a pagemap entry. */
+#define ENTRY_PRESENT (UINT64_C(1) << 63)
+#define ENTRY_SWAPPED (UINT64_C(1) << 62)
+#define ENTRY_FILE (UINT64_C(1) << 61)
+#define ENTRY_EXCLUSIVE (UINT64_C(1) << 56)
+
+/* The PAGEMAP_SCAN ioctl, which the headers of older systems lack. */
+struct scan_region {
+    uint64_t start, end, categories;
+};
+
+struct scan_request {
+    uint64_t size, flags, start, end, walk_end, regions, region_count, max_pages;
+    uint64_t inverted, required, any_of, reported;
+};
+
+#define SCAN_IOCTL _IOWR('f', 16, struct scan_request)
+enum { SCAN_FILE = 1 << 2, SCAN_PRESENT = 1 << 3, SCAN_SWAPPED = 1 << 4, SCAN_ZERO = 1 << 5 };
+
+/* Reading costs 8 bytes a page, touched or not. A sanitizer or V8 reserves terabytes. */
+#define HUGE_RESERVATION (16 * GIB)
+
+static void append(page_run_list *out, size_t first, struct range range, enum page_state state)
+{
+    struct page_run *last = out->count > first ? VECTOR_LAST(out) : NULL;
+    if (last && last->range.end == range.start && last->state == state)
+        last->range.end = range.end;
+    else
+        VECTOR_PUSH(out, (struct page_run){range, state});
+}
+
+static enum page_state state_of(const struct mapping *mapping, bool present, bool file)
+{
+    if (!present)
+        return mapping->swapped_bytes ? PAGE_SWAPPED : PAGE_DOUBTFUL;
+    return file && mapping->type != MAPPING_ANONYMOUS ? PAGE_FILE : PAGE_PRIVATE;
+}
+
+bool pages_scan_by_ioctl(int fd, const struct mapping *mapping, struct range range,
+                         page_run_list *out)
+{
+    /* The kernel walks 512 regions at a time; asking for more makes it misreport where it ended. */
+    struct scan_region regions[512] = {{0}};
+    struct scan_request request = {
+        .size = sizeof request,
+        .start = range.start,
+        .end = range.end,
+        .regions = (uintptr_t)regions,
+        .region_count = ARRAY_SIZE(regions),
+        .inverted = SCAN_ZERO,
+        .required = SCAN_ZERO,
+        .any_of = SCAN_PRESENT | SCAN_SWAPPED,
+        /* Telling a file's page costs a look at each one, which anonymous memory can spare. */
+        .reported = SCAN_PRESENT | (mapping->type == MAPPING_ANONYMOUS ? 0 : SCAN_FILE),
+    };
+    size_t first = out->count;
+    while (request.start < range.end) {
+        int count = ioctl(fd, SCAN_IOCTL, &request);
+        if (count < 0 || request.walk_end <= request.start) {
+            out->count = first;
+            return false;
+        }
+        for (const struct scan_region *region = regions; region < regions + count; region++)
+            append(out, first, (struct range){region->start, region->end},
+                   state_of(mapping, region->categories & SCAN_PRESENT,
+                            region->categories & SCAN_FILE));
+        request.start = request.walk_end;
+    }
+    return true;
+}
+
+static size_t read_entries(int fd, struct range range, size_t capacity, uint64_t *entries)
+{
+    size_t wanted = MIN(range_size(range) / PAGE_BYTES, capacity) * sizeof *entries;
+    ssize_t size = pread(fd, entries, wanted, (off_t)(range.start / PAGE_BYTES * sizeof *entries));
+    return size > 0 ? (size_t)size / sizeof *entries : 0;
+}
+
+void pages_scan_by_reading(int fd, const struct mapping *mapping, struct range range,
+                           page_run_list *out)
+{
+    uint64_t expected = mapping->resident_bytes + mapping->swapped_bytes, found = 0;
+    bool bounded = range_size(range) >= HUGE_RESERVATION || (!mapping->readable && !expected);
+    bool may_share = mapping->shared_bytes || mapping->type != MAPPING_ANONYMOUS;
+    bool has_exclusive = false;
+    uint64_t entries[4096];
+    size_t first = out->count, count;
+    while ((!bounded || found < expected) &&
+           (count = read_entries(fd, range, ARRAY_SIZE(entries), entries))) {
+        for (size_t i = 0; i < count; i++, range.start += PAGE_BYTES) {
+            uint64_t entry = entries[i];
+            if (!(entry & (ENTRY_PRESENT | ENTRY_SWAPPED)))
+                continue;
+            enum page_state state = state_of(mapping, entry & ENTRY_PRESENT, entry & ENTRY_FILE);
+            /* Where smaps shows no sharing, a page that is not exclusive is the zero page. */
+            if (state == PAGE_PRIVATE && !may_share && !(entry & ENTRY_EXCLUSIVE))
+                state = PAGE_DOUBTFUL;
+            else
+                found += PAGE_BYTES;
+            has_exclusive |= (entry & ENTRY_EXCLUSIVE) != 0;
+            append(out, first, (struct range){range.start, range.start + PAGE_BYTES}, state);
+        }
+    }
+    /* Kernels before 4.2 mark no page as exclusive. */
+    if (!has_exclusive && mapping->resident_bytes)
+        for (size_t i = first; i < out->count; i++)
+            if (out->items[i].state == PAGE_DOUBTFUL)
+                out->items[i].state = PAGE_PRIVATE;
+}
+
+void pages_scan(int fd, const struct mapping *mapping, struct range range, page_run_list *out)
+{
+    if (!pages_scan_by_ioctl(fd, mapping, range, out))
+        pages_scan_by_reading(fd, mapping, range, out);
+}
+
+bool pages_are_exclusive(int fd, struct range range)
+{
+    uint64_t entries[PAGES_MAX_CHECKED], all = ENTRY_PRESENT | ENTRY_EXCLUSIVE;
+    size_t count = read_entries(fd, range, ARRAY_SIZE(entries), entries);
+    for (size_t i = 0; i < count; i++)
+        all &= entries[i];
+    return count * PAGE_BYTES == range_size(range) && all == (ENTRY_PRESENT | ENTRY_EXCLUSIVE);
+}

@@ -1,0 +1,39 @@
+/* Which pages of a process are in memory, from its page tables. Asking faults nothing in. */
+#ifndef INSPECTOR_TARGET_PAGES_H
+#define INSPECTOR_TARGET_PAGES_H
+
+#include "inspector/target/snapshot.h"
+
+enum page_state {
+    PAGE_PRIVATE, /* resident, and the process's own */
+    PAGE_FILE,    /* resident, and a file's or shared memory's */
+    PAGE_SWAPPED,
+    /*
+     * Not resident, but harmless to read and perhaps not zero: a guard or a page that the kernel is
+     * moving, which both look swapped, or one taken for the shared zero page.
+     */
+    PAGE_DOUBTFUL,
+};
+
+struct page_run {
+    struct range range;
+    enum page_state state;
+};
+
+typedef VECTOR(struct page_run) page_run_list;
+
+/* Appends the pages of RANGE, a part of MAPPING, that are not absent. FD is /proc/PID/pagemap. */
+void pages_scan(int fd, const struct mapping *mapping, struct range range, page_run_list *out);
+
+/* The two ways in which it does so. The first needs Linux 6.7, and skips empty ranges for free. */
+bool pages_scan_by_ioctl(int fd, const struct mapping *mapping, struct range range,
+                         page_run_list *out);
+void pages_scan_by_reading(int fd, const struct mapping *mapping, struct range range,
+                           page_run_list *out);
+
+enum { PAGES_MAX_CHECKED = 512 };
+
+/* Whether every page of RANGE, at most that many, is resident and mapped by this process alone. */
+bool pages_are_exclusive(int fd, struct range range);
+
+#endif

@@ -1,0 +1,202 @@
+#include "inspector/target/proc.h"
+
+#include <ctype.h>
+#include <dirent.h>
+#include <errno.h>
+#include <stdio.h>
+#include <sys/sysmacros.h>
+
+const char *proc_field(const char *text, const char *key)
+{
+    size_t length = strlen(key);
+    for (const char *line = text; line; line = strchr(line, '\n')) {
+        line += *line == '\n';
+        if (strncmp(line, key, length) == 0 && isblank((unsigned char)line[length]))
+            return line + length + strspn(line + length, " \t");
+    }
+    return NULL;
+}
+
+uint64_t proc_field_number(const char *text, const char *key)
+{
+    const char *value = proc_field(text, key);
+    return value ? strtoull(value, NULL, 10) : 0;
+}
+
+/* The number at INDEX on the line of KEY, or its last if it has fewer. */
+static uint64_t nth_number(const char *text, const char *key, size_t index)
+{
+    const char *next = proc_field(text, key);
+    uint64_t number = 0;
+    for (size_t i = 0; next && *next && *next != '\n' && i <= index; i++) {
+        char *end;
+        number = strtoull(next, &end, 10);
+        next = end == next ? NULL : end;
+    }
+    return number;
+}
+
+bool proc_read_status(pid_t id, struct proc_status *out)
+{
+    AUTO_FREE char *text = file_read_text("/proc/%d/status", id);
+    const char *state = proc_field(text, "State:");
+    if (!state)
+        return false;
+    *out = (struct proc_status){
+        .state = *state,
+        .process = (pid_t)proc_field_number(text, "Tgid:"),
+        .parent = (pid_t)proc_field_number(text, "PPid:"),
+        .tracer = (pid_t)proc_field_number(text, "TracerPid:"),
+        .own_id = proc_field(text, "NSpid:") ? (pid_t)nth_number(text, "NSpid:", SIZE_MAX) : id,
+        .user = (uid_t)nth_number(text, "Uid:", 0),
+        .effective_user = (uid_t)nth_number(text, "Uid:", 1),
+        .has_memory = proc_field(text, "VmSize:"),
+        .switches = proc_field_number(text, "voluntary_ctxt_switches:") +
+                    proc_field_number(text, "nonvoluntary_ctxt_switches:"),
+    };
+    return true;
+}
+
+void proc_read_name(pid_t id, size_t capacity, char *out)
+{
+    AUTO_FREE char *text = file_read_text("/proc/%d/comm", id);
+    snprintf(out, capacity, "%.*s", text && *text ? (int)strlen(text) - 1 : 0, text ? text : "");
+}
+
+static int compare_ids(const void *left, const void *right)
+{
+    return COMPARE(*(const pid_t *)left, *(const pid_t *)right);
+}
+
+void proc_list(pid_t pid, pid_list *out)
+{
+    out->count = 0;
+    AUTO_FREE char *path = pid ? format_text("/proc/%d/task", pid) : xstrdup("/proc");
+    DIR *directory = opendir(path);
+    if (!directory)
+        return;
+    for (const struct dirent *entry; (entry = readdir(directory));)
+        if (isdigit((unsigned char)entry->d_name[0]))
+            VECTOR_PUSH(out, (pid_t)strtol(entry->d_name, NULL, 10));
+    closedir(directory);
+    VECTOR_SORT(out, compare_ids);
+}
+
+static enum mapping_type classify(const struct mapping *mapping)
+{
+    static const char *const memory_paths[] = {"/dev/zero",    "/dev/shm/",      "/run/shm/",
+                                               "/SYSV",        "/memfd:",        "/anon_hugepage",
+                                               "[anon_shmem:", "/dev/hugepages/"};
+    const char *path = mapping->path;
+    if (!*path || starts_with(path, "[heap]") || starts_with(path, "[stack") ||
+        starts_with(path, "[anon:"))
+        return MAPPING_ANONYMOUS;
+    if (!mapping->shared && (starts_with(path, "/dev/zero") || starts_with(path, "/anon_hugepage")))
+        return MAPPING_ANONYMOUS;
+    for (size_t i = 0; i < ARRAY_SIZE(memory_paths); i++)
+        if (starts_with(path, memory_paths[i]))
+            return mapping->shared ? MAPPING_SHARED_MEMORY : MAPPING_FILE;
+    bool ordinary = *path == '/' && !starts_with(path, "/dev/") && !starts_with(path, "/sys/");
+    return ordinary ? MAPPING_FILE : MAPPING_SPECIAL;
+}
+
+bool proc_strip_deleted(char *path)
+{
+    static const char mark[] = " (deleted)";
+    bool deleted = ends_with(path, mark);
+    if (deleted)
+        path[strlen(path) - strlen(mark)] = '\0';
+    return deleted;
+}
+
+/* "start-end permissions offset major:minor inode path" */
+static struct mapping parse_mapping(char *line)
+{
+    struct mapping mapping = {0};
+    mapping.range.start = strtoull(line, &line, 16);
+    mapping.range.end = strtoull(line + 1, &line, 16);
+    mapping.readable = line[1] == 'r';
+    mapping.writable = line[2] == 'w';
+    mapping.executable = line[3] == 'x';
+    mapping.shared = line[4] == 's';
+    mapping.file_offset = strtoull(line + 5, &line, 16);
+    unsigned long major = strtoul(line, &line, 16);
+    mapping.device = makedev(major, strtoul(line + 1, &line, 16));
+    mapping.inode = strtoull(line, &line, 10);
+    line += strspn(line, " ");
+    mapping.path = xstrndup(line, strcspn(line, "\n"));
+    mapping.deleted = proc_strip_deleted(mapping.path);
+    mapping.type = classify(&mapping);
+    return mapping;
+}
+
+static void parse_detail(const char *line, struct mapping *mapping)
+{
+    if (starts_with(line, "VmFlags:")) {
+        mapping->hugetlb = strstr(line, " ht");
+        if (strstr(line, " io") || strstr(line, " pf"))
+            mapping->type = MAPPING_SPECIAL;
+        return;
+    }
+    const char *colon = strchr(line, ':');
+    uint64_t bytes = colon ? KIB * strtoull(colon + 1, NULL, 10) : 0;
+    if (!bytes)
+        return;
+    /* The kernel leaves hugetlb pages out of Rss, though they are as resident as any. */
+    bool hugetlb = strstr(line, "_Hugetlb:");
+    if (starts_with(line, "Rss:") || hugetlb)
+        mapping->resident_bytes += bytes;
+    if (starts_with(line, "Anonymous:"))
+        mapping->anonymous_bytes = bytes;
+    if (starts_with(line, "Shared_"))
+        mapping->shared_bytes += bytes;
+    if (starts_with(line, "Swap:"))
+        mapping->swapped_bytes = bytes;
+    if (starts_with(line, "AnonHugePages:") || strstr(line, "PmdMapped:") || hugetlb)
+        mapping->huge_bytes += bytes;
+}
+
+bool proc_read_mappings(pid_t id, bool with_sizes, mapping_list *out)
+{
+    AUTO_FREE char *path = format_text("/proc/%d/%s", id, with_sizes ? "smaps" : "maps");
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return false;
+    AUTO_FREE char *line = NULL;
+    size_t capacity = 0;
+    while (getline(&line, &capacity, file) > 0) {
+        if (isupper((unsigned char)*line)) {
+            if (out->count)
+                parse_detail(line, VECTOR_LAST(out));
+            continue;
+        }
+        /* The file is read in parts, between which a running target can change its mappings. */
+        struct mapping mapping = parse_mapping(line);
+        while (out->count && out->items[out->count - 1].range.end > mapping.range.start)
+            free(out->items[--out->count].path);
+        VECTOR_PUSH(out, mapping);
+    }
+    fclose(file);
+    errno = ESRCH;
+    return out->count > 0;
+}
+
+void proc_read_registers(struct thread *thread)
+{
+    /* "number, six arguments, sp, pc" in a system call; "-1, sp, pc" outside one; or "running". */
+    AUTO_FREE char *text = file_read_text("/proc/%d/syscall", thread->tid);
+    uint64_t words[9];
+    size_t count = 0;
+    for (char *next = text, *end; next && count < ARRAY_SIZE(words); next = end, count++) {
+        words[count] = strtoull(next, &end, 0);
+        if (end == next)
+            break;
+    }
+    if (count < 3 || !words[count - 2])
+        return;
+    registers_set(&thread->registers, REGISTER_SP, words[count - 2]);
+    registers_set(&thread->registers, REGISTER_PC, words[count - 1]);
+    thread->in_syscall = count == ARRAY_SIZE(words);
+    for (size_t i = 1; i < count - 2; i++)
+        VECTOR_PUSH(&thread->other_words, words[i]);
+}

@@ -1,0 +1,40 @@
+/* What the text files of /proc say of processes, threads and mappings. */
+#ifndef INSPECTOR_TARGET_PROC_H
+#define INSPECTOR_TARGET_PROC_H
+
+#include "inspector/target/snapshot.h"
+
+typedef VECTOR(pid_t) pid_list;
+
+/* What follows KEY, and any blanks, where KEY is the first word of a line of TEXT; else NULL. */
+const char *proc_field(const char *text, const char *key);
+uint64_t proc_field_number(const char *text, const char *key);
+
+struct proc_status {
+    char state;
+    pid_t process, parent, tracer;
+    pid_t own_id; /* in its own pid namespace */
+    uid_t user, effective_user;
+    bool has_memory;   /* false for a kernel thread and a zombie */
+    uint64_t switches; /* grows whenever the thread has run and left the processor */
+};
+
+/* Of any thread or process. Returns false if there is none with that id. */
+bool proc_read_status(pid_t id, struct proc_status *out);
+
+/* The short name of any thread or process; empty if it is gone. */
+void proc_read_name(pid_t id, size_t capacity, char *out);
+
+/* Replaces OUT with the threads of PID or, if that is 0, with all processes. Ascending. */
+void proc_list(pid_t pid, pid_list *out);
+
+/* WITH_SIZES reads smaps, which costs a walk of the page tables. Returns false with errno set. */
+bool proc_read_mappings(pid_t id, bool with_sizes, mapping_list *out);
+
+/* Cuts the mark of a deleted file off PATH, and returns whether it had one. */
+bool proc_strip_deleted(char *path);
+
+/* Fills in the registers that /proc gives of a thread that is not running: sp, pc, arguments. */
+void proc_read_registers(struct thread *thread);
+
+#endif

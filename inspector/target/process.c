@@ -1,0 +1,201 @@
+#include "inspector/target/process.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/capability.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "inspector/target/proc.h"
+
+enum { STAT_FLAGS = 9, STAT_START_TIME = 22, KERNEL_THREAD_FLAG = 0x00200000 };
+
+/* Fields are numbered as in proc(5). The second is the name, which may hold anything. */
+static uint64_t read_stat_field(pid_t pid, int field)
+{
+    AUTO_FREE char *text = file_read_text("/proc/%d/stat", pid);
+    const char *at = text ? strrchr(text, ')') : NULL;
+    for (int i = 2; at && i < field; i++)
+        at = strchr(at + 1, ' ');
+    return at ? strtoull(at, NULL, 10) : 0;
+}
+
+static bool has_name(pid_t pid, const char *wanted)
+{
+    char name[64];
+    proc_read_name(pid, sizeof name, name);
+    /* The kernel keeps 15 bytes of a name, so the program and its first argument count too. */
+    AUTO_FREE char *first_argument = file_read_text("/proc/%d/cmdline", pid);
+    AUTO_FREE char *executable = file_read_link("/proc/%d/exe", pid);
+    return strcmp(name, wanted) == 0 ||
+           (first_argument && strcmp(lbasename(first_argument), wanted) == 0) ||
+           (executable && strcmp(lbasename(executable), wanted) == 0);
+}
+
+static struct error *find_by_name(const char *name, pid_t *pid)
+{
+    enum { MAX_LISTED = 12 };
+    pid_list all = {0};
+    CLEANUP(string_list_deinit) string_list listed = {0};
+    size_t matches = 0;
+    proc_list(0, &all);
+    VECTOR_EACH (candidate, &all) {
+        if (*candidate == getpid() || !has_name(*candidate, name))
+            continue;
+        *pid = *candidate;
+        if (matches++ < MAX_LISTED)
+            string_list_add(&listed, "%d", *pid);
+    }
+    VECTOR_DEINIT(&all);
+    if (!matches)
+        return error_create(ERROR_NO_TARGET,
+                            "no process is named '%s'. Find its pid with `pgrep -af`", name);
+    AUTO_FREE char *pids = string_list_join(&listed, ", ");
+    if (matches > 1)
+        return error_create(ERROR_NO_TARGET, "%zu processes are named '%s': %s%s. Give one pid",
+                            matches, name, pids, matches > MAX_LISTED ? ", ..." : "");
+    return NULL;
+}
+
+struct error *process_find(const char *text, string_list *warnings, struct process *out)
+{
+    pid_t id = 0;
+    struct stat file;
+    if (*text && !text[strspn(text, "0123456789")])
+        id = (pid_t)MIN(strtoull(text, NULL, 10), INT_MAX);
+    else if (!*text)
+        return error_create(ERROR_USAGE, "the target is empty. Give a pid or a process's name");
+    else if (strchr(text, '/') && stat(text, &file) == 0)
+        return error_create(ERROR_UNSUPPORTED,
+                            "%s is a file, and whymem reads running processes. Give a pid or a "
+                            "process's name",
+                            text);
+    else
+        TRY(find_by_name(text, &id));
+
+    struct proc_status status;
+    if (!proc_read_status(id, &status))
+        return error_create(ERROR_NO_TARGET,
+                            "there is no process with pid %s. Check it with `ps`; a container's "
+                            "processes have other pids outside it",
+                            text);
+    if (status.process != id)
+        string_list_add(warnings, "%d is a thread of process %d, which is read as a whole", id,
+                        status.process);
+    *out = (struct process){status.process, read_stat_field(status.process, STAT_START_TIME)};
+    return NULL;
+}
+
+static bool has_ptrace_capability(void)
+{
+    AUTO_FREE char *text = file_read_text("/proc/self/status");
+    const char *mask = proc_field(text, "CapEff:");
+    return mask && (strtoull(mask, NULL, 16) >> CAP_SYS_PTRACE) & 1;
+}
+
+static char *refusal_cause(pid_t pid, const struct proc_status *status)
+{
+    AUTO_FREE char *scope_text = file_read_text("/proc/sys/kernel/yama/ptrace_scope");
+    long scope = scope_text ? strtol(scope_text, NULL, 10) : 0;
+    if (scope == 3)
+        return xstrdup("kernel.yama.ptrace_scope is 3, which forbids ptrace until a reboot");
+    if (has_ptrace_capability())
+        return xstrdup("the kernel refuses although whymem has CAP_SYS_PTRACE. Look for a seccomp, "
+                       "AppArmor or SELinux rule, or run whymem on the host");
+    if (geteuid() == 0)
+        return xstrdup("whymem is root but lacks CAP_SYS_PTRACE, as in most containers. Add it "
+                       "(docker: --cap-add SYS_PTRACE), or run whymem on the host");
+    uid_t owner = status->user != geteuid() ? status->user : status->effective_user;
+    if (owner != geteuid()) {
+        const struct passwd *user = getpwuid(owner);
+        return format_text("it belongs to another user, %s (uid %u). Run whymem as that user, or "
+                           "with sudo",
+                           user ? user->pw_name : "unnamed", owner);
+    }
+    struct stat memory;
+    AUTO_FREE char *path = format_text("/proc/%d/mem", pid);
+    if (stat(path, &memory) == 0 && memory.st_uid != owner)
+        return xstrdup("it is not dumpable, as after a change of user or a prctl. Run whymem with "
+                       "sudo");
+    if (scope > 0)
+        return format_text("kernel.yama.ptrace_scope is %ld, which keeps users from attaching to "
+                           "their own processes. Run whymem with sudo",
+                           scope);
+    return xstrdup("it has a group or a capability that whymem lacks, or a security rule forbids "
+                   "ptrace. Run whymem with sudo");
+}
+
+struct error *process_error_exited(pid_t pid)
+{
+    return error_create(ERROR_NO_TARGET,
+                        "process %d has exited. If it was OOM-killed, `dmesg` says so", pid);
+}
+
+struct error *process_explain_refusal(pid_t pid)
+{
+    struct proc_status status;
+    if (!proc_read_status(pid, &status))
+        return process_error_exited(pid);
+    AUTO_FREE char *cause = refusal_cause(pid, &status);
+    return error_create(ERROR_PERMISSION, "cannot read process %d: %s", pid, cause);
+}
+
+static pid_t find_thread_with_memory(pid_t pid)
+{
+    struct proc_status status;
+    if (proc_read_status(pid, &status) && status.has_memory)
+        return pid;
+    pid_list threads = {0};
+    pid_t found = 0;
+    proc_list(pid, &threads);
+    VECTOR_EACH (tid, &threads)
+        if (!found && proc_read_status(*tid, &status) && status.has_memory)
+            found = *tid;
+    VECTOR_DEINIT(&threads);
+    return found;
+}
+
+static bool is_32_bit(pid_t tid)
+{
+    AUTO_FREE char *path = format_text("/proc/%d/exe", tid);
+    AUTO_CLOSE int fd = file_open_regular(AT_FDCWD, path);
+    unsigned char identity[EI_NIDENT];
+    return fd >= 0 && read(fd, identity, sizeof identity) == sizeof identity &&
+           identity[EI_CLASS] == ELFCLASS32;
+}
+
+struct error *process_open(const struct process *process, pid_t *reader_tid)
+{
+    pid_t pid = process->pid;
+    struct proc_status status;
+    if (!proc_read_status(pid, &status) ||
+        read_stat_field(pid, STAT_START_TIME) != process->start_time)
+        return process_error_exited(pid);
+    if (pid == getpid())
+        return error_create(ERROR_UNSUPPORTED, "%d is whymem itself. Give another pid", pid);
+    if (read_stat_field(pid, STAT_FLAGS) & KERNEL_THREAD_FLAG)
+        return error_create(ERROR_UNSUPPORTED,
+                            "%d is a kernel thread, which has no memory of its own. For the "
+                            "kernel's memory, see /proc/meminfo and `slabtop`",
+                            pid);
+    *reader_tid = find_thread_with_memory(pid);
+    if (!*reader_tid)
+        return error_create(ERROR_NO_TARGET,
+                            "process %d is a zombie: it has exited and its memory is gone. It "
+                            "stays listed until its parent, %d, waits for it",
+                            pid, status.parent);
+
+    AUTO_FREE char *path = format_text("/proc/%d/mem", *reader_tid);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 && (errno == EACCES || errno == EPERM))
+        return process_explain_refusal(pid);
+    if (is_32_bit(*reader_tid))
+        return error_create(ERROR_UNSUPPORTED,
+                            "process %d is a 32-bit program, and whymem reads only x86-64 ones. "
+                            "`pmap -X %d` shows its mappings",
+                            pid, pid);
+    return NULL;
+}

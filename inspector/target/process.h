@@ -1,0 +1,30 @@
+/* Finds the process that the user means, and the real cause when it cannot be read. */
+#ifndef INSPECTOR_TARGET_PROCESS_H
+#define INSPECTOR_TARGET_PROCESS_H
+
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "base/string_list.h"
+
+struct process {
+    pid_t pid;
+    uint64_t start_time; /* tells it from a later process with the same pid */
+};
+
+/* TEXT is a pid, a thread's id, or the name of exactly one process. */
+struct error *process_find(const char *text, string_list *warnings, struct process *out);
+
+/*
+ * Checks that the process is still there and may be read. Gives a thread whose /proc directory
+ * shows the address space: the first thread's does not once that has exited.
+ */
+struct error *process_open(const struct process *process, pid_t *reader_tid);
+
+/* Why the kernel refused access to PID. */
+struct error *process_explain_refusal(pid_t pid);
+
+/* The error for a process that ended while it was being read. */
+struct error *process_error_exited(pid_t pid);
+
+#endif

@@ -1,0 +1,130 @@
+#include "inspector/target/snapshot.h"
+
+#include <fcntl.h>
+
+/* Reads from one page that is in no extent: unwritten memory, or a file's own contents. */
+static bool read_uncopied(const struct snapshot *snapshot, uint64_t address, size_t size, void *out)
+{
+    const struct mapping *mapping = RANGE_FIND(&snapshot->mappings, address);
+    if (!mapping || !mapping->readable)
+        return false;
+    memset(out, 0, size);
+    if (mapping->type == MAPPING_ANONYMOUS)
+        return true;
+    if (!mapping->file)
+        return false;
+    struct file_image image = mapping->file->image;
+    uint64_t offset = mapping->file_offset + (address - mapping->range.start);
+    if (offset < image.size)
+        memcpy(out, image.bytes + offset, MIN(size, image.size - offset));
+    return offset < align_up(image.size, PAGE_BYTES);
+}
+
+static bool read_snapshot(const struct memory *memory, uint64_t address, size_t size, void *out)
+{
+    const struct snapshot *snapshot = (const struct snapshot *)memory;
+    for (uint8_t *next = out; size;) {
+        const struct extent *extent = RANGE_FIND(&snapshot->extents, address);
+        size_t length =
+            MIN(size, extent ? extent->range.end - address : PAGE_BYTES - address % PAGE_BYTES);
+        if (extent && extent->bytes)
+            memcpy(next, extent->bytes + (address - extent->range.start), length);
+        else if (extent || !read_uncopied(snapshot, address, length, next))
+            return false;
+        address += length;
+        next += length;
+        size -= length;
+    }
+    return true;
+}
+
+struct snapshot *snapshot_create(void)
+{
+    struct snapshot *snapshot = xcalloc(1, sizeof *snapshot);
+    snapshot->memory.read = read_snapshot;
+    snapshot->debug_search.root = AT_FDCWD;
+    return snapshot;
+}
+
+void mapping_list_deinit(mapping_list *mappings)
+{
+    VECTOR_EACH (mapping, mappings)
+        free(mapping->path);
+    VECTOR_DEINIT(mappings);
+}
+
+void thread_list_deinit(thread_list *threads)
+{
+    VECTOR_EACH (thread, threads) {
+        VECTOR_DEINIT(&thread->other_words);
+        free(thread->kernel_stack);
+    }
+    VECTOR_DEINIT(threads);
+}
+
+void snapshot_destroy(struct snapshot *snapshot)
+{
+    if (!snapshot)
+        return;
+    VECTOR_EACH (module, &snapshot->modules)
+        module_deinit(module);
+    VECTOR_DEINIT(&snapshot->modules);
+    VECTOR_EACH (file, &snapshot->files) {
+        file_image_unmap((*file)->image);
+        close((*file)->fd);
+        free(*file);
+    }
+    VECTOR_DEINIT(&snapshot->files);
+    cleanup_close(&snapshot->debug_search.root);
+    mapping_list_deinit(&snapshot->mappings);
+    thread_list_deinit(&snapshot->threads);
+    VECTOR_DEINIT(&snapshot->extents);
+    VECTOR_DEINIT(&snapshot->resident);
+    VECTOR_DEINIT(&snapshot->swapped);
+    string_list_deinit(&snapshot->warnings);
+    workspace_deinit(&snapshot->workspace);
+    free(snapshot->name);
+    free(snapshot->executable_path);
+    free(snapshot->scope_reason);
+    free(snapshot);
+}
+
+void snapshot_set_resident(struct snapshot *snapshot, range_list *pages)
+{
+    range_list_normalize(pages);
+    uint64_t total = 0;
+    VECTOR_EACH (run, pages) {
+        VECTOR_PUSH(&snapshot->resident, (struct resident_run){*run, total});
+        total += range_size(*run);
+    }
+    VECTOR_DEINIT(pages);
+}
+
+static uint64_t resident_below(const struct snapshot *snapshot, uint64_t address)
+{
+    if (!snapshot->resident.count)
+        return 0;
+    size_t index = MIN(RANGE_SEARCH(&snapshot->resident, address), snapshot->resident.count - 1);
+    const struct resident_run *run = &snapshot->resident.items[index];
+    return run->bytes_before + range_size(range_intersect(run->range, (struct range){0, address}));
+}
+
+uint64_t snapshot_resident_bytes(const struct snapshot *snapshot, struct range range)
+{
+    if (range.start >= range.end)
+        return 0;
+    return resident_below(snapshot, range.end) - resident_below(snapshot, range.start);
+}
+
+struct range cursor_seek(struct cursor *cursor, struct range range)
+{
+    const struct snapshot *snapshot = cursor->snapshot;
+    for (size_t i = RANGE_SEARCH(&snapshot->extents, range.start);
+         i < snapshot->extents.count && snapshot->extents.items[i].range.start < range.end; i++) {
+        if (snapshot->extents.items[i].bytes) {
+            cursor->extent = snapshot->extents.items[i];
+            return range_intersect(range, cursor->extent.range);
+        }
+    }
+    return (struct range){range.end, range.end};
+}

@@ -1,0 +1,159 @@
+/*
+ * One moment of the target: its mappings, the memory that was copied, and its threads. Nothing
+ * that reads a snapshot knows where it came from, and nothing changes it.
+ */
+#ifndef INSPECTOR_TARGET_SNAPSHOT_H
+#define INSPECTOR_TARGET_SNAPSHOT_H
+
+#include <sys/types.h>
+
+#include "inspector/target/workspace.h"
+#include "symbols/module.h"
+#include "unwind/registers_x86_64.h"
+
+enum mapping_type {
+    MAPPING_ANONYMOUS, /* private, and zero until written */
+    MAPPING_FILE,
+    MAPPING_SHARED_MEMORY, /* shared with no file on a disk behind it */
+    MAPPING_SPECIAL,       /* the kernel's or a device's; reading it could have an effect */
+};
+
+struct mapping {
+    struct range range;
+    enum mapping_type type;
+    bool readable, writable, executable, shared, deleted, hugetlb;
+    uint64_t file_offset, device, inode;
+    char *path; /* without " (deleted)"; "[heap]" and the like; or empty */
+    /* As smaps gave them, shortly before the stop. */
+    uint64_t resident_bytes, anonymous_bytes, shared_bytes, swapped_bytes, huge_bytes;
+    const struct mapped_file *file; /* NULL unless it holds code and could be opened */
+};
+
+typedef VECTOR(struct mapping) mapping_list;
+
+struct mapped_file {
+    int fd;
+    struct file_image image;
+};
+
+/* Pages that were copied, or that should have been. */
+struct extent {
+    struct range range;
+    const uint8_t *bytes; /* NULL if they are missing */
+    bool resident;
+};
+
+struct resident_run {
+    struct range range;
+    uint64_t bytes_before; /* in all earlier runs */
+};
+
+struct thread {
+    pid_t tid;
+    pid_t own_tid; /* as the target's pid namespace numbers it */
+    char name[64];
+    struct registers registers;
+    uint64_t thread_pointer; /* 0 if unknown */
+    bool in_syscall;
+    VECTOR(uint64_t) other_words; /* vector registers, if they can be live */
+    char *kernel_stack;           /* as /proc prints it, or NULL if it is hidden */
+};
+
+typedef VECTOR(struct thread) thread_list;
+
+enum snapshot_scope {
+    SCOPE_NONE,   /* what /proc alone tells */
+    SCOPE_STACKS, /* also what stacks and modules need */
+    SCOPE_ALL,
+};
+
+struct snapshot {
+    struct memory memory; /* first, so that a reader finds the snapshot */
+    pid_t pid;
+    pid_t reader_tid; /* a thread whose /proc directory shows the address space */
+    char *name;
+    char *executable_path; /* NULL if unknown */
+    uint64_t taken;        /* by clock_now */
+    uint64_t pause;        /* nanoseconds */
+    enum snapshot_scope scope;
+    char *scope_reason;        /* why the scope is less than was asked for, or NULL */
+    bool torn;                 /* some memory was copied while the target ran */
+    uint64_t missing_bytes;    /* that might hold pointers, and were not copied */
+    uint64_t unsearched_bytes; /* of shared memory, left out for its size */
+    const char *remedy;        /* what would give an exact snapshot, or NULL if this is one */
+    string_list warnings;
+
+    mapping_list mappings;
+    VECTOR(struct extent) extents; /* anonymous memory outside them is zero */
+    VECTOR(struct resident_run) resident;
+    range_list swapped;
+    thread_list threads; /* by tid */
+    VECTOR(struct mapped_file *) files;
+    module_list modules;
+    struct debug_search debug_search;
+    struct workspace workspace; /* holds the copy, and the models' large arrays */
+};
+
+/* An empty snapshot, whose memory can be read. */
+struct snapshot *snapshot_create(void);
+void snapshot_destroy(struct snapshot *snapshot);
+
+static inline bool snapshot_is_approximate(const struct snapshot *snapshot)
+{
+    return snapshot->torn || snapshot->missing_bytes;
+}
+
+/* Records which pages are resident. Takes the list. */
+void snapshot_set_resident(struct snapshot *snapshot, range_list *pages);
+
+uint64_t snapshot_resident_bytes(const struct snapshot *snapshot, struct range range);
+
+/* Reads many nearby addresses without a search for each. Initialize it as {snapshot}. */
+struct cursor {
+    const struct snapshot *snapshot;
+    struct extent extent; /* the last one used, which is not a missing one */
+};
+
+/* Moves to the first copied memory in RANGE and returns that part of it, of size 0 if none. */
+struct range cursor_seek(struct cursor *cursor, struct range range);
+
+static inline const uint8_t *cursor_at(const struct cursor *cursor, uint64_t address)
+{
+    return cursor->extent.bytes + (address - cursor->extent.range.start);
+}
+
+/* ADDRESS is a multiple of 8. */
+static inline bool cursor_read_word(struct cursor *cursor, uint64_t address, uint64_t *out)
+{
+    if (!range_contains(cursor->extent.range, address) &&
+        !range_size(cursor_seek(cursor, (struct range){address, address + 8})))
+        return memory_read_word(&cursor->snapshot->memory, address, out);
+    *out = load_word(cursor_at(cursor, address));
+    return true;
+}
+
+/* The next copied part of *REST, which shrinks to what follows it. Returns false at the end. */
+static inline bool cursor_next(struct cursor *cursor, struct range *rest, struct range *part)
+{
+    if (rest->start >= rest->end)
+        return false;
+    if (range_contains(cursor->extent.range, rest->start))
+        *part = (struct range){rest->start, MIN(rest->end, cursor->extent.range.end)};
+    else
+        *part = cursor_seek(cursor, *rest);
+    rest->start = part->end;
+    return part->start < part->end;
+}
+
+static inline uint64_t cursor_resident_bytes(const struct cursor *cursor, struct range range)
+{
+    if (cursor->extent.resident && range.start >= cursor->extent.range.start &&
+        range.end <= cursor->extent.range.end)
+        return range_size(range);
+    return snapshot_resident_bytes(cursor->snapshot, range);
+}
+
+void mapping_list_deinit(mapping_list *mappings);
+void thread_list_deinit(thread_list *threads);
+
+#endif

@@ -1,0 +1,144 @@
+#include "inspector/target/stacks.h"
+
+#include "base/map.h"
+
+/* glibc's struct pthread starts at the thread pointer. These have held since before 2.17. */
+enum { RECORD_SELF = 16, RECORD_TID = 720, RECORD_ALIGNMENT = 64, RECORD_BYTES = 2368 };
+enum { MUSL_RECORD_TID = 48 };
+/* The record is at the top of its stack, give or take the alignment of the thread-locals. */
+#define MAX_ABOVE_RECORD (2 * PAGE_BYTES)
+
+static pid_t read_tid(const struct snapshot *snapshot, uint64_t address)
+{
+    return (pid_t)(uint32_t)memory_word(&snapshot->memory, address);
+}
+
+bool stacks_is_musl_thread(const struct snapshot *snapshot, const struct thread *thread)
+{
+    uint64_t pointer = thread->thread_pointer;
+    return pointer && memory_word(&snapshot->memory, pointer) == pointer &&
+           read_tid(snapshot, pointer + MUSL_RECORD_TID) == thread->own_tid;
+}
+
+/* The first of glibc's records in *REST, which shrinks to what follows it; or 0. */
+static uint64_t next_record(struct cursor *cursor, struct range *rest)
+{
+    for (struct range part; cursor_next(cursor, rest, &part);) {
+        for (uint64_t at = align_up(part.start, RECORD_ALIGNMENT); at + RECORD_SELF < part.end;
+             at += RECORD_ALIGNMENT) {
+            if (load_word(cursor_at(cursor, at)) == at &&
+                load_word(cursor_at(cursor, at + RECORD_SELF)) == at) {
+                rest->start = at + RECORD_ALIGNMENT;
+                return at;
+            }
+        }
+    }
+    return 0;
+}
+
+/* glibc and musl both keep the stack's start and size side by side in the record. */
+static struct range stack_in_record(const struct snapshot *snapshot, uint64_t record)
+{
+    uint64_t start = 0, size;
+    for (uint64_t at = record;
+         at < record + RECORD_BYTES && memory_read_word(&snapshot->memory, at, &size);
+         at += sizeof size, start = size)
+        if (start >= PAGE_BYTES && start < record && size < start && start + size > record &&
+            start + size - record <= MAX_ABOVE_RECORD && size >= 2 * PAGE_BYTES &&
+            RANGE_FIND(&snapshot->mappings, start))
+            return (struct range){start, start + size};
+    return (struct range){0};
+}
+
+/* For threads whose registers came from /proc, which has no thread pointer. */
+static void search_for_pointers(const struct snapshot *snapshot, thread_area_list *areas)
+{
+    CLEANUP(map_deinit) struct map wanted = {0};
+    for (size_t i = 0; i < areas->count; i++)
+        if (!areas->items[i].thread_pointer)
+            map_put(&wanted, (uint64_t)areas->items[i].thread->own_tid, (uint32_t)i);
+    struct cursor cursor = {.snapshot = snapshot};
+    struct range rest = {0, UINT64_MAX};
+    for (uint64_t record, found = 0;
+         found < wanted.count && (record = next_record(&cursor, &rest));) {
+        uint32_t index = map_get(&wanted, (uint64_t)read_tid(snapshot, record + RECORD_TID));
+        if (index != MAP_ABSENT && !areas->items[index].thread_pointer) {
+            areas->items[index].thread_pointer = record;
+            found++;
+        }
+    }
+}
+
+static struct range stack_by_mapping(const struct snapshot *snapshot, const struct thread *thread)
+{
+    if (thread->tid == snapshot->pid)
+        VECTOR_EACH (mapping, &snapshot->mappings)
+            if (strcmp(mapping->path, "[stack]") == 0)
+                return mapping->range;
+    /* Without a record, only a guard below it shows that a mapping is a stack and no more. */
+    const struct mapping *mapping =
+        RANGE_FIND(&snapshot->mappings, thread->registers.values[REGISTER_SP]);
+    const struct mapping *below =
+        mapping ? RANGE_FIND(&snapshot->mappings, mapping->range.start - 1) : NULL;
+    bool guarded = below && !below->readable && range_size(below->range) <= 64 * KIB;
+    return guarded && mapping->type == MAPPING_ANONYMOUS ? mapping->range : (struct range){0};
+}
+
+static void locate(const struct snapshot *snapshot, uint64_t locals_size, struct thread_area *area)
+{
+    uint64_t pointer = area->thread_pointer;
+    const struct mapping *mapping = RANGE_FIND(&snapshot->mappings, pointer);
+    if (mapping) {
+        area->stack = stack_in_record(snapshot, pointer);
+        struct range around = {pointer - MIN(pointer, locals_size), pointer + RECORD_BYTES};
+        area->locals =
+            range_intersect(around, range_size(area->stack) ? area->stack : mapping->range);
+    }
+    if (!range_size(area->stack) && area->thread)
+        area->stack = stack_by_mapping(snapshot, area->thread);
+}
+
+/* glibc keeps the stack of an exited thread until it is joined, and up to 40 MiB for reuse. */
+static void find_exited(const struct snapshot *snapshot, uint64_t locals_size,
+                        thread_area_list *out)
+{
+    CLEANUP(map_deinit) struct map live = {0};
+    range_list tops = {0};
+    VECTOR_EACH (area, out) {
+        map_put(&live, area->thread_pointer, 0);
+        VECTOR_PUSH(&tops, (struct range){0, area->stack.start});
+    }
+    VECTOR_EACH (mapping, &snapshot->mappings)
+        if (mapping->type == MAPPING_ANONYMOUS && mapping->writable)
+            VECTOR_PUSH(&tops, (struct range){0, mapping->range.end});
+    struct cursor cursor = {.snapshot = snapshot};
+    while (tops.count) {
+        uint64_t top = tops.items[--tops.count].end;
+        struct range rest = {top - MIN(top, PAGE_BYTES), top};
+        struct thread_area area = {.thread_pointer = next_record(&cursor, &rest)};
+        if (!area.thread_pointer || map_get(&live, area.thread_pointer) != MAP_ABSENT)
+            continue;
+        map_put(&live, area.thread_pointer, 0);
+        locate(snapshot, locals_size, &area);
+        if (range_size(area.stack)) {
+            VECTOR_PUSH(out, area);
+            VECTOR_PUSH(&tops, (struct range){0, area.stack.start});
+        }
+    }
+    VECTOR_DEINIT(&tops);
+}
+
+void stacks_find(const struct snapshot *snapshot, thread_area_list *out)
+{
+    /* An upper bound: the modules that were loaded later have theirs in malloc's blocks. */
+    uint64_t locals_size = 0;
+    VECTOR_EACH (module, &snapshot->modules)
+        locals_size += module->tls_size ? align_up(module->tls_size, RECORD_ALIGNMENT) : 0;
+    VECTOR_EACH (thread, &snapshot->threads)
+        VECTOR_PUSH(
+            out, (struct thread_area){.thread_pointer = thread->thread_pointer, .thread = thread});
+    search_for_pointers(snapshot, out);
+    VECTOR_EACH (area, out)
+        locate(snapshot, locals_size, area);
+    find_exited(snapshot, locals_size, out);
+}

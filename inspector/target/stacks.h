@@ -1,0 +1,25 @@
+/*
+ * Where each thread's stack and thread-locals are. The kernel merges neighbouring mappings, so
+ * their bounds come from the C library's own record of each thread, which is found by its shape.
+ */
+#ifndef INSPECTOR_TARGET_STACKS_H
+#define INSPECTOR_TARGET_STACKS_H
+
+#include "inspector/target/snapshot.h"
+
+struct thread_area {
+    struct range stack;          /* all that was set aside for it; of size 0 if unknown */
+    struct range locals;         /* static thread-locals and the thread's record; likewise */
+    uint64_t thread_pointer;     /* 0 if unknown */
+    const struct thread *thread; /* NULL if it has exited and left its stack behind */
+};
+
+/* The snapshot's threads in their order, then those that have exited. */
+typedef VECTOR(struct thread_area) thread_area_list;
+
+void stacks_find(const struct snapshot *snapshot, thread_area_list *out);
+
+/* Whether the record at THREAD's pointer has the layout of musl's. */
+bool stacks_is_musl_thread(const struct snapshot *snapshot, const struct thread *thread);
+
+#endif

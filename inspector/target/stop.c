@@ -1,0 +1,177 @@
+#include "inspector/target/stop.h"
+
+#include "base/clock.h"
+#include "base/units.h"
+#include "inspector/target/proc.h"
+#include "inspector/target/process.h"
+
+enum { MAX_ATTEMPTS = 5 };
+
+static bool describe_thread(struct thread *thread)
+{
+    struct proc_status status;
+    proc_read_name(thread->tid, sizeof thread->name, thread->name);
+    bool alive = proc_read_status(thread->tid, &status) && status.has_memory;
+    thread->own_tid = alive ? status.own_id : thread->tid;
+    return alive;
+}
+
+void stop_init(struct stop *stop, struct snapshot *snapshot)
+{
+    *stop = (struct stop){.snapshot = snapshot, .kind = STOP_NONE};
+    pid_list tids = {0};
+    proc_list(snapshot->pid, &tids);
+    VECTOR_EACH (tid, &tids) {
+        struct thread thread = {.tid = *tid};
+        if (!describe_thread(&thread))
+            continue;
+        thread.kernel_stack = file_read_text("/proc/%d/stack", *tid);
+        VECTOR_PUSH(&stop->before, thread);
+    }
+    VECTOR_DEINIT(&tids);
+}
+
+/* Whether every thread is stopped. Also sums their context switches, and finds any tracer. */
+static bool survey(pid_t pid, uint64_t *switches, pid_t *tracer)
+{
+    pid_list tids = {0};
+    bool stopped = true;
+    *switches = 0;
+    *tracer = 0;
+    proc_list(pid, &tids);
+    VECTOR_EACH (tid, &tids) {
+        struct proc_status status;
+        if (!proc_read_status(*tid, &status) || !status.has_memory)
+            continue;
+        stopped &= status.state == 't' || status.state == 'T';
+        *switches += status.switches;
+        *tracer = MAX(*tracer, status.tracer);
+    }
+    VECTOR_DEINIT(&tids);
+    return stopped;
+}
+
+static bool is_another_whymem(pid_t tracer)
+{
+    char name[64], own[64];
+    proc_read_name(tracer, sizeof name, name);
+    proc_read_name(getpid(), sizeof own, own);
+    return tracer && strcmp(name, own) == 0;
+}
+
+/* Leaves the kind as it is if the kernel refuses. */
+static struct error *trace(struct stop *stop, uint64_t max_pause)
+{
+    struct snapshot *snapshot = stop->snapshot;
+    for (unsigned attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+        enum tracer_outcome outcome;
+        TRY(tracer_stop(&stop->tracer, snapshot->pid, max_pause, &outcome, &snapshot->threads));
+        if (outcome == TRACER_STOPPED) {
+            stop->kind = STOP_TRACED;
+            break;
+        }
+        snapshot->pause += tracer_resume(&stop->tracer);
+        thread_list_deinit(&snapshot->threads);
+        if (outcome == TRACER_GONE)
+            return process_error_exited(snapshot->pid);
+        survey(snapshot->pid, &stop->switches, &stop->other_tracer);
+        if (stop->other_tracer && !is_another_whymem(stop->other_tracer))
+            break;
+        clock_sleep((stop->other_tracer ? 100 * MILLISECOND : 2 * MILLISECOND) << attempt);
+    }
+    return NULL;
+}
+
+struct error *stop_begin(struct stop *stop, uint64_t max_pause)
+{
+    struct snapshot *snapshot = stop->snapshot;
+    if (max_pause)
+        TRY(trace(stop, max_pause));
+    if (stop->kind != STOP_TRACED) {
+        if (survey(snapshot->pid, &stop->switches, &stop->other_tracer))
+            stop->kind = STOP_FOREIGN;
+        VECTOR_EACH (thread, &stop->before)
+            VECTOR_PUSH(&snapshot->threads, (struct thread){.tid = thread->tid});
+    }
+    VECTOR_EACH (thread, &snapshot->threads)
+        if (!thread->registers.known)
+            proc_read_registers(thread);
+    return NULL;
+}
+
+bool stop_holds(const struct stop *stop)
+{
+    uint64_t switches;
+    pid_t tracer;
+    if (stop->kind == STOP_FOREIGN)
+        return survey(stop->snapshot->pid, &switches, &tracer) && switches == stop->switches;
+    return tracer_holds(&stop->tracer);
+}
+
+static int compare_threads(const void *left, const void *right)
+{
+    return COMPARE(((const struct thread *)left)->tid, ((const struct thread *)right)->tid);
+}
+
+void stop_end(struct stop *stop)
+{
+    struct snapshot *snapshot = stop->snapshot;
+    if (stop->tracer.child)
+        snapshot->pause += tracer_resume(&stop->tracer);
+    VECTOR_SORT(&snapshot->threads, compare_threads);
+    VECTOR_EACH (thread, &snapshot->threads) {
+        struct thread *before = stop->before.count
+                                    ? bsearch(thread, stop->before.items, stop->before.count,
+                                              sizeof *thread, compare_threads)
+                                    : NULL;
+        if (!before) {
+            describe_thread(thread);
+            continue;
+        }
+        memcpy(thread->name, before->name, sizeof thread->name);
+        thread->own_tid = before->own_tid;
+        thread->kernel_stack = copy_optional(before->kernel_stack);
+    }
+}
+
+void stop_explain(const struct stop *stop, uint64_t max_pause)
+{
+    struct snapshot *snapshot = stop->snapshot;
+    char tracer[64];
+    proc_read_name(stop->other_tracer, sizeof tracer, tracer);
+    if (!snapshot->torn) {
+        if (stop->kind == STOP_FOREIGN && stop->other_tracer)
+            string_list_add(
+                &snapshot->warnings,
+                "%s (pid %d) holds the process, so it was read without attaching. /proc "
+                "gives only some registers, and a block that the others hold looks lost",
+                tracer, stop->other_tracer);
+        return;
+    }
+    AUTO_FREE char *cause = NULL;
+    if (stop->kind == STOP_TRACED) {
+        cause = format_text("the copy took longer than --max-pause (%s), so a part of it was made "
+                            "while the process ran",
+                            units_duration(max_pause).text);
+        snapshot->remedy = "run again with `--max-pause none`";
+    } else if (stop->other_tracer) {
+        cause = format_text("%s (pid %d) is tracing the process, so it was read while it ran",
+                            tracer, stop->other_tracer);
+        snapshot->remedy = "detach that tracer and run again";
+    } else if (max_pause) {
+        cause = xstrdup("the kernel refused ptrace, so the process was read while it ran");
+        snapshot->remedy = "allow ptrace in whymem's seccomp profile and run again";
+    } else {
+        cause = xstrdup("with --max-pause 0 the process was read while it ran");
+        snapshot->remedy = "run again with `--max-pause none`";
+    }
+    string_list_add(&snapshot->warnings, "%s. The results are approximate; for exact ones, %s",
+                    cause, snapshot->remedy);
+}
+
+void stop_deinit(struct stop *stop)
+{
+    if (stop->tracer.child)
+        tracer_resume(&stop->tracer);
+    thread_list_deinit(&stop->before);
+}

@@ -1,0 +1,37 @@
+/* Holds the target still for a copy where that is possible, and lists its threads either way. */
+#ifndef INSPECTOR_TARGET_STOP_H
+#define INSPECTOR_TARGET_STOP_H
+
+#include "inspector/target/tracer.h"
+
+struct stop {
+    struct snapshot *snapshot;
+    thread_list before; /* as /proc showed them just before */
+    struct tracer tracer;
+    enum {
+        STOP_TRACED,  /* by whymem */
+        STOP_FOREIGN, /* a debugger or a signal has stopped it */
+        STOP_NONE,    /* it runs */
+    } kind;
+    uint64_t switches; /* of all threads, to tell later whether any has run */
+    pid_t other_tracer;
+};
+
+/* Reads what a stop would change: each thread's kernel stack, and its name with it. */
+void stop_init(struct stop *stop, struct snapshot *snapshot);
+
+/* Fills in the snapshot's threads. A MAX_PAUSE of 0 stops nothing. */
+struct error *stop_begin(struct stop *stop, uint64_t max_pause);
+
+/* Whether no thread has run since stop_begin. */
+bool stop_holds(const struct stop *stop);
+
+/* Lets the target run, if it does not already. */
+void stop_end(struct stop *stop);
+
+/* Adds the warning and the remedy for a snapshot that was taken this way. */
+void stop_explain(const struct stop *stop, uint64_t max_pause);
+
+void stop_deinit(struct stop *stop);
+
+#endif

@@ -1,0 +1,255 @@
+#include "inspector/target/tracer.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/ptrace.h>
+#include <sys/socket.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/map.h"
+#include "inspector/target/proc.h"
+#include "inspector/target/registers.h"
+
+/* A thread that is on its way to stop gets at least this long, however short the pause. */
+#define MIN_PATIENCE (200 * MILLISECOND)
+#define MAX_PATIENCE (2 * SECOND)
+/* After this long, /proc is asked whether a thread that has not stopped ever will. */
+#define SLEEPER_PATIENCE (20 * MILLISECOND)
+
+struct tracer_report {
+    atomic_bool holding;
+    enum tracer_outcome outcome;
+    uint64_t pause;
+};
+
+struct tracee {
+    pid_t tid;
+    enum { TRACEE_RUNNING, TRACEE_STOPPED, TRACEE_ASLEEP, TRACEE_GONE } state;
+    int signal; /* that it stopped to receive, and must still get */
+};
+
+/* The child's state. */
+struct hold {
+    pid_t pid;
+    int socket;
+    uint64_t started, max_pause;
+    VECTOR(struct tracee) tracees;
+    struct map seen;
+};
+
+static bool is_gone(pid_t tid, struct proc_status *status)
+{
+    return !proc_read_status(tid, status) || !status->has_memory;
+}
+
+/*
+ * PTRACE_SEIZE waits for an exec, which in turn waits for the tracer to reap the threads that it
+ * has killed. SIGALRM breaks that deadlock by ending the tracer.
+ */
+static void set_watchdog(uint64_t duration)
+{
+    struct itimerval timer = {.it_value.tv_usec = (suseconds_t)(duration / MICROSECOND)};
+    setitimer(ITIMER_REAL, &timer, NULL);
+}
+
+/* Returns how many threads are new, or -1 if the kernel refuses one. */
+static int seize_new_threads(struct hold *hold)
+{
+    pid_list tids = {0};
+    proc_list(hold->pid, &tids);
+    if (!hold->started)
+        hold->started = clock_now();
+    int added = 0;
+    for (size_t i = 0; i < tids.count && added >= 0; i++) {
+        pid_t tid = tids.items[i];
+        struct proc_status status;
+        if (map_get(&hold->seen, (uint64_t)tid) != MAP_ABSENT)
+            continue;
+        map_put(&hold->seen, (uint64_t)tid, 0);
+        /* One that has exited since the listing may have started another, so it counts as new. */
+        added++;
+        set_watchdog(MIN_PATIENCE);
+        if (ptrace(PTRACE_SEIZE, tid, NULL, NULL) == 0) {
+            ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
+            VECTOR_PUSH(&hold->tracees, (struct tracee){tid, TRACEE_RUNNING, 0});
+        } else if (errno != ESRCH && !is_gone(tid, &status)) {
+            added = -1;
+        }
+    }
+    set_watchdog(0);
+    VECTOR_DEINIT(&tids);
+    return added;
+}
+
+/*
+ * This never calls wait. Waiting would take a stop's signal out of the kernel's hands, and it would
+ * be lost if the tracer were killed before detaching.
+ */
+static void check_tracee(struct tracee *tracee, uint64_t waited)
+{
+    siginfo_t info;
+    struct proc_status status;
+    if (ptrace(PTRACE_GETSIGINFO, tracee->tid, NULL, &info) == 0) {
+        tracee->state = TRACEE_STOPPED;
+        tracee->signal = info.si_code >> 8 == PTRACE_EVENT_STOP ? 0 : info.si_signo;
+    } else if (waited > MILLISECOND && is_gone(tracee->tid, &status)) {
+        tracee->state = TRACEE_GONE;
+    } else if (waited > MILLISECOND && status.tracer != getpid()) {
+        _exit(0); /* another thread has called exec, and taken this one's id */
+    } else if (waited > SLEEPER_PATIENCE && status.state == 'D') {
+        tracee->state = TRACEE_ASLEEP;
+    }
+}
+
+static void wait_for_stops(struct hold *hold)
+{
+    uint64_t patience = MIN(MAX(hold->max_pause / 2, MIN_PATIENCE), MAX_PATIENCE);
+    for (bool waiting = true; waiting;) {
+        uint64_t waited = clock_now() - hold->started;
+        waiting = false;
+        VECTOR_EACH (tracee, &hold->tracees) {
+            if (tracee->state == TRACEE_RUNNING || tracee->state == TRACEE_ASLEEP)
+                check_tracee(tracee, waited);
+            waiting |= tracee->state == TRACEE_RUNNING && waited < patience;
+        }
+        if (waiting)
+            clock_sleep(20 * MICROSECOND + waited / 32);
+    }
+}
+
+static enum tracer_outcome stop_all(struct hold *hold)
+{
+    int added;
+    while ((added = seize_new_threads(hold)) > 0 && clock_now() - hold->started < 2 * MAX_PATIENCE)
+        wait_for_stops(hold);
+    if (added < 0)
+        return TRACER_REFUSED;
+    VECTOR_EACH (tracee, &hold->tracees)
+        if (tracee->state != TRACEE_GONE)
+            return TRACER_STOPPED;
+    return TRACER_GONE;
+}
+
+/* Each thread goes as its structure and then its other words; a tid of 0 ends the list. */
+static void send_threads(const struct hold *hold, FILE *stream)
+{
+    VECTOR_EACH (tracee, &hold->tracees) {
+        if (tracee->state == TRACEE_GONE)
+            continue;
+        struct thread thread = {.tid = tracee->tid};
+        if (tracee->state == TRACEE_STOPPED)
+            registers_fetch(&thread);
+        fwrite(&thread, sizeof thread, 1, stream);
+        if (thread.other_words.count)
+            fwrite(thread.other_words.items, sizeof(uint64_t), thread.other_words.count, stream);
+        VECTOR_DEINIT(&thread.other_words);
+    }
+    fwrite(&(struct thread){0}, sizeof(struct thread), 1, stream);
+    fclose(stream);
+}
+
+static void receive_threads(int socket, thread_list *threads)
+{
+    FILE *stream = fdopen(dup(socket), "r");
+    struct thread thread;
+    while (stream && fread(&thread, sizeof thread, 1, stream) == 1 && thread.tid) {
+        size_t count = thread.other_words.capacity = thread.other_words.count;
+        thread.other_words.items = xcalloc(count, sizeof(uint64_t));
+        thread.other_words.count = fread(thread.other_words.items, sizeof(uint64_t), count, stream);
+        VECTOR_PUSH(threads, thread);
+    }
+    if (stream)
+        fclose(stream);
+}
+
+/* Sends what the socket takes of *UNSENT, until whymem hangs up or the time is over. */
+static void hold_until_deadline(const struct hold *hold, const char *bytes, struct range *unsent)
+{
+    for (;;) {
+        ssize_t sent = send(hold->socket, bytes + unsent->start, range_size(*unsent),
+                            MSG_DONTWAIT | MSG_NOSIGNAL);
+        unsent->start += (uint64_t)MAX(sent, 0);
+        uint64_t elapsed = clock_now() - hold->started;
+        struct timespec timeout = clock_timespec(hold->max_pause - MIN(elapsed, hold->max_pause));
+        struct pollfd events = {hold->socket, POLLIN | (range_size(*unsent) ? POLLOUT : 0), 0};
+        if (ppoll(&events, 1, &timeout, NULL) <= 0 || events.revents != POLLOUT)
+            return;
+    }
+}
+
+static _Noreturn void run_child(struct hold *hold, struct tracer_report *report)
+{
+    /* Away from the terminal, Ctrl-Z cannot stop this process while it holds the target. */
+    setsid();
+    signal(SIGALRM, SIG_DFL);
+    report->outcome = stop_all(hold);
+    report->holding = report->outcome == TRACER_STOPPED;
+    char *bytes = NULL;
+    struct range unsent = {0};
+    if (report->holding) {
+        send_threads(hold, open_memstream(&bytes, &unsent.end));
+        hold_until_deadline(hold, bytes, &unsent);
+    }
+    report->holding = false;
+    VECTOR_EACH (tracee, &hold->tracees)
+        if (tracee->state == TRACEE_STOPPED)
+            ptrace(PTRACE_DETACH, tracee->tid, NULL, (long)tracee->signal);
+    report->pause = clock_now() - hold->started;
+    if (range_size(unsent))
+        send(hold->socket, bytes + unsent.start, range_size(unsent), MSG_NOSIGNAL);
+    _exit(0);
+}
+
+struct error *tracer_stop(struct tracer *tracer, pid_t pid, uint64_t max_pause,
+                          enum tracer_outcome *outcome, thread_list *threads)
+{
+    int sockets[2] = {-1, -1};
+    struct tracer_report *report =
+        mmap(NULL, sizeof *report, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    pid_t child = -1;
+    if (report != MAP_FAILED && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) == 0) {
+        report->outcome = TRACER_DISTURBED;
+        child = fork();
+    }
+    if (child == 0) {
+        close(sockets[0]);
+        run_child(&(struct hold){.pid = pid, .socket = sockets[1], .max_pause = max_pause}, report);
+    }
+    const char *failure = strerror(errno);
+    cleanup_close(&sockets[1]);
+    if (child < 0) {
+        cleanup_close(&sockets[0]);
+        munmap(report, sizeof *report);
+        return error_create(ERROR_FAILED,
+                            "cannot start the process that stops the target: %s. With "
+                            "--max-pause 0 none is needed",
+                            failure);
+    }
+    *tracer = (struct tracer){child, sockets[0], report};
+    receive_threads(tracer->socket, threads);
+    *outcome = report->outcome;
+    return NULL;
+}
+
+bool tracer_holds(const struct tracer *tracer)
+{
+    /* A child that was killed leaves its flag set, but hangs up. */
+    struct pollfd hangup = {tracer->socket, POLLRDHUP, 0};
+    return tracer->child && tracer->report->holding && poll(&hangup, 1, 0) <= 0;
+}
+
+uint64_t tracer_resume(struct tracer *tracer)
+{
+    close(tracer->socket);
+    while (waitpid(tracer->child, NULL, 0) < 0 && errno == EINTR)
+        continue;
+    uint64_t pause = tracer->report->pause;
+    munmap(tracer->report, sizeof *tracer->report);
+    *tracer = (struct tracer){0};
+    return pause;
+}

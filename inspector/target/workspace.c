@@ -1,0 +1,111 @@
+#include "inspector/target/workspace.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/mman.h>
+#include <sys/statfs.h>
+
+#include "base/memory.h"
+#include "base/parallel.h"
+#include "base/progress.h"
+#include "base/units.h"
+
+#define HUGE_PAGE_BYTES (2 * MIB)
+/* The target may need the disk as well. */
+#define DISK_RESERVE (256 * MIB)
+
+static void *map_memory(uint64_t size)
+{
+    /* Huge pages make the copy more than twice as fast, and need an aligned start. */
+    uint64_t slack = size >= HUGE_PAGE_BYTES ? HUGE_PAGE_BYTES : 0;
+    char *mapped = mmap(NULL, size + slack, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (mapped == MAP_FAILED || !slack)
+        return mapped;
+    uint64_t before = -(uintptr_t)mapped % HUGE_PAGE_BYTES;
+    if (before)
+        munmap(mapped, before);
+    munmap(mapped + before + size, slack - before);
+    madvise(mapped + before, size, MADV_HUGEPAGE);
+    return mapped + before;
+}
+
+/* Returns NULL, or why it cannot be done. */
+static const char *map_disk(const char *directory, uint64_t size, void **out)
+{
+    struct statfs disk;
+    if (statfs(directory, &disk) != 0)
+        return strerror(errno);
+    if (disk.f_type == TMPFS_MAGIC || disk.f_type == RAMFS_MAGIC)
+        return "it is itself in memory";
+    if (disk.f_bavail * (uint64_t)disk.f_bsize < size + DISK_RESERVE)
+        return "it has too little free space";
+    AUTO_FREE char *path = format_text("%s/whymem.XXXXXX", directory);
+    AUTO_CLOSE int fd = mkostemp(path, O_CLOEXEC);
+    if (fd < 0 || unlink(path) != 0 || (errno = posix_fallocate(fd, 0, (off_t)size)) != 0)
+        return strerror(errno);
+    *out = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    return *out == MAP_FAILED ? strerror(errno) : NULL;
+}
+
+struct error *workspace_allocate(struct workspace *workspace, uint64_t size, void **out)
+{
+    size = align_up(MAX(size, 1), PAGE_BYTES);
+    struct workspace_area area = {size <= workspace->budget ? map_memory(size) : MAP_FAILED, size,
+                                  false};
+    if (area.bytes == MAP_FAILED) {
+        const char *obstacle = map_disk(workspace->spill_directory, size, &area.bytes);
+        if (obstacle)
+            return error_create(ERROR_NO_MEMORY,
+                                "whymem needs %s and may take only %s of memory here, and it "
+                                "cannot use %s: %s. Name a directory on a disk with --spill-dir",
+                                units_size(size).text, units_size(workspace->budget).text,
+                                workspace->spill_directory, obstacle);
+        area.on_disk = true;
+    } else {
+        workspace->budget -= size;
+    }
+    /* The tracer is a fork, and sharing these pages with it would slow every write. */
+    madvise(area.bytes, size, MADV_DONTFORK);
+    madvise(area.bytes, size, MADV_DONTDUMP);
+    VECTOR_PUSH(&workspace->areas, area);
+    *out = area.bytes;
+    return NULL;
+}
+
+void workspace_release(struct workspace *workspace, void *bytes)
+{
+    VECTOR_EACH (area, &workspace->areas) {
+        if (area->bytes == bytes) {
+            munmap(area->bytes, area->size);
+            workspace->budget += area->on_disk ? 0 : area->size;
+            *area = workspace->areas.items[--workspace->areas.count];
+            return;
+        }
+    }
+}
+
+#define PREFAULT_STEP (8 * HUGE_PAGE_BYTES)
+
+static void prefault_part(void *context, size_t index)
+{
+    const struct workspace_area *area = context;
+    uint64_t start = index * PREFAULT_STEP, end = MIN(start + PREFAULT_STEP, area->size);
+    if (progress_advance(end - start))
+        for (uint64_t at = start; at < end; at += PAGE_BYTES)
+            ((volatile char *)area->bytes)[at] = 0;
+}
+
+void workspace_prefault(void *bytes, uint64_t size)
+{
+    struct workspace_area area = {bytes, size, false};
+    parallel_for(align_up(size, PREFAULT_STEP) / PREFAULT_STEP, prefault_part, &area);
+}
+
+void workspace_deinit(struct workspace *workspace)
+{
+    while (workspace->areas.count)
+        workspace_release(workspace, workspace->areas.items[0].bytes);
+    VECTOR_DEINIT(&workspace->areas);
+}

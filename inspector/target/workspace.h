@@ -1,0 +1,34 @@
+/*
+ * Memory for what grows with the target: the copy and the models' arrays. It keeps to a budget, so
+ * that whymem never causes the OOM kill, and puts the rest in unlinked files on a disk.
+ */
+#ifndef INSPECTOR_TARGET_WORKSPACE_H
+#define INSPECTOR_TARGET_WORKSPACE_H
+
+#include "base/error.h"
+#include "base/vector.h"
+
+struct workspace_area {
+    void *bytes;
+    uint64_t size;
+    bool on_disk;
+};
+
+struct workspace {
+    uint64_t budget; /* bytes of memory that may still be taken */
+    const char *spill_directory;
+    VECTOR(struct workspace_area) areas;
+};
+
+/* Zeroed, and kept until it is released or the workspace ends. */
+struct error *workspace_allocate(struct workspace *workspace, uint64_t size, void **out);
+
+/* Accepts NULL. */
+void workspace_release(struct workspace *workspace, void *bytes);
+
+/* Takes the page faults now, on every core, that a first write would take later. */
+void workspace_prefault(void *bytes, uint64_t size);
+
+void workspace_deinit(struct workspace *workspace);
+
+#endif

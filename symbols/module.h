@@ -1,0 +1,61 @@
+/* An ELF executable or library as the target has loaded it. */
+#ifndef SYMBOLS_MODULE_H
+#define SYMBOLS_MODULE_H
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/range.h"
+#include "base/string_list.h"
+
+struct module_segment {
+    struct range range; /* in the target, with its zero-filled tail */
+    uint64_t file_offset, file_size;
+    bool writable, executable;
+};
+
+/* Where debug files may be found. */
+struct debug_search {
+    int root;                       /* the target's root directory, for file_open_regular */
+    const string_list *directories; /* the user's own, searched first */
+};
+
+struct module {
+    struct range range;
+    uint64_t bias; /* an address in the target, less the same address in the file */
+    char *path;
+    const char *name; /* the last part of the path */
+    char *build_id;   /* in hex; NULL if it has none */
+    VECTOR(struct module_segment) segments;
+    struct range dynamic, eh_frame_header, bss;
+    uint64_t entry;
+    uint64_t tls_size; /* of its thread-local block, rounded up to its alignment */
+    bool is_executable, deleted;
+    bool header_in_memory; /* false if the target has unmapped or overwritten its ELF header */
+
+    int fd; /* its file, or -1 if only the target's memory has it */
+    const struct memory *memory;
+    const struct debug_search *search;
+    struct module_symbols *symbols; /* loaded on first use */
+};
+
+typedef VECTOR(struct module) module_list; /* in address order */
+
+/*
+ * Reads the headers of the module that has FILE_OFFSET mapped at ADDRESS: from the target's memory
+ * if the offset is 0, else from IMAGE. Returns false if neither holds an x86-64 ELF header. On
+ * success the caller fills in the path, the file and the search.
+ */
+bool module_init(struct module *module, const struct memory *memory, struct file_image image,
+                 uint64_t address, uint64_t file_offset);
+void module_deinit(struct module *module);
+
+/* The segment that holds ADDRESS, or NULL. */
+const struct module_segment *module_segment_at(const struct module *module, uint64_t address);
+
+/* The build id in a file's note segments, in hex, or NULL. */
+char *module_build_id_of_image(struct file_image image);
+
+/* The address of the first TEXT in the module's read-only data, or 0. */
+uint64_t module_find_text(const struct module *module, const char *text);
+
+#endif

@@ -1,0 +1,45 @@
+/* What libdw has loaded for one module. For symbols/ and unwind/ only. */
+#ifndef SYMBOLS_MODULE_SYMBOLS_H
+#define SYMBOLS_MODULE_SYMBOLS_H
+
+#include <elfutils/libdwfl.h>
+
+#include "base/names.h"
+#include "symbols/symbols.h"
+
+typedef VECTOR(struct symbol) symbol_table; /* in address order, not overlapping */
+
+struct unit_range {
+    struct range range; /* in the debug file's addresses */
+    Dwarf_Off unit;
+};
+
+struct source_span {
+    uint32_t first, count;
+};
+
+struct module_symbols {
+    Dwfl *dwfl;          /* one for each module, so that modules can load side by side */
+    Dwfl_Module *handle; /* NULL if libdw refuses the module */
+    char *memory_image;  /* what libelf reads when the module has no file */
+    char *debug_file, *problem;
+    bool debug_searched;
+
+    bool tables_built, has_locals;
+    symbol_table table, thread_locals;
+
+    bool units_indexed;
+    VECTOR(struct unit_range) units;
+    struct map span_by_address;
+    VECTOR(struct source_span) spans;
+    VECTOR(struct source_frame) frames;
+    struct names names;
+};
+
+/* Never NULL. Files are opened only when libdw first needs them. */
+struct module_symbols *module_symbols_get(struct module *module);
+
+/* Accepts NULL. */
+void module_symbols_destroy(struct module_symbols *symbols);
+
+#endif

@@ -1,0 +1,55 @@
+/* From addresses in a module to names, and back. Strings live as long as the module. */
+#ifndef SYMBOLS_SYMBOLS_H
+#define SYMBOLS_SYMBOLS_H
+
+#include "symbols/module.h"
+
+struct symbol {
+    struct range range; /* in the target; for a thread-local, within the module's block */
+    const char *name;   /* as linked: see demangle.h */
+};
+
+/* The symbol whose extent holds ADDRESS, or NULL: never merely the nearest. */
+const struct symbol *symbols_at(struct module *module, uint64_t address);
+
+/* The first symbol that ends after ADDRESS, or NULL. */
+const struct symbol *symbols_from(struct module *module, uint64_t address);
+
+/* The thread-local variable at OFFSET in the module's block, or NULL. */
+const struct symbol *symbols_thread_local_at(struct module *module, uint64_t offset);
+
+/* The address of the symbol with this name, as linked or demangled, or 0. */
+uint64_t symbols_lookup(struct module *module, const char *name);
+
+/* The section that holds ADDRESS, or a range of size 0 if the module does not tell. */
+struct symbol symbols_section_at(struct module *module, uint64_t address);
+struct symbol symbols_section_named(struct module *module, const char *name);
+
+/* "module!symbol+0x10", or "module+0x1234" outside every symbol. The caller frees it. */
+char *symbols_describe(struct module *module, uint64_t address);
+
+struct source_frame {
+    const char *function, *file; /* NULL if unknown */
+    int line;                    /* 0 if unknown */
+};
+
+/*
+ * The functions that are active at the instruction at ADDRESS: those inlined there, innermost
+ * first, then the one that holds them. There is at least one. The array is valid until the next
+ * call for this module.
+ */
+size_t symbols_source_frames(struct module *module, uint64_t address,
+                             const struct source_frame **frames);
+
+struct symbols_origin {
+    /* "debug file", "debuginfod", "symtab", "minidebuginfo", "dynsym" or "none" */
+    const char *source;
+    const char *debug_file; /* NULL if none is in use */
+    const char *problem;    /* what was found but could not be used, or NULL */
+    size_t count;
+    bool has_lines;
+};
+
+struct symbols_origin symbols_origin(struct module *module);
+
+#endif

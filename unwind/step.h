@@ -1,0 +1,31 @@
+/* The ways to get from a frame to its caller. Each changes REGISTERS only if it moves. */
+#ifndef UNWIND_STEP_H
+#define UNWIND_STEP_H
+
+#include "unwind/unwinder.h"
+
+enum step {
+    STEP_MOVED,
+    STEP_END,      /* the frame is the thread's first */
+    STEP_NO_RULES, /* this way knows nothing of the pc; another may */
+    STEP_FAILED,   /* the rules need a register or memory that is not there */
+};
+
+/* By libunwind, with the table that .eh_frame_hdr holds. */
+struct eh_stepper *eh_stepper_create(const struct memory *memory, pid_t pid);
+void eh_stepper_destroy(struct eh_stepper *stepper);
+enum step eh_stepper_step(struct eh_stepper *stepper, const struct frame *frame,
+                          struct registers *registers);
+
+/* By libdw's rules, for .eh_frame without that table and for .debug_frame. */
+enum step step_by_rules(const struct frame *frame, struct registers *registers);
+
+/* By following the function's machine code to its return. */
+enum step step_by_code(const struct frame *frame, const module_list *modules,
+                       struct registers *registers);
+
+/* Out of the trampoline that a signal handler returns to. */
+bool step_is_signal_trampoline(const struct memory *memory, uint64_t pc);
+enum step step_by_signal_context(const struct memory *memory, struct registers *registers);
+
+#endif

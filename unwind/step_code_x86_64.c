@@ -1,0 +1,184 @@
+/*
+ * Steps out of a function that has no unwind table, as all of musl and much hand-written assembly.
+ * It follows the code from the pc to a return, tracking the stack pointer, and takes the word there
+ * only if it comes right after a call. Nothing is taken from a mere scan of the stack.
+ */
+#include "base/map.h"
+#include "unwind/instruction_x86_64.h"
+#include "unwind/step.h"
+
+enum { MAX_INSTRUCTIONS = 4096, MAX_PUSHES = 16 };
+enum { MACHINE_SP = 4, MACHINE_FP = 5 };
+
+static const uint8_t dwarf_numbers[] = {REGISTER_RAX, REGISTER_RCX, REGISTER_RDX, REGISTER_RBX,
+                                        REGISTER_SP,  REGISTER_FP,  REGISTER_RSI, REGISTER_RDI,
+                                        REGISTER_R8,  REGISTER_R9,  REGISTER_R10, REGISTER_R11,
+                                        REGISTER_R12, REGISTER_R13, REGISTER_R14, REGISTER_R15};
+
+/* One way through the function. */
+struct path {
+    struct registers registers;
+    struct {
+        uint64_t address, value;
+        bool known;
+    } pushes[MAX_PUSHES]; /* stack slots that are written on the way, and not yet in memory */
+    size_t push_count;
+    bool has_called;
+};
+
+enum flow { FLOW_NEXT, FLOW_BRANCH, FLOW_JUMP, FLOW_RETURN, FLOW_DEAD_END };
+
+/* Sets TO to FROM plus OFFSET. Only the stack and frame pointers are tracked through the code. */
+static void assign(struct path *path, int to, int from, int64_t offset)
+{
+    struct registers *registers = &path->registers;
+    if (to != MACHINE_SP && to != MACHINE_FP)
+        return;
+    if ((from == MACHINE_SP || from == MACHINE_FP) &&
+        registers_known(registers, dwarf_numbers[from]))
+        registers_set(registers, dwarf_numbers[to],
+                      registers->values[dwarf_numbers[from]] + (uint64_t)offset);
+    else
+        registers_forget(registers, dwarf_numbers[to]);
+}
+
+static void push(struct path *path, int from)
+{
+    assign(path, MACHINE_SP, MACHINE_SP, -8);
+    if (from == OPERAND_NONE || path->push_count == MAX_PUSHES)
+        return;
+    path->pushes[path->push_count].address = path->registers.values[REGISTER_SP];
+    path->pushes[path->push_count].value = path->registers.values[dwarf_numbers[from]];
+    path->pushes[path->push_count++].known = registers_known(&path->registers, dwarf_numbers[from]);
+}
+
+static void pop(struct path *path, const struct memory *memory, unsigned number)
+{
+    uint64_t address = path->registers.values[REGISTER_SP], value = 0;
+    bool known = memory_read_word(memory, address, &value);
+    for (size_t i = 0; i < path->push_count; i++) {
+        if (path->pushes[i].address == address) {
+            value = path->pushes[i].value;
+            known = path->pushes[i].known;
+        }
+    }
+    assign(path, MACHINE_SP, MACHINE_SP, 8);
+    if (known)
+        registers_set(&path->registers, number, value);
+    else
+        registers_forget(&path->registers, number);
+}
+
+static void move_stack(struct path *path, const struct memory *memory, const struct instruction *in)
+{
+    enum { ADD = 0, SUB = 5, CMP = 7, PUSH = 6 };
+    unsigned opcode = in->opcode, operation = (unsigned)in->reg & 7;
+    if (opcode >= 0x50 && opcode <= 0x57) {
+        push(path, in->reg);
+    } else if (opcode >= 0x58 && opcode <= 0x5f) {
+        pop(path, memory, dwarf_numbers[in->reg]);
+    } else if (opcode == 0x68 || opcode == 0x6a || opcode == 0x9c ||
+               (opcode == 0xff && operation == PUSH)) {
+        push(path, OPERAND_NONE);
+    } else if (opcode == 0x8f || opcode == 0x9d) {
+        assign(path, MACHINE_SP, MACHINE_SP, 8);
+    } else if (opcode == 0xc9) { /* leave */
+        assign(path, MACHINE_SP, MACHINE_FP, 0);
+        pop(path, memory, REGISTER_FP);
+    } else if ((opcode == 0x81 || opcode == 0x83) && operation != CMP) {
+        assign(path, in->rm, operation == ADD || operation == SUB ? in->rm : OPERAND_NONE,
+               operation == SUB ? -in->immediate : in->immediate);
+    } else if (opcode == 0x8d) { /* lea */
+        assign(path, in->reg, in->base, in->displacement);
+    } else if (opcode == 0x89 || opcode == 0x01 || opcode == 0x29) { /* mov, add, sub */
+        assign(path, in->rm, opcode == 0x89 ? in->reg : OPERAND_NONE, 0);
+    } else if (opcode == 0x8b) {
+        assign(path, in->reg, in->rm, 0);
+    }
+}
+
+static bool is_call(const struct instruction *in)
+{
+    return in->opcode == 0xe8 || (in->opcode == 0xff && (in->reg & 7) == 2);
+}
+
+static enum flow flow_of(const struct instruction *in)
+{
+    unsigned opcode = in->opcode;
+    if (opcode == 0xc3)
+        return FLOW_RETURN;
+    if (opcode == 0xe9 || opcode == 0xeb)
+        return FLOW_JUMP;
+    if ((opcode & ~0xfU) == 0x70 || (opcode & ~0xfU) == OPCODE_TWO_BYTE + 0x80)
+        return FLOW_BRANCH;
+    /* A jump through the GOT is a tail call; one through a register may be a switch. */
+    if (opcode == 0xff && (in->reg & 7) == 4)
+        return in->rip_relative ? FLOW_RETURN : FLOW_DEAD_END;
+    bool traps = opcode == 0xcc || opcode == 0xf4 || opcode == OPCODE_TWO_BYTE + 0x0b;
+    return traps ? FLOW_DEAD_END : FLOW_NEXT;
+}
+
+static bool follows_call(const module_list *modules, uint64_t address)
+{
+    const struct module *module = RANGE_FIND(modules, address);
+    const struct module_segment *segment = module ? module_segment_at(module, address) : NULL;
+    if (!segment || !segment->executable)
+        return false;
+    struct instruction in;
+    for (unsigned length = 2; length <= 7; length++)
+        if (instruction_decode(module->memory, address - length, &in) && in.length == length &&
+            is_call(&in))
+            return true;
+    return step_is_signal_trampoline(module->memory, address);
+}
+
+static bool take_return(struct path *path, const struct frame *frame, const module_list *modules)
+{
+    pop(path, frame->module->memory, REGISTER_PC);
+    uint64_t sp = path->registers.values[REGISTER_SP];
+    /* After a call that never returns, the path runs into the next function and ends 8 bytes off.
+     */
+    return registers_known(&path->registers, REGISTER_PC) && sp > frame->sp &&
+           (!path->has_called || sp % 16 == 0) &&
+           follows_call(modules, path->registers.values[REGISTER_PC]);
+}
+
+enum step step_by_code(const struct frame *frame, const module_list *modules,
+                       struct registers *registers)
+{
+    const struct memory *memory = frame->module->memory;
+    CLEANUP(map_deinit) struct map seen = {0};
+    VECTOR(struct path) untried = {0};
+    VECTOR_PUSH(&untried, (struct path){.registers = *registers, .has_called = frame->is_return});
+    bool found = false;
+    while (untried.count && !found) {
+        struct path path = untried.items[--untried.count];
+        uint64_t *pc = &path.registers.values[REGISTER_PC];
+        struct instruction in;
+        while (seen.count < MAX_INSTRUCTIONS && map_get(&seen, *pc) == MAP_ABSENT &&
+               instruction_decode(memory, *pc, &in)) {
+            map_put(&seen, *pc, 0);
+            *pc += in.length;
+            enum flow flow = flow_of(&in);
+            if (flow == FLOW_BRANCH) {
+                VECTOR_PUSH(&untried, path);
+                untried.items[untried.count - 1].registers.values[REGISTER_PC] +=
+                    (uint64_t)in.immediate;
+            } else if (flow == FLOW_JUMP) {
+                *pc += (uint64_t)in.immediate;
+            } else if (flow == FLOW_NEXT) {
+                path.has_called |= is_call(&in);
+                move_stack(&path, memory, &in);
+            } else {
+                found = flow == FLOW_RETURN && take_return(&path, frame, modules);
+                break;
+            }
+        }
+        if (found) {
+            *registers = path.registers;
+            registers->known &= REGISTERS_PRESERVED;
+        }
+    }
+    VECTOR_DEINIT(&untried);
+    return found ? STEP_MOVED : STEP_NO_RULES;
+}

@@ -1,0 +1,38 @@
+/* From a thread's registers and the target's memory to its frames. */
+#ifndef UNWIND_UNWINDER_H
+#define UNWIND_UNWINDER_H
+
+#include <sys/types.h>
+
+#include "symbols/module.h"
+#include "unwind/registers_x86_64.h"
+
+enum { UNWINDER_MAX_FRAMES = 1024 };
+
+struct frame {
+    uint64_t pc, sp;
+    struct module *module; /* NULL for code in no module, such as a JIT's */
+    bool is_return; /* the pc follows a call, and the frame's instruction is the one before */
+    bool is_signal; /* the trampoline between a handler and what it interrupted */
+    bool inferred;  /* found by reading machine code, for want of unwind tables */
+};
+
+struct stack {
+    VECTOR(struct frame) frames; /* innermost first */
+    const char *cut;             /* why the walk ended early; NULL if it reached the first frame */
+};
+
+/* An address within the frame's instruction: the one to look names up by. */
+static inline uint64_t frame_instruction(const struct frame *frame)
+{
+    return frame->pc - frame->is_return;
+}
+
+/* PID is the target if it is a process on this machine, else 0. It is never traced or read. */
+struct unwinder *unwinder_create(const struct memory *memory, module_list *modules, pid_t pid);
+void unwinder_destroy(struct unwinder *unwinder);
+
+/* Replaces the contents of OUT. */
+void unwinder_walk(struct unwinder *unwinder, const struct registers *registers, struct stack *out);
+
+#endif
