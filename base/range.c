@@ -7,6 +7,18 @@ int range_compare(const void *left, const void *right)
                                          : COMPARE(first->end, second->end);
 }
 
+void range_disjoin(void *items, size_t count, size_t stride)
+{
+    if (count)
+        qsort(items, count, stride, range_compare);
+    uint64_t covered = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct range *range = (void *)((char *)items + i * stride);
+        *range = range_intersect(*range, (struct range){covered, UINT64_MAX});
+        covered = range->end;
+    }
+}
+
 void range_list_append(range_list *list, struct range range)
 {
     struct range *last = VECTOR_LAST(list);

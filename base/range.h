@@ -64,6 +64,12 @@ static inline void *range_find(void *items, size_t count, size_t stride, uint64_
 /* For qsort, on any items that begin with a range. */
 int range_compare(const void *left, const void *right);
 
+/* Sorts any such items, and takes from each what an earlier one covers. Some may end up empty. */
+void range_disjoin(void *items, size_t count, size_t stride);
+
+#define RANGE_DISJOIN(vector) \
+    range_disjoin((vector)->items, (vector)->count, sizeof *(vector)->items)
+
 /* Appends RANGE, which starts no earlier than the last one, joining the two if they touch. */
 void range_list_append(range_list *list, struct range range);
 

@@ -114,6 +114,12 @@ struct error *units_parse_size(const char *text, uint64_t *bytes)
 {
     const char *rest = text;
     double value;
+    /* Sizes next to addresses are often in hex. */
+    size_t digits = starts_with(text, "0x") ? strspn(text + 2, "0123456789abcdefABCDEF") : 0;
+    if (digits && digits < 16 && !text[2 + digits]) {
+        *bytes = strtoull(text, NULL, 16);
+        return NULL;
+    }
     if (!parse_quantity(&rest, size_units, &value) || *rest || value > LARGEST_QUANTITY)
         return error_create(ERROR_USAGE, "'%s' is not a size. Write one like 4096, 512k or 1.5G",
                             text);

@@ -100,9 +100,12 @@ static void add_segment(struct module *module, const Elf64_Phdr *load, struct ra
     const struct module_segment *last = VECTOR_LAST(&module->segments);
     if (!load->p_memsz || load->p_filesz > load->p_memsz || (last && range.start < last->range.end))
         return;
-    VECTOR_PUSH(&module->segments,
-                (struct module_segment){range, load->p_offset, load->p_filesz, load->p_flags & PF_W,
-                                        load->p_flags & PF_X});
+    VECTOR_PUSH(&module->segments, (struct module_segment){range,
+                                                           {0},
+                                                           load->p_offset,
+                                                           load->p_filesz,
+                                                           load->p_flags & PF_W,
+                                                           load->p_flags & PF_X});
     if (load->p_memsz > load->p_filesz && (load->p_flags & PF_W))
         module->bss = (struct range){range.start + load->p_filesz, range.end};
 }
@@ -186,7 +189,7 @@ uint64_t module_find_text(const struct module *module, const char *text)
     uint64_t found = 0;
     VECTOR_EACH (segment, &module->segments)
         if (!found && !segment->writable && segment->executable != apart)
-            found =
-                find_in_range(module->memory, range_intersect(segment->range, module->range), text);
+            found = find_in_range(module->memory, range_intersect(segment->range, segment->pages),
+                                  text);
     return found;
 }

@@ -9,6 +9,7 @@
 
 struct module_segment {
     struct range range; /* in the target, with its zero-filled tail */
+    struct range pages; /* those of it that are really mapped */
     uint64_t file_offset, file_size;
     bool writable, executable;
 };
@@ -20,6 +21,7 @@ struct debug_search {
 };
 
 struct module {
+    /* From its first page to its last. The kernel puts other mappings in the holes between. */
     struct range range;
     uint64_t bias; /* an address in the target, less the same address in the file */
     char *path;
@@ -38,16 +40,40 @@ struct module {
     struct module_symbols *symbols; /* loaded on first use */
 };
 
-typedef VECTOR(struct module) module_list; /* in address order */
+struct module_part {
+    struct range pages;
+    uint32_t module;
+};
+
+typedef struct {
+    struct module *items; /* a vector, by the address of their code */
+    size_t count, capacity;
+    VECTOR(struct module_part) parts; /* the pages of every segment, in address order */
+} module_list;
+
+/* The module that has ADDRESS mapped, or NULL. */
+static inline struct module *module_at(const module_list *modules, uint64_t address)
+{
+    const struct module_part *part = RANGE_FIND(&modules->parts, address);
+    return part ? &modules->items[part->module] : NULL;
+}
 
 /*
  * Reads the headers of the module that has FILE_OFFSET mapped at ADDRESS: from the target's memory
  * if the offset is 0, else from IMAGE. Returns false if neither holds an x86-64 ELF header. On
- * success the caller fills in the path, the file and the search.
+ * success the caller fills in the path, the file, the search and the segments' pages.
  */
 bool module_init(struct module *module, const struct memory *memory, struct file_image image,
                  uint64_t address, uint64_t file_offset);
 void module_deinit(struct module *module);
+
+/* The initialized data of a writable segment; of size 0 for any other. */
+static inline struct range module_segment_data(const struct module_segment *segment)
+{
+    struct range data = {align_up(segment->range.start, 8),
+                         segment->range.start + segment->file_size};
+    return segment->writable ? range_intersect(data, segment->pages) : (struct range){0};
+}
 
 /* The segment that holds ADDRESS, or NULL. */
 const struct module_segment *module_segment_at(const struct module *module, uint64_t address);

@@ -23,7 +23,8 @@ enum {
     REGISTER_R14,
     REGISTER_R15,
     REGISTER_PC,
-    REGISTER_COUNT
+    REGISTER_COUNT,
+    REGISTER_FIRST_ARGUMENT = REGISTER_RDI,
 };
 
 /* Those that have a meaning in a caller's frame. */

@@ -24,6 +24,9 @@ enum step step_by_rules(const struct frame *frame, struct registers *registers);
 enum step step_by_code(const struct frame *frame, const module_list *modules,
                        struct registers *registers);
 
+/* Whether RETURN_ADDRESS is in the code that a program or a thread begins with. */
+bool step_is_first_function(const struct module *module, uint64_t return_address);
+
 /* Out of the trampoline that a signal handler returns to. */
 bool step_is_signal_trampoline(const struct memory *memory, uint64_t pc);
 enum step step_by_signal_context(const struct memory *memory, struct registers *registers);

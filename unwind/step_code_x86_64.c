@@ -1,7 +1,7 @@
 /*
  * Steps out of a function that has no unwind table, as all of musl and much hand-written assembly.
  * It follows the code from the pc to a return, tracking the stack pointer, and takes the word there
- * only if it comes right after a call. Nothing is taken from a mere scan of the stack.
+ * only if it comes right after a call.
  */
 #include "base/map.h"
 #include "unwind/instruction_x86_64.h"
@@ -120,7 +120,7 @@ static enum flow flow_of(const struct instruction *in)
 
 static bool follows_call(const module_list *modules, uint64_t address)
 {
-    const struct module *module = RANGE_FIND(modules, address);
+    const struct module *module = module_at(modules, address);
     const struct module_segment *segment = module ? module_segment_at(module, address) : NULL;
     if (!segment || !segment->executable)
         return false;
@@ -141,6 +141,37 @@ static bool take_return(struct path *path, const struct frame *frame, const modu
     return registers_known(&path->registers, REGISTER_PC) && sp > frame->sp &&
            (!path->has_called || sp % 16 == 0) &&
            follows_call(modules, path->registers.values[REGISTER_PC]);
+}
+
+bool step_is_first_function(const struct module *module, uint64_t return_address)
+{
+    enum { ENTRY_CODE_BYTES = 64 };
+    /* In musl's clone: mov %eax, %edi; xor %eax, %eax; mov $SYS_exit, %al; syscall */
+    static const uint8_t thread_exit[] = {0x89, 0xc7, 0x31, 0xc0, 0xb0, 0x3c, 0x0f, 0x05};
+    uint8_t code[sizeof thread_exit];
+    return (module->entry && return_address - module->entry < ENTRY_CODE_BYTES) ||
+           (memory_read(module->memory, return_address, sizeof code, code) &&
+            memcmp(code, thread_exit, sizeof code) == 0);
+}
+
+/* What calls main or a thread's function never returns, but has the first function right above. */
+static enum step step_to_first_function(const struct frame *frame, const module_list *modules,
+                                        struct registers *registers)
+{
+    enum { MAX_FRAME_BYTES = 128 };
+    for (uint64_t at = frame->sp; frame->is_return && at < frame->sp + MAX_FRAME_BYTES; at += 8) {
+        uint64_t address = memory_word(frame->module->memory, at);
+        if (at % 16 == 0 || !follows_call(modules, address))
+            continue;
+        /* Any other return address may be that of a frame in between. */
+        if (!step_is_first_function(module_at(modules, address), address))
+            break;
+        *registers = (struct registers){0};
+        registers_set(registers, REGISTER_PC, address);
+        registers_set(registers, REGISTER_SP, at + 8);
+        return STEP_MOVED;
+    }
+    return STEP_NO_RULES;
 }
 
 enum step step_by_code(const struct frame *frame, const module_list *modules,
@@ -180,5 +211,5 @@ enum step step_by_code(const struct frame *frame, const module_list *modules,
         }
     }
     VECTOR_DEINIT(&untried);
-    return found ? STEP_MOVED : STEP_NO_RULES;
+    return found ? STEP_MOVED : step_to_first_function(frame, modules, registers);
 }

@@ -1,6 +1,5 @@
 #include "unwind/unwinder.h"
 
-#include "symbols/symbols.h"
 #include "unwind/step.h"
 
 struct unwinder {
@@ -23,26 +22,14 @@ void unwinder_destroy(struct unwinder *unwinder)
     free(unwinder);
 }
 
-/* Where a program or a thread begins. Not every C library says so in its tables. */
-static bool is_first_function(const struct frame *frame)
-{
-    enum { ENTRY_CODE_BYTES = 64 };
-    const struct module *module = frame->module;
-    if (!frame->is_return)
-        return false;
-    if (module->entry && frame->pc - module->entry < ENTRY_CODE_BYTES)
-        return true;
-    const struct symbol *symbol = symbols_at(frame->module, frame_instruction(frame));
-    return symbol && (strcmp(symbol->name, "__clone") == 0 || strcmp(symbol->name, "clone") == 0);
-}
-
 static enum step step_in_module(struct unwinder *unwinder, const struct frame *frame,
                                 struct registers *registers, bool *inferred)
 {
     enum step step = eh_stepper_step(unwinder->eh, frame, registers);
     if (step == STEP_NO_RULES)
         step = step_by_rules(frame, registers);
-    if (step == STEP_NO_RULES && is_first_function(frame))
+    if (step == STEP_NO_RULES && frame->is_return &&
+        step_is_first_function(frame->module, frame->pc))
         return STEP_END;
     if (step == STEP_NO_RULES || step == STEP_FAILED) {
         *inferred = step_by_code(frame, unwinder->modules, registers) == STEP_MOVED;
@@ -95,7 +82,7 @@ void unwinder_walk(struct unwinder *unwinder, const struct registers *start, str
         frame.sp = registers.values[REGISTER_SP];
         frame.is_signal = step_is_signal_trampoline(unwinder->memory, frame.pc);
         frame.is_return = callee && !callee->is_signal && !frame.is_signal;
-        frame.module = RANGE_FIND(unwinder->modules, frame_instruction(&frame));
+        frame.module = module_at(unwinder->modules, frame_instruction(&frame));
         VECTOR_PUSH(&out->frames, frame);
     } while (advance(unwinder, VECTOR_LAST(&out->frames), &registers, &frame.inferred, &out->cut));
 }

@@ -208,18 +208,34 @@ static void spread(struct marker *marker)
     }
 }
 
+/*
+ * Inside malloc and free, the chunk in hand is known only by its header. That is in a register, or
+ * in a register's place on the stack once the thread has gone on to wait for a lock.
+ */
+static void scan_chunks_in_hand(struct marker *marker, const struct holder *holder,
+                                const struct thread *thread)
+{
+    enum { SAVED_WORDS = 32 };
+    const struct memory *memory = &marker->cursor.snapshot->memory;
+    for (unsigned i = 0; i < REGISTER_COUNT + SAVED_WORDS; i++) {
+        uint64_t value = i < REGISTER_COUNT
+                             ? thread->registers.values[i]
+                             : memory_word(memory, thread->registers.values[REGISTER_SP] +
+                                                       8 * (uint64_t)(i - REGISTER_COUNT));
+        if (value % HEAP_GRANULE == 0)
+            take_word(marker, holder, 0, value + HEAP_GRANULE);
+    }
+}
+
 static void scan_registers(struct marker *marker, const struct holder *holder,
                            const struct thread *thread)
 {
-    for (unsigned number = 0; number < REGISTER_COUNT; number++) {
-        uint64_t value = thread->registers.values[number];
-        take_word(marker, holder, 0, value);
-        /* Inside malloc and free, the chunk in hand is known only by its header. */
-        if (!thread->in_syscall && value % HEAP_GRANULE == 0)
-            take_word(marker, holder, 0, value + HEAP_GRANULE);
-    }
+    for (unsigned number = 0; number < REGISTER_COUNT; number++)
+        take_word(marker, holder, 0, thread->registers.values[number]);
     VECTOR_EACH (value, &thread->other_words)
         take_word(marker, holder, 0, *value);
+    if (heap_may_be_in_use_by(marker->ownership->graph.heap, thread))
+        scan_chunks_in_hand(marker, holder, thread);
 }
 
 static void claim_from_roots(struct marker *marker)

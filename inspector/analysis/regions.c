@@ -23,15 +23,15 @@ typedef VECTOR(struct claim) claim_list;
 static void gather_claims(const struct regions *regions, claim_list claims[ROLE_COUNT])
 {
     const struct heap *heap = regions->heap;
-    const module_list *modules = &heap->snapshot->modules;
+
     VECTOR_EACH (range, &heap->unwalked)
         VECTOR_PUSH(&claims[ROLE_UNWALKED], (struct claim){*range, 0});
     for (uint32_t i = 0; i < heap->spans.count; i++)
         VECTOR_PUSH(&claims[ROLE_ARENA], (struct claim){heap->spans.items[i].region, i});
     for (uint32_t i = 0; i < heap->mapped.count; i++)
         VECTOR_PUSH(&claims[ROLE_MAPPED_CHUNK], (struct claim){heap->mapped.items[i].region, i});
-    for (uint32_t i = 0; i < modules->count; i++)
-        VECTOR_PUSH(&claims[ROLE_MODULE], (struct claim){modules->items[i].range, i});
+    VECTOR_EACH (part, &heap->snapshot->modules.parts)
+        VECTOR_PUSH(&claims[ROLE_MODULE], (struct claim){part->pages, part->module});
     for (uint32_t i = 0; i < regions->threads->count; i++) {
         const struct thread_area *area = &regions->threads->items[i];
         struct range pages = {align_down(area->locals.start, PAGE_BYTES),
@@ -39,14 +39,8 @@ static void gather_claims(const struct regions *regions, claim_list claims[ROLE_
         VECTOR_PUSH(&claims[ROLE_STACK], (struct claim){area->stack, i});
         VECTOR_PUSH(&claims[ROLE_THREAD_LOCALS], (struct claim){pages, i});
     }
-    for (claim_list *list = claims; list < claims + ROLE_COUNT; list++) {
-        VECTOR_SORT(list, range_compare);
-        uint64_t covered = 0;
-        VECTOR_EACH (claim, list) {
-            claim->range = range_intersect(claim->range, (struct range){covered, UINT64_MAX});
-            covered = claim->range.end;
-        }
-    }
+    for (size_t role = 0; role < ROLE_COUNT; role++)
+        RANGE_DISJOIN(&claims[role]);
 }
 
 /* The region with which REST begins. */

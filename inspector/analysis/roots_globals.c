@@ -123,12 +123,10 @@ void roots_add_globals(struct roots *roots, const struct graph *graph, struct mo
     /* The bins and the top point at headers, which overlap the end of the block before. */
     range_list own_state = {0}, parts = {0};
     range_list_append(&own_state, heap->own_state);
-    VECTOR_EACH (segment, &module->segments) {
-        /* The loader keeps its first allocations in the rest of its last page. */
-        struct range pages = {segment->range.start, align_up(segment->range.end, PAGE_BYTES)};
+    /* Whole pages, as the loader keeps its first allocations in the rest of its last one. */
+    VECTOR_EACH (segment, &module->segments)
         if (segment->writable)
-            range_subtract(range_intersect(pages, module->range), &own_state, &parts);
-    }
+            range_subtract(segment->pages, &own_state, &parts);
     VECTOR_EACH (part, &parts)
         scan_data(&scan, graph, *part);
     VECTOR_DEINIT(&scan.clusters);

@@ -51,9 +51,9 @@ static char *class_of_vtable(const struct snapshot *snapshot, struct module *mod
     }
     char name[MAX_TYPE_NAME];
     if (!memory_read(memory, prefix.type_info, sizeof type_info, &type_info) ||
-        !RANGE_FIND(&snapshot->modules, prefix.type_info) ||
-        !RANGE_FIND(&snapshot->modules, type_info.vtable) ||
-        !RANGE_FIND(&snapshot->modules, type_info.name) ||
+        !module_at(&snapshot->modules, prefix.type_info) ||
+        !module_at(&snapshot->modules, type_info.vtable) ||
+        !module_at(&snapshot->modules, type_info.name) ||
         !memory_read_string(memory, type_info.name, sizeof name, name))
         return NULL;
     return demangle_class(name);
@@ -80,7 +80,7 @@ static char *unwrap_shared(const char *name)
 
 uint32_t types_of_vtable(struct types *types, uint64_t pointer)
 {
-    struct module *module = pointer % 8 ? NULL : RANGE_FIND(&types->snapshot->modules, pointer);
+    struct module *module = pointer % 8 ? NULL : module_at(&types->snapshot->modules, pointer);
     if (!module)
         return TYPE_NONE;
     uint32_t type = map_get(&types->by_vtable, pointer);

@@ -180,7 +180,7 @@ static uint64_t usual_size(struct model *model, uint64_t address)
 {
     struct cursor cursor = {.snapshot = model->snapshot};
     struct block block;
-    struct module *module = RANGE_FIND(&model->snapshot->modules, address);
+    struct module *module = module_at(&model->snapshot->modules, address);
     const struct symbol *symbol = module ? symbols_at(module, address) : NULL;
     uint64_t end = heap_find(model->heap, &cursor, address, &block) ? block.range.end
                    : symbol                                         ? symbol->range.end

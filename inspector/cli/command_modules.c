@@ -34,7 +34,10 @@ static void describe_module(const struct snapshot *snapshot, struct module *modu
     put_flag(row, "deleted", module->deleted);
     put_address(row, "start", module->range.start);
     put_address(row, "end", module->range.end);
-    put_number(row, "resident_bytes", snapshot_resident_bytes(snapshot, module->range));
+    uint64_t resident = 0;
+    VECTOR_EACH (segment, &module->segments)
+        resident += snapshot_resident_bytes(snapshot, segment->pages);
+    put_number(row, "resident_bytes", resident);
     put_text(row, "build_id", module->build_id);
     put_text(row, "symbols", origin.source);
     put_number(row, "symbol_count", origin.count);

@@ -53,7 +53,7 @@ static struct module *find_exporter(const struct snapshot *snapshot, const char 
 static struct module *find_provider(const struct snapshot *snapshot, struct module *libc)
 {
     uint64_t bound = dynamic_binding(libc, "free");
-    struct module *module = RANGE_FIND(&snapshot->modules, bound);
+    struct module *module = module_at(&snapshot->modules, bound);
     if (module && dynamic_export(module, "malloc"))
         return module;
     /* A program that is not position independent binds it to a stub of its own; musl, to none. */

@@ -28,13 +28,9 @@ static void explain_damage(struct glibc *glibc)
     if (glibc->damage_count > MAX_DAMAGE_WARNINGS)
         string_list_add(&heap->warnings, "heap damage in %s besides",
                         units_of(glibc->damage_count - MAX_DAMAGE_WARNINGS, "place").text);
-    bool was_running = false;
-    VECTOR_EACH (thread, &glibc->snapshot->threads)
-        was_running |= !thread->in_syscall && range_contains(heap->allocator.libc->range,
-                                                             thread->registers.values[REGISTER_PC]);
     string_list_add(&heap->warnings, "the heap's totals are approximate. %s",
-                    was_running
-                        ? "A thread was stopped inside libc and may have been changing the "
+                    glibc->is_in_use
+                        ? "A thread was stopped where it may have been changing the "
                           "heap: if a second look shows no damage, there is none"
                         : "An overflow or a write after free does this; AddressSanitizer or "
                           "valgrind can find it");
@@ -138,6 +134,8 @@ struct error *glibc_read(struct heap *heap, struct workspace *workspace,
     allocator->name = "glibc";
     allocator->module = allocator->libc;
 
+    VECTOR_EACH (thread, &heap->snapshot->threads)
+        glibc.is_in_use |= heap_may_be_in_use_by(heap, thread);
     drop_overlapping_spans(&glibc);
     glibc_find_mapped(&glibc);
     drop_overlapping_spans(&glibc);

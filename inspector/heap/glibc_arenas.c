@@ -13,7 +13,7 @@ enum {
     ARENA_SCATTERED_FLAG = 2,
     TOP_TO_BINS = 16,
     TOP_TO_NEXT = TOP_TO_BINS + 16 * ARENA_BIN_COUNT + 16,
-    MAX_ARENAS = 1 << 16,
+
 };
 
 /* struct heap_info begins each heap of a thread arena. It has 32 bytes, and from 2.35 48. */
@@ -59,13 +59,15 @@ static bool is_zero(const struct glibc *glibc, struct range range)
     return true;
 }
 
-/* Layouts differ only in what precedes `top`, so the ring must come back to this very address. */
-static bool ring_closes(const struct glibc *glibc, uint64_t main_arena)
+/*
+ * Layouts differ only in what precedes `top`. With the right one, the ring comes back to this very
+ * address or, should it be broken further on, at least reaches a second thread arena.
+ */
+static bool has_ring(const struct glibc *glibc, uint64_t main_arena)
 {
-    uint64_t arena = next_arena(glibc, main_arena);
-    for (size_t i = 0; i < MAX_ARENAS && is_thread_arena(glibc, arena); i++)
-        arena = next_arena(glibc, arena);
-    return arena == main_arena;
+    uint64_t first = next_arena(glibc, main_arena), second = next_arena(glibc, first);
+    return first == main_arena || (is_thread_arena(glibc, first) &&
+                                   (second == main_arena || is_thread_arena(glibc, second)));
 }
 
 /* Tries the word at FIELD as the main arena's `next`. */
@@ -77,8 +79,7 @@ static enum arena_search try_field(struct glibc *glibc, uint64_t field, uint64_t
         *out = field - TOP_TO_NEXT - glibc->layout.top;
         if (next == *out && is_zero(glibc, (struct range){*out, field}))
             return ARENA_UNUSED;
-        if ((next == *out || is_thread_arena(glibc, next)) && has_bins(glibc, *out) &&
-            (ring_closes(glibc, *out) || has_bins(glibc, next)))
+        if (has_bins(glibc, *out) && has_ring(glibc, *out))
             return ARENA_FOUND;
     }
     return ARENA_NOT_FOUND;
@@ -89,9 +90,8 @@ static enum arena_search find_main_arena(struct glibc *glibc, uint64_t *out)
     const struct module *libc = glibc->heap->allocator.libc;
     enum arena_search best = ARENA_NOT_FOUND;
     VECTOR_EACH (segment, &libc->segments) {
-        uint64_t end = MIN(segment->range.start + segment->file_size, libc->range.end);
-        for (uint64_t at = align_up(segment->range.start, 8); segment->writable && at < end;
-             at += 8) {
+        struct range data = module_segment_data(segment);
+        for (uint64_t at = data.start; at < data.end; at += 8) {
             uint64_t next = word(glibc, at), arena;
             if (at - next > PAGE_BYTES && !is_thread_arena(glibc, next))
                 continue;
@@ -129,7 +129,7 @@ static struct range brk_area(const struct glibc *glibc)
             area =
                 (struct range){area.start ? area.start : mapping->range.start, mapping->range.end};
     /* Without address randomization, the same mapping begins with the program's .bss. */
-    const struct module *module = RANGE_FIND(&glibc->snapshot->modules, area.start);
+    const struct module *module = module_at(&glibc->snapshot->modules, area.start);
     return module ? range_intersect(area, (struct range){module->range.end, UINT64_MAX}) : area;
 }
 

@@ -41,10 +41,20 @@ static uint64_t data_of(const struct free_list *list, uint64_t pointer)
     return pointer + (list->kind == CACHE_FASTBIN ? CHUNK_HEADER : 0);
 }
 
+/* With a large glibc.malloc.tcache_max, even a mapped chunk can wait in the tcache. */
+static struct heap_mapped *find_mapped(const struct glibc *glibc, const struct free_list *list,
+                                       uint64_t data)
+{
+    struct heap_mapped *mapped =
+        list->bin >= TCACHE_SMALL_BINS ? RANGE_FIND(&glibc->heap->mapped, data) : NULL;
+    return mapped && mapped->block.start == data && range_size(mapped->block) ? mapped : NULL;
+}
+
 static bool is_member(const struct glibc *glibc, const struct free_list *list, uint64_t pointer)
 {
     const struct heap_span *span;
-    return fits_bin(chunk_size(glibc, data_of(list, pointer), &span), list->bin);
+    return fits_bin(chunk_size(glibc, data_of(list, pointer), &span), list->bin) ||
+           find_mapped(glibc, list, pointer);
 }
 
 /*
@@ -64,7 +74,11 @@ static void mark_list(struct glibc *glibc, const struct free_list *list, const c
         const struct heap_span *span;
         uint64_t data = data_of(list, pointer);
         const char *fault = "leads out of the heap";
-        if (fits_bin(chunk_size(glibc, data, &span), list->bin)) {
+        struct heap_mapped *mapped = find_mapped(glibc, list, data);
+        if (mapped) {
+            mapped->block.end = data;
+            fault = NULL;
+        } else if (fits_bin(chunk_size(glibc, data, &span), list->bin)) {
             uint64_t *cached = glibc->cached[span - glibc->heap->spans.items];
             uint64_t granule = (data - span->range.start) / HEAP_GRANULE;
             bool seen = bitmap_test(cached, granule) || bitmap_test(cached, granule + 1);
@@ -134,7 +148,7 @@ static void mark_tcache(struct glibc *glibc, const struct thread_area *area)
 
 void glibc_mark_cached(struct glibc *glibc, const thread_area_list *threads)
 {
-    const struct heap *heap = glibc->heap;
+    struct heap *heap = glibc->heap;
     for (size_t i = 0; i < heap->arenas.count && glibc->layout.fastbins && heap->spans.count; i++) {
         AUTO_FREE char *holder = format_text("fastbin of arena %zu", i);
         uint64_t bins = heap->arenas.items[i].address + glibc->layout.fastbins;
@@ -146,4 +160,10 @@ void glibc_mark_cached(struct glibc *glibc, const thread_area_list *threads)
     }
     VECTOR_EACH (area, threads)
         mark_tcache(glibc, area);
+    /* A cached mapped chunk is no block, and goes back to being a mapping that nothing holds. */
+    size_t kept = 0;
+    VECTOR_EACH (mapped, &heap->mapped)
+        if (range_size(mapped->block))
+            heap->mapped.items[kept++] = *mapped;
+    heap->mapped.count = kept;
 }

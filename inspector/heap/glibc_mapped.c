@@ -4,6 +4,7 @@
 
 /* From 2.43, the lowest bit of a mapped chunk's offset says that it is in huge pages. */
 enum { OFFSET_HUGE_FLAG = 1 };
+#define MAX_MOVED_ALIGNMENT (2 * MIB)
 
 /* Whether a mapped chunk is LEAD bytes into a mapping at BASE, that ends by LIMIT. */
 static bool read_chunk(struct cursor *cursor, uint64_t base, uint64_t lead, uint64_t limit,
@@ -31,12 +32,17 @@ static bool find_chunk(struct cursor *cursor, uint64_t base, uint64_t limit,
         load_word(cursor_at(cursor, base)) > OFFSET_HUGE_FLAG)
         return false;
     /* memalign leaves the first header as it was, and writes the true one further in. */
-    for (uint64_t alignment = 32; alignment < MIN(first_size, limit - base); alignment *= 2) {
+    uint64_t size = MIN(first_size, limit - base);
+    for (uint64_t alignment = 32; alignment < size; alignment *= 2) {
         uint64_t lead = align_up(base + CHUNK_HEADER, alignment) - CHUNK_HEADER - base;
         if (read_chunk(cursor, base, lead, limit, out) ||
             (lead < CHUNK_MIN_SIZE && read_chunk(cursor, base, lead + alignment, limit, out)))
             return true;
     }
+    /* realloc may have moved it since, which keeps only its place within a page. */
+    for (uint64_t data = PAGE_BYTES; data < MIN(size, MAX_MOVED_ALIGNMENT + 1); data += PAGE_BYTES)
+        if (read_chunk(cursor, base, data - CHUNK_HEADER, limit, out))
+            return true;
     return read_chunk(cursor, base, 0, limit, out);
 }
 
@@ -88,39 +94,42 @@ static void search(struct glibc *glibc, struct range room)
 }
 
 /*
- * struct malloc_par has the count of mapped chunks a fixed way before sbrk_base, which is where
- * the main arena begins. Before 2.24 one more word lies between them.
+ * In struct malloc_par, the counts of mapped chunks stand a fixed way before sbrk_base, which is
+ * where the main arena begins. Returns the count if FIELD is that, else -1.
  */
+static int read_count(const struct glibc *glibc, uint64_t field)
+{
+    /* From 2.24; from 2.35, which pads the counts; and before 2.24, with one more total. */
+    static const uint64_t distances[] = {32, 36, 40};
+    struct {
+        int32_t now, limit, highest, has_fixed_threshold;
+    } counts;
+    for (size_t i = 0; i < ARRAY_SIZE(distances); i++)
+        if (memory_read(glibc->memory, field - distances[i], sizeof counts, &counts) &&
+            counts.now >= 0 && counts.now <= counts.highest && counts.highest <= counts.limit &&
+            counts.limit > 0 && (uint32_t)counts.has_fixed_threshold <= 1)
+            return counts.now;
+    return -1;
+}
+
 static void check_count(struct glibc *glibc)
 {
     struct heap *heap = glibc->heap;
     uint64_t base = 0;
+    int count = -1;
     VECTOR_EACH (span, &heap->spans)
         base = span->arena == 0 ? span->range.start : base;
     VECTOR_EACH (segment, &heap->allocator.libc->segments) {
-        struct range data = {align_up(segment->range.start, 8),
-                             segment->range.start + segment->file_size};
-        for (uint64_t at = data.start; segment->writable && base && at < data.end; at += 8) {
-            if (base - memory_word(glibc->memory, at) >= HEAP_GRANULE ||
-                range_contains(heap->own_state, at))
-                continue;
-            struct {
-                int32_t count, limit, highest_count, fixed_threshold;
-                uint64_t bytes, highest_bytes;
-            } counts;
-            for (uint64_t gap = 0; gap <= 8; gap += 8) {
-                if (!memory_read(glibc->memory, at - gap - sizeof counts, sizeof counts, &counts) ||
-                    counts.limit <= 0 || counts.count < 0 || counts.count > counts.highest_count ||
-                    (uint32_t)counts.fixed_threshold > 1 || counts.bytes > counts.highest_bytes)
-                    continue;
-                if ((size_t)counts.count > heap->mapped.count)
-                    glibc_report_damage(glibc, "glibc counts %s, but only %s have a valid header",
-                                        units_of((uint64_t)counts.count, "mapped chunk").text,
-                                        units_count(heap->mapped.count).text);
-                return;
-            }
-        }
+        struct range data = module_segment_data(segment);
+        for (uint64_t at = data.start; base && count < 0 && at < data.end; at += 8)
+            if (base - memory_word(glibc->memory, at) < HEAP_GRANULE &&
+                !range_contains(heap->own_state, at))
+                count = read_count(glibc, at);
     }
+    if (count > (int)heap->mapped.count)
+        glibc_report_damage(glibc, "glibc counts %s, but only %s have a valid header",
+                            units_of((uint64_t)count, "mapped chunk").text,
+                            units_count(heap->mapped.count).text);
 }
 
 void glibc_find_mapped(struct glibc *glibc)
@@ -132,8 +141,8 @@ void glibc_find_mapped(struct glibc *glibc)
             range_list_append(&anonymous, mapping->range);
     VECTOR_EACH (span, &heap->spans)
         VECTOR_PUSH(&taken, span->region);
-    VECTOR_EACH (module, &glibc->snapshot->modules)
-        VECTOR_PUSH(&taken, module->range);
+    VECTOR_EACH (part, &glibc->snapshot->modules.parts)
+        VECTOR_PUSH(&taken, part->pages);
     /* Stacks are searched too, since a program may have got one from malloc. */
     range_list_normalize(&taken);
     VECTOR_EACH (range, &anonymous)

@@ -229,6 +229,9 @@ static void walk_span(void *context, size_t index)
 static void report(struct glibc *glibc, const struct walk *walk, const struct damage *damage)
 {
     uint64_t chunk = damage->skipped.start;
+    /* Links are what a thread in malloc is most often changing, and no total depends on them. */
+    if (!range_size(damage->skipped) && glibc->is_in_use)
+        return;
     if (!range_size(damage->skipped)) {
         glibc_report_damage(
             glibc,

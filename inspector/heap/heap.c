@@ -51,6 +51,18 @@ void heap_destroy(struct heap *heap)
     free(heap);
 }
 
+bool heap_may_be_in_use_by(const struct heap *heap, const struct thread *thread)
+{
+    const uint64_t *registers = thread->registers.values;
+    if (!thread->in_syscall)
+        return range_contains(heap->allocator.module->range, registers[REGISTER_PC]);
+    /* An arena begins with its lock, which is then the first argument of a futex call. */
+    VECTOR_EACH (arena, &heap->arenas)
+        if (arena->address == registers[REGISTER_FIRST_ARGUMENT])
+            return true;
+    return false;
+}
+
 void heap_totals_add(struct heap_totals *sum, const struct heap_totals *more)
 {
     sum->blocks += more->blocks;

@@ -66,6 +66,9 @@ void heap_destroy(struct heap *heap);
 /* Why this allocator gives no blocks or totals. The caller frees it. */
 char *heap_explain_foreign(const struct allocator *allocator);
 
+/* Whether the thread may have been inside the allocator, or was waiting for an arena's lock. */
+bool heap_may_be_in_use_by(const struct heap *heap, const struct thread *thread);
+
 void heap_totals_add(struct heap_totals *sum, const struct heap_totals *more);
 
 struct block {

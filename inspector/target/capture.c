@@ -184,12 +184,25 @@ static void explain_missing(const struct capture *capture, uint64_t failed_bytes
     }
 }
 
+/* Where malloc's code is, if the heap is wanted. The modules are not known until after the stop. */
+static struct range find_libc_code(const struct capture *capture)
+{
+    VECTOR_EACH (mapping, &capture->before) {
+        const char *name = lbasename(mapping->path);
+        if (capture->snapshot->scope == SCOPE_ALL && mapping->executable &&
+            (starts_with(name, "libc.so") || starts_with(name, "libc-2.")))
+            return mapping->range;
+    }
+    return (struct range){0};
+}
+
 static struct error *take(struct capture *capture)
 {
     struct snapshot *snapshot = capture->snapshot;
     uint64_t max_pause = snapshot->scope == SCOPE_NONE ? 0 : capture->options->max_pause;
     snapshot->taken = clock_now();
-    TRY(stop_begin(&capture->stop, max_pause));
+    TRY(stop_begin(&capture->stop,
+                   &(struct tracer_request){snapshot->pid, max_pause, find_libc_code(capture)}));
     TRY(read_layout(capture));
 
     /* Should a write to the terminal block, the tracer still ends the pause on time. */

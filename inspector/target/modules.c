@@ -35,52 +35,72 @@ static const struct mapping *init_module(const struct snapshot *snapshot,
     return code->file_offset && init_at(snapshot, code, code, module) ? code : NULL;
 }
 
-/* Headers are only a claim: a module ends where its file's mappings and its .bss do. */
-static void clip(const struct snapshot *snapshot, const struct mapping *base, struct module *module)
+/* Headers are only a claim: a segment has the pages that map its part of the file, and its .bss. */
+static void find_pages(const struct snapshot *snapshot, const struct mapping *code,
+                       const struct module *module, struct module_segment *segment)
 {
-    const struct mapping *limit = snapshot->mappings.items + snapshot->mappings.count;
-    uint64_t end = base->range.end;
-    bool data_mapped = false;
-    for (const struct mapping *next = base; next < limit && next->range.start < module->range.end;
-         next++) {
-        bool own = same_file(next, base);
-        if (!own && next->type != MAPPING_ANONYMOUS)
-            break;
-        data_mapped |= own && next->writable;
-        if (own || data_mapped || module->header_in_memory)
-            end = next->range.end;
+    const mapping_list *mappings = &snapshot->mappings;
+    struct range claimed = {align_down(segment->range.start, PAGE_BYTES),
+                            align_up(segment->range.end, PAGE_BYTES)};
+    for (size_t i = RANGE_SEARCH(mappings, claimed.start);
+         i < mappings->count && mappings->items[i].range.start < claimed.end; i++) {
+        const struct mapping *mapping = &mappings->items[i];
+        struct range part = range_intersect(mapping->range, claimed);
+        bool begun = range_size(segment->pages);
+        bool own = same_file(mapping, code) && mapping->range.start - mapping->file_offset ==
+                                                   segment->range.start - segment->file_offset;
+        /* Some programs move their code to anonymous huge pages, at the same address. */
+        bool accepted = own || (mapping->type == MAPPING_ANONYMOUS &&
+                                (module->header_in_memory || (begun && segment->writable)));
+        if (begun && (!accepted || part.start != segment->pages.end))
+            return;
+        if (accepted)
+            segment->pages = (struct range){begun ? segment->pages.start : part.start, part.end};
     }
-    const struct module *previous = VECTOR_LAST(&snapshot->modules);
-    uint64_t start = MAX(base->range.start, previous ? previous->range.end : 0);
-    module->range = range_intersect(module->range, (struct range){start, end});
+}
+
+static void add_module(struct snapshot *snapshot, const struct mapping *code, struct module module)
+{
+    module_list *modules = &snapshot->modules;
+    module.path = xstrdup(code->path);
+    module.name = lbasename(module.path);
+    module.deleted = code->deleted;
+    module.fd = code->file ? code->file->fd : -1;
+    module.search = &snapshot->debug_search;
+    module.range = (struct range){0};
+    VECTOR_EACH (segment, &module.segments) {
+        find_pages(snapshot, code, &module, segment);
+        if (!range_size(segment->pages))
+            continue;
+        module.range = (struct range){module.range.end ? module.range.start : segment->pages.start,
+                                      segment->pages.end};
+        VECTOR_PUSH(&modules->parts,
+                    (struct module_part){segment->pages, (uint32_t)modules->count});
+    }
+    VECTOR_PUSH(modules, module);
 }
 
 void modules_find(struct snapshot *snapshot)
 {
-    bool has_executable = false;
+    module_list *modules = &snapshot->modules;
     VECTOR_EACH (code, &snapshot->mappings) {
+        const struct module *last = VECTOR_LAST(modules);
         bool has_elf = code->type == MAPPING_FILE || strcmp(code->path, "[vdso]") == 0;
-        if (!code->executable || !has_elf || RANGE_FIND(&snapshot->modules, code->range.start))
-            continue;
+        bool is_of_last = last && range_contains(last->range, code->range.start) &&
+                          strcmp(last->path, code->path) == 0;
         struct module module;
-        const struct mapping *base = init_module(snapshot, code, &module);
+        const struct mapping *base = code->executable && has_elf && !is_of_last
+                                         ? init_module(snapshot, code, &module)
+                                         : NULL;
         if (!base)
             continue;
-        clip(snapshot, base, &module);
-        module.path = xstrdup(code->path);
-        module.name = lbasename(module.path);
-        module.deleted = code->deleted;
-        module.fd = code->file ? code->file->fd : -1;
-        module.search = &snapshot->debug_search;
         /* V8 maps a part of its own program a second time. That is not the program. */
-        module.is_executable = !has_executable && !base->file_offset && snapshot->executable_path &&
-                               strcmp(code->path, snapshot->executable_path) == 0;
-        has_executable |= module.is_executable;
-        if (range_size(module.range))
-            VECTOR_PUSH(&snapshot->modules, module);
-        else
-            module_deinit(&module);
+        module.is_executable = !base->file_offset && snapshot->executable_path &&
+                               strcmp(code->path, snapshot->executable_path) == 0 &&
+                               !modules_executable(snapshot);
+        add_module(snapshot, code, module);
     }
+    RANGE_DISJOIN(&modules->parts);
 }
 
 struct module *modules_executable(const struct snapshot *snapshot)

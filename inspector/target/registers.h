@@ -7,4 +7,7 @@
 /* For a thread that the caller has stopped with ptrace. On failure they stay unknown. */
 void registers_fetch(struct thread *thread);
 
+/* Whether such a thread is at work in CODE, as against waiting there in a system call. */
+bool registers_busy_in(pid_t tid, struct range code);
+
 #endif

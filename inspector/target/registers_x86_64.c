@@ -1,6 +1,7 @@
 #include "inspector/target/registers.h"
 
 #include <elf.h>
+#include <errno.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 #include <sys/user.h>
@@ -19,6 +20,19 @@ static void take_general(const struct user_regs_struct *from, struct thread *thr
     thread->in_syscall = (int64_t)from->orig_rax >= 0;
     if (from->gs_base)
         VECTOR_PUSH(&thread->other_words, from->gs_base);
+}
+
+bool registers_busy_in(pid_t tid, struct range code)
+{
+    /* The kernel's own codes for a call that it will restart. */
+    enum { FIRST_RESTART_CODE = 512, LAST_RESTART_CODE = 516 };
+    struct user_regs_struct general;
+    if (ptrace(PTRACE_GETREGS, tid, NULL, &general) != 0 || !range_contains(code, general.rip))
+        return false;
+    uint64_t failure = -general.rax;
+    bool was_waiting =
+        failure == EINTR || (failure >= FIRST_RESTART_CODE && failure <= LAST_RESTART_CODE);
+    return (int64_t)general.orig_rax < 0 || !was_waiting;
 }
 
 void registers_fetch(struct thread *thread)

@@ -69,6 +69,7 @@ void snapshot_destroy(struct snapshot *snapshot)
     VECTOR_EACH (module, &snapshot->modules)
         module_deinit(module);
     VECTOR_DEINIT(&snapshot->modules);
+    VECTOR_DEINIT(&snapshot->modules.parts);
     VECTOR_EACH (file, &snapshot->files) {
         file_image_unmap((*file)->image);
         close((*file)->fd);

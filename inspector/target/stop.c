@@ -60,12 +60,12 @@ static bool is_another_whymem(pid_t tracer)
 }
 
 /* Leaves the kind as it is if the kernel refuses. */
-static struct error *trace(struct stop *stop, uint64_t max_pause)
+static struct error *trace(struct stop *stop, const struct tracer_request *request)
 {
     struct snapshot *snapshot = stop->snapshot;
     for (unsigned attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
         enum tracer_outcome outcome;
-        TRY(tracer_stop(&stop->tracer, snapshot->pid, max_pause, &outcome, &snapshot->threads));
+        TRY(tracer_stop(&stop->tracer, request, &outcome, &snapshot->threads));
         if (outcome == TRACER_STOPPED) {
             stop->kind = STOP_TRACED;
             break;
@@ -82,11 +82,11 @@ static struct error *trace(struct stop *stop, uint64_t max_pause)
     return NULL;
 }
 
-struct error *stop_begin(struct stop *stop, uint64_t max_pause)
+struct error *stop_begin(struct stop *stop, const struct tracer_request *request)
 {
     struct snapshot *snapshot = stop->snapshot;
-    if (max_pause)
-        TRY(trace(stop, max_pause));
+    if (request->max_pause)
+        TRY(trace(stop, request));
     if (stop->kind != STOP_TRACED) {
         if (survey(snapshot->pid, &stop->switches, &stop->other_tracer))
             stop->kind = STOP_FOREIGN;

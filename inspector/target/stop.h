@@ -20,8 +20,8 @@ struct stop {
 /* Reads what a stop would change: each thread's kernel stack, and its name with it. */
 void stop_init(struct stop *stop, struct snapshot *snapshot);
 
-/* Fills in the snapshot's threads. A MAX_PAUSE of 0 stops nothing. */
-struct error *stop_begin(struct stop *stop, uint64_t max_pause);
+/* Fills in the snapshot's threads. A request for a pause of 0 stops nothing. */
+struct error *stop_begin(struct stop *stop, const struct tracer_request *request);
 
 /* Whether no thread has run since stop_begin. */
 bool stop_holds(const struct stop *stop);

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/socket.h>
 #include <sys/time.h>
@@ -21,6 +22,9 @@
 /* After this long, /proc is asked whether a thread that has not stopped ever will. */
 #define SLEEPER_PATIENCE (20 * MILLISECOND)
 
+/* The most that the pause grows by, to let threads leave the avoided code. */
+#define MAX_DETOUR (10 * MILLISECOND)
+
 struct tracer_report {
     atomic_bool holding;
     enum tracer_outcome outcome;
@@ -30,14 +34,15 @@ struct tracer_report {
 struct tracee {
     pid_t tid;
     enum { TRACEE_RUNNING, TRACEE_STOPPED, TRACEE_ASLEEP, TRACEE_GONE } state;
-    int signal; /* that it stopped to receive, and must still get */
+    int signal;     /* that it stopped to receive, and must still get */
+    bool may_go_on; /* nothing but the tracer has stopped it */
 };
 
 /* The child's state. */
 struct hold {
-    pid_t pid;
+    struct tracer_request request;
     int socket;
-    uint64_t started, max_pause;
+    uint64_t started;
     VECTOR(struct tracee) tracees;
     struct map seen;
 };
@@ -61,7 +66,7 @@ static void set_watchdog(uint64_t duration)
 static int seize_new_threads(struct hold *hold)
 {
     pid_list tids = {0};
-    proc_list(hold->pid, &tids);
+    proc_list(hold->request.pid, &tids);
     if (!hold->started)
         hold->started = clock_now();
     int added = 0;
@@ -76,7 +81,7 @@ static int seize_new_threads(struct hold *hold)
         set_watchdog(MIN_PATIENCE);
         if (ptrace(PTRACE_SEIZE, tid, NULL, NULL) == 0) {
             ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
-            VECTOR_PUSH(&hold->tracees, (struct tracee){tid, TRACEE_RUNNING, 0});
+            VECTOR_PUSH(&hold->tracees, (struct tracee){tid, .state = TRACEE_RUNNING});
         } else if (errno != ESRCH && !is_gone(tid, &status)) {
             added = -1;
         }
@@ -97,6 +102,7 @@ static void check_tracee(struct tracee *tracee, uint64_t waited)
     if (ptrace(PTRACE_GETSIGINFO, tracee->tid, NULL, &info) == 0) {
         tracee->state = TRACEE_STOPPED;
         tracee->signal = info.si_code >> 8 == PTRACE_EVENT_STOP ? 0 : info.si_signo;
+        tracee->may_go_on = info.si_code == (PTRACE_EVENT_STOP << 8 | SIGTRAP);
     } else if (waited > MILLISECOND && is_gone(tracee->tid, &status)) {
         tracee->state = TRACEE_GONE;
     } else if (waited > MILLISECOND && status.tracer != getpid()) {
@@ -108,7 +114,7 @@ static void check_tracee(struct tracee *tracee, uint64_t waited)
 
 static void wait_for_stops(struct hold *hold)
 {
-    uint64_t patience = MIN(MAX(hold->max_pause / 2, MIN_PATIENCE), MAX_PATIENCE);
+    uint64_t patience = MIN(MAX(hold->request.max_pause / 2, MIN_PATIENCE), MAX_PATIENCE);
     for (bool waiting = true; waiting;) {
         uint64_t waited = clock_now() - hold->started;
         waiting = false;
@@ -122,11 +128,47 @@ static void wait_for_stops(struct hold *hold)
     }
 }
 
+/*
+ * A thread that is stopped inside malloc leaves its arena half changed, which looks like damage or
+ * a leak. Such threads run on for a moment. Single steps would be exact, but a tracer that is
+ * killed during one leaves the trap flag set, and that kills the target.
+ */
+static bool detour(struct hold *hold)
+{
+    bool any = false;
+    VECTOR_EACH (tracee, &hold->tracees) {
+        if (tracee->state != TRACEE_STOPPED || !tracee->may_go_on)
+            continue;
+        tracee->may_go_on = false;
+        if (registers_busy_in(tracee->tid, hold->request.avoided_code) &&
+            ptrace(PTRACE_CONT, tracee->tid, NULL, NULL) == 0) {
+            tracee->state = TRACEE_RUNNING;
+            any = true;
+        }
+    }
+    if (!any)
+        return false;
+    clock_sleep(10 * MICROSECOND);
+    VECTOR_EACH (tracee, &hold->tracees)
+        if (tracee->state == TRACEE_RUNNING)
+            ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
+    return true;
+}
+
 static enum tracer_outcome stop_all(struct hold *hold)
 {
+    uint64_t detours_left =
+        range_size(hold->request.avoided_code) ? MIN(hold->request.max_pause / 10, MAX_DETOUR) : 0;
     int added;
-    while ((added = seize_new_threads(hold)) > 0 && clock_now() - hold->started < 2 * MAX_PATIENCE)
+    while ((added = seize_new_threads(hold)) > 0 &&
+           clock_now() - hold->started < 2 * MAX_PATIENCE) {
         wait_for_stops(hold);
+        uint64_t begun = clock_now();
+        while (clock_now() - begun < detours_left && detour(hold))
+            wait_for_stops(hold);
+        uint64_t spent = clock_now() - begun;
+        detours_left -= MIN(detours_left, spent);
+    }
     if (added < 0)
         return TRACER_REFUSED;
     VECTOR_EACH (tracee, &hold->tracees)
@@ -175,7 +217,8 @@ static void hold_until_deadline(const struct hold *hold, const char *bytes, stru
                             MSG_DONTWAIT | MSG_NOSIGNAL);
         unsent->start += (uint64_t)MAX(sent, 0);
         uint64_t elapsed = clock_now() - hold->started;
-        struct timespec timeout = clock_timespec(hold->max_pause - MIN(elapsed, hold->max_pause));
+        struct timespec timeout =
+            clock_timespec(hold->request.max_pause - MIN(elapsed, hold->request.max_pause));
         struct pollfd events = {hold->socket, POLLIN | (range_size(*unsent) ? POLLOUT : 0), 0};
         if (ppoll(&events, 1, &timeout, NULL) <= 0 || events.revents != POLLOUT)
             return;
@@ -187,6 +230,7 @@ static _Noreturn void run_child(struct hold *hold, struct tracer_report *report)
     /* Away from the terminal, Ctrl-Z cannot stop this process while it holds the target. */
     setsid();
     signal(SIGALRM, SIG_DFL);
+    prctl(PR_SET_TIMERSLACK, MICROSECOND);
     report->outcome = stop_all(hold);
     report->holding = report->outcome == TRACER_STOPPED;
     char *bytes = NULL;
@@ -199,13 +243,13 @@ static _Noreturn void run_child(struct hold *hold, struct tracer_report *report)
     VECTOR_EACH (tracee, &hold->tracees)
         if (tracee->state == TRACEE_STOPPED)
             ptrace(PTRACE_DETACH, tracee->tid, NULL, (long)tracee->signal);
-    report->pause = clock_now() - hold->started;
+    report->pause = hold->tracees.count ? clock_now() - hold->started : 0;
     if (range_size(unsent))
         send(hold->socket, bytes + unsent.start, range_size(unsent), MSG_NOSIGNAL);
     _exit(0);
 }
 
-struct error *tracer_stop(struct tracer *tracer, pid_t pid, uint64_t max_pause,
+struct error *tracer_stop(struct tracer *tracer, const struct tracer_request *request,
                           enum tracer_outcome *outcome, thread_list *threads)
 {
     int sockets[2] = {-1, -1};
@@ -218,7 +262,7 @@ struct error *tracer_stop(struct tracer *tracer, pid_t pid, uint64_t max_pause,
     }
     if (child == 0) {
         close(sockets[0]);
-        run_child(&(struct hold){.pid = pid, .socket = sockets[1], .max_pause = max_pause}, report);
+        run_child(&(struct hold){*request, .socket = sockets[1]}, report);
     }
     const char *failure = strerror(errno);
     cleanup_close(&sockets[1]);

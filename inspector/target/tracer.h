@@ -14,6 +14,13 @@
 
 #define PAUSE_UNLIMITED UINT64_MAX
 
+struct tracer_request {
+    pid_t pid;
+    uint64_t max_pause;
+    /* A thread that is running this code gets a moment to leave it: libc's, where malloc is. */
+    struct range avoided_code;
+};
+
 struct tracer_report;
 
 struct tracer {
@@ -30,11 +37,11 @@ enum tracer_outcome {
 };
 
 /*
- * Stops every thread of PID for at most MAX_PAUSE, and gives their registers. A thread that sleeps
+ * Stops every thread, and gives their registers. A thread that sleeps
  * in the kernel and cannot be woken has none; it will not run while the others are stopped.
  * Whatever the outcome, tracer_resume must follow unless an error is returned.
  */
-struct error *tracer_stop(struct tracer *tracer, pid_t pid, uint64_t max_pause,
+struct error *tracer_stop(struct tracer *tracer, const struct tracer_request *request,
                           enum tracer_outcome *outcome, thread_list *threads);
 
 /* Whether the target has stood still from tracer_stop until now. For any thread. */

@@ -1,0 +1,90 @@
+"""`make bench`: each figure is a ratio to a peer or a bound, from medians of interleaved runs."""
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+
+from tests.harness import BUILT, WHYMEM, Target, build
+
+ROUNDS = 5
+
+
+class Run:
+    def __init__(self, *command):
+        started = time.perf_counter()
+        process = subprocess.Popen(list(map(str, command)), stdin=subprocess.DEVNULL,
+                                   stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+        self.output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+        assert status == 0, command
+        self.seconds = time.perf_counter() - started
+        self.peak_bytes = usage.ru_maxrss * 1024
+
+
+def interleave(*runners):
+    """Runs each in turn, round after round. The first round only warms the caches."""
+    rounds = [[runner() for runner in runners] for _ in range(ROUNDS + 1)]
+    return zip(*rounds[1:])
+
+
+def median(runs, measure=lambda run: run.seconds):
+    return statistics.median(map(measure, runs))
+
+
+def stacks():
+    with Target(build("stacks.c", "-g"), "workers", "200") as target:
+        ours, gdb = interleave(
+            lambda: Run(WHYMEM, target.pid, "threads"),
+            lambda: Run("gdb", "-nx", "-batch", "-p", target.pid, "-ex", "thread apply all bt"))
+    assert b"worker_main" in ours[0].output and b"worker_main" in gdb[0].output
+    yield ("threads, 200 threads: times faster than gdb", median(gdb) / median(ours), ">=", 5,
+           f"{median(ours):.3f} s, gdb {median(gdb):.3f} s")
+
+
+def gcore(target):
+    with tempfile.TemporaryDirectory(dir=BUILT) as folder:
+        return Run("gcore", "-o", f"{folder}/core", target.pid)
+
+
+def why(target):
+    run = Run(WHYMEM, target.pid, "why", "--json")
+    run.result = json.loads(run.output)
+    assert not run.result["capture"]["approximate"]
+    assert run.result["rows"][0]["count"] == target.facts["reachable_blocks"]
+    return run
+
+
+def heaps():
+    program = build("bigheap.c")
+    with Target(program, "10000000", "4") as large, Target(program, "1000000", "4") as small:
+        ours, peer, tenth = interleave(lambda: why(large), lambda: gcore(large), lambda: why(small))
+        copied = large.rollup("Anonymous")
+    blocks = large.facts["reachable_blocks"] + large.facts["leaked_blocks"]
+    pause = median(ours, lambda run: run.result["capture"]["pause_ms"] / 1000)
+    beyond = median(ours, lambda run: run.peak_bytes) - copied
+    yield ("pause, 10 million blocks: of gcore's run", pause / median(peer), "<=", 0.2,
+           f"{pause:.3f} s, gcore {median(peer):.3f} s")
+    yield ("why, 10 million blocks: times gcore's run", median(ours) / median(peer), "<=", 2,
+           f"{median(ours):.3f} s")
+    yield ("why: bytes a block beyond the snapshot", beyond / blocks, "<=", 16,
+           f"{beyond / 2**20:.0f} MiB beyond {copied / 2**20:.0f} MiB")
+    yield ("why: time for ten times the blocks", median(ours) / median(tenth), "<=", 12,
+           f"{median(tenth):.3f} s for 1 million")
+
+
+def main():
+    missed = 0
+    for benchmark in stacks, heaps:
+        for name, value, relation, goal, detail in benchmark():
+            met = value >= goal if relation == ">=" else value <= goal
+            missed += not met
+            print(f"{name:52}{value:7.2f}  {'meets' if met else 'MISSES'} {relation} {goal:<4} ({detail})",
+                  flush=True)
+    return 1 if missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,67 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("tests.harness", "tests.heap_checks")
+
+from tests.harness import NOBODY, WHYMEM, Target, build  # noqa: E402
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    report = (yield).get_result()
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"CI skips no test: {report.longrepr[2]}"
+
+
+@pytest.fixture
+def start():
+    """Starts a program, or a file of tests/targets, and ends it after the test."""
+    started = []
+
+    def start_one(program, *arguments, **options):
+        if isinstance(program, str) and program.endswith((".c", ".cpp")):
+            program = build(program)
+        words = [word if isinstance(word, bytes) else str(word) for word in arguments]
+        started.append(Target(program, *words, **options))
+        return started[-1]
+
+    yield start_one
+    for target in started:
+        target.end()
+
+
+@pytest.fixture(scope="session")
+def ranks():
+    """One target with many kinds of owner, for the tests that only look."""
+    with Target(build("holders.c"), "ranks") as target:
+        yield target.settle()
+
+
+@pytest.fixture
+def root():
+    if os.geteuid() != 0:
+        pytest.skip("needs root, to change user, namespace or cgroup")
+
+
+class Unprivileged:
+    """A folder that another user can reach, and the options to run programs as that user."""
+
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        self.folder.chmod(0o755)
+        self.user = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
+        self.whymem = {"program": self.copy(WHYMEM), **self.user}
+
+    def copy(self, path):
+        return Path(shutil.copy(path, self.folder))
+
+
+@pytest.fixture
+def nobody(root):
+    with tempfile.TemporaryDirectory() as folder:
+        yield Unprivileged(folder)

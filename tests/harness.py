@@ -1,0 +1,167 @@
+"""Builds and starts the programs that whymem is pointed at, and runs whymem."""
+import ctypes
+import functools
+import hashlib
+import json
+import os
+import re
+import select
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+TARGETS = ROOT / "tests" / "targets"
+BUILT = ROOT / "build" / "targets"
+WHYMEM = os.environ.get("WHYMEM", str(ROOT / "build" / "whymem"))
+MIB = 1 << 20
+TIMEOUT = 60
+NOBODY = 65534
+
+# No test reaches a server that it did not start, and a sanitizer's report is no ordinary failure.
+os.environ.pop("DEBUGINFOD_URLS", None)
+os.environ["ASAN_OPTIONS"] = os.environ["UBSAN_OPTIONS"] = "exitcode=99"
+
+
+@functools.lru_cache(maxsize=None)
+def build(source, *flags, compiler=None):
+    """Compiles a file of tests/targets, and returns the program's path."""
+    path = TARGETS / source
+    compiler = compiler or ("g++" if path.suffix == ".cpp" else "gcc")
+    command = [compiler, "-O2", "-D_GNU_SOURCE=", "-w", "-pthread", str(path), *flags]
+    inputs = [file.read_bytes() for file in [path, *sorted(TARGETS.glob("*.h"))]]
+    program = BUILT / hashlib.sha1(repr((command, inputs)).encode()).hexdigest()[:12] / path.stem
+    if not program.exists():
+        program.parent.mkdir(parents=True, exist_ok=True)
+        subprocess.run([*command, "-o", program], check=True)
+    return program
+
+
+def allow_ptrace():
+    """Where Yama restricts ptrace, lets whymem attach to the calling process."""
+    set_ptracer = 0x59616D61
+    ctypes.CDLL(None).prctl(set_ptracer, ctypes.c_ulong(-1), 0, 0, 0)
+
+
+def wait_until(condition, what):
+    deadline = time.monotonic() + TIMEOUT
+    while not condition():
+        assert time.monotonic() < deadline, f"gave up waiting until {what}"
+        time.sleep(0.002)
+
+
+def run(*arguments, program=WHYMEM, **options):
+    """Runs whymem. Whatever it is given, it must neither crash nor hang."""
+    if "input" not in options:
+        options.setdefault("stdin", subprocess.DEVNULL)
+    done = subprocess.run([program, *map(str, arguments)], capture_output=True, encoding="utf-8",
+                          timeout=TIMEOUT, **options)
+    assert 0 <= done.returncode <= 4, done.stderr
+    return done
+
+
+class Target:
+    """A running program. It is ready once it has printed a line, which may be JSON."""
+
+    def __init__(self, *command, env=None, **options):
+        self.process = subprocess.Popen(
+            list(map(os.fsencode, command)), stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+            bufsize=0, env={**os.environ, **(env or {})}, preexec_fn=allow_ptrace, **options)
+        self.pid = self.process.pid
+        line = self.read_line()
+        self.facts = json.loads(line) if line.startswith("{") else {}
+
+    def read_line(self):
+        assert select.select([self.process.stdout], [], [], TIMEOUT)[0], "the target is silent"
+        line = self.process.stdout.readline().decode()
+        assert line, f"the target has ended with {self.process.wait()}"
+        return line.strip()
+
+    def tell(self, line=""):
+        self.process.stdin.write(line.encode() + b"\n")
+        return self.read_line()
+
+    def grow(self, batches=3):
+        """Returns the bytes that the program says it has grown by."""
+        return sum(int(self.tell("grow").split()[1]) for _ in range(batches))
+
+    def count(self):
+        word, count = self.tell().split()
+        assert word == "alive"
+        return int(count)
+
+    def proc(self, name):
+        return Path(f"/proc/{self.pid}/{name}").read_text(errors="replace")
+
+    def rollup(self, key="Rss"):
+        return 1024 * int(re.search(rf"^{key}: +(\d+)", self.proc("smaps_rollup"), re.M)[1])
+
+    def tids(self):
+        return sorted(map(int, os.listdir(f"/proc/{self.pid}/task")))
+
+    def states(self):
+        return {self.proc(f"task/{tid}/stat").rpartition(") ")[2][0] for tid in self.tids()}
+
+    def tracer(self):
+        return int(re.search(r"TracerPid:\s+(\d+)", self.proc("status"))[1])
+
+    def settle(self):
+        wait_until(lambda: self.states() == {"S"}, "every thread waits")
+        return self
+
+    def run(self, *arguments, **options):
+        return run(self.pid, *arguments, **options)
+
+    def text(self, *arguments, **options):
+        done = self.run(*arguments, **options)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def ask(self, *arguments, **options):
+        """The JSON result of one command."""
+        return json.loads(self.text("--json", *arguments, **options))
+
+    def ask_all(self, *commands, **options):
+        """The JSON results of several commands on one snapshot."""
+        lines = self.text("--json", *(word for line in commands for word in ("-e", line)), **options)
+        return [json.loads(line) for line in lines.splitlines()]
+
+    def end(self):
+        self.process.kill()
+        self.process.wait()
+        self.process.stdin.close()
+        self.process.stdout.close()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.end()
+
+
+def row(result, **wanted):
+    """The one row of a result that has these values."""
+    rows = [each for each in result["rows"] if wanted.items() <= each.items()]
+    assert len(rows) == 1, (wanted, result["rows"])
+    return rows[0]
+
+
+def functions(thread):
+    return [frame["function"] for frame in thread["frames"]]
+
+
+def unpack_redis():
+    """Debian's redis-server, unpacked: installing it would start a service."""
+    if not shutil.which("apt-get"):
+        return shutil.which("redis-server")
+    folder = ROOT / "build" / "servers"
+    if not (folder / "usr/bin/redis-server").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        download = ["apt-get", "-qq", "download", "redis-tools", "redis-server"]
+        if subprocess.run(download, cwd=folder).returncode:
+            subprocess.run(["apt-get", "-qq", "update"])
+            subprocess.run(download, cwd=folder, check=True)
+        for package in sorted(folder.glob("*.deb"), reverse=True):
+            subprocess.run(["dpkg", "-x", package, folder], check=True)
+    return folder / "usr/bin/redis-server"

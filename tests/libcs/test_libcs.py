@@ -1,0 +1,76 @@
+"""The heap on other versions of glibc, stripped of their symbols. `make test-libcs` fetches them."""
+import functools
+import re
+import subprocess
+
+import pytest
+
+from tests.harness import ROOT, build, functions, row
+from tests.heap_checks import check_bigheap, check_random_heap
+
+FOLDER = ROOT / "build" / "libcs"
+CONDA = [f"conda-{version}" for version in ("2.17", "2.28", "2.34", "2.39")]
+ALL = CONDA + ["debian-trixie", "debian-forky"]
+
+
+def sysroot_flags(name):
+    root = FOLDER / name / "x86_64-conda-linux-gnu" / "sysroot"
+    return f"--sysroot={root}", f"-B{root}/usr/lib64", f"-L{root}/lib64", f"-L{root}/usr/lib64"
+
+
+@functools.lru_cache(maxsize=None)
+def libc(name):
+    """The flags that make a program run on a stripped copy of this glibc, and its version."""
+    if not (FOLDER / name).exists():
+        pytest.skip(f"{name} comes from a Debian mirror, and this machine has none")
+    source = next((FOLDER / name).glob("**/libc.so.6")).parent
+    stripped = FOLDER / name / "stripped"
+    stripped.mkdir(exist_ok=True)
+    for file in "libc.so.6", "libpthread.so.0", "libdl.so.2", "ld-linux-x86-64.so.2":
+        if not (stripped / file).exists():
+            subprocess.run(["strip", "-R", ".gnu_debuglink", "-R", ".gnu_debugdata", "-o",
+                            stripped / file, source / file], check=True)
+    version = re.search(rb"release version (\d+\.\d+)", (stripped / "libc.so.6").read_bytes())[1]
+    flags = f"-Wl,--dynamic-linker={stripped}/ld-linux-x86-64.so.2,-rpath,{stripped},--disable-new-dtags"
+    return (*(sysroot_flags(name) if name in CONDA else ()), flags), version.decode()
+
+
+@pytest.mark.parametrize("threads", [4, 40])
+@pytest.mark.parametrize("name", ALL)
+def test_bigheap(start, name, threads):
+    flags, version = libc(name)
+    target = start(build("bigheap.c", *flags), 3000000, threads)
+    assert check_bigheap(target)["allocator_version"] == version
+    modules = [each for each in target.ask("modules")["rows"] if each["name"].startswith("libc.")]
+    assert [each["symbols"] for each in modules] == ["dynsym"]
+
+
+@pytest.mark.parametrize("name", CONDA)
+def test_static_bigheap(start, name):
+    # This machine's libgcc refers to a function that older libcs lack, and never calls it here.
+    flags = "-static", "-s", "-Wl,--unresolved-symbols=ignore-all"
+    check_bigheap(start(build("bigheap.c", *sysroot_flags(name), *flags), 200000, 4))
+
+
+@pytest.mark.parametrize("shape", ["plain", "scattered", "foreign-sbrk"])
+@pytest.mark.parametrize("name", ALL)
+def test_random_sequences_of_calls(start, name, shape):
+    check_random_heap(start(build("random_heap.c", *libc(name)[0]), shape, 7))
+
+
+def test_the_large_bins_of_the_tcache(start):
+    program = build("random_heap.c", *libc("debian-forky")[0])
+    target = start(program, "plain", 7, env={"GLIBC_TUNABLES": "glibc.malloc.tcache_max=100000"})
+    check_random_heap(target)
+    total = target.ask("heap")["total"]
+    assert total["cached_bytes"] > 1040 * total["cached_blocks"]
+
+
+@pytest.mark.parametrize("name", ALL)
+def test_stacks_and_the_ledger(start, name):
+    target = start(build("stacks.c", *libc(name)[0], "-ldl"), "workers", 50).settle()
+    threads, why = target.ask_all("threads", "why")
+    assert all(each["complete"] for each in threads["rows"])
+    assert "worker_main" in functions(row(threads, name="worker-49"))
+    assert row(why, owner="stack of worker-*")["count"] == 50
+    assert why["total"]["bytes"] == target.rollup() and not why["capture"]["approximate"]

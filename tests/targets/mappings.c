@@ -1,0 +1,100 @@
+/* Resident memory that is not malloc's. */
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include "scenario.h"
+
+static pthread_barrier_t touched;
+
+NOINLINE static void touch_stack(void)
+{
+    char frame[64 << 10];
+    wipe(frame, sizeof frame);
+}
+
+static void *watchdog_main(void *unused)
+{
+    touch_stack();
+    pthread_barrier_wait(&touched);
+    idle();
+    return unused;
+}
+
+/* 600 threads of one name pattern. They have no guards, so the kernel merges their stacks. */
+static void threads(void)
+{
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, 128 * KIB);
+    pthread_attr_setguardsize(&attributes, 0);
+    pthread_barrier_init(&touched, NULL, 601);
+    for (int i = 0; i < 600; i++) {
+        pthread_t thread;
+        char name[32];
+        snprintf(name, sizeof name, "watchdog-%d", i);
+        pthread_create(&thread, &attributes, watchdog_main, NULL);
+        pthread_setname_np(thread, name);
+    }
+    pthread_barrier_wait(&touched);
+}
+
+static void *brief_main(void *unused)
+{
+    count++;
+    return unused;
+}
+
+/* 300 threads that have exited, and that nobody joins. */
+static void unjoined(void)
+{
+    for (int i = 0; i < 300; i++)
+        start_thread(brief_main, NULL, NULL);
+    while (count < 300)
+        usleep(1000);
+    usleep(50000);
+}
+
+static void *map(size_t size, int flags, int fd)
+{
+    void *start = mmap(NULL, size, PROT_READ | PROT_WRITE, flags, fd, 0);
+    if (start == MAP_FAILED)
+        abort();
+    return start;
+}
+
+/* 40 files of 1 MiB in the directory ARGUMENT, mapped and deleted; and 8 MiB of shared memory. */
+static void segments(void)
+{
+    for (int i = 0; i < 40; i++) {
+        char path[4096];
+        snprintf(path, sizeof path, "%s/segment-%08d.log", argument, i * 977);
+        int fd = open(path, O_RDWR | O_CREAT, 0600);
+        if (ftruncate(fd, MIB) != 0)
+            abort();
+        memset(map(MIB, MAP_SHARED, fd), 1, MIB);
+        close(fd);
+        unlink(path);
+    }
+    memset(map(8 * MIB, MAP_SHARED | MAP_ANONYMOUS, -1), 1, 8 * MIB);
+}
+
+/* 1 TiB reserved with three pages used, 64 MiB that was only read, and 16 MiB in huge pages. */
+static void sparse(void)
+{
+    char *reserved = map(MIB * MIB, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
+    madvise(reserved, MIB * MIB, MADV_NOHUGEPAGE);
+    reserved[0] = reserved[MIB * MIB / 2] = reserved[MIB * MIB - 1] = 1;
+    volatile char *zeros = map(64 * MIB, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+    for (size_t i = 0; i < 64 * MIB; i += 4096)
+        count += zeros[i];
+    char *huge = map(16 * MIB, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+    madvise(huge, 16 * MIB, MADV_HUGEPAGE);
+    memset(huge, 1, 16 * MIB);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct scenario scenarios[] = {
+        {"threads", threads}, {"unjoined", unjoined}, {"segments", segments}, {"sparse", sparse}, {0}};
+    return run_scenario(scenarios, argc, argv);
+}
