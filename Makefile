@@ -75,9 +75,9 @@ lint:
 		BUILD=$(BUILD)/lint WERROR=-Werror
 
 tidy/%.c:
-	clang-tidy --quiet $*.c -- -std=gnu11 -D_GNU_SOURCE -I.
+	clang-tidy --quiet $*.c -- -std=gnu11 -D_GNU_SOURCE= -I. -Wno-unknown-attributes
 tidy/%.cpp:
-	clang-tidy --quiet $*.cpp -- -std=gnu++17
+	clang-tidy --quiet $*.cpp -- -std=gnu++17 -Wno-unknown-attributes
 
 bench:
 	@scripts/packages install build test

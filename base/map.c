@@ -13,7 +13,7 @@ static void grow(struct map *map)
 
 void map_put(struct map *map, uint64_t key, uint32_t value)
 {
-    if (map->count >= map->capacity / 2)
+    if (!map->slots || map->count >= map->capacity / 2)
         grow(map);
     struct map_slot *slot = map_probe(map, key);
     map->count += !slot->used;

@@ -14,7 +14,7 @@
 #define VECTOR_PUSH(vector, ...)                                                                   \
     do {                                                                                           \
         __typeof__(*(vector)->items) vector_value = (__VA_ARGS__);                                 \
-        if ((vector)->count == (vector)->capacity) {                                               \
+        if (!(vector)->items || (vector)->count == (vector)->capacity) {                           \
             (vector)->capacity = (vector)->capacity * 2 + 8;                                       \
             (vector)->items = xrealloc((vector)->items, (vector)->capacity * sizeof vector_value); \
         }                                                                                          \

@@ -61,6 +61,10 @@ def run(*arguments, program=WHYMEM, **options):
     return done
 
 
+def execute(*commands):
+    return [word for command in commands for word in ("-e", command)]
+
+
 class Target:
     """A running program. It is ready once it has printed a line, which may be JSON."""
 
@@ -124,7 +128,7 @@ class Target:
 
     def ask_all(self, *commands, **options):
         """The JSON results of several commands on one snapshot."""
-        lines = self.text("--json", *(word for line in commands for word in ("-e", line)), **options)
+        lines = self.text("--json", *execute(*commands), **options)
         return [json.loads(line) for line in lines.splitlines()]
 
     def end(self):

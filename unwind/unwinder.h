@@ -33,6 +33,6 @@ struct unwinder *unwinder_create(const struct memory *memory, module_list *modul
 void unwinder_destroy(struct unwinder *unwinder);
 
 /* Replaces the contents of OUT. */
-void unwinder_walk(struct unwinder *unwinder, const struct registers *registers, struct stack *out);
+void unwinder_walk(struct unwinder *unwinder, const struct registers *start, struct stack *out);
 
 #endif

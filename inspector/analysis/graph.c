@@ -58,14 +58,20 @@ void graph_init(struct graph *graph, const struct regions *regions)
         parts.count = 0;
         range_subtract(span->range, &heap->unwalked, &parts);
         VECTOR_EACH (part, &parts)
-            VECTOR_PUSH(&graph->zones, (struct graph_zone){*part, span, 0});
+            VECTOR_PUSH(&graph->zones, (struct graph_zone){*part, .span = span});
     }
     VECTOR_DEINIT(&parts);
     VECTOR_EACH (mapped, &heap->mapped)
-        VECTOR_PUSH(&graph->zones, (struct graph_zone){mapped->block, NULL, graph->node_count++});
+        VECTOR_PUSH(&graph->zones, (struct graph_zone){mapped->block, .node = graph->node_count++});
     VECTOR_EACH (mapping, &graph->mappings)
-        VECTOR_PUSH(&graph->zones, (struct graph_zone){mapping->range, NULL, graph->node_count++});
+        VECTOR_PUSH(&graph->zones,
+                    (struct graph_zone){mapping->range, .node = graph->node_count++});
     VECTOR_SORT(&graph->zones, range_compare);
+    VECTOR_EACH (zone, &graph->zones) {
+        struct cursor cursor = {.snapshot = heap->snapshot};
+        cursor_seek(&cursor, zone->range);
+        zone->extent = cursor.extent;
+    }
     if (graph->zones.count)
         graph->bounds = (struct range){graph->zones.items[0].range.start,
                                        graph->zones.items[graph->zones.count - 1].range.end};
@@ -79,7 +85,7 @@ void graph_deinit(struct graph *graph)
 
 struct graph_reader graph_reader_begin(const struct graph *graph)
 {
-    return (struct graph_reader){.graph = graph, .headers = {.snapshot = graph->heap->snapshot}};
+    return (struct graph_reader){.graph = graph, .cursor = {.snapshot = graph->heap->snapshot}};
 }
 
 struct graph_node graph_advance(const struct graph *graph, struct heap_iterator *iterator,

@@ -15,6 +15,7 @@ struct graph_zone {
     struct range range;
     const struct heap_span *span; /* NULL for one node */
     uint32_t node;
+    struct extent extent; /* the first copied part of it, which is most often all that is used */
 };
 
 struct graph_mapping {
@@ -33,11 +34,14 @@ struct graph {
 void graph_init(struct graph *graph, const struct regions *regions);
 void graph_deinit(struct graph *graph);
 
-/* Remembers the last zone, which the next pointer most often leads to as well. */
+enum { GRAPH_RECENT_ZONES = 256, GRAPH_RECENT_SHIFT = 24 };
+
+/* Remembers a zone for each 16 MiB of addresses, which spares most pointers a search. */
 struct graph_reader {
     const struct graph *graph;
-    struct graph_zone zone;
-    struct cursor headers;
+    const struct graph_zone *zone; /* of the last candidate */
+    struct cursor cursor;
+    const struct graph_zone *recent[GRAPH_RECENT_ZONES];
 };
 
 struct graph_reader graph_reader_begin(const struct graph *graph);
@@ -47,29 +51,56 @@ struct graph_node {
     uint32_t number;
 };
 
-/* Gives the number and start of the only node that can hold ADDRESS. It may end before it. */
-static inline bool graph_candidate(struct graph_reader *reader, uint64_t address, uint32_t *number,
-                                   uint64_t *start)
+/* NULL if ADDRESS is in none. */
+static inline const struct graph_zone *graph_zone(struct graph_reader *reader, uint64_t address)
 {
-    if (!range_contains(reader->zone.range, address)) {
-        if (!range_contains(reader->graph->bounds, address))
-            return false;
-        const struct graph_zone *zone = RANGE_FIND(&reader->graph->zones, address);
-        if (!zone)
-            return false;
-        reader->zone = *zone;
-    }
-    if (reader->zone.span)
-        return heap_span_candidate(reader->zone.span, address, number, start);
-    *number = reader->zone.node;
-    *start = reader->zone.range.start;
+    const struct graph_zone **recent =
+        &reader->recent[(address >> GRAPH_RECENT_SHIFT) % GRAPH_RECENT_ZONES];
+    if (__builtin_expect(*recent && range_contains((*recent)->range, address), 1))
+        return *recent;
+    const struct graph_zone *zone = range_contains(reader->graph->bounds, address)
+                                        ? RANGE_FIND(&reader->graph->zones, address)
+                                        : NULL;
+    *recent = zone ? zone : *recent;
+    return zone;
+}
+
+/* Gives the number and start of the only node that can hold ADDRESS. It may end before it. */
+static inline __attribute__((always_inline)) bool
+graph_candidate(struct graph_reader *reader, uint64_t address, uint32_t *number, uint64_t *start)
+{
+    const struct graph_zone *zone = reader->zone = graph_zone(reader, address);
+    if (!zone)
+        return false;
+    if (zone->span)
+        return heap_span_candidate(zone->span, address, number, start);
+    *number = zone->node;
+    *start = zone->range.start;
     return true;
 }
 
-/* The end of the candidate that was just found. For a block, this costs a read of its header. */
+/* The end of the candidate that was just found. The reader's cursor moves to it. */
 static inline uint64_t graph_candidate_end(struct graph_reader *reader, uint64_t start)
 {
-    return reader->zone.span ? heap_block_end(&reader->headers, start) : reader->zone.range.end;
+    const struct graph_zone *zone = reader->zone;
+    if (range_contains(zone->extent.range, start))
+        reader->cursor.extent = zone->extent;
+    return zone->span ? heap_block_end(&reader->cursor, start) : zone->range.end;
+}
+
+/*
+ * Asks for the first bytes of the candidate that was just found, ahead of their use. Left to
+ * itself, GCC takes this for a function without effect and drops the calls.
+ */
+static inline __attribute__((always_inline)) void
+graph_candidate_prefetch(const struct graph_reader *reader, uint64_t start)
+{
+    const struct extent *extent = &reader->zone->extent;
+    const char *header =
+        (const char *)((uintptr_t)extent->bytes + (start - 8 - extent->range.start));
+    __builtin_prefetch(header);
+    __builtin_prefetch(header + 64);
+    __builtin_prefetch(header + 128);
 }
 
 /* The node that holds ADDRESS. */

@@ -13,7 +13,8 @@ enum {
     SMALLEST_BLOCK = 24,
     /* In a larger holder without a class, pointers are taken for the elements of an array. */
     LARGEST_STRUCTURE = 256,
-    LOOKAHEAD = 8,
+    NARROW_LEVEL = 1024,
+    LOOKAHEAD = 12,
     PROGRESS_STEP = 1 << 16,
 };
 
@@ -40,8 +41,7 @@ enum mode {
 struct marker {
     struct ownership *ownership;
     struct link *links;
-    struct graph_reader pointers, nodes;
-    struct cursor cursor;
+    struct graph_reader pointers, nodes; /* one for what a node points at, one for the node */
     enum mode mode;
     enum rank rank;
     uint32_t leader; /* the lost block that is being followed */
@@ -56,6 +56,11 @@ struct marker {
     uint64_t visited;
     bool interrupted;
 };
+
+static uint64_t start_of(struct entry entry)
+{
+    return (uint64_t)entry.granule * HEAP_GRANULE;
+}
 
 static void enqueue(struct marker *marker, struct entry entry)
 {
@@ -103,8 +108,10 @@ static void take_pointer(struct marker *marker, const struct holder *holder, uin
     } else if (!weak || marker->mode == MODE_LOST) {
         *link = (struct link){holder->place, holder->node};
         enqueue(marker, entry);
-        if (range_contains(marker->cursor.extent.range, start))
-            __builtin_prefetch(cursor_at(&marker->cursor, start - 8));
+        graph_candidate_prefetch(&marker->pointers, start);
+        /* Blocks that were allocated together mostly point at each other. */
+        __builtin_prefetch((const char *)link - 64, 1);
+        __builtin_prefetch((const char *)link + 64, 1);
     } else if (may_claim_weakly(marker, holder, node)) {
         *link = (struct link){holder->place | PENDING, holder->node};
         marker->pending[marker->pending_count++] = entry;
@@ -120,8 +127,8 @@ static void demote_leader(struct marker *marker, const struct holder *holder, ui
         marker->links[node.number].holder = holder->node;
 }
 
-static inline void take_word(struct marker *marker, const struct holder *holder, uint64_t address,
-                             uint64_t value)
+static inline __attribute__((always_inline)) void
+take_word(struct marker *marker, const struct holder *holder, uint64_t address, uint64_t value)
 {
     uint32_t node;
     uint64_t start;
@@ -134,14 +141,31 @@ static inline void take_word(struct marker *marker, const struct holder *holder,
         demote_leader(marker, holder, value);
 }
 
-static void scan(struct marker *marker, const struct holder *holder, struct range range)
+/*
+ * A bit for each of COUNT words, at most 64, that may point at a node. It has no branch on their
+ * values, so the loads do not wait for each other.
+ */
+static inline uint64_t find_candidates(const uint8_t *words, uint64_t count, struct range bounds)
+{
+    uint64_t mask = 0;
+    while (count--)
+        mask = 2 * mask + range_contains(bounds, load_word(words + 8 * count));
+    return mask;
+}
+
+static inline __attribute__((always_inline)) void
+scan(struct marker *marker, const struct holder *holder, struct range range)
 {
     const struct range bounds = marker->ownership->graph.bounds;
-    for (struct range part; cursor_next(&marker->cursor, &range, &part);) {
-        const uint8_t *bytes = cursor_at(&marker->cursor, align_up(part.start, 8));
-        for (uint64_t at = align_up(part.start, 8); at + 8 <= part.end; at += 8, bytes += 8)
-            if (range_contains(bounds, load_word(bytes)))
-                take_word(marker, holder, at, load_word(bytes));
+    for (struct range part; cursor_next(&marker->nodes.cursor, &range, &part);) {
+        for (uint64_t at = align_up(part.start, 8); at + 8 <= part.end; at += UINT64_C(64) * 8) {
+            const uint8_t *words = cursor_at(&marker->nodes.cursor, at);
+            for (uint64_t mask = find_candidates(words, MIN((part.end - at) / 8, 64), bounds); mask;
+                 mask &= mask - 1) {
+                uint64_t offset = 8 * (uint64_t)__builtin_ctzll(mask);
+                take_word(marker, holder, at + offset, load_word(words + offset));
+            }
+        }
     }
 }
 
@@ -154,7 +178,7 @@ static struct tally tally_of_mapping(const struct marker *marker,
         !ownership_counts_mappings(ownership, ownership->places.list.items[place].owner))
         return (struct tally){0};
     uint64_t bytes = range_size(mapping->range);
-    uint64_t resident = cursor_resident_bytes(&marker->cursor, mapping->range);
+    uint64_t resident = cursor_resident_bytes(&marker->nodes.cursor, mapping->range);
     return (struct tally){0, bytes, resident, bytes, resident};
 }
 
@@ -162,15 +186,16 @@ static void visit(struct marker *marker, struct entry entry)
 {
     struct ownership *ownership = marker->ownership;
     struct graph_node node;
-    if (!graph_find(&marker->nodes, (uint64_t)entry.granule * HEAP_GRANULE, &node))
+    if (!graph_find(&marker->nodes, start_of(entry), &node))
         return;
     struct link *link = &marker->links[node.number];
     const struct graph_mapping *mapping = graph_mapping(&ownership->graph, node.number);
     uint64_t size = range_size(node.range);
-    struct step_key key = {link->place,
-                           mapping ? TYPE_MAPPING
-                                   : types_of_block(ownership->types, &marker->cursor, node.range),
-                           size, entry.field, entry.weak};
+    struct step_key key = {
+        link->place,
+        mapping ? TYPE_MAPPING
+                : types_of_block(ownership->types, &marker->nodes.cursor, node.range),
+        size, entry.field, entry.weak};
     link->place = places_find(&ownership->places, &key);
     struct tally *own = &ownership->places.list.items[link->place].own;
     if (mapping) {
@@ -179,7 +204,7 @@ static void visit(struct marker *marker, struct entry entry)
     } else {
         own->blocks++;
         own->bytes += size;
-        own->resident_bytes += cursor_resident_bytes(&marker->cursor, node.range);
+        own->resident_bytes += cursor_resident_bytes(&marker->nodes.cursor, node.range);
     }
     bool has_fields = size <= (key.type >= TYPE_FIRST_CLASS ? FIELD_ELEMENT : LARGEST_STRUCTURE);
     scan(marker, &(struct holder){node.number, link->place, node.range.start, has_fields},
@@ -199,10 +224,12 @@ static void spread(struct marker *marker)
         marker->direction = -direction;
         marker->next_count = 0;
         for (ptrdiff_t i = 0; i < count && !marker->interrupted; i++) {
-            uint64_t ahead =
-                (uint64_t)level[MIN(i + LOOKAHEAD, count - 1) * direction].granule * HEAP_GRANULE;
-            if (range_contains(marker->cursor.extent.range, ahead))
-                __builtin_prefetch(cursor_at(&marker->cursor, ahead - 8));
+            /* In a wide level, what was fetched when a node was queued has left the cache again. */
+            if (count > NARROW_LEVEL && i + LOOKAHEAD < count) {
+                uint64_t ahead = start_of(level[(i + LOOKAHEAD) * direction]);
+                marker->pointers.zone = graph_zone(&marker->pointers, ahead);
+                graph_candidate_prefetch(&marker->pointers, ahead);
+            }
             visit(marker, level[i * direction]);
         }
     }
@@ -216,7 +243,7 @@ static void scan_chunks_in_hand(struct marker *marker, const struct holder *hold
                                 const struct thread *thread)
 {
     enum { SAVED_WORDS = 32 };
-    const struct memory *memory = &marker->cursor.snapshot->memory;
+    const struct memory *memory = &marker->nodes.cursor.snapshot->memory;
     for (unsigned i = 0; i < REGISTER_COUNT + SAVED_WORDS; i++) {
         uint64_t value = i < REGISTER_COUNT
                              ? thread->registers.values[i]
@@ -262,8 +289,7 @@ static void claim_weakly(struct marker *marker, size_t first, size_t end)
         for (size_t i = first; i < end; i++) {
             uint32_t node;
             uint64_t start;
-            if (graph_candidate(&marker->nodes, (uint64_t)marker->pending[i].granule * HEAP_GRANULE,
-                                &node, &start) &&
+            if (graph_candidate(&marker->nodes, start_of(marker->pending[i]), &node, &start) &&
                 (marker->links[node].place & PENDING)) {
                 marker->links[node].place &= ~PENDING;
                 enqueue(marker, marker->pending[i]);
@@ -344,7 +370,7 @@ struct error *marker_run(struct ownership *ownership, struct workspace *workspac
                                 ownership->links = links,
                                 graph_reader_begin(graph),
                                 graph_reader_begin(graph),
-                                {.snapshot = graph->heap->snapshot},
+
                                 .level = (struct entry *)queue + count - 1,
                                 .next_level = queue,
                                 .direction = 1,

@@ -24,7 +24,9 @@ void model_destroy(struct model *model)
 
 struct error *model_require(struct model *model, enum model_part part)
 {
-    if (part >= MODEL_HEAP && !model->heap) {
+    if (part == MODEL_SNAPSHOT)
+        return NULL;
+    if (!model->heap) {
         TRY(heap_create(model->snapshot, &model->threads, &model->heap));
         model->regions = regions_create(model->heap, &model->threads);
     }

@@ -61,8 +61,10 @@ static inline uint32_t places_find(struct places *places, const struct step_key 
 {
     uint64_t packed = (uint64_t)key->parent << 40 | (uint64_t)key->type << 16 |
                       (uint64_t)key->field << 1 | key->weak;
-    uint64_t hash = (packed ^ key->size << 20) * UINT64_C(0x9e3779b97f4a7c15);
-    struct place_cache_entry *entry = &places->cache[(hash >> 40) % PLACE_CACHE_SIZE];
+    /* Neighbouring sizes get neighbouring entries, which keeps the usual ones in few cache lines.
+     */
+    uint64_t hash = (packed * UINT64_C(0x9e3779b97f4a7c15) >> 40) + key->size / 16;
+    struct place_cache_entry *entry = &places->cache[hash % PLACE_CACHE_SIZE];
     if (entry->key != packed || entry->size != key->size)
         *entry = (struct place_cache_entry){packed, key->size, places_find_slowly(places, key)};
     return entry->place;

@@ -13,6 +13,12 @@ struct types *types_create(const struct snapshot *snapshot)
     names_intern(&types->names, "");
     names_intern(&types->names, "string");
     names_intern(&types->names, "anonymous mapping");
+    uint64_t end = 0;
+    VECTOR_EACH (part, &snapshot->modules.parts) {
+        if (end && part->pages.start - end > range_size(types->no_modules))
+            types->no_modules = (struct range){end, part->pages.start};
+        end = part->pages.end;
+    }
     return types;
 }
 
@@ -114,7 +120,7 @@ uint32_t types_of_block(struct types *types, struct cursor *cursor, struct range
         return TYPE_NONE;
     /* An address ends in zero bytes, and the first eight of a string have none. */
     if (first >> 56 == 0)
-        return types_of_vtable(types, first);
+        return range_contains(types->no_modules, first) ? TYPE_NONE : types_of_vtable(types, first);
     uint64_t size = range_size(range_intersect(block, cursor->extent.range));
     return size && is_string(cursor_at(cursor, block.start), size) ? TYPE_STRING : TYPE_NONE;
 }

@@ -11,6 +11,7 @@ struct types {
     const struct snapshot *snapshot;
     struct names names;
     struct map by_vtable;
+    struct range no_modules; /* the widest stretch without any, where the heaps usually are */
 };
 
 struct types *types_create(const struct snapshot *snapshot);

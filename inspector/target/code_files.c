@@ -8,7 +8,7 @@
 
 struct code_file {
     const struct mapping *code, *header; /* the header is NULL if it is not mapped */
-    const struct mapped_file *file;
+    struct mapped_file file;
 };
 
 struct code_files {
@@ -120,16 +120,17 @@ void code_files_open(struct copier *copier, bool fault_in)
         int fd = open_file(snapshot, file);
         if (fd < 0)
             continue;
-        struct mapped_file opened = {fd, file_image_map(fd)};
-        VECTOR_PUSH(&snapshot->files, xmemdup(&opened, sizeof opened, sizeof opened));
-        file->file = snapshot->files.items[snapshot->files.count - 1];
+        file->file = (struct mapped_file){fd, file_image_map(fd)};
+        VECTOR_PUSH(&snapshot->files, file->file);
     }
     range_list copied = {0}, wanted = {0};
     VECTOR_EACH (extent, &snapshot->extents)
         range_list_append(&copied, extent->range);
     VECTOR_EACH (mapping, &snapshot->mappings) {
         const struct code_file *file = file_of(&files, mapping);
-        if (!file || (mapping->file = file->file) || !mapping->readable)
+        if (file)
+            mapping->file = file->file;
+        if (!file || mapping->file.image.bytes || !mapping->readable)
             continue;
         wanted.count = 0;
         range_subtract(mapping->range, &copied, &wanted);

@@ -12,8 +12,9 @@ static bool same_file(const struct mapping *left, const struct mapping *right)
 static bool init_at(const struct snapshot *snapshot, const struct mapping *base,
                     const struct mapping *code, struct module *module)
 {
-    struct file_image image = code->file ? code->file->image : (struct file_image){0};
-    if (!module_init(module, &snapshot->memory, image, base->range.start, base->file_offset))
+
+    if (!module_init(module, &snapshot->memory, code->file.image, base->range.start,
+                     base->file_offset))
         return false;
     VECTOR_EACH (segment, &module->segments)
         if (segment->executable && range_size(range_intersect(segment->range, code->range)))
@@ -65,7 +66,7 @@ static void add_module(struct snapshot *snapshot, const struct mapping *code, st
     module.path = xstrdup(code->path);
     module.name = lbasename(module.path);
     module.deleted = code->deleted;
-    module.fd = code->file ? code->file->fd : -1;
+    module.fd = code->file.image.bytes ? code->file.fd : -1;
     module.search = &snapshot->debug_search;
     module.range = (struct range){0};
     VECTOR_EACH (segment, &module.segments) {

@@ -11,9 +11,7 @@ static bool read_uncopied(const struct snapshot *snapshot, uint64_t address, siz
     memset(out, 0, size);
     if (mapping->type == MAPPING_ANONYMOUS)
         return true;
-    if (!mapping->file)
-        return false;
-    struct file_image image = mapping->file->image;
+    struct file_image image = mapping->file.image;
     uint64_t offset = mapping->file_offset + (address - mapping->range.start);
     if (offset < image.size)
         memcpy(out, image.bytes + offset, MIN(size, image.size - offset));
@@ -71,9 +69,8 @@ void snapshot_destroy(struct snapshot *snapshot)
     VECTOR_DEINIT(&snapshot->modules);
     VECTOR_DEINIT(&snapshot->modules.parts);
     VECTOR_EACH (file, &snapshot->files) {
-        file_image_unmap((*file)->image);
-        close((*file)->fd);
-        free(*file);
+        file_image_unmap(file->image);
+        close(file->fd);
     }
     VECTOR_DEINIT(&snapshot->files);
     cleanup_close(&snapshot->debug_search.root);

@@ -18,6 +18,11 @@ enum mapping_type {
     MAPPING_SPECIAL,       /* the kernel's or a device's; reading it could have an effect */
 };
 
+struct mapped_file {
+    int fd;
+    struct file_image image;
+};
+
 struct mapping {
     struct range range;
     enum mapping_type type;
@@ -26,15 +31,10 @@ struct mapping {
     char *path; /* without " (deleted)"; "[heap]" and the like; or empty */
     /* As smaps gave them, shortly before the stop. */
     uint64_t resident_bytes, anonymous_bytes, shared_bytes, swapped_bytes, huge_bytes;
-    const struct mapped_file *file; /* NULL unless it holds code and could be opened */
+    struct mapped_file file; /* without an image unless it holds code and could be opened */
 };
 
 typedef VECTOR(struct mapping) mapping_list;
-
-struct mapped_file {
-    int fd;
-    struct file_image image;
-};
 
 /* Pages that were copied, or that should have been. */
 struct extent {
@@ -88,7 +88,7 @@ struct snapshot {
     VECTOR(struct resident_run) resident;
     range_list swapped;
     thread_list threads; /* by tid */
-    VECTOR(struct mapped_file *) files;
+    VECTOR(struct mapped_file) files;
     module_list modules;
     struct debug_search debug_search;
     struct workspace workspace; /* holds the copy, and the models' large arrays */

@@ -60,7 +60,8 @@ def why(target):
 def heaps():
     program = build("bigheap.c")
     with Target(program, "10000000", "4") as large, Target(program, "1000000", "4") as small:
-        ours, peer, tenth = interleave(lambda: why(large), lambda: gcore(large), lambda: why(small))
+        ours, peer = interleave(lambda: why(large), lambda: gcore(large))
+        whole, tenth = interleave(lambda: why(large), lambda: why(small))
         copied = large.rollup("Anonymous")
     blocks = large.facts["reachable_blocks"] + large.facts["leaked_blocks"]
     pause = median(ours, lambda run: run.result["capture"]["pause_ms"] / 1000)
@@ -71,8 +72,8 @@ def heaps():
            f"{median(ours):.3f} s")
     yield ("why: bytes a block beyond the snapshot", beyond / blocks, "<=", 16,
            f"{beyond / 2**20:.0f} MiB beyond {copied / 2**20:.0f} MiB")
-    yield ("why: time for ten times the blocks", median(ours) / median(tenth), "<=", 12,
-           f"{median(tenth):.3f} s for 1 million")
+    yield ("why: time for ten times the blocks", median(whole) / median(tenth), "<=", 12,
+           f"{median(whole):.3f} s, {median(tenth):.3f} s for 1 million")
 
 
 def main():
@@ -81,8 +82,8 @@ def main():
         for name, value, relation, goal, detail in benchmark():
             met = value >= goal if relation == ">=" else value <= goal
             missed += not met
-            print(f"{name:52}{value:7.2f}  {'meets' if met else 'MISSES'} {relation} {goal:<4} ({detail})",
-                  flush=True)
+            verdict = "meets" if met else "MISSES"
+            print(f"{name:48}{value:7.2f}  {verdict} {relation} {goal:<4} ({detail})", flush=True)
     return 1 if missed else 0
 
 

@@ -81,7 +81,8 @@ def test_who_on_a_lost_block(start):
 
 
 def test_dump_annotates_each_word(ranks):
-    pointer, message = ranks.ask_all("dump holders!g_message", f"dump {ranks.facts['message']:x} 25")
+    pointer, message = ranks.ask_all("dump holders!g_message",
+                                     f"dump {ranks.facts['message']:x} 25")
     assert [int(each["value"], 16) for each in pointer["rows"]] == [ranks.facts["message"]]
     assert pointer["rows"][0]["points_at"].startswith("string")
     assert "".join(each["text"] for each in message["rows"]) == "the password is swordfish"

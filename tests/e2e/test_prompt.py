@@ -16,8 +16,8 @@ def open_prompt(ranks, tmp_path):
     def open_one(**env):
         env = {**os.environ, "HOME": str(tmp_path), "TERM": "xterm", "NO_COLOR": "1",
                "INPUTRC": os.devnull, **env}
-        terminal = pexpect.spawn(WHYMEM, [str(ranks.pid)], env=env, encoding="utf-8", timeout=TIMEOUT,
-                                 dimensions=(50, 200))
+        terminal = pexpect.spawn(WHYMEM, [str(ranks.pid)], env=env, encoding="utf-8",
+                                 timeout=TIMEOUT, dimensions=(50, 200))
         terminal.delaybeforesend = None
         opened.append(terminal)
         terminal.expect(PROMPT)

@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from tests.harness import MIB, TARGETS, functions, row, unpack_redis, wait_until
+from tests.harness import MIB, TARGETS, execute, functions, row, unpack_redis, wait_until
 
 PYTHON = """
 import sys
@@ -25,11 +25,12 @@ def look_at(target):
     previous = [None]
     wait_until(lambda: previous.append(target.settle().rollup()) or
                len(previous) > 50 and len(set(previous[-50:])) == 1, "its size is steady")
-    stack = row(target.ask("maps"), label=f"stack of thread {target.pid} ({target.proc('comm').strip()})")
+    name = target.proc("comm").strip()
+    stack = row(target.ask("maps"), label=f"stack of thread {target.pid} ({name})")
     address = f"{int(stack['end'], 16) - 4096:x}"
     commands = ["why", "maps", "heap", "blocks --by type", "owners", "leaks", f"who {address}",
                 f"dump {address}", "threads", "modules"]
-    assert target.text(*(word for command in commands for word in ("-e", command)))
+    assert target.text(*execute(*commands))
     results = {each["command"]: each for each in target.ask_all(*commands)}
     assert not results["why"]["capture"]["approximate"]
     assert results["why"]["total"]["bytes"] == pytest.approx(previous[-1], rel=0.01)
@@ -74,7 +75,7 @@ def test_java(start):
 
 def test_redis(start, tmp_path):
     path = tmp_path / "socket"
-    target = start(unpack_redis(), "--port", 0, "--unixsocket", path, "--save", "", "--dir", tmp_path)
+    target = start(unpack_redis(), "--port", 0, "--unixsocket", path, "--save", "", cwd=tmp_path)
     wait_until(path.exists, "redis listens")
     with socket.socket(socket.AF_UNIX) as connection:
         connection.connect(str(path))

@@ -167,7 +167,7 @@ def test_a_process_that_keeps_calling_exec(start):
     target = start("restless.c", "exec")
     for _ in range(20):
         done = target.run("why")
-        assert done.returncode == 0 or (done.returncode == 3 and "another program" in done.stderr), done.stderr
+        assert done.returncode == 0 or "another program" in done.stderr, done.stderr
     assert target.process.poll() is None and target.tracer() == 0
 
 

@@ -105,7 +105,8 @@ def test_a_process_that_gdb_holds(start):
             assert target.states() == {"t"}
         finally:
             gdb.communicate(b"quit\n", timeout=TIMEOUT)
-    assert "gdb" in leaks["warnings"][0] and leaks["capture"] == {"pause_ms": 0, "approximate": False}
+    assert "gdb" in leaks["warnings"][0]
+    assert leaks["capture"] == {"pause_ms": 0, "approximate": False}
     assert leaks["total"]["blocks"] == target.facts["leaked_blocks"]
     assert "main" in functions(row(threads, tid=target.pid))
     assert sum("thread_main" in functions(each) for each in threads["rows"]) == 3

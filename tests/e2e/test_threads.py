@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.harness import TARGETS, TIMEOUT, build, functions, row, wait_until
+from tests.harness import TARGETS, TIMEOUT, build, execute, functions, row, wait_until
 
 GDB_SCRIPT = """
 import gdb, json
@@ -78,7 +78,7 @@ def test_stacks_agree_with_stock_libunwind_ptrace(start):
 def test_inlined_frames_and_lines_without_aranges(start, tmp_path):
     """clang writes no .debug_aranges."""
     program = tmp_path / "stacks"
-    subprocess.run(["objcopy", "-R", ".debug_aranges", build("stacks.c", "-g"), program], check=True)
+    subprocess.check_call(["objcopy", "-R", ".debug_aranges", build("stacks.c", "-g"), program])
     frames = row(start(program, "workers", 1).settle().ask("threads"), name="worker-0")["frames"]
     source = (TARGETS / "stacks.c").read_text().splitlines()
     for name, inlined in ("inlined_step", True), ("middle_step", False):
@@ -131,7 +131,8 @@ def test_a_cut_stack_says_so(start, scenario, reason, last):
 
 
 def test_cpp_names_are_demangled(start):
-    assert "app::Server::serve" in functions(start("classes.cpp").settle().ask("threads")["rows"][0])
+    threads = start("classes.cpp").settle().ask("threads")
+    assert "app::Server::serve" in functions(threads["rows"][0])
 
 
 def test_text_groups_equal_stacks(start):
@@ -156,10 +157,11 @@ def test_hidden_kernel_frames_name_the_permission(start, nobody):
     assert in_order(CHAIN, row(threads, name="subject"))
 
 
-@pytest.mark.parametrize("name", [b"\x1b[2J\x1b]0;x\x07", b"a\nb\rc) R 1", b"\xff\xc2\x9b\xe2\x80\xae\""])
+@pytest.mark.parametrize("name", [
+    b"\x1b[2J\x1b]0;x\x07", b"a\nb\rc) R 1", b"\xff\xc2\x9b\xe2\x80\xae\""])
 def test_a_threads_name_stays_text(start, name):
     target = start("stacks.c", "named", name).settle()
-    commands = [word for line in ("threads", "why --top 0", "maps --top 0", "owners") for word in ("-e", line)]
+    commands = execute("threads", "why --top 0", "maps --top 0", "owners")
     for form in "text", "json":
         text = target.text("--format", form, *commands)
         assert all(line.isprintable() for line in text.split("\n"))

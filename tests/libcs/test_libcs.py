@@ -1,4 +1,4 @@
-"""The heap on other versions of glibc, stripped of their symbols. `make test-libcs` fetches them."""
+"""The heap on other versions of glibc, stripped. `make test-libcs` fetches them."""
 import functools
 import re
 import subprocess
@@ -31,8 +31,9 @@ def libc(name):
             subprocess.run(["strip", "-R", ".gnu_debuglink", "-R", ".gnu_debugdata", "-o",
                             stripped / file, source / file], check=True)
     version = re.search(rb"release version (\d+\.\d+)", (stripped / "libc.so.6").read_bytes())[1]
-    flags = f"-Wl,--dynamic-linker={stripped}/ld-linux-x86-64.so.2,-rpath,{stripped},--disable-new-dtags"
-    return (*(sysroot_flags(name) if name in CONDA else ()), flags), version.decode()
+    flags = (f"-Wl,--dynamic-linker={stripped}/ld-linux-x86-64.so.2",
+             f"-Wl,-rpath,{stripped},--disable-new-dtags")
+    return flags + (sysroot_flags(name) if name in CONDA else ()), version.decode()
 
 
 @pytest.mark.parametrize("threads", [4, 40])

@@ -108,8 +108,8 @@ static void scribbled(void)
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
-        {"overflow", overflow}, {"tcache-cycle", tcache_cycle}, {"fastbin-cycle", fastbin_cycle},
-        {"bin-cycle", bin_cycle}, {"wild-link", wild_link}, {"mapped-header", mapped_header},
-        {"arena", arena}, {"scribbled", scribbled}, {0}};
+        {"overflow", overflow},   {"tcache-cycle", tcache_cycle}, {"fastbin-cycle", fastbin_cycle},
+        {"bin-cycle", bin_cycle}, {"wild-link", wild_link},       {"mapped-header", mapped_header},
+        {"arena", arena},         {"scribbled", scribbled},       {0}};
     return run_scenario(scenarios, argc, argv);
 }

@@ -103,7 +103,8 @@ char *g_first_pool, *g_second_pool;
 
 static char *map(size_t size)
 {
-    return memset(mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1, size);
+    return memset(mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1,
+                  size);
 }
 
 /* Two globals hold a mapping each, which the kernel merges. The first holds a list as well. */
@@ -133,8 +134,12 @@ static void rings(void)
 
 int main(int argc, char **argv)
 {
-    static const struct scenario scenarios[] = {
-        {"ranks", ranks}, {"table", table}, {"untouched", untouched}, {"pools", pools},
-        {"static-data", static_data}, {"rings", rings}, {0}};
+    static const struct scenario scenarios[] = {{"ranks", ranks},
+                                                {"table", table},
+                                                {"untouched", untouched},
+                                                {"pools", pools},
+                                                {"static-data", static_data},
+                                                {"rings", rings},
+                                                {0}};
     return run_scenario(scenarios, argc, argv);
 }

@@ -94,7 +94,10 @@ static void sparse(void)
 
 int main(int argc, char **argv)
 {
-    static const struct scenario scenarios[] = {
-        {"threads", threads}, {"unjoined", unjoined}, {"segments", segments}, {"sparse", sparse}, {0}};
+    static const struct scenario scenarios[] = {{"threads", threads},
+                                                {"unjoined", unjoined},
+                                                {"segments", segments},
+                                                {"sparse", sparse},
+                                                {0}};
     return run_scenario(scenarios, argc, argv);
 }

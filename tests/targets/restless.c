@@ -150,9 +150,16 @@ static void undumpable(void)
 
 int main(int argc, char **argv)
 {
-    static const struct scenario scenarios[] = {
-        {"ballast", ballast}, {"spawning", spawning}, {"allocating", allocating}, {"signals", signals},
-        {"headless", headless}, {"stuck", stuck}, {"forked", forked}, {"exec", exec_forever},
-        {"exec-again", exec_again}, {"undumpable", undumpable}, {0}};
+    static const struct scenario scenarios[] = {{"ballast", ballast},
+                                                {"spawning", spawning},
+                                                {"allocating", allocating},
+                                                {"signals", signals},
+                                                {"headless", headless},
+                                                {"stuck", stuck},
+                                                {"forked", forked},
+                                                {"exec", exec_forever},
+                                                {"exec-again", exec_again},
+                                                {"undumpable", undumpable},
+                                                {0}};
     return run_scenario(scenarios, argc, argv);
 }

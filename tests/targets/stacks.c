@@ -158,7 +158,8 @@ static void in_plugin_without_header(void)
 /* Below code that is in no module: push %rbx; call *%rdi; pop %rbx; ret. */
 static void in_generated_code(void)
 {
-    void *code = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *code =
+        mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     run_one(calling_main, memcpy(code, "\x53\xff\xd7\x5b\xc3", 6), "subject");
 }
 
@@ -178,10 +179,16 @@ static void smashed(void)
 
 int main(int argc, char **argv)
 {
-    static const struct scenario scenarios[] = {
-        {"workers", workers}, {"deep", deep}, {"named", named}, {"handler", in_handler},
-        {"vdso", in_vdso}, {"plugin", in_plugin}, {"chroot", in_plugin_then_chroot},
-        {"headerless", in_plugin_without_header}, {"generated", in_generated_code},
-        {"smashed", smashed}, {0}};
+    static const struct scenario scenarios[] = {{"workers", workers},
+                                                {"deep", deep},
+                                                {"named", named},
+                                                {"handler", in_handler},
+                                                {"vdso", in_vdso},
+                                                {"plugin", in_plugin},
+                                                {"chroot", in_plugin_then_chroot},
+                                                {"headerless", in_plugin_without_header},
+                                                {"generated", in_generated_code},
+                                                {"smashed", smashed},
+                                                {0}};
     return run_scenario(scenarios, argc, argv);
 }

@@ -21,7 +21,8 @@ TEST(lengths_agree_with_objdump)
 {
     Dl_info libc;
     assert_true(dladdr(stdout, &libc));
-    AUTO_FREE char *command = format_text("objdump -d --insn-width=15 -j .text '%s'", libc.dli_fname);
+    AUTO_FREE char *command =
+        format_text("objdump -d --insn-width=15 -j .text '%s'", libc.dli_fname);
     FILE *listing = popen(command, "r");
     size_t checked = 0;
     /* Lines are "address:<tab>bytes<tab>instruction". objdump joins fwait to what follows it. */
@@ -31,7 +32,8 @@ TEST(lengths_agree_with_objdump)
         unsigned length = 0;
         if (!(next = strchr(line, '\t')) || !(end = strchr(next + 1, '\t')) || strstr(end, "(bad)"))
             continue;
-        for (*end = '\0'; code.bytes[length] = (uint8_t)strtoul(next, &end, 16), end != next; next = end)
+        for (*end = '\0'; code.bytes[length] = (uint8_t)strtoul(next, &end, 16), end != next;
+             next = end)
             length++;
         if (code.bytes[0] == 0x9b)
             continue;

@@ -24,7 +24,8 @@ static void check_runs(const page_run_list *runs, const char *start, const bool 
 /* Kernels before 6.7 have only the way that reads. */
 TEST(both_ways_find_the_written_pages)
 {
-    char *start = mmap(NULL, (PAGES + 2) * PAGE_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *start =
+        mmap(NULL, (PAGES + 2) * PAGE_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     start += PAGE_BYTES;
     mprotect(start, PAGES * PAGE_BYTES, PROT_READ | PROT_WRITE);
     madvise(start, PAGES * PAGE_BYTES, MADV_NOHUGEPAGE);
@@ -42,7 +43,8 @@ TEST(both_ways_find_the_written_pages)
     assert_true(proc_read_mappings(getpid(), true, &mappings));
     const struct mapping *mapping = RANGE_FIND(&mappings, (uintptr_t)start);
     AUTO_CLOSE int fd = open("/proc/self/pagemap", O_RDONLY);
-    void (*const ways[])(int, const struct mapping *, struct range, page_run_list *) = {pages_scan, pages_scan_by_reading};
+    void (*const ways[])(int, const struct mapping *, struct range,
+                         page_run_list *) = {pages_scan, pages_scan_by_reading};
     for (size_t i = 0; i < ARRAY_SIZE(ways); i++) {
         page_run_list runs = {0};
         ways[i](fd, mapping, mapping->range, &runs);
@@ -59,7 +61,10 @@ TEST(swapped_pages_are_told_from_guards)
     AUTO_CLOSE int fd = memfd_create("pagemap", 0);
     assert_int_equal(write(fd, entries, sizeof entries), sizeof entries);
     for (uint64_t in_swap = 0; in_swap <= 2 * PAGE_BYTES; in_swap += 2 * PAGE_BYTES) {
-        struct mapping mapping = {{0, 4 * PAGE_BYTES}, .readable = true, .resident_bytes = PAGE_BYTES, .swapped_bytes = in_swap};
+        struct mapping mapping = {{0, 4 * PAGE_BYTES},
+                                  .readable = true,
+                                  .resident_bytes = PAGE_BYTES,
+                                  .swapped_bytes = in_swap};
         page_run_list runs = {0};
         pages_scan(fd, &mapping, mapping.range, &runs);
         assert_int_equal(runs.count, 2);
@@ -94,8 +99,10 @@ TEST(the_budget_keeps_to_the_tightest_limit)
     put_file(folder, "meminfo", "MemFree:  1 kB\nMemAvailable:    1056768 kB\n");
     assert_int_equal(budget_available(folder), 512 * MIB);
 
-    AUTO_FREE char *mounts = format_text("30 20 0:26 / %s/v2 rw shared:4 - cgroup2 cgroup2 rw\n"
-                                         "31 20 0:27 /docker/abc %s/v1 rw - cgroup cgroup rw,cpu,memory\n", folder, folder);
+    AUTO_FREE char *mounts =
+        format_text("30 20 0:26 / %s/v2 rw shared:4 - cgroup2 cgroup2 rw\n"
+                    "31 20 0:27 /docker/abc %s/v1 rw - cgroup cgroup rw,cpu,memory\n",
+                    folder, folder);
     put_file(folder, "self/mountinfo", mounts);
     put_file(folder, "self/cgroup", "0::/pod/app\n");
     put_file(folder, "v2/pod/app/memory.max", "max\n");
@@ -124,7 +131,9 @@ TEST(a_file_that_is_cut_while_mapped_reads_as_zeros)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(both_ways_find_the_written_pages), cmocka_unit_test(swapped_pages_are_told_from_guards),
-        cmocka_unit_test(the_budget_keeps_to_the_tightest_limit), cmocka_unit_test(a_file_that_is_cut_while_mapped_reads_as_zeros)};
+        cmocka_unit_test(both_ways_find_the_written_pages),
+        cmocka_unit_test(swapped_pages_are_told_from_guards),
+        cmocka_unit_test(the_budget_keeps_to_the_tightest_limit),
+        cmocka_unit_test(a_file_that_is_cut_while_mapped_reads_as_zeros)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -13,8 +13,8 @@ struct quantity {
     uint64_t value;
 };
 
-static void check_parser(struct error *(*parse)(const char *, uint64_t *), const struct quantity *good,
-                         const char *const *bad)
+static void check_parser(struct error *(*parse)(const char *, uint64_t *),
+                         const struct quantity *good, const char *const *bad)
 {
     uint64_t value;
     for (; good->text; good++) {
@@ -31,19 +31,32 @@ static void check_parser(struct error *(*parse)(const char *, uint64_t *), const
 
 TEST(sizes_as_typed)
 {
-    static const struct quantity good[] = {{"0", 0}, {"4096", 4096}, {"512k", 512 * KIB}, {"1.5G", 1536 * MIB},
-                                           {"64MiB", 64 * MIB}, {" 64 mb ", 64 * MIB}, {"2Gi", 2 * GIB},
-                                           {".5K", 512}, {"10B", 10}, {"0x100", 256}, {0}};
-    static const char *const bad[] = {"", "k", "-1", "1,5G", "1 000", "1.2.3", "1e3", "5x", "1k1", "nan",
-                                      "99999999999T", "0x", NULL};
+    static const struct quantity good[] = {{"0", 0},
+                                           {"4096", 4096},
+                                           {"512k", 512 * KIB},
+                                           {"1.5G", 1536 * MIB},
+                                           {"64MiB", 64 * MIB},
+                                           {" 64 mb ", 64 * MIB},
+                                           {"2Gi", 2 * GIB},
+                                           {".5K", 512},
+                                           {"10B", 10},
+                                           {"0x100", 256},
+                                           {0}};
+    static const char *const bad[] = {"",   "k",   "-1",  "1,5G",         "1 000", "1.2.3", "1e3",
+                                      "5x", "1k1", "nan", "99999999999T", "0x",    NULL};
     check_parser(units_parse_size, good, bad);
 }
 
 TEST(times_as_typed)
 {
-    static const struct quantity good[] = {{"0", 0}, {"90s", 90 * SECOND}, {"5m", 300 * SECOND},
-                                           {"250ms", 250 * MILLISECOND}, {"1.5", 1500 * MILLISECOND},
-                                           {"1m30s", 90 * SECOND}, {"2 Hours", 7200 * SECOND}, {0}};
+    static const struct quantity good[] = {{"0", 0},
+                                           {"90s", 90 * SECOND},
+                                           {"5m", 300 * SECOND},
+                                           {"250ms", 250 * MILLISECOND},
+                                           {"1.5", 1500 * MILLISECOND},
+                                           {"1m30s", 90 * SECOND},
+                                           {"2 Hours", 7200 * SECOND},
+                                           {0}};
     static const char *const bad[] = {"", "soon", "-1s", "1:30", "5k", "99999999999h", NULL};
     check_parser(units_parse_duration, good, bad);
 }
@@ -68,12 +81,14 @@ TEST(patterns)
 
 TEST(any_bytes_become_valid_and_printable)
 {
-    assert_made(text_printable("caf\xc3\xa9 \x1b[0m\xc2\x9b\xff"), "caf\xc3\xa9 \\x1b[0m\\xc2\\x9b\\xff");
+    assert_made(text_printable("caf\xc3\xa9 \x1b[0m\xc2\x9b\xff"),
+                "caf\xc3\xa9 \\x1b[0m\\xc2\\x9b\\xff");
     unsigned seed = 1;
     for (int round = 0; round < 20000; round++) {
         char bytes[9] = "";
         for (size_t i = 0; i + 1 < sizeof bytes; i++)
-            bytes[i] = (char)(rand_r(&seed) % 2 ? 0x80 + rand_r(&seed) % 0x40 : 1 + rand_r(&seed) % 255);
+            bytes[i] =
+                (char)(rand_r(&seed) % 2 ? 0x80 + rand_r(&seed) % 0x40 : 1 + rand_r(&seed) % 255);
         AUTO_FREE char *valid = text_valid(bytes), *printable = text_printable(bytes);
         json_t *accepted = json_string(valid), *original = json_string(bytes);
         assert_non_null(accepted);
@@ -114,9 +129,12 @@ TEST(a_name_that_expands_without_end_is_cut)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(sizes_as_typed), cmocka_unit_test(times_as_typed), cmocka_unit_test(quantities_as_read),
-        cmocka_unit_test(patterns), cmocka_unit_test(any_bytes_become_valid_and_printable),
-        cmocka_unit_test(demangling), cmocka_unit_test(a_name_that_expands_without_end_is_cut)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(sizes_as_typed),
+                                       cmocka_unit_test(times_as_typed),
+                                       cmocka_unit_test(quantities_as_read),
+                                       cmocka_unit_test(patterns),
+                                       cmocka_unit_test(any_bytes_become_valid_and_printable),
+                                       cmocka_unit_test(demangling),
+                                       cmocka_unit_test(a_name_that_expands_without_end_is_cut)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -14,10 +14,10 @@
 #define TEST(name) static void name(void **state __attribute__((unused)))
 
 /* Takes MADE. */
-#define assert_made(made, expected)              \
-    do {                                         \
-        AUTO_FREE char *made_text = (made);      \
-        assert_non_null(made_text);              \
+#define assert_made(made, expected)               \
+    do {                                          \
+        AUTO_FREE char *made_text = (made);       \
+        assert_non_null(made_text);               \
         assert_string_equal(made_text, expected); \
     } while (0)
 
