@@ -20,6 +20,8 @@
 #define GIB (UINT64_C(1) << 30)
 
 #define PRINTF_LIKE(string, first) __attribute__((format(printf, string, first)))
+/* For the hottest paths, and for a function that only prefetches, whose calls GCC would drop. */
+#define ALWAYS_INLINE inline __attribute__((always_inline))
 #define CLEANUP(function) __attribute__((cleanup(function)))
 #define AUTO_FREE CLEANUP(cleanup_free)
 #define AUTO_CLOSE CLEANUP(cleanup_close)

@@ -12,7 +12,7 @@ const char *verdict_name(enum verdict verdict)
     return names[verdict];
 }
 
-const char *findings_runtime_advice(const struct model *model)
+static const char *runtime_advice(const struct model *model)
 {
     static const struct {
         const char *export, *advice;
@@ -47,9 +47,8 @@ static void add_notes(struct findings *findings, const struct model *model)
                         "Most of it, %s, is the program and its libraries. The kernel shares such "
                         "pages between processes and can drop them; `modules` lists them.",
                         units_size(modules).text);
-    const char *runtime = findings_runtime_advice(model);
-    if (runtime)
-        string_list_add(&findings->notes, "%s", runtime);
+    if (findings->runtime_advice)
+        string_list_add(&findings->notes, "%s", findings->runtime_advice);
     if (regions->hugetlb_bytes)
         string_list_add(&findings->notes,
                         "%s of it is in hugetlb pages, which `ps` and `top` leave out.",
@@ -74,7 +73,7 @@ static void finding_deinit(struct finding *finding)
 
 struct error *findings_init(struct findings *findings, struct model *model)
 {
-    *findings = (struct findings){0};
+    *findings = (struct findings){.runtime_advice = runtime_advice(model)};
     TRY(findings_add_heap(findings, model));
     findings_add_regions(findings, model);
     add_notes(findings, model);

@@ -26,6 +26,7 @@ struct finding {
 struct findings {
     VECTOR(struct finding) list; /* largest first */
     string_list notes;           /* on the process as a whole */
+    const char *runtime_advice;  /* how to look inside the language runtime that it is, or NULL */
 };
 
 /* The model has the ownership if the heap is readable and there was room for it. */
@@ -35,8 +36,5 @@ void findings_deinit(struct findings *findings);
 /* The parts of findings_init: what malloc has, and what it has not. */
 struct error *findings_add_heap(struct findings *findings, struct model *model);
 void findings_add_regions(struct findings *findings, struct model *model);
-
-/* How to look inside the memory of the language runtime that the process is, or NULL. */
-const char *findings_runtime_advice(const struct model *model);
 
 #endif

@@ -17,13 +17,16 @@ static char *held_detail(const struct tally *total)
         total->blocks ? blocks : "");
 }
 
-static char *held_advice(const struct owner *owner, const struct finding *finding)
+static char *held_advice(const struct owner *owner, const struct finding *finding, bool in_runtime)
 {
     bool is_weak = false;
     VECTOR_EACH (step, &finding->path)
         is_weak |= step != finding->path.items && **step == '~';
     const char *question =
-        owner->is_unnamed
+        in_runtime && finding->kind == KIND_ANONYMOUS
+            ? "The mappings are most likely the language runtime's own, for which see the note "
+              "above."
+        : owner->is_unnamed
             ? "The module has no symbol there; with its debug file (--debug-dir) this "
               "gets a name."
         : owner->rank == RANK_STACK
@@ -32,9 +35,9 @@ static char *held_advice(const struct owner *owner, const struct finding *findin
             ? "Only memory outside malloc points at it, such as a "
               "garbage-collected heap."
             : "If it keeps growing, look for what adds to it and never removes.";
-    const char *quote = strpbrk(owner->name, " <>()*") ? "\"" : "";
+    /* Single quotes suit the prompt and a shell alike, where ! and * have a meaning. */
     return format_text(
-        "`owners %s%s%s` shows what it holds. %s%s", quote, owner->name, quote, question,
+        "`owners '%s'` shows what it holds. %s%s", owner->name, question,
         is_weak ? " A step marked ~ points into the middle of its target, and may be chance." : "");
 }
 
@@ -55,7 +58,7 @@ static void add_held(struct findings *findings, const struct ownership *ownershi
                               .summary = format_text("held by %s", owner->name),
                               .detail = held_detail(total)};
     ownership_path(ownership, number, true, &finding.path);
-    finding.advice = held_advice(owner, &finding);
+    finding.advice = held_advice(owner, &finding, findings->runtime_advice);
     VECTOR_PUSH(&findings->list, finding);
 }
 

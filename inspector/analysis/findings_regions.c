@@ -50,7 +50,7 @@ static void describe_stacks(const struct group *group, const struct thread *thre
                                   units_size(group->bytes / group->count).text);
     if (thread) {
         finding->owner = format_text("stack of %s", name);
-        finding->summary = format_text("in the stack%s of %s named %s",
+        finding->summary = format_text("held in the stack%s of %s named %s",
                                        group->count == 1 ? "" : "s", count.text, name);
         finding->advice =
             xstrdup("`threads` shows where they wait. A stack keeps every page that it "
@@ -58,7 +58,7 @@ static void describe_stacks(const struct group *group, const struct thread *thre
     } else if (group->bytes > STACK_CACHE_BYTES) {
         finding->owner = xstrdup("stacks of exited threads");
         finding->summary =
-            format_text("in the stacks of %s that exited and were never joined", count.text);
+            format_text("held in the stacks of %s that exited and were never joined", count.text);
         finding->advice = xstrdup("Join each thread that the program starts, or detach it.");
     } else {
         finding->verdict = VERDICT_RETAINED;
@@ -73,7 +73,7 @@ static void describe_files(const struct group *group, const char *name, struct f
     const struct mapping *mapping = group->first->mapping;
     bool is_file = finding->kind == KIND_FILE, is_deleted = is_file && mapping->deleted;
     finding->owner = format_text("%s%s", name, is_deleted ? " (deleted)" : "");
-    finding->summary = format_text("in %s: %s",
+    finding->summary = format_text("held in %s: %s",
                                    units_of(group->count, !is_file     ? "shared mapping"
                                                           : is_deleted ? "deleted mapped file"
                                                                        : "mapped file")
@@ -139,7 +139,7 @@ static void add_static(struct findings *findings, char *owner, uint64_t resident
                               size,
                               1,
                               owner,
-                              .summary = format_text("in the static data of %s", owner),
+                              .summary = format_text("held in the static data of %s", owner),
                               .advice =
                                   format_text("Its size is fixed, so it can grow to %s and no "
                                               "further.",
@@ -223,12 +223,12 @@ static void add_anonymous(struct findings *findings, const struct model *model)
         .detail = format_text("The largest has %s resident, at 0x%" PRIx64 ".",
                               units_size(leftover.largest).text, leftover.largest_address)};
     if (model->snapshot->scope != SCOPE_ALL)
-        finding.summary = format_text("in %s, malloc's among them", count.text);
+        finding.summary = format_text("unexplained: %s, malloc's among them", count.text);
     else if (heap->unreadable)
-        finding.summary =
-            format_text("in %s, with the heap of the %s allocator", count.text, allocator->name);
+        finding.summary = format_text("unexplained: %s, with the heap of the %s allocator",
+                                      count.text, allocator->name);
     else
-        finding.summary = format_text("in %s outside malloc, with no owner", count.text);
+        finding.summary = format_text("unexplained: %s outside malloc, with no owner", count.text);
 
     if (allocator->advice)
         finding.advice =
@@ -237,7 +237,7 @@ static void add_anonymous(struct findings *findings, const struct model *model)
     else if (heap->unreadable)
         finding.advice =
             xstrdup("`maps` lists them. The warning says why whymem cannot tell more.");
-    else if (findings_runtime_advice(model))
+    else if (findings->runtime_advice)
         finding.advice =
             xstrdup("`maps` lists them. They are most likely the language runtime's own.");
     else

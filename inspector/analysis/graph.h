@@ -66,8 +66,8 @@ static inline const struct graph_zone *graph_zone(struct graph_reader *reader, u
 }
 
 /* Gives the number and start of the only node that can hold ADDRESS. It may end before it. */
-static inline __attribute__((always_inline)) bool
-graph_candidate(struct graph_reader *reader, uint64_t address, uint32_t *number, uint64_t *start)
+static ALWAYS_INLINE bool graph_candidate(struct graph_reader *reader, uint64_t address,
+                                          uint32_t *number, uint64_t *start)
 {
     const struct graph_zone *zone = reader->zone = graph_zone(reader, address);
     if (!zone)
@@ -88,12 +88,9 @@ static inline uint64_t graph_candidate_end(struct graph_reader *reader, uint64_t
     return zone->span ? heap_block_end(&reader->cursor, start) : zone->range.end;
 }
 
-/*
- * Asks for the first bytes of the candidate that was just found, ahead of their use. Left to
- * itself, GCC takes this for a function without effect and drops the calls.
- */
-static inline __attribute__((always_inline)) void
-graph_candidate_prefetch(const struct graph_reader *reader, uint64_t start)
+/* Asks for the first bytes of the candidate that was just found, ahead of their use. */
+static ALWAYS_INLINE void graph_candidate_prefetch(const struct graph_reader *reader,
+                                                   uint64_t start)
 {
     const struct extent *extent = &reader->zone->extent;
     const char *header =

@@ -108,10 +108,12 @@ static void take_pointer(struct marker *marker, const struct holder *holder, uin
     } else if (!weak || marker->mode == MODE_LOST) {
         *link = (struct link){holder->place, holder->node};
         enqueue(marker, entry);
-        graph_candidate_prefetch(&marker->pointers, start);
-        /* Blocks that were allocated together mostly point at each other. */
-        __builtin_prefetch((const char *)link - 64, 1);
-        __builtin_prefetch((const char *)link + 64, 1);
+        if (marker->next_count <= NARROW_LEVEL) {
+            graph_candidate_prefetch(&marker->pointers, start);
+            /* Blocks that were allocated together mostly point at each other. */
+            __builtin_prefetch((const char *)link - 64, 1);
+            __builtin_prefetch((const char *)link + 64, 1);
+        }
     } else if (may_claim_weakly(marker, holder, node)) {
         *link = (struct link){holder->place | PENDING, holder->node};
         marker->pending[marker->pending_count++] = entry;
@@ -127,8 +129,8 @@ static void demote_leader(struct marker *marker, const struct holder *holder, ui
         marker->links[node.number].holder = holder->node;
 }
 
-static inline __attribute__((always_inline)) void
-take_word(struct marker *marker, const struct holder *holder, uint64_t address, uint64_t value)
+static ALWAYS_INLINE void take_word(struct marker *marker, const struct holder *holder,
+                                    uint64_t address, uint64_t value)
 {
     uint32_t node;
     uint64_t start;
@@ -153,15 +155,47 @@ static inline uint64_t find_candidates(const uint8_t *words, uint64_t count, str
     return mask;
 }
 
-static inline __attribute__((always_inline)) void
-scan(struct marker *marker, const struct holder *holder, struct range range)
+/*
+ * Where many pointers lead anywhere, as in a hash table or a wide level of the search, each costs
+ * up to three cache misses in a row. These two start them early, so that they overlap.
+ */
+static ALWAYS_INLINE void prefetch_index(struct marker *marker, uint64_t address)
+{
+    const struct graph_zone *zone = graph_zone(&marker->pointers, address);
+    if (zone && zone->span)
+        heap_span_prefetch(zone->span, address);
+}
+
+static ALWAYS_INLINE void prefetch_node(struct marker *marker, uint64_t address, bool with_contents)
+{
+    uint32_t node;
+    uint64_t start;
+    if (!graph_candidate(&marker->pointers, address, &node, &start))
+        return;
+    __builtin_prefetch(&marker->links[node], 1);
+    if (with_contents)
+        graph_candidate_prefetch(&marker->pointers, start);
+}
+
+static void prefetch_targets(struct marker *marker, const uint8_t *words, uint64_t candidates)
+{
+    for (uint64_t mask = candidates; mask; mask &= mask - 1)
+        prefetch_index(marker, load_word(words + 8 * (size_t)__builtin_ctzll(mask)));
+    for (uint64_t mask = candidates; mask; mask &= mask - 1)
+        prefetch_node(marker, load_word(words + 8 * (size_t)__builtin_ctzll(mask)), false);
+}
+
+static ALWAYS_INLINE void scan(struct marker *marker, const struct holder *holder,
+                               struct range range)
 {
     const struct range bounds = marker->ownership->graph.bounds;
     for (struct range part; cursor_next(&marker->nodes.cursor, &range, &part);) {
         for (uint64_t at = align_up(part.start, 8); at + 8 <= part.end; at += UINT64_C(64) * 8) {
             const uint8_t *words = cursor_at(&marker->nodes.cursor, at);
-            for (uint64_t mask = find_candidates(words, MIN((part.end - at) / 8, 64), bounds); mask;
-                 mask &= mask - 1) {
+            uint64_t mask = find_candidates(words, MIN((part.end - at) / 8, 64), bounds);
+            if (__builtin_popcountll(mask) > LOOKAHEAD)
+                prefetch_targets(marker, words, mask);
+            for (; mask; mask &= mask - 1) {
                 uint64_t offset = 8 * (uint64_t)__builtin_ctzll(mask);
                 take_word(marker, holder, at + offset, load_word(words + offset));
             }
@@ -224,11 +258,9 @@ static void spread(struct marker *marker)
         marker->direction = -direction;
         marker->next_count = 0;
         for (ptrdiff_t i = 0; i < count && !marker->interrupted; i++) {
-            /* In a wide level, what was fetched when a node was queued has left the cache again. */
-            if (count > NARROW_LEVEL && i + LOOKAHEAD < count) {
-                uint64_t ahead = start_of(level[(i + LOOKAHEAD) * direction]);
-                marker->pointers.zone = graph_zone(&marker->pointers, ahead);
-                graph_candidate_prefetch(&marker->pointers, ahead);
+            if (count > NARROW_LEVEL && i + 2 * (ptrdiff_t)LOOKAHEAD < count) {
+                prefetch_index(marker, start_of(level[(i + 2 * (ptrdiff_t)LOOKAHEAD) * direction]));
+                prefetch_node(marker, start_of(level[(i + LOOKAHEAD) * direction]), true);
             }
             visit(marker, level[i * direction]);
         }

@@ -4,6 +4,8 @@
 
 /* Past these, as in an interpreter's web of objects, a node stays in the place of its holder. */
 enum { MAX_DEPTH = 24, MAX_PLACES = 1 << 15 };
+/* Further up, two kinds of block without a class are alike more often by chance than not. */
+enum { LONGEST_CYCLE = 3 };
 
 void places_init(struct places *places, size_t owner_count)
 {
@@ -35,7 +37,8 @@ static bool repeats(const struct place *ancestor, const struct step_key *key, si
                           ancestor->smallest <= key->size && key->size <= ancestor->largest;
     if (distance == 0)
         return same_size || is_like_others || (same_field && ancestor->depth > 1);
-    return same_field && (same_size || ancestor->folded);
+    return same_field && distance < LONGEST_CYCLE &&
+           (same_size || (distance == 1 && ancestor->folded));
 }
 
 /* A class is one child however it is reached. Other blocks go together by field, or by size. */

@@ -21,7 +21,11 @@ static void describe_process(const struct model *model, struct result *result)
     const struct allocator *allocator = &model->heap->allocator;
     json_t *process = json_object();
     put_number(process, "pid", (uint64_t)model->snapshot->pid);
-    put_text(process, "name", model->snapshot->name);
+    /* The kernel keeps 15 bytes of a name. */
+    const char *name = model->snapshot->name, *path = model->snapshot->executable_path;
+    put_text(process, "name",
+             path && strlen(name) == 15 && starts_with(lbasename(path), name) ? lbasename(path)
+                                                                              : name);
     put_text(process, "executable", model->snapshot->executable_path);
     put_number(process, "threads", model->snapshot->threads.count);
     put_text(process, "allocator", allocator->name);

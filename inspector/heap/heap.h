@@ -113,6 +113,13 @@ static inline uint64_t heap_block_end(struct cursor *cursor, uint64_t start)
 /* The start of the span's block with this rank, which lies in or before WORD of its starts. */
 uint64_t heap_span_select(const struct heap_span *span, uint64_t word, uint32_t rank);
 
+static ALWAYS_INLINE void heap_span_prefetch(const struct heap_span *span, uint64_t address)
+{
+    uint64_t word = (address - span->range.start) / HEAP_GRANULE / 64;
+    __builtin_prefetch(&span->starts[word]);
+    __builtin_prefetch(&span->ranks[word]);
+}
+
 /* The last block to start at or before ADDRESS, which is in the span. It may end before it. */
 static inline bool heap_span_candidate(const struct heap_span *span, uint64_t address,
                                        uint32_t *number, uint64_t *start)

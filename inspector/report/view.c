@@ -52,11 +52,17 @@ void view_paragraph(const struct output *output, int indent, const char *format,
     }
 }
 
-char *view_path(const json_t *steps, size_t first)
+char *view_path(const json_t *steps, size_t first, bool whole)
 {
     CLEANUP(string_list_deinit) string_list list = {0};
-    for (size_t i = first; i < json_array_size(steps); i++)
-        string_list_add(&list, "%s", json_string_value(json_array_get(steps, i)));
+    enum { KEPT_AT_EACH_END = 4 };
+    size_t count = json_array_size(steps);
+    for (size_t i = first; i < count; i++) {
+        if (whole || i < KEPT_AT_EACH_END || i + KEPT_AT_EACH_END >= count)
+            string_list_add(&list, "%s", json_string_value(json_array_get(steps, i)));
+        else if (i == KEPT_AT_EACH_END)
+            string_list_add(&list, "...");
+    }
     return string_list_join(&list, " > ");
 }
 
@@ -73,7 +79,7 @@ static char *cell_text(const json_t *row, const struct column *column)
     if (!is_known(row, column->key))
         return xstrdup(column->cell == CELL_TEXT ? "" : "-");
     if (column->cell == CELL_PATH)
-        return view_path(value, 1);
+        return view_path(value, 1, false);
     if (json_is_boolean(value))
         return xstrdup(json_is_true(value) ? "yes" : "no");
     if (json_is_string(value))

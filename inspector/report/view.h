@@ -24,8 +24,8 @@ void view_print(const struct output *output, enum style style, const char *forma
 void view_paragraph(const struct output *output, int indent, const char *format, ...)
     PRINTF_LIKE(3, 4);
 
-/* The strings of a JSON array from FIRST on, joined by " > ". The caller frees it. */
-char *view_path(const json_t *steps, size_t first);
+/* The steps from FIRST on, joined by " > "; unless WHOLE, without a long middle. Caller frees. */
+char *view_path(const json_t *steps, size_t first, bool whole);
 
 /* Says that COUNT of NOUN were not shown, if any. */
 void view_omitted(const struct output *output, size_t count, const char *noun);

@@ -27,7 +27,7 @@ static void print_who(const struct output *output, const struct result *result)
     AUTO_FREE char *place =
         format_text("%s-%s %s, %s", get_text(region, "start"), get_text(region, "end"),
                     get_text(region, "permissions"), get_text(region, "label"));
-    AUTO_FREE char *path = view_path(json_object_get(facts, "path"), 0);
+    AUTO_FREE char *path = view_path(json_object_get(facts, "path"), 0, true);
     print_field(output, "Address", heading);
     print_field(output, "Region", place);
     if (is_known(facts, "block")) {

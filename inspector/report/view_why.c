@@ -87,7 +87,7 @@ static void print_finding(const struct output *output, size_t number, const json
     view_print(output, style, "\n%zu. %s %s\n", number, units_size(get_number(row, "bytes")).text,
                get_text(row, "summary"));
     if (json_array_size(steps) > 1) {
-        AUTO_FREE char *path = view_path(steps, 0);
+        AUTO_FREE char *path = view_path(steps, 0, false);
         view_paragraph(output, INDENT, "%s", path);
     }
     if (get_text(row, "detail"))
