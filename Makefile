@@ -12,7 +12,8 @@ WERROR ?=
 # Every x86-64 processor since 2008 has popcnt, and the block index leans on it.
 PROJECT_CFLAGS = -std=gnu11 -D_GNU_SOURCE -I. -pthread -mpopcnt -Wall -Wextra -Wshadow -Wvla \
 	-Wformat=2 -Wstrict-prototypes -Wmissing-prototypes $(WERROR)
-LIBRARIES = -lreadline -lunwind-ptrace -lunwind-generic -lunwind -ldw -lelf -liberty -ljansson -lz
+LIBRARIES = -lreadline -lunwind-ptrace -lunwind-generic -lunwind -ldw -lelf -liberty -ljansson \
+	-lzstd -lz
 SANITIZERS = -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 SOURCES := $(wildcard base/*.c symbols/*.c unwind/*.c inspector/*/*.c)

@@ -16,6 +16,14 @@ static inline uint64_t clock_now(void)
     return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
 }
 
+/* Since 1970, for a time that is written down or compared with a file's. */
+static inline uint64_t clock_calendar(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
+}
+
 static inline struct timespec clock_timespec(uint64_t duration)
 {
     return (struct timespec){(time_t)(duration / SECOND), (long)(duration % SECOND)};

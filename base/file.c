@@ -58,6 +58,21 @@ int file_open_regular(int root, const char *path)
     return open(reopened, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 }
 
+ssize_t file_write_sparse(int fd, const void *bytes, uint64_t size, uint64_t offset)
+{
+    static const uint8_t zeros[PAGE_BYTES];
+    const uint8_t *data = bytes;
+    ssize_t total = 0;
+    for (uint64_t start = 0, end = 0; start < size; start = end = MIN(end + PAGE_BYTES, size)) {
+        while (end < size && memcmp(data + end, zeros, MIN(size - end, PAGE_BYTES)) != 0)
+            end = MIN(end + PAGE_BYTES, size);
+        for (ssize_t written; start < end; start += (uint64_t)written, total += written)
+            if ((written = pwrite(fd, data + start, end - start, (off_t)(offset + start))) < 0)
+                return -1;
+    }
+    return total;
+}
+
 /* `cp new.so old.so` truncates a file that whymem or libelf has mapped. */
 static void zero_missing_page(int number, siginfo_t *info, void *context)
 {

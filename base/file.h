@@ -17,6 +17,9 @@ char *file_read_link(const char *format, ...) PRINTF_LIKE(1, 2);
  */
 int file_open_regular(int root, const char *path);
 
+/* Writes at OFFSET, but leaves a hole for each page of zeros. Returns the bytes written, or -1. */
+ssize_t file_write_sparse(int fd, const void *bytes, uint64_t size, uint64_t offset);
+
 struct file_image {
     const uint8_t *bytes; /* NULL if there is no image */
     uint64_t size;

@@ -21,6 +21,17 @@ struct short_text units_size(uint64_t bytes)
     return out;
 }
 
+struct short_text units_change(int64_t bytes)
+{
+    struct short_text out;
+    snprintf(out.text, sizeof out.text, "%s%.40s",
+             bytes > 0 ? "+"
+             : bytes   ? "-"
+                       : "",
+             units_size(bytes < 0 ? -(uint64_t)bytes : (uint64_t)bytes).text);
+    return out;
+}
+
 struct short_text units_count(uint64_t count)
 {
     char digits[24];
@@ -55,6 +66,15 @@ struct short_text units_duration(uint64_t nanoseconds)
         snprintf(out.text, sizeof out.text, "%.0f min", seconds / 60);
     else
         snprintf(out.text, sizeof out.text, "%.0f h", seconds / 3600);
+    return out;
+}
+
+struct short_text units_date(uint64_t nanoseconds)
+{
+    struct short_text out = {""};
+    struct tm parts;
+    if (localtime_r(&(time_t){(time_t)(nanoseconds / SECOND)}, &parts))
+        strftime(out.text, sizeof out.text, "%FT%T%z", &parts);
     return out;
 }
 

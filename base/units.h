@@ -10,8 +10,10 @@ struct short_text {
 };
 
 struct short_text units_size(uint64_t bytes);                 /* "1.5 MiB" */
+struct short_text units_change(int64_t bytes);                /* "+1.5 MiB" */
 struct short_text units_count(uint64_t count);                /* "12,288" */
 struct short_text units_duration(uint64_t nanoseconds);       /* "31 ms" */
+struct short_text units_date(uint64_t nanoseconds);           /* since 1970; local, in ISO 8601 */
 struct short_text units_of(uint64_t count, const char *noun); /* "1 block", "2,048 blocks" */
 
 /* "512k", "1.5G", "64 MiB"; a bare number is bytes. */

@@ -36,10 +36,18 @@ static bool fill(struct output *output, demangler *demangle, const char *name, i
     return demangle(name, options, append, output);
 }
 
+/* Nobody types "[abi:cxx11]", which anything with a std::string has. */
+static char *without_tags(char *text)
+{
+    for (char *tag, *end; (tag = strstr(text, "[abi:")) && (end = strchr(tag, ']'));)
+        memmove(tag, end + 1, strlen(end));
+    return text;
+}
+
 static char *run(demangler *demangle, const char *name, int options)
 {
     AUTO_FREE struct output *output = xcalloc(1, sizeof *output);
-    return fill(output, demangle, name, options) ? xstrdup(output->text) : NULL;
+    return fill(output, demangle, name, options) ? xstrdup(without_tags(output->text)) : NULL;
 }
 
 static void cut_suffix(char *name)

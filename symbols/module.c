@@ -106,8 +106,6 @@ static void add_segment(struct module *module, const Elf64_Phdr *load, struct ra
                                                            load->p_filesz,
                                                            load->p_flags & PF_W,
                                                            load->p_flags & PF_X});
-    if (load->p_memsz > load->p_filesz && (load->p_flags & PF_W))
-        module->bss = (struct range){range.start + load->p_filesz, range.end};
 }
 
 bool module_init(struct module *module, const struct memory *memory, struct file_image image,

@@ -28,7 +28,7 @@ struct module {
     const char *name; /* the last part of the path */
     char *build_id;   /* in hex; NULL if it has none */
     VECTOR(struct module_segment) segments;
-    struct range dynamic, eh_frame_header, bss;
+    struct range dynamic, eh_frame_header;
     uint64_t entry;
     uint64_t tls_size; /* of its thread-local block, rounded up to its alignment */
     bool is_executable, deleted;
@@ -73,6 +73,12 @@ static inline struct range module_segment_data(const struct module_segment *segm
     struct range data = {align_up(segment->range.start, 8),
                          segment->range.start + segment->file_size};
     return segment->writable ? range_intersect(data, segment->pages) : (struct range){0};
+}
+
+/* Whether this is the name of a file that glibc, or musl on some systems, is loaded from. */
+static inline bool module_is_libc_name(const char *name)
+{
+    return starts_with(name, "libc.so") || starts_with(name, "libc-2.");
 }
 
 /* The segment that holds ADDRESS, or NULL. */

@@ -60,6 +60,23 @@ static void report_build_id(Dwfl_Module *handle, const char *hex)
     dwfl_module_report_build_id(handle, bytes, size, 0);
 }
 
+int symbols_fetch_file(const char *build_id)
+{
+    static const Dwfl_Callbacks callbacks = {0};
+    Dwfl *dwfl = dwfl_begin(&callbacks);
+    Dwfl_Module *handle = dwfl ? dwfl_report_module(dwfl, "", 0, PAGE_BYTES) : NULL;
+    AUTO_FREE char *path = NULL;
+    Elf *elf = NULL;
+    int fd = -1;
+    if (handle) {
+        report_build_id(handle, build_id);
+        fd = dwfl_build_id_find_elf(handle, NULL, "", 0, &path, &elf);
+    }
+    elf_end(elf);
+    dwfl_end(dwfl);
+    return fd;
+}
+
 struct module_symbols *module_symbols_get(struct module *module)
 {
     static const Dwfl_Callbacks callbacks = {.find_elf = find_elf,
@@ -94,6 +111,7 @@ void module_symbols_destroy(struct module_symbols *symbols)
     free(symbols->problem);
     VECTOR_DEINIT(&symbols->table);
     VECTOR_DEINIT(&symbols->thread_locals);
+    VECTOR_DEINIT(&symbols->sections);
     VECTOR_DEINIT(&symbols->units);
     VECTOR_DEINIT(&symbols->spans);
     VECTOR_DEINIT(&symbols->frames);

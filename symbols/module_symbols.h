@@ -15,18 +15,20 @@ struct unit_range {
 };
 
 struct source_span {
+    uint64_t address;
     uint32_t first, count;
 };
 
 struct module_symbols {
     Dwfl *dwfl;          /* one for each module, so that modules can load side by side */
-    Dwfl_Module *handle; /* NULL if libdw refuses the module */
+    Dwfl_Module *handle; /* NULL if libdw refuses the module, or the tables came with a snapshot */
     char *memory_image;  /* what libelf reads when the module has no file */
     char *debug_file, *problem;
     bool debug_searched;
 
     bool tables_built, has_locals;
-    symbol_table table, thread_locals;
+    symbol_table table, thread_locals, sections;
+    struct symbols_origin origin; /* its source is NULL until it is asked for */
 
     bool units_indexed;
     VECTOR(struct unit_range) units;

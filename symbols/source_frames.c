@@ -157,7 +157,7 @@ size_t symbols_source_frames(struct module *module, uint64_t address,
         VECTOR_PUSH(&symbols->frames, frame);
         index = (uint32_t)symbols->spans.count;
         VECTOR_PUSH(&symbols->spans,
-                    (struct source_span){first, (uint32_t)symbols->frames.count - first});
+                    (struct source_span){address, first, (uint32_t)symbols->frames.count - first});
         map_put(&symbols->span_by_address, address, index);
     }
     *frames = &symbols->frames.items[symbols->spans.items[index].first];

@@ -44,6 +44,26 @@ static void fill_table(candidate_list *candidates, symbol_table *table)
     VECTOR_DEINIT(candidates);
 }
 
+static void load_sections(const struct module *module, struct module_symbols *symbols)
+{
+    GElf_Addr bias;
+    GElf_Shdr header;
+    size_t names;
+    candidate_list sections = {0};
+    Elf *elf = dwfl_module_getelf(symbols->handle, &bias);
+    if (!elf || elf_getshdrstrndx(elf, &names) != 0)
+        return;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        const char *name =
+            gelf_getshdr(section, &header) ? elf_strptr(elf, names, header.sh_name) : NULL;
+        uint64_t start = name ? module->bias + header.sh_addr : 0;
+        if (name && (header.sh_flags & (SHF_ALLOC | SHF_TLS)) == SHF_ALLOC)
+            VECTOR_PUSH(&sections,
+                        (struct candidate){{{start, start + header.sh_size}, name}, false});
+    }
+    fill_table(&sections, &symbols->sections);
+}
+
 static struct module_symbols *load(struct module *module)
 {
     struct module_symbols *symbols = module_symbols_get(module);
@@ -69,6 +89,7 @@ static struct module_symbols *load(struct module *module)
         else if (range_contains(module->range, start))
             VECTOR_PUSH(&plain, candidate);
     }
+    load_sections(module, symbols);
     fill_table(&plain, &symbols->table);
     fill_table(&thread_local, &symbols->thread_locals);
     return symbols;
@@ -108,48 +129,20 @@ uint64_t symbols_lookup(struct module *module, const char *name)
     return 0;
 }
 
-/* Finds a section by NAME or, if that is NULL, by ADDRESS. Returns its name. */
-static const char *find_section(Elf *elf, const char *name, uint64_t address, GElf_Shdr *header)
-{
-    size_t names;
-    if (!elf || elf_getshdrstrndx(elf, &names) != 0)
-        return NULL;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-        const char *found =
-            gelf_getshdr(section, header) ? elf_strptr(elf, names, header->sh_name) : NULL;
-        if (found && (name ? strcmp(found, name) == 0
-                           : (header->sh_flags & (SHF_ALLOC | SHF_TLS)) == SHF_ALLOC &&
-                                 address - header->sh_addr < header->sh_size))
-            return found;
-    }
-    return NULL;
-}
-
-static Elf *main_file(struct module *module)
-{
-    Dwfl_Module *handle = module_symbols_get(module)->handle;
-    GElf_Addr bias;
-    return handle ? dwfl_module_getelf(handle, &bias) : NULL;
-}
-
-static struct symbol section_symbol(struct module *module, const char *name, uint64_t address)
-{
-    GElf_Shdr header;
-    name = find_section(main_file(module), name, address - module->bias, &header);
-    if (!name)
-        return (struct symbol){{0}, NULL};
-    uint64_t start = module->bias + header.sh_addr;
-    return (struct symbol){{start, start + header.sh_size}, name};
-}
-
 struct symbol symbols_section_at(struct module *module, uint64_t address)
 {
-    return section_symbol(module, NULL, address);
+    const symbol_table *sections = &load(module)->sections;
+    const struct symbol *section = RANGE_FIND(sections, address);
+    return section ? *section : (struct symbol){{0}, NULL};
 }
 
 struct symbol symbols_section_named(struct module *module, const char *name)
 {
-    return section_symbol(module, name, 0);
+    const symbol_table *sections = &load(module)->sections;
+    VECTOR_EACH (section, sections)
+        if (strcmp(section->name, name) == 0)
+            return *section;
+    return (struct symbol){{0}, NULL};
 }
 
 char *symbols_describe(struct module *module, uint64_t address)
@@ -161,51 +154,4 @@ char *symbols_describe(struct module *module, uint64_t address)
     uint64_t offset = address - symbol->range.start;
     return offset ? format_text("%s!%s+0x%" PRIx64, module->name, name, offset)
                   : format_text("%s!%s", module->name, name);
-}
-
-/* Whether the file has DWARF, found without the cost of decompressing it. */
-static bool has_dwarf(Elf *elf, const char **problem)
-{
-    enum { COMPRESSED_WITH_ZSTD = 2 };
-    GElf_Shdr header;
-    if (!find_section(elf, ".debug_info", 0, &header) &&
-        !find_section(elf, ".zdebug_info", 0, &header))
-        return false;
-    Elf_Scn *section = gelf_offscn(elf, header.sh_offset);
-    GElf_Chdr compression;
-    if ((header.sh_flags & SHF_COMPRESSED) && gelf_getchdr(section, &compression) &&
-        compression.ch_type == COMPRESSED_WITH_ZSTD && elf_compress(section, 0, 0) < 0) {
-        *problem = "its debug sections are compressed with zstd, which needs elfutils 0.189";
-        return false;
-    }
-    return true;
-}
-
-struct symbols_origin symbols_origin(struct module *module)
-{
-    struct module_symbols *symbols = load(module);
-    struct symbols_origin origin = {.source = "none", .count = symbols->table.count};
-    Elf *elf = main_file(module), *symbols_file = NULL;
-    origin.has_lines = has_dwarf(elf, &origin.problem);
-    if (symbols->handle && !origin.has_lines && !origin.problem) {
-        GElf_Sym entry;
-        GElf_Addr value;
-        dwfl_module_getsym_info(symbols->handle, 1, &entry, &value, NULL, &symbols_file, NULL);
-        /* A module that has its own symbol table may still have its lines elsewhere. */
-        origin.has_lines = symbols->debug_file
-                               ? has_dwarf(symbols_file, &origin.problem)
-                               : dwfl_module_getdwarf(symbols->handle, &value) != NULL;
-    }
-    GElf_Shdr header;
-    if (symbols->debug_file)
-        origin.source = ends_with(symbols->debug_file, "/debuginfo") ? "debuginfod" : "debug file";
-    else if (find_section(elf, ".symtab", 0, &header))
-        origin.source = "symtab";
-    else if (symbols->has_locals && find_section(elf, ".gnu_debugdata", 0, &header))
-        origin.source = "minidebuginfo";
-    else if (origin.count)
-        origin.source = "dynsym";
-    origin.debug_file = symbols->debug_file;
-    origin.problem = origin.problem ? origin.problem : symbols->problem;
-    return origin;
 }

@@ -52,4 +52,13 @@ struct symbols_origin {
 
 struct symbols_origin symbols_origin(struct module *module);
 
+/* Whether no more than its exports have names. */
+static inline bool symbols_are_stripped(const struct symbols_origin *origin)
+{
+    return strcmp(origin->source, "dynsym") == 0 || strcmp(origin->source, "none") == 0;
+}
+
+/* Opens the program or library with this build id, from this machine or debuginfod; or gives -1. */
+int symbols_fetch_file(const char *build_id);
+
 #endif

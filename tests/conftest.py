@@ -1,4 +1,6 @@
+import functools
 import os
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -65,3 +67,14 @@ class Unprivileged:
 def nobody(root):
     with tempfile.TemporaryDirectory() as folder:
         yield Unprivileged(folder)
+
+
+@pytest.fixture
+def dumping(start, tmp_path):
+    """Like `start`, for a program whose core the kernel is to write."""
+    if not re.fullmatch(r"core[^/]*\n", Path("/proc/sys/kernel/core_pattern").read_text()):
+        pytest.skip("kernel.core_pattern sends cores elsewhere, and tests change no such setting")
+    folder = tmp_path / "cwd"
+    folder.mkdir()
+    yield functools.partial(start, cwd=folder)
+    shutil.rmtree(tmp_path)

@@ -5,8 +5,10 @@ import hashlib
 import json
 import os
 import re
+import resource
 import select
 import shutil
+import signal
 import subprocess
 import time
 from pathlib import Path
@@ -38,9 +40,11 @@ def build(source, *flags, compiler=None):
     return program
 
 
-def allow_ptrace():
-    """Where Yama restricts ptrace, lets whymem attach to the calling process."""
+def prepare_target():
+    """Lets whymem attach to the calling process even under Yama, and SIGQUIT end it."""
     set_ptracer = 0x59616D61
+    # A shell that starts a job in the background has it ignore SIGQUIT.
+    signal.signal(signal.SIGQUIT, signal.SIG_DFL)
     ctypes.CDLL(None).prctl(set_ptracer, ctypes.c_ulong(-1), 0, 0, 0)
 
 
@@ -65,14 +69,42 @@ def execute(*commands):
     return [word for command in commands for word in ("-e", command)]
 
 
-class Target:
+class Subject:
+    """What whymem is pointed at: a pid, or a file."""
+
+    def __init__(self, name):
+        self.name = name
+
+    def run(self, *arguments, **options):
+        return run(self.name, *arguments, **options)
+
+    def text(self, *arguments, **options):
+        done = self.run(*arguments, **options)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def ask(self, *arguments, **options):
+        """The JSON result of one command."""
+        return json.loads(self.text("--json", *arguments, **options))
+
+    def ask_all(self, *commands, **options):
+        """The JSON results of several commands on one snapshot."""
+        lines = self.text("--json", *execute(*commands), **options)
+        return [json.loads(line) for line in lines.splitlines()]
+
+    def save(self, path, *options):
+        self.text("save", path, *options)
+        return Subject(path)
+
+
+class Target(Subject):
     """A running program. It is ready once it has printed a line, which may be JSON."""
 
     def __init__(self, *command, env=None, **options):
         self.process = subprocess.Popen(
             list(map(os.fsencode, command)), stdin=subprocess.PIPE, stdout=subprocess.PIPE,
-            bufsize=0, env={**os.environ, **(env or {})}, preexec_fn=allow_ptrace, **options)
-        self.pid = self.process.pid
+            bufsize=0, env={**os.environ, **(env or {})}, preexec_fn=prepare_target, **options)
+        self.name = self.pid = self.process.pid
         line = self.read_line()
         self.facts = json.loads(line) if line.startswith("{") else {}
 
@@ -114,22 +146,21 @@ class Target:
         wait_until(lambda: self.states() == {"S"}, "every thread waits")
         return self
 
-    def run(self, *arguments, **options):
-        return run(self.pid, *arguments, **options)
+    def gcore(self, folder):
+        subprocess.run(["gcore", "-o", folder / "gcore", str(self.pid)], check=True,
+                       capture_output=True, timeout=TIMEOUT)
+        return Subject(folder / f"gcore.{self.pid}")
 
-    def text(self, *arguments, **options):
-        done = self.run(*arguments, **options)
-        assert done.returncode == 0, done.stderr
-        return done.stdout
-
-    def ask(self, *arguments, **options):
-        """The JSON result of one command."""
-        return json.loads(self.text("--json", *arguments, **options))
-
-    def ask_all(self, *commands, **options):
-        """The JSON results of several commands on one snapshot."""
-        lines = self.text("--json", *execute(*commands), **options)
-        return [json.loads(line) for line in lines.splitlines()]
+    def crash(self, line=None, limit=resource.RLIM_INFINITY):
+        """Ends it with SIGQUIT, or lets this line do so, and gives the kernel's core."""
+        folder = Path(os.readlink(f"/proc/{self.pid}/cwd"))
+        resource.prlimit(self.pid, resource.RLIMIT_CORE, (limit, limit))
+        if line is None:
+            self.process.send_signal(signal.SIGQUIT)
+        else:
+            self.process.stdin.write(line.encode() + b"\n")
+        self.process.wait(TIMEOUT)
+        return Subject(next(folder.glob("core*")))
 
     def end(self):
         self.process.kill()

@@ -27,6 +27,10 @@ enum {
     REGISTER_FIRST_ARGUMENT = REGISTER_RDI,
 };
 
+#define REGISTER_NAMES                                                                       \
+    "rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", "r8", "r9", "r10", "r11", "r12", \
+        "r13", "r14", "r15", "rip"
+
 /* Those that have a meaning in a caller's frame. */
 #define REGISTERS_PRESERVED                                                              \
     (1U << REGISTER_RBX | 1U << REGISTER_FP | 1U << REGISTER_SP | 0xfU << REGISTER_R12 | \

@@ -124,7 +124,10 @@ struct error *census_list(struct model *model, const struct block_filter *filter
     *out = memory;
     struct selection selection = select_blocks(model, filter, false);
     struct block block;
-    for (uint32_t type; next_block(&selection, &block, &type);)
-        (*out)[map_probe(&next_slots, range_size(block.range))->value++] = block.range.start;
+    for (uint32_t type; next_block(&selection, &block, &type);) {
+        slot = map_get(&next_slots, range_size(block.range));
+        map_put(&next_slots, range_size(block.range), slot + 1);
+        (*out)[slot] = block.range.start;
+    }
     return progress_end();
 }

@@ -38,11 +38,17 @@ static const char *runtime_advice(const struct model *model)
 static void add_notes(struct findings *findings, const struct model *model)
 {
     const struct regions *regions = model->regions;
+    if (!model->snapshot->has_residency)
+        string_list_add(
+            &findings->notes,
+            "A core does not tell what was resident. These figures count its pages that are not "
+            "all zero, so they include swap and leave out most of mapped files.");
     uint64_t modules = 0;
     VECTOR_EACH (region, &regions->list)
         if (region->role == ROLE_MODULE && region->kind == KIND_FILE)
-            modules += region->resident_bytes;
-    if (modules > regions->resident_bytes / 2)
+            modules += region->resident_bytes -
+                       MIN(region->resident_bytes, region->mapping->anonymous_bytes);
+    if (modules > regions->resident_bytes / 2 && model->snapshot->has_residency)
         string_list_add(&findings->notes,
                         "Most of it, %s, is the program and its libraries. The kernel shares such "
                         "pages between processes and can drop them; `modules` lists them.",
@@ -75,6 +81,7 @@ struct error *findings_init(struct findings *findings, struct model *model)
 {
     *findings = (struct findings){.runtime_advice = runtime_advice(model)};
     TRY(findings_add_heap(findings, model));
+    findings_add_groups(findings, model);
     findings_add_regions(findings, model);
     add_notes(findings, model);
     VECTOR_SORT(&findings->list, compare_findings);

@@ -35,6 +35,7 @@ void findings_deinit(struct findings *findings);
 
 /* The parts of findings_init: what malloc has, and what it has not. */
 struct error *findings_add_heap(struct findings *findings, struct model *model);
+void findings_add_groups(struct findings *findings, const struct model *model);
 void findings_add_regions(struct findings *findings, struct model *model);
 
 #endif

@@ -62,22 +62,46 @@ static void add_held(struct findings *findings, const struct ownership *ownershi
     VECTOR_PUSH(&findings->list, finding);
 }
 
+/* The class that most of the directly lost blocks have says more than the buffers below them. */
+static char *describe_direct(const struct census *census, const struct types *types)
+{
+    const struct block_group *most = NULL;
+    VECTOR_EACH (group, &census->groups)
+        if (group->type >= TYPE_FIRST_CLASS &&
+            group->direct_blocks > (most ? most->direct_blocks : 0))
+            most = group;
+    if (!most || most->direct_blocks < census->total.direct_blocks / 10)
+        return xstrdup("");
+    return format_text(" Lost directly: %s of %s.", units_of(most->direct_blocks, "object").text,
+                       types_name(types, most->type));
+}
+
 static char *describe_groups(const struct census *census, const struct types *types)
 {
     enum { MAX_GROUPS = 3 };
     CLEANUP(string_list_deinit) string_list parts = {0};
-    for (size_t i = 0; i < MIN(census->groups.count, MAX_GROUPS); i++) {
-        const struct block_group *group = &census->groups.items[i];
+    struct block_group rest = {0};
+    uint64_t smallest = UINT64_MAX, notable = census->total.bytes / 20;
+    VECTOR_EACH (group, &census->groups) {
         const char *type = types_name(types, group->type);
-        if (i == 0 || group->bytes >= census->total.bytes / 20)
+        if (parts.count < MAX_GROUPS && group->bytes >= notable) {
             string_list_add(&parts, "%s in %s of %s%s%s%s", units_size(group->bytes).text,
                             units_of(group->blocks, "block").text,
                             units_of(group->size, "byte").text, type ? " (" : "", type ? type : "",
                             type ? ")" : "");
+            continue;
+        }
+        rest.blocks += group->blocks;
+        rest.bytes += group->bytes;
+        rest.size = MAX(rest.size, group->size);
+        smallest = MIN(smallest, group->size);
     }
-    AUTO_FREE char *list = string_list_join(&parts, "; ");
-    return format_text("%s%s.", parts.count < census->groups.count ? "The largest groups: " : "",
-                       list);
+    if (rest.blocks && rest.bytes >= notable)
+        string_list_add(&parts, "%s in %s of %s to %s", units_size(rest.bytes).text,
+                        units_of(rest.blocks, "block").text, units_count(smallest).text,
+                        units_of(rest.size, "byte").text);
+    AUTO_FREE char *list = string_list_join(&parts, "; "), *direct = describe_direct(census, types);
+    return format_text("%s.%s", list, direct);
 }
 
 static struct error *add_unreached(struct findings *findings, struct model *model)

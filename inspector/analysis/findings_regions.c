@@ -1,174 +1,81 @@
-/* Findings outside malloc: stacks, mapped files, shared memory, static data, other mappings. */
-#include "base/text.h"
+/* Findings on the rest of the private memory: static data, and mappings with no owner. */
 #include "base/units.h"
 #include "inspector/analysis/findings.h"
 #include "symbols/demangle.h"
 #include "symbols/symbols.h"
 
-/* glibc keeps no more than this of the stacks of joined threads. */
-#define STACK_CACHE_BYTES (40 * MIB)
 /* Less than this of a module's own data is just a part of loading it. */
 #define NOTABLE_STATIC_BYTES (256 * KIB)
 
-/* Regions that make one finding. */
-struct group {
-    const struct region *first;
-    const char *name;
-    bool is_uniform; /* all have the first one's name, and not only its pattern */
-    uint64_t count, bytes, resident_bytes, private_bytes;
-    uint64_t last_member;
-};
-
-struct groups {
-    struct names patterns;
-    VECTOR(struct group) list; /* by the pattern's number */
-};
-
-/* A thread or a file can have several regions in a row, which MEMBER tells from the next one's. */
-static void add_to_group(struct groups *groups, const char *prefix, const char *name,
-                         uint64_t member, const struct region *region)
-{
-    AUTO_FREE char *pattern = text_pattern(name), *key = concat(prefix, pattern, NULL);
-    uint32_t index = names_intern(&groups->patterns, key);
-    if (index == groups->list.count)
-        VECTOR_PUSH(&groups->list, (struct group){region, name, true, .last_member = ~member});
-    struct group *group = &groups->list.items[index];
-    group->is_uniform &= strcmp(group->name, name) == 0;
-    group->count += group->last_member != member;
-    group->last_member = member;
-    group->bytes += range_size(region->range);
-    group->resident_bytes += region->resident_bytes;
-    group->private_bytes += MIN(region->mapping->anonymous_bytes, region->resident_bytes);
-}
-
-static void describe_stacks(const struct group *group, const struct thread *thread,
-                            const char *name, struct finding *finding)
-{
-    const struct short_text count = units_of(group->count, "thread");
-    finding->detail = format_text("Each has %s resident, of %s.",
-                                  units_size(group->resident_bytes / group->count).text,
-                                  units_size(group->bytes / group->count).text);
-    if (thread) {
-        finding->owner = format_text("stack of %s", name);
-        finding->summary = format_text("held in the stack%s of %s named %s",
-                                       group->count == 1 ? "" : "s", count.text, name);
-        finding->advice =
-            xstrdup("`threads` shows where they wait. A stack keeps every page that it "
-                    "has ever touched until its thread ends.");
-    } else if (group->bytes > STACK_CACHE_BYTES) {
-        finding->owner = xstrdup("stacks of exited threads");
-        finding->summary =
-            format_text("held in the stacks of %s that exited and were never joined", count.text);
-        finding->advice = xstrdup("Join each thread that the program starts, or detach it.");
-    } else {
-        finding->verdict = VERDICT_RETAINED;
-        finding->summary = format_text("retained in the stacks of %s that exited", count.text);
-        finding->advice =
-            xstrdup("glibc keeps up to 40 MiB of them for new threads; nothing to do.");
-    }
-}
-
-static void describe_files(const struct group *group, const char *name, struct finding *finding)
-{
-    const struct mapping *mapping = group->first->mapping;
-    bool is_file = finding->kind == KIND_FILE, is_deleted = is_file && mapping->deleted;
-    finding->owner = format_text("%s%s", name, is_deleted ? " (deleted)" : "");
-    finding->summary = format_text("held in %s: %s",
-                                   units_of(group->count, !is_file     ? "shared mapping"
-                                                          : is_deleted ? "deleted mapped file"
-                                                                       : "mapped file")
-                                       .text,
-                                   name);
-    finding->detail = format_text("%s mapped in all.", units_size(group->bytes).text);
-    if (!is_file)
-        finding->advice = xstrdup("Other processes may map it too. It is freed only when all have "
-                                  "unmapped it and its name, if it has one, is removed.");
-    else if (is_deleted)
-        finding->advice =
-            xstrdup("The files are gone, but their pages and disk space stay until the "
-                    "program unmaps them. Look for a missing munmap.");
-    else if (group->private_bytes > group->resident_bytes / 2)
-        finding->advice =
-            xstrdup("The program has written to its private copy of these pages, so the "
-                    "kernel cannot drop them.");
-    else
-        finding->advice =
-            xstrdup("This is page cache, which the kernel can drop when memory is short "
-                    "unless the files are on a tmpfs.");
-}
-
-static void add_groups(struct findings *findings, const struct model *model)
-{
-    struct groups groups = {0};
-    VECTOR_EACH (region, &model->regions->list) {
-        const struct mapping *mapping = region->mapping;
-        if (region->role == ROLE_STACK) {
-            const struct thread *thread = model->threads.items[region->index].thread;
-            add_to_group(&groups, thread ? "t" : "x", thread ? thread->name : "", region->index,
-                         region);
-        } else if (region->role == ROLE_MAPPING && region->kind != KIND_ANONYMOUS) {
-            add_to_group(&groups, mapping->deleted ? "d" : "f", mapping->path, mapping->inode,
-                         region);
-        }
-    }
-    VECTOR_EACH (group, &groups.list) {
-        const struct region *first = group->first;
-        bool is_stack = first->role == ROLE_STACK;
-        AUTO_FREE char *name =
-            group->is_uniform && !is_stack ? xstrdup(group->name) : text_pattern(group->name);
-        struct finding finding = {VERDICT_HELD, first->kind, group->resident_bytes, group->bytes,
-                                  .count = group->count};
-        if (is_stack)
-            describe_stacks(group, model->threads.items[first->index].thread, name, &finding);
-        else
-            describe_files(group, name, &finding);
-        if (finding.owner)
-            string_list_add(&finding.path, "%s", finding.owner);
-        VECTOR_PUSH(&findings->list, finding);
-    }
-    names_deinit(&groups.patterns);
-    VECTOR_DEINIT(&groups.list);
-}
-
 /* Takes OWNER. */
-static void add_static(struct findings *findings, char *owner, uint64_t resident, uint64_t size)
+static void add_static(struct findings *findings, char *owner, enum memory_kind kind,
+                       uint64_t resident, uint64_t size)
 {
-    struct finding finding = {VERDICT_HELD,
-                              KIND_ANONYMOUS,
-                              resident,
-                              size,
-                              1,
-                              owner,
-                              .summary = format_text("held in the static data of %s", owner),
-                              .advice =
-                                  format_text("Its size is fixed, so it can grow to %s and no "
-                                              "further.",
-                                              units_size(size).text)};
+    struct finding finding = {
+        VERDICT_HELD,
+        kind,
+        resident,
+        size,
+        1,
+        owner,
+        .summary = format_text("held in the static data of %s", owner),
+        .advice = format_text("Its size is fixed, so it can grow to %s and no further.",
+                              units_size(size).text)};
     string_list_add(&finding.path, "%s", owner);
     VECTOR_PUSH(&findings->list, finding);
 }
 
-static void add_static_data(struct findings *findings, const struct snapshot *snapshot,
-                            struct module *module)
+/* What the program has written of it, as against the pages that its file still has. */
+static uint64_t written_bytes(const struct snapshot *snapshot, struct range range)
 {
-    struct range bss = range_intersect(module->bss, module->range);
-    uint64_t resident = snapshot_resident_bytes(snapshot, bss), size = range_size(bss);
+    struct cursor cursor = {.snapshot = snapshot};
+    uint64_t total = 0;
+    for (struct range part; cursor_next(&cursor, &range, &part);)
+        total += snapshot_resident_bytes(snapshot, part);
+    return total;
+}
+
+static void add_static_data(struct findings *findings, const struct snapshot *snapshot,
+                            struct module *module, struct range data, enum memory_kind kind)
+{
+    uint64_t resident = written_bytes(snapshot, data), size = range_size(data);
     if (resident < NOTABLE_STATIC_BYTES)
         return;
-    for (const struct symbol *symbol = symbols_from(module, bss.start);
-         symbol && symbol->range.start < bss.end;
+    for (const struct symbol *symbol = symbols_from(module, data.start);
+         symbol && symbol->range.start < data.end;
          symbol = symbols_from(module, symbol->range.end)) {
-        struct range range = range_intersect(symbol->range, bss);
-        uint64_t own = snapshot_resident_bytes(snapshot, range);
+        struct range range = range_intersect(symbol->range, data);
+        uint64_t own = written_bytes(snapshot, range);
         if (own < NOTABLE_STATIC_BYTES)
             continue;
         AUTO_FREE char *name = demangle_symbol(symbol->name);
-        add_static(findings, format_text("%s!%s", module->name, name), own, range_size(range));
+        add_static(findings, format_text("%s!%s", module->name, name), kind, own,
+                   range_size(range));
         resident -= own;
         size -= range_size(range);
     }
     if (resident >= NOTABLE_STATIC_BYTES)
-        add_static(findings, format_text("%s!.bss", module->name), resident, size);
+        add_static(findings,
+                   format_text("%s!%s", module->name, kind == KIND_FILE ? ".data" : ".bss"), kind,
+                   resident, size);
+}
+
+static void add_statics(struct findings *findings, const struct model *model)
+{
+    VECTOR_EACH (module, &model->snapshot->modules) {
+        VECTOR_EACH (segment, &module->segments) {
+            struct range data = module_segment_data(segment);
+            struct range zeroed = {segment->range.start + segment->file_size, segment->range.end};
+            add_static_data(findings, model->snapshot, module, data, KIND_FILE);
+            if (segment->writable)
+                add_static_data(findings, model->snapshot, module,
+                                range_intersect(zeroed, segment->pages), KIND_ANONYMOUS);
+        }
+    }
+    VECTOR_EACH (region, &model->regions->list)
+        if (region->role == ROLE_THREAD_LOCALS && region->resident_bytes >= NOTABLE_STATIC_BYTES)
+            add_static(findings, xstrdup("the first thread's thread-locals"), region->kind,
+                       region->resident_bytes, range_size(region->range));
 }
 
 /* The anonymous mappings that no owner was found for. */
@@ -250,8 +157,6 @@ static void add_anonymous(struct findings *findings, const struct model *model)
 
 void findings_add_regions(struct findings *findings, struct model *model)
 {
-    add_groups(findings, model);
-    VECTOR_EACH (module, &model->snapshot->modules)
-        add_static_data(findings, model->snapshot, module);
+    add_statics(findings, model);
     add_anonymous(findings, model);
 }

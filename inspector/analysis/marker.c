@@ -28,7 +28,7 @@ struct entry {
 /* What is being read for pointers. */
 struct holder {
     uint32_t node, place;
-    uint64_t start;
+    struct range range;
     bool has_fields;
 };
 
@@ -87,6 +87,30 @@ static bool may_claim_weakly(const struct marker *marker, const struct holder *h
            (marker->rank == RANK_GLOBAL && !owner_at(marker, holder->place)->is_runtime);
 }
 
+/*
+ * malloc leaves its links behind in the blocks that it hands out, and one of them can hide a whole
+ * lost list. A link points at a header, which is also the last word of the block before. A program
+ * points there only for a hook at the end of a structure: from the same hook in another one, or
+ * from a table that has nothing else.
+ */
+static bool is_hook(const struct marker *marker, const struct holder *holder, uint64_t address)
+{
+    enum { LINK_BYTES = 32, WINDOW = 64 };
+    const struct graph *graph = &marker->ownership->graph;
+    if (address + 8 == holder->range.end)
+        return true;
+    struct range window =
+        range_intersect(holder->range, (struct range){address - WINDOW, address + WINDOW});
+    bool beyond_links = false;
+    for (uint64_t at = window.start; at < window.end; at += 8) {
+        uint64_t word = memory_word(&graph->heap->snapshot->memory, at);
+        if (word && (word % HEAP_GRANULE || !RANGE_FIND(&graph->heap->spans, word)))
+            return false;
+        beyond_links |= word && at >= holder->range.start + LINK_BYTES;
+    }
+    return beyond_links;
+}
+
 static void take_pointer(struct marker *marker, const struct holder *holder, uint64_t address,
                          uint64_t value, uint32_t node, uint64_t start)
 {
@@ -95,14 +119,16 @@ static void take_pointer(struct marker *marker, const struct holder *holder, uin
     bool weak = offset >= GRAPH_STRONG_BYTES;
     if (offset >= SMALLEST_BLOCK - 8) {
         uint64_t end = graph_candidate_end(&marker->pointers, start);
-        if (value >= end)
+        bool is_in_block = holder->node < marker->ownership->graph.heap->block_count;
+        /* An allocator that counts down keeps only the end. On a stack, that is left by a loop. */
+        if (value > end || (value == end && marker->rank != RANK_GLOBAL))
             return;
-        /* A stale link of malloc's points at a header, which is the last word of the block before.
-         */
-        weak |= value + 8 == end;
+        if (value + 8 == end && is_in_block && !is_hook(marker, holder, address))
+            return;
+        weak |= value + 8 >= end;
     }
     struct entry entry = {start / HEAP_GRANULE,
-                          holder->has_fields ? address - holder->start : FIELD_ELEMENT, weak};
+                          holder->has_fields ? address - holder->range.start : FIELD_ELEMENT, weak};
     if (marker->mode == MODE_REFERRED) {
         link->holder |= node != holder->node;
     } else if (!weak || marker->mode == MODE_LOST) {
@@ -241,8 +267,7 @@ static void visit(struct marker *marker, struct entry entry)
         own->resident_bytes += cursor_resident_bytes(&marker->nodes.cursor, node.range);
     }
     bool has_fields = size <= (key.type >= TYPE_FIRST_CLASS ? FIELD_ELEMENT : LARGEST_STRUCTURE);
-    scan(marker, &(struct holder){node.number, link->place, node.range.start, has_fields},
-         node.range);
+    scan(marker, &(struct holder){node.number, link->place, node.range, has_fields}, node.range);
     if (++marker->visited % PROGRESS_STEP == 0)
         marker->interrupted = !progress_advance(PROGRESS_STEP);
 }
@@ -303,7 +328,7 @@ static void claim_from_roots(struct marker *marker)
     VECTOR_EACH (root, &roots->list) {
         if (roots->owners.items[root->owner].rank != marker->rank)
             continue;
-        struct holder holder = {NO_HOLDER, places_of_owner(root->owner), root->range.start,
+        struct holder holder = {NO_HOLDER, places_of_owner(root->owner), root->range,
                                 !root->thread && range_size(root->range) <= LARGEST_STRUCTURE};
         if (range_size(root->range))
             scan(marker, &holder, root->range);
@@ -376,7 +401,7 @@ static void mark_lost(struct marker *marker)
                 continue;
             struct block block = heap_advance(&iterator, node);
             if (pass == PASS_REFERRED) {
-                scan(marker, &(struct holder){.node = node}, block.range);
+                scan(marker, &(struct holder){.node = node, .range = block.range}, block.range);
                 continue;
             }
             marker->leader = node;

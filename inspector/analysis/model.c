@@ -1,5 +1,8 @@
 #include "inspector/analysis/model.h"
 
+#include "base/progress.h"
+#include "symbols/symbols.h"
+
 struct model *model_create(struct snapshot *snapshot)
 {
     struct model *model = xcalloc(1, sizeof *model);
@@ -16,6 +19,7 @@ void model_destroy(struct model *model)
     ownership_destroy(model->ownership);
     regions_destroy(model->regions);
     heap_destroy(model->heap);
+    unwinder_destroy(model->unwinder);
     types_destroy(model->types);
     VECTOR_DEINIT(&model->threads);
     snapshot_destroy(model->snapshot);
@@ -34,4 +38,32 @@ struct error *model_require(struct model *model, enum model_part part)
         TRY(ownership_create(model->regions, model->types, &model->snapshot->workspace,
                              &model->ownership));
     return NULL;
+}
+
+const struct stack *model_stack(struct model *model, const struct thread *thread,
+                                struct stack *scratch)
+{
+    struct snapshot *snapshot = model->snapshot;
+    if (thread->saved_stack.frames.count)
+        return &thread->saved_stack;
+    if (!model->unwinder)
+        model->unwinder =
+            unwinder_create(&snapshot->memory, &snapshot->modules, snapshot->reader_tid);
+    unwinder_walk(model->unwinder, &thread->registers, scratch);
+    return scratch;
+}
+
+struct error *model_keep_stacks(struct model *model)
+{
+    const struct source_frame *unused;
+    progress_begin("Unwinding", model->snapshot->threads.count);
+    VECTOR_EACH (thread, &model->snapshot->threads) {
+        if (!progress_advance(1))
+            break;
+        model_stack(model, thread, &thread->saved_stack);
+        VECTOR_EACH (frame, &thread->saved_stack.frames)
+            if (frame->module)
+                symbols_source_frames(frame->module, frame_instruction(frame), &unused);
+    }
+    return progress_end();
 }

@@ -9,6 +9,7 @@ struct model {
     struct snapshot *snapshot;
     thread_area_list threads;
     struct types *types;
+    struct unwinder *unwinder;
     struct heap *heap;
     struct regions *regions;
     struct ownership *ownership; /* stays NULL if the heap is unreadable */
@@ -22,5 +23,12 @@ struct model *model_create(struct snapshot *snapshot);
 void model_destroy(struct model *model);
 
 struct error *model_require(struct model *model, enum model_part part);
+
+/* The thread's stack: the one that was saved with it, or else SCRATCH, filled in. */
+const struct stack *model_stack(struct model *model, const struct thread *thread,
+                                struct stack *scratch);
+
+/* Unwinds and names every stack and leaves it with its thread, as saving needs. */
+struct error *model_keep_stacks(struct model *model);
 
 #endif

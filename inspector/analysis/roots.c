@@ -54,6 +54,10 @@ static void add_thread(struct roots *roots, const struct graph *graph,
                        const struct thread_area *area)
 {
     const struct thread *thread = area->thread;
+    if (area->inherited) {
+        add_root(roots, xstrdup("stacks of the parent's threads"), RANK_STACK, area->stack, NULL);
+        return;
+    }
     if (!thread) {
         /* Its stack and thread-locals are dead. glibc still uses its record. */
         add_root(roots, xstrdup("records of exited threads"), RANK_THREAD_LOCAL,

@@ -106,7 +106,8 @@ static void scan_data(struct scan *scan, const struct graph *graph, struct range
     for (struct range rest = data, part; cursor_next(&cursor, &rest, &part);) {
         uint64_t at = align_up(part.start, 8);
         while (at + 8 <= part.end)
-            at = graph_find(&reader, load_word(cursor_at(&cursor, at)), &node)
+            at = graph_find(&reader, load_word(cursor_at(&cursor, at)), &node) ||
+                         graph_find(&reader, load_word(cursor_at(&cursor, at)) - 1, &node)
                      ? take_pointer(scan, at, data)
                      : at + 8;
         rest.start = MAX(rest.start, at);

@@ -1,6 +1,7 @@
 /* `who` and `dump`, the only commands that show what is in the target's memory. */
 #include "base/units.h"
 #include "inspector/analysis/address.h"
+#include "inspector/analysis/crash.h"
 #include "inspector/analysis/referrers.h"
 #include "inspector/cli/commands.h"
 #include "symbols/symbols.h"
@@ -8,18 +9,20 @@
 enum { TEXT_SHOWN = 96, USUAL_DUMP = 64, LONGEST_USUAL_DUMP = 256 };
 #define MAX_DUMP (16 * MIB)
 
-static struct error *find_region(const struct model *model, const char *text, uint64_t *address,
+static struct error *find_region(struct model *model, const char *text, uint64_t *address,
                                  const struct region **region)
 {
     TRY(address_parse(model->snapshot, text, address));
     *region = RANGE_FIND(&model->regions->list, *address);
-    if (!*region)
-        return error_create(ERROR_FAILED,
-                            "0x%" PRIx64
-                            " is not mapped in the process. Addresses are in hex; `maps` lists "
-                            "the regions",
-                            *address);
-    return NULL;
+    if (*region)
+        return NULL;
+    AUTO_FREE char *near = crash_describe_address(model, *address);
+    bool is_near = starts_with(near, "just");
+    return error_create(
+        ERROR_FAILED,
+        "0x%" PRIx64
+        " is not mapped in the process%s%s. Addresses are in hex; `maps` lists the regions",
+        *address, is_near ? ", but is " : "", is_near ? near : "");
 }
 
 static void describe_block(struct model *model, uint64_t address, struct result *result)

@@ -11,7 +11,7 @@ static void add_entry(struct result *result, const char *section, const char *na
     put_text(row, "summary", summary);
 }
 
-static void add_options(struct result *result, const char *section, uint32_t options)
+static void add_options(struct result *result, const char *section, uint64_t options)
 {
     for (enum option_id id = 0; id < OPTION_COUNT; id++) {
         const struct option_info *option = &option_table[id];
@@ -35,7 +35,8 @@ static void describe_all(struct result *result, string_list *usage)
     string_list_add(usage, "whymem [OPTIONS] TARGET -e COMMAND ...   several commands");
     string_list_add(usage, "whymem help [COMMAND]");
     put_text(result->extras, "description",
-             "Says why a process uses its memory, and who owns it. TARGET is a pid, or the name of "
+             "Says why a process uses its memory, and who owns it. TARGET is a pid, a core, a "
+             "saved snapshot, or the name of "
              "exactly one "
              "process. Start with `whymem PID why`.");
     for (const struct command *command = command_table; command->name; command++)

@@ -3,15 +3,18 @@
 #include "inspector/cli/commands.h"
 #include "symbols/symbols.h"
 
-static char *advise(const struct module *module, const struct symbols_origin *origin)
+static char *advise(const struct snapshot *snapshot, const struct module *module,
+                    const struct symbols_origin *origin)
 {
-    bool has_all_names =
-        strcmp(origin->source, "dynsym") != 0 && strcmp(origin->source, "none") != 0;
+
     if (origin->problem)
         return format_text("Debug information was found, but %s.", origin->problem);
-    if (has_all_names || module->path[0] != '/')
+    if (!symbols_are_stripped(origin) || module->path[0] != '/')
         return NULL;
-    if (module->fd < 0)
+    if (module->fd < 0 && snapshot->source == SOURCE_CORE)
+        return xstrdup("The file was not found in the build that the process ran. Point --sysroot "
+                       "at a copy of its root or --exe at the program, or set DEBUGINFOD_URLS.");
+    if (module->fd < 0 && snapshot->source == SOURCE_PROCESS)
         return xstrdup("The file is deleted, replaced or out of reach, so names come from the "
                        "process's memory. "
                        "Run whymem as root, which can open the very file that is mapped.");
@@ -27,7 +30,7 @@ static char *advise(const struct module *module, const struct symbols_origin *or
 static void describe_module(const struct snapshot *snapshot, struct module *module, json_t *row)
 {
     struct symbols_origin origin = symbols_origin(module);
-    AUTO_FREE char *advice = advise(module, &origin);
+    AUTO_FREE char *advice = advise(snapshot, module, &origin);
     AUTO_FREE char *path = concat(module->path, module->deleted ? " (deleted)" : "", NULL);
     put_text(row, "name", module->name);
     put_text(row, "path", path);

@@ -1,6 +1,5 @@
 /* The commands that steer the session. */
-#include "base/clock.h"
-#include "base/progress.h"
+
 #include "base/units.h"
 #include "inspector/cli/script.h"
 
@@ -17,15 +16,7 @@ struct error *command_sleep(const struct request *request, struct result *result
     AUTO_FREE char *text = request_joined_arguments(request);
     uint64_t duration;
     TRY(units_parse_duration(text, &duration));
-    session_drop_snapshot(request->session);
-    progress_begin("Sleeping", duration);
-    uint64_t start = clock_now(), passed = 0, step = 0;
-    while (passed < duration && progress_advance(step)) {
-        clock_sleep(MIN(duration - passed, 100 * MILLISECOND));
-        step = clock_now() - start - passed;
-        passed += step;
-    }
-    return progress_end();
+    return session_wait(request->session, duration);
 }
 
 struct error *command_source(const struct request *request, struct result *result)

@@ -56,6 +56,22 @@ static json_t *describe_frame(const struct snapshot *snapshot, const struct fram
     return frames;
 }
 
+void describe_stack(struct model *model, const struct thread *thread, json_t *out)
+{
+    struct stack scratch = {.cut = "the thread is not in the core"};
+    const struct stack *stack = thread ? model_stack(model, thread, &scratch) : &scratch;
+    json_t *frames = json_array();
+    VECTOR_EACH (frame, &stack->frames) {
+        json_t *described = describe_frame(model->snapshot, frame);
+        json_array_extend(frames, described);
+        json_decref(described);
+    }
+    put_flag(out, "complete", !stack->cut);
+    put_text(out, "cut_reason", stack->cut);
+    json_object_set_new(out, "frames", frames);
+    VECTOR_DEINIT(&scratch.frames);
+}
+
 /* Lines are "[<0>] function+0x12/0x34", with " [module]" after it if it is in one. */
 static void add_kernel_frames(const char *text, json_t *frames)
 {
@@ -108,7 +124,8 @@ static uint32_t intern_stack(struct listing *listing, const struct stack *stack,
             json_array_append_new(listing->frames, describe_frame(listing->snapshot, frame));
         }
         json_array_extend(frames, json_array_get(listing->frames, index));
-        if (stack->cut && frame->module && frame->module->fd < 0 && frame->module->path[0] == '/')
+        if (stack->cut && listing->snapshot->source == SOURCE_PROCESS && frame->module &&
+            frame->module->fd < 0 && frame->module->path[0] == '/')
             warn_of_missing_file(listing, frame->module);
     }
     json_array_append_new(listing->stacks, frames);
@@ -140,8 +157,7 @@ struct error *command_threads(const struct request *request, struct result *resu
     struct listing listing = {snapshot, options_has(request->options, OPTION_KERNEL),
                               .frames = json_array(), .stacks = json_array(),
                               .warnings = &result->warnings};
-    struct unwinder *unwinder =
-        unwinder_create(&snapshot->memory, &snapshot->modules, snapshot->reader_tid);
+
     struct stack stack = {0};
     uint64_t resident = 0;
     bool has_kernel_stack = false;
@@ -149,19 +165,20 @@ struct error *command_threads(const struct request *request, struct result *resu
     for (size_t i = 0; i < snapshot->threads.count && progress_advance(1); i++) {
         const struct thread_area *area = &request->model->threads.items[i];
         json_t *row = result_add_row(result);
-        unwinder_walk(unwinder, &area->thread->registers, &stack);
-        describe_thread(&listing, area, &stack, row);
+        describe_thread(&listing, area, model_stack(request->model, area->thread, &stack), row);
         resident += get_number(row, "stack_resident_bytes");
         has_kernel_stack |= area->thread->kernel_stack != NULL;
     }
-    if (listing.with_kernel && !has_kernel_stack)
+    if (listing.with_kernel && !has_kernel_stack && snapshot->source == SOURCE_CORE)
+        string_list_add(&result->warnings, "a core has no kernel frames");
+    else if (listing.with_kernel && !has_kernel_stack)
         string_list_add(&result->warnings,
                         "kernel frames are hidden: /proc/PID/stack needs CAP_SYS_ADMIN, and a "
                         "kernel with CONFIG_STACKTRACE. Run whymem as root on the host");
     result->view = &view_threads;
     put_number(result->total, "threads", snapshot->threads.count);
     put_number(result->total, "bytes", resident);
-    unwinder_destroy(unwinder);
+
     VECTOR_DEINIT(&stack.frames);
     map_deinit(&listing.frames_by_address);
     names_deinit(&listing.stack_keys);

@@ -1,4 +1,6 @@
 /* `why` and `maps`: the resident memory as a whole. */
+#include "base/units.h"
+#include "inspector/analysis/crash.h"
 #include "inspector/analysis/findings.h"
 #include "inspector/cli/commands.h"
 
@@ -26,11 +28,45 @@ static void describe_process(const struct model *model, struct result *result)
     put_text(process, "name",
              path && strlen(name) == 15 && starts_with(lbasename(path), name) ? lbasename(path)
                                                                               : name);
+    static const char *const sources[] = {
+        [SOURCE_PROCESS] = "process", [SOURCE_CORE] = "core", [SOURCE_SAVED] = "saved"};
+    put_text(process, "source", sources[model->snapshot->source]);
+    put_text(process, "time", units_date(model->snapshot->taken).text);
+    put_flag(process, "has_residency", model->snapshot->has_residency);
     put_text(process, "executable", model->snapshot->executable_path);
     put_number(process, "threads", model->snapshot->threads.count);
     put_text(process, "allocator", allocator->name);
     put_text(process, "allocator_version", *allocator->version ? allocator->version : NULL);
     json_object_set_new(result->extras, "process", process);
+}
+
+static json_t *describe_crash(struct model *model)
+{
+    const struct crash *crash = &model->snapshot->crash;
+    if (!crash->signal)
+        return json_null();
+    json_t *object = json_object();
+    const char *abbreviation = sigabbrev_np(crash->signal);
+    AUTO_FREE char *name =
+        abbreviation ? concat("SIG", abbreviation, NULL) : format_text("signal %d", crash->signal);
+    AUTO_FREE char *description =
+        crash_has_address(crash) ? crash_describe_address(model, crash->address) : NULL;
+    CLEANUP(string_list_deinit) string_list clues = {0};
+    crash_find_clues(model, &clues);
+    VECTOR_EACH (warning, &model->heap->warnings)
+        if (starts_with(*warning, "heap damage"))
+            string_list_add(&clues, "There is %s.", *warning);
+    put_text(object, "signal", name);
+    put_number(object, "signal_number", (uint64_t)crash->signal);
+    put_number(object, "tid", (uint64_t)crash->tid);
+    if (description)
+        put_address(object, "address", crash->address);
+    else
+        put_unknown(object, "address");
+    put_text(object, "description", description);
+    put_texts(object, "clues", &clues);
+    describe_stack(model, crash_thread(model->snapshot), object);
+    return object;
 }
 
 static void describe_finding(const struct model *model, const struct finding *finding, json_t *row)
@@ -64,6 +100,7 @@ struct error *command_why(const struct request *request, struct result *result)
     TRY(findings_init(&findings, model));
     result->view = &view_why;
     describe_process(model, result);
+    json_object_set_new(result->extras, "crash", describe_crash(model));
     describe_total(model, result);
     put_texts(result->extras, "notes", &findings.notes);
     VECTOR_EACH (finding, &findings.list)

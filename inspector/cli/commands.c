@@ -58,6 +58,19 @@ const struct command command_table[] = {
      "on this "
      "machine, and at DEBUGINFOD_URLS.",
      command_modules, .scope = SCOPE_STACKS, .text_rows = 50},
+    {"save", "FILE", "Write the snapshot, to open in place of the process",
+     "It is a sparse ELF core with the modules' names in it, so it gives the same answers on any "
+     "machine, and gdb opens it. It holds the process's data, and gets mode 0600.",
+     command_save, 1, 1, .scope = SCOPE_ALL},
+    {"diff", "[BASE]", "What grew since BASE, or during --for TIME",
+     "BASE is a saved snapshot or a core. Growth of resident memory is given by owner and by kind. "
+     "Owners are matched by name, so two runs of one program compare too.",
+     command_diff, 0, 1, OPTION_BIT(OPTION_FOR), SCOPE_ALL, MODEL_HEAP, 10, true},
+    {"watch", "", "The ledger over time, and an action at a threshold",
+     "It reads only /proc and stops nothing, unless --full is given. `watch --above 3G --then "
+     "'save spike.core'` catches a spike before the OOM killer does. Ctrl-C ends it.",
+     command_watch, 0, 0, OPTION_BIT(OPTION_JSON) - OPTION_BIT(OPTION_FOR), SCOPE_ALL, MODEL_HEAP,
+     SIZE_MAX, true},
     {"refresh", "", "Drop the snapshot, so that the next command takes a new one",
      "Commands share one snapshot, whose age the prompt shows. An option of the snapshot, such as "
      "--max-pause, drops it as well and holds from then on.",
@@ -94,13 +107,18 @@ struct error *commands_find(const char *name, const struct command **out)
 struct error *commands_check(const struct command *command, const struct options *options,
                              size_t argument_count)
 {
-    uint32_t foreign = options->given & OPTIONS_OF_SOME & ~command->options;
+    uint64_t foreign = options->given & OPTIONS_OF_SOME & ~command->options;
     if (foreign)
         return error_create(ERROR_USAGE, "%s does not take %s. `whymem help %s` lists its options",
-                            command->name, option_table[__builtin_ctz(foreign)].name,
+                            command->name, option_table[__builtin_ctzll(foreign)].name,
                             command->name);
     if (options_has(options, OPTION_LOST) && options_has(options, OPTION_OWNER))
         return error_create(ERROR_USAGE, "a lost block has no owner. Give --lost or --owner");
+    if (options_has(options, OPTION_THEN) && !options_has(options, OPTION_ABOVE))
+        return error_create(ERROR_USAGE, "--then needs --above SIZE, to know when to act");
+    if (command->run == command_diff && options_has(options, OPTION_FOR) == (argument_count > 0))
+        return error_create(ERROR_USAGE,
+                            "diff takes either a saved snapshot as its BASE, or --for TIME");
     if (argument_count < command->min_arguments || argument_count > command->max_arguments)
         return error_create(ERROR_USAGE, "%s takes %s%s", command->name,
                             *command->arguments ? command->arguments : "no arguments",

@@ -7,7 +7,9 @@
 
 struct request {
     struct session *session;
+    const struct command *command;
     const struct options *options;
+    struct destination *destination;
     const char *const *arguments;
     size_t argument_count;
     size_t top;          /* rows to show; SIZE_MAX is all */
@@ -23,10 +25,11 @@ struct command {
     const char *summary, *description;
     command_function *run;
     size_t min_arguments, max_arguments;
-    uint32_t options;          /* those of OPTIONS_OF_SOME that it takes */
+    uint64_t options;          /* those of OPTIONS_OF_SOME that it takes */
     enum snapshot_scope scope; /* SCOPE_NONE if it needs no snapshot */
     enum model_part part;
-    size_t text_rows; /* shown as text unless --top says otherwise */
+    size_t text_rows;         /* shown as text unless --top says otherwise */
+    bool takes_own_snapshots; /* and gets no model with the request */
 };
 
 /* Ends with one that has no name. */
@@ -43,7 +46,8 @@ char *request_joined_arguments(const struct request *request);
 
 command_function command_why, command_maps, command_heap, command_blocks, command_owners,
     command_leaks, command_who, command_dump, command_threads, command_modules, command_refresh,
-    command_sleep, command_source, command_help, command_quit;
+    command_sleep, command_source, command_help, command_quit, command_save, command_diff,
+    command_watch;
 
 /* For the commands. */
 
@@ -52,6 +56,9 @@ command_function command_why, command_maps, command_heap, command_blocks, comman
 bool describe_allocator(const struct model *model, struct result *result);
 
 void describe_region(const struct regions *regions, const struct region *region, json_t *out);
+
+/* Sets `frames`, `complete` and `cut_reason`. THREAD may be NULL. */
+void describe_stack(struct model *model, const struct thread *thread, json_t *out);
 
 /* Warns if there are unreached blocks and memory that was not searched for pointers to them. */
 void warn_of_unsearched(const struct model *model, struct result *result);

@@ -49,7 +49,7 @@ static bool offer_value(const struct session *session, enum option_id id, const 
 
 static void offer_options(const struct command *command, const char *word, string_list *out)
 {
-    uint32_t allowed = command->options | ~(OPTIONS_OF_SOME | OPTIONS_OF_COMMAND_LINE);
+    uint64_t allowed = command->options | ~(OPTIONS_OF_SOME | OPTIONS_OF_COMMAND_LINE);
     for (enum option_id id = 0; id < OPTION_COUNT; id++)
         if (allowed & OPTION_BIT(id))
             offer(option_table[id].name, word, out);
@@ -82,7 +82,7 @@ bool completion_find(const struct session *session, const char *before, const ch
     } else if (strstr(command->arguments, "ADDRESS")) {
         offer_owners(session, true, "", word, out);
     } else {
-        return !strstr(command->arguments, "FILE");
+        return !strstr(command->arguments, "FILE") && !strstr(command->arguments, "BASE");
     }
     return true;
 }

@@ -36,28 +36,27 @@ struct error *destination_open(struct destination *destination, const char *path
         free(temporary);
         return error;
     }
-    *destination = (struct destination){file, xstrdup(path), temporary, false};
+    *destination = (struct destination){file, xstrdup(path), temporary};
     return NULL;
 }
 
-struct error *destination_flush(struct destination *destination)
+struct error *destination_commit(struct destination *destination)
 {
-    if (fflush(destination->file) == 0 && !ferror(destination->file))
-        return NULL;
-    clearerr(destination->file);
-    destination->has_result = false;
-    return write_error(destination->path);
+    if (fflush(destination->file) != 0 || ferror(destination->file) ||
+        (destination->temporary && rename(destination->temporary, destination->path) != 0)) {
+        clearerr(destination->file);
+        return write_error(destination->path);
+    }
+    free(destination->temporary);
+    destination->temporary = NULL;
+    return NULL;
 }
 
 struct error *destination_close(struct destination *destination)
 {
-    struct error *error = destination_flush(destination);
-    if (destination->path && fclose(destination->file) != 0 && !error)
-        error = write_error(destination->path);
-    bool keep = destination->has_result && !error;
-    if (destination->temporary && keep && rename(destination->temporary, destination->path) != 0)
-        error = write_error(destination->path);
-    if (destination->temporary && (!keep || error))
+    struct error *error =
+        destination->path && fclose(destination->file) != 0 ? write_error(destination->path) : NULL;
+    if (destination->temporary)
         unlink(destination->temporary);
     free(destination->path);
     free(destination->temporary);

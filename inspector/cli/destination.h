@@ -9,16 +9,15 @@
 struct destination {
     FILE *file;
     char *path;      /* NULL for standard output */
-    char *temporary; /* that takes the path's place at the end; NULL for a device or a pipe */
-    bool has_result; /* a whole one has been written */
+    char *temporary; /* that takes the path's place with the first result; NULL from then on */
 };
 
 struct error *destination_open(struct destination *destination, const char *path);
 
-/* Reports a write that has failed. */
-struct error *destination_flush(struct destination *destination);
+/* After each whole result. Reports a write that has failed. */
+struct error *destination_commit(struct destination *destination);
 
-/* Puts the file in its place if it has a result, and otherwise removes it. */
+/* Removes a file that has had no whole result. */
 struct error *destination_close(struct destination *destination);
 
 #endif

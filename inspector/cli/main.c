@@ -1,5 +1,6 @@
 /* The command line: which of one command, scripts and the prompt it asks for. */
 #include <sys/resource.h>
+#include <sys/stat.h>
 
 #include "inspector/cli/prompt.h"
 #include "inspector/cli/script.h"
@@ -27,10 +28,10 @@ static struct error *check_usage(struct session *session, const struct options *
         return error_create(ERROR_USAGE,
                             "'run' is a reserved word. For a process of that name, give its pid");
     if (words->count == 1) {
-        uint32_t stray = options->given & OPTIONS_OF_SOME;
+        uint64_t stray = options->given & OPTIONS_OF_SOME;
         return stray
                    ? error_create(ERROR_USAGE, "%s belongs to one command, and must stand with it",
-                                  option_table[__builtin_ctz(stray)].name)
+                                  option_table[__builtin_ctzll(stray)].name)
                    : NULL;
     }
     if (is_command(words->items[0]) && !is_command(words->items[1]))
@@ -54,6 +55,17 @@ static struct error *open_target(struct session *session, const char *text)
     struct rlimit files;
     getrlimit(RLIMIT_NOFILE, &files);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    /* A folder or a program in this directory often has the name of the process that is meant. */
+    struct stat file;
+    if (text[strspn(text, "0123456789")] && stat(text, &file) == 0) {
+        bool may_be_name = !strchr(text, '/') && (file.st_mode & S_IXUSR);
+        struct error *as_name =
+            may_be_name ? process_find(text, &session->warnings, &session->process) : NULL;
+        session->file = !may_be_name || as_name ? text : NULL;
+        error_destroy(as_name);
+        if (session->file)
+            return NULL;
+    }
     pid_t reader_tid;
     struct error *error = process_find(text, &session->warnings, &session->process);
     if (error && is_command(text)) {

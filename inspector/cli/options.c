@@ -1,6 +1,7 @@
 #include "inspector/cli/options.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
@@ -16,6 +17,12 @@ const struct option_info option_table[OPTION_COUNT] = {
     [OPTION_OWNER] = {"--owner", NULL, "OWNER", "Only blocks that OWNER holds"},
     [OPTION_LOST] = {"--lost", NULL, NULL, "Only lost blocks"},
     [OPTION_KERNEL] = {"--kernel", NULL, NULL, "Add the kernel's frames"},
+    [OPTION_FOR] = {"--for", NULL, "TIME", "How long to wait or to watch"},
+    [OPTION_EVERY] = {"--every", NULL, "TIME", "The time between ticks (1s)"},
+    [OPTION_TICKS] = {"--count", NULL, "N", "End after N ticks"},
+    [OPTION_ABOVE] = {"--above", NULL, "SIZE", "End as soon as more than SIZE is resident"},
+    [OPTION_THEN] = {"--then", NULL, "COMMAND", "Run COMMAND at that moment"},
+    [OPTION_FULL] = {"--full", NULL, NULL, "Take a snapshot at each tick, to split used and free"},
     [OPTION_JSON] = {"--json", NULL, NULL, "Print one JSON object on one line"},
     [OPTION_FORMAT] = {"--format", NULL, "text|json", "The form of the output (text)"},
     [OPTION_OUTPUT] = {"--output", "-o", "FILE", "Write the output to FILE"},
@@ -30,6 +37,11 @@ const struct option_info option_table[OPTION_COUNT] = {
                            "The most memory for the snapshot (half of the free)"},
     [OPTION_SPILL_DIR] = {"--spill-dir", NULL, "DIR",
                           "Where the rest of the snapshot goes (/var/tmp)"},
+    [OPTION_FORK] = {"--fork", NULL, NULL,
+                     "Copy from a frozen fork: a short pause, then copy-on-write"},
+    [OPTION_FORCE] = {"--force", NULL, NULL, "Fork although the seccomp filter cannot be checked"},
+    [OPTION_SYSROOT] = {"--sysroot", NULL, "DIR", "Where a core's files are"},
+    [OPTION_EXE] = {"--exe", NULL, "FILE", "A core's program"},
     [OPTION_DEBUG_DIR] = {"--debug-dir", NULL, "DIR",
                           "Look for debug files there too; may be repeated"},
     [OPTION_EXECUTE] = {"--execute", "-e", "COMMAND", "Run COMMAND; may be repeated"},
@@ -42,6 +54,7 @@ void options_init(struct options *options)
     *options = (struct options){.by = GROUP_BY_SIZE,
                                 .largest = UINT64_MAX,
                                 .max_pause = SECOND,
+                                .interval = SECOND,
                                 .max_memory = UINT64_MAX,
                                 .spill_directory = "/var/tmp"};
 }
@@ -122,13 +135,14 @@ static struct error *parse_sizes(struct options *options, const char *value)
     return NULL;
 }
 
-static struct error *parse_top(struct options *options, const char *value)
+/* 0 stands for no limit. */
+static struct error *parse_count(const char *value, const char *noun, size_t *count)
 {
     char *end;
-    options->top = strtoull(value, &end, 10);
+    *count = strtoull(value, &end, 10);
     if (!isdigit((unsigned char)*value) || *end)
-        return error_create(ERROR_USAGE, "'%s' is not a number of rows. 0 shows all", value);
-    options->top = options->top ? options->top : SIZE_MAX;
+        return error_create(ERROR_USAGE, "'%s' is not a number of %s. 0 is all", value, noun);
+    *count = *count ? *count : SIZE_MAX;
     return NULL;
 }
 
@@ -155,7 +169,26 @@ static struct error *take_value(struct options *options, enum option_id id, cons
     case OPTION_SIZE:
         return parse_sizes(options, value);
     case OPTION_TOP:
-        return parse_top(options, value);
+        return parse_count(value, "rows", &options->top);
+    case OPTION_TICKS:
+        return parse_count(value, "ticks", &options->count);
+    case OPTION_FOR:
+        return units_parse_duration(value, &options->duration);
+    case OPTION_EVERY:
+        TRY(units_parse_duration(value, &options->interval));
+        return options->interval ? NULL : error_create(ERROR_USAGE, "the time must be more than 0");
+    case OPTION_ABOVE:
+        return units_parse_size(value, &options->above);
+    case OPTION_THEN:
+        options->action = value;
+        return NULL;
+    case OPTION_SYSROOT:
+        return check_directory(options->sysroot = value);
+    case OPTION_EXE:
+        options->executable = value;
+        return access(value, R_OK) == 0
+                   ? NULL
+                   : error_create(ERROR_USAGE, "cannot read '%s': %s", value, strerror(errno));
     case OPTION_FAIL_OVER:
         return units_parse_size(value, &options->fail_over);
     case OPTION_MAX_MEMORY:

@@ -14,6 +14,12 @@ enum option_id {
     OPTION_OWNER,
     OPTION_LOST,
     OPTION_KERNEL,
+    OPTION_FOR,
+    OPTION_EVERY,
+    OPTION_TICKS,
+    OPTION_ABOVE,
+    OPTION_THEN,
+    OPTION_FULL,
     /* Of every command. */
     OPTION_JSON,
     OPTION_FORMAT,
@@ -26,6 +32,10 @@ enum option_id {
     OPTION_SWAPPED,
     OPTION_MAX_MEMORY,
     OPTION_SPILL_DIR,
+    OPTION_FORK,
+    OPTION_FORCE,
+    OPTION_SYSROOT,
+    OPTION_EXE,
     OPTION_DEBUG_DIR,
     /* Of the command line alone. */
     OPTION_EXECUTE,
@@ -34,7 +44,7 @@ enum option_id {
     OPTION_COUNT
 };
 
-#define OPTION_BIT(id) (UINT32_C(1) << (id))
+#define OPTION_BIT(id) (UINT64_C(1) << (id))
 #define OPTIONS_OF_SOME (OPTION_BIT(OPTION_JSON) - 1)
 #define OPTIONS_OF_SNAPSHOT (OPTION_BIT(OPTION_EXECUTE) - OPTION_BIT(OPTION_MAX_PAUSE))
 #define OPTIONS_OF_COMMAND_LINE (OPTION_BIT(OPTION_COUNT) - OPTION_BIT(OPTION_EXECUTE))
@@ -57,12 +67,12 @@ typedef VECTOR(const char *) word_list;
 
 /* Strings point into the words that were parsed. */
 struct options {
-    uint32_t given; /* one bit for each */
+    uint64_t given; /* one bit for each */
     bool json;
-    const char *output, *type, *owner, *spill_directory;
-    size_t top;
+    const char *output, *type, *owner, *spill_directory, *sysroot, *executable, *action;
+    size_t top, count;
     enum grouping by;
-    uint64_t smallest, largest, fail_over, max_pause, max_memory;
+    uint64_t smallest, largest, fail_over, max_pause, max_memory, duration, interval, above;
     word_list debug_directories;
     VECTOR(struct script_source) scripts;
     word_list words; /* those that are no options */

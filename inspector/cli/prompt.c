@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/progress.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "inspector/cli/completion.h"
 #include "inspector/cli/script.h"
@@ -48,9 +49,13 @@ static int on_signal(void)
 
 static char *make_prompt(const struct session *session)
 {
+    if (session->file) {
+        AUTO_FREE char *name = text_printable(lbasename(session->file));
+        return format_text("whymem %s> ", name);
+    }
     if (!session->model)
         return format_text("whymem %d> ", session->process.pid);
-    uint64_t age = clock_now() - session->model->snapshot->taken;
+    uint64_t now = clock_calendar(), age = now - MIN(now, session->model->snapshot->taken);
     return format_text("whymem %d (snapshot %s old)> ", session->process.pid,
                        age < SECOND ? "<1 s" : units_duration(age).text);
 }
@@ -86,8 +91,8 @@ struct error *prompt_run(struct session *session)
         return error;
     if (error)
         session_report(session, error);
-    fputs("\n`help` lists the commands. The process is running; they work on a snapshot.\n",
-          stderr);
+    fprintf(stderr, "\n`help` lists the commands.%s\n",
+            session->file ? "" : " The process is running; they work on a snapshot.");
 
     const char *home = getenv("HOME");
     AUTO_FREE char *history = home ? format_text("%s/.whymem_history", home) : NULL;

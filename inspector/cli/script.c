@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/progress.h"
+#include "inspector/target/saved.h"
 
 #define BLANKS " \t\r\n"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
@@ -39,22 +40,44 @@ struct error *script_split(const char *line, string_list *words)
     }
 }
 
-struct error *script_run_line(struct session *session, const char *line)
+static struct error *take_line(struct session *session, const struct options *defaults,
+                               const char *line, bool only_check)
 {
     CLEANUP(string_list_deinit) string_list words = {0};
     CLEANUP(options_deinit) struct options options;
-    options_inherit(&options, session->defaults);
+    options_inherit(&options, defaults);
     TRY(script_split(line, &words));
     if (!words.count)
-        return NULL;
+        return only_check ? error_create(ERROR_USAGE, "there is no command in it") : NULL;
     TRY(options_parse(&options, words.items, words.count));
-    uint32_t misplaced = options.given & OPTIONS_OF_COMMAND_LINE;
+    uint64_t misplaced = options.given & OPTIONS_OF_COMMAND_LINE;
     if (misplaced)
         return error_create(ERROR_USAGE, "%s belongs on whymem's own command line",
-                            option_table[__builtin_ctz(misplaced)].name);
+                            option_table[__builtin_ctzll(misplaced)].name);
     if (!options.words.count)
         return error_create(ERROR_USAGE, "options need a command, as in `why %s`", words.items[0]);
-    return session_run(session, &options, 0);
+    if (!only_check)
+        return session_run(session, &options, 0);
+    const struct command *command;
+    TRY(commands_find(options.words.items[0], &command));
+    TRY(commands_check(command, &options, options.words.count - 1));
+    return command->run == command_save ? saved_check_place(options.words.items[1], 0) : NULL;
+}
+
+struct error *script_run_line(struct session *session, const char *line)
+{
+    return take_line(session, session->defaults, line, false);
+}
+
+struct error *script_check_line(struct session *session, const char *line)
+{
+    return take_line(session, session->defaults, line, true);
+}
+
+struct error *script_run_action(struct session *session, const struct options *options,
+                                const char *line)
+{
+    return take_line(session, options, line, false);
 }
 
 static struct error *run_stream(struct session *session, FILE *file, const char *name)

@@ -11,6 +11,13 @@ struct error *script_split(const char *line, string_list *words);
 /* A line with no words does nothing. */
 struct error *script_run_line(struct session *session, const char *line);
 
+/* Finds what is wrong with a line as a command, without running it. */
+struct error *script_check_line(struct session *session, const char *line);
+
+/* Runs a line for another command, in the form of output that OPTIONS ask for. */
+struct error *script_run_action(struct session *session, const struct options *options,
+                                const char *line);
+
 /* "-" is standard input. Stops at the first error, and names its line. */
 struct error *script_run_file(struct session *session, const char *path);
 

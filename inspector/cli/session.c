@@ -4,6 +4,7 @@
 #include "base/progress.h"
 #include "base/units.h"
 #include "inspector/cli/terminal.h"
+#include "inspector/target/core.h"
 
 /* An option of the snapshot holds from the command that gives it on. */
 static void take_snapshot_options(struct session *session, const struct options *options)
@@ -14,10 +15,14 @@ static void take_snapshot_options(struct session *session, const struct options 
         capture->max_pause = options->max_pause;
     if (all || options_has(options, OPTION_MAX_MEMORY))
         capture->max_memory = options->max_memory;
-    if (all || options_has(options, OPTION_SPILL_DIR)) {
-        free(session->spill_directory);
-        capture->spill_directory = session->spill_directory = xstrdup(options->spill_directory);
-    }
+    if (all || options_has(options, OPTION_SPILL_DIR))
+        capture->spill_directory = names_keep(&session->paths, options->spill_directory);
+    if (options->sysroot)
+        capture->sysroot = names_keep(&session->paths, options->sysroot);
+    if (options->executable)
+        capture->executable = names_keep(&session->paths, options->executable);
+    capture->fork |= options_has(options, OPTION_FORK);
+    capture->force |= options_has(options, OPTION_FORCE);
     capture->swapped |= options_has(options, OPTION_SWAPPED);
     VECTOR_EACH (directory, &options->debug_directories)
         string_list_add(&session->debug_directories, "%s", *directory);
@@ -34,7 +39,7 @@ void session_init(struct session *session, const struct options *defaults)
 void session_deinit(struct session *session)
 {
     session_drop_snapshot(session);
-    free(session->spill_directory);
+    names_deinit(&session->paths);
     string_list_deinit(&session->debug_directories);
     string_list_deinit(&session->warnings);
 }
@@ -46,16 +51,41 @@ void session_drop_snapshot(struct session *session)
     string_list_deinit(&session->shown);
 }
 
-static struct error *require_model(struct session *session, const struct command *command)
+struct error *session_require_model(struct session *session, enum snapshot_scope scope,
+                                    enum model_part part)
 {
     if (!session->model) {
-        /* Later commands share the snapshot, so only a lone one may do with less than all. */
-        session->capture.scope = session->is_one_command ? command->scope : SCOPE_ALL;
+        struct capture_options *options = &session->capture;
         struct snapshot *snapshot;
-        TRY(capture(&session->process, &session->capture, &snapshot));
+        /* Later commands share the snapshot, so only a lone one may do with less than all. */
+        options->scope = session->is_one_command ? scope : SCOPE_ALL;
+        TRY(session->file ? core_open(session->file, options, &snapshot)
+                          : capture(&session->process, options, &snapshot));
         session->model = model_create(snapshot);
     }
-    return model_require(session->model, command->part);
+    return model_require(session->model, part);
+}
+
+struct error *session_require_process(const struct session *session, const char *what)
+{
+    return session->file ? error_create(ERROR_FAILED,
+                                        "%s needs a running process, and %s is a file. To compare "
+                                        "two files, use `whymem LATER diff EARLIER`",
+                                        what, session->file)
+                         : NULL;
+}
+
+struct error *session_wait(struct session *session, uint64_t duration)
+{
+    session_drop_snapshot(session);
+    progress_begin("Waiting", duration);
+    uint64_t start = clock_now(), passed = 0, step = 0;
+    while (passed < duration && progress_advance(step)) {
+        clock_sleep(MIN(duration - passed, 100 * MILLISECOND));
+        step = clock_now() - start - passed;
+        passed += step;
+    }
+    return progress_end();
 }
 
 /* What holds for the snapshot and its heap goes before the command's own warnings. */
@@ -67,7 +97,7 @@ static void describe_capture(const struct session *session, const struct command
     result->warnings = (string_list){0};
     string_list_merge(&result->warnings, &session->warnings);
     string_list_merge(&result->warnings, &model->snapshot->warnings);
-    result->approximate = snapshot_is_approximate(model->snapshot);
+    result->approximate |= snapshot_is_approximate(model->snapshot);
     if (command->part >= MODEL_HEAP) {
         string_list_merge(&result->warnings, &model->heap->warnings);
         result->approximate |= model->heap->incomplete;
@@ -75,6 +105,7 @@ static void describe_capture(const struct session *session, const struct command
     string_list_merge(&result->warnings, &own);
     string_list_deinit(&own);
     uint64_t microseconds = model->snapshot->pause / MICROSECOND;
+    json_decref(result->capture);
     result->capture = json_pack("{s:f, s:b}", "pause_ms", (double)microseconds / 1000,
                                 "approximate", result->approximate);
 }
@@ -87,20 +118,14 @@ static void show_warnings(struct session *session, const struct result *result)
         terminal_message("warning: ", session->shown.items[i]);
 }
 
-static struct error *print_result(struct session *session, const struct request *request,
-                                  const struct result *result)
+static struct error *print_result(const struct request *request, const struct result *result)
 {
-    const struct options *options = request->options;
-    struct destination own = {0}, *destination = &session->destination;
-    if (options->output && options != session->defaults)
-        TRY(destination_open(destination = &own, options->output));
-    struct output output = terminal_output(destination->file);
+    struct output output = terminal_output(request->destination->file);
     output.top = request->top;
-    output.top_given = options_has(options, OPTION_TOP);
-    (options->json ? render_json : render_text)(&output, result);
-    destination->has_result = !progress_interrupted();
-    TRY(destination == &own ? destination_close(&own) : destination_flush(destination));
-    return progress_end();
+    output.top_given = options_has(request->options, OPTION_TOP);
+    (request->options->json ? render_json : render_text)(&output, result);
+    TRY(progress_end());
+    return destination_commit(request->destination);
 }
 
 static struct error *check_limit(struct session *session, const struct options *options,
@@ -111,7 +136,7 @@ static struct error *check_limit(struct session *session, const struct options *
             ERROR_FAILED, "--fail-over cannot judge %s, whose total is %s", result->command,
             is_known(result->total, "bytes") || result->approximate ? "approximate" : "unknown");
     uint64_t bytes = get_number(result->total, "bytes");
-    if (bytes > options->fail_over) {
+    if ((int64_t)bytes > (int64_t)options->fail_over) {
         AUTO_FREE char *message =
             format_text("the total of %s, %s, is over the limit of %s", result->command,
                         units_of(bytes, "byte").text, units_of(options->fail_over, "byte").text);
@@ -121,16 +146,34 @@ static struct error *check_limit(struct session *session, const struct options *
     return NULL;
 }
 
-static struct error *run_command(struct session *session, const struct command *command,
-                                 struct request *request)
+struct error *session_emit(const struct request *request, struct result *result)
 {
+    struct session *session = request->session;
+    bool is_of_target = request->command->scope != SCOPE_NONE && result->view;
+    if (is_of_target && session->model)
+        describe_capture(session, request->command, result);
+    show_warnings(session, result);
+    if (result->view)
+        TRY(print_result(request, result));
+    struct error *error = is_of_target && options_has(request->options, OPTION_FAIL_OVER)
+                              ? check_limit(session, request->options, result)
+                              : NULL;
+    /* The command has printed its one object, and the verdict on it is for the exit code. */
+    session->wants_json &= !error;
+    return error;
+}
+
+static struct error *run_command(struct request *request)
+{
+    struct session *session = request->session;
+    const struct command *command = request->command;
     const struct options *options = request->options;
     if (options != session->defaults && (options->given & OPTIONS_OF_SNAPSHOT)) {
         session_drop_snapshot(session);
         take_snapshot_options(session, options);
     }
-    if (command->scope != SCOPE_NONE) {
-        TRY(require_model(session, command));
+    if (command->scope != SCOPE_NONE && !command->takes_own_snapshots) {
+        TRY(session_require_model(session, command->scope, command->part));
         request->model = session->model;
     }
     request->top = options_has(options, OPTION_TOP) ? options->top
@@ -139,22 +182,18 @@ static struct error *run_command(struct session *session, const struct command *
     CLEANUP(result_deinit) struct result result;
     result_init(&result, command->name);
     TRY(command->run(request, &result));
-    if (request->model)
-        describe_capture(session, command, &result);
-    show_warnings(session, &result);
-    if (result.view)
-        TRY(print_result(session, request, &result));
-    /* The command has printed its one object, and the verdict on it is for the exit code. */
-    session->wants_json = false;
-    return request->model && options_has(options, OPTION_FAIL_OVER)
-               ? check_limit(session, options, &result)
-               : NULL;
+    return session_emit(request, &result);
 }
 
 struct error *session_run(struct session *session, const struct options *options, size_t first)
 {
-    struct request request = {session, options, options->words.items + first + 1,
-                              options->words.count - first - 1, .top = SIZE_MAX};
+    struct request request = {session,
+                              NULL,
+                              options,
+                              &session->destination,
+                              options->words.items + first + 1,
+                              options->words.count - first - 1,
+                              .top = SIZE_MAX};
     const struct command *command;
     session->wants_json = options->json;
     TRY(commands_find(options->words.items[first], &command));
@@ -166,7 +205,14 @@ struct error *session_run(struct session *session, const struct options *options
         TRY(commands_check(command, options, request.argument_count));
     }
     session->command_name = command->name;
-    return run_command(session, command, &request);
+    request.command = command;
+    struct destination own = {.file = stdout};
+    if (options->output && options != session->defaults)
+        TRY(destination_open(request.destination = &own, options->output));
+    struct error *error = run_command(&request), *closing = destination_close(&own);
+    if (error)
+        error_destroy(closing);
+    return error ? error : closing;
 }
 
 int session_report(struct session *session, struct error *error)

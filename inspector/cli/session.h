@@ -9,9 +9,10 @@ enum { EXIT_USAGE = 2, EXIT_NO_TARGET = 3, EXIT_OVER = 4 };
 
 struct session {
     const struct options *defaults; /* from the command line */
+    const char *file;               /* the target if it is a core or a saved snapshot; else NULL */
     struct process process;
     struct capture_options capture;
-    char *spill_directory;
+    struct names paths; /* that the capture options point at */
     string_list debug_directories;
     struct model *model; /* NULL until a command needs a snapshot */
 
@@ -30,6 +31,19 @@ void session_init(struct session *session, const struct options *defaults);
 void session_deinit(struct session *session);
 
 void session_drop_snapshot(struct session *session);
+
+/* Takes or opens the snapshot if there is none. A lone command may ask for less than all of it. */
+struct error *session_require_model(struct session *session, enum snapshot_scope scope,
+                                    enum model_part part);
+
+/* Fails if the target is a file, which WHAT cannot work on. */
+struct error *session_require_process(const struct session *session, const char *what);
+
+/* Drops the snapshot and waits, unless Ctrl-C comes first. */
+struct error *session_wait(struct session *session, uint64_t duration);
+
+/* Prints a result and holds it against --fail-over. A command with several calls this itself. */
+struct error *session_emit(const struct request *request, struct result *result);
 
 /* Runs and prints the command that the options' words hold from FIRST on. */
 struct error *session_run(struct session *session, const struct options *options, size_t first);

@@ -39,6 +39,8 @@ static void interrupt(int number)
 void terminal_init(void)
 {
     setlocale(LC_CTYPE, "");
+    /* A write past `ulimit -f` then fails like one to a full disk, and is cleaned up after. */
+    signal(SIGXFSZ, SIG_IGN);
     sigaction(SIGINT, &(struct sigaction){.sa_handler = interrupt, .sa_flags = SA_RESTART}, NULL);
     if (is_capable(stderr))
         progress_set_display(show_progress);

@@ -31,7 +31,9 @@ static const struct signature *identify(const struct module *module, bool by_tex
 {
     for (const struct signature *each = signatures; each < signatures + ARRAY_SIZE(signatures);
          each++)
-        if (each->export && dynamic_export(module, each->export))
+        if (each->export && (dynamic_export(module, each->export) ||
+                             (module->fd < 0 && starts_with(module->name, "lib") &&
+                              starts_with(module->name + 3, each->name))))
             return each;
     for (const struct signature *each = signatures; each < signatures + ARRAY_SIZE(signatures);
          each++)
@@ -47,6 +49,32 @@ static struct module *find_exporter(const struct snapshot *snapshot, const char 
         if (dynamic_export(&snapshot->modules.items[i], name))
             return &snapshot->modules.items[i];
     return NULL;
+}
+
+/* A core that comes without its files has only their names, and the data that was written. */
+static struct module *find_libc_by_name(const struct snapshot *snapshot)
+{
+    VECTOR_EACH (module, &snapshot->modules)
+        if (module_is_libc_name(module->name) || starts_with(module->name, "ld-musl"))
+            return module;
+    return NULL;
+}
+
+static struct module *find_provider_by_data(const struct snapshot *snapshot, struct module *libc)
+{
+    struct cursor cursor = {.snapshot = snapshot};
+    VECTOR_EACH (segment, &libc->segments) {
+        for (struct range rest = module_segment_data(segment), part;
+             cursor_next(&cursor, &rest, &part);) {
+            for (uint64_t at = part.start; at + 8 <= part.end; at += 8) {
+                struct module *other =
+                    module_at(&snapshot->modules, load_word(cursor_at(&cursor, at)));
+                if (other && other != libc && identify(other, false))
+                    return other;
+            }
+        }
+    }
+    return libc;
 }
 
 /* The loader bound libc's own calls to the allocator in use. One that is merely loaded is not. */
@@ -80,12 +108,16 @@ void allocator_detect(const struct snapshot *snapshot, struct allocator *out)
 {
     struct module *program = modules_executable(snapshot);
     struct module *libc = find_exporter(snapshot, "__libc_start_main");
-    bool is_glibc = libc && dynamic_export(libc, "gnu_get_libc_version");
+    bool is_glibc = libc && dynamic_export(libc, "gnu_get_libc_version"), by_name = !libc;
+    if (by_name && (libc = find_libc_by_name(snapshot)))
+        is_glibc = !strstr(libc->path, "musl");
     bool is_musl =
         libc ? !is_glibc && (strstr(libc->path, "musl") || module_find_text(libc, "musl libc"))
              : snapshot->threads.count && stacks_is_musl_thread(snapshot, snapshot->threads.items);
     *out = (struct allocator){.name = "unknown",
-                              .module = libc ? find_provider(snapshot, libc) : program,
+                              .module = !libc     ? program
+                                        : by_name ? find_provider_by_data(snapshot, libc)
+                                                  : find_provider(snapshot, libc),
                               .libc = is_glibc          ? libc
                                       : libc || is_musl ? NULL
                                                         : program};

@@ -210,7 +210,8 @@ static void add_thread_spans(struct glibc *glibc, uint32_t index, struct map *se
         /* The heap's reservation, where it is still to be seen as such. */
         uint64_t end = MIN(heap + MAX(size, word(glibc, heap + HEAP_MAPPED_SIZE)), limit);
         const struct mapping *rest = RANGE_FIND(&glibc->snapshot->mappings, end);
-        if (rest && !rest->readable && heap % HEAP_MAX_SIZE == 0 && end - heap < HEAP_MAX_SIZE)
+        if (rest && !rest->writable && rest->type == MAPPING_ANONYMOUS &&
+            heap % HEAP_MAX_SIZE == 0 && end - heap < HEAP_MAX_SIZE)
             end = MIN(rest->range.end, heap + HEAP_MAX_SIZE);
         add_span(glibc, (struct heap_span){.range = {start, heap + size},
                                            .region = {heap, MAX(end, heap + size)},

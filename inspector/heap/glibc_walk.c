@@ -209,7 +209,10 @@ static void walk_span(void *context, size_t index)
     struct heap_span *span = walk->span;
     const struct snapshot *snapshot = walk->cursor.snapshot;
     walk_chunks(walk);
-    /* malloc_trim shortens the top of the main arena, but never that of a thread's. */
+    /* malloc_trim shortens the top of the main arena, but not a thread's, nor what merges into it.
+     */
+    if (span->arena && walk->mergeable.end == span->top)
+        walk->mergeable = (struct range){0};
     if (span->top)
         count_free(walk, (struct range){span->top, span->range.end}, span->arena == 0);
     count_trimmable(walk);

@@ -85,6 +85,8 @@ static char *cell_text(const json_t *row, const struct column *column)
     if (json_is_string(value))
         return text_printable(json_string_value(value));
     uint64_t number = get_number(row, column->key);
+    if (column->cell == CELL_CHANGE)
+        return xstrdup(units_change((int64_t)number).text);
     return xstrdup(column->cell == CELL_SIZE ? units_size(number).text : units_count(number).text);
 }
 

@@ -9,7 +9,8 @@ struct view {
 };
 
 extern const struct view view_why, view_maps, view_heap, view_blocks, view_owners, view_owner_tree,
-    view_leaks, view_who, view_dump, view_threads, view_modules, view_help;
+    view_leaks, view_who, view_dump, view_threads, view_modules, view_help, view_diff, view_watch,
+    view_save;
 
 enum style { STYLE_PLAIN, STYLE_BOLD, STYLE_FAINT, STYLE_RED, STYLE_YELLOW, STYLE_CYAN };
 
@@ -27,6 +28,9 @@ void view_paragraph(const struct output *output, int indent, const char *format,
 /* The steps from FIRST on, joined by " > "; unless WHOLE, without a long middle. Caller frees. */
 char *view_path(const json_t *steps, size_t first, bool whole);
 
+/* The `frames` of a thread or a crash, and why they are cut if they are. */
+void view_stack(const struct output *output, const json_t *thread);
+
 /* Says that COUNT of NOUN were not shown, if any. */
 void view_omitted(const struct output *output, size_t count, const char *noun);
 
@@ -35,7 +39,8 @@ enum cell {
     CELL_ADDRESS, /* text, aligned to the right */
     CELL_COUNT,
     CELL_SIZE,
-    CELL_PATH, /* without its first step */
+    CELL_CHANGE, /* a size with a sign */
+    CELL_PATH,   /* without its first step */
 };
 
 struct column {

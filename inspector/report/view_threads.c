@@ -42,7 +42,7 @@ static size_t count_repeated(const json_t *frames, size_t first, size_t *cycle)
     return 0;
 }
 
-static void print_stack(const struct output *output, const json_t *thread)
+void view_stack(const struct output *output, const json_t *thread)
 {
     const json_t *frames = json_object_get(thread, "frames");
     for (size_t i = 0, cycle; i < json_array_size(frames);) {
@@ -82,7 +82,7 @@ static void print_group(const struct output *output, const json_t *threads)
                    units_of(count, "thread").text, units_size(bytes).text);
         view_paragraph(output, 2, "%s", list);
     }
-    print_stack(output, json_array_get(threads, 0));
+    view_stack(output, json_array_get(threads, 0));
 }
 
 static void print_threads(const struct output *output, const struct result *result)

@@ -16,12 +16,31 @@ static void print_heading(const struct output *output, const struct result *resu
     view_print(output, STYLE_PLAIN, ": %s%s%s, %s. ",
                strcmp(allocator, "unknown") ? allocator : "unknown allocator", version ? " " : "",
                version ? version : "", units_of(get_number(process, "threads"), "thread").text);
-    if (pause > 0)
+    const char *source = get_text(process, "source");
+    if (strcmp(source, "process") != 0)
+        view_print(output, STYLE_PLAIN, "%s of %s.",
+                   strcmp(source, "core") == 0 ? "A core" : "A snapshot",
+                   get_text(process, "time"));
+    else if (pause > 0)
         view_print(output, STYLE_PLAIN, "Paused for %s.",
                    units_duration((uint64_t)(pause * MILLISECOND)).text);
     else
         view_print(output, STYLE_PLAIN, "Not paused.");
     view_print(output, STYLE_YELLOW, "%s\n", result->approximate ? " Approximate." : "");
+}
+
+static void print_crash(const struct output *output, const json_t *crash)
+{
+    size_t index;
+    const json_t *clue;
+    view_print(output, STYLE_RED, "\nEnded by %s in thread %" PRIu64 "\n",
+               get_text(crash, "signal"), get_number(crash, "tid"));
+    if (is_known(crash, "address"))
+        view_paragraph(output, 2, "The fault was at %s, %s.", get_text(crash, "address"),
+                       get_text(crash, "description"));
+    json_array_foreach (json_object_get(crash, "clues"), index, clue)
+        view_paragraph(output, 2, "%s", json_string_value(clue));
+    view_stack(output, crash);
 }
 
 static void print_bar(const struct output *output, double share)
@@ -51,7 +70,11 @@ static const char *kind_label(const char *kind)
 static void print_ledger(const struct output *output, const struct result *result)
 {
     uint64_t total = get_number(result->total, "bytes");
-    view_print(output, STYLE_BOLD, "\n%-20s%11s\n", "Resident", units_size(total).text);
+    view_print(output, STYLE_BOLD, "\n%-20s%11s\n",
+               get_flag(json_object_get(result->extras, "process"), "has_residency")
+                   ? "Resident"
+                   : "In the core",
+               units_size(total).text);
     json_t *left = json_copy(json_object_get(result->extras, "ledger"));
     for (;;) {
         const char *kind, *largest = NULL;
@@ -98,6 +121,8 @@ static void print_finding(const struct output *output, size_t number, const json
 static void print_why(const struct output *output, const struct result *result)
 {
     print_heading(output, result);
+    if (is_known(result->extras, "crash"))
+        print_crash(output, json_object_get(result->extras, "crash"));
     print_ledger(output, result);
     size_t index, shown = 0;
     const json_t *item;
@@ -109,7 +134,8 @@ static void print_why(const struct output *output, const struct result *result)
     json_array_foreach (result->rows, index, item) {
         /* A leak is worth knowing of while it is still small beside the rest. */
         bool lost = strcmp(get_text(item, "verdict"), "lost") == 0;
-        if (index < output->top && get_number(item, "bytes") >= (lost ? MIN(least, MIB) : least))
+        if (index < output->top &&
+            (!index || get_number(item, "bytes") >= (lost ? MIN(least, MIB) : least)))
             print_finding(output, ++shown, item);
         else
             rest += get_number(item, "bytes");

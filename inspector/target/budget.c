@@ -44,9 +44,10 @@ static uint64_t room_in(const struct cgroup_version *version, const char *direct
 }
 
 /* Lines are "number:controllers:path". */
-static char *own_cgroup(const char *proc, const struct cgroup_version *version)
+static char *cgroup_of(const char *proc, pid_t pid, const struct cgroup_version *version)
 {
-    AUTO_FREE char *text = file_read_text("%s/self/cgroup", proc);
+    AUTO_FREE char *text =
+        pid ? file_read_text("%s/%d/cgroup", proc, pid) : file_read_text("%s/self/cgroup", proc);
     for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
         strsep(&line, ":");
         const char *controllers = strsep(&line, ":");
@@ -56,9 +57,9 @@ static char *own_cgroup(const char *proc, const struct cgroup_version *version)
     return NULL;
 }
 
-static uint64_t room_in_cgroups(const char *proc, const struct cgroup_version *version)
+static uint64_t room_in_cgroups(const char *proc, pid_t pid, const struct cgroup_version *version)
 {
-    AUTO_FREE char *cgroup = own_cgroup(proc, version);
+    AUTO_FREE char *cgroup = cgroup_of(proc, pid, version);
     AUTO_FREE char *mounts = cgroup ? file_read_text("%s/self/mountinfo", proc) : NULL;
     uint64_t room = UINT64_MAX;
     for (char *rest = mounts, *line; (line = strsep(&rest, "\n"));) {
@@ -81,14 +82,14 @@ static uint64_t room_in_cgroups(const char *proc, const struct cgroup_version *v
     return room;
 }
 
-uint64_t budget_available(const char *proc)
+uint64_t budget_available(const char *proc, pid_t pid)
 {
     AUTO_FREE char *machine = file_read_text("%s/meminfo", proc);
     uint64_t room =
         KIB * proc_field_number(machine, proc_field(machine, "MemAvailable:") ? "MemAvailable:"
                                                                               : "MemFree:");
     for (size_t i = 0; i < ARRAY_SIZE(versions); i++) {
-        uint64_t here = room_in_cgroups(proc, &versions[i]);
+        uint64_t here = room_in_cgroups(proc, pid, &versions[i]);
         room = MIN(room, here);
     }
     return (room - MIN(room, UNCOUNTED)) / 2;

@@ -3,11 +3,13 @@
 #define INSPECTOR_TARGET_BUDGET_H
 
 #include <stdint.h>
+#include <sys/types.h>
 
 /*
- * Half of the least that is free: on the machine, or under any limit of whymem's cgroup and those
- * above it. The other half is for a target that is still growing. PROC is "/proc" but in tests.
+ * Half of the least that is free: on the machine, or under any limit of a cgroup and those
+ * above it. The other half is for a target that is still growing. The cgroup is that of PID,
+ * or whymem's if that is 0. PROC is "/proc" but in tests.
  */
-uint64_t budget_available(const char *proc);
+uint64_t budget_available(const char *proc, pid_t pid);
 
 #endif

@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/progress.h"
 #include "base/units.h"
-#include "inspector/target/budget.h"
+
 #include "inspector/target/code_files.h"
 #include "inspector/target/modules.h"
 #include "inspector/target/pages.h"
@@ -52,9 +52,7 @@ static struct error *reserve(struct capture *capture)
 {
     struct snapshot *snapshot = capture->snapshot;
     const struct capture_options *options = capture->options;
-    uint64_t available = budget_available("/proc");
-    snapshot->workspace.budget = MIN(available, options->max_memory);
-    snapshot->workspace.spill_directory = options->spill_directory;
+    workspace_init(&snapshot->workspace, options->max_memory, options->spill_directory);
     for (snapshot->scope = options->scope;; snapshot->scope--) {
         capture->estimate = plan_estimate(&capture->before, capture->stop.before.count,
                                           snapshot->scope, options->swapped);
@@ -80,6 +78,8 @@ static struct error *prepare(struct capture *capture)
         (struct debug_search){open_root(snapshot->reader_tid), capture->options->debug_directories};
     if (!proc_read_mappings(snapshot->reader_tid, true, &capture->before))
         return explain_failure(capture);
+    snapshot->has_residency = true;
+    proc_read_auxiliary_vector(snapshot);
     stop_init(&capture->stop, snapshot);
     return reserve(capture);
 }
@@ -97,12 +97,13 @@ static void inherit_sizes(struct mapping *mapping, const mapping_list *before)
         mapping->swapped_bytes += old->swapped_bytes;
         mapping->huge_bytes += old->huge_bytes;
         mapping->hugetlb |= old->hugetlb;
+        mapping->not_forked |= old->not_forked;
         if (old->type == MAPPING_SPECIAL)
             mapping->type = MAPPING_SPECIAL;
     }
 }
 
-static struct error *read_layout(struct capture *capture)
+static struct error *read_layout(struct capture *capture, pid_t twin)
 {
     struct snapshot *snapshot = capture->snapshot;
     /* The thread that was chosen may have exited since. These are stopped, and cannot. */
@@ -111,14 +112,21 @@ static struct error *read_layout(struct capture *capture)
         listed |= thread->tid == snapshot->reader_tid;
     if (!listed && snapshot->threads.count)
         snapshot->reader_tid = snapshot->threads.items[0].tid;
-    if (!copier_open(&capture->copier) ||
+    if (!copier_open(&capture->copier, snapshot->reader_tid) ||
         !proc_read_mappings(snapshot->reader_tid, false, &snapshot->mappings))
         return explain_failure(capture);
+    /* If the fork has used up the pause, the target runs again, and only its twin has the layout.
+     */
+    if (twin && !stop_holds(&capture->stop)) {
+        mapping_list_deinit(&snapshot->mappings);
+        if (!proc_read_mappings(twin, false, &snapshot->mappings))
+            return explain_failure(capture);
+    }
     VECTOR_EACH (mapping, &snapshot->mappings)
         inherit_sizes(mapping, &capture->before);
     snapshot->executable_path = file_read_link("/proc/%d/exe", snapshot->reader_tid);
     if (snapshot->executable_path)
-        proc_strip_deleted(snapshot->executable_path);
+        path_strip_deleted(snapshot->executable_path);
     plan_build(&snapshot->mappings, &snapshot->threads, &capture->plan);
     return NULL;
 }
@@ -147,14 +155,18 @@ static void take_run(struct capture *capture, const struct plan_part *part,
     capture->swapped_bytes += wanted ? range_size(run->range) : 0;
 }
 
+enum parts { ALL_PARTS, FORKED_PARTS, UNFORKED_PARTS };
+
 /* Finds the pages of the parts with this need, and copies them if the scope has it. */
-static void take_parts(struct capture *capture, enum need need)
+static void take_parts(struct capture *capture, enum need need, enum parts which)
 {
     page_run_list runs = {0};
     copy_list copies = {0};
     VECTOR_EACH (part, &capture->plan) {
         const struct mapping *mapping = part->mapping;
-        if (part->need != need || (mapping->type == MAPPING_SPECIAL && !mapping->resident_bytes))
+        if (part->need != need ||
+            (which != ALL_PARTS && mapping->not_forked != (which == UNFORKED_PARTS)) ||
+            (mapping->type == MAPPING_SPECIAL && !mapping->resident_bytes))
             continue;
         runs.count = 0;
         pages_scan(capture->copier.pagemap_fd, mapping, part->range, &runs);
@@ -190,39 +202,90 @@ static struct range find_libc_code(const struct capture *capture)
     VECTOR_EACH (mapping, &capture->before) {
         const char *name = lbasename(mapping->path);
         if (capture->snapshot->scope == SCOPE_ALL && mapping->executable &&
-            (starts_with(name, "libc.so") || starts_with(name, "libc-2.")))
+            module_is_libc_name(name))
             return mapping->range;
     }
     return (struct range){0};
+}
+
+/* A fork waits for the thread that handles its faults, which is stopped. */
+static bool has_fault_handler(const struct capture *capture)
+{
+    VECTOR_EACH (mapping, &capture->before)
+        if (mapping->fault_handled)
+            return true;
+    return false;
+}
+
+/* Copies what a fork loses while the target is still stopped, and then the rest from its twin. */
+static struct error *take_from_twin(struct capture *capture, pid_t twin)
+{
+    struct snapshot *snapshot = capture->snapshot;
+    for (enum need need = 0; need <= NEED_OTHER_PRIVATE; need++)
+        take_parts(capture, need, UNFORKED_PARTS);
+    snapshot->torn = !stop_holds(&capture->stop);
+    /* The twin itself is exact, however long it took to make. */
+    bool has_unforked = false;
+    VECTOR_EACH (mapping, &capture->before)
+        has_unforked |= mapping->not_forked && mapping->resident_bytes;
+    snapshot->torn &= has_unforked;
+    tracer_release(&capture->stop.tracer);
+
+    bool opened = copier_open(&capture->copier, twin);
+    for (enum need need = 0; opened && need <= NEED_OTHER_PRIVATE; need++)
+        take_parts(capture, need, FORKED_PARTS);
+    if (!opened || !copier_is_open(&capture->copier))
+        return error_create(ERROR_FAILED,
+                            "the fork was given up during the copy, since the process's memory was "
+                            "about to run out. Run again without --fork");
+    return copier_open(&capture->copier, snapshot->reader_tid) ? NULL : explain_failure(capture);
+}
+
+/* Stops the target and copies its private memory. Gives the first need that is left. */
+static struct error *take_private(struct capture *capture, uint64_t max_pause, int *need)
+{
+    struct snapshot *snapshot = capture->snapshot;
+    bool wants_twin = capture->options->fork && snapshot->scope == SCOPE_ALL;
+    bool may_fork = wants_twin && !has_fault_handler(capture);
+    TRY(stop_begin(&capture->stop,
+                   &(struct tracer_request){snapshot->pid, max_pause, find_libc_code(capture),
+                                            may_fork ? snapshot->reader_tid : 0,
+                                            capture->options->force}));
+    const char *obstacle;
+    pid_t twin = tracer_twin(&capture->stop.tracer, &obstacle);
+    TRY(read_layout(capture, twin));
+    if (wants_twin && !twin)
+        string_list_add(&snapshot->warnings, "the process was copied without --fork: %s",
+                        obstacle ? obstacle : "it uses userfaultfd");
+
+    /* Should a write to the terminal block, the tracer still ends the pause on time. */
+    progress_begin("Copying", capture->estimate);
+    *need = MIN(plan_last_need(snapshot->scope), NEED_OTHER_PRIVATE) + 1;
+    if (twin)
+        return take_from_twin(capture, twin);
+    for (int each = 0; each < *need; each++)
+        take_parts(capture, (enum need)each, ALL_PARTS);
+    snapshot->torn = *need && !stop_holds(&capture->stop);
+    return NULL;
 }
 
 static struct error *take(struct capture *capture)
 {
     struct snapshot *snapshot = capture->snapshot;
     uint64_t max_pause = snapshot->scope == SCOPE_NONE ? 0 : capture->options->max_pause;
-    snapshot->taken = clock_now();
-    TRY(stop_begin(&capture->stop,
-                   &(struct tracer_request){snapshot->pid, max_pause, find_libc_code(capture)}));
-    TRY(read_layout(capture));
-
-    /* Should a write to the terminal block, the tracer still ends the pause on time. */
-    progress_begin("Copying", capture->estimate);
-    int need = 0;
-    for (; need <= MIN(plan_last_need(snapshot->scope), NEED_OTHER_PRIVATE); need++)
-        take_parts(capture, (enum need)need);
-    snapshot->torn = need && !stop_holds(&capture->stop);
+    snapshot->taken = clock_calendar();
+    int need;
+    TRY(take_private(capture, max_pause, &need));
     uint64_t failed_bytes = capture->copier.failed_bytes;
     if (snapshot->scope == SCOPE_ALL)
-        take_parts(capture, (enum need)need++);
+        take_parts(capture, (enum need)need++, ALL_PARTS);
     stop_end(&capture->stop);
 
     for (; need <= NEED_NOTHING; need++)
-        take_parts(capture, (enum need)need);
+        take_parts(capture, (enum need)need, ALL_PARTS);
     snapshot_set_resident(snapshot, &capture->resident);
     range_list_normalize(&snapshot->swapped);
-    /* An address space that is gone shows no pages, which must not pass for an empty process. */
-    uint64_t entry;
-    if (pread(capture->copier.pagemap_fd, &entry, sizeof entry, 0) != sizeof entry) {
+    if (!copier_is_open(&capture->copier)) {
         TRY(process_open(capture->process, &snapshot->reader_tid));
         return error_create(
             ERROR_NO_TARGET,
@@ -246,6 +309,7 @@ struct error *capture(const struct process *process, const struct capture_option
     struct error *error = prepare(&capture);
     if (!error)
         error = take(&capture);
+    error_destroy(progress_end());
     stop_deinit(&capture.stop);
     copier_deinit(&capture.copier);
     mapping_list_deinit(&capture.before);

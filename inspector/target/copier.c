@@ -67,9 +67,18 @@ struct error *copier_reserve(struct copier *copier, uint64_t size)
     return progress_end();
 }
 
-bool copier_open(struct copier *copier)
+bool copier_is_open(const struct copier *copier)
 {
-    pid_t tid = copier->snapshot->reader_tid;
+    uint64_t entry;
+    return pread(copier->pagemap_fd, &entry, sizeof entry, 0) == sizeof entry;
+}
+
+bool copier_open(struct copier *copier, pid_t tid)
+{
+    cleanup_close(&copier->memory_fd);
+    cleanup_close(&copier->pagemap_fd);
+    copier->pagemap_fd = -1;
+    copier->tid = tid;
     AUTO_FREE char *memory = format_text("/proc/%d/mem", tid);
     AUTO_FREE char *pagemap = format_text("/proc/%d/pagemap", tid);
     return (copier->memory_fd = open(memory, O_RDONLY | O_CLOEXEC)) >= 0 &&
@@ -99,7 +108,7 @@ static void run_job(void *context, size_t index)
      */
     uint64_t at = range.start;
     if (range_size(range) > SMALL_JOB_BYTES && pages_are_exclusive(copier->pagemap_fd, range))
-        at += read_directly(copier->snapshot->reader_tid, range, job->bytes);
+        at += read_directly(copier->tid, range, job->bytes);
     while (at < range.end) {
         ssize_t size =
             pread(copier->memory_fd, job->bytes + (at - range.start), range.end - at, (off_t)at);

@@ -14,6 +14,7 @@ typedef VECTOR(struct copy) copy_list;
 
 struct copier {
     struct snapshot *snapshot;
+    pid_t tid; /* that is being read */
     int memory_fd, pagemap_fd;
     VECTOR(struct workspace_area) spare; /* room that is ready for use, best first */
     uint64_t failed_bytes;               /* that could not be read, or found no room */
@@ -25,8 +26,11 @@ void copier_deinit(struct copier *copier);
 /* Gets room for SIZE bytes ready, before the stop. More is taken later if it proves too little. */
 struct error *copier_reserve(struct copier *copier, uint64_t size);
 
-/* Opens the address space that the process has now. Returns false with errno set. */
-bool copier_open(struct copier *copier);
+/* Turns to the address space that TID has now. Returns false with errno set. */
+bool copier_open(struct copier *copier, pid_t tid);
+
+/* Whether that is still there. One that is gone shows no pages, like an empty one. */
+bool copier_is_open(const struct copier *copier);
 
 /* Adds the ranges to the snapshot's extents, as missing ones where that fails. Empties the list. */
 void copier_copy(struct copier *copier, copy_list *copies);

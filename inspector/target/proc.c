@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/sysmacros.h>
 
@@ -82,33 +83,6 @@ void proc_list(pid_t pid, pid_list *out)
     VECTOR_SORT(out, compare_ids);
 }
 
-static enum mapping_type classify(const struct mapping *mapping)
-{
-    static const char *const memory_paths[] = {"/dev/zero",    "/dev/shm/",      "/run/shm/",
-                                               "/SYSV",        "/memfd:",        "/anon_hugepage",
-                                               "[anon_shmem:", "/dev/hugepages/"};
-    const char *path = mapping->path;
-    if (!*path || starts_with(path, "[heap]") || starts_with(path, "[stack") ||
-        starts_with(path, "[anon:"))
-        return MAPPING_ANONYMOUS;
-    if (!mapping->shared && (starts_with(path, "/dev/zero") || starts_with(path, "/anon_hugepage")))
-        return MAPPING_ANONYMOUS;
-    for (size_t i = 0; i < ARRAY_SIZE(memory_paths); i++)
-        if (starts_with(path, memory_paths[i]))
-            return mapping->shared ? MAPPING_SHARED_MEMORY : MAPPING_FILE;
-    bool ordinary = *path == '/' && !starts_with(path, "/dev/") && !starts_with(path, "/sys/");
-    return ordinary ? MAPPING_FILE : MAPPING_SPECIAL;
-}
-
-bool proc_strip_deleted(char *path)
-{
-    static const char mark[] = " (deleted)";
-    bool deleted = ends_with(path, mark);
-    if (deleted)
-        path[strlen(path) - strlen(mark)] = '\0';
-    return deleted;
-}
-
 /* "start-end permissions offset major:minor inode path" */
 static struct mapping parse_mapping(char *line)
 {
@@ -124,9 +98,7 @@ static struct mapping parse_mapping(char *line)
     mapping.device = makedev(major, strtoul(line + 1, &line, 16));
     mapping.inode = strtoull(line, &line, 10);
     line += strspn(line, " ");
-    mapping.path = xstrndup(line, strcspn(line, "\n"));
-    mapping.deleted = proc_strip_deleted(mapping.path);
-    mapping.type = classify(&mapping);
+    mapping_set_path(&mapping, line, strcspn(line, "\n"));
     return mapping;
 }
 
@@ -134,6 +106,9 @@ static void parse_detail(const char *line, struct mapping *mapping)
 {
     if (starts_with(line, "VmFlags:")) {
         mapping->hugetlb = strstr(line, " ht");
+        mapping->unreserved = strstr(line, " nr");
+        mapping->not_forked = strstr(line, " dc") || strstr(line, " wf");
+        mapping->fault_handled = strstr(line, " um") || strstr(line, " uw") || strstr(line, " ui");
         if (strstr(line, " io") || strstr(line, " pf"))
             mapping->type = MAPPING_SPECIAL;
         return;
@@ -179,6 +154,22 @@ bool proc_read_mappings(pid_t id, bool with_sizes, mapping_list *out)
     fclose(file);
     errno = ESRCH;
     return out->count > 0;
+}
+
+uint64_t proc_read_resident_bytes(pid_t id)
+{
+    AUTO_FREE char *text = file_read_text("/proc/%d/status", id);
+    return KIB * (proc_field_number(text, "VmRSS:") + proc_field_number(text, "HugetlbPages:"));
+}
+
+void proc_read_auxiliary_vector(struct snapshot *snapshot)
+{
+    AUTO_FREE char *path = format_text("/proc/%d/auxv", snapshot->reader_tid);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    uint64_t words[128];
+    ssize_t size = read(fd, words, sizeof words);
+    for (ssize_t i = 0; i < size / (ssize_t)sizeof *words; i++)
+        VECTOR_PUSH(&snapshot->auxiliary_vector, words[i]);
 }
 
 void proc_read_registers(struct thread *thread)

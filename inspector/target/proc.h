@@ -31,8 +31,10 @@ void proc_list(pid_t pid, pid_list *out);
 /* WITH_SIZES reads smaps, which costs a walk of the page tables. Returns false with errno set. */
 bool proc_read_mappings(pid_t id, bool with_sizes, mapping_list *out);
 
-/* Cuts the mark of a deleted file off PATH, and returns whether it had one. */
-bool proc_strip_deleted(char *path);
+/* By the kernel's running count, which is cheap and may be a little off. 0 if it has no memory. */
+uint64_t proc_read_resident_bytes(pid_t id);
+
+void proc_read_auxiliary_vector(struct snapshot *snapshot);
 
 /* Fills in the registers that /proc gives of a thread that is not running: sp, pc, arguments. */
 void proc_read_registers(struct thread *thread);

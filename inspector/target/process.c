@@ -51,8 +51,9 @@ static struct error *find_by_name(const char *name, pid_t *pid)
     }
     VECTOR_DEINIT(&all);
     if (!matches)
-        return error_create(ERROR_NO_TARGET,
-                            "no process is named '%s'. Find its pid with `pgrep -af`", name);
+        return error_create(
+            ERROR_NO_TARGET,
+            "no process is named '%s', and no file either. Find its pid with `pgrep -af`", name);
     AUTO_FREE char *pids = string_list_join(&listed, ", ");
     if (matches > 1)
         return error_create(ERROR_NO_TARGET, "%zu processes are named '%s': %s%s. Give one pid",
@@ -63,16 +64,13 @@ static struct error *find_by_name(const char *name, pid_t *pid)
 struct error *process_find(const char *text, string_list *warnings, struct process *out)
 {
     pid_t id = 0;
-    struct stat file;
+
     if (*text && !text[strspn(text, "0123456789")])
         id = (pid_t)MIN(strtoull(text, NULL, 10), INT_MAX);
     else if (!*text)
         return error_create(ERROR_USAGE, "the target is empty. Give a pid or a process's name");
-    else if (strchr(text, '/') && stat(text, &file) == 0)
-        return error_create(ERROR_UNSUPPORTED,
-                            "%s is a file, and whymem reads running processes. Give a pid or a "
-                            "process's name",
-                            text);
+    else if (strchr(text, '/'))
+        return error_create(ERROR_NO_TARGET, "there is no file %s", text);
     else
         TRY(find_by_name(text, &id));
 

@@ -44,6 +44,46 @@ struct snapshot *snapshot_create(void)
     return snapshot;
 }
 
+static enum mapping_type classify(const struct mapping *mapping)
+{
+    static const char *const memory_paths[] = {"/dev/zero",    "/dev/shm/",      "/run/shm/",
+                                               "/SYSV",        "/memfd:",        "/anon_hugepage",
+                                               "[anon_shmem:", "/dev/hugepages/"};
+    const char *path = mapping->path;
+    if (!*path || starts_with(path, "[heap]") || starts_with(path, "[stack") ||
+        starts_with(path, "[anon:"))
+        return MAPPING_ANONYMOUS;
+    if (!mapping->shared && (starts_with(path, "/dev/zero") || starts_with(path, "/anon_hugepage")))
+        return MAPPING_ANONYMOUS;
+    for (size_t i = 0; i < ARRAY_SIZE(memory_paths); i++)
+        if (starts_with(path, memory_paths[i]))
+            return mapping->shared ? MAPPING_SHARED_MEMORY : MAPPING_FILE;
+    bool ordinary = *path == '/' && !starts_with(path, "/dev/") && !starts_with(path, "/sys/");
+    return ordinary ? MAPPING_FILE : MAPPING_SPECIAL;
+}
+
+bool path_strip_deleted(char *path)
+{
+    static const char mark[] = " (deleted)";
+    bool deleted = ends_with(path, mark);
+    if (deleted)
+        path[strlen(path) - strlen(mark)] = '\0';
+    return deleted;
+}
+
+void mapping_set_path(struct mapping *mapping, const char *path, size_t length)
+{
+    free(mapping->path);
+    mapping->path = xstrndup(path, length);
+    mapping->deleted = path_strip_deleted(mapping->path);
+    mapping->type = classify(mapping);
+}
+
+int thread_compare(const void *left, const void *right)
+{
+    return COMPARE(((const struct thread *)left)->tid, ((const struct thread *)right)->tid);
+}
+
 void mapping_list_deinit(mapping_list *mappings)
 {
     VECTOR_EACH (mapping, mappings)
@@ -56,6 +96,7 @@ void thread_list_deinit(thread_list *threads)
     VECTOR_EACH (thread, threads) {
         VECTOR_DEINIT(&thread->other_words);
         free(thread->kernel_stack);
+        VECTOR_DEINIT(&thread->saved_stack.frames);
     }
     VECTOR_DEINIT(threads);
 }
@@ -80,6 +121,8 @@ void snapshot_destroy(struct snapshot *snapshot)
     VECTOR_DEINIT(&snapshot->resident);
     VECTOR_DEINIT(&snapshot->swapped);
     string_list_deinit(&snapshot->warnings);
+    VECTOR_DEINIT(&snapshot->auxiliary_vector);
+    names_deinit(&snapshot->texts);
     workspace_deinit(&snapshot->workspace);
     free(snapshot->name);
     free(snapshot->executable_path);

@@ -7,9 +7,10 @@
 
 #include <sys/types.h>
 
+#include "base/names.h"
 #include "inspector/target/workspace.h"
 #include "symbols/module.h"
-#include "unwind/registers_x86_64.h"
+#include "unwind/unwinder.h"
 
 enum mapping_type {
     MAPPING_ANONYMOUS, /* private, and zero until written */
@@ -27,6 +28,7 @@ struct mapping {
     struct range range;
     enum mapping_type type;
     bool readable, writable, executable, shared, deleted, hugetlb;
+    bool unreserved, not_forked, fault_handled; /* MAP_NORESERVE; lost to a fork; userfaultfd's */
     uint64_t file_offset, device, inode;
     char *path; /* without " (deleted)"; "[heap]" and the like; or empty */
     /* As smaps gave them, shortly before the stop. */
@@ -57,6 +59,7 @@ struct thread {
     bool in_syscall;
     VECTOR(uint64_t) other_words; /* vector registers, if they can be live */
     char *kernel_stack;           /* as /proc prints it, or NULL if it is hidden */
+    struct stack saved_stack;     /* as it was unwound for a saved snapshot; else without frames */
 };
 
 typedef VECTOR(struct thread) thread_list;
@@ -67,13 +70,26 @@ enum snapshot_scope {
     SCOPE_ALL,
 };
 
+enum snapshot_source { SOURCE_PROCESS, SOURCE_CORE, SOURCE_SAVED };
+
+struct crash {
+    int signal; /* 0 if the process did not crash */
+    int code;   /* si_code */
+    uint64_t address;
+    pid_t tid, sender;
+};
+
 struct snapshot {
     struct memory memory; /* first, so that a reader finds the snapshot */
+    enum snapshot_source source;
+    bool
+        has_residency; /* if not, as in a core, the pages that are not all zero pass for resident */
+    struct crash crash;
     pid_t pid;
-    pid_t reader_tid; /* a thread whose /proc directory shows the address space */
+    pid_t reader_tid; /* a thread whose /proc directory shows the address space; 0 for a file */
     char *name;
     char *executable_path; /* NULL if unknown */
-    uint64_t taken;        /* by clock_now */
+    uint64_t taken;        /* nanoseconds since 1970 */
     uint64_t pause;        /* nanoseconds */
     enum snapshot_scope scope;
     char *scope_reason;        /* why the scope is less than was asked for, or NULL */
@@ -82,6 +98,8 @@ struct snapshot {
     uint64_t unsearched_bytes; /* of shared memory, left out for its size */
     const char *remedy;        /* what would give an exact snapshot, or NULL if this is one */
     string_list warnings;
+    VECTOR(uint64_t) auxiliary_vector;
+    struct names texts; /* that were read from a file, for the members that do not own theirs */
 
     mapping_list mappings;
     VECTOR(struct extent) extents; /* anonymous memory outside them is zero */
@@ -152,6 +170,15 @@ static inline uint64_t cursor_resident_bytes(const struct cursor *cursor, struct
         return range_size(range);
     return snapshot_resident_bytes(cursor->snapshot, range);
 }
+
+/* Sets the path, without the mark of a deleted file, and the type that goes with it. */
+void mapping_set_path(struct mapping *mapping, const char *path, size_t length);
+
+/* Cuts the mark of a deleted file off PATH, and returns whether it had one. */
+bool path_strip_deleted(char *path);
+
+/* Sorts the threads by tid. */
+int thread_compare(const void *left, const void *right);
 
 void mapping_list_deinit(mapping_list *mappings);
 void thread_list_deinit(thread_list *threads);

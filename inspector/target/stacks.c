@@ -69,12 +69,18 @@ static void search_for_pointers(const struct snapshot *snapshot, thread_area_lis
     }
 }
 
+static struct range first_stack(const struct snapshot *snapshot)
+{
+    VECTOR_EACH (mapping, &snapshot->mappings)
+        if (strcmp(mapping->path, "[stack]") == 0)
+            return mapping->range;
+    return (struct range){0};
+}
+
 static struct range stack_by_mapping(const struct snapshot *snapshot, const struct thread *thread)
 {
-    if (thread->tid == snapshot->pid)
-        VECTOR_EACH (mapping, &snapshot->mappings)
-            if (strcmp(mapping->path, "[stack]") == 0)
-                return mapping->range;
+    if (thread->tid == snapshot->pid && range_size(first_stack(snapshot)))
+        return first_stack(snapshot);
     /* Without a record, only a guard below it shows that a mapping is a stack and no more. */
     const struct mapping *mapping =
         RANGE_FIND(&snapshot->mappings, thread->registers.values[REGISTER_SP]);
@@ -128,6 +134,17 @@ static void find_exited(const struct snapshot *snapshot, uint64_t locals_size,
     VECTOR_DEINIT(&tops);
 }
 
+/* The first thread's stack outlives it, and it has no record there. */
+static void add_first_stack(const struct snapshot *snapshot, thread_area_list *out)
+{
+    struct range first = first_stack(snapshot);
+    VECTOR_EACH (area, out)
+        if (range_size(range_intersect(area->stack, first)))
+            return;
+    if (range_size(first))
+        VECTOR_PUSH(out, (struct thread_area){.stack = first});
+}
+
 void stacks_find(const struct snapshot *snapshot, thread_area_list *out)
 {
     /* An upper bound: the modules that were loaded later have theirs in malloc's blocks. */
@@ -141,4 +158,10 @@ void stacks_find(const struct snapshot *snapshot, thread_area_list *out)
     VECTOR_EACH (area, out)
         locate(snapshot, locals_size, area);
     find_exited(snapshot, locals_size, out);
+    add_first_stack(snapshot, out);
+    VECTOR_EACH (area, out) {
+        const struct mapping *mapping = RANGE_FIND(&snapshot->mappings, area->stack.end - 1);
+        area->inherited =
+            !area->thread && mapping && 2 * mapping->shared_bytes > mapping->resident_bytes;
+    }
 }

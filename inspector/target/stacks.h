@@ -12,6 +12,7 @@ struct thread_area {
     struct range locals;         /* static thread-locals and the thread's record; likewise */
     uint64_t thread_pointer;     /* 0 if unknown */
     const struct thread *thread; /* NULL if it has exited and left its stack behind */
+    bool inherited; /* or rather, it is the parent's, and a fork has brought only its stack */
 };
 
 /* The snapshot's threads in their order, then those that have exited. */

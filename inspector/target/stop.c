@@ -108,21 +108,16 @@ bool stop_holds(const struct stop *stop)
     return tracer_holds(&stop->tracer);
 }
 
-static int compare_threads(const void *left, const void *right)
-{
-    return COMPARE(((const struct thread *)left)->tid, ((const struct thread *)right)->tid);
-}
-
 void stop_end(struct stop *stop)
 {
     struct snapshot *snapshot = stop->snapshot;
     if (stop->tracer.child)
         snapshot->pause += tracer_resume(&stop->tracer);
-    VECTOR_SORT(&snapshot->threads, compare_threads);
+    VECTOR_SORT(&snapshot->threads, thread_compare);
     VECTOR_EACH (thread, &snapshot->threads) {
         struct thread *before = stop->before.count
                                     ? bsearch(thread, stop->before.items, stop->before.count,
-                                              sizeof *thread, compare_threads)
+                                              sizeof *thread, thread_compare)
                                     : NULL;
         if (!before) {
             describe_thread(thread);

@@ -15,6 +15,7 @@
 #include "base/map.h"
 #include "inspector/target/proc.h"
 #include "inspector/target/registers.h"
+#include "inspector/target/twin.h"
 
 /* A thread that is on its way to stop gets at least this long, however short the pause. */
 #define MIN_PATIENCE (200 * MILLISECOND)
@@ -29,13 +30,16 @@ struct tracer_report {
     atomic_bool holding;
     enum tracer_outcome outcome;
     uint64_t pause;
+    pid_t twin;
+    const char *twin_obstacle; /* a literal, which is at the same address in both processes */
 };
 
 struct tracee {
     pid_t tid;
     enum { TRACEE_RUNNING, TRACEE_STOPPED, TRACEE_ASLEEP, TRACEE_GONE } state;
-    int signal;     /* that it stopped to receive, and must still get */
-    bool may_go_on; /* nothing but the tracer has stopped it */
+    int signal;      /* that it stopped to receive, and must still get */
+    bool may_go_on;  /* nothing but the tracer has stopped it */
+    bool is_settled; /* it needs no detour */
 };
 
 /* The child's state. */
@@ -137,11 +141,10 @@ static bool detour(struct hold *hold)
 {
     bool any = false;
     VECTOR_EACH (tracee, &hold->tracees) {
-        if (tracee->state != TRACEE_STOPPED || !tracee->may_go_on)
+        if (tracee->state != TRACEE_STOPPED || !tracee->may_go_on || tracee->is_settled)
             continue;
-        tracee->may_go_on = false;
-        if (registers_busy_in(tracee->tid, hold->request.avoided_code) &&
-            ptrace(PTRACE_CONT, tracee->tid, NULL, NULL) == 0) {
+        tracee->is_settled = !registers_busy_in(tracee->tid, hold->request.avoided_code);
+        if (!tracee->is_settled && ptrace(PTRACE_CONT, tracee->tid, NULL, NULL) == 0) {
             tracee->state = TRACEE_RUNNING;
             any = true;
         }
@@ -225,20 +228,44 @@ static void hold_until_deadline(const struct hold *hold, const char *bytes, stru
     }
 }
 
+/* Returns false if a thread is on its own way back from it, and the others must not wait. */
+static bool make_twin(struct hold *hold, struct twin *twin)
+{
+    /* Such a thread would stop once it woke, and stay stopped as long as the tracer lives. */
+    twin->obstacle = "one of its threads is in uninterruptible sleep";
+    VECTOR_EACH (tracee, &hold->tracees)
+        if (tracee->state != TRACEE_STOPPED && tracee->state != TRACEE_GONE)
+            return true;
+    bool intact = true;
+    twin->obstacle = "it is stopped already";
+    VECTOR_EACH (tracee, &hold->tracees)
+        if (intact && !twin->pid && tracee->state == TRACEE_STOPPED && tracee->may_go_on)
+            intact = twin_make(twin, tracee->tid, &tracee->signal);
+    return intact;
+}
+
 static _Noreturn void run_child(struct hold *hold, struct tracer_report *report)
 {
+    const struct tracer_request *request = &hold->request;
     /* Away from the terminal, Ctrl-Z cannot stop this process while it holds the target. */
     setsid();
     signal(SIGALRM, SIG_DFL);
     prctl(PR_SET_TIMERSLACK, MICROSECOND);
-    report->outcome = stop_all(hold);
-    report->holding = report->outcome == TRACER_STOPPED;
+    struct twin twin = {0};
+    if (request->fork_reader_tid)
+        twin_init(&twin, request->pid, request->fork_reader_tid, request->force);
+    enum tracer_outcome outcome = stop_all(hold);
     char *bytes = NULL;
     struct range unsent = {0};
-    if (report->holding) {
+    if (outcome == TRACER_STOPPED) {
         send_threads(hold, open_memstream(&bytes, &unsent.end));
-        hold_until_deadline(hold, bytes, &unsent);
+        if (request->fork_reader_tid && !twin.obstacle && !make_twin(hold, &twin))
+            outcome = TRACER_DISTURBED;
     }
+    *report =
+        (struct tracer_report){outcome == TRACER_STOPPED, outcome, 0, twin.pid, twin.obstacle};
+    if (report->holding)
+        hold_until_deadline(hold, bytes, &unsent);
     report->holding = false;
     VECTOR_EACH (tracee, &hold->tracees)
         if (tracee->state == TRACEE_STOPPED)
@@ -246,6 +273,10 @@ static _Noreturn void run_child(struct hold *hold, struct tracer_report *report)
     report->pause = hold->tracees.count ? clock_now() - hold->started : 0;
     if (range_size(unsent))
         send(hold->socket, bytes + unsent.start, range_size(unsent), MSG_NOSIGNAL);
+    if (twin.pid) {
+        twin_keep(&twin, hold->socket);
+        report->pause += twin_end(&twin);
+    }
     _exit(0);
 }
 
@@ -285,6 +316,17 @@ bool tracer_holds(const struct tracer *tracer)
     /* A child that was killed leaves its flag set, but hangs up. */
     struct pollfd hangup = {tracer->socket, POLLRDHUP, 0};
     return tracer->child && tracer->report->holding && poll(&hangup, 1, 0) <= 0;
+}
+
+pid_t tracer_twin(const struct tracer *tracer, const char **obstacle)
+{
+    *obstacle = tracer->child ? tracer->report->twin_obstacle : "it could not be stopped";
+    return tracer->child ? tracer->report->twin : 0;
+}
+
+void tracer_release(const struct tracer *tracer)
+{
+    send(tracer->socket, "", 1, MSG_NOSIGNAL);
 }
 
 uint64_t tracer_resume(struct tracer *tracer)

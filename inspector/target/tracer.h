@@ -19,6 +19,8 @@ struct tracer_request {
     uint64_t max_pause;
     /* A thread that is running this code gets a moment to leave it: libc's, where malloc is. */
     struct range avoided_code;
+    pid_t fork_reader_tid; /* if not 0, a twin is made, and this thread shows the address space */
+    bool force;
 };
 
 struct tracer_report;
@@ -47,7 +49,13 @@ struct error *tracer_stop(struct tracer *tracer, const struct tracer_request *re
 /* Whether the target has stood still from tracer_stop until now. For any thread. */
 bool tracer_holds(const struct tracer *tracer);
 
-/* Returns the length of the pause. */
+/* The frozen fork of the target; or 0, with the reason in *OBSTACLE. */
+pid_t tracer_twin(const struct tracer *tracer, const char **obstacle);
+
+/* Lets the target run, but keeps its twin. */
+void tracer_release(const struct tracer *tracer);
+
+/* Ends all tracing, and the twin. Returns the length of the pause. */
 uint64_t tracer_resume(struct tracer *tracer);
 
 #endif

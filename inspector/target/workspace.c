@@ -10,6 +10,7 @@
 #include "base/parallel.h"
 #include "base/progress.h"
 #include "base/units.h"
+#include "inspector/target/budget.h"
 
 #define HUGE_PAGE_BYTES (2 * MIB)
 /* The target may need the disk as well. */
@@ -31,19 +32,46 @@ static void *map_memory(uint64_t size)
     return mapped + before;
 }
 
-/* Returns NULL, or why it cannot be done. */
-static const char *map_disk(const char *directory, uint64_t size, void **out)
+void workspace_init(struct workspace *workspace, uint64_t max_memory, const char *spill_directory)
+{
+    uint64_t available = budget_available("/proc", 0);
+    *workspace = (struct workspace){MIN(available, max_memory), spill_directory, {0}};
+}
+
+const char *workspace_check_room(const char *directory, uint64_t size, bool on_disk)
 {
     struct statfs disk;
     if (statfs(directory, &disk) != 0)
         return strerror(errno);
-    if (disk.f_type == TMPFS_MAGIC || disk.f_type == RAMFS_MAGIC)
-        return "it is itself in memory";
-    if (disk.f_bavail * (uint64_t)disk.f_bsize < size + DISK_RESERVE)
-        return "it has too little free space";
-    AUTO_FREE char *path = format_text("%s/whymem.XXXXXX", directory);
-    AUTO_CLOSE int fd = mkostemp(path, O_CLOEXEC);
-    if (fd < 0 || unlink(path) != 0 || (errno = posix_fallocate(fd, 0, (off_t)size)) != 0)
+    bool in_memory = disk.f_type == TMPFS_MAGIC || disk.f_type == RAMFS_MAGIC;
+    if (in_memory && (on_disk || size > budget_available("/proc", 0)))
+        return on_disk ? "it is itself in memory" : "it is in memory, of which too little is free";
+    if (disk.f_blocks && disk.f_bavail * (uint64_t)disk.f_bsize < size)
+        return "its disk has too little free space";
+    return NULL;
+}
+
+int workspace_open_spill(const struct workspace *workspace, uint64_t size, const char **obstacle)
+{
+    if ((*obstacle = workspace_check_room(workspace->spill_directory, size + DISK_RESERVE, true)))
+        return -1;
+    AUTO_FREE char *path = format_text("%s/whymem.XXXXXX", workspace->spill_directory);
+    int fd = mkostemp(path, O_CLOEXEC);
+    if (fd < 0)
+        *obstacle = strerror(errno);
+    else
+        unlink(path);
+    return fd;
+}
+
+/* Returns NULL, or why it cannot be done. */
+static const char *map_disk(const struct workspace *workspace, uint64_t size, void **out)
+{
+    const char *obstacle;
+    AUTO_CLOSE int fd = workspace_open_spill(workspace, size, &obstacle);
+    if (fd < 0)
+        return obstacle;
+    if ((errno = posix_fallocate(fd, 0, (off_t)size)) != 0)
         return strerror(errno);
     *out = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     return *out == MAP_FAILED ? strerror(errno) : NULL;
@@ -55,7 +83,7 @@ struct error *workspace_allocate(struct workspace *workspace, uint64_t size, voi
     struct workspace_area area = {size <= workspace->budget ? map_memory(size) : MAP_FAILED, size,
                                   false};
     if (area.bytes == MAP_FAILED) {
-        const char *obstacle = map_disk(workspace->spill_directory, size, &area.bytes);
+        const char *obstacle = map_disk(workspace, size, &area.bytes);
         if (obstacle)
             return error_create(ERROR_NO_MEMORY,
                                 "whymem needs %s and may take only %s of memory here, and it "

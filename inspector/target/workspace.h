@@ -20,6 +20,15 @@ struct workspace {
     VECTOR(struct workspace_area) areas;
 };
 
+/* The budget is what budget.h allows, and at most MAX_MEMORY. */
+void workspace_init(struct workspace *workspace, uint64_t max_memory, const char *spill_directory);
+
+/* Why DIRECTORY cannot take SIZE more bytes, or NULL. With ON_DISK, one in memory cannot. */
+const char *workspace_check_room(const char *directory, uint64_t size, bool on_disk);
+
+/* An unlinked file on a disk with room for SIZE bytes, or -1 with *OBSTACLE set. */
+int workspace_open_spill(const struct workspace *workspace, uint64_t size, const char **obstacle);
+
 /* Zeroed, and kept until it is released or the workspace ends. */
 struct error *workspace_allocate(struct workspace *workspace, uint64_t size, void **out);
 

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from tests.harness import MIB, build, row
+from tests.harness import MIB, Subject, build, row
 
 
 def test_ranks_nearness_and_strength(ranks):
@@ -112,3 +112,23 @@ def test_contents_stay_out_of_every_other_command(ranks):
 def test_bad_addresses(ranks, arguments, status, message):
     done = ranks.run(*arguments)
     assert done.returncode == status and message in done.stderr
+
+
+def test_a_stale_link_of_mallocs_holds_nothing(start):
+    target = start("holders.c", "stale-link")
+    words = target.ask("dump", target.ask("dump", "g_message")["rows"][0]["value"], 32)["rows"]
+    assert any("in 1,000-byte block" in (each["points_at"] or "") for each in words)
+    assert target.ask("leaks")["total"]["blocks"] == 1000
+
+
+def test_pointers_to_a_blocks_last_word_or_end_hold_it(start):
+    owners, leaks = start("holders.c", "hooks").ask_all("owners", "leaks")
+    assert leaks["total"]["blocks"] == 0
+    assert row(owners, owner="holders!g_table")["blocks"] == 501
+
+
+def test_what_a_fork_leaves_behind_is_not_lost(start):
+    child = Subject(start("holders.c", "forked").facts["pid"])
+    owners, why = child.ask_all("owners", "why")
+    assert row(owners, owner="stacks of the parent's threads")["blocks"] >= 300
+    assert "lost" not in [each["verdict"] for each in why["rows"]]

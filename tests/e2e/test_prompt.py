@@ -78,7 +78,7 @@ def test_history_outlives_the_prompt(open_prompt, tmp_path):
 def test_ctrl_c_ends_the_command_and_not_the_prompt(open_prompt):
     terminal = open_prompt()
     terminal.send("sleep 1h\r")
-    terminal.expect(r"Sleeping \[ +\] +0%")
+    terminal.expect(r"Waiting \[ +\] +0%")
     terminal.sendintr()
     terminal.expect("interrupted")
     terminal.expect(PROMPT)

@@ -112,3 +112,14 @@ def test_regions_cover_the_mappings_exactly(ranks):
     largest = ranks.ask("maps", "--top", 3)
     assert [each["kind"] for each in largest["rows"]] == ["malloc-used"] * 3
     assert largest["omitted_rows"] == len(maps["rows"]) - 3
+
+
+def test_written_data_and_thread_locals(start):
+    why = checked_why(start(build("holders.c", "-DLARGE_DATA"), "written-data"))
+    assert why["rows"][0]["owner"] == "holders!g_initialized" and why["notes"] == []
+    assert why["rows"][1]["bytes"] == pytest.approx(4 * MIB, rel=0.01)
+
+
+def test_files_with_random_names_make_one_finding(start, tmp_path):
+    first = checked_why(start("mappings.c", "temporary-files", tmp_path))["rows"][0]
+    assert (first["count"], first["owner"]) == (40, f"{tmp_path}/* (deleted)")

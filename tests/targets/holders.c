@@ -132,6 +132,68 @@ static void rings(void)
     g_table[0] = NULL;
 }
 
+#ifdef LARGE_DATA
+char g_initialized[8 << 20] = {1};
+__thread char t_buffer[4 << 20];
+#else
+char g_initialized[1], t_buffer[1];
+#endif
+
+static void written_data(void)
+{
+    memset(g_initialized, 1, sizeof g_initialized);
+    memset(t_buffer, 1, sizeof t_buffer);
+}
+
+/* A list of 1,000 is lost. g_message is a reused chunk, with malloc's old link to the list's end.
+ */
+static void stale_link(void)
+{
+    void *first = filled(3000);
+    g_table[0] = make_list(1000, 1000);
+    void *second = filled(3000);
+    g_junk = filled(24);
+    free(first);
+    free(second);
+    g_message = malloc(3000);
+    g_table[0] = NULL;
+}
+
+struct hooked {
+    char data[32];
+    void *hook;
+};
+
+/* 500 blocks hang on the hooks at their ends, from a table and from each other; one by its end. */
+static void hooks(void)
+{
+    void **buckets = g_table[0] = calloc(100, sizeof *buckets);
+    for (int i = 0; i < 500; i++) {
+        struct hooked *item = filled(sizeof *item);
+        item->hook = buckets[i % 100];
+        buckets[i % 100] = &item->hook;
+    }
+    g_interior = (char *)filled(1000) + 1000;
+}
+
+static void *fork_main(void *unused)
+{
+    struct node *volatile local = make_list(300, 1000);
+    pthread_barrier_wait(&built);
+    idle();
+    return local ? NULL : unused;
+}
+
+/* It is the child that answers. A thread of the parent's holds 300 blocks, which is no leak. */
+static void forked(void)
+{
+    pthread_barrier_init(&built, NULL, 2);
+    start_thread(fork_main, NULL, NULL);
+    pthread_barrier_wait(&built);
+    if (fork() != 0)
+        idle();
+}
+
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {{"ranks", ranks},
@@ -140,6 +202,10 @@ int main(int argc, char **argv)
                                                 {"pools", pools},
                                                 {"static-data", static_data},
                                                 {"rings", rings},
+                                                {"written-data", written_data},
+                                                {"stale-link", stale_link},
+                                                {"hooks", hooks},
+                                                {"forked", forked},
                                                 {0}};
     return run_scenario(scenarios, argc, argv);
 }

@@ -62,13 +62,16 @@ static void *map(size_t size, int flags, int fd)
     return start;
 }
 
+static int has_random_names;
+
 /* 40 files of 1 MiB in the directory ARGUMENT, mapped and deleted; and 8 MiB of shared memory. */
 static void segments(void)
 {
     for (int i = 0; i < 40; i++) {
         char path[4096];
-        snprintf(path, sizeof path, "%s/segment-%08d.log", argument, i * 977);
-        int fd = open(path, O_RDWR | O_CREAT, 0600);
+        snprintf(path, sizeof path, has_random_names ? "%s/XXXXXX" : "%s/segment-%08d.log",
+                 argument, i * 977);
+        int fd = has_random_names ? mkstemp(path) : open(path, O_RDWR | O_CREAT, 0600);
         if (ftruncate(fd, MIB) != 0)
             abort();
         memset(map(MIB, MAP_SHARED, fd), 1, MIB);
@@ -76,6 +79,22 @@ static void segments(void)
         unlink(path);
     }
     memset(map(8 * MIB, MAP_SHARED | MAP_ANONYMOUS, -1), 1, 8 * MIB);
+}
+
+static void temporary_files(void)
+{
+    has_random_names = 1;
+    segments();
+}
+
+/* 66,000 touched pages with untouched ones between, each a segment of a saved snapshot. */
+static void scattered(void)
+{
+    char *start = map(66000 * 8 * KIB, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+    madvise(start, 66000 * 8 * KIB, MADV_NOHUGEPAGE);
+    for (size_t i = 0; i < 66000; i++)
+        *(size_t *)(start + i * 8 * KIB) = i + 1;
+    fact("last", (uintptr_t)(start + 65999 * 8 * KIB));
 }
 
 /* 1 TiB reserved with three pages used, 64 MiB that was only read, and 16 MiB in huge pages. */
@@ -98,6 +117,8 @@ int main(int argc, char **argv)
                                                 {"unjoined", unjoined},
                                                 {"segments", segments},
                                                 {"sparse", sparse},
+                                                {"temporary-files", temporary_files},
+                                                {"scattered", scattered},
                                                 {0}};
     return run_scenario(scenarios, argc, argv);
 }

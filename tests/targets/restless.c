@@ -1,4 +1,6 @@
 /* Processes that do not keep still, or are hard to stop. */
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -143,6 +145,55 @@ static void exec_forever(void)
     exec_again();
 }
 
+void **g_unforked;
+
+/* A block that only memory with MADV_DONTFORK holds, as V8's heap has. */
+static void unforked(void)
+{
+    g_unforked = mmap(NULL, MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    madvise(g_unforked, MIB, MADV_DONTFORK);
+    *g_unforked = calloc(1, 5000);
+}
+
+/* Has a filter that kills the process for the system call whose number is ARGUMENT. */
+static void filtered(void)
+{
+    struct sock_filter steps[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, strtoul(argument, NULL, 10), 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, steps}) != 0)
+        abort();
+}
+
+/* The first thread computes for ever, and aborts if its registers, mask or signal stack change. */
+static void computing(void)
+{
+    static pthread_t none;
+    static char alternate[64 << 10];
+    sigset_t mask;
+    stack_t stack = {.ss_sp = alternate, .ss_size = sizeof alternate};
+    ballast();
+    signal(SIGRTMIN, on_signal);
+    signal(SIGCHLD, (void (*)(int))abort);
+    sigaltstack(&stack, NULL);
+    none = start_thread(brief, NULL, NULL);
+    start_thread(answer_main, &none, NULL);
+    for (;;) {
+        double sum = 0;
+        __asm__ volatile("" : "+x"(sum));
+        for (int i = 1; i <= 1000000; i++)
+            sum += i;
+        sigprocmask(SIG_BLOCK, NULL, &mask);
+        sigaltstack(NULL, &stack);
+        if (sum != 500000500000.0 || sigismember(&mask, SIGRTMIN) || stack.ss_sp != alternate ||
+            wait(NULL) > 0)
+            abort();
+    }
+}
+
 static void undumpable(void)
 {
     prctl(PR_SET_DUMPABLE, 0);
@@ -150,16 +201,13 @@ static void undumpable(void)
 
 int main(int argc, char **argv)
 {
-    static const struct scenario scenarios[] = {{"ballast", ballast},
-                                                {"spawning", spawning},
-                                                {"allocating", allocating},
-                                                {"signals", signals},
-                                                {"headless", headless},
-                                                {"stuck", stuck},
-                                                {"forked", forked},
-                                                {"exec", exec_forever},
-                                                {"exec-again", exec_again},
-                                                {"undumpable", undumpable},
-                                                {0}};
+    static const struct scenario scenarios[] = {
+        {"ballast", ballast},       {"spawning", spawning},
+        {"allocating", allocating}, {"signals", signals},
+        {"headless", headless},     {"stuck", stuck},
+        {"forked", forked},         {"exec", exec_forever},
+        {"exec-again", exec_again}, {"undumpable", undumpable},
+        {"unforked", unforked},     {"filtered", filtered},
+        {"computing", computing},   {0}};
     return run_scenario(scenarios, argc, argv);
 }

@@ -97,7 +97,7 @@ TEST(the_budget_keeps_to_the_tightest_limit)
     char folder[] = "/tmp/whymem-test-XXXXXX";
     assert_non_null(mkdtemp(folder));
     put_file(folder, "meminfo", "MemFree:  1 kB\nMemAvailable:    1056768 kB\n");
-    assert_int_equal(budget_available(folder), 512 * MIB);
+    assert_int_equal(budget_available(folder, 0), 512 * MIB);
 
     AUTO_FREE char *mounts =
         format_text("30 20 0:26 / %s/v2 rw shared:4 - cgroup2 cgroup2 rw\n"
@@ -109,12 +109,12 @@ TEST(the_budget_keeps_to_the_tightest_limit)
     put_file(folder, "v2/pod/memory.max", "536870912\n");
     put_file(folder, "v2/pod/memory.current", "436207616\n");
     put_file(folder, "v2/pod/memory.stat", "active_file 999\ninactive_file 41943040\n");
-    assert_int_equal(budget_available(folder), 64 * MIB);
+    assert_int_equal(budget_available(folder, 0), 64 * MIB);
 
     put_file(folder, "self/cgroup", "4:cpu,memory:/docker/abc\n");
     put_file(folder, "v1/memory.limit_in_bytes", "104857600\n");
     put_file(folder, "v1/memory.usage_in_bytes", "104857601\n");
-    assert_int_equal(budget_available(folder), 0);
+    assert_int_equal(budget_available(folder, 0), 0);
     nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 }
 

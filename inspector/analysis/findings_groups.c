@@ -1,0 +1,185 @@
+/* Findings of many like regions: stacks, mapped files and shared memory. */
+#include "base/text.h"
+#include "base/units.h"
+#include "inspector/analysis/findings.h"
+
+/* glibc keeps no more than this of the stacks of joined threads. */
+#define STACK_CACHE_BYTES (40 * MIB)
+
+/* Regions that make one finding. */
+struct group {
+    const struct region *first;
+    const char *name;
+    bool is_uniform; /* all have the first one's name, and not only its pattern */
+    uint64_t count, bytes, resident_bytes, private_bytes;
+    uint64_t last_member;
+};
+
+struct groups {
+    struct names patterns;
+    VECTOR(struct group) list; /* by the pattern's number */
+};
+
+/* NAME must outlive the groups. */
+static struct group *find_group(struct groups *groups, const char *prefix, const char *name,
+                                const struct region *region)
+{
+    AUTO_FREE char *pattern = text_pattern(name), *key = concat(prefix, pattern, NULL);
+    uint32_t index = names_intern(&groups->patterns, key);
+    if (index == groups->list.count)
+        VECTOR_PUSH(&groups->list, (struct group){region, name, true, .last_member = UINT64_MAX});
+    return &groups->list.items[index];
+}
+
+/* A thread or a file can have several regions in a row, which MEMBER tells from the next one's. */
+static void add_to_group(struct groups *groups, const char *prefix, const char *name,
+                         uint64_t member, const struct region *region)
+{
+    struct group *group = find_group(groups, prefix, name, region);
+    group->is_uniform &= strcmp(group->name, name) == 0;
+    group->count += group->last_member != member;
+    group->last_member = member;
+    group->bytes += range_size(region->range);
+    group->resident_bytes += region->resident_bytes;
+    group->private_bytes += MIN(region->mapping->anonymous_bytes, region->resident_bytes);
+}
+
+static void describe_stacks(const struct group *group, const struct thread_area *area,
+                            const char *name, struct finding *finding)
+{
+    const struct short_text count = units_of(group->count, "thread");
+    finding->detail = format_text("Each has %s resident, of %s.",
+                                  units_size(group->resident_bytes / group->count).text,
+                                  units_size(group->bytes / group->count).text);
+    if (area->thread) {
+        finding->owner = format_text("stack of %s", name);
+        finding->summary = format_text("held in the stack%s of %s named %s",
+                                       group->count == 1 ? "" : "s", count.text, name);
+        finding->advice =
+            xstrdup("`threads` shows where they wait. A stack keeps every page that it "
+                    "has ever touched until its thread ends.");
+    } else if (area->inherited) {
+        finding->owner = xstrdup("stacks of the parent's threads");
+        finding->summary =
+            format_text("held in the stacks of %s that a fork left behind", count.text);
+        finding->advice = xstrdup(
+            "These pages are shared with the parent, and cost nothing until it changes them.");
+    } else if (group->bytes > STACK_CACHE_BYTES) {
+        finding->owner = xstrdup("stacks of exited threads");
+        finding->summary =
+            format_text("held in the stacks of %s that exited and were never joined", count.text);
+        finding->advice = xstrdup("Join each thread that the program starts, or detach it.");
+    } else {
+        finding->verdict = VERDICT_RETAINED;
+        finding->summary = format_text("retained in the stacks of %s that exited", count.text);
+        finding->advice =
+            xstrdup("glibc keeps up to 40 MiB of them for new threads; nothing to do.");
+    }
+}
+
+static void describe_files(const struct group *group, const char *name, struct finding *finding)
+{
+    const struct mapping *mapping = group->first->mapping;
+    bool is_file = finding->kind == KIND_FILE, is_deleted = is_file && mapping->deleted;
+    finding->owner = format_text("%s%s", name, is_deleted ? " (deleted)" : "");
+    finding->summary = format_text("held in %s: %s",
+                                   units_of(group->count, !is_file     ? "shared mapping"
+                                                          : is_deleted ? "deleted mapped file"
+                                                                       : "mapped file")
+                                       .text,
+                                   name);
+    finding->detail = format_text("%s mapped in all.", units_size(group->bytes).text);
+    if (!is_file)
+        finding->advice = xstrdup("Other processes may map it too. It is freed only when all have "
+                                  "unmapped it and its name, if it has one, is removed.");
+    else if (is_deleted)
+        finding->advice =
+            xstrdup("The files are gone, but their pages and disk space stay until the "
+                    "program unmaps them. Look for a missing munmap.");
+    else if (group->private_bytes > group->resident_bytes / 2)
+        finding->advice =
+            xstrdup("The program has written to its private copy of these pages, so the "
+                    "kernel cannot drop them.");
+    else
+        finding->advice =
+            xstrdup("This is page cache, which the kernel can drop when memory is short "
+                    "unless the files are on a tmpfs.");
+}
+
+static bool is_mapped_data(const struct region *region)
+{
+    return region->role == ROLE_MAPPING && region->kind != KIND_ANONYMOUS;
+}
+
+/* For names with no pattern, as mkstemp makes them: the directory, a star, and any extension. */
+static char *directory_pattern(const struct mapping *mapping)
+{
+    const char *name = lbasename(mapping->path), *dot = strrchr(name, '.');
+    bool is_extension = dot && strlen(dot) < sizeof ".XXXXXX" - 1;
+    return format_text("%.*s*%s", (int)(name - mapping->path), mapping->path,
+                       is_extension ? dot : "");
+}
+
+static void group_files(struct groups *groups, const struct model *model, struct names *labels)
+{
+    enum { MAX_PATTERNS = 4 };
+    struct groups directories = {0};
+    CLEANUP(names_deinit) struct names patterns = {0};
+    for (int is_second_pass = 0; is_second_pass <= 1; is_second_pass++) {
+        VECTOR_EACH (region, &model->regions->list) {
+            if (!is_mapped_data(region))
+                continue;
+            const struct mapping *mapping = region->mapping;
+            const char *prefix = mapping->deleted ? "d" : "f";
+            AUTO_FREE char *wide = directory_pattern(mapping),
+                           *narrow = text_pattern(mapping->path);
+            /* A directory's members are its patterns, each when it is first seen. */
+            size_t known = patterns.list.count;
+            uint32_t pattern = names_intern(&patterns, narrow);
+            struct group *directory =
+                find_group(&directories, prefix, names_keep(labels, wide), region);
+            directory->count += pattern == known;
+            if (is_second_pass)
+                add_to_group(groups, prefix,
+                             directory->count > MAX_PATTERNS ? names_keep(labels, wide)
+                                                             : mapping->path,
+                             mapping->inode, region);
+        }
+    }
+    names_deinit(&directories.patterns);
+    VECTOR_DEINIT(&directories.list);
+}
+
+void findings_add_groups(struct findings *findings, const struct model *model)
+{
+    struct groups groups = {0};
+    CLEANUP(names_deinit) struct names labels = {0};
+    group_files(&groups, model, &labels);
+    VECTOR_EACH (region, &model->regions->list) {
+        const struct thread_area *area =
+            region->role == ROLE_STACK ? &model->threads.items[region->index] : NULL;
+        if (area)
+            add_to_group(&groups,
+                         area->thread      ? "t"
+                         : area->inherited ? "i"
+                                           : "x",
+                         area->thread ? area->thread->name : "", region->index, region);
+    }
+    VECTOR_EACH (group, &groups.list) {
+        const struct region *first = group->first;
+        bool is_stack = first->role == ROLE_STACK;
+        AUTO_FREE char *name =
+            group->is_uniform && !is_stack ? xstrdup(group->name) : text_pattern(group->name);
+        struct finding finding = {VERDICT_HELD, first->kind, group->resident_bytes, group->bytes,
+                                  .count = group->count};
+        if (is_stack)
+            describe_stacks(group, &model->threads.items[first->index], name, &finding);
+        else
+            describe_files(group, name, &finding);
+        if (finding.owner)
+            string_list_add(&finding.path, "%s", finding.owner);
+        VECTOR_PUSH(&findings->list, finding);
+    }
+    names_deinit(&groups.patterns);
+    VECTOR_DEINIT(&groups.list);
+}

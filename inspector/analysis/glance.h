@@ -1,0 +1,16 @@
+/* A ledger from the shapes of the mappings alone, for which no memory is read and nothing stops. */
+#ifndef INSPECTOR_ANALYSIS_GLANCE_H
+#define INSPECTOR_ANALYSIS_GLANCE_H
+
+#include "inspector/analysis/regions.h"
+
+struct glance {
+    /* The arenas as a whole are under KIND_MALLOC_USED. Mapped chunks pass for anonymous. */
+    uint64_t ledger[KIND_COUNT];
+    uint64_t resident_bytes, swapped_bytes;
+};
+
+/* The mappings have their sizes. */
+struct glance glance_at(const mapping_list *mappings);
+
+#endif

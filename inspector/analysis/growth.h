@@ -1,0 +1,42 @@
+/* What grew between two snapshots. It goes by names, so two runs of one program compare too. */
+#ifndef INSPECTOR_ANALYSIS_GROWTH_H
+#define INSPECTOR_ANALYSIS_GROWTH_H
+
+#include "inspector/analysis/findings.h"
+
+enum { GROWTH_BEFORE, GROWTH_AFTER };
+
+struct growth_entry {
+    char *name;
+    struct range words; /* for an owner without a symbol, whose name then lacks them */
+    bool is_kind;
+    enum verdict verdict;
+    uint64_t bytes[2], allocated_bytes[2];
+};
+
+/* All zero is empty. */
+struct growth {
+    VECTOR(struct growth_entry) entries;
+    struct growth_side {
+        uint64_t resident_bytes, taken;
+        pid_t pid;
+        bool has_residency, is_approximate;
+    } sides[2];
+    string_list warnings;
+};
+
+/* Keeps what is needed of the model, so that only one snapshot need be in memory at a time. */
+struct error *growth_add(struct growth *growth, struct model *model, int side);
+
+/* Joins the two sides, drops what has not changed, and puts what grew most first. */
+void growth_finish(struct growth *growth);
+
+/* Negative if it shrank. */
+static inline int64_t growth_of(const uint64_t bytes[2])
+{
+    return (int64_t)(bytes[GROWTH_AFTER] - bytes[GROWTH_BEFORE]);
+}
+
+void growth_deinit(struct growth *growth);
+
+#endif

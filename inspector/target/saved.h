@@ -1,0 +1,25 @@
+/* Saved snapshots: ELF cores with one more note. docs/snapshots.md has the format. */
+#ifndef INSPECTOR_TARGET_SAVED_H
+#define INSPECTOR_TARGET_SAVED_H
+
+#include "base/codec.h"
+#include "inspector/target/snapshot.h"
+
+#define SAVED_NOTE_NAME "WHYMEM"
+#define SAVED_NOTE_TYPE 0x574d454d
+/* Every later whymem must read every earlier version. */
+#define SAVED_VERSION 1
+
+/*
+ * Writes the file with mode 0600, whole or not at all. Each thread has its `saved_stack`, whose
+ * source frames have been looked up. Gives the bytes that it takes on the disk.
+ */
+struct error *saved_write(struct snapshot *snapshot, const char *path, uint64_t *size);
+
+/* Whether a snapshot of SIZE bytes can be saved there. */
+struct error *saved_check_place(const char *path, uint64_t size);
+
+/* The contents of the note. */
+void saved_write_note(struct codec *codec, struct snapshot *snapshot);
+
+#endif

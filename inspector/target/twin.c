@@ -1,0 +1,136 @@
+#include "inspector/target/twin.h"
+
+#include <poll.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "inspector/target/budget.h"
+#include "inspector/target/proc.h"
+
+/* Each page that the target rewrites meanwhile is duplicated in its cgroup. */
+#define LEAST_ROOM (32 * MIB)
+enum { WATCH_INTERVAL_MS = 10, REAP_ATTEMPTS = 50 };
+
+static bool has_room(pid_t target, uint64_t needed)
+{
+    return budget_available("/proc", target) >= needed + LEAST_ROOM;
+}
+
+void twin_init(struct twin *twin, pid_t target, pid_t reader_tid, bool force)
+{
+    *twin = (struct twin){.target = target, .force = force};
+    twin->obstacle = injector_init(&twin->injector, reader_tid);
+    /* Its page tables alone take a 512th. */
+    if (!twin->obstacle && !has_room(target, proc_read_resident_bytes(reader_tid) / 256))
+        twin->obstacle = "too little memory is free for the pages that a fork duplicates";
+}
+
+static struct injection reaping(const struct twin *twin)
+{
+    return (struct injection){
+        SYS_wait4, {(uint64_t)twin->own_pid, 0, __WALL | WNOHANG}, .result = 0};
+}
+
+static const char *check_thread(const struct twin *twin, pid_t tid,
+                                const struct injection *injection)
+{
+    if (!injector_suits(&twin->injector, tid))
+        return "none of its threads is on a stack that can be borrowed";
+    enum seccomp_verdict verdict = injector_check(&twin->injector, tid, injection);
+    if (verdict == SECCOMP_HIDDEN && !twin->force)
+        return "it has a seccomp filter that could kill it for the fork, and checking that needs "
+               "CAP_SYS_ADMIN. --force goes ahead unchecked";
+    return verdict == SECCOMP_FORBIDS ? "its seccomp filter forbids the calls that a fork needs"
+                                      : NULL;
+}
+
+/* If memory does run out, the kernel takes the twin first. And it dies with the tracer. */
+static void secure(pid_t pid)
+{
+    AUTO_FREE char *path = format_text("/proc/%d/oom_score_adj", pid);
+    FILE *file = fopen(path, "we");
+    if (file) {
+        fputs("1000", file);
+        fclose(file);
+    }
+    waitpid(pid, NULL, __WALL);
+    ptrace(PTRACE_SETOPTIONS, pid, NULL, (long)PTRACE_O_EXITKILL);
+}
+
+bool twin_make(struct twin *twin, pid_t tid, int *signal)
+{
+    /* No exit signal, so the target's own wait never sees it. Shared files, so it holds none open.
+     */
+    struct injection fork = {SYS_clone, {CLONE_FILES}, .makes_child = true}, reap = reaping(twin);
+    if ((twin->obstacle = check_thread(twin, tid, &fork)) ||
+        (twin->obstacle = check_thread(twin, tid, &reap)))
+        return true;
+    bool intact = injector_run(&twin->injector, tid, &fork);
+    *signal = fork.signal;
+    twin->pid = fork.child;
+    twin->obstacle = !intact ? "a signal disturbed the fork"
+                     : !fork.child
+                         ? "the kernel refused the fork, for a limit on processes or memory"
+                         : NULL;
+    return intact;
+}
+
+void twin_keep(struct twin *twin, int socket)
+{
+    struct proc_status status;
+    twin->own_pid = proc_read_status(twin->pid, &status) ? status.own_id : 0;
+    secure(twin->pid);
+    struct pollfd hangup = {socket, POLLRDHUP, 0};
+    while (poll(&hangup, 1, WATCH_INTERVAL_MS) == 0 && has_room(twin->target, 0))
+        continue;
+}
+
+/* Returns true once there is nothing more to try. */
+static bool reap_with(struct twin *twin, pid_t tid, uint64_t *pause)
+{
+    enum { MAX_POLLS = 200 };
+    struct injection reap = reaping(twin);
+    siginfo_t info = {0};
+    uint64_t started = clock_now();
+    if (ptrace(PTRACE_SEIZE, tid, NULL, NULL) != 0)
+        return false;
+    ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
+    for (int polls = 0; ptrace(PTRACE_GETSIGINFO, tid, NULL, &info) != 0; polls++) {
+        /* Only the tracer's exit lets go of a thread that does not stop. */
+        if (polls == MAX_POLLS)
+            return true;
+        clock_sleep((uint64_t)polls * 5 * MICROSECOND);
+    }
+    reap.signal = info.si_code >> 8 == PTRACE_EVENT_STOP ? 0 : info.si_signo;
+    bool tried =
+        info.si_code == (PTRACE_EVENT_STOP << 8 | SIGTRAP) && !check_thread(twin, tid, &reap);
+    if (tried)
+        injector_run(&twin->injector, tid, &reap);
+    ptrace(PTRACE_DETACH, tid, NULL, (long)reap.signal);
+    *pause += clock_now() - started;
+    return tried;
+}
+
+uint64_t twin_end(struct twin *twin)
+{
+    int status = 0;
+    kill(twin->pid, SIGKILL);
+    while (waitpid(twin->pid, &status, __WALL) > 0 && WIFSTOPPED(status))
+        continue;
+    uint64_t pause = 0;
+    pid_list tids = {0};
+    bool done = !twin->own_pid;
+    /* The target has run since, and may even have called exec. */
+    for (int attempt = 0; attempt < REAP_ATTEMPTS && !done; attempt++) {
+        proc_list(twin->target, &tids);
+        pid_t tid = tids.count ? tids.items[(size_t)attempt % tids.count] : 0;
+        injector_deinit(&twin->injector);
+        done = !tid || (!injector_init(&twin->injector, tid) && reap_with(twin, tid, &pause));
+    }
+    VECTOR_DEINIT(&tids);
+    return pause;
+}

@@ -1,0 +1,93 @@
+"""--fork gives the same answers, and leaves nothing behind, whatever happens to whymem."""
+import contextlib
+import os
+import random
+import signal
+import subprocess
+import time
+
+import pytest
+
+from tests.harness import WHYMEM, build, row, wait_until
+
+SYS_CLONE, SYS_WAIT4, SYS_REBOOT = 56, 61, 169
+
+
+def children(target):
+    return [pid for tid in target.tids() for pid in target.proc(f"task/{tid}/children").split()]
+
+
+def test_the_same_answers_and_no_child_left(start):
+    target = start("bigheap.c", 200000, 4).settle()
+    plain, forked = (target.ask_all(f"leaks {option}", "owners", "threads") for option in ("", "--fork"))
+    assert forked[0]["warnings"] == [] and not forked[0]["capture"]["approximate"]
+    assert forked[0]["total"]["bytes"] == target.facts["leaked_bytes"]
+    assert [each["rows"] for each in forked] == [each["rows"] for each in plain]
+    assert children(target.settle()) == []
+
+
+def test_a_copy_longer_than_max_pause_is_still_exact(start):
+    why = start("restless.c", "ballast", 256).ask("why", "--fork", "--max-pause", "1ms")
+    assert not why["capture"]["approximate"] and why["rows"][0]["owner"] == "restless!g_ballast"
+
+
+def test_memory_that_a_fork_loses(start):
+    leaks, owners = start("restless.c", "unforked").ask_all("leaks --fork", "owners")
+    assert (leaks["warnings"], leaks["total"]["blocks"]) == ([], 0)
+    assert row(owners, owner="restless!g_unforked")["blocks"] == 1
+
+
+def test_a_thread_that_is_computing_goes_on_unchanged(start):
+    target = start("restless.c", "computing", 1)
+    for _ in range(10):
+        assert target.ask("heap", "--fork")["warnings"] == []
+    assert target.count() == 1 and children(target) == []
+
+
+@pytest.mark.parametrize("scenario", ["computing", "signals"])
+@pytest.mark.parametrize("victim", ["whymem", "tracer"])
+def test_the_target_survives_a_kill_at_any_step(start, scenario, victim):
+    target = start("restless.c", scenario, 64)
+    generator, sent = random.Random(2), target.count()
+    for _ in range(40):
+        with subprocess.Popen([WHYMEM, str(target.pid), "heap", "--fork"], stdout=subprocess.DEVNULL,
+                              stderr=subprocess.DEVNULL) as whymem:
+            while whymem.poll() is None and not (tracer := target.tracer()):
+                pass
+            os.kill(target.pid, signal.SIGRTMIN)
+            sent += 1
+            time.sleep(generator.random() ** 3 * 0.01)
+            if whymem.poll() is None:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(tracer if victim == "tracer" else whymem.pid, signal.SIGKILL)
+        wait_until(lambda: not target.tracer() and target.count() == sent, "the signal has arrived")
+
+    def live_children():
+        states = [open(f"/proc/{pid}/stat").read().rpartition(") ")[2][0] for pid in children(target)]
+        return [state for state in states if state != "Z"]
+
+    # Only a killed tracer cannot have the fork reaped.
+    wait_until(lambda: not (live_children() if victim == "tracer" else children(target)), "it is gone")
+    assert target.count() == sent
+
+
+@pytest.mark.parametrize("call, warning", [(SYS_CLONE, True), (SYS_WAIT4, True), (SYS_REBOOT, False)])
+def test_a_seccomp_filter_is_checked(start, root, call, warning):
+    target = start("restless.c", "filtered", call)
+    assert ("seccomp filter forbids" in str(target.ask("heap", "--fork")["warnings"])) == warning
+    assert target.count() == 0
+
+
+def test_a_filter_that_cannot_be_checked_needs_force(start, nobody):
+    target = start(nobody.copy(build("restless.c")), "filtered", SYS_REBOOT, **nobody.user)
+    assert "--force" in target.ask("heap", "--fork", **nobody.whymem)["warnings"][0]
+    assert target.ask("heap", "--fork", "--force", **nobody.whymem)["warnings"] == []
+    assert children(target) == []
+
+
+def test_a_stopped_process_is_not_forked(start):
+    target = start("restless.c", "ballast")
+    target.process.send_signal(signal.SIGSTOP)
+    wait_until(lambda: target.states() == {"T"}, "it has stopped")
+    assert "stopped already" in target.ask("heap", "--fork")["warnings"][0]
+    wait_until(lambda: target.states() == {"T"}, "it has stopped again")
