@@ -1,7 +1,7 @@
 # make            build/whymem; installs nothing
 # make demo       install what is missing, start a leaking program, and ask why
 # make test       install what is missing, and run the tests
-# make lint, bench, install, sanitize, test-libcs, clean: see docs/development.md
+# make lint, bench, install, sanitize, test-libcs, fuzz, clean: see docs/development.md
 
 BUILD ?= build
 PREFIX ?= /usr/local
@@ -20,14 +20,17 @@ SOURCES := $(wildcard base/*.c symbols/*.c unwind/*.c inspector/*/*.c)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 UNIT_SOURCES := $(wildcard tests/unit/*.c)
 UNIT_TESTS := $(UNIT_SOURCES:%.c=$(BUILD)/%)
-TEST_PROGRAMS := $(wildcard tests/targets/*.c tests/targets/*.cpp)
+FUZZ_SOURCES := $(wildcard tests/fuzz/*.c)
+FUZZERS := $(FUZZ_SOURCES:%.c=$(BUILD)/%)
+FUZZ_OPTIONS ?= -max_total_time=600
+TEST_PROGRAMS := $(FUZZ_SOURCES) $(wildcard tests/targets/*.c tests/targets/*.cpp)
 HEADERS := $(wildcard base/*.h symbols/*.h unwind/*.h inspector/*/*.h tests/*/*.h)
 
 JOBS = -j$(shell nproc)
 SUBMAKE = $(MAKE) --no-print-directory
 PYTEST = WHYMEM=$(abspath $(BUILD)/whymem) $(PYTHON) -B -m pytest -p no:cacheprovider
 
-.PHONY: all demo test run-tests sanitize test-libcs lint bench install uninstall clean
+.PHONY: all demo test run-tests sanitize test-libcs fuzz fuzzers lint bench install uninstall clean
 all: $(BUILD)/whymem
 
 $(BUILD)/whymem: $(OBJECTS)
@@ -43,6 +46,9 @@ $(BUILD)/checked:
 
 $(UNIT_TESTS): %: %.o $(filter-out %/main.o,$(OBJECTS))
 	$(CC) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $^ $(LIBRARIES) -lcmocka
+
+$(FUZZERS): %: %.o $(filter-out %/main.o,$(OBJECTS))
+	$(CC) $(CFLAGS) -fsanitize=fuzzer -pthread -o $@ $^ $(LIBRARIES)
 
 demo:
 	@scripts/packages install build demo
@@ -66,6 +72,15 @@ test-libcs:
 	@$(SUBMAKE) -s $(JOBS) all
 	scripts/fetch-libcs build/libcs
 	$(PYTEST) tests/libcs
+
+fuzz:
+	@scripts/packages install build test fuzz
+	@$(SUBMAKE) -s $(JOBS) all
+	@$(SUBMAKE) -s $(JOBS) fuzzers BUILD=$(BUILD)/fuzz CC=clang \
+		CFLAGS="-O1 -g $(SANITIZERS) -fsanitize=fuzzer-no-link"
+	WHYMEM=$(abspath $(BUILD)/whymem) $(PYTHON) -B -m tests.fuzz.run $(BUILD)/fuzz $(FUZZ_OPTIONS)
+
+fuzzers: $(FUZZERS)
 
 lint:
 	@scripts/packages install build test lint
@@ -96,4 +111,4 @@ uninstall:
 clean:
 	rm -rf $(BUILD)
 
--include $(OBJECTS:.o=.d) $(UNIT_TESTS:=.d)
+-include $(OBJECTS:.o=.d) $(UNIT_TESTS:=.d) $(FUZZERS:=.d)

@@ -11,6 +11,8 @@
 struct memory {
     /* Fills all of OUT, or returns false. Any address and size may be asked for. */
     bool (*read)(const struct memory *memory, uint64_t address, size_t size, void *out);
+    /* May be NULL, for memory that is only a file. */
+    bool (*is_executable)(const struct memory *memory, uint64_t address);
 };
 
 static inline bool memory_read(const struct memory *memory, uint64_t address, size_t size,

@@ -66,7 +66,7 @@ static char *read_build_id(const struct memory *memory, uint64_t address, const 
 
 char *module_build_id_of_image(struct file_image image)
 {
-    struct image_memory file = {{read_image}, image};
+    struct image_memory file = {{.read = read_image}, image};
     struct headers headers;
     char *build_id = NULL;
     if (read_headers(&file.memory, 0, &headers))
@@ -112,7 +112,7 @@ bool module_init(struct module *module, const struct memory *memory, struct file
                  uint64_t address, uint64_t file_offset)
 {
     *module = (struct module){.fd = -1, .memory = memory};
-    struct image_memory file = {{read_image}, image};
+    struct image_memory file = {{.read = read_image}, image};
     struct headers headers;
     module->header_in_memory = file_offset == 0 && read_headers(memory, address, &headers);
     if ((!module->header_in_memory && !read_headers(&file.memory, 0, &headers)) ||

@@ -24,6 +24,10 @@ enum step step_by_rules(const struct frame *frame, struct registers *registers);
 enum step step_by_code(const struct frame *frame, const module_list *modules,
                        struct registers *registers);
 
+/* Out of a call that has just gone to where there is no code. */
+enum step step_out_of_wild_call(const struct memory *memory, const module_list *modules,
+                                struct registers *registers);
+
 /* Whether RETURN_ADDRESS is in the code that a program or a thread begins with. */
 bool step_is_first_function(const struct module *module, uint64_t return_address);
 

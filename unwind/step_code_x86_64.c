@@ -143,6 +143,17 @@ static bool take_return(struct path *path, const struct frame *frame, const modu
            follows_call(modules, path->registers.values[REGISTER_PC]);
 }
 
+enum step step_out_of_wild_call(const struct memory *memory, const module_list *modules,
+                                struct registers *registers)
+{
+    struct path path = {.registers = *registers};
+    pop(&path, memory, REGISTER_PC);
+    if (!follows_call(modules, path.registers.values[REGISTER_PC]))
+        return STEP_FAILED;
+    *registers = path.registers;
+    return STEP_MOVED;
+}
+
 bool step_is_first_function(const struct module *module, uint64_t return_address)
 {
     enum { ENTRY_CODE_BYTES = 64 };

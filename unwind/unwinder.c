@@ -47,6 +47,8 @@ static bool advance(struct unwinder *unwinder, const struct frame *frame,
     *inferred = false;
     if (frame->is_signal)
         step = step_by_signal_context(unwinder->memory, registers);
+    else if (!frame->is_return && !unwinder->memory->is_executable(unwinder->memory, frame->pc))
+        step = step_out_of_wild_call(unwinder->memory, unwinder->modules, registers);
     else if (frame->module)
         step = step_in_module(unwinder, frame, registers, inferred);
 

@@ -139,8 +139,8 @@ struct error *glibc_read(struct heap *heap, struct workspace *workspace,
     drop_overlapping_spans(&glibc);
     glibc_find_mapped(&glibc);
     drop_overlapping_spans(&glibc);
-    AUTO_FREE uint64_t **cached_by_span = glibc.cached =
-        xcalloc(heap->spans.count, sizeof *glibc.cached);
+    AUTO_FREE uint64_t **cached_by_span = xcalloc(heap->spans.count, sizeof *cached_by_span);
+    glibc.cached = cached_by_span;
     void *cached;
     TRY(allocate_bitmaps(&glibc, workspace, &cached));
     glibc_mark_cached(&glibc, threads);

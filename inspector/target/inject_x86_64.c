@@ -129,7 +129,7 @@ enum seccomp_verdict injector_check(const struct injector *injector, pid_t tid,
 /* Turns ptrace's xsave area into a signal frame's, which ends with the last part that is in use. */
 static bool fill_xsave(pid_t tid, uint8_t *area)
 {
-    struct iovec vector = {area, XSAVE_CAPACITY - sizeof(uint32_t)};
+    struct iovec vector = {area, XSAVE_CAPACITY};
     if (ptrace(PTRACE_GETREGSET, tid, (long)NT_X86_XSTATE, &vector) != 0)
         return false;
     struct _fpx_sw_bytes software = {.magic1 = FP_XSTATE_MAGIC1,
@@ -204,7 +204,7 @@ static int next_stop(pid_t tid, enum __ptrace_request request, struct injection 
         if ((waited = clock_now() - started) > CALL_PATIENCE ||
             (waited > 10 * MILLISECOND && (!proc_read_status(tid, &status) || !status.has_memory)))
             return 0;
-    bool is_ours = info.si_code >> 8 || info.si_code == (SIGTRAP | 0x80);
+    bool is_ours = info.si_code >> 8 > 0 || info.si_code == (SIGTRAP | 0x80);
     injection->signal = is_ours ? 0 : info.si_signo;
     return is_ours ? info.si_code : 0;
 }

@@ -36,10 +36,17 @@ static bool read_snapshot(const struct memory *memory, uint64_t address, size_t 
     return true;
 }
 
+static bool is_executable(const struct memory *memory, uint64_t address)
+{
+    const struct mapping *mapping =
+        RANGE_FIND(&((const struct snapshot *)memory)->mappings, address);
+    return mapping && mapping->executable;
+}
+
 struct snapshot *snapshot_create(void)
 {
     struct snapshot *snapshot = xcalloc(1, sizeof *snapshot);
-    snapshot->memory.read = read_snapshot;
+    snapshot->memory = (struct memory){read_snapshot, is_executable};
     snapshot->debug_search.root = AT_FDCWD;
     return snapshot;
 }

@@ -4,6 +4,7 @@
 
 /* glibc's struct pthread starts at the thread pointer. These have held since before 2.17. */
 enum { RECORD_SELF = 16, RECORD_TID = 720, RECORD_ALIGNMENT = 64, RECORD_BYTES = 2368 };
+enum { RECORD_STATE = 776, STATE_EXITING = 0x10 };
 enum { MUSL_RECORD_TID = 48 };
 /* The record is at the top of its stack, give or take the alignment of the thread-locals. */
 #define MAX_ABOVE_RECORD (2 * PAGE_BYTES)
@@ -126,6 +127,8 @@ static void find_exited(const struct snapshot *snapshot, uint64_t locals_size,
             continue;
         map_put(&live, area.thread_pointer, 0);
         locate(snapshot, locals_size, &area);
+        area.inherited =
+            !(memory_word(&snapshot->memory, area.thread_pointer + RECORD_STATE) & STATE_EXITING);
         if (range_size(area.stack)) {
             VECTOR_PUSH(out, area);
             VECTOR_PUSH(&tops, (struct range){0, area.stack.start});
@@ -141,8 +144,10 @@ static void add_first_stack(const struct snapshot *snapshot, thread_area_list *o
     VECTOR_EACH (area, out)
         if (range_size(range_intersect(area->stack, first)))
             return;
-    if (range_size(first))
-        VECTOR_PUSH(out, (struct thread_area){.stack = first});
+    const struct mapping *mapping = RANGE_FIND(&snapshot->mappings, first.start);
+    if (range_size(first) && mapping)
+        VECTOR_PUSH(out,
+                    (struct thread_area){.stack = first, .inherited = mapping->shared_bytes > 0});
 }
 
 void stacks_find(const struct snapshot *snapshot, thread_area_list *out)
@@ -159,9 +164,4 @@ void stacks_find(const struct snapshot *snapshot, thread_area_list *out)
         locate(snapshot, locals_size, area);
     find_exited(snapshot, locals_size, out);
     add_first_stack(snapshot, out);
-    VECTOR_EACH (area, out) {
-        const struct mapping *mapping = RANGE_FIND(&snapshot->mappings, area->stack.end - 1);
-        area->inherited =
-            !area->thread && mapping && 2 * mapping->shared_bytes > mapping->resident_bytes;
-    }
 }

@@ -6,10 +6,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
-from tests.harness import BUILT, WHYMEM, Target, build
+from tests.harness import BUILT, TARGETS, WHYMEM, Target, build
 
 ROUNDS = 5
+CORE_GOALS = {"heap": 4, "leaks": 10, "owners": 20}
 
 
 class Run:
@@ -76,9 +78,45 @@ def heaps():
            f"{median(whole):.3f} s, {median(tenth):.3f} s for 1 million")
 
 
+def cores():
+    with tempfile.TemporaryDirectory(dir=BUILT) as folder:
+        with Target(build("bigheap.c"), "10000000", "4") as target:
+            core = target.gcore(Path(folder)).name
+        os.sync()
+        cat, *ours = interleave(
+            lambda: Run("sh", "-c", f"exec cat {core} >/dev/null"),
+            *(lambda name=name: Run(WHYMEM, core, name, "--json") for name in CORE_GOALS))
+    assert json.loads(ours[1][0].output)["total"]["bytes"] == target.facts["leaked_bytes"]
+    for (name, goal), runs in zip(CORE_GOALS.items(), ours):
+        yield (f"{name}, on that heap's core: times cat", median(runs) / median(cat), "<=", goal,
+               f"{median(runs):.3f} s, cat {median(cat):.3f} s")
+
+
+def saved_sizes():
+    for name, command in [("C", [build("bigheap.c"), "1000000", "4"]),
+                          ("JVM", ["java", TARGETS / "Idle.java"])]:
+        with Target(*command) as target, tempfile.TemporaryDirectory(dir=BUILT) as folder:
+            total = target.settle().ask("save", f"{folder}/saved")["total"]
+        size, resident = total["bytes"], total["resident_bytes"]
+        yield (f"save, {name}: of resident, with modules' tables", size / resident, "<=", 1.2,
+               f"{size / 2**20:.0f} MiB for {resident / 2**20:.0f} MiB")
+
+
+def forks():
+    def pause(*options):
+        heap = target.ask("heap", "--max-pause", "none", *options)
+        assert heap["warnings"] == []
+        return heap["capture"]["pause_ms"]
+
+    with Target(build("restless.c"), "ballast", "4096") as target:
+        plain, forked = map(statistics.median, interleave(pause, lambda: pause("--fork")))
+    yield ("pause with --fork, 4 GiB: of the plain one", forked / plain, "<=", 0.2,
+           f"{forked:.0f} ms, plain {plain:.0f} ms")
+
+
 def main():
     missed = 0
-    for benchmark in stacks, heaps:
+    for benchmark in stacks, heaps, cores, saved_sizes, forks:
         for name, value, relation, goal, detail in benchmark():
             met = value >= goal if relation == ">=" else value <= goal
             missed += not met

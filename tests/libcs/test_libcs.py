@@ -75,3 +75,9 @@ def test_stacks_and_the_ledger(start, name):
     assert "worker_main" in functions(row(threads, name="worker-49"))
     assert row(why, owner="stack of worker-*")["count"] == 50
     assert why["total"]["bytes"] == target.rollup() and not why["capture"]["approximate"]
+
+
+@pytest.mark.parametrize("name", ALL)
+def test_exited_threads_are_told_from_a_parents(start, name):
+    first = start(build("mappings.c", *libc(name)[0]), "unjoined").ask("why")["rows"][0]
+    assert first["count"] == 300 and "never joined" in first["summary"]

@@ -1,6 +1,7 @@
 /* Who holds what. Each scenario says its right answer. */
 #include <malloc.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 
 #include "scenario.h"
 
@@ -192,6 +193,7 @@ static void forked(void)
     pthread_barrier_wait(&built);
     if (fork() != 0)
         idle();
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
 }
 
 int main(int argc, char **argv)

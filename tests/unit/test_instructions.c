@@ -27,7 +27,7 @@ TEST(lengths_agree_with_objdump)
     size_t checked = 0;
     /* Lines are "address:<tab>bytes<tab>instruction". objdump joins fwait to what follows it. */
     for (char line[512], *next, *end; fgets(line, sizeof line, listing);) {
-        struct code code = {{read_code}, {0}};
+        struct code code = {{.read = read_code}, {0}};
         struct instruction instruction;
         unsigned length = 0;
         if (!(next = strchr(line, '\t')) || !(end = strchr(next + 1, '\t')) || strstr(end, "(bad)"))
