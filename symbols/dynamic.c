@@ -2,7 +2,7 @@
 
 #include <elf.h>
 
-enum { MAX_ENTRIES = 1024, MAX_NAME = 64, MAX_CHAIN = 4096 };
+enum { MAX_ENTRIES = 1024, MAX_NAME = 64, MAX_CHAIN = 4096, MAX_TABLE_ENTRIES = 1 << 20 };
 
 static uint64_t tag_value(const struct module *module, int64_t tag)
 {
@@ -62,7 +62,7 @@ static struct range candidates(const struct module *module, const char *name)
     if (!table) {
         table = tag_address(module, DT_HASH);
         uint64_t count = table ? read_entry(module, table, 1) : 0;
-        return (struct range){0, MIN(count, range_size(module->range) / sizeof(Elf64_Sym))};
+        return (struct range){0, MIN(count, MAX_TABLE_ENTRIES)};
     }
     uint32_t hash = 5381, bucket_count = read_entry(module, table, 0);
     for (; *name; name++)
@@ -92,7 +92,7 @@ uint64_t dynamic_binding(const struct module *module, const char *name)
 {
     struct lookup lookup = lookup_begin(module, name);
     uint64_t table = tag_address(module, DT_RELA);
-    uint64_t size = MIN(tag_value(module, DT_RELASZ), range_size(module->range));
+    uint64_t size = MIN(tag_value(module, DT_RELASZ), MAX_TABLE_ENTRIES * sizeof(Elf64_Rela));
     Elf64_Rela relocation;
     Elf64_Sym symbol;
     /* A JUMP_SLOT may not be bound yet, but a GLOB_DAT always is. */

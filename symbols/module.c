@@ -6,6 +6,7 @@
 #include "symbols/module_symbols.h"
 
 enum { MAX_PROGRAM_HEADERS = 128, MAX_NOTE_BYTES = 4096, MAX_BUILD_ID_BYTES = 64 };
+#define MAX_TEXT_SEARCHED (256 * MIB)
 #define ADDRESS_LIMIT (UINT64_C(1) << 57)
 
 /* A file read as memory that starts at address 0. */
@@ -165,6 +166,7 @@ const struct module_segment *module_segment_at(const struct module *module, uint
 static uint64_t find_in_range(const struct memory *memory, struct range range, const char *text)
 {
     size_t length = strlen(text), kept = 0;
+    range.end = MIN(range.end, range.start + MAX_TEXT_SEARCHED);
     AUTO_FREE uint8_t *window = xmalloc(length + PAGE_BYTES);
     for (uint64_t at = range.start, size; at < range.end; at += size) {
         size = MIN(range.end, align_up(at + 1, PAGE_BYTES)) - at;

@@ -18,16 +18,14 @@ static void find_cuts(const struct regions *regions, range_list *cuts)
 {
     struct cursor cursor = {.snapshot = regions->heap->snapshot};
     VECTOR_EACH (region, &regions->list) {
-        struct range rest = region->range, part;
-        while (region->role == ROLE_MODULE && region->mapping->writable &&
-               cursor_next(&cursor, &rest, &part)) {
-            for (uint64_t at = part.start; at + 8 <= part.end; at += 8) {
-                uint64_t value = load_word(cursor_at(&cursor, at));
-                const struct region *target =
-                    value && value % PAGE_BYTES == 0 ? RANGE_FIND(&regions->list, value) : NULL;
-                if (target && target->role == ROLE_MAPPING)
-                    VECTOR_PUSH(cuts, (struct range){value, value});
-            }
+        struct range rest = region->role == ROLE_MODULE && region->mapping->writable
+                                ? region->range
+                                : (struct range){0};
+        for (uint64_t at, value; cursor_next_word(&cursor, &rest, &at, &value);) {
+            const struct region *target =
+                value && value % PAGE_BYTES == 0 ? RANGE_FIND(&regions->list, value) : NULL;
+            if (target && target->role == ROLE_MAPPING)
+                VECTOR_PUSH(cuts, (struct range){value, value});
         }
     }
     VECTOR_SORT(cuts, range_compare);

@@ -35,9 +35,10 @@ static void add_named_locals(struct roots *roots, const struct graph *graph,
     struct graph_reader reader = graph_reader_begin(graph);
     struct cursor cursor = {.snapshot = snapshot};
     struct graph_node node;
-    uint64_t base = area->thread_pointer - program->tls_size, value;
-    for (uint64_t at = align_up(base, 8); at < area->thread_pointer; at += 8) {
-        if (!cursor_read_word(&cursor, at, &value) || !graph_find(&reader, value, &node))
+    uint64_t base = area->thread_pointer - program->tls_size;
+    struct range rest = {base, area->thread_pointer};
+    for (uint64_t at, value; cursor_next_word(&cursor, &rest, &at, &value);) {
+        if (!graph_find(&reader, value, &node))
             continue;
         const struct symbol *symbol = symbols_thread_local_at(program, at - base);
         if (!symbol || symbol->range.end > program->tls_size)
@@ -46,7 +47,7 @@ static void add_named_locals(struct roots *roots, const struct graph *graph,
         add_root(roots, format_text("%s!%s (thread-local)", program->name, name), RANK_THREAD_LOCAL,
                  (struct range){base + symbol->range.start, base + symbol->range.end},
                  area->thread);
-        at = align_up(base + symbol->range.end, 8) - 8;
+        rest.start = base + symbol->range.end;
     }
 }
 

@@ -64,14 +64,11 @@ static struct module *find_provider_by_data(const struct snapshot *snapshot, str
 {
     struct cursor cursor = {.snapshot = snapshot};
     VECTOR_EACH (segment, &libc->segments) {
-        for (struct range rest = module_segment_data(segment), part;
-             cursor_next(&cursor, &rest, &part);) {
-            for (uint64_t at = part.start; at + 8 <= part.end; at += 8) {
-                struct module *other =
-                    module_at(&snapshot->modules, load_word(cursor_at(&cursor, at)));
-                if (other && other != libc && identify(other, false))
-                    return other;
-            }
+        struct range data = module_segment_data(segment);
+        for (uint64_t at, value; cursor_next_word(&cursor, &data, &at, &value);) {
+            struct module *other = module_at(&snapshot->modules, value);
+            if (other && other != libc && identify(other, false))
+                return other;
         }
     }
     return libc;

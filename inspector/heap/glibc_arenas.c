@@ -91,8 +91,8 @@ static enum arena_search find_main_arena(struct glibc *glibc, uint64_t *out)
     enum arena_search best = ARENA_NOT_FOUND;
     VECTOR_EACH (segment, &libc->segments) {
         struct range data = module_segment_data(segment);
-        for (uint64_t at = data.start; at < data.end; at += 8) {
-            uint64_t next = word(glibc, at), arena;
+        struct cursor cursor = {.snapshot = glibc->snapshot};
+        for (uint64_t at, next, arena; cursor_next_word(&cursor, &data, &at, &next);) {
             if (at - next > PAGE_BYTES && !is_thread_arena(glibc, next))
                 continue;
             enum arena_search search = try_field(glibc, at, next, &arena);

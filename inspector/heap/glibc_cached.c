@@ -129,9 +129,8 @@ static const struct tcache_layout *identify_tcache(const struct glibc *glibc, ui
 static void mark_tcache(struct glibc *glibc, const struct thread_area *area)
 {
     struct cursor cursor = {.snapshot = glibc->snapshot};
-    for (uint64_t at = align_down(area->thread_pointer, 8), value;
-         at > area->locals.start && range_size(area->locals) &&
-         cursor_read_word(&cursor, at -= 8, &value);) {
+    struct range locals = range_intersect(area->locals, (struct range){0, area->thread_pointer});
+    for (uint64_t at, value; cursor_next_word(&cursor, &locals, &at, &value);) {
         const struct tcache_layout *layout = identify_tcache(glibc, value);
         if (!layout)
             continue;

@@ -121,9 +121,10 @@ static void check_count(struct glibc *glibc)
         base = span->arena == 0 ? span->range.start : base;
     VECTOR_EACH (segment, &heap->allocator.libc->segments) {
         struct range data = module_segment_data(segment);
-        for (uint64_t at = data.start; base && count < 0 && at < data.end; at += 8)
-            if (base - memory_word(glibc->memory, at) < HEAP_GRANULE &&
-                !range_contains(heap->own_state, at))
+        struct cursor cursor = {.snapshot = glibc->snapshot};
+        for (uint64_t at, value;
+             base && count < 0 && cursor_next_word(&cursor, &data, &at, &value);)
+            if (base - value < HEAP_GRANULE && !range_contains(heap->own_state, at))
                 count = read_count(glibc, at);
     }
     if (count > (int)heap->mapped.count)

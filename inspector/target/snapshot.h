@@ -163,6 +163,19 @@ static inline bool cursor_next(struct cursor *cursor, struct range *rest, struct
     return part->start < part->end;
 }
 
+/* The next aligned word of *REST that was copied, for scans that need not be the fastest. */
+static inline bool cursor_next_word(struct cursor *cursor, struct range *rest, uint64_t *address,
+                                    uint64_t *value)
+{
+    struct range left = {align_up(rest->start, 8), align_down(rest->end, 8)}, part;
+    if (!cursor_next(cursor, &left, &part))
+        return false;
+    *address = part.start;
+    *value = load_word(cursor_at(cursor, part.start));
+    rest->start = part.start + 8;
+    return true;
+}
+
 static inline uint64_t cursor_resident_bytes(const struct cursor *cursor, struct range range)
 {
     if (cursor->extent.resident && range.start >= cursor->extent.range.start &&

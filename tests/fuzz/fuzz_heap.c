@@ -29,7 +29,9 @@ static uint64_t patched_value(const struct patch *patch, const struct word *word
     return choices[patch->how % ARRAY_SIZE(choices)];
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+/* Coverage of this loop would cost more than all of whymem's. */
+__attribute__((no_sanitize("coverage", "address"))) int LLVMFuzzerTestOneInput(const uint8_t *data,
+                                                                               size_t size)
 {
     struct snapshot *snapshot = fuzz_open(getenv("FUZZ_CORE"));
     VECTOR(struct word) words = {0};

@@ -10,14 +10,15 @@ from tests.harness import Target, build
 
 def make_seeds(folder, cores):
     """None loads this machine's libc, whose debug file would take most of each run."""
-    with Target(build("holders.c", "-static", "-s"), "rings") as target:
+    with Target(build("mmap_leak.c", "-static", "-s")) as target:
         shutil.move(target.gcore(folder).name, cores / "gcore")
+        target.save(cores / "saved-static")
     with Target(build("stacks.c", "-s", compiler="musl-gcc"), "handler") as target:
         target.save(cores / "saved", "--max-pause", "none")
     for tool in "zstd", "gzip":
         subprocess.check_call([tool, "-q", "-f", "-k", cores / "gcore"])
     with Target(build("bigheap.c", "-static", "-s"), "600", "2") as target:
-        return target.settle().gcore(folder).name
+        return target.settle().save(folder / "heap.core").name
 
 
 def main(folder, *options):
@@ -32,7 +33,7 @@ def main(folder, *options):
         with open(folder / f"{name}.log", "w") as log:
             fuzzers[name] = subprocess.Popen(
                 [folder / f"tests/fuzz/fuzz_{name}", corpus, "-timeout=20", "-len_control=0",
-                 f"-max_len={4 << 20 if name == 'core' else 260}", f"-artifact_prefix={folder}/{name}-",
+                 f"-max_len={2 << 20 if name == 'core' else 260}", f"-artifact_prefix={folder}/{name}-",
                  *options], env=env, stderr=log)
     for name, fuzzer in fuzzers.items():
         shown = 40 if fuzzer.wait() else 1
