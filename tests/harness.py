@@ -1,7 +1,9 @@
 """Builds and starts the programs that whymem is pointed at, and runs whymem."""
+import contextlib
 import ctypes
 import functools
 import hashlib
+import http.server
 import json
 import os
 import re
@@ -10,6 +12,7 @@ import select
 import shutil
 import signal
 import subprocess
+import threading
 import time
 from pathlib import Path
 
@@ -184,6 +187,19 @@ def row(result, **wanted):
 
 def functions(thread):
     return [frame["function"] for frame in thread["frames"]]
+
+
+@contextlib.contextmanager
+def debuginfod(folder):
+    """Serves FOLDER/served on loopback, and gives the environment that uses it."""
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder / "served")
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            yield {**os.environ, "DEBUGINFOD_URLS": f"http://127.0.0.1:{server.server_port}",
+                   "DEBUGINFOD_CACHE_PATH": str(folder / "cache"), "no_proxy": "*"}
+        finally:
+            server.shutdown()
 
 
 def unpack_redis():

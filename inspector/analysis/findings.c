@@ -42,7 +42,7 @@ static void add_notes(struct findings *findings, const struct model *model)
         string_list_add(
             &findings->notes,
             "A core does not tell what was resident. These figures count its pages that are not "
-            "all zero, so they include swap and leave out most of mapped files.");
+            "all zero, so they include swap. Files that are mapped read-only are left out.");
     uint64_t modules = 0;
     VECTOR_EACH (region, &regions->list)
         if (region->role == ROLE_MODULE && region->kind == KIND_FILE)

@@ -56,10 +56,11 @@ static char *class_of_vtable(const struct snapshot *snapshot, struct module *mod
                                                            : NULL;
     }
     char name[MAX_TYPE_NAME];
+    const struct mapping *runtime;
     if (!memory_read(memory, prefix.type_info, sizeof type_info, &type_info) ||
         !module_at(&snapshot->modules, prefix.type_info) ||
-        !module_at(&snapshot->modules, type_info.vtable) ||
-        !module_at(&snapshot->modules, type_info.name) ||
+        !(runtime = RANGE_FIND(&snapshot->mappings, type_info.vtable)) ||
+        runtime->type != MAPPING_FILE || !module_at(&snapshot->modules, type_info.name) ||
         !memory_read_string(memory, type_info.name, sizeof name, name))
         return NULL;
     return demangle_class(name);

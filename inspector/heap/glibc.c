@@ -102,8 +102,10 @@ static struct error *sum_up(struct heap *heap)
 static char *explain_no_arena(const struct heap *heap)
 {
     const struct allocator *allocator = &heap->allocator;
-    if (snapshot_is_approximate(heap->snapshot) && strcmp(allocator->name, "glibc") == 0)
-        return format_text("glibc's main arena is not in this snapshot as a whole; %s",
+    if (heap->snapshot->missing_bytes ||
+        (heap->snapshot->torn && strcmp(allocator->name, "glibc") == 0))
+        return format_text("the allocator's records are not in this snapshot, so its blocks cannot "
+                           "be counted. For that, %s",
                            heap->snapshot->remedy);
     if (strcmp(allocator->name, "glibc") != 0)
         return heap_explain_foreign(allocator);
@@ -118,10 +120,18 @@ struct error *glibc_read(struct heap *heap, struct workspace *workspace,
 {
     struct glibc glibc = {heap, heap->snapshot, &heap->snapshot->memory, .damage_count = 0};
     struct allocator *allocator = &heap->allocator;
-    enum arena_search search = glibc_find_arenas(&glibc);
+    enum arena_search search = allocator->libc ? glibc_find_arenas(&glibc) : ARENA_NOT_FOUND;
+    bool salvaged =
+        search == ARENA_NOT_FOUND && heap->snapshot->missing_bytes && glibc_salvage(&glibc);
+    if (salvaged) {
+        glibc.layout = (struct arena_layout){0};
+        allocator->module = allocator->libc = NULL;
+        string_list_add(&heap->warnings, "libc's data is missing, so only the chunks that are "
+                                         "there were counted, and some free ones pass for used");
+    }
     /* An unknown malloc in front of a used arena is a wrapper, or it is a static program's own. */
     bool wrapped = allocator->module != allocator->libc;
-    if (search == ARENA_NOT_FOUND || (search == ARENA_UNUSED && wrapped)) {
+    if ((search == ARENA_NOT_FOUND && !salvaged) || (search == ARENA_UNUSED && wrapped)) {
         heap->unreadable = explain_no_arena(heap);
         return NULL;
     }

@@ -57,6 +57,9 @@ enum arena_search { ARENA_FOUND, ARENA_UNUSED, ARENA_NOT_FOUND };
 /* Lists the arenas and their spans, but for the scattered parts of the main one. */
 enum arena_search glibc_find_arenas(struct glibc *glibc);
 
+/* Without the main arena: lists what has the shape of a span. Returns false if nothing has. */
+bool glibc_salvage(struct glibc *glibc);
+
 /* Searches the anonymous memory that is left for mapped chunks, and for those scattered parts. */
 void glibc_find_mapped(struct glibc *glibc);
 

@@ -155,7 +155,8 @@ void glibc_find_mapped(struct glibc *glibc)
     VECTOR_DEINIT(&rooms);
 
     if (!glibc->main_is_scattered) {
-        check_count(glibc);
+        if (heap->allocator.libc)
+            check_count(glibc);
         return;
     }
     uint64_t found = 0;

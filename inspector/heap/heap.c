@@ -10,8 +10,9 @@ struct error *heap_create(struct snapshot *snapshot, const thread_area_list *thr
     struct allocator *allocator = &heap->allocator;
     heap->snapshot = snapshot;
     allocator_detect(snapshot, allocator);
-    bool may_be_glibc = allocator->libc && (strcmp(allocator->name, "glibc") == 0 ||
-                                            strcmp(allocator->name, "unknown") == 0);
+    bool may_be_glibc =
+        (allocator->libc || snapshot->missing_bytes) &&
+        (strcmp(allocator->name, "glibc") == 0 || strcmp(allocator->name, "unknown") == 0);
     struct error *error = NULL;
     if (snapshot->scope != SCOPE_ALL)
         heap->unreadable = xstrdup(snapshot->scope_reason);
@@ -55,7 +56,8 @@ bool heap_may_be_in_use_by(const struct heap *heap, const struct thread *thread)
 {
     const uint64_t *registers = thread->registers.values;
     if (!thread->in_syscall)
-        return range_contains(heap->allocator.module->range, registers[REGISTER_PC]);
+        return heap->allocator.module &&
+               range_contains(heap->allocator.module->range, registers[REGISTER_PC]);
     /* An arena begins with its lock, which is then the first argument of a futex call. */
     VECTOR_EACH (arena, &heap->arenas)
         if (arena->address == registers[REGISTER_FIRST_ARGUMENT])

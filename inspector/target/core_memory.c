@@ -116,6 +116,8 @@ static void take_segment(struct core *core, const struct core_segment *segment, 
     bool is_anonymous = mapping->type == MAPPING_ANONYMOUS;
     /* Stacks need no count of a large heap's pages, for which all of it would be read from disk. */
     bool is_counted = core->options->scope == SCOPE_ALL || range_size(present) <= PIECE_BYTES;
+    /* A JVM has its files dumped whole, resident or not. */
+    is_counted &= mapping->type != MAPPING_FILE || mapping->writable;
     if (range_size(present) && (!is_anonymous || !is_counted))
         VECTOR_PUSH(&snapshot->extents,
                     (struct extent){present, core->file.image.bytes + segment->offset, false});

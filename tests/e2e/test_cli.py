@@ -47,11 +47,11 @@ def test_help_and_version():
     assert "--lost" in run("help", "blocks").stdout
 
 
-def test_the_manual_has_every_command_option_and_key(ranks):
+def test_the_manual_has_every_command_option_and_key(ranks, tmp_path):
     manual = (ROOT / "docs" / "commands.md").read_text()
-    entries = json.loads(run("help", "--json").stdout)["rows"]
-    for entry in entries + json.loads(run("help", "blocks", "--json").stdout)["rows"]:
-        assert entry["name"].split()[0].rstrip(",") in manual
+    for topic in [], ["blocks"], ["threads"], ["watch"]:
+        for entry in json.loads(run("help", *topic, "--json").stdout)["rows"]:
+            assert entry["name"].split()[0].rstrip(",") in manual
 
     def keys(value):
         if isinstance(value, dict):
@@ -60,7 +60,8 @@ def test_the_manual_has_every_command_option_and_key(ranks):
 
     results = ranks.ask_all("why", "maps", "heap", "blocks --list --top 1", "blocks --by arena",
                             "owners", "owners g_list", "leaks", f"who {ranks.facts['message']:x}",
-                            "who g_list", "dump g_list", "threads", "modules")
+                            "who g_list", "dump g_list", "threads", "modules",
+                            f"save {tmp_path}/base", "diff --for 0", "watch --count 1")
     documented = set(re.findall(r"`([\w-]+)`", (ROOT / "docs" / "json.md").read_text()))
     assert keys(results) - documented == set()
 

@@ -8,7 +8,8 @@ import subprocess
 
 import pytest
 
-from tests.harness import MIB, TIMEOUT, WHYMEM, Subject, build, functions, row, run
+from tests.harness import (MIB, ROOT, TIMEOUT, WHYMEM, Subject, build, debuginfod, functions, row,
+                           run)
 
 PROGRAMS = [("bigheap.c", 200000, 4), ("lost_blocks.c",), ("arena_retention.c",), ("mmap_leak.c",),
             ("session_registry.cpp",)]
@@ -38,7 +39,7 @@ def test_the_same_answers_from_every_source(dumping, tmp_path, program):
         assert answers(subject) == live
         why = subject.ask("why")
         assert why["rows"][0]["summary"].split(":")[0] == first["summary"].split(":")[0]
-        assert any("not all zero" in note for note in why["notes"]) == (subject.name.name != "saved")
+        assert ("not all zero" in str(why["notes"])) == (subject.name.name != "saved")
 
 
 def test_a_static_program(dumping, tmp_path):
@@ -58,11 +59,12 @@ def test_a_saved_snapshot_needs_none_of_the_files(start, tmp_path, root):
     program.unlink()
     log = tmp_path / "log"
     again = Subject(tmp_path / "saved").ask_all(*commands)
-    assert (live[0]["process"].pop("source"), again[0]["process"].pop("source")) == ("process", "saved")
+    assert [each[0]["process"].pop("source") for each in (live, again)] == ["process", "saved"]
     assert again == live
     run("-f", "-e", "trace=%file", "-o", log, WHYMEM, tmp_path / "saved", "threads",
         program="strace", env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"})
-    assert not re.search(r"/usr/lib/debug|/server|libc\.so", log.read_text().partition("/saved\", O_")[2])
+    _, opened, afterwards = log.read_text().partition('/saved", O_')
+    assert opened and not re.search(r"/usr/lib/debug|/server|libc\.so", afterwards)
     status = (tmp_path / "saved").stat()
     assert status.st_mode & 0o777 == 0o600 and saved["total"]["bytes"] == status.st_blocks * 512
 
@@ -70,19 +72,25 @@ def test_a_saved_snapshot_needs_none_of_the_files(start, tmp_path, root):
 def test_gdb_opens_a_saved_snapshot(start, tmp_path):
     target = start(build("stacks.c", "-g"), "workers", 3).settle()
     saved = target.save(tmp_path / "saved")
-    output = subprocess.run(["gdb", "-nx", "-batch", "-ex", "thread apply all bt", "-ex", "p argument",
-                             build("stacks.c", "-g"), saved.name], capture_output=True, text=True,
-                            timeout=TIMEOUT).stdout
+    output = subprocess.run(
+        ["gdb", "-nx", "-batch", "-ex", "thread apply all bt", "-ex", "p argument",
+         build("stacks.c", "-g"), saved.name], capture_output=True, text=True,
+        timeout=TIMEOUT).stdout
     assert output.count("in worker_main") == 3 and '"3"' in output
 
 
 def test_a_snapshot_of_format_1_opens():
     """Never replace this file: what users have saved must open in every later release."""
-    why, leaks, threads = Subject(os.path.join(os.path.dirname(__file__), "format-1.zst")).ask_all(
-        "why", "leaks", "threads")
-    assert why["process"]["source"] == "saved" and why["warnings"] == []
-    assert (leaks["total"]["blocks"], leaks["total"]["direct_blocks"]) == (12, 2)
-    assert "answer" in functions(threads["rows"][0])
+    why, threads, pool, who = Subject(ROOT / "tests/e2e/format-1.zst").ask_all(
+        "why", "threads --kernel", "dump g_pool", "who g_pool")
+    assert (why["process"]["name"], why["process"]["source"]) == ("bare", "saved")
+    assert why["ledger"]["anonymous"] == 12288 and not why["capture"]["approximate"]
+    frames = threads["rows"][0]["frames"]
+    assert [(each["function"], each["file"]) for each in frames[-3:]] == [
+        ("call", "./bare.c"), ("wait_forever", "./bare.c"), ("_start", None)]
+    assert frames[0]["kind"] == "kernel" and threads["rows"][0]["complete"]
+    assert pool["rows"][0]["points_at"] == "anonymous mapping"
+    assert who["description"] == "bare!g_pool"
 
 
 def test_more_than_65535_segments(start, tmp_path):
@@ -141,7 +149,7 @@ def test_with_no_files_the_heap_commands_work(dumping, tmp_path):
     target = dumping("bigheap.c", 50000, 4).settle()
     (tmp_path / "empty").mkdir()
     for core in target.gcore(tmp_path), target.crash():
-        leaks, owners = (core.ask(name, "--sysroot", tmp_path / "empty") for name in ("leaks", "owners"))
+        leaks, owners = core.ask_all(f"leaks --sysroot {tmp_path}/empty", "owners")
         assert "libc.so.6" in leaks["warnings"][0]
         assert leaks["total"]["bytes"] == target.facts["leaked_bytes"]
         assert owners["rows"][0]["bytes"] == target.facts["reachable_bytes"]
@@ -176,6 +184,27 @@ def test_why_opens_with_the_crash(dumping, tmp_path, line, signal, description, 
     assert core.save(tmp_path / "saved").ask("why")["crash"] == crash
 
 
+def test_a_cut_core_still_shows_what_fills_its_heap(dumping):
+    target = dumping("session_registry.cpp")
+    target.grow(1)
+    types, leaks = target.crash(limit=20 * MIB).ask_all("blocks --by type", "leaks")
+    assert types["capture"]["approximate"] and row(types, type="Route")["blocks"] == 100000
+    assert 1000 < row(types, type="TlsSession")["blocks"] < 3072
+    assert leaks["total"]["blocks"] is None
+
+
+def test_a_cores_program_from_debuginfod(dumping, tmp_path):
+    program = shutil.copy(build("stacks.c"), tmp_path / "server")
+    target = dumping(program, "workers", 1).settle()
+    served = tmp_path / "served" / "buildid" / row(target.ask("modules"), name="server")["build_id"]
+    core = target.crash()
+    served.mkdir(parents=True)
+    program.rename(served / "executable")
+    with debuginfod(tmp_path) as env:
+        threads = core.ask("threads", env=env)
+    assert threads["warnings"] == [] and "worker_main" in functions(threads["rows"][1])
+
+
 def test_a_core_that_ulimit_has_cut(dumping):
     why = dumping("bigheap.c", 200000, 4).settle().crash(limit=8 * MIB).ask("why")
     assert "cut off after" in why["warnings"][0] and "ulimit -c" in why["warnings"][0]
@@ -189,7 +218,7 @@ def test_a_file_cut_anywhere(dumping, tmp_path, source):
     subject = {"kernel": target.crash, "gcore": lambda: target.gcore(tmp_path),
                "saved": lambda: target.save(tmp_path / "saved")}[source]()
     size = subject.name.stat().st_size
-    lengths = {size * step // 16 for step in range(16)} | {size - 20000, size - 3000, 5000, 900, 70, 9}
+    lengths = {size - 20000, size - 3000, 5000, 900, 70, 9, *(size * i // 16 for i in range(16))}
     for length in sorted(lengths, reverse=True):
         os.truncate(subject.name, length)
         done = subject.run("--json", "-e", "why", "-e", "leaks", "-e", "threads", "-e", "maps")
@@ -197,7 +226,7 @@ def test_a_file_cut_anywhere(dumping, tmp_path, source):
         assert re.search("cut off|is empty", done.stderr)
         if done.returncode != 3:
             assert done.returncode == 0
-            lost = [each for result in results[:2] for each in result["rows"] if each["verdict"] == "lost"]
+            lost = "lost" in [each["verdict"] for result in results[:2] for each in result["rows"]]
             assert not lost or results[1]["total"]["bytes"] == target.facts["leaked_bytes"]
             assert not lost or not results[1]["capture"]["approximate"]
 

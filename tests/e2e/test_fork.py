@@ -1,14 +1,15 @@
 """--fork gives the same answers, and leaves nothing behind, whatever happens to whymem."""
-import contextlib
+import itertools
 import os
 import random
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
-from tests.harness import WHYMEM, build, row, wait_until
+from tests.harness import WHYMEM, build, row, run, wait_until
 
 SYS_CLONE, SYS_WAIT4, SYS_REBOOT = 56, 61, 169
 
@@ -19,7 +20,8 @@ def children(target):
 
 def test_the_same_answers_and_no_child_left(start):
     target = start("bigheap.c", 200000, 4).settle()
-    plain, forked = (target.ask_all(f"leaks {option}", "owners", "threads") for option in ("", "--fork"))
+    plain, forked = (target.ask_all(first, "owners", "threads")
+                     for first in ("leaks", "leaks --fork"))
     assert forked[0]["warnings"] == [] and not forked[0]["capture"]["approximate"]
     assert forked[0]["total"]["bytes"] == target.facts["leaked_bytes"]
     assert [each["rows"] for each in forked] == [each["rows"] for each in plain]
@@ -44,34 +46,46 @@ def test_a_thread_that_is_computing_goes_on_unchanged(start):
     assert target.count() == 1 and children(target) == []
 
 
-@pytest.mark.parametrize("scenario", ["computing", "signals"])
-@pytest.mark.parametrize("victim", ["whymem", "tracer"])
-def test_the_target_survives_a_kill_at_any_step(start, scenario, victim):
-    target = start("restless.c", scenario, 64)
-    generator, sent = random.Random(2), target.count()
-    for _ in range(40):
-        with subprocess.Popen([WHYMEM, str(target.pid), "heap", "--fork"], stdout=subprocess.DEVNULL,
-                              stderr=subprocess.DEVNULL) as whymem:
-            while whymem.poll() is None and not (tracer := target.tracer()):
+def live_children(target):
+    def state(pid):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
+
+    return [pid for pid in children(target) if state(pid) != "Z"]
+
+
+@pytest.mark.parametrize("scenario", ["computing", "ballast"])
+def test_the_target_survives_the_tracers_death_at_every_step(start, scenario):
+    """strace kills the tracer at its first ptrace call, then at its second, and so on."""
+    target = start("restless.c", scenario, 1)
+    before = target.count()
+    env = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}
+    for step in itertools.count(1):
+        done = run("-f", "-q", "-e", "trace=ptrace", "-e", f"inject=ptrace:signal=KILL:when={step}",
+                   WHYMEM, target.pid, "save", "/dev/null", "--fork", program="strace", env=env)
+        assert target.count() == before and not target.tracer()
+        wait_until(lambda: not live_children(target), "the fork has ended")
+        if "killed by SIGKILL" not in done.stderr:
+            break
+    assert step > 30
+
+
+def test_a_killed_whymem_leaves_no_fork_and_loses_no_signal(start):
+    target = start("restless.c", "signals", 64)
+    generator = random.Random(2)
+    for sent in range(1, 31):
+        with subprocess.Popen([WHYMEM, str(target.pid), "heap", "--fork"],
+                              stdout=subprocess.DEVNULL) as whymem:
+            while whymem.poll() is None and not target.tracer():
                 pass
             os.kill(target.pid, signal.SIGRTMIN)
-            sent += 1
-            time.sleep(generator.random() ** 3 * 0.01)
-            if whymem.poll() is None:
-                with contextlib.suppress(ProcessLookupError):
-                    os.kill(tracer if victim == "tracer" else whymem.pid, signal.SIGKILL)
-        wait_until(lambda: not target.tracer() and target.count() == sent, "the signal has arrived")
-
-    def live_children():
-        states = [open(f"/proc/{pid}/stat").read().rpartition(") ")[2][0] for pid in children(target)]
-        return [state for state in states if state != "Z"]
-
-    # Only a killed tracer cannot have the fork reaped.
-    wait_until(lambda: not (live_children() if victim == "tracer" else children(target)), "it is gone")
-    assert target.count() == sent
+            time.sleep(generator.random() ** 3 * 0.02)
+            whymem.kill()
+        wait_until(lambda: target.count() == sent, "the signal has arrived")
+        wait_until(lambda: not target.tracer() and not children(target), "the fork is reaped")
 
 
-@pytest.mark.parametrize("call, warning", [(SYS_CLONE, True), (SYS_WAIT4, True), (SYS_REBOOT, False)])
+@pytest.mark.parametrize("call, warning", [
+    (SYS_CLONE, True), (SYS_WAIT4, True), (SYS_REBOOT, False)])
 def test_a_seccomp_filter_is_checked(start, root, call, warning):
     target = start("restless.c", "filtered", call)
     assert ("seccomp filter forbids" in str(target.ask("heap", "--fork")["warnings"])) == warning

@@ -49,7 +49,8 @@ def test_two_runs_of_a_stripped_program_compare(start, tmp_path):
 
 
 def follow(*arguments):
-    return subprocess.Popen([WHYMEM, "--json", *map(str, arguments)], stdout=subprocess.PIPE, text=True)
+    return subprocess.Popen([WHYMEM, "--json", *map(str, arguments)], stdout=subprocess.PIPE,
+                            text=True)
 
 
 def test_diff_for_a_time(start):

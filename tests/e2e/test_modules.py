@@ -1,15 +1,12 @@
 """Where names come from, and that a wrong one never does."""
-import functools
-import http.server
 import os
 import re
 import shutil
 import subprocess
-import threading
 
 import pytest
 
-from tests.harness import build, functions, row
+from tests.harness import build, debuginfod, functions, row
 
 NAMED = ["wait_here", "plugin_hidden", "plugin_enter", "calling_main"]
 UNNAMED = ["wait_here", None, "plugin_enter", "calling_main"]
@@ -112,16 +109,8 @@ def test_minidebuginfo(start, tmp_path):
 def test_debuginfod(start, tmp_path):
     split = Split(tmp_path)
     split.place(tmp_path / "served" / "buildid" / split.build_id / "debuginfo")
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path / "served")
-    target = start("stacks.c", "plugin", split.library)
-    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        env = {**os.environ, "DEBUGINFOD_URLS": f"http://127.0.0.1:{server.server_port}",
-               "DEBUGINFOD_CACHE_PATH": str(tmp_path / "cache"), "no_proxy": "*"}
-        try:
-            names, module, _ = look(target, env=env)
-        finally:
-            server.shutdown()
+    with debuginfod(tmp_path) as env:
+        names, module, _ = look(start("stacks.c", "plugin", split.library), env=env)
     assert names == NAMED and module["symbols"] == "debuginfod"
 
 

@@ -33,11 +33,12 @@ def main(folder, *options):
         with open(folder / f"{name}.log", "w") as log:
             fuzzers[name] = subprocess.Popen(
                 [folder / f"tests/fuzz/fuzz_{name}", corpus, "-timeout=20", "-len_control=0",
-                 f"-max_len={2 << 20 if name == 'core' else 260}", f"-artifact_prefix={folder}/{name}-",
-                 *options], env=env, stderr=log)
+                 f"-max_len={2 << 20 if name == 'core' else 260}",
+                 f"-artifact_prefix={folder}/{name}-", *options], env=env, stderr=log)
     for name, fuzzer in fuzzers.items():
         shown = 40 if fuzzer.wait() else 1
-        print(f"fuzz_{name}:", *(folder / f"{name}.log").read_text().splitlines()[-shown:], sep="\n  ")
+        lines = (folder / f"{name}.log").read_text().splitlines()
+        print(f"fuzz_{name}:", *lines[-shown:], sep="\n  ")
     return max(fuzzer.returncode != 0 for fuzzer in fuzzers.values())
 
 
