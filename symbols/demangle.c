@@ -40,7 +40,7 @@ static bool fill(struct output *output, demangler *demangle, const char *name, i
 static char *without_tags(char *text)
 {
     for (char *tag, *end; (tag = strstr(text, "[abi:")) && (end = strchr(tag, ']'));)
-        memmove(tag, end + 1, strlen(end));
+        memmove(tag, end + 1, strlen(end + 1) + 1);
     return text;
 }
 

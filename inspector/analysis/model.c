@@ -31,10 +31,12 @@ struct error *model_require(struct model *model, enum model_part part)
     if (part == MODEL_SNAPSHOT)
         return NULL;
     if (!model->heap) {
-        TRY(heap_create(model->snapshot, &model->threads, &model->heap));
-        model->regions = regions_create(model->heap, &model->threads);
+        struct heap *heap;
+        TRY(heap_create(model->snapshot, &model->threads, &heap));
+        model->heap = heap;
+        model->regions = regions_create(heap, &model->threads);
     }
-    if (part >= MODEL_OWNERSHIP && !model->ownership && !model->heap->unreadable)
+    if (part >= MODEL_OWNERSHIP && !model->ownership && !model->regions->heap->unreadable)
         TRY(ownership_create(model->regions, model->types, &model->snapshot->workspace,
                              &model->ownership));
     return NULL;

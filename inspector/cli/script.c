@@ -85,18 +85,17 @@ static struct error *run_stream(struct session *session, FILE *file, const char 
     AUTO_FREE char *line = NULL;
     size_t capacity = 0, number = 0;
     for (ssize_t length; !session->finished && (length = getline(&line, &capacity, file)) >= 0;) {
-        const char *text =
-            line + (starts_with(line, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
+        char *text = line + (starts_with(line, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
         struct error *error = progress_end();
         number++;
         if (!error && strlen(line) != (size_t)length)
             error = error_create(ERROR_USAGE,
                                  "this is binary or UTF-16. Save the script as UTF-8 text");
-        if (!error && memchr(line, '\r', (size_t)MAX(length - 3, 0)))
-            error = error_create(
-                ERROR_USAGE, "its lines end in a bare carriage return. Save it with LF or CRLF");
-        if (!error)
-            error = script_run_line(session, text);
+        /* A bare carriage return ends a line too. */
+        for (char *part; !error && !session->finished && (part = strsep(&text, "\r"));) {
+            error = script_run_line(session, part);
+            number += !error && text && *text && *text != '\n';
+        }
         if (error)
             return error_prefix(error, "%s, line %zu", name, number);
     }

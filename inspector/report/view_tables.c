@@ -24,6 +24,18 @@ static bool print_unknown(const struct output *output, const struct result *resu
     return unknown;
 }
 
+/* Returns true if the blocks look lost in a snapshot that cannot prove it. */
+static bool print_unexplained(const struct output *output, const json_t *total)
+{
+    if (!is_known(total, "blocks"))
+        view_paragraph(output, 0,
+                       "No pointer was found to %s in %s. That is unexplained, and no proof of a "
+                       "leak: see the warning.",
+                       size_of(total, "unexplained_bytes").text,
+                       blocks_of(total, "unexplained_blocks").text);
+    return !is_known(total, "blocks");
+}
+
 static void print_maps(const struct output *output, const struct result *result)
 {
     static const struct column columns[] = {
@@ -94,9 +106,10 @@ static void print_blocks(const struct output *output, const struct result *resul
     };
     if (print_unknown(output, result))
         return;
-    view_paragraph(output, 0, "%s in %s, %s of it resident.", size_of(result->total, "bytes").text,
-                   blocks_of(result->total, "blocks").text,
-                   size_of(result->total, "resident_bytes").text);
+    if (!print_unexplained(output, result->total))
+        view_paragraph(
+            output, 0, "%s in %s, %s of it resident.", size_of(result->total, "bytes").text,
+            blocks_of(result->total, "blocks").text, size_of(result->total, "resident_bytes").text);
     view_table(output, result, result->source.make ? list : groups,
                result->source.make ? "block" : "group");
 }
@@ -168,15 +181,10 @@ static void print_leaks(const struct output *output, const struct result *result
     const json_t *total = result->total;
     if (print_unknown(output, result))
         return;
-    if (!is_known(total, "blocks"))
-        view_paragraph(
-            output, 0,
-            "No pointer was found to %s in %s. That is unexplained, and no proof of a leak: "
-            "see the warning.",
-            size_of(total, "unexplained_bytes").text, blocks_of(total, "unexplained_blocks").text);
-    else if (!get_number(total, "blocks"))
+    bool is_proven = !print_unexplained(output, total);
+    if (is_proven && !get_number(total, "blocks"))
         view_paragraph(output, 0, "No block is lost. `owners` shows what holds them.");
-    else
+    else if (is_proven)
         view_paragraph(output, 0,
                        "%s lost in %s: %s directly, and %s in %s that only lost blocks point to.",
                        size_of(total, "bytes").text, blocks_of(total, "blocks").text,

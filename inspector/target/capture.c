@@ -256,7 +256,9 @@ static struct error *take_private(struct capture *capture, uint64_t max_pause, i
     TRY(read_layout(capture, twin));
     if (wants_twin && !twin)
         string_list_add(&snapshot->warnings, "the process was copied without --fork: %s",
-                        obstacle ? obstacle : "it uses userfaultfd");
+                        obstacle   ? obstacle
+                        : may_fork ? "the fork was disturbed each time"
+                                   : "it uses userfaultfd");
 
     /* Should a write to the terminal block, the tracer still ends the pause on time. */
     progress_begin("Copying", capture->estimate);

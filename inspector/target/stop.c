@@ -5,7 +5,7 @@
 #include "inspector/target/proc.h"
 #include "inspector/target/process.h"
 
-enum { MAX_ATTEMPTS = 5 };
+enum { MAX_ATTEMPTS = 5, MAX_FORK_ATTEMPTS = 3 };
 
 static bool describe_thread(struct thread *thread)
 {
@@ -60,12 +60,14 @@ static bool is_another_whymem(pid_t tracer)
 }
 
 /* Leaves the kind as it is if the kernel refuses. */
-static struct error *trace(struct stop *stop, const struct tracer_request *request)
+static struct error *trace(struct stop *stop, const struct tracer_request *wanted)
 {
     struct snapshot *snapshot = stop->snapshot;
+    struct tracer_request request = *wanted;
     for (unsigned attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
         enum tracer_outcome outcome;
-        TRY(tracer_stop(&stop->tracer, request, &outcome, &snapshot->threads));
+        request.fork_reader_tid = attempt < MAX_FORK_ATTEMPTS ? wanted->fork_reader_tid : 0;
+        TRY(tracer_stop(&stop->tracer, &request, &outcome, &snapshot->threads));
         if (outcome == TRACER_STOPPED) {
             stop->kind = STOP_TRACED;
             break;

@@ -90,6 +90,7 @@ def test_text_says_what_it_left_out(ranks):
 
 @pytest.mark.parametrize("script", [
     b"heap\nowners 'stack of worker-*'\n",
+    b"# an old Mac's\rheap\rowners g_list\r",
     b"\xef\xbb\xbf# a comment\r\n\r\n  heap  # why not\r\nowners\xc2\xa0stack of worker-*",
     b"heap\nsleep 1ms\nrefresh\n\towners \"stack of\" worker-*\nquit\nleaks\n",
 ])

@@ -90,11 +90,11 @@ static void temporary_files(void)
 /* 66,000 touched pages with untouched ones between, each a segment of a saved snapshot. */
 static void scattered(void)
 {
-    char *start = map(66000 * 8 * KIB, MAP_PRIVATE | MAP_ANONYMOUS, -1);
-    madvise(start, 66000 * 8 * KIB, MADV_NOHUGEPAGE);
+    char *start = map(8 * KIB * 66000, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+    madvise(start, 8 * KIB * 66000, MADV_NOHUGEPAGE);
     for (size_t i = 0; i < 66000; i++)
         *(size_t *)(start + i * 8 * KIB) = i + 1;
-    fact("last", (uintptr_t)(start + 65999 * 8 * KIB));
+    fact("last", (uintptr_t)(start + 8 * KIB * 65999));
 }
 
 /* 1 TiB reserved with three pages used, 64 MiB that was only read, and 16 MiB in huge pages. */
