@@ -306,8 +306,15 @@ static void scan_chunks_in_hand(struct marker *marker, const struct holder *hold
                              ? thread->registers.values[i]
                              : memory_word(memory, thread->registers.values[REGISTER_SP] +
                                                        8 * (uint64_t)(i - REGISTER_COUNT));
-        if (value % HEAP_GRANULE == 0)
-            take_word(marker, holder, 0, value + HEAP_GRANULE);
+        /* It may head a fastbin that the thread has taken off its arena, to empty it. */
+        struct graph_node node;
+        for (uint32_t left = marker->ownership->graph.node_count;
+             left && graph_find(&marker->pointers, value + HEAP_GRANULE, &node) &&
+             node.range.start == value + HEAP_GRANULE;
+             left--) {
+            take_word(marker, holder, 0, node.range.start);
+            value = heap_next_in_fastbin(marker->ownership->graph.heap, node.range);
+        }
     }
 }
 

@@ -65,6 +65,21 @@ bool heap_may_be_in_use_by(const struct heap *heap, const struct thread *thread)
     return false;
 }
 
+uint64_t heap_next_in_fastbin(const struct heap *heap, struct range block)
+{
+    enum { LARGEST_FAST_BLOCK = 168 };
+    struct cursor cursor = {.snapshot = heap->snapshot};
+    struct block next;
+    uint64_t stored = memory_word(&heap->snapshot->memory, block.start);
+    const uint64_t links[] = {stored ^ block.start >> 12, stored};
+    for (size_t i = 0; i < ARRAY_SIZE(links) && range_size(block) <= LARGEST_FAST_BLOCK; i++)
+        if (heap_find(heap, &cursor, links[i] + HEAP_GRANULE, &next) &&
+            next.range.start == links[i] + HEAP_GRANULE &&
+            range_size(next.range) == range_size(block))
+            return links[i];
+    return 0;
+}
+
 void heap_totals_add(struct heap_totals *sum, const struct heap_totals *more)
 {
     sum->blocks += more->blocks;

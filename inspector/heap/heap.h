@@ -69,6 +69,9 @@ char *heap_explain_foreign(const struct allocator *allocator);
 /* Whether the thread may have been inside the allocator, or was waiting for an arena's lock. */
 bool heap_may_be_in_use_by(const struct heap *heap, const struct thread *thread);
 
+/* The header that the block's first word would lead to, were it a chunk in a fastbin; or 0. */
+uint64_t heap_next_in_fastbin(const struct heap *heap, struct range block);
+
 void heap_totals_add(struct heap_totals *sum, const struct heap_totals *more);
 
 struct block {
