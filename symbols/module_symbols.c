@@ -8,7 +8,10 @@
 
 #define MAX_MEMORY_IMAGE (256 * MIB)
 
-/* Lays the segments out as the file had them. Pages that the snapshot lacks stay zero. */
+/*
+ * Lays the segments out as the file had them. Pages that the snapshot lacks get all bits set: on
+ * zeros, libdw follows a hash chain word by word to the end of the file, in quadratic time.
+ */
 static Elf *image_from_memory(struct module *module)
 {
     uint64_t size = 0;
@@ -24,7 +27,8 @@ static Elf *image_from_memory(struct module *module)
         for (uint64_t at = 0, length; at < segment->file_size; at += length) {
             uint64_t address = segment->range.start + at;
             length = MIN(segment->file_size - at, align_up(address + 1, PAGE_BYTES) - address);
-            memory_read(module->memory, address, length, image + segment->file_offset + at);
+            if (!memory_read(module->memory, address, length, image + segment->file_offset + at))
+                memset(image + segment->file_offset + at, 0xff, length);
         }
     }
     /* Section headers are not loaded. Without them libdw goes by the dynamic segment. */

@@ -68,8 +68,18 @@ char *crash_describe_address(struct model *model, uint64_t address)
                            units_of(range_size(chunk) - 8, "byte").text,
                            chunk.start + HEAP_GRANULE);
     char *text = mapping && mapping->writable ? NULL : describe_overflow(model, address);
+    /* A large block begins 16 bytes into its mapping, which often lies right above another's. */
+    if (!text && !mapping && address % PAGE_BYTES == HEAP_GRANULE)
+        return xstrdup("not mapped, and where a large block begins: most likely a freed block, "
+                       "which malloc has unmapped");
     if (!text)
         text = describe_overrun(model, address);
+    const struct region *below =
+        mapping && mapping->writable
+            ? NULL
+            : RANGE_FIND(&model->regions->list, align_down(address, PAGE_BYTES) - 1);
+    if (!text && below && below->role == ROLE_ARENA && below->mapping->writable)
+        text = xstrdup("just past the end of a heap, as when a loop runs on beyond its block");
     if (!text)
         text = address_describe(model, address);
     return text ? text

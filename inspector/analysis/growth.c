@@ -93,8 +93,20 @@ static bool absorb(struct growth_entry *entry, struct growth_entry *next)
     return true;
 }
 
+/* A core has no names for its threads, so against a snapshot that has, all go together. */
+static void drop_thread_names(struct growth *growth)
+{
+    static const char *const prefixes[] = {"stack of ", "thread-locals of "};
+    VECTOR_EACH (entry, &growth->entries)
+        for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
+            if (starts_with(entry->name, prefixes[i]))
+                entry->name = reconcat(entry->name, prefixes[i], "*", NULL);
+}
+
 void growth_finish(struct growth *growth)
 {
+    if (growth->sides[GROWTH_BEFORE].has_residency != growth->sides[GROWTH_AFTER].has_residency)
+        drop_thread_names(growth);
     VECTOR_SORT(&growth->entries, compare_names);
     struct growth_entry *entries = growth->entries.items;
     size_t kept = 0;

@@ -30,7 +30,7 @@ static struct error *measure(struct watch *watch, struct glance *out)
     }
     CLEANUP(mapping_list_deinit) mapping_list mappings = {0};
     if (!proc_read_mappings(watch->reader_tid, true, &mappings))
-        return process_error_exited(session->process.pid);
+        return process_explain_loss(session->process.pid);
     *out = glance_at(&mappings);
     return NULL;
 }

@@ -119,6 +119,10 @@ struct error *commands_check(const struct command *command, const struct options
     if (command->run == command_diff && options_has(options, OPTION_FOR) == (argument_count > 0))
         return error_create(ERROR_USAGE,
                             "diff takes either a saved snapshot as its BASE, or --for TIME");
+    if (command->run == command_save && argument_count && options->output &&
+        strcmp(options->output, options->words.items[options->words.count - 1]) == 0)
+        return error_create(ERROR_USAGE,
+                            "-o would write over the snapshot. Leave it out, or name another file");
     if (argument_count < command->min_arguments || argument_count > command->max_arguments)
         return error_create(ERROR_USAGE, "%s takes %s%s", command->name,
                             *command->arguments ? command->arguments : "no arguments",

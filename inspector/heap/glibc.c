@@ -99,6 +99,28 @@ static struct error *sum_up(struct heap *heap)
     return NULL;
 }
 
+/* The walk ends at each top and does not need its size, but an overflow from the last block hits
+ * it. */
+static void check_tops(struct glibc *glibc)
+{
+    struct cursor cursor = {.snapshot = glibc->snapshot};
+    VECTOR_EACH (span, &glibc->heap->spans) {
+        uint64_t header;
+        struct block before;
+        if (!span->top || glibc->is_in_use ||
+            !memory_read_word(glibc->memory, span->top + CHUNK_SIZE_FIELD, &header) ||
+            align_down(header, HEAP_GRANULE) == span->range.end - span->top)
+            continue;
+        AUTO_FREE char *place =
+            heap_find(glibc->heap, &cursor, span->top, &before)
+                ? format_text(", just past the block at 0x%" PRIx64, before.range.start)
+                : xstrdup("");
+        glibc_report_damage(
+            glibc, "the top chunk's header at 0x%" PRIx64 " is overwritten with 0x%" PRIx64 "%s",
+            span->top + CHUNK_SIZE_FIELD, header, place);
+    }
+}
+
 static char *explain_no_arena(const struct heap *heap)
 {
     const struct allocator *allocator = &heap->allocator;
@@ -110,8 +132,8 @@ static char *explain_no_arena(const struct heap *heap)
     if (strcmp(allocator->name, "glibc") != 0)
         return heap_explain_foreign(allocator);
     return format_text("this glibc (%s) has an unknown layout of its malloc, or its main arena is "
-                       "overwritten, so its blocks cannot be counted. whymem knows 2.17 to 2.43. "
-                       "`why`, `maps` and `threads` still work",
+                       "overwritten or not yet loaded, so its blocks cannot be counted. whymem "
+                       "knows 2.17 to 2.43. `why`, `maps` and `threads` still work",
                        *allocator->version ? allocator->version : "version unknown");
 }
 
@@ -156,6 +178,8 @@ struct error *glibc_read(struct heap *heap, struct workspace *workspace,
     glibc_mark_cached(&glibc, threads);
     struct error *error = glibc_walk(&glibc);
     workspace_release(workspace, cached);
+    TRY(error ? error : sum_up(heap));
+    check_tops(&glibc);
     explain_damage(&glibc);
-    return error ? error : sum_up(heap);
+    return NULL;
 }

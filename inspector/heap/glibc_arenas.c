@@ -149,6 +149,9 @@ static void add_main_span(struct glibc *glibc, uint64_t arena)
     struct cursor cursor = {.snapshot = glibc->snapshot};
     struct range brk = brk_area(glibc), around = anonymous_around(glibc, top);
     uint64_t end = top + align_down(word(glibc, top + CHUNK_SIZE_FIELD), HEAP_GRANULE);
+    /* A core does not name the brk area. */
+    if (!range_size(brk) && !glibc->main_is_scattered)
+        brk = around;
     /* A thread that is cutting a block off the top has moved it, but not yet written its size. */
     if (end <= top || end > around.end || end % PAGE_BYTES)
         end = range_contains(brk, top) ? brk.end : end;

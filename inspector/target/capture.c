@@ -44,7 +44,7 @@ static struct error *explain_failure(const struct capture *capture)
 {
     pid_t pid = capture->process->pid;
     return errno == EACCES || errno == EPERM ? process_explain_refusal(pid)
-                                             : process_error_exited(pid);
+                                             : process_explain_loss(pid);
 }
 
 /* Settles the scope and gets the room for it, so that none of that falls in the pause. */
@@ -287,13 +287,8 @@ static struct error *take(struct capture *capture)
         take_parts(capture, (enum need)need, ALL_PARTS);
     snapshot_set_resident(snapshot, &capture->resident);
     range_list_normalize(&snapshot->swapped);
-    if (!copier_is_open(&capture->copier)) {
-        TRY(process_open(capture->process, &snapshot->reader_tid));
-        return error_create(
-            ERROR_NO_TARGET,
-            "process %d started another program while it was read. Run whymem again",
-            snapshot->pid);
-    }
+    if (!copier_is_open(&capture->copier))
+        return process_explain_loss(snapshot->pid);
     code_files_open(&capture->copier, capture->options->swapped);
     TRY(progress_end());
     stop_explain(&capture->stop, max_pause);

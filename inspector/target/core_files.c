@@ -132,9 +132,13 @@ void core_find_modules(struct core *core)
     warn_of_unfound(core, &unfound);
     modules_find(snapshot);
     VECTOR_EACH (mapping, &snapshot->mappings) {
-        if (RANGE_FIND(&core->segments, mapping->range.start))
-            continue;
+        const struct core_segment *dumped = RANGE_FIND(&core->segments, mapping->range.start);
         const struct module *module = module_at(&snapshot->modules, mapping->range.start);
+        /* The kernel leaves out shared mappings of files, which may hold pointers all the same. */
+        if (dumped && !dumped->size && mapping->writable && mapping->inode && !module)
+            snapshot->unsearched_bytes += range_size(mapping->range);
+        if (dumped)
+            continue;
         const struct module_segment *segment =
             module ? module_segment_at(module, mapping->range.start) : NULL;
         mapping->executable = segment && segment->executable;

@@ -24,7 +24,7 @@ void injector_deinit(struct injector *injector);
 
 /* The rest is for a thread that PTRACE_INTERRUPT has stopped, and nothing else. */
 
-/* Whether it is on a stack of its own with room to spare, and has no shadow stack. */
+/* Whether it is on a stack of its own with room to spare, with no shadow stack or rseq at work. */
 bool injector_suits(const struct injector *injector, pid_t tid);
 
 struct injection {

@@ -86,6 +86,24 @@ void injector_deinit(struct injector *injector)
     mapping_list_deinit(&injector->mappings);
 }
 
+/* The kernel forgets a restartable sequence once the thread runs elsewhere, and would not abort it.
+ */
+static bool may_be_in_sequence(const struct injector *injector, pid_t tid,
+                               const struct user_regs_struct *registers)
+{
+    enum { GET_RSEQ_CONFIGURATION = 0x420f, CURRENT_SEQUENCE = 8 };
+    uint64_t configuration[3] = {0}, sequence = 0;
+    if ((int64_t)registers->orig_rax >= 0)
+        return false;
+    if (ptrace((enum __ptrace_request)GET_RSEQ_CONFIGURATION, tid, sizeof configuration,
+               configuration) < 0)
+        return true;
+    return configuration[0] &&
+           (pread(injector->memory_fd, &sequence, sizeof sequence,
+                  (off_t)(configuration[0] + CURRENT_SEQUENCE)) != sizeof sequence ||
+            sequence);
+}
+
 bool injector_suits(const struct injector *injector, pid_t tid)
 {
     struct user_regs_struct registers;
@@ -93,7 +111,8 @@ bool injector_suits(const struct injector *injector, pid_t tid)
     const char *features = proc_field(status, "x86_Thread_features:");
     uint64_t self = 0;
     if ((features && starts_with(features, "shstk")) ||
-        ptrace(PTRACE_GETREGS, tid, NULL, &registers) != 0)
+        ptrace(PTRACE_GETREGS, tid, NULL, &registers) != 0 ||
+        may_be_in_sequence(injector, tid, &registers))
         return false;
     /* A coroutine's stack may be tiny, and lie right above another's data. */
     const struct mapping *stack = RANGE_FIND(&injector->mappings, registers.rsp);
@@ -228,6 +247,25 @@ static bool follow_call(pid_t tid, struct injection *injection)
     return true;
 }
 
+/*
+ * Where the frames go, and in *OLD what is there now. A coroutine's stack can be a local array with
+ * live data below it, so a stretch of zeros further down is preferred to the bytes next to SP.
+ */
+static uint64_t place_frames(const struct injector *injector, uint64_t sp, struct frames *old)
+{
+    static const uint8_t zeros[sizeof *old];
+    const struct mapping *stack = RANGE_FIND(&injector->mappings, sp);
+    uint64_t nearest = align_down(sp - RED_ZONE_BYTES - sizeof *old, 64);
+    for (uint64_t base = nearest;
+         stack && nearest - base < 64 * KIB && base >= stack->range.start + sizeof *old;
+         base -= PAGE_BYTES)
+        if (pread(injector->memory_fd, old, sizeof *old, (off_t)base) == sizeof *old &&
+            memcmp((const void *)old, zeros, sizeof *old) == 0)
+            return base;
+    return pread(injector->memory_fd, old, sizeof *old, (off_t)nearest) == sizeof *old ? nearest
+                                                                                       : 0;
+}
+
 bool injector_run(const struct injector *injector, pid_t tid, struct injection *injection)
 {
     struct user_regs_struct saved, call, leave;
@@ -236,7 +274,8 @@ bool injector_run(const struct injector *injector, pid_t tid, struct injection *
     if (ptrace(PTRACE_GETREGS, tid, NULL, &saved) != 0 ||
         ptrace(PTRACE_GETSIGMASK, tid, sizeof mask, &mask) != 0 || !fill_xsave(tid, frames->xsave))
         return false;
-    uint64_t base = align_down(saved.rsp - RED_ZONE_BYTES - sizeof *frames, 64);
+    AUTO_FREE struct frames *old = xmalloc(sizeof *old);
+    uint64_t base = place_frames(injector, saved.rsp, old);
     call = saved;
     call.rip = injector->syscall_code;
     /* With no call in progress, the kernel does not wind the new pc back. */
@@ -268,5 +307,6 @@ bool injector_run(const struct injector *injector, pid_t tid, struct injection *
     return ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) == 0 &&
            next_stop(tid, PTRACE_CONT, injection) >> 8 == PTRACE_EVENT_STOP &&
            ptrace(PTRACE_SETSIGMASK, tid, sizeof mask, &mask) == 0 &&
-           ptrace(PTRACE_SETREGS, tid, NULL, &saved) == 0;
+           ptrace(PTRACE_SETREGS, tid, NULL, &saved) == 0 &&
+           pwrite(injector->memory_fd, old, sizeof *old, (off_t)base) == sizeof *old;
 }

@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "inspector/target/proc.h"
 
 enum { STAT_FLAGS = 9, STAT_START_TIME = 22, KERNEL_THREAD_FLAG = 0x00200000 };
@@ -61,6 +62,32 @@ static struct error *find_by_name(const char *name, pid_t *pid)
     return NULL;
 }
 
+static pid_t find_thread_once(pid_t pid)
+{
+    struct proc_status status;
+    if (proc_read_status(pid, &status) && status.has_memory)
+        return pid;
+    pid_list threads = {0};
+    pid_t found = 0;
+    proc_list(pid, &threads);
+    VECTOR_EACH (tid, &threads)
+        if (!found && proc_read_status(*tid, &status) && status.has_memory)
+            found = *tid;
+    VECTOR_DEINIT(&threads);
+    return found;
+}
+
+/* While a thread calls exec and takes over the first one's id, none may show the memory. */
+static pid_t find_thread_with_memory(pid_t pid)
+{
+    pid_t found = find_thread_once(pid);
+    for (unsigned attempt = 0; !found && attempt < 5; attempt++) {
+        clock_sleep(MILLISECOND << attempt);
+        found = find_thread_once(pid);
+    }
+    return found;
+}
+
 struct error *process_find(const char *text, string_list *warnings, struct process *out)
 {
     pid_t id = 0;
@@ -75,7 +102,8 @@ struct error *process_find(const char *text, string_list *warnings, struct proce
         TRY(find_by_name(text, &id));
 
     struct proc_status status;
-    if (!proc_read_status(id, &status))
+    if (!proc_read_status(id, &status) &&
+        (!find_thread_with_memory(id) || !proc_read_status(id, &status)))
         return error_create(ERROR_NO_TARGET,
                             "there is no process with pid %s. Check it with `ps`; a container's "
                             "processes have other pids outside it",
@@ -126,34 +154,30 @@ static char *refusal_cause(pid_t pid, const struct proc_status *status)
                    "ptrace. Run whymem with sudo");
 }
 
-struct error *process_error_exited(pid_t pid)
+static struct error *error_exited(pid_t pid)
 {
     return error_create(ERROR_NO_TARGET,
                         "process %d has exited. If it was OOM-killed, `dmesg` says so", pid);
+}
+
+struct error *process_explain_loss(pid_t pid)
+{
+    /* One that is being killed keeps its memory for a moment. */
+    clock_sleep(20 * MILLISECOND);
+    if (!find_thread_with_memory(pid))
+        return error_exited(pid);
+    return error_create(ERROR_NO_TARGET,
+                        "process %d started another program while it was read. Run whymem again",
+                        pid);
 }
 
 struct error *process_explain_refusal(pid_t pid)
 {
     struct proc_status status;
     if (!proc_read_status(pid, &status))
-        return process_error_exited(pid);
+        return error_exited(pid);
     AUTO_FREE char *cause = refusal_cause(pid, &status);
     return error_create(ERROR_PERMISSION, "cannot read process %d: %s", pid, cause);
-}
-
-static pid_t find_thread_with_memory(pid_t pid)
-{
-    struct proc_status status;
-    if (proc_read_status(pid, &status) && status.has_memory)
-        return pid;
-    pid_list threads = {0};
-    pid_t found = 0;
-    proc_list(pid, &threads);
-    VECTOR_EACH (tid, &threads)
-        if (!found && proc_read_status(*tid, &status) && status.has_memory)
-            found = *tid;
-    VECTOR_DEINIT(&threads);
-    return found;
 }
 
 static bool is_32_bit(pid_t tid)
@@ -169,9 +193,11 @@ struct error *process_open(const struct process *process, pid_t *reader_tid)
 {
     pid_t pid = process->pid;
     struct proc_status status;
-    if (!proc_read_status(pid, &status) ||
-        read_stat_field(pid, STAT_START_TIME) != process->start_time)
-        return process_error_exited(pid);
+    uint64_t start_time = read_stat_field(pid, STAT_START_TIME);
+    if ((!start_time && process->start_time) || !proc_read_status(pid, &status))
+        return process_explain_loss(pid);
+    if (process->start_time && start_time != process->start_time)
+        return error_exited(pid);
     if (pid == getpid())
         return error_create(ERROR_UNSUPPORTED, "%d is whymem itself. Give another pid", pid);
     if (read_stat_field(pid, STAT_FLAGS) & KERNEL_THREAD_FLAG)

@@ -24,7 +24,7 @@ struct error *process_open(const struct process *process, pid_t *reader_tid);
 /* Why the kernel refused access to PID. */
 struct error *process_explain_refusal(pid_t pid);
 
-/* The error for a process that ended while it was being read. */
-struct error *process_error_exited(pid_t pid);
+/* Why the address space went away while it was being read: an exit, or an exec. */
+struct error *process_explain_loss(pid_t pid);
 
 #endif

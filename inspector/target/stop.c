@@ -75,7 +75,7 @@ static struct error *trace(struct stop *stop, const struct tracer_request *wante
         snapshot->pause += tracer_resume(&stop->tracer);
         thread_list_deinit(&snapshot->threads);
         if (outcome == TRACER_GONE)
-            return process_error_exited(snapshot->pid);
+            return process_explain_loss(snapshot->pid);
         survey(snapshot->pid, &stop->switches, &stop->other_tracer);
         if (stop->other_tracer && !is_another_whymem(stop->other_tracer))
             break;

@@ -39,7 +39,7 @@ static const char *check_thread(const struct twin *twin, pid_t tid,
                                 const struct injection *injection)
 {
     if (!injector_suits(&twin->injector, tid))
-        return "none of its threads is on a stack that can be borrowed";
+        return "none of its threads is at a point where it can safely make the call";
     enum seccomp_verdict verdict = injector_check(&twin->injector, tid, injection);
     if (verdict == SECCOMP_HIDDEN && !twin->force)
         return "it has a seccomp filter that could kill it for the fork, and checking that needs "

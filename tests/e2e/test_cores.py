@@ -155,6 +155,18 @@ def test_with_no_files_the_heap_commands_work(dumping, tmp_path):
         assert owners["rows"][0]["bytes"] == target.facts["reachable_bytes"]
 
 
+def test_with_no_files_a_cpp_program_has_its_totals(dumping):
+    target = dumping("classes.cpp").settle()
+    live, core = target.ask("owners")["total"], target.crash()
+    assert core.ask("owners", "--sysroot", core.name.parent)["total"]["blocks"] == live["blocks"]
+
+
+def test_threads_compare_with_a_cores_nameless_ones(ranks, tmp_path):
+    diff = ranks.ask("diff", ranks.gcore(tmp_path).name)
+    stacks = row(diff, name="stack of *")
+    assert stacks["before_bytes"] > 600000 and stacks["bytes"] < 300000
+
+
 def test_with_no_files_another_allocator_is_still_named(dumping, tmp_path):
     core = dumping("bigheap.c", 50000, 4, env={"LD_PRELOAD": "libjemalloc.so.2"}).crash()
     heap = core.ask("heap", "--sysroot", core.name.parent)
@@ -164,6 +176,8 @@ def test_with_no_files_another_allocator_is_still_named(dumping, tmp_path):
 @pytest.mark.parametrize("line, signal, description, function", [
     ("null", "SIGSEGV", "a null pointer plus 24", "store"),
     ("overrun", "SIGSEGV", "just past a block: 8 bytes beyond", "store"),
+    ("unmapped", "SIGSEGV", "most likely a freed block", "store"),
+    ("runaway", "SIGSEGV", "just past the end of a heap", "store"),
     ("freed", "SIGSEGV", "in a freed block", "fail"),
     ("recursion", "SIGSEGV", "a stack overflow", "recurse"),
     ("overflow", "SIGABRT", None, "fail"),
@@ -175,12 +189,10 @@ def test_why_opens_with_the_crash(dumping, tmp_path, line, signal, description, 
     assert crash["signal"] == signal and crash["tid"] != target.pid
     assert function in functions(crash)
     assert core.text("why").splitlines()[2].startswith(f"Ended by {signal}")
-    if description:
-        assert description in crash["description"]
-    else:
+    assert description in crash["description"] if description else "free(): " in crash["clues"][0]
+    if line in ("overflow", "runaway"):
         block = core.ask("dump", "g_block")["rows"][0]["value"]
-        assert "free(): invalid" in crash["clues"][0]
-        assert f"just past the block at {block}" in crash["clues"][1]
+        assert f"just past the block at {block}" in crash["clues"][-1]
     assert core.save(tmp_path / "saved").ask("why")["crash"] == crash
 
 

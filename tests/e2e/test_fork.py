@@ -46,6 +46,12 @@ def test_a_thread_that_is_computing_goes_on_unchanged(start):
     assert target.count() == 1 and children(target) == []
 
 
+def test_data_below_a_coroutines_stack_is_left_alone(start):
+    target = start("restless.c", "coroutine").settle()
+    assert target.ask("heap", "--fork")["warnings"] == []
+    assert target.count() == 0
+
+
 def live_children(target):
     def state(pid):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]

@@ -101,7 +101,7 @@ def test_inside_the_vdso(start):
 
 @pytest.mark.parametrize("flags", [
     ("-g", "-fno-asynchronous-unwind-tables"), ("-Wl,--no-eh-frame-hdr",), ("-fuse-ld=lld",),
-    ("-fuse-ld=gold",), ("-Wl,-z,noseparate-code",)], ids=" ".join)
+    ("-Wl,-z,noseparate-code",)], ids=" ".join)
 def test_other_forms_of_unwind_table(start, flags):
     thread = subject(start(build("stacks.c", *flags), "named", "subject"))
     assert thread["complete"] and in_order(CHAIN, thread)

@@ -31,6 +31,14 @@ NOINLINE static void *fail(void *line)
         g_block = malloc(MIB);
         free(g_neighbour);
         store(g_block + malloc_usable_size(g_block) + 8);
+    } else if (strcmp(line, "unmapped\n") == 0) {
+        g_block = malloc(MIB);
+        g_neighbour = malloc(MIB);
+        free(g_block);
+        store(g_block);
+    } else if (strcmp(line, "runaway\n") == 0) {
+        for (char *at = g_block = malloc(100); forever; at++)
+            store(at);
     } else if (strcmp(line, "freed\n") == 0) {
         g_block = malloc(4000);
         g_neighbour = malloc(4000);

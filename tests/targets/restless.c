@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
+#include <ucontext.h>
 
 #include "scenario.h"
 
@@ -194,6 +195,36 @@ static void computing(void)
     }
 }
 
+static void check_forever(void)
+{
+    for (char byte; read(STDIN_FILENO, &byte, 1) > 0;) {
+        const char *data = g_ballast;
+        count = 0;
+        for (size_t i = 0; i < 16 * KIB; i++)
+            count += data[i] != 'd';
+        printf("alive %ld\n", count);
+        fflush(stdout);
+    }
+    _exit(0);
+}
+
+/* It waits on a small stack that is a local array, and counts the changed bytes of the data below.
+ */
+static void coroutine(void)
+{
+    struct {
+        char data[16 << 10], stack[8 << 10];
+    } locals;
+    static ucontext_t context;
+    g_ballast = memset(locals.data, 'd', sizeof locals.data);
+    puts("{}");
+    fflush(stdout);
+    getcontext(&context);
+    context.uc_stack = (stack_t){.ss_sp = locals.stack, .ss_size = sizeof locals.stack};
+    makecontext(&context, check_forever, 0);
+    setcontext(&context);
+}
+
 static void undumpable(void)
 {
     prctl(PR_SET_DUMPABLE, 0);
@@ -202,12 +233,10 @@ static void undumpable(void)
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
-        {"ballast", ballast},       {"spawning", spawning},
-        {"allocating", allocating}, {"signals", signals},
-        {"headless", headless},     {"stuck", stuck},
-        {"forked", forked},         {"exec", exec_forever},
-        {"exec-again", exec_again}, {"undumpable", undumpable},
-        {"unforked", unforked},     {"filtered", filtered},
-        {"computing", computing},   {0}};
+        {"ballast", ballast},       {"spawning", spawning},   {"allocating", allocating},
+        {"signals", signals},       {"headless", headless},   {"stuck", stuck},
+        {"forked", forked},         {"exec", exec_forever},   {"exec-again", exec_again},
+        {"undumpable", undumpable}, {"unforked", unforked},   {"filtered", filtered},
+        {"computing", computing},   {"coroutine", coroutine}, {0}};
     return run_scenario(scenarios, argc, argv);
 }
