@@ -44,6 +44,7 @@ struct glibc {
     struct arena_layout layout;
     uint64_t main_system_bytes; /* as the main arena counts them */
     bool main_is_scattered;     /* brk has failed, and the main arena has gone on with mmap */
+    bool masks_links;           /* a whole free list has shown that it does */
     bool is_in_use;             /* by a thread that may have left an arena half changed */
     uint64_t **cached;          /* for each span, a bitmap like its starts */
     size_t damage_count;

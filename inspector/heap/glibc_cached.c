@@ -57,20 +57,45 @@ static bool is_member(const struct glibc *glibc, const struct free_list *list, u
            find_mapped(glibc, list, pointer);
 }
 
-/*
- * From 2.32 a link is stored xor the page number of its own address. The wrong reading of one is
- * null only by that same number, and otherwise hits a chunk of the right size next to never.
- */
-static uint64_t follow_link(const struct glibc *glibc, const struct free_list *list, uint64_t data)
+/* From 2.32 a link is stored xor the page number of its own address. */
+static uint64_t follow_link(const struct glibc *glibc, uint64_t data, bool masked)
 {
-    uint64_t stored = memory_word(glibc->memory, data), revealed = stored ^ (data >> 12);
-    return !revealed || (stored && is_member(glibc, list, revealed)) ? revealed : stored;
+    return memory_word(glibc->memory, data) ^ (masked ? data >> 12 : 0);
+}
+
+/* How far the list makes sense when read this way; UINT64_MAX if to its end. */
+static uint64_t measure_list(const struct glibc *glibc, const struct free_list *list, bool masked)
+{
+    uint64_t length = 0, landmark = 0;
+    for (uint64_t pointer = list->first; pointer;
+         pointer = follow_link(glibc, data_of(list, pointer), masked)) {
+        if (pointer == landmark || !is_member(glibc, list, pointer))
+            return length;
+        /* A landmark at each power of two finds any cycle. */
+        length++;
+        landmark = length & (length - 1) ? landmark : pointer;
+    }
+    return UINT64_MAX;
+}
+
+/*
+ * At the low addresses of a program that is not position independent, a link that is read the wrong
+ * way can hit a chunk of the right size. So only a whole list can tell, by how it ends.
+ */
+static bool has_masked_links(struct glibc *glibc, const struct free_list *list)
+{
+    if (glibc->masks_links || !list->first)
+        return true;
+    uint64_t length = measure_list(glibc, list, true);
+    glibc->masks_links = length == UINT64_MAX;
+    return glibc->masks_links || length >= measure_list(glibc, list, false);
 }
 
 static void mark_list(struct glibc *glibc, const struct free_list *list, const char *holder)
 {
     uint64_t previous = 0;
-    for (uint64_t pointer = list->first; pointer; pointer = follow_link(glibc, list, previous)) {
+    bool masked = has_masked_links(glibc, list);
+    for (uint64_t pointer = list->first; pointer; pointer = follow_link(glibc, previous, masked)) {
         const struct heap_span *span;
         uint64_t data = data_of(list, pointer);
         const char *fault = "leads out of the heap";

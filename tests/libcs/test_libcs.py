@@ -81,3 +81,10 @@ def test_stacks_and_the_ledger(start, name):
 def test_exited_threads_are_told_from_a_parents(start, name):
     first = start(build("mappings.c", *libc(name)[0]), "unjoined").ask("why")["rows"][0]
     assert first["count"] == 300 and "never joined" in first["summary"]
+
+
+@pytest.mark.parametrize("name", ALL)
+def test_free_lists_at_low_addresses(start, name):
+    """There, a link that is unmasked in error still points into the heap."""
+    program = build("bigheap.c", *libc(name)[0], "-no-pie")
+    check_bigheap(start("setarch", "-R", program, 1000000, 1))
