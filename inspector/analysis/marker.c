@@ -77,14 +77,12 @@ static const struct owner *owner_at(const struct marker *marker, uint32_t place)
  * A large mapping is an easy target for junk, and the kernel may have merged it with libc's own.
  * So only the program's globals can claim one by a weak pointer.
  */
-static bool may_claim_weakly(const struct marker *marker, const struct holder *holder,
-                             uint32_t node)
+static bool may_claim_weakly(const struct marker *marker, uint32_t node)
 {
     const struct link *link = &marker->links[node];
     if (link->place && owner_at(marker, link->place)->rank <= marker->rank)
         return false;
-    return !graph_mapping(&marker->ownership->graph, node) ||
-           (marker->rank == RANK_GLOBAL && !owner_at(marker, holder->place)->is_runtime);
+    return !graph_mapping(&marker->ownership->graph, node) || marker->rank == RANK_GLOBAL;
 }
 
 /*
@@ -140,7 +138,7 @@ static void take_pointer(struct marker *marker, const struct holder *holder, uin
             __builtin_prefetch((const char *)link - 64, 1);
             __builtin_prefetch((const char *)link + 64, 1);
         }
-    } else if (may_claim_weakly(marker, holder, node)) {
+    } else if (may_claim_weakly(marker, node)) {
         *link = (struct link){holder->place | PENDING, holder->node};
         marker->pending[marker->pending_count++] = entry;
     }

@@ -41,7 +41,8 @@ static inline const struct tally *ownership_total(const struct ownership *owners
 /* The loader's own few pages are merged with whatever was mapped next, which is not its to own. */
 static inline bool ownership_counts_mappings(const struct ownership *ownership, uint32_t owner)
 {
-    return owner != ownership->mappings_owner && !ownership->roots.owners.items[owner].is_runtime;
+    return owner != ownership->mappings_owner &&
+           ownership->roots.owners.items[owner].rank != RANK_RUNTIME;
 }
 
 /* Whether being unreached proves a block lost: nothing that might point at it went unseen. */

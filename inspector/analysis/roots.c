@@ -90,8 +90,7 @@ static int compare_roots(const void *left, const void *right, void *context)
     const struct owner *owners = context;
     const struct owner *first = &owners[left_root->owner], *second = &owners[right_root->owner];
     int order = COMPARE(first->rank, second->rank);
-    if (!order)
-        order = COMPARE(first->is_runtime, second->is_runtime);
+
     if (!order && first->module && second->module)
         order = COMPARE(second->module->is_executable, first->module->is_executable);
     if (!order)

@@ -6,13 +6,20 @@
 #include "inspector/analysis/graph.h"
 
 /* A node belongs to the best-ranked owner that reaches it. */
-enum rank { RANK_GLOBAL, RANK_THREAD_LOCAL, RANK_STACK, RANK_MAPPING, RANK_LOST, RANK_COUNT };
+enum rank {
+    RANK_GLOBAL,
+    RANK_RUNTIME, /* libc's and the loader's globals, whose many numbers can pass for pointers */
+    RANK_THREAD_LOCAL,
+    RANK_STACK,
+    RANK_MAPPING,
+    RANK_LOST,
+    RANK_COUNT
+};
 
 struct owner {
     const char *name;
     enum rank rank;
     struct module *module; /* of a global */
-    bool is_runtime;       /* libc's or the loader's */
     bool is_unnamed;       /* words that no symbol covers */
 };
 

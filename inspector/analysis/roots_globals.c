@@ -23,7 +23,8 @@ struct scan {
 /* Takes NAME. */
 static void add_global(struct scan *scan, char *name, struct range range, bool is_unnamed)
 {
-    struct owner owner = {name, RANK_GLOBAL, scan->module, scan->is_runtime, is_unnamed};
+    struct owner owner = {name, scan->is_runtime ? RANK_RUNTIME : RANK_GLOBAL, scan->module,
+                          is_unnamed};
     VECTOR_PUSH(&scan->roots->list,
                 (struct root){range, NULL, roots_add_owner(scan->roots, owner)});
     free(name);

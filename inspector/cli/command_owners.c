@@ -12,6 +12,7 @@ static void describe_tally(const struct tally *tally, json_t *out)
 static void list_owners(const struct ownership *ownership, struct result *result)
 {
     static const char *const rank_names[RANK_COUNT] = {[RANK_GLOBAL] = "global",
+                                                       [RANK_RUNTIME] = "global",
                                                        [RANK_THREAD_LOCAL] = "thread-local",
                                                        [RANK_STACK] = "stack",
                                                        [RANK_MAPPING] = "mapping"};

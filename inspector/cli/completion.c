@@ -20,7 +20,7 @@ static void offer_owners(const struct session *session, bool globals_only, const
         const struct owner *owner = &ownership->roots.owners.items[i];
         const char *bang = strchr(owner->name, '!');
         if (i == ownership->lost_owner || !ownership_total(ownership, i)->bytes ||
-            (globals_only && owner->rank != RANK_GLOBAL))
+            (globals_only && !owner->module))
             continue;
         if (starts_with(owner->name, typed))
             offer(owner->name + strlen(typed), word, out);
