@@ -75,7 +75,7 @@ def test_no_signal_is_lost_when_killed_in_the_pause(start, victim):
 
 
 def test_the_pause_ends_even_if_whymem_is_stopped(start):
-    target = start("restless.c", "ballast", 256)
+    target = start("restless.c", "ballast", 768)
     with whymem_running(target.pid, "why", "--json", "--max-pause", "500ms") as whymem:
         assert catch_tracer(target, whymem)
         whymem.send_signal(signal.SIGSTOP)

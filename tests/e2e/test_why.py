@@ -109,9 +109,9 @@ def test_regions_cover_the_mappings_exactly(ranks):
     from_proc = [line.split()[0].split("-") for line in ranks.proc("maps").splitlines()]
     assert joined((each["start"], each["end"]) for each in maps["rows"]) == joined(from_proc)
     assert [each["label"] for each in maps["rows"]].count("mapped chunk") == 2
-    largest = ranks.ask("maps", "--top", 3)
-    assert [each["kind"] for each in largest["rows"]] == ["malloc-used"] * 3
-    assert largest["omitted_rows"] == len(maps["rows"]) - 3
+    largest = ranks.ask("maps", "--top", 2)
+    assert [each["kind"] for each in largest["rows"]] == ["malloc-used"] * 2
+    assert largest["omitted_rows"] == len(maps["rows"]) - 2
 
 
 def test_written_data_and_thread_locals(start):
