@@ -16,7 +16,7 @@ LIBRARIES = -lreadline -lunwind-ptrace -lunwind-generic -lunwind -ldw -lelf -lib
 	-lzstd -lz
 SANITIZERS = -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
-SOURCES := $(wildcard base/*.c symbols/*.c unwind/*.c inspector/*/*.c)
+SOURCES := $(wildcard base/*.c symbols/*.c symbols/*/*.c unwind/*.c inspector/*/*.c)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 UNIT_SOURCES := $(wildcard tests/unit/*.c)
 UNIT_TESTS := $(UNIT_SOURCES:%.c=$(BUILD)/%)
@@ -24,7 +24,7 @@ FUZZ_SOURCES := $(wildcard tests/fuzz/*.c)
 FUZZERS := $(FUZZ_SOURCES:%.c=$(BUILD)/%)
 FUZZ_OPTIONS ?= -max_total_time=600
 TEST_PROGRAMS := $(FUZZ_SOURCES) $(wildcard tests/targets/*.c tests/targets/*.cpp)
-HEADERS := $(wildcard base/*.h symbols/*.h unwind/*.h inspector/*/*.h tests/*/*.h)
+HEADERS := $(wildcard base/*.h symbols/*.h symbols/*/*.h unwind/*.h inspector/*/*.h tests/*/*.h)
 
 JOBS = -j$(shell nproc)
 SUBMAKE = $(MAKE) --no-print-directory

@@ -15,6 +15,7 @@ struct codec {
     FILE *out;         /* NULL when reading */
     const uint8_t *in; /* what is left to read */
     uint64_t left;
+    uint64_t version; /* of the format, for its own code to set and consult */
     bool failed;
 };
 

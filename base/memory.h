@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #define PAGE_BYTES UINT64_C(4096)
 
@@ -33,13 +34,18 @@ static inline uint64_t memory_word(const struct memory *memory, uint64_t address
     return memory_read_word(memory, address, &word) ? word : 0;
 }
 
-/* Fails unless the string and its terminator fit in CAPACITY bytes. */
+/* Fails unless the string and its terminator fit in CAPACITY bytes. OUT may get what follows. */
 static inline bool memory_read_string(const struct memory *memory, uint64_t address,
                                       size_t capacity, char *out)
 {
-    for (size_t i = 0; i < capacity && memory_read(memory, address + i, 1, &out[i]); i++)
-        if (!out[i])
+    for (size_t done = 0, size; done < capacity; done += size) {
+        size = PAGE_BYTES - (address + done) % PAGE_BYTES;
+        size = size < capacity - done ? size : capacity - done;
+        if (!memory_read(memory, address + done, size, out + done))
+            return false;
+        if (memchr(out + done, 0, size))
             return true;
+    }
     return false;
 }
 

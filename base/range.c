@@ -50,3 +50,12 @@ void range_subtract(struct range range, const range_list *holes, range_list *out
     if (range.start < range.end)
         VECTOR_PUSH(out, range);
 }
+
+uint64_t range_list_overlap(const range_list *list, struct range range)
+{
+    uint64_t total = 0;
+    for (size_t i = RANGE_SEARCH(list, range.start);
+         i < list->count && list->items[i].start < range.end; i++)
+        total += range_size(range_intersect(list->items[i], range));
+    return total;
+}

@@ -76,6 +76,9 @@ void range_list_append(range_list *list, struct range range);
 /* Sorts the list and joins what touches or overlaps. */
 void range_list_normalize(range_list *list);
 
+/* How many bytes of RANGE the normalized LIST covers. */
+uint64_t range_list_overlap(const range_list *list, struct range range);
+
 /* Appends to OUT the parts of RANGE that the normalized list HOLES does not cover. */
 void range_subtract(struct range range, const range_list *holes, range_list *out);
 

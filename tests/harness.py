@@ -154,12 +154,12 @@ class Target(Subject):
                        capture_output=True, timeout=TIMEOUT)
         return Subject(folder / f"gcore.{self.pid}")
 
-    def crash(self, line=None, limit=resource.RLIM_INFINITY):
-        """Ends it with SIGQUIT, or lets this line do so, and gives the kernel's core."""
+    def crash(self, line=None, limit=resource.RLIM_INFINITY, by=signal.SIGQUIT):
+        """Ends it with a signal, or lets this line do so, and gives the kernel's core."""
         folder = Path(os.readlink(f"/proc/{self.pid}/cwd"))
         resource.prlimit(self.pid, resource.RLIMIT_CORE, (limit, limit))
         if line is None:
-            self.process.send_signal(signal.SIGQUIT)
+            self.process.send_signal(by)
         else:
             self.process.stdin.write(line.encode() + b"\n")
         self.process.wait(TIMEOUT)

@@ -21,12 +21,22 @@ enum step eh_stepper_step(struct eh_stepper *stepper, const struct frame *frame,
 enum step step_by_rules(const struct frame *frame, struct registers *registers);
 
 /* By following the function's machine code to its return. */
-enum step step_by_code(const struct frame *frame, const module_list *modules,
+enum step step_by_code(const struct memory *memory, const struct frame *frame,
                        struct registers *registers);
 
+/* What calls main or a thread's function never returns, but has the first function right above. */
+enum step step_to_first_function(const struct frame *frame, const module_list *modules,
+                                 struct registers *registers);
+
+/* Out of generated code: by its frame pointer, unless its machine code shows that it keeps none. */
+enum step step_out_of_jit(const struct memory *memory, const module_list *modules,
+                          const struct frame *frame, struct registers *registers);
+
 /* Out of a call that has just gone to where there is no code. */
-enum step step_out_of_wild_call(const struct memory *memory, const module_list *modules,
-                                struct registers *registers);
+enum step step_out_of_wild_call(const struct memory *memory, struct registers *registers);
+
+/* Whether ADDRESS can be returned to. *TARGET is where a direct call before it goes, else 0. */
+bool step_follows_call(const struct memory *memory, uint64_t address, uint64_t *target);
 
 /* Whether RETURN_ADDRESS is in the code that a program or a thread begins with. */
 bool step_is_first_function(const struct module *module, uint64_t return_address);

@@ -105,7 +105,7 @@ static bool is_call(const struct instruction *in)
 static enum flow flow_of(const struct instruction *in)
 {
     unsigned opcode = in->opcode;
-    if (opcode == 0xc3)
+    if (opcode == 0xc3 || opcode == 0xc2)
         return FLOW_RETURN;
     if (opcode == 0xe9 || opcode == 0xeb)
         return FLOW_JUMP;
@@ -118,37 +118,42 @@ static enum flow flow_of(const struct instruction *in)
     return traps ? FLOW_DEAD_END : FLOW_NEXT;
 }
 
-static bool follows_call(const module_list *modules, uint64_t address)
+bool step_follows_call(const struct memory *memory, uint64_t address, uint64_t *target)
 {
-    const struct module *module = module_at(modules, address);
-    const struct module_segment *segment = module ? module_segment_at(module, address) : NULL;
-    if (!segment || !segment->executable)
-        return false;
     struct instruction in;
-    for (unsigned length = 2; length <= 7; length++)
-        if (instruction_decode(module->memory, address - length, &in) && in.length == length &&
-            is_call(&in))
+    for (unsigned length = 2; length <= 7 && memory->is_executable(memory, address); length++) {
+        if (instruction_decode(memory, address - length, &in) && in.length == length &&
+            is_call(&in)) {
+            *target = in.opcode == 0xe8 ? address + (uint64_t)in.immediate : 0;
             return true;
-    return step_is_signal_trampoline(module->memory, address);
+        }
+    }
+    *target = 0;
+    return step_is_signal_trampoline(memory, address);
 }
 
-static bool take_return(struct path *path, const struct frame *frame, const module_list *modules)
+static bool follows_call(const struct memory *memory, uint64_t address)
 {
-    pop(path, frame->module->memory, REGISTER_PC);
-    uint64_t sp = path->registers.values[REGISTER_SP];
-    /* After a call that never returns, the path runs into the next function and ends 8 bytes off.
-     */
-    return registers_known(&path->registers, REGISTER_PC) && sp > frame->sp &&
-           (!path->has_called || sp % 16 == 0) &&
-           follows_call(modules, path->registers.values[REGISTER_PC]);
+    uint64_t target;
+    return step_follows_call(memory, address, &target);
 }
 
-enum step step_out_of_wild_call(const struct memory *memory, const module_list *modules,
-                                struct registers *registers)
+static bool take_return(struct path *path, const struct memory *memory, const struct frame *frame)
+{
+    pop(path, memory, REGISTER_PC);
+    uint64_t sp = path->registers.values[REGISTER_SP];
+    /* After a call that never returns, a path runs into the next function and ends 8 bytes off. */
+    return registers_known(&path->registers, REGISTER_PC) &&
+           registers_known(&path->registers, REGISTER_SP) && sp > frame->sp &&
+           (!path->has_called || !frame->module || sp % 16 == 0) &&
+           follows_call(memory, path->registers.values[REGISTER_PC]);
+}
+
+enum step step_out_of_wild_call(const struct memory *memory, struct registers *registers)
 {
     struct path path = {.registers = *registers};
     pop(&path, memory, REGISTER_PC);
-    if (!follows_call(modules, path.registers.values[REGISTER_PC]))
+    if (!follows_call(memory, path.registers.values[REGISTER_PC]))
         return STEP_FAILED;
     *registers = path.registers;
     return STEP_MOVED;
@@ -165,14 +170,14 @@ bool step_is_first_function(const struct module *module, uint64_t return_address
             memcmp(code, thread_exit, sizeof code) == 0);
 }
 
-/* What calls main or a thread's function never returns, but has the first function right above. */
-static enum step step_to_first_function(const struct frame *frame, const module_list *modules,
-                                        struct registers *registers)
+enum step step_to_first_function(const struct frame *frame, const module_list *modules,
+                                 struct registers *registers)
 {
     enum { MAX_FRAME_BYTES = 128 };
     for (uint64_t at = frame->sp; frame->is_return && at < frame->sp + MAX_FRAME_BYTES; at += 8) {
         uint64_t address = memory_word(frame->module->memory, at);
-        if (at % 16 == 0 || !follows_call(modules, address))
+        if (at % 16 == 0 || !module_at(modules, address) ||
+            !follows_call(frame->module->memory, address))
             continue;
         /* Any other return address may be that of a frame in between. */
         if (!step_is_first_function(module_at(modules, address), address))
@@ -185,10 +190,9 @@ static enum step step_to_first_function(const struct frame *frame, const module_
     return STEP_NO_RULES;
 }
 
-enum step step_by_code(const struct frame *frame, const module_list *modules,
+enum step step_by_code(const struct memory *memory, const struct frame *frame,
                        struct registers *registers)
 {
-    const struct memory *memory = frame->module->memory;
     CLEANUP(map_deinit) struct map seen = {0};
     VECTOR(struct path) untried = {0};
     VECTOR_PUSH(&untried, (struct path){.registers = *registers, .has_called = frame->is_return});
@@ -212,7 +216,7 @@ enum step step_by_code(const struct frame *frame, const module_list *modules,
                 path.has_called |= is_call(&in);
                 move_stack(&path, memory, &in);
             } else {
-                found = flow == FLOW_RETURN && take_return(&path, frame, modules);
+                found = flow == FLOW_RETURN && take_return(&path, memory, frame);
                 break;
             }
         }
@@ -222,5 +226,5 @@ enum step step_by_code(const struct frame *frame, const module_list *modules,
         }
     }
     VECTOR_DEINIT(&untried);
-    return found ? STEP_MOVED : step_to_first_function(frame, modules, registers);
+    return found ? STEP_MOVED : STEP_NO_RULES;
 }

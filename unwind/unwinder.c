@@ -1,17 +1,21 @@
 #include "unwind/unwinder.h"
 
+#include "symbols/dynamic.h"
+#include "unwind/java.h"
 #include "unwind/step.h"
 
 struct unwinder {
     const struct memory *memory;
     module_list *modules;
+    const struct hotspot *vm;
     struct eh_stepper *eh;
 };
 
-struct unwinder *unwinder_create(const struct memory *memory, module_list *modules, pid_t pid)
+struct unwinder *unwinder_create(const struct memory *memory, module_list *modules,
+                                 const struct hotspot *vm, pid_t pid)
 {
     struct unwinder *unwinder = xmalloc(sizeof *unwinder);
-    *unwinder = (struct unwinder){memory, modules, eh_stepper_create(memory, pid)};
+    *unwinder = (struct unwinder){memory, modules, vm, eh_stepper_create(memory, pid)};
     return unwinder;
 }
 
@@ -20,6 +24,12 @@ void unwinder_destroy(struct unwinder *unwinder)
     if (unwinder)
         eh_stepper_destroy(unwinder->eh);
     free(unwinder);
+}
+
+/* V8's builtins are made as a JIT would make them, and linked in without unwind tables. */
+static bool has_generated_code(const struct module *module)
+{
+    return dynamic_export(module, "_ZN2v82V810GetVersionEv");
 }
 
 static enum step step_in_module(struct unwinder *unwinder, const struct frame *frame,
@@ -31,10 +41,15 @@ static enum step step_in_module(struct unwinder *unwinder, const struct frame *f
     if (step == STEP_NO_RULES && frame->is_return &&
         step_is_first_function(frame->module, frame->pc))
         return STEP_END;
-    if (step == STEP_NO_RULES || step == STEP_FAILED) {
-        *inferred = step_by_code(frame, unwinder->modules, registers) == STEP_MOVED;
-        return *inferred ? STEP_MOVED : step;
-    }
+    if (step != STEP_NO_RULES && step != STEP_FAILED)
+        return step;
+    bool is_generated = step == STEP_NO_RULES && has_generated_code(frame->module);
+    *inferred =
+        (is_generated ? step_out_of_jit(unwinder->memory, unwinder->modules, frame, registers)
+                      : step_by_code(unwinder->memory, frame, registers)) == STEP_MOVED ||
+        step_to_first_function(frame, unwinder->modules, registers) == STEP_MOVED;
+    step = *inferred ? STEP_MOVED : step;
+    *inferred &= !is_generated;
     return step;
 }
 
@@ -43,18 +58,20 @@ static enum step step_in_module(struct unwinder *unwinder, const struct frame *f
 static bool advance(struct unwinder *unwinder, const struct frame *frame,
                     struct registers *registers, bool *inferred, const char **cut)
 {
-    enum step step = STEP_NO_RULES;
+    enum step step;
     *inferred = false;
     if (frame->is_signal)
         step = step_by_signal_context(unwinder->memory, registers);
     else if (!frame->is_return && !unwinder->memory->is_executable(unwinder->memory, frame->pc))
-        step = step_out_of_wild_call(unwinder->memory, unwinder->modules, registers);
+        step = step_out_of_wild_call(unwinder->memory, registers);
     else if (frame->module)
         step = step_in_module(unwinder, frame, registers, inferred);
+    else
+        step = step_out_of_jit(unwinder->memory, unwinder->modules, frame, registers);
 
     if (step == STEP_NO_RULES)
         *cut = frame->module ? "no unwind table covers this address"
-                             : "this code is in no module; a JIT may have made it";
+                             : "this code is in no module, and keeps no frame pointer";
     else if (step == STEP_FAILED)
         *cut = "the next frame needs a register or memory that the snapshot lacks";
     else if (step == STEP_MOVED && !frame->is_signal &&
@@ -64,27 +81,46 @@ static bool advance(struct unwinder *unwinder, const struct frame *frame,
     return step == STEP_MOVED && !*cut;
 }
 
-void unwinder_walk(struct unwinder *unwinder, const struct registers *start, struct stack *out)
+/* Appends frames until the code is HotSpot's own, and returns true; or until the walk ends. */
+static bool walk_native(struct unwinder *unwinder, struct registers *registers, struct stack *out,
+                        const char **cut)
 {
-    out->frames.count = 0;
-    out->cut = NULL;
-    if (!registers_known(start, REGISTER_PC) || !registers_known(start, REGISTER_SP)) {
-        out->cut = "the thread was running, and was not stopped";
-        return;
-    }
-    struct registers registers = *start;
     struct frame frame = {0};
     do {
-        if (out->frames.count == UNWINDER_MAX_FRAMES) {
-            out->cut = "the stack is deeper than the limit of 1,024 frames";
-            return;
-        }
         const struct frame *callee = VECTOR_LAST(&out->frames);
-        frame.pc = registers.values[REGISTER_PC];
-        frame.sp = registers.values[REGISTER_SP];
+        frame.pc = registers->values[REGISTER_PC];
+        frame.sp = registers->values[REGISTER_SP];
+        if (unwinder->vm && hotspot_code_heap_at(unwinder->vm, frame.pc))
+            return true;
         frame.is_signal = step_is_signal_trampoline(unwinder->memory, frame.pc);
         frame.is_return = callee && !callee->is_signal && !frame.is_signal;
         frame.module = module_at(unwinder->modules, frame_instruction(&frame));
         VECTOR_PUSH(&out->frames, frame);
-    } while (advance(unwinder, VECTOR_LAST(&out->frames), &registers, &frame.inferred, &out->cut));
+    } while (out->frames.count <= UNWINDER_MAX_FRAMES &&
+             advance(unwinder, VECTOR_LAST(&out->frames), registers, &frame.inferred, cut));
+    return false;
+}
+
+void unwinder_walk(struct unwinder *unwinder, const struct registers *start, uint64_t java_thread,
+                   struct stack *out)
+{
+    struct java_walk java = java_walk_begin(unwinder->vm, java_thread, out);
+    struct registers registers = *start;
+    for (bool goes_on = true; goes_on;) {
+        const char *cut = NULL;
+        bool arrived = false;
+        if (registers_known(&registers, REGISTER_PC) && registers_known(&registers, REGISTER_SP))
+            arrived = walk_native(unwinder, &registers, out, &cut);
+        else
+            cut = "the thread was running, and was not stopped";
+        if (arrived)
+            goes_on = java_walk_from(&java, &registers);
+        else
+            goes_on = java_walk_across_gap(&java, &registers);
+        out->cut = out->cut ? out->cut : cut;
+    }
+    if (out->frames.count > UNWINDER_MAX_FRAMES) {
+        out->frames.count = UNWINDER_MAX_FRAMES;
+        out->cut = "the stack is deeper than the limit of 2,048 frames";
+    }
 }

@@ -4,10 +4,11 @@
 
 #include <sys/types.h>
 
+#include "symbols/hotspot/layout.h"
 #include "symbols/module.h"
 #include "unwind/registers_x86_64.h"
 
-enum { UNWINDER_MAX_FRAMES = 1024 };
+enum { UNWINDER_MAX_FRAMES = 2048 };
 
 struct frame {
     uint64_t pc, sp;
@@ -15,11 +16,17 @@ struct frame {
     bool is_return; /* the pc follows a call, and the frame's instruction is the one before */
     bool is_signal; /* the trampoline between a handler and what it interrupted */
     bool inferred;  /* found by reading machine code, for want of unwind tables */
+    bool after_gap; /* frames are missing between the one before and this one */
+
+    /* Each Java method that is inlined at a pc is a frame of its own. */
+    bool is_inlined;
+    int32_t bytecode; /* its index, or -1 */
+    uint64_t method;  /* HotSpot's record of it; 0 for any other frame */
 };
 
 struct stack {
     VECTOR(struct frame) frames; /* innermost first */
-    const char *cut;             /* why the walk ended early; NULL if it reached the first frame */
+    const char *cut;             /* why frames are missing; NULL if none is */
 };
 
 /* An address within the frame's instruction: the one to look names up by. */
@@ -28,11 +35,16 @@ static inline uint64_t frame_instruction(const struct frame *frame)
     return frame->pc - frame->is_return;
 }
 
-/* PID is the target if it is a process on this machine, else 0. It is never traced or read. */
-struct unwinder *unwinder_create(const struct memory *memory, module_list *modules, pid_t pid);
+/*
+ * PID is the target if it is a process on this machine, else 0. It is never traced or read. VM is
+ * NULL unless the target is a JVM with all that stacks need.
+ */
+struct unwinder *unwinder_create(const struct memory *memory, module_list *modules,
+                                 const struct hotspot *vm, pid_t pid);
 void unwinder_destroy(struct unwinder *unwinder);
 
-/* Replaces the contents of OUT. */
-void unwinder_walk(struct unwinder *unwinder, const struct registers *start, struct stack *out);
+/* Replaces the contents of OUT. JAVA_THREAD is HotSpot's record of the thread, or 0. */
+void unwinder_walk(struct unwinder *unwinder, const struct registers *start, uint64_t java_thread,
+                   struct stack *out);
 
 #endif

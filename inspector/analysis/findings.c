@@ -1,7 +1,7 @@
 #include "inspector/analysis/findings.h"
 
 #include "base/units.h"
-#include "symbols/dynamic.h"
+#include "inspector/analysis/runtime.h"
 
 const char *verdict_name(enum verdict verdict)
 {
@@ -10,29 +10,6 @@ const char *verdict_name(enum verdict verdict)
                                         [VERDICT_RETAINED] = "retained",
                                         [VERDICT_UNEXPLAINED] = "unexplained"};
     return names[verdict];
-}
-
-static const char *runtime_advice(const struct model *model)
-{
-    static const struct {
-        const char *export, *advice;
-    } runtimes[] = {
-        {"JNI_CreateJavaVM",
-         "This is a JVM, whose heap, metaspace and code are anonymous mappings. "
-         "`jcmd PID GC.heap_info` gives their sizes."},
-        {"Py_Initialize", "This is Python, which keeps small objects in anonymous mappings. Its "
-                          "tracemalloc module shows which lines made them."},
-        {"node_module_register",
-         "This is Node.js, whose JavaScript heap is anonymous mappings. A heap "
-         "snapshot (`--heapsnapshot-signal`) shows what is in it."},
-        {"ruby_init", "This is Ruby, which keeps its objects in anonymous mappings. "
-                      "ObjectSpace.dump_all shows what is in them."},
-    };
-    for (size_t i = 0; i < ARRAY_SIZE(runtimes); i++)
-        VECTOR_EACH (module, &model->snapshot->modules)
-            if (dynamic_export(module, runtimes[i].export))
-                return runtimes[i].advice;
-    return NULL;
 }
 
 static void add_notes(struct findings *findings, const struct model *model)
@@ -79,11 +56,13 @@ static void finding_deinit(struct finding *finding)
 
 struct error *findings_init(struct findings *findings, struct model *model)
 {
-    *findings = (struct findings){.runtime_advice = runtime_advice(model)};
+    const struct runtime *runtime = model->regions->jvm ? NULL : runtime_find(model->snapshot);
+    *findings = (struct findings){.runtime_advice = runtime ? runtime->heap_advice : NULL};
     TRY(findings_add_heap(findings, model));
     findings_add_groups(findings, model);
     findings_add_regions(findings, model);
     add_notes(findings, model);
+    findings_add_jvm(findings, model);
     VECTOR_SORT(&findings->list, compare_findings);
     while (findings->list.count && !findings->list.items[findings->list.count - 1].bytes)
         finding_deinit(&findings->list.items[--findings->list.count]);
@@ -96,4 +75,5 @@ void findings_deinit(struct findings *findings)
         finding_deinit(finding);
     VECTOR_DEINIT(&findings->list);
     string_list_deinit(&findings->notes);
+    tracking_deinit(&findings->tracking);
 }

@@ -3,6 +3,7 @@
 #define INSPECTOR_ANALYSIS_FINDINGS_H
 
 #include "inspector/analysis/model.h"
+#include "inspector/jvm/tracking.h"
 
 enum verdict { VERDICT_LOST, VERDICT_HELD, VERDICT_RETAINED, VERDICT_UNEXPLAINED };
 
@@ -26,7 +27,8 @@ struct finding {
 struct findings {
     VECTOR(struct finding) list; /* largest first */
     string_list notes;           /* on the process as a whole */
-    const char *runtime_advice;  /* how to look inside the language runtime that it is, or NULL */
+    struct tracking tracking;
+    const char *runtime_advice; /* how to look inside the language runtime that it is, or NULL */
 };
 
 /* The model has the ownership if the heap is readable and there was room for it. */
@@ -37,5 +39,6 @@ void findings_deinit(struct findings *findings);
 struct error *findings_add_heap(struct findings *findings, struct model *model);
 void findings_add_groups(struct findings *findings, const struct model *model);
 void findings_add_regions(struct findings *findings, struct model *model);
+void findings_add_jvm(struct findings *findings, const struct model *model);
 
 #endif

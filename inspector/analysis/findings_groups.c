@@ -163,7 +163,7 @@ void findings_add_groups(struct findings *findings, const struct model *model)
                          area->thread      ? "t"
                          : area->inherited ? "i"
                                            : "x",
-                         area->thread ? area->thread->name : "", region->index, region);
+                         area->name, region->index, region);
     }
     VECTOR_EACH (group, &groups.list) {
         const struct region *first = group->first;

@@ -29,6 +29,10 @@ static char *held_advice(const struct owner *owner, const struct finding *findin
         : owner->is_unnamed
             ? "The module has no symbol there; with its debug file (--debug-dir) this "
               "gets a name."
+        : owner->rank == RANK_JVM
+            ? "It is the JVM's own working memory, for compilers, collectors and classes."
+        : owner->rank == RANK_JAVA_HEAP
+            ? "Look for direct buffers, zlib streams and native handles that are never closed."
         : owner->rank == RANK_STACK
             ? "A local variable holds it; `threads` shows what they are doing."
         : owner->rank == RANK_MAPPING

@@ -9,6 +9,11 @@ struct model *model_create(struct snapshot *snapshot)
     model->snapshot = snapshot;
     model->types = types_create(snapshot);
     stacks_find(snapshot, &model->threads);
+    model->jvm = snapshot->scope == SCOPE_NONE ? NULL : jvm_create(snapshot);
+    java_threads_find(model->jvm, &snapshot->threads, &model->java_threads);
+    for (size_t i = 0; i < model->java_threads.count; i++)
+        if (model->java_threads.items[i].name)
+            model->threads.items[i].name = model->java_threads.items[i].name;
     return model;
 }
 
@@ -22,6 +27,8 @@ void model_destroy(struct model *model)
     unwinder_destroy(model->unwinder);
     types_destroy(model->types);
     VECTOR_DEINIT(&model->threads);
+    java_threads_deinit(&model->java_threads);
+    jvm_destroy(model->jvm);
     snapshot_destroy(model->snapshot);
     free(model);
 }
@@ -34,7 +41,8 @@ struct error *model_require(struct model *model, enum model_part part)
         struct heap *heap;
         TRY(heap_create(model->snapshot, &model->threads, &heap));
         model->heap = heap;
-        model->regions = regions_create(heap, &model->threads);
+        model->regions = regions_create(heap, &model->threads,
+                                        model->jvm && model->jvm->has_objects ? model->jvm : NULL);
     }
     if (part >= MODEL_OWNERSHIP && !model->ownership && !model->regions->heap->unreadable)
         TRY(ownership_create(model->regions, model->types, &model->snapshot->workspace,
@@ -49,9 +57,10 @@ const struct stack *model_stack(struct model *model, const struct thread *thread
     if (thread->saved_stack.frames.count)
         return &thread->saved_stack;
     if (!model->unwinder)
-        model->unwinder =
-            unwinder_create(&snapshot->memory, &snapshot->modules, snapshot->reader_tid);
-    unwinder_walk(model->unwinder, &thread->registers, scratch);
+        model->unwinder = unwinder_create(&snapshot->memory, &snapshot->modules,
+                                          model_hotspot(model), snapshot->reader_tid);
+    unwinder_walk(model->unwinder, &thread->registers,
+                  model->java_threads.items[thread - snapshot->threads.items].record, scratch);
     return scratch;
 }
 

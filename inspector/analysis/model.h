@@ -3,11 +3,14 @@
 #define INSPECTOR_ANALYSIS_MODEL_H
 
 #include "inspector/analysis/ownership.h"
+#include "inspector/jvm/threads.h"
 
 /* A member is NULL until model_require has built it. */
 struct model {
     struct snapshot *snapshot;
     thread_area_list threads;
+    struct jvm *jvm;               /* NULL if it is none */
+    java_thread_list java_threads; /* for each of the snapshot's threads */
     struct types *types;
     struct unwinder *unwinder;
     struct heap *heap;
@@ -23,6 +26,18 @@ struct model *model_create(struct snapshot *snapshot);
 void model_destroy(struct model *model);
 
 struct error *model_require(struct model *model, enum model_part part);
+
+static inline const struct thread_area *model_thread(const struct model *model,
+                                                     const struct thread *thread)
+{
+    return &model->threads.items[thread - model->snapshot->threads.items];
+}
+
+/* The JVM's tables, if they serve for stacks; else NULL. */
+static inline const struct hotspot *model_hotspot(const struct model *model)
+{
+    return model->jvm && model->jvm->has_stacks ? &model->jvm->vm : NULL;
+}
 
 /* The thread's stack: the one that was saved with it, or else SCRATCH, filled in. */
 const struct stack *model_stack(struct model *model, const struct thread *thread,

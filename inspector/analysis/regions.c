@@ -6,6 +6,11 @@ const char *memory_kind_name(enum memory_kind kind)
         [KIND_MALLOC_USED] = "malloc-used",
         [KIND_MALLOC_FREE] = "malloc-free",
         [KIND_THREAD_STACK] = "thread-stack",
+        [KIND_JAVA_HEAP] = "java-heap",
+        [KIND_JVM_CODE] = "jvm-code",
+        [KIND_JVM_METASPACE] = "jvm-metaspace",
+        [KIND_JVM_GC] = "jvm-gc",
+        [KIND_JVM_OTHER] = "jvm-other",
         [KIND_FILE] = "file",
         [KIND_SHARED] = "shared",
         [KIND_ANONYMOUS] = "anonymous",
@@ -43,6 +48,21 @@ static void gather_claims(const struct regions *regions, claim_list claims[ROLE_
         RANGE_DISJOIN(&claims[role]);
 }
 
+static void claim_for_jvm(struct regions *regions, claim_list claims[ROLE_COUNT])
+{
+    range_list foreign = {0};
+    for (size_t role = 0; role < ROLE_JVM; role++)
+        VECTOR_EACH (claim, &claims[role])
+            VECTOR_PUSH(&foreign, claim->range);
+    range_list_normalize(&foreign);
+    classes_list(regions->jvm, &regions->classes);
+    jvm_areas_find(regions->jvm, &regions->classes, &foreign, &regions->jvm_areas);
+    jvm_areas_find_repeats(regions->heap->snapshot, &regions->repeats);
+    for (uint32_t i = 0; i < regions->jvm_areas.count; i++)
+        VECTOR_PUSH(&claims[ROLE_JVM], (struct claim){regions->jvm_areas.items[i].range, i});
+    VECTOR_DEINIT(&foreign);
+}
+
 /* The region with which REST begins. */
 static struct region first_region(const claim_list claims[ROLE_COUNT], struct range rest)
 {
@@ -60,8 +80,10 @@ static struct region first_region(const claim_list claims[ROLE_COUNT], struct ra
     return region;
 }
 
-static enum memory_kind kind_of(const struct region *region)
+static enum memory_kind kind_of(const struct regions *regions, const struct region *region)
 {
+    if (region->role == ROLE_JVM)
+        return KIND_JAVA_HEAP + regions->jvm_areas.items[region->index].purpose;
     if (region->role == ROLE_ARENA || region->role == ROLE_MAPPED_CHUNK)
         return KIND_MALLOC_USED;
     if (region->role == ROLE_STACK)
@@ -77,19 +99,17 @@ static uint64_t swapped_bytes(const struct snapshot *snapshot, const struct regi
     if (region->mapping->shared)
         return region->range.start == region->mapping->range.start ? region->mapping->swapped_bytes
                                                                    : 0;
-    uint64_t total = 0;
-    for (size_t i = RANGE_SEARCH(&snapshot->swapped, region->range.start);
-         i < snapshot->swapped.count && snapshot->swapped.items[i].start < region->range.end; i++)
-        total += range_size(range_intersect(snapshot->swapped.items[i], region->range));
-    return total;
+    return range_list_overlap(&snapshot->swapped, region->range);
 }
 
 static void account(struct regions *regions, struct region *region, uint64_t *free_left)
 {
     const struct snapshot *snapshot = regions->heap->snapshot;
     const struct mapping *mapping = region->mapping;
-    region->kind = kind_of(region);
-    region->resident_bytes = snapshot_resident_bytes(snapshot, region->range);
+    region->kind = kind_of(regions, region);
+    uint64_t repeated = range_list_overlap(&regions->repeats, region->range);
+    regions->repeated_bytes += repeated;
+    region->resident_bytes = snapshot_resident_bytes(snapshot, region->range) - repeated;
     region->swapped_bytes = swapped_bytes(snapshot, region);
     /* The kernel counts huge pages by mapping, so its regions share them by their resident size. */
     if (mapping->huge_bytes)
@@ -111,13 +131,17 @@ static void account(struct regions *regions, struct region *region, uint64_t *fr
     regions->hugetlb_bytes += mapping->hugetlb ? region->resident_bytes : 0;
 }
 
-struct regions *regions_create(const struct heap *heap, const thread_area_list *threads)
+struct regions *regions_create(const struct heap *heap, const thread_area_list *threads,
+                               const struct jvm *jvm)
 {
     struct regions *regions = xcalloc(1, sizeof *regions);
     regions->heap = heap;
     regions->threads = threads;
+    regions->jvm = jvm;
     claim_list claims[ROLE_COUNT] = {{0}};
     gather_claims(regions, claims);
+    if (jvm)
+        claim_for_jvm(regions, claims);
     AUTO_FREE uint64_t *free_left = xcalloc(heap->spans.count, sizeof *free_left);
     for (size_t i = 0; i < heap->spans.count; i++)
         free_left[i] = heap->spans.items[i].totals.free_resident_bytes;
@@ -138,15 +162,19 @@ struct regions *regions_create(const struct heap *heap, const thread_area_list *
 
 void regions_destroy(struct regions *regions)
 {
-    if (regions)
-        VECTOR_DEINIT(&regions->list);
+    if (!regions)
+        return;
+    VECTOR_DEINIT(&regions->classes);
+    VECTOR_DEINIT(&regions->jvm_areas);
+    VECTOR_DEINIT(&regions->repeats);
+    VECTOR_DEINIT(&regions->list);
     free(regions);
 }
 
-static char *thread_label(const char *what, const struct thread *thread)
+static char *thread_label(const char *what, const struct thread_area *area)
 {
-    return thread ? format_text("%s of thread %d (%s)", what, thread->tid, thread->name)
-                  : format_text("%s of an exited thread", what);
+    return area->thread ? format_text("%s of thread %d (%s)", what, area->thread->tid, area->name)
+                        : format_text("%s of an exited thread", what);
 }
 
 char *regions_label(const struct regions *regions, const struct region *region)
@@ -165,9 +193,14 @@ char *regions_label(const struct regions *regions, const struct region *region)
         return xstrdup("mapped chunk");
     case ROLE_STACK:
         return thread_label(mapping->readable ? "stack" : "stack guard",
-                            regions->threads->items[region->index].thread);
+                            &regions->threads->items[region->index]);
     case ROLE_THREAD_LOCALS:
-        return thread_label("thread-locals", regions->threads->items[region->index].thread);
+        return thread_label("thread-locals", &regions->threads->items[region->index]);
+    case ROLE_JVM: {
+        const struct jvm_area *area = &regions->jvm_areas.items[region->index];
+        return format_text("%s%s%s", area->label, mapping->readable ? "" : ", reserved",
+                           area->is_inferred ? " (inferred)" : "");
+    }
     default:
         if (region->role == ROLE_MODULE && mapping->type == MAPPING_ANONYMOUS)
             return format_text("%s %s", heap->snapshot->modules.items[region->index].name,

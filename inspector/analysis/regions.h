@@ -4,11 +4,17 @@
 #define INSPECTOR_ANALYSIS_REGIONS_H
 
 #include "inspector/heap/heap.h"
+#include "inspector/jvm/areas.h"
 
 enum memory_kind {
     KIND_MALLOC_USED,
     KIND_MALLOC_FREE,
     KIND_THREAD_STACK,
+    KIND_JAVA_HEAP, /* these five in the order of jvm_purpose */
+    KIND_JVM_CODE,
+    KIND_JVM_METASPACE,
+    KIND_JVM_GC,
+    KIND_JVM_OTHER,
     KIND_FILE,
     KIND_SHARED,
     KIND_ANONYMOUS,
@@ -26,7 +32,8 @@ enum region_role {
     ROLE_STACK,
     ROLE_MODULE,
     ROLE_THREAD_LOCALS, /* of a thread that has them apart from its stack */
-    ROLE_MAPPING,       /* nothing is known but what the kernel says */
+    ROLE_JVM,
+    ROLE_MAPPING, /* nothing is known but what the kernel says */
     ROLE_COUNT
 };
 
@@ -34,7 +41,7 @@ struct region {
     struct range range; /* within one mapping */
     const struct mapping *mapping;
     enum region_role role;
-    uint32_t index;        /* of the span, thread area or module, as the role has one */
+    uint32_t index;        /* of the span, thread area, module or JVM area, if it has one */
     enum memory_kind kind; /* in an arena, whichever of used and free has more */
     uint64_t resident_bytes, free_resident_bytes, swapped_bytes, huge_bytes;
 };
@@ -42,12 +49,18 @@ struct region {
 struct regions {
     const struct heap *heap;
     const thread_area_list *threads;
+    const struct jvm *jvm; /* NULL unless there is one whose objects can be read */
+    class_list classes;
+    jvm_area_list jvm_areas;
+    range_list
+        repeats; /* resident pages that are also mapped at a lower address, and count there */
     VECTOR(struct region) list; /* in address order */
     uint64_t ledger[KIND_COUNT];
-    uint64_t resident_bytes, swapped_bytes, huge_bytes, hugetlb_bytes;
+    uint64_t resident_bytes, swapped_bytes, huge_bytes, hugetlb_bytes, repeated_bytes;
 };
 
-struct regions *regions_create(const struct heap *heap, const thread_area_list *threads);
+struct regions *regions_create(const struct heap *heap, const thread_area_list *threads,
+                               const struct jvm *jvm);
 void regions_destroy(struct regions *regions);
 
 /* The caller frees it. */

@@ -65,7 +65,7 @@ static void add_thread(struct roots *roots, const struct graph *graph,
                  (struct range){area->thread_pointer, area->locals.end}, NULL);
         return;
     }
-    AUTO_FREE char *pattern = text_pattern(thread->name);
+    AUTO_FREE char *pattern = text_pattern(area->name);
     if (range_size(area->locals)) {
         add_named_locals(roots, graph, area);
         add_root(roots, format_text("thread-locals of %s", pattern), RANK_THREAD_LOCAL,
@@ -81,6 +81,20 @@ static void add_thread(struct roots *roots, const struct graph *graph,
     if (range_size(live))
         add_root(roots, format_text("stack of %s", pattern), RANK_STACK, live, thread);
     add_root(roots, format_text("stack of %s", pattern), RANK_STACK, (struct range){0}, thread);
+}
+
+static void add_jvm(struct roots *roots, const struct regions *regions)
+{
+    VECTOR_EACH (region, &regions->list) {
+        bool is_heap = region->kind == KIND_JAVA_HEAP;
+        /* A collector's tables are bits and counts. */
+        if (region->role == ROLE_JVM && region->kind != KIND_JVM_GC)
+            add_root(roots, xstrdup(is_heap ? ROOTS_JAVA_OBJECTS : ROOTS_JVM),
+                     is_heap ? RANK_JAVA_HEAP : RANK_JVM, region->range, NULL);
+    }
+    VECTOR_EACH (segment, &regions->jvm->module->segments)
+        if (segment->writable)
+            add_root(roots, xstrdup(ROOTS_JVM), RANK_JVM, segment->pages, NULL);
 }
 
 /* Among equals the program goes before libraries, and a name before none, so answers repeat. */
@@ -104,7 +118,10 @@ void roots_init(struct roots *roots, const struct graph *graph, const struct reg
 {
     *roots = (struct roots){0};
     VECTOR_EACH (module, &graph->heap->snapshot->modules)
-        roots_add_globals(roots, graph, module);
+        if (!regions->jvm || module != regions->jvm->module)
+            roots_add_globals(roots, graph, module);
+    if (regions->jvm)
+        add_jvm(roots, regions);
     VECTOR_EACH (area, regions->threads)
         add_thread(roots, graph, area);
     if (roots->list.count)

@@ -11,10 +11,15 @@ enum rank {
     RANK_RUNTIME, /* libc's and the loader's globals, whose many numbers can pass for pointers */
     RANK_THREAD_LOCAL,
     RANK_STACK,
+    RANK_JAVA_HEAP,
+    RANK_JVM, /* its globals, metadata and code */
     RANK_MAPPING,
     RANK_LOST,
     RANK_COUNT
 };
+
+#define ROOTS_JAVA_OBJECTS "Java objects"
+#define ROOTS_JVM "the JVM itself"
 
 struct owner {
     const char *name;

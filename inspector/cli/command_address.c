@@ -74,9 +74,9 @@ static struct error *list_referrers(struct model *model, struct range target, st
     struct error *error = referrers_find(ownership, target, &referrers);
     VECTOR_EACH (referrer, &referrers.list) {
         const struct thread *thread = referrer->thread;
-        AUTO_FREE char *where =
-            thread ? format_text("a register of thread %d (%s)", thread->tid, thread->name)
-                   : address_describe(model, referrer->address);
+        AUTO_FREE char *where = thread ? format_text("a register of thread %d (%s)", thread->tid,
+                                                     model_thread(model, thread)->name)
+                                       : address_describe(model, referrer->address);
         json_t *row = result_add_row(result);
         if (thread)
             put_unknown(row, "address");

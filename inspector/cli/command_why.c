@@ -3,6 +3,7 @@
 #include "inspector/analysis/crash.h"
 #include "inspector/analysis/findings.h"
 #include "inspector/cli/commands.h"
+#include "inspector/cli/frames.h"
 
 static void describe_total(const struct model *model, struct result *result)
 {
@@ -40,7 +41,7 @@ static void describe_process(const struct model *model, struct result *result)
     json_object_set_new(result->extras, "process", process);
 }
 
-static json_t *describe_crash(struct model *model)
+static json_t *describe_crash(struct model *model, string_list *warnings)
 {
     const struct crash *crash = &model->snapshot->crash;
     if (!crash->signal)
@@ -65,7 +66,38 @@ static json_t *describe_crash(struct model *model)
         put_unknown(object, "address");
     put_text(object, "description", description);
     put_texts(object, "clues", &clues);
-    describe_stack(model, crash_thread(model->snapshot), object);
+    frames_describe_stack(model, crash_thread(model->snapshot), object, warnings);
+    return object;
+}
+
+static json_t *describe_tracking(const struct heap *heap, const struct tracking *tracking)
+{
+    json_t *object = json_object(), *categories = json_object();
+    uint64_t tracked = tracking->bytes + tracking->overhead_bytes;
+    put_number(object, "tracked_bytes", tracking->bytes);
+    put_number(object, "overhead_bytes", tracking->overhead_bytes);
+    if (heap->unreadable)
+        put_unknown(object, "untracked_bytes");
+    else
+        put_number(object, "untracked_bytes",
+                   heap->totals.bytes - MIN(tracked, heap->totals.bytes));
+    VECTOR_EACH (category, &tracking->categories)
+        if (category->bytes)
+            put_number(categories, category->name, category->bytes);
+    json_object_set_new(object, "categories", categories);
+    return object;
+}
+
+static json_t *describe_jvm(const struct model *model, const struct tracking *tracking)
+{
+    if (!model->jvm || !model->jvm->version)
+        return json_null();
+    json_t *object = json_object();
+    put_text(object, "version", model->jvm->version);
+    put_text(object, "collector", model->jvm->collector);
+    json_object_set_new(object, "nmt",
+                        tracking->categories.count ? describe_tracking(model->heap, tracking)
+                                                   : json_null());
     return object;
 }
 
@@ -100,7 +132,8 @@ struct error *command_why(const struct request *request, struct result *result)
     TRY(findings_init(&findings, model));
     result->view = &view_why;
     describe_process(model, result);
-    json_object_set_new(result->extras, "crash", describe_crash(model));
+    json_object_set_new(result->extras, "crash", describe_crash(model, &result->warnings));
+    json_object_set_new(result->extras, "jvm", describe_jvm(model, &findings.tracking));
     describe_total(model, result);
     put_texts(result->extras, "notes", &findings.notes);
     VECTOR_EACH (finding, &findings.list)
@@ -119,6 +152,8 @@ void describe_region(const struct regions *regions, const struct region *region,
     put_address(out, "end", region->range.end);
     put_text(out, "kind", memory_kind_name(region->kind));
     put_text(out, "label", label);
+    put_flag(out, "inferred",
+             region->role == ROLE_JVM && regions->jvm_areas.items[region->index].is_inferred);
     put_text(out, "permissions", permissions);
     put_number(out, "size_bytes", range_size(region->range));
     put_number(out, "resident_bytes", region->resident_bytes);

@@ -50,7 +50,8 @@ const struct command command_table[] = {
      "Without SIZE, it goes to the end of the block or the global, but no further than 256 bytes.",
      command_dump, 1, 2, .scope = SCOPE_ALL, .part = MODEL_HEAP, .text_rows = SIZE_MAX},
     {"threads", "", "Every thread's stack, and how much of it is resident",
-     "Text shows equal stacks once. A stack that does not reach the thread's first frame is marked "
+     "Native, Java and JIT frames alike. Text shows equal stacks once. A stack that does not reach "
+     "the thread's first frame is marked "
      "as cut.",
      command_threads, .options = OPTION_BIT(OPTION_KERNEL), .scope = SCOPE_STACKS, .text_rows = 50},
     {"modules", "", "Each module's build id and source of symbols",

@@ -57,9 +57,6 @@ bool describe_allocator(const struct model *model, struct result *result);
 
 void describe_region(const struct regions *regions, const struct region *region, json_t *out);
 
-/* Sets `frames`, `complete` and `cut_reason`. THREAD may be NULL. */
-void describe_stack(struct model *model, const struct thread *thread, json_t *out);
-
 /* Warns if there are unreached blocks and memory that was not searched for pointers to them. */
 void warn_of_unsearched(const struct model *model, struct result *result);
 

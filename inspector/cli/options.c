@@ -44,6 +44,8 @@ const struct option_info option_table[OPTION_COUNT] = {
     [OPTION_EXE] = {"--exe", NULL, "FILE", "A core's program"},
     [OPTION_DEBUG_DIR] = {"--debug-dir", NULL, "DIR",
                           "Look for debug files there too; may be repeated"},
+    [OPTION_PERF_MAP] = {"--perf-map", NULL, "FILE",
+                         "Names for JIT code, in place of /tmp/perf-PID.map"},
     [OPTION_EXECUTE] = {"--execute", "-e", "COMMAND", "Run COMMAND; may be repeated"},
     [OPTION_FILE] = {"--file", "-f", "FILE", "Run the commands in FILE; - is standard input"},
     [OPTION_VERSION] = {"--version", "-V", NULL, "Show the version"},
@@ -185,7 +187,8 @@ static struct error *take_value(struct options *options, enum option_id id, cons
     case OPTION_SYSROOT:
         return check_directory(options->sysroot = value);
     case OPTION_EXE:
-        options->executable = value;
+    case OPTION_PERF_MAP:
+        *(id == OPTION_EXE ? &options->executable : &options->perf_map) = value;
         return access(value, R_OK) == 0
                    ? NULL
                    : error_create(ERROR_USAGE, "cannot read '%s': %s", value, strerror(errno));

@@ -37,6 +37,7 @@ enum option_id {
     OPTION_SYSROOT,
     OPTION_EXE,
     OPTION_DEBUG_DIR,
+    OPTION_PERF_MAP,
     /* Of the command line alone. */
     OPTION_EXECUTE,
     OPTION_FILE,
@@ -69,7 +70,7 @@ typedef VECTOR(const char *) word_list;
 struct options {
     uint64_t given; /* one bit for each */
     bool json;
-    const char *output, *type, *owner, *spill_directory, *sysroot, *executable, *action;
+    const char *output, *type, *owner, *spill_directory, *sysroot, *executable, *perf_map, *action;
     size_t top, count;
     enum grouping by;
     uint64_t smallest, largest, fail_over, max_pause, max_memory, duration, interval, above;

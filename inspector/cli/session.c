@@ -4,7 +4,9 @@
 #include "base/progress.h"
 #include "base/units.h"
 #include "inspector/cli/terminal.h"
+#include "inspector/jvm/capture.h"
 #include "inspector/target/core.h"
+#include "inspector/target/jit_map.h"
 
 /* An option of the snapshot holds from the command that gives it on. */
 static void take_snapshot_options(struct session *session, const struct options *options)
@@ -21,6 +23,8 @@ static void take_snapshot_options(struct session *session, const struct options 
         capture->sysroot = names_keep(&session->paths, options->sysroot);
     if (options->executable)
         capture->executable = names_keep(&session->paths, options->executable);
+    if (options->perf_map)
+        capture->perf_map = names_keep(&session->paths, options->perf_map);
     capture->fork |= options_has(options, OPTION_FORK);
     capture->force |= options_has(options, OPTION_FORCE);
     capture->swapped |= options_has(options, OPTION_SWAPPED);
@@ -60,7 +64,12 @@ struct error *session_require_model(struct session *session, enum snapshot_scope
         /* Later commands share the snapshot, so only a lone one may do with less than all. */
         options->scope = session->is_one_command ? scope : SCOPE_ALL;
         TRY(session->file ? core_open(session->file, options, &snapshot)
-                          : capture(&session->process, options, &snapshot));
+                          : jvm_capture(&session->process, options, &snapshot));
+        struct error *error = options->perf_map ? jit_map_open(snapshot, options->perf_map) : NULL;
+        if (error) {
+            snapshot_destroy(snapshot);
+            return error;
+        }
         session->model = model_create(snapshot);
     }
     return model_require(session->model, part);
@@ -97,6 +106,8 @@ static void describe_capture(const struct session *session, const struct command
     result->warnings = (string_list){0};
     string_list_merge(&result->warnings, &session->warnings);
     string_list_merge(&result->warnings, &model->snapshot->warnings);
+    if (model->jvm)
+        string_list_merge(&result->warnings, &model->jvm->warnings);
     result->approximate |= snapshot_is_approximate(model->snapshot);
     if (command->part >= MODEL_HEAP) {
         string_list_merge(&result->warnings, &model->heap->warnings);

@@ -8,6 +8,10 @@ static void print_frame(const struct output *output, size_t number, const json_t
 {
     const char *function = get_text(frame, "function"), *module = get_text(frame, "module");
     const char *file = get_text(frame, "file");
+    if (get_flag(frame, "after_gap"))
+        view_print(output, STYLE_YELLOW, "      ... frames are missing here\n");
+    if (get_flag(frame, "hidden") && !output->top_given)
+        return;
     view_print(output, STYLE_FAINT, "  #%-3zu", number);
     if (get_flag(frame, "signal"))
         view_print(output, STYLE_PLAIN, "<signal handler called>");
@@ -17,8 +21,10 @@ static void print_frame(const struct output *output, size_t number, const json_t
         view_print(output, STYLE_PLAIN, "%s+%s", module, get_text(frame, "offset"));
     else
         view_print(output, STYLE_PLAIN, "%s", get_text(frame, "address"));
-    if (file)
+    if (file && is_known(frame, "line"))
         view_print(output, STYLE_CYAN, " at %s:%" PRIu64, file, get_number(frame, "line"));
+    else if (file)
+        view_print(output, STYLE_CYAN, " in %s", file);
     if (get_flag(frame, "inlined"))
         view_print(output, STYLE_FAINT, " (inlined)");
     else if (strcmp(get_text(frame, "kind"), "native") != 0)

@@ -13,7 +13,13 @@ static void print_heading(const struct output *output, const struct result *resu
     view_print(output, STYLE_BOLD, "%s (pid %" PRIu64 ")", get_text(process, "name"),
                get_number(process, "pid"));
     const char *allocator = get_text(process, "allocator");
-    view_print(output, STYLE_PLAIN, ": %s%s%s, %s. ",
+    const json_t *jvm = json_object_get(result->extras, "jvm");
+    view_print(output, STYLE_PLAIN, ": ");
+    if (is_known(jvm, "version"))
+        view_print(output, STYLE_PLAIN, "HotSpot %s%s%s, ", get_text(jvm, "version"),
+                   is_known(jvm, "collector") ? " with " : "",
+                   is_known(jvm, "collector") ? get_text(jvm, "collector") : "");
+    view_print(output, STYLE_PLAIN, "%s%s%s, %s. ",
                strcmp(allocator, "unknown") ? allocator : "unknown allocator", version ? " " : "",
                version ? version : "", units_of(get_number(process, "threads"), "thread").text);
     const char *source = get_text(process, "source");
@@ -57,9 +63,12 @@ static void print_bar(const struct output *output, double share)
 static const char *kind_label(const char *kind)
 {
     static const char *const labels[][2] = {
-        {"malloc-used", "malloc, in use"}, {"malloc-free", "malloc, free"},
-        {"thread-stack", "thread stacks"}, {"file", "mapped files"},
-        {"shared", "shared memory"},       {"anonymous", "other anonymous"},
+        {"malloc-used", "malloc, in use"},  {"malloc-free", "malloc, free"},
+        {"thread-stack", "thread stacks"},  {"file", "mapped files"},
+        {"shared", "shared memory"},        {"anonymous", "other anonymous"},
+        {"java-heap", "Java heap"},         {"jvm-code", "JVM code cache"},
+        {"jvm-metaspace", "JVM metaspace"}, {"jvm-gc", "JVM GC tables"},
+        {"jvm-other", "JVM, other"},
     };
     for (size_t i = 0; i < ARRAY_SIZE(labels); i++)
         if (strcmp(labels[i][0], kind) == 0)

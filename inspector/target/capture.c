@@ -1,14 +1,10 @@
 #include "inspector/target/capture.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <sys/stat.h>
-
 #include "base/clock.h"
 #include "base/progress.h"
 #include "base/units.h"
-
 #include "inspector/target/code_files.h"
+#include "inspector/target/jit_map.h"
 #include "inspector/target/modules.h"
 #include "inspector/target/pages.h"
 #include "inspector/target/plan.h"
@@ -26,26 +22,6 @@ struct capture {
     range_list resident;
     uint64_t estimate, swapped_bytes;
 };
-
-/* AT_FDCWD where the target's root is whymem's own, which then needs no openat2. */
-static int open_root(pid_t tid)
-{
-    AUTO_FREE char *path = format_text("/proc/%d/root", tid);
-    AUTO_FREE char *mounts = file_read_link("/proc/%d/ns/mnt", tid);
-    AUTO_FREE char *own_mounts = file_read_link("/proc/self/ns/mnt");
-    struct stat root, own;
-    if (mounts && own_mounts && strcmp(mounts, own_mounts) == 0 && stat(path, &root) == 0 &&
-        stat("/", &own) == 0 && root.st_dev == own.st_dev && root.st_ino == own.st_ino)
-        return AT_FDCWD;
-    return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-}
-
-static struct error *explain_failure(const struct capture *capture)
-{
-    pid_t pid = capture->process->pid;
-    return errno == EACCES || errno == EPERM ? process_explain_refusal(pid)
-                                             : process_explain_loss(pid);
-}
 
 /* Settles the scope and gets the room for it, so that none of that falls in the pause. */
 static struct error *reserve(struct capture *capture)
@@ -74,10 +50,10 @@ static struct error *prepare(struct capture *capture)
     proc_read_name(snapshot->pid, sizeof name, name);
     snapshot->name = xstrdup(name);
     TRY(process_open(capture->process, &snapshot->reader_tid));
-    snapshot->debug_search =
-        (struct debug_search){open_root(snapshot->reader_tid), capture->options->debug_directories};
+    snapshot->debug_search = (struct debug_search){proc_open_root(snapshot->reader_tid),
+                                                   capture->options->debug_directories};
     if (!proc_read_mappings(snapshot->reader_tid, true, &capture->before))
-        return explain_failure(capture);
+        return process_explain_failure(snapshot->pid);
     snapshot->has_residency = true;
     proc_read_auxiliary_vector(snapshot);
     stop_init(&capture->stop, snapshot);
@@ -114,20 +90,26 @@ static struct error *read_layout(struct capture *capture, pid_t twin)
         snapshot->reader_tid = snapshot->threads.items[0].tid;
     if (!copier_open(&capture->copier, snapshot->reader_tid) ||
         !proc_read_mappings(snapshot->reader_tid, false, &snapshot->mappings))
-        return explain_failure(capture);
+        return process_explain_failure(snapshot->pid);
     /* If the fork has used up the pause, the target runs again, and only its twin has the layout.
      */
     if (twin && !stop_holds(&capture->stop)) {
         mapping_list_deinit(&snapshot->mappings);
         if (!proc_read_mappings(twin, false, &snapshot->mappings))
-            return explain_failure(capture);
+            return process_explain_failure(snapshot->pid);
     }
     VECTOR_EACH (mapping, &snapshot->mappings)
         inherit_sizes(mapping, &capture->before);
     snapshot->executable_path = file_read_link("/proc/%d/exe", snapshot->reader_tid);
     if (snapshot->executable_path)
         path_strip_deleted(snapshot->executable_path);
-    plan_build(&snapshot->mappings, &snapshot->threads, &capture->plan);
+    const struct capture_guide *guide = capture->options->guide;
+    range_list urgent = {0};
+    if (guide && !twin)
+        guide->find_urgent(guide->context, &snapshot->threads, &urgent);
+    plan_build(&snapshot->mappings, &snapshot->threads, &urgent,
+               guide ? guide->bulk : (struct range){0}, &capture->plan);
+    VECTOR_DEINIT(&urgent);
     return NULL;
 }
 
@@ -221,7 +203,7 @@ static bool has_fault_handler(const struct capture *capture)
 static struct error *take_from_twin(struct capture *capture, pid_t twin)
 {
     struct snapshot *snapshot = capture->snapshot;
-    for (enum need need = 0; need <= NEED_OTHER_PRIVATE; need++)
+    for (enum need need = 0; need <= NEED_BULK; need++)
         take_parts(capture, need, UNFORKED_PARTS);
     snapshot->torn = !stop_holds(&capture->stop);
     /* The twin itself is exact, however long it took to make. */
@@ -232,13 +214,15 @@ static struct error *take_from_twin(struct capture *capture, pid_t twin)
     tracer_release(&capture->stop.tracer);
 
     bool opened = copier_open(&capture->copier, twin);
-    for (enum need need = 0; opened && need <= NEED_OTHER_PRIVATE; need++)
+    for (enum need need = 0; opened && need <= NEED_BULK; need++)
         take_parts(capture, need, FORKED_PARTS);
     if (!opened || !copier_is_open(&capture->copier))
         return error_create(ERROR_FAILED,
                             "the fork was given up during the copy, since the process's memory was "
                             "about to run out. Run again without --fork");
-    return copier_open(&capture->copier, snapshot->reader_tid) ? NULL : explain_failure(capture);
+    return copier_open(&capture->copier, snapshot->reader_tid)
+               ? NULL
+               : process_explain_failure(snapshot->pid);
 }
 
 /* Stops the target and copies its private memory. Gives the first need that is left. */
@@ -262,7 +246,7 @@ static struct error *take_private(struct capture *capture, uint64_t max_pause, i
 
     /* Should a write to the terminal block, the tracer still ends the pause on time. */
     progress_begin("Copying", capture->estimate);
-    *need = MIN(plan_last_need(snapshot->scope), NEED_OTHER_PRIVATE) + 1;
+    *need = MIN(plan_last_need(snapshot->scope), NEED_BULK) + 1;
     if (twin)
         return take_from_twin(capture, twin);
     for (int each = 0; each < *need; each++)
@@ -282,6 +266,7 @@ static struct error *take(struct capture *capture)
     if (snapshot->scope == SCOPE_ALL)
         take_parts(capture, (enum need)need++, ALL_PARTS);
     stop_end(&capture->stop);
+    jit_map_find(snapshot, capture->process);
 
     for (; need <= NEED_NOTHING; need++)
         take_parts(capture, (enum need)need, ALL_PARTS);
@@ -294,6 +279,9 @@ static struct error *take(struct capture *capture)
     stop_explain(&capture->stop, max_pause);
     explain_missing(capture, failed_bytes);
     modules_find(snapshot);
+    if (snapshot->scope == SCOPE_STACKS)
+        snapshot->live = live_create(capture->copier.memory_fd, capture->copier.pagemap_fd,
+                                     capture->options->swapped);
     return NULL;
 }
 

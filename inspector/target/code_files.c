@@ -88,9 +88,12 @@ static int open_file(const struct snapshot *snapshot, const struct code_file *wa
 
 static void list_files(const struct snapshot *snapshot, struct code_files *files)
 {
+    /* A JVM's archives of classes, whatever their names, are the only files that it maps so. */
+    bool is_jvm = mapping_list_has_file(&snapshot->mappings, "libjvm.so");
     VECTOR_EACH (mapping, &snapshot->mappings) {
-        if (mapping->type == MAPPING_FILE && mapping->executable && !mapping->shared &&
-            !file_of(files, mapping)) {
+        bool is_archive = is_jvm && mapping->writable && mapping->file_offset;
+        if (mapping->type == MAPPING_FILE && (mapping->executable || is_archive) &&
+            !mapping->shared && !file_of(files, mapping)) {
             map_put(&files->by_identity, identity(mapping), (uint32_t)files->list.count);
             VECTOR_PUSH(&files->list, (struct code_file){.code = mapping});
         }

@@ -1,4 +1,4 @@
-/* Opens the files that a process runs code from, so that their pages need no copy. */
+/* Opens the files that a process runs code from, native or Java, so that they need no copy. */
 #ifndef INSPECTOR_TARGET_CODE_FILES_H
 #define INSPECTOR_TARGET_CODE_FILES_H
 

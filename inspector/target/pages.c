@@ -118,6 +118,18 @@ void pages_scan(int fd, const struct mapping *mapping, struct range range, page_
         pages_scan_by_reading(fd, mapping, range, out);
 }
 
+bool pages_look_up(int fd, uint64_t address, enum page_state *out)
+{
+    uint64_t entry;
+    if (!read_entries(fd, (struct range){address, address + PAGE_BYTES}, 1, &entry))
+        return false;
+    if (entry & ENTRY_PRESENT)
+        *out = entry & ENTRY_FILE ? PAGE_FILE : PAGE_PRIVATE;
+    else
+        *out = entry & ENTRY_SWAPPED ? PAGE_SWAPPED : PAGE_ABSENT;
+    return true;
+}
+
 bool pages_are_exclusive(int fd, struct range range)
 {
     uint64_t entries[PAGES_MAX_CHECKED], all = ENTRY_PRESENT | ENTRY_EXCLUSIVE;

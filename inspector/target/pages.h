@@ -13,6 +13,7 @@ enum page_state {
      * moving, which both look swapped, or one taken for the shared zero page.
      */
     PAGE_DOUBTFUL,
+    PAGE_ABSENT, /* never written; scans leave these out */
 };
 
 struct page_run {
@@ -30,6 +31,9 @@ bool pages_scan_by_ioctl(int fd, const struct mapping *mapping, struct range ran
                          page_run_list *out);
 void pages_scan_by_reading(int fd, const struct mapping *mapping, struct range range,
                            page_run_list *out);
+
+/* Of one page, which is never doubtful. Returns false if the address space is gone. */
+bool pages_look_up(int fd, uint64_t address, enum page_state *out);
 
 enum { PAGES_MAX_CHECKED = 512 };
 

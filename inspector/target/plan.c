@@ -58,17 +58,19 @@ static void find_stack_windows(const mapping_list *mappings, const thread_list *
     range_list_normalize(windows);
 }
 
-void plan_build(const mapping_list *mappings, const thread_list *threads, capture_plan *out)
+void plan_build(const mapping_list *mappings, const thread_list *threads, range_list *urgent,
+                struct range bulk, capture_plan *out)
 {
-    range_list windows = {0};
-    find_stack_windows(mappings, threads, &windows);
+    find_stack_windows(mappings, threads, urgent);
     uint64_t shared_left = SHARED_LIMIT;
     VECTOR_EACH (mapping, mappings) {
         enum need need =
             need_of(mapping, mapping == mappings->items ? NULL : mapping - 1, &shared_left);
+        if (mapping->type == MAPPING_ANONYMOUS && range_contains(bulk, mapping->range.start))
+            need = NEED_BULK;
         for (struct range rest = mapping->range, part; range_size(rest); rest.start = part.end) {
-            size_t index = RANGE_SEARCH(&windows, rest.start);
-            part = index < windows.count ? range_intersect(rest, windows.items[index])
+            size_t index = RANGE_SEARCH(urgent, rest.start);
+            part = index < urgent->count ? range_intersect(rest, urgent->items[index])
                                          : (struct range){0};
             bool in_window = range_contains(part, rest.start);
             if (!in_window)
@@ -76,7 +78,6 @@ void plan_build(const mapping_list *mappings, const thread_list *threads, captur
             VECTOR_PUSH(out, (struct plan_part){part, mapping, in_window ? NEED_STACKS : need});
         }
     }
-    VECTOR_DEINIT(&windows);
 }
 
 int plan_last_need(enum snapshot_scope scope)
@@ -89,7 +90,7 @@ uint64_t plan_estimate(const mapping_list *mappings, size_t thread_count, enum s
 {
     enum { USUAL_STACK_BYTES = 16 << 10 };
     capture_plan plan = {0};
-    plan_build(mappings, &(thread_list){0}, &plan);
+    plan_build(mappings, &(thread_list){0}, &(range_list){0}, (struct range){0}, &plan);
     uint64_t total = scope == SCOPE_STACKS ? thread_count * USUAL_STACK_BYTES : 0;
     VECTOR_EACH (part, &plan) {
         const struct mapping *mapping = part->mapping;

@@ -9,6 +9,7 @@ enum need {
     NEED_MODULE_DATA, /* with the allocator's state */
     NEED_HEAPS,
     NEED_OTHER_PRIVATE,
+    NEED_BULK,       /* a language runtime's heap, which may be far larger than all the rest */
     NEED_SHARED,     /* other processes write to it too, so no pause makes it exact */
     NEED_UNSEARCHED, /* shared memory beyond the limit */
     NEED_NOTHING,    /* a file has it, or it must not be read */
@@ -22,8 +23,9 @@ struct plan_part {
 
 typedef VECTOR(struct plan_part) capture_plan;
 
-/* Divides all of MAPPINGS into parts, in address order. */
-void plan_build(const mapping_list *mappings, const thread_list *threads, capture_plan *out);
+/* Divides all of MAPPINGS into parts, in address order. The stacks are added to URGENT. */
+void plan_build(const mapping_list *mappings, const thread_list *threads, range_list *urgent,
+                struct range bulk, capture_plan *out);
 
 /* The last need that SCOPE serves, or -1. */
 int plan_last_need(enum snapshot_scope scope);

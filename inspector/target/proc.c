@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <sys/sysmacros.h>
 
 const char *proc_field(const char *text, const char *key)
@@ -190,4 +191,16 @@ void proc_read_registers(struct thread *thread)
     thread->in_syscall = count == ARRAY_SIZE(words);
     for (size_t i = 1; i < count - 2; i++)
         VECTOR_PUSH(&thread->other_words, words[i]);
+}
+
+int proc_open_root(pid_t tid)
+{
+    AUTO_FREE char *path = format_text("/proc/%d/root", tid);
+    AUTO_FREE char *mounts = file_read_link("/proc/%d/ns/mnt", tid);
+    AUTO_FREE char *own_mounts = file_read_link("/proc/self/ns/mnt");
+    struct stat root, own;
+    if (mounts && own_mounts && strcmp(mounts, own_mounts) == 0 && stat(path, &root) == 0 &&
+        stat("/", &own) == 0 && root.st_dev == own.st_dev && root.st_ino == own.st_ino)
+        return AT_FDCWD;
+    return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }

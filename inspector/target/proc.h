@@ -34,6 +34,9 @@ bool proc_read_mappings(pid_t id, bool with_sizes, mapping_list *out);
 /* By the kernel's running count, which is cheap and may be a little off. 0 if it has no memory. */
 uint64_t proc_read_resident_bytes(pid_t id);
 
+/* Its root directory. AT_FDCWD where that is whymem's own, which then needs no openat2. */
+int proc_open_root(pid_t tid);
+
 void proc_read_auxiliary_vector(struct snapshot *snapshot);
 
 /* Fills in the registers that /proc gives of a thread that is not running: sp, pc, arguments. */

@@ -223,3 +223,9 @@ struct error *process_open(const struct process *process, pid_t *reader_tid)
                             pid, pid);
     return NULL;
 }
+
+struct error *process_explain_failure(pid_t pid)
+{
+    return errno == EACCES || errno == EPERM ? process_explain_refusal(pid)
+                                             : process_explain_loss(pid);
+}

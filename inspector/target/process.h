@@ -27,4 +27,7 @@ struct error *process_explain_refusal(pid_t pid);
 /* Why the address space went away while it was being read: an exit, or an exec. */
 struct error *process_explain_loss(pid_t pid);
 
+/* Whichever of the two errno calls for. */
+struct error *process_explain_failure(pid_t pid);
+
 #endif

@@ -21,14 +21,14 @@ struct layout {
     size_t notes_size;
 };
 
-/* Of a module's file: the constants and tables, and whatever code is resident. */
+/* Of a module's or an archive's file: the constants and tables, and whatever code is resident. */
 static void add_file_pages(const struct snapshot *snapshot, const struct mapping *mapping,
                            range_list *wanted)
 {
     struct module *module = module_at(&snapshot->modules, mapping->range.start);
-    if (!module || !mapping->readable)
+    if (!mapping->readable)
         return;
-    struct range code = symbols_section_named(module, ".text").range;
+    struct range code = module ? symbols_section_named(module, ".text").range : (struct range){0};
     range_list holes = {0};
     range_list_append(
         &holes, (struct range){align_up(code.start, PAGE_BYTES), align_down(code.end, PAGE_BYTES)});

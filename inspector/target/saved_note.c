@@ -110,8 +110,23 @@ static void code_thread(struct codec *codec, struct snapshot *snapshot, struct t
     VECTOR_EACH (frame, &thread->saved_stack.frames) {
         CODEC_FIELD(codec, frame->pc);
         CODEC_FIELD(codec, frame->sp);
-        CODE_FLAGS(codec, &frame->is_return, &frame->is_signal, &frame->inferred);
+        CODE_FLAGS(codec, &frame->is_return, &frame->is_signal, &frame->inferred, &frame->after_gap,
+                   &frame->is_inlined);
+        if (codec->version >= 2) {
+            CODEC_FIELD(codec, frame->method);
+            CODEC_FIELD(codec, frame->bytecode);
+        }
     }
+}
+
+static void code_perf_map(struct codec *codec, struct snapshot *snapshot)
+{
+    struct perf_map *map = &snapshot->perf_map;
+    AUTO_FREE char *condensed = codec->out ? perf_map_condense(map, &snapshot->memory) : NULL;
+    codec_text(codec, &map->path, true);
+    codec_text(codec, codec->out ? &condensed : &map->text, false);
+    codec_texts(codec, &map->warnings);
+    codec->failed |= !codec->out && *map->text && !map->path;
 }
 
 static void code_snapshot(struct codec *codec, struct snapshot *snapshot, range_list *resident,
@@ -125,6 +140,8 @@ static void code_snapshot(struct codec *codec, struct snapshot *snapshot, range_
     CODEC_LENGTH(codec, &snapshot->threads);
     VECTOR_EACH (thread, &snapshot->threads)
         code_thread(codec, snapshot, thread);
+    if (codec->version >= 2)
+        code_perf_map(codec, snapshot);
 }
 
 void saved_write_note(struct codec *codec, struct snapshot *snapshot)
@@ -135,7 +152,7 @@ void saved_write_note(struct codec *codec, struct snapshot *snapshot)
     VECTOR_EACH (extent, &snapshot->extents)
         if (!extent->bytes)
             range_list_append(&missing, extent->range);
-    codec_number(codec, SAVED_VERSION);
+    codec->version = codec_number(codec, SAVED_VERSION);
     code_snapshot(codec, snapshot, &resident, &missing);
     codec_count(codec, snapshot->modules.count);
     VECTOR_EACH (module, &snapshot->modules) {
@@ -192,7 +209,7 @@ struct error *core_read_saved(struct core *core)
 {
     struct snapshot *snapshot = core->snapshot;
     struct codec codec = {.in = core->saved_note.bytes, .left = core->saved_note.size};
-    uint64_t version = codec_number(&codec, 0);
+    uint64_t version = codec.version = codec_number(&codec, 0);
     if (version > SAVED_VERSION)
         return error_create(ERROR_UNSUPPORTED,
                             "%s was saved by a newer whymem, in format %" PRIu64

@@ -18,16 +18,30 @@ static bool read_uncopied(const struct snapshot *snapshot, uint64_t address, siz
     return offset < align_up(image.size, PAGE_BYTES);
 }
 
+static bool read_missing(const struct snapshot *snapshot, uint64_t address, size_t size, void *out)
+{
+    const struct mapping *mapping =
+        snapshot->live ? RANGE_FIND(&snapshot->mappings, address) : NULL;
+    bool is_unwritten = false;
+    const uint8_t *page = mapping ? live_page(snapshot->live, align_down(address, PAGE_BYTES),
+                                              !mapping->file.image.bytes, &is_unwritten)
+                                  : NULL;
+    if (page)
+        memcpy(out, page + address % PAGE_BYTES, size);
+    return page || (is_unwritten && read_uncopied(snapshot, address, size, out));
+}
+
 static bool read_snapshot(const struct memory *memory, uint64_t address, size_t size, void *out)
 {
     const struct snapshot *snapshot = (const struct snapshot *)memory;
     for (uint8_t *next = out; size;) {
         const struct extent *extent = RANGE_FIND(&snapshot->extents, address);
+        bool is_copied = extent && extent->bytes;
         size_t length =
-            MIN(size, extent ? extent->range.end - address : PAGE_BYTES - address % PAGE_BYTES);
-        if (extent && extent->bytes)
+            MIN(size, is_copied ? extent->range.end - address : PAGE_BYTES - address % PAGE_BYTES);
+        if (is_copied)
             memcpy(next, extent->bytes + (address - extent->range.start), length);
-        else if (extent || !read_uncopied(snapshot, address, length, next))
+        else if (!(extent ? read_missing : read_uncopied)(snapshot, address, length, next))
             return false;
         address += length;
         next += length;
@@ -91,6 +105,14 @@ int thread_compare(const void *left, const void *right)
     return COMPARE(((const struct thread *)left)->tid, ((const struct thread *)right)->tid);
 }
 
+bool mapping_list_has_file(const mapping_list *mappings, const char *name)
+{
+    VECTOR_EACH (mapping, mappings)
+        if (strcmp(lbasename(mapping->path), name) == 0)
+            return true;
+    return false;
+}
+
 void mapping_list_deinit(mapping_list *mappings)
 {
     VECTOR_EACH (mapping, mappings)
@@ -125,6 +147,8 @@ void snapshot_destroy(struct snapshot *snapshot)
     mapping_list_deinit(&snapshot->mappings);
     thread_list_deinit(&snapshot->threads);
     VECTOR_DEINIT(&snapshot->extents);
+    live_destroy(snapshot->live);
+    perf_map_deinit(&snapshot->perf_map);
     VECTOR_DEINIT(&snapshot->resident);
     VECTOR_DEINIT(&snapshot->swapped);
     string_list_deinit(&snapshot->warnings);

@@ -8,8 +8,10 @@
 #include <sys/types.h>
 
 #include "base/names.h"
+#include "inspector/target/live.h"
 #include "inspector/target/workspace.h"
 #include "symbols/module.h"
+#include "symbols/perf_map.h"
 #include "unwind/unwinder.h"
 
 enum mapping_type {
@@ -33,7 +35,7 @@ struct mapping {
     char *path; /* without " (deleted)"; "[heap]" and the like; or empty */
     /* As smaps gave them, shortly before the stop. */
     uint64_t resident_bytes, anonymous_bytes, shared_bytes, swapped_bytes, huge_bytes;
-    struct mapped_file file; /* without an image unless it holds code and could be opened */
+    struct mapped_file file; /* without an image unless code_files.h has opened it */
 };
 
 typedef VECTOR(struct mapping) mapping_list;
@@ -103,11 +105,13 @@ struct snapshot {
 
     mapping_list mappings;
     VECTOR(struct extent) extents; /* anonymous memory outside them is zero */
+    struct live *live; /* reads those that are missing, in a scope of less than all; else NULL */
     VECTOR(struct resident_run) resident;
     range_list swapped;
     thread_list threads; /* by tid */
     VECTOR(struct mapped_file) files;
     module_list modules;
+    struct perf_map perf_map;
     struct debug_search debug_search;
     struct workspace workspace; /* holds the copy, and the models' large arrays */
 };
@@ -192,6 +196,9 @@ bool path_strip_deleted(char *path);
 
 /* Sorts the threads by tid. */
 int thread_compare(const void *left, const void *right);
+
+/* Whether a file with this name, in any directory, is mapped. */
+bool mapping_list_has_file(const mapping_list *mappings, const char *name);
 
 void mapping_list_deinit(mapping_list *mappings);
 void thread_list_deinit(thread_list *threads);

@@ -122,7 +122,7 @@ static void find_exited(const struct snapshot *snapshot, uint64_t locals_size,
     while (tops.count) {
         uint64_t top = tops.items[--tops.count].end;
         struct range rest = {top - MIN(top, PAGE_BYTES), top};
-        struct thread_area area = {.thread_pointer = next_record(&cursor, &rest)};
+        struct thread_area area = {.thread_pointer = next_record(&cursor, &rest), .name = ""};
         if (!area.thread_pointer || map_get(&live, area.thread_pointer) != MAP_ABSENT)
             continue;
         map_put(&live, area.thread_pointer, 0);
@@ -146,8 +146,8 @@ static void add_first_stack(const struct snapshot *snapshot, thread_area_list *o
             return;
     const struct mapping *mapping = RANGE_FIND(&snapshot->mappings, first.start);
     if (range_size(first) && mapping)
-        VECTOR_PUSH(out,
-                    (struct thread_area){.stack = first, .inherited = mapping->shared_bytes > 0});
+        VECTOR_PUSH(out, (struct thread_area){
+                             .stack = first, .name = "", .inherited = mapping->shared_bytes > 0});
 }
 
 void stacks_find(const struct snapshot *snapshot, thread_area_list *out)
@@ -157,8 +157,9 @@ void stacks_find(const struct snapshot *snapshot, thread_area_list *out)
     VECTOR_EACH (module, &snapshot->modules)
         locals_size += module->tls_size ? align_up(module->tls_size, RECORD_ALIGNMENT) : 0;
     VECTOR_EACH (thread, &snapshot->threads)
-        VECTOR_PUSH(
-            out, (struct thread_area){.thread_pointer = thread->thread_pointer, .thread = thread});
+        VECTOR_PUSH(out, (struct thread_area){.thread_pointer = thread->thread_pointer,
+                                              .thread = thread,
+                                              .name = thread->name});
     search_for_pointers(snapshot, out);
     VECTOR_EACH (area, out)
         locate(snapshot, locals_size, area);

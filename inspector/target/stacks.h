@@ -11,6 +11,7 @@ struct thread_area {
     struct range stack;          /* all that was set aside for it; of size 0 if unknown */
     struct range locals;         /* static thread-locals and the thread's record; likewise */
     uint64_t thread_pointer;     /* 0 if unknown */
+    const char *name;            /* its thread's, as well as that is known; else empty */
     const struct thread *thread; /* NULL if it has exited and left its stack behind */
     bool inherited; /* or rather, it is the parent's, and a fork has brought only its stack */
 };

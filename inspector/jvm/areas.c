@@ -1,0 +1,192 @@
+#include "inspector/jvm/areas.h"
+
+#include "inspector/jvm/survey.h"
+
+struct finder {
+    const struct jvm *jvm;
+    const struct snapshot *snapshot;
+    range_list taken; /* normalized */
+    jvm_area_list *out;
+};
+
+/* Adds the parts of the area that are not taken yet. */
+static void add(struct finder *finder, struct jvm_area area)
+{
+    range_list parts = {0};
+    if (area.range.start && area.range.start < area.range.end && area.range.end < UINT64_MAX / 2)
+        range_subtract((struct range){align_down(area.range.start, PAGE_BYTES),
+                                      align_up(area.range.end, PAGE_BYTES)},
+                       &finder->taken, &parts);
+    VECTOR_EACH (part, &parts) {
+        area.range = *part;
+        VECTOR_PUSH(finder->out, area);
+        VECTOR_PUSH(&finder->taken, *part);
+    }
+    if (parts.count)
+        range_list_normalize(&finder->taken);
+    VECTOR_DEINIT(&parts);
+}
+
+static void add_exact(struct finder *finder, uint64_t start, uint64_t end, enum jvm_purpose purpose,
+                      const char *label)
+{
+    add(finder, (struct jvm_area){{start, end}, purpose, label, false});
+}
+
+static void add_exported(struct finder *finder)
+{
+    const struct jvm *jvm = finder->jvm;
+    const struct hotspot *vm = &jvm->vm;
+    add_exact(finder, jvm->heap_range.start, jvm->heap_range.end, JVM_HEAP, "Java heap");
+    for (unsigned i = 0; i < vm->code_heap_count; i++) {
+        const struct hotspot_code_heap *heap = &vm->code_heaps[i];
+        uint64_t map = heap->address + hotspot_value(vm, VM_CODE_HEAP_SEGMENT_MAP);
+        add_exact(finder, heap->start, heap->end, JVM_CODE, "code cache");
+        add_exact(finder, heap->segment_map, hotspot_read(vm, map, VM_SPACE_END), JVM_CODE,
+                  "code cache, segment map");
+    }
+    /* The barriers of the others have no such table. */
+    uint64_t cards = hotspot_read(vm, jvm->heap, VM_BARRIERS);
+    if (hotspot_has(vm, VM_BARRIERS_CARDS))
+        cards = hotspot_read(vm, cards, VM_BARRIERS_CARDS);
+    uint64_t start = hotspot_read(vm, cards, VM_CARDS_START);
+    uint64_t end = start + hotspot_read(vm, cards, VM_CARDS_SIZE);
+    if (strstr("G1 Parallel Serial CMS", jvm->collector) &&
+        survey_room(finder->snapshot, &finder->taken, start, end) == end)
+        add_exact(finder, start, end, JVM_COLLECTOR, "GC card table");
+    start = hotspot_read(vm, 0, VM_COUNTERS_START);
+    add_exact(finder, start, start + hotspot_read(vm, 0, VM_COUNTERS_SIZE), JVM_OTHER,
+              "JVM performance counters");
+    static const char archive[] = "class data archive (CDS)";
+    add_exact(finder, hotspot_read(vm, 0, VM_ARCHIVE_START), hotspot_read(vm, 0, VM_ARCHIVE_END),
+              JVM_OTHER, archive);
+    VECTOR_EACH (mapping, &finder->snapshot->mappings) {
+        if (jvm_is_heap_view(mapping))
+            VECTOR_PUSH(finder->out,
+                        (struct jvm_area){mapping->range, JVM_HEAP, "Java heap", false});
+        else if (ends_with(mapping->path, ".jsa"))
+            add_exact(finder, mapping->range.start, mapping->range.end, JVM_OTHER, archive);
+    }
+}
+
+/* A loader's record leads, by its arena and a chunk of that, to the reservation that has ADDRESS.
+ */
+static void add_metadata(struct finder *finder, uint64_t class, uint64_t address, const char *label)
+{
+    enum { LOADER_BYTES = 256, STEPS = 4 };
+    const struct mapping *mapping = RANGE_FIND(&finder->snapshot->mappings, address);
+    if (!mapping || mapping->type != MAPPING_ANONYMOUS || RANGE_FIND(&finder->taken, address))
+        return;
+    uint64_t loader = hotspot_read(&finder->jvm->vm, class, VM_CLASS_LOADER_DATA);
+    CLEANUP(survey_deinit) struct survey survey = {0};
+    survey_take(finder->snapshot, (struct range){loader, loader + LOADER_BYTES}, STEPS,
+                &finder->taken, &survey);
+    struct range best = {0};
+    VECTOR_EACH (range, &survey.sized)
+        if (range_contains(*range, address) && range_size(*range) > range_size(best))
+            best = *range;
+    add(finder,
+        (struct jvm_area){range_size(best) ? best : mapping->range, JVM_METASPACE, label, true});
+}
+
+static void add_metaspace(struct finder *finder, const class_list *classes)
+{
+    const struct hotspot *vm = &finder->jvm->vm;
+    VECTOR_EACH (class, classes) {
+        uint64_t methods = hotspot_read(vm, *class, VM_CLASS_METHODS);
+        add_metadata(finder, *class, *class,
+                     finder->jvm->has_compressed_classes ? "class space" : "metaspace");
+        add_metadata(finder, *class, hotspot_read(vm, *class, VM_CLASS_POOL), "metaspace");
+        /* The archive's classes have their profiles there, and so have those of a full chunk. */
+        uint64_t first =
+            (uint32_t)memory_word(vm->memory, methods) ? memory_word(vm->memory, methods + 8) : 0;
+        add_metadata(finder, *class, hotspot_read(vm, first, VM_METHOD_CONSTANT_PART), "metaspace");
+    }
+}
+
+static int compare_sizes(const void *left, const void *right)
+{
+    int order =
+        COMPARE(range_size(*(const struct range *)right), range_size(*(const struct range *)left));
+    return order ? order : range_compare(left, right);
+}
+
+static void add_surveyed(struct finder *finder, struct range record, unsigned depth,
+                         struct jvm_area area, bool with_starts)
+{
+    CLEANUP(survey_deinit) struct survey survey = {0};
+    survey_take(finder->snapshot, record, depth, &finder->taken, &survey);
+    VECTOR_EACH (range, &survey.bounded)
+        VECTOR_PUSH(&survey.sized, *range);
+    VECTOR_SORT(&survey.sized, compare_sizes);
+    VECTOR_EACH (range, &survey.sized) {
+        area.range = *range;
+        add(finder, area);
+    }
+    /* Stacks and queues have their sizes in other units, so they end where their mappings do. */
+    for (size_t i = 0; with_starts && i < survey.starts.count; i++) {
+        uint64_t start = survey.starts.items[i].start;
+        const struct mapping *mapping = RANGE_FIND(&finder->snapshot->mappings, start);
+        area.range = (struct range){
+            start, survey_room(finder->snapshot, &finder->taken, start, mapping->range.end)};
+        add(finder, area);
+    }
+}
+
+void jvm_areas_find(const struct jvm *jvm, const class_list *classes, const range_list *foreign,
+                    jvm_area_list *out)
+{
+    /* ZGC's record is the largest. Parallel keeps its tables among the globals. */
+    enum { HEAP_RECORD_BYTES = 3 << 10, ZGC_RECORD_BYTES = 16 << 10 };
+    struct finder finder = {jvm, jvm->snapshot, .out = out};
+    VECTOR_EACH (range, foreign)
+        VECTOR_PUSH(&finder.taken, *range);
+    add_exported(&finder);
+    add_metaspace(&finder, classes);
+    struct jvm_area table = {{0}, JVM_COLLECTOR, "GC table", true};
+    uint64_t size = range_size(jvm->heap_range) ? HEAP_RECORD_BYTES : ZGC_RECORD_BYTES;
+    add_surveyed(&finder, (struct range){jvm->heap, jvm->heap + size}, 2, table, true);
+    VECTOR_EACH (segment, &jvm->module->segments)
+        if (segment->writable)
+            add_surveyed(
+                &finder,
+                (struct range){segment->range.start + segment->file_size, segment->range.end}, 1,
+                table, false);
+    RANGE_DISJOIN(out);
+    VECTOR_DEINIT(&finder.taken);
+}
+
+void jvm_areas_find_repeats(const struct snapshot *snapshot, range_list *out)
+{
+    range_list seen = {0}, fresh = {0}; /* by their offsets in the heap's file */
+    VECTOR_EACH (mapping, &snapshot->mappings) {
+        if (!jvm_is_heap_view(mapping))
+            continue;
+        uint64_t base = mapping->range.start - mapping->file_offset;
+        for (size_t i = RANGE_SEARCH(&snapshot->resident, mapping->range.start);
+             i < snapshot->resident.count &&
+             snapshot->resident.items[i].range.start < mapping->range.end;
+             i++) {
+            struct range run = range_intersect(snapshot->resident.items[i].range, mapping->range);
+            struct range offsets = {run.start - base, run.end - base};
+            VECTOR_PUSH(&fresh, offsets);
+            for (size_t j = RANGE_SEARCH(&seen, offsets.start);
+                 j < seen.count && seen.items[j].start < offsets.end; j++) {
+                struct range both = range_intersect(seen.items[j], offsets);
+                VECTOR_PUSH(out, (struct range){base + both.start, base + both.end});
+            }
+        }
+        /* A view maps each offset once, so its pages are compared only with earlier views'. */
+        const struct mapping *next = mapping + 1;
+        if (next == snapshot->mappings.items + snapshot->mappings.count ||
+            !jvm_is_heap_view(next)) {
+            VECTOR_EACH (range, &fresh)
+                VECTOR_PUSH(&seen, *range);
+            range_list_normalize(&seen);
+            fresh.count = 0;
+        }
+    }
+    range_list_normalize(out);
+    VECTOR_DEINIT(&seen);
+    VECTOR_DEINIT(&fresh);
+}

@@ -1,0 +1,25 @@
+/* The parts of the address space that a JVM has mapped for itself. */
+#ifndef INSPECTOR_JVM_AREAS_H
+#define INSPECTOR_JVM_AREAS_H
+
+#include "inspector/jvm/classes.h"
+
+enum jvm_purpose { JVM_HEAP, JVM_CODE, JVM_METASPACE, JVM_COLLECTOR, JVM_OTHER };
+
+struct jvm_area {
+    struct range range;
+    enum jvm_purpose purpose;
+    const char *label;
+    bool is_inferred; /* the JVM's tables do not give it */
+};
+
+typedef VECTOR(struct jvm_area) jvm_area_list;
+
+/* FOREIGN is normalized, and has what is known to be malloc's, a stack or a module. */
+void jvm_areas_find(const struct jvm *jvm, const class_list *classes, const range_list *foreign,
+                    jvm_area_list *out);
+
+/* Appends the resident pages of ZGC's heap that an earlier view of it has too. Normalizes OUT. */
+void jvm_areas_find_repeats(const struct snapshot *snapshot, range_list *out);
+
+#endif

@@ -1,0 +1,77 @@
+/*
+ * The records of threads change as soon as they run, and code and classes go once no frame uses
+ * them. They lie anywhere in memory. So during the pause the Java frames are walked once, live, and
+ * the pages that this reads are copied with the stacks.
+ */
+#include "inspector/jvm/capture.h"
+
+#include "base/clock.h"
+#include "inspector/jvm/threads.h"
+#include "inspector/target/preview.h"
+#include "symbols/hotspot/method.h"
+#include "unwind/java.h"
+
+/* What is left by then belongs to threads that wait, and is read after the pause. */
+#define MAX_WALK_TIME (10 * MILLISECOND)
+
+struct rehearsal {
+    const struct hotspot *vm;
+    struct stack stack;
+    struct map methods; /* that have been read */
+};
+
+static void rehearse(struct rehearsal *rehearsal, const struct thread *thread, uint64_t record)
+{
+    struct java_walk walk = java_walk_begin(rehearsal->vm, record, &rehearsal->stack);
+    struct registers registers = thread->registers;
+    if (hotspot_code_heap_at(rehearsal->vm, registers.values[REGISTER_PC]))
+        java_walk_from(&walk, &registers);
+    else
+        VECTOR_PUSH(&rehearsal->stack.frames, (struct frame){0});
+    for (bool goes_on = true; goes_on;)
+        goes_on = java_walk_across_gap(&walk, &registers);
+    struct hotspot_source source;
+    VECTOR_EACH (frame, &rehearsal->stack.frames) {
+        if (map_get(&rehearsal->methods, frame->method) == MAP_ABSENT)
+            hotspot_describe(rehearsal->vm, frame->method, INT32_MAX, &source);
+        map_put(&rehearsal->methods, frame->method, 0);
+    }
+}
+
+static void find_urgent(void *context, const thread_list *threads, range_list *pages)
+{
+    const struct jvm *jvm = context;
+    CLEANUP(java_threads_deinit) java_thread_list java = {0};
+    struct rehearsal rehearsal = {.vm = &jvm->vm};
+    live_forget(jvm->snapshot->live, NULL);
+    java_threads_find(jvm, threads, &java);
+    for (size_t i = 0; i < java.count; i++) {
+        struct hotspot_position unused;
+        hotspot_read_anchor(
+            &jvm->vm, java.items[i].record + hotspot_value(&jvm->vm, VM_THREAD_ANCHOR), &unused);
+    }
+    uint64_t deadline = clock_now() + MAX_WALK_TIME;
+    for (int waiting = 0; waiting <= 1; waiting++)
+        for (size_t i = 0; i < java.count && clock_now() < deadline; i++)
+            if (java.items[i].record && threads->items[i].in_syscall == waiting)
+                rehearse(&rehearsal, &threads->items[i], java.items[i].record);
+    hotspot_read(&jvm->vm, jvm->heap, VM_HEAP_COLLECTING);
+    live_forget(jvm->snapshot->live, pages);
+    VECTOR_DEINIT(&rehearsal.stack.frames);
+    map_deinit(&rehearsal.methods);
+}
+
+struct error *jvm_capture(const struct process *process, const struct capture_options *options,
+                          struct snapshot **out)
+{
+    struct snapshot *preview;
+    TRY(preview_open(process, options, JVM_LIBRARY, &preview));
+    struct jvm *jvm = preview ? jvm_create(preview) : NULL;
+    struct capture_guide guide = {find_urgent, jvm, jvm ? jvm->heap_range : (struct range){0}};
+    struct capture_options guided = *options;
+    guided.guide = jvm && jvm->has_stacks ? &guide : NULL;
+    struct error *error = capture(process, &guided, out);
+    jvm_destroy(jvm);
+    snapshot_destroy(preview);
+    return error;
+}

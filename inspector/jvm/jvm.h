@@ -1,0 +1,51 @@
+/* A HotSpot JVM in a snapshot, as its own tables describe it. */
+#ifndef INSPECTOR_JVM_JVM_H
+#define INSPECTOR_JVM_JVM_H
+
+#include "inspector/target/snapshot.h"
+#include "symbols/hotspot/layout.h"
+
+#define JVM_LIBRARY "libjvm.so"
+
+/* How a word in the Java heap becomes an address. */
+enum jvm_references {
+    JVM_PLAIN,
+    JVM_COMPRESSED,
+    JVM_COLOURED_ABOVE, /* ZGC: a high bit picks one of three views of the heap */
+    JVM_COLOURED_BELOW, /* generational ZGC: the low bits say how far it is shifted */
+};
+
+struct jvm {
+    const struct snapshot *snapshot;
+    struct module *module;
+    struct hotspot vm;
+    char *version;         /* NULL if unknown */
+    const char *collector; /* likewise */
+    string_list warnings;
+    bool has_stacks, has_objects; /* whether its tables serve for these */
+
+    uint64_t heap;           /* the collector's record */
+    struct range heap_range; /* as reserved; of size 0 under ZGC */
+    bool is_collecting;
+    enum jvm_references references;
+    bool has_compressed_classes, has_compact_headers;
+    uint64_t reference_base, class_base;
+    unsigned reference_shift, class_shift;
+};
+
+/* NULL if the process has no JVM. One that cannot be read has neither stacks nor objects. */
+struct jvm *jvm_create(const struct snapshot *snapshot);
+void jvm_destroy(struct jvm *jvm);
+
+/* The value of a -XX flag that is a number of SIZE bytes, or 0 if there is no such flag. */
+uint64_t jvm_flag(const struct jvm *jvm, const char *name, size_t size);
+
+/* Whether this is one of ZGC's views of the Java heap. */
+static inline bool jvm_is_heap_view(const struct mapping *mapping)
+{
+    return mapping && mapping->type != MAPPING_ANONYMOUS && mapping->deleted &&
+           starts_with(lbasename(mapping->path) + (starts_with(mapping->path, "/memfd:") ? 6 : 0),
+                       "java_heap");
+}
+
+#endif

@@ -1,0 +1,14 @@
+/* Finds the perf map that names a snapshot's JIT code. */
+#ifndef INSPECTOR_TARGET_JIT_MAP_H
+#define INSPECTOR_TARGET_JIT_MAP_H
+
+#include "inspector/target/process.h"
+#include "inspector/target/snapshot.h"
+
+/* The process's own, if it has one that can be trusted. */
+void jit_map_find(struct snapshot *snapshot, const struct process *process);
+
+/* The user's, in place of any other. */
+struct error *jit_map_open(struct snapshot *snapshot, const char *path);
+
+#endif

@@ -1,0 +1,55 @@
+#include "inspector/target/preview.h"
+
+#include "inspector/target/code_files.h"
+#include "inspector/target/modules.h"
+#include "inspector/target/proc.h"
+
+/* What is missing from a snapshot is read live. */
+static void leave_the_rest_missing(struct copier *copier)
+{
+    struct snapshot *snapshot = copier->snapshot;
+    range_list copied = {0}, rest = {0};
+    VECTOR_EACH (extent, &snapshot->extents)
+        range_list_append(&copied, extent->range);
+    VECTOR_EACH (mapping, &snapshot->mappings)
+        if (mapping->readable && mapping->type != MAPPING_SPECIAL)
+            range_subtract(mapping->range, &copied, &rest);
+    VECTOR_EACH (range, &rest)
+        VECTOR_PUSH(&snapshot->extents, (struct extent){*range, NULL, false});
+    copier_publish(copier);
+    VECTOR_DEINIT(&copied);
+    VECTOR_DEINIT(&rest);
+}
+
+static struct error *open_memory(struct snapshot *snapshot, const struct capture_options *options)
+{
+    CLEANUP(copier_deinit) struct copier copier;
+    copier_init(&copier, snapshot);
+    if (!copier_open(&copier, snapshot->reader_tid))
+        return process_explain_failure(snapshot->pid);
+    snapshot->debug_search =
+        (struct debug_search){proc_open_root(snapshot->reader_tid), options->debug_directories};
+    workspace_init(&snapshot->workspace, options->max_memory, options->spill_directory);
+    code_files_open(&copier, options->swapped);
+    leave_the_rest_missing(&copier);
+    snapshot->live = live_create(copier.memory_fd, copier.pagemap_fd, options->swapped);
+    modules_find(snapshot);
+    return NULL;
+}
+
+struct error *preview_open(const struct process *process, const struct capture_options *options,
+                           const char *module, struct snapshot **out)
+{
+    struct snapshot *snapshot = snapshot_create();
+    snapshot->pid = process->pid;
+    struct error *error = process_open(process, &snapshot->reader_tid);
+    if (!error && !proc_read_mappings(snapshot->reader_tid, false, &snapshot->mappings))
+        error = process_explain_failure(process->pid);
+    bool is_wanted = !error && (!module || mapping_list_has_file(&snapshot->mappings, module));
+    if (is_wanted)
+        error = open_memory(snapshot, options);
+    *out = is_wanted && !error ? snapshot : NULL;
+    if (!*out)
+        snapshot_destroy(snapshot);
+    return error;
+}

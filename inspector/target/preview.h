@@ -1,0 +1,15 @@
+/* A look at a running process that stops nothing and copies nothing beforehand. */
+#ifndef INSPECTOR_TARGET_PREVIEW_H
+#define INSPECTOR_TARGET_PREVIEW_H
+
+#include "inspector/target/options.h"
+#include "inspector/target/process.h"
+
+/*
+ * A snapshot with the process's mappings and modules, whose memory is read live. It has no threads
+ * and no residency. *OUT is NULL if MODULE is given and no mapped file has that name.
+ */
+struct error *preview_open(const struct process *process, const struct capture_options *options,
+                           const char *module, struct snapshot **out);
+
+#endif

@@ -1,0 +1,185 @@
+/*
+ * HotSpot's description of itself: the tables of fields, types and constants that it exports.
+ * Nothing in this folder allocates, so that it can also run inside the target.
+ */
+#ifndef SYMBOLS_HOTSPOT_LAYOUT_H
+#define SYMBOLS_HOTSPOT_LAYOUT_H
+
+#include "base/memory.h"
+
+/* What is looked up there. layout.c has the names that each has had. */
+enum hotspot_item {
+    VM_MAJOR_VERSION,
+    VM_RELEASE,
+    VM_SYMBOL_LENGTH,
+    VM_SYMBOL_BODY,
+    VM_CLASS_NAME,
+
+    VM_FIRST_FOR_STACKS,
+    VM_CODE_HEAPS = VM_FIRST_FOR_STACKS,
+    VM_LIST_LENGTH,
+    VM_LIST_DATA,
+    VM_CODE_HEAP_MEMORY,
+    VM_CODE_HEAP_SEGMENT_MAP,
+    VM_CODE_HEAP_SEGMENT_SHIFT,
+    VM_SPACE_START,
+    VM_SPACE_END,
+    VM_SPACE_COMMITTED_END,
+    VM_CODE_BLOCK_SIZE,
+    VM_CODE_BLOCK_USED,
+    VM_BLOB_NAME,
+    VM_BLOB_SIZE,
+    VM_BLOB_CODE,
+    VM_BLOB_FRAME_WORDS,
+    VM_BLOB_FRAME_COMPLETE,
+    VM_BLOB_DATA,
+    VM_BLOB_MUTABLE_DATA,
+    VM_BLOB_RELOCATION_SIZE,
+    VM_COMPILED_METHOD,
+    VM_COMPILED_ID,
+    VM_COMPILED_IMMUTABLE_DATA,
+    VM_COMPILED_PCS,
+    VM_COMPILED_DEPENDENCIES,
+    VM_COMPILED_SCOPES,
+    VM_COMPILED_METADATA,
+    VM_COMPILED_DEOPT_HANDLER,
+    VM_COMPILED_DEOPT_HANDLE_HANDLER,
+    VM_COMPILED_ORIGINAL_PC,
+    VM_PC_SIZE,
+    VM_PC_OFFSET,
+    VM_PC_SCOPE,
+    VM_INTERPRETER,
+    VM_QUEUE_BUFFER,
+    VM_QUEUE_LIMIT,
+    VM_CALL_STUB_RETURN,
+    VM_METHOD_CONSTANT_PART,
+    VM_METHOD_ACCESS,
+    VM_CONSTANT_PART_SIZE,
+    VM_CONSTANT_PART_POOL,
+    VM_CONSTANT_PART_FLAGS,
+    VM_CONSTANT_PART_CODE_SIZE,
+    VM_CONSTANT_PART_NAME,
+    VM_POOL_SIZE,
+    VM_POOL_LENGTH,
+    VM_POOL_CLASS,
+    VM_SOURCE_FILE,
+    VM_THREADS,
+    VM_THREADS_LENGTH,
+    VM_THREADS_DATA,
+    VM_THREAD_NEXT,
+    VM_THREAD_SYSTEM_THREAD,
+    VM_SYSTEM_THREAD_ID,
+    VM_SYSTEM_THREAD_POINTER,
+    VM_THREAD_ANCHOR,
+    VM_THREAD_DEOPTIMIZING,
+
+    VM_ANCHOR_SP,
+    VM_ANCHOR_PC,
+    VM_ANCHOR_FP,
+    VM_CALL_ANCHOR,
+
+    VM_FIRST_FOR_OBJECTS,
+    VM_FLAGS = VM_FIRST_FOR_OBJECTS,
+    VM_FLAG_COUNT,
+    VM_FLAG_SIZE,
+    VM_FLAG_NAME,
+    VM_FLAG_ADDRESS,
+    VM_HEAP,
+    VM_HEAP_RESERVED,
+    VM_HEAP_COLLECTING,
+    VM_REFERENCE_BASE,
+    VM_REFERENCE_SHIFT,
+    VM_CLASS_BASE,
+    VM_CLASS_SHIFT,
+    VM_HEADER_CLASS_SHIFT,
+    VM_OBJECT_CLASS,
+    VM_STRING_CLASS,
+    VM_CLASS_LAYOUT,
+    VM_CLASS_SUPER,
+    VM_CLASS_SUBCLASS,
+    VM_CLASS_SIBLING,
+    VM_CLASS_LOADER_DATA,
+    VM_CLASS_POOL,
+    VM_CLASS_METHODS,
+    VM_CLASS_FIELDS,
+    VM_CLASS_FIELD_COUNT,
+    VM_CONSTANT_PART_WORDS,
+    VM_LOADER_OBJECT,
+    VM_THREAD_OBJECT,
+
+    VM_FIRST_FOR_REGIONS,
+    VM_BARRIERS = VM_FIRST_FOR_REGIONS,
+    VM_BARRIERS_CARDS,
+    VM_CARDS_START,
+    VM_CARDS_SIZE,
+    VM_ARCHIVE_START,
+    VM_ARCHIVE_END,
+    VM_COUNTERS_START,
+    VM_COUNTERS_SIZE,
+    VM_ITEM_COUNT
+};
+
+enum { HOTSPOT_MAX_CODE_HEAPS = 4 };
+
+struct hotspot_code_heap {
+    uint64_t address;     /* of its record */
+    uint64_t start, end;  /* as reserved */
+    uint64_t segment_map; /* a byte for each segment, which leads back to the start of its block */
+    unsigned segment_shift;
+};
+
+struct hotspot {
+    const struct memory *memory;
+    struct hotspot_entry {
+        uint64_t value; /* a field's offset or address, a type's size, or a constant */
+        uint64_t type;  /* the hash of a field's type's name */
+        uint8_t width;
+        uint8_t spelling; /* which of its names it has here, from 1; 0 if it is missing */
+        bool is_static;
+    } entries[VM_ITEM_COUNT];
+    unsigned release; /* 8, 11, 17 ... */
+
+    /* What a JVM sets up once, early in its start. */
+    struct hotspot_code_heap code_heaps[HOTSPOT_MAX_CODE_HEAPS];
+    unsigned code_heap_count;
+    uint64_t interpreter_start, interpreter_end, call_stub_return;
+};
+
+/* The address at which libjvm.so exports NAME, or 0. */
+typedef uint64_t hotspot_export_finder(const void *context, const char *name);
+
+/* Returns false if there are no tables, or none yet. */
+bool hotspot_init(struct hotspot *vm, const struct memory *memory, hotspot_export_finder *find,
+                  const void *context);
+
+/* The names, joined by '|', of the first needed item from FIRST to before END that it lacks. */
+const char *hotspot_missing(const struct hotspot *vm, enum hotspot_item first,
+                            enum hotspot_item end);
+
+static inline bool hotspot_has(const struct hotspot *vm, enum hotspot_item item)
+{
+    return vm->entries[item].spelling;
+}
+
+/* A size, a constant or an offset. */
+static inline uint64_t hotspot_value(const struct hotspot *vm, enum hotspot_item item)
+{
+    return vm->entries[item].value;
+}
+
+/* A field of OBJECT, or a static one, without its sign. 0 if it is missing or cannot be read. */
+uint64_t hotspot_read(const struct hotspot *vm, uint64_t object, enum hotspot_item item);
+
+/* An address that some releases keep as such, and others as an offset from BASE. */
+uint64_t hotspot_read_place(const struct hotspot *vm, uint64_t object, enum hotspot_item item,
+                            uint64_t base);
+
+bool hotspot_type_is(const struct hotspot *vm, enum hotspot_item item, const char *type);
+
+/* Reads a number of HotSpot's packed form at *ADDRESS, and moves that on. */
+bool hotspot_unpack(const struct hotspot *vm, uint64_t *address, uint32_t *out);
+
+/* Where the value of the -XX flag is, or 0 if this JVM has no such flag. */
+uint64_t hotspot_find_flag(const struct hotspot *vm, const char *name);
+
+#endif

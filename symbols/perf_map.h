@@ -1,0 +1,35 @@
+/* The names that a JIT gives its code, in perf's format: a line of "START SIZE name" for each. */
+#ifndef SYMBOLS_PERF_MAP_H
+#define SYMBOLS_PERF_MAP_H
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/range.h"
+#include "base/string_list.h"
+
+struct perf_map_entry {
+    struct range range;
+    const char *name; /* not terminated */
+    size_t length;
+};
+
+/* All zero is empty. It is parsed on first use. */
+struct perf_map {
+    char *path;              /* NULL if there is no map */
+    struct file_image image; /* the file, as long as it was when the snapshot was taken */
+    char *text;              /* or what a saved snapshot has kept of it */
+    bool is_parsed;
+    VECTOR(struct perf_map_entry) entries; /* in address order, not overlapping */
+    string_list warnings;
+};
+
+void perf_map_deinit(struct perf_map *map);
+
+/* The name of the code at ADDRESS, by the last line that covers it, or NULL. The caller frees it.
+ */
+char *perf_map_name(struct perf_map *map, uint64_t address);
+
+/* The lines that still count, for code that is still mapped. The caller frees the text. */
+char *perf_map_condense(struct perf_map *map, const struct memory *memory);
+
+#endif

@@ -1,0 +1,92 @@
+"""JDKs, the Java programs of tests/targets, and what the JDK's own tools say of them."""
+import functools
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+from tests.harness import BUILT, TARGETS, TIMEOUT, build
+
+SOURCES = TARGETS / "java"
+JARS = [f"/usr/share/java/{name}.jar" for name in (
+    "jetty9-server", "jetty9-servlet", "jetty9-http", "jetty9-io", "jetty9-util", "jetty9-security",
+    "servlet-api")]
+NEEDS_21 = SOURCES / "Modern.java"
+
+
+class Jdk:
+    def __init__(self, home):
+        self.home = Path(home)
+        text = subprocess.run([self.home / "bin" / "java", "-version"], check=True,
+                              capture_output=True, text=True).stderr
+        self.release = int(re.search(r'version "(?:1\.)?(\d+)', text)[1])
+
+    def __str__(self):
+        return f"jdk{self.release}"
+
+    def tool(self, name, *arguments):
+        return subprocess.run([self.home / "bin" / name, *map(str, arguments)], check=True,
+                              stdout=subprocess.PIPE, timeout=TIMEOUT).stdout.decode(errors="replace")
+
+    def compile(self, sources, *options):
+        """Gives the folder with the classes."""
+        key = repr((self.release, options, [source.read_bytes() for source in sources]))
+        folder = BUILT / hashlib.sha1(key.encode()).hexdigest()[:12]
+        if not (folder / "done").exists():
+            folder.mkdir(parents=True, exist_ok=True)
+            self.tool("javac", "-nowarn", "-XDignore.symbol.file", "-cp", ":".join(JARS), "-d",
+                      folder, *options, *sources)
+            (folder / "done").touch()
+        return folder
+
+    def command(self, main, *arguments, flags=()):
+        if main == NEEDS_21.stem:
+            classes = self.compile([NEEDS_21], "--enable-preview", "--release", self.release)
+            flags = ["--enable-preview", "--enable-native-access=ALL-UNNAMED", *flags]
+        else:
+            classes = self.compile([each for each in sorted(SOURCES.glob("*.java"))
+                                    if each != NEEDS_21])
+        return [self.home / "bin" / "java", *flags, "-cp", ":".join([str(classes), *JARS]), main,
+                *arguments]
+
+    def library(self, source):
+        include = self.home / "include"
+        return build(source, "-shared", "-fPIC", f"-I{include}", f"-I{include / 'linux'}")
+
+    @functools.lru_cache(maxsize=None)
+    def accepts(self, *flags):
+        return subprocess.run([self.home / "bin" / "java", *flags, "-version"],
+                              capture_output=True).returncode == 0
+
+    def copy(self, folder, change):
+        """A JDK in FOLDER whose libjvm.so has gone through CHANGE, which takes the path."""
+        def link_or_copy(source, target):
+            is_own = Path(source).name in ("java", "libjli.so", "libjvm.so")
+            return (shutil.copy2 if is_own else os.symlink)(source, target)
+
+        shutil.copytree(self.home, folder, copy_function=link_or_copy,
+                        ignore_dangling_symlinks=True, ignore=shutil.ignore_patterns("man", "legal"))
+        change(next(folder.glob("**/server/libjvm.so")))
+        return Jdk(folder)
+
+    def jstack(self, pid):
+        """From each thread's id to its name and its (function, line) pairs."""
+        threads = {}
+        for block in self.tool("jstack", pid).split("\n\n"):
+            if head := re.match(r'"(.*)" .* nid=(\w+)', block):
+                frames = re.findall(r"^\tat ([^(]+)\(.*?(?::(\d+))?\)$", block, re.M)
+                threads[int(head[2], 0)] = head[1], [
+                    (function, int(line) if line else None) for function, line in frames]
+        return threads
+
+
+def find_jdks():
+    """Those that JDKS names, with colons between them, or else the one at hand."""
+    homes = os.environ.get("JDKS") or str(Path(shutil.which("javac")).resolve().parent.parent)
+    return [Jdk(home) for home in homes.split(":")]
+
+
+def java_frames(thread):
+    return [frame for frame in thread["frames"] if frame["kind"] == "java"]

@@ -1,0 +1,95 @@
+#include "unwind/hotspot.h"
+
+#include <string.h>
+
+#include "symbols/hotspot/method.h"
+
+/* Words from the frame pointer. JDK 9 put one more before the bytecode pointer. */
+enum { SLOT_RETURN = 1, SLOT_CALLER_SP = -1, SLOT_METHOD = -3, SLOT_CALL = -6, SLOT_BYTECODE = -8 };
+
+static uint64_t slot(const struct hotspot *vm, uint64_t base, int index)
+{
+    return memory_word(vm->memory, base + (uint64_t)(INT64_C(8) * index));
+}
+
+bool hotspot_read_anchor(const struct hotspot *vm, uint64_t anchor, struct hotspot_position *out)
+{
+    *out = (struct hotspot_position){hotspot_read(vm, anchor, VM_ANCHOR_PC),
+                                     hotspot_read(vm, anchor, VM_ANCHOR_SP),
+                                     hotspot_read(vm, anchor, VM_ANCHOR_FP)};
+    if (out->sp && !out->pc)
+        out->pc = slot(vm, out->sp, -1);
+    return out->sp;
+}
+
+static bool leave_by_pointer(const struct hotspot *vm, struct hotspot_position at,
+                             struct hotspot_frame *out)
+{
+    if (at.fp < at.sp || at.fp % 8)
+        return false;
+    out->caller =
+        (struct hotspot_position){slot(vm, at.fp, SLOT_RETURN), at.fp + 16, slot(vm, at.fp, 0)};
+    return true;
+}
+
+static bool read_interpreted(const struct hotspot *vm, struct hotspot_position at,
+                             struct hotspot_frame *out)
+{
+    struct hotspot_method method;
+    out->kind = HOTSPOT_INTERPRETED;
+    if (!leave_by_pointer(vm, at, out) ||
+        !hotspot_read_method(vm, out->scope.method = slot(vm, at.fp, SLOT_METHOD), &method))
+        return false;
+    /* The frame has grown its caller's by its locals, or by an adapter's arguments. */
+    out->caller.sp = slot(vm, at.fp, SLOT_CALLER_SP);
+    uint64_t bytecode = slot(vm, at.fp, SLOT_BYTECODE + (vm->release == 8));
+    /* During a collection, JDK 8 keeps the index there. */
+    if (vm->release != 8 || bytecode >= method.code_size)
+        bytecode -= method.code;
+    out->is_exact = method.is_native || bytecode < method.code_size;
+    out->scope.bytecode = method.is_native ? -1 : (int32_t)bytecode;
+    return out->is_exact && out->caller.sp > at.fp;
+}
+
+static void read_compiled(const struct hotspot *vm, struct hotspot_position at,
+                          struct hotspot_frame *out)
+{
+    const struct hotspot_blob *blob = &out->blob;
+    out->kind = HOTSPOT_COMPILED;
+    if (hotspot_is_deopt_handler(vm, blob, at.pc))
+        out->pc = memory_word(vm->memory,
+                              at.sp + hotspot_read(vm, blob->address, VM_COMPILED_ORIGINAL_PC));
+    bool is_wrapper = strcmp(blob->name, "native nmethod") == 0;
+    bool has_scope = !is_wrapper && hotspot_find_scope(vm, blob, out->pc, &out->scope);
+    if (!has_scope)
+        out->scope = (struct hotspot_scope){blob->method, -1, 0};
+    out->is_exact = is_wrapper || has_scope;
+}
+
+bool hotspot_read_frame(const struct hotspot *vm, struct hotspot_position at,
+                        struct hotspot_frame *out)
+{
+    *out = (struct hotspot_frame){.kind = HOTSPOT_STUB, .pc = at.pc, .is_exact = true};
+    if (hotspot_is_interpreter(vm, at.pc))
+        return read_interpreted(vm, at, out);
+    if (!hotspot_find_blob(vm, at.pc, &out->blob))
+        return false;
+    const char *name = out->blob.name;
+    if (at.pc == vm->call_stub_return || strncmp(name, "upcall", 6) == 0) {
+        out->kind = HOTSPOT_ENTRY;
+        if (!leave_by_pointer(vm, at, out))
+            return false;
+        if (at.pc == vm->call_stub_return)
+            out->anchor = slot(vm, at.fp, SLOT_CALL) + hotspot_value(vm, VM_CALL_ANCHOR);
+        return true;
+    }
+    if (out->blob.method)
+        read_compiled(vm, at, out);
+    else if (!out->blob.frame_bytes && strstr(name, "continuation"))
+        out->kind = HOTSPOT_BARRIER;
+    if (out->blob.frame_bytes) {
+        uint64_t sp = at.sp + out->blob.frame_bytes;
+        out->caller = (struct hotspot_position){slot(vm, sp, -1), sp, slot(vm, sp, -2)};
+    }
+    return true;
+}

@@ -1,0 +1,193 @@
+#include "unwind/java.h"
+
+#include "symbols/hotspot/method.h"
+#include "unwind/step.h"
+
+/* How a position was come by, which says how much may be asked of its frame. */
+enum origin {
+    FROM_JAVA,      /* a call that the JVM keeps a record of */
+    FROM_LEAF_CALL, /* one to native code or a stub that never blocks, which has no record */
+    FROM_STOP,      /* any instruction */
+};
+
+struct java_walk java_walk_begin(const struct hotspot *vm, uint64_t thread, struct stack *out)
+{
+    out->frames.count = 0;
+    out->cut = NULL;
+    return (struct java_walk){vm, thread ? thread + hotspot_value(vm, VM_THREAD_ANCHOR) : 0, out};
+}
+
+static struct registers registers_at(struct hotspot_position at)
+{
+    struct registers registers = {0};
+    registers_set(&registers, REGISTER_PC, at.pc);
+    registers_set(&registers, REGISTER_SP, at.sp);
+    registers_set(&registers, REGISTER_FP, at.fp);
+    return registers;
+}
+
+static struct hotspot_position position_of(const struct registers *registers)
+{
+    return (struct hotspot_position){registers->values[REGISTER_PC], registers->values[REGISTER_SP],
+                                     registers->values[REGISTER_FP]};
+}
+
+static bool push_scopes(struct java_walk *walk, const struct hotspot_frame *physical,
+                        struct frame frame)
+{
+    struct hotspot_method method;
+    for (struct hotspot_scope scope = physical->scope;; frame.after_gap = false) {
+        frame.method = scope.method;
+        frame.bytecode = scope.bytecode;
+        frame.is_inlined = scope.outer;
+        if (scope.method && !hotspot_read_method(walk->vm, scope.method, &method))
+            return false;
+        VECTOR_PUSH(&walk->out->frames, frame);
+        if (!scope.outer)
+            return true;
+        if (walk->out->frames.count > UNWINDER_MAX_FRAMES ||
+            !hotspot_outer_scope(walk->vm, &physical->blob, &scope))
+            return false;
+    }
+}
+
+/* A stub's frame size holds only where it has set the anchor. Elsewhere its code tells. */
+static void leave_stub(const struct hotspot *vm, const struct registers *start, bool is_return,
+                       struct hotspot_frame *stub)
+{
+    struct registers registers = *start;
+    struct frame frame = {stub->pc, registers.values[REGISTER_SP], .is_return = is_return};
+    if (step_by_code(vm->memory, &frame, &registers) == STEP_MOVED)
+        stub->caller = position_of(&registers);
+}
+
+/* The frames of a virtual thread's carrier begin with the call that entered it, just above. */
+static bool find_carrier(const struct hotspot *vm, struct hotspot_position *at)
+{
+    enum { MAX_DISTANCE = 4096 };
+    for (uint64_t sp = at->sp; sp < at->sp + MAX_DISTANCE; sp += 8) {
+        struct hotspot_position candidate = {memory_word(vm->memory, sp - 8), sp,
+                                             memory_word(vm->memory, sp - 16)};
+        struct hotspot_frame frame;
+        struct hotspot_source source;
+        if (hotspot_read_frame(vm, candidate, &frame) && frame.is_exact &&
+            hotspot_describe(vm, frame.scope.method, -1, &source) &&
+            strcmp(source.function, "jdk.internal.vm.Continuation.run") == 0) {
+            *at = candidate;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool read_frame(const struct hotspot *vm, const struct registers *registers,
+                       enum origin origin, struct hotspot_frame *out)
+{
+    uint64_t target;
+    if (origin == FROM_STOP ? !java_read_running(vm, registers, out)
+                            : !hotspot_read_frame(vm, position_of(registers), out))
+        return false;
+    if (out->kind == HOTSPOT_STUB && (!out->caller.sp || origin == FROM_LEAF_CALL))
+        leave_stub(vm, registers, origin != FROM_STOP, out);
+    return out->is_exact || origin == FROM_STOP ||
+           (origin == FROM_LEAF_CALL && step_follows_call(vm->memory, out->pc, &target));
+}
+
+/* Returns NULL once REGISTERS have left the stretch, else why they cannot. */
+static const char *walk_frames(struct java_walk *walk, struct registers *registers,
+                               enum origin origin, bool after_gap)
+{
+    const struct hotspot *vm = walk->vm;
+    while (walk->out->frames.count <= UNWINDER_MAX_FRAMES) {
+        struct hotspot_position at = position_of(registers);
+        struct hotspot_frame physical;
+        if (!read_frame(vm, registers, origin, &physical))
+            break;
+        if (physical.kind == HOTSPOT_BARRIER) {
+            walk->out->cut = "the older frames of its virtual thread are in the Java heap";
+            if (!(after_gap = find_carrier(vm, &at)))
+                return walk->out->cut;
+            *registers = registers_at(at);
+            continue;
+        }
+        struct frame frame = {physical.pc, at.sp, .is_return = origin != FROM_STOP,
+                              .after_gap = after_gap};
+        /* An entry is only glue, and so is an interpreter that is between two methods. */
+        bool is_glue = physical.kind == HOTSPOT_ENTRY ||
+                       (physical.kind == HOTSPOT_INTERPRETED && !physical.scope.method);
+        if ((!is_glue || !walk->out->frames.count) && !push_scopes(walk, &physical, frame))
+            break;
+        if (physical.caller.sp < at.sp + (origin != FROM_STOP))
+            break;
+        *registers = registers_at(physical.caller);
+        if (physical.kind == HOTSPOT_ENTRY) {
+            walk->anchor = physical.anchor;
+            return NULL;
+        }
+        origin = physical.kind == HOTSPOT_STUB ? FROM_LEAF_CALL : FROM_JAVA;
+        after_gap = false;
+        /* Native code calls some stubs, too. */
+        if (physical.kind == HOTSPOT_STUB && !hotspot_code_heap_at(vm, physical.caller.pc))
+            return vm->memory->is_executable(vm->memory, physical.caller.pc)
+                       ? NULL
+                       : "the stack holds no valid return address here";
+    }
+    return "the JVM's tables do not lead on from here; it may have been changing this frame";
+}
+
+static bool walk_stretch(struct java_walk *walk, struct registers *registers, enum origin origin,
+                         bool after_gap)
+{
+    struct stack *out = walk->out;
+    size_t first = out->frames.count;
+    walk->anchor = 0;
+    const char *cut = walk_frames(walk, registers, origin, after_gap);
+    /* A walk that began with a guess and broke off may have followed stale words. */
+    if (cut && cut != out->cut && origin != FROM_JAVA && out->frames.count <= UNWINDER_MAX_FRAMES)
+        out->frames.count = MIN(out->frames.count, first + 1);
+    out->cut = cut ? cut : out->cut;
+    return !cut;
+}
+
+static bool take_anchor(const struct java_walk *walk, struct registers *registers)
+{
+    struct hotspot_position at;
+    if (!walk->anchor || !hotspot_read_anchor(walk->vm, walk->anchor, &at) ||
+        !hotspot_code_heap_at(walk->vm, at.pc))
+        return false;
+    *registers = registers_at(at);
+    return true;
+}
+
+bool java_walk_from(struct java_walk *walk, struct registers *registers)
+{
+    const struct frame *callee = VECTOR_LAST(&walk->out->frames);
+    uint64_t pc = registers->values[REGISTER_PC], sp = registers->values[REGISTER_SP];
+    struct registers anchored;
+    struct hotspot_blob blob;
+    /* A stub that native code has called comes before the frames that the anchor leads to. */
+    bool is_helper = !callee && !hotspot_is_interpreter(walk->vm, pc) &&
+                     hotspot_find_blob(walk->vm, pc, &blob) &&
+                     starts_with(blob.name, "StubRoutines");
+    if (!is_helper && take_anchor(walk, &anchored) && anchored.values[REGISTER_SP] >= sp) {
+        *registers = anchored;
+        return walk_stretch(walk, registers, FROM_JAVA, false);
+    }
+    uint64_t anchor = walk->anchor;
+    bool goes_on = walk_stretch(walk, registers,
+                                !callee || callee->is_signal ? FROM_STOP : FROM_LEAF_CALL, false);
+    if (!is_helper || walk->anchor)
+        return goes_on;
+    walk->anchor = anchor;
+    return goes_on || java_walk_across_gap(walk, registers);
+}
+
+bool java_walk_across_gap(struct java_walk *walk, struct registers *registers)
+{
+    /* A thread that was not stopped has no frames, and its anchor may be stale. */
+    if (!walk->out->frames.count || walk->out->frames.count > UNWINDER_MAX_FRAMES ||
+        !take_anchor(walk, registers))
+        return false;
+    walk->out->cut = "some native frames have no unwind table; the Java frames below are whole";
+    return walk_stretch(walk, registers, FROM_JAVA, true);
+}

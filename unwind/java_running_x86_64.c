@@ -1,0 +1,173 @@
+/*
+ * The top frame of a thread that was running Java code. The stack is never searched for a likely
+ * return address, since a stale one would lead to frames that are no longer there.
+ */
+#include "symbols/hotspot/method.h"
+#include "unwind/instruction_x86_64.h"
+#include "unwind/java.h"
+
+enum { MACHINE_SP = 4, MACHINE_FP = 5 };
+enum { PUSH_FP = 0x55, POP_FP = 0x5d, RETURN = 0xc3, LEAVE = 0xc9, STORE = 0x89 };
+enum { MAX_PROLOGUE = 32, MAX_EPILOGUE = 8 };
+
+struct top {
+    const struct hotspot *vm;
+    const uint64_t *values; /* of the registers */
+    struct hotspot_frame *frame;
+};
+
+static uint64_t word_at(const struct top *top, uint64_t address)
+{
+    return memory_word(top->vm->memory, address);
+}
+
+/* The return address lies DEPTH bytes up, with the caller's frame pointer below it if IS_SAVED. */
+static void leave_at(const struct top *top, uint64_t depth, bool is_saved)
+{
+    uint64_t slot = top->values[REGISTER_SP] + depth;
+    top->frame->caller = (struct hotspot_position){
+        word_at(top, slot), slot + 8, is_saved ? word_at(top, slot - 8) : top->values[REGISTER_FP]};
+}
+
+static bool adjusts_stack(const struct instruction *in)
+{
+    return (in->opcode == 0x81 || in->opcode == 0x83) && in->rm == MACHINE_SP;
+}
+
+/* What is still to be pushed before the frame is complete tells how much has been. */
+static void leave_prologue(const struct top *top, uint64_t complete)
+{
+    uint64_t depth = top->frame->blob.frame_bytes - 8, pc = top->frame->pc;
+    bool is_saved = true;
+    struct instruction in;
+    for (int i = 0; i < MAX_PROLOGUE && pc < complete; i++, pc += in.length) {
+        if (!instruction_decode(top->vm->memory, pc, &in))
+            break;
+        bool pushes = in.opcode == PUSH_FP && in.reg == MACHINE_FP;
+        depth -= pushes ? 8 : adjusts_stack(&in) ? (uint64_t)in.immediate : 0;
+        is_saved &=
+            !pushes && !(in.opcode == STORE && in.reg == MACHINE_FP && in.base == MACHINE_SP);
+    }
+    top->frame->caller = (struct hotspot_position){0};
+    if (pc == complete && depth < top->frame->blob.frame_bytes)
+        leave_at(top, depth, is_saved);
+}
+
+/* A return that comes with no change to the stack pointer first shows that the frame is gone. */
+static bool leave_epilogue(const struct top *top)
+{
+    uint64_t depth = 0, pc = top->frame->pc;
+    struct instruction in;
+    for (int i = 0; i < MAX_EPILOGUE && instruction_decode(top->vm->memory, pc, &in); i++) {
+        if (in.opcode == RETURN) {
+            leave_at(top, depth, depth);
+            return true;
+        }
+        if (adjusts_stack(&in) || in.opcode == LEAVE || in.opcode == 0xe8 || in.opcode == 0xe9 ||
+            in.opcode == 0xeb || in.opcode == 0xff)
+            break;
+        depth += in.opcode == POP_FP && in.reg == MACHINE_FP ? 8 : 0;
+        pc += in.length;
+    }
+    return false;
+}
+
+static void read_compiled(const struct top *top)
+{
+    struct hotspot_frame *frame = top->frame;
+    uint64_t complete = frame->blob.code + (uint16_t)hotspot_read(top->vm, frame->blob.address,
+                                                                  VM_BLOB_FRAME_COMPLETE);
+    /* Nothing records what is inlined at an arbitrary instruction, so only the method is given. */
+    frame->scope = (struct hotspot_scope){frame->blob.method, -1, 0};
+    if (!frame->blob.frame_bytes)
+        leave_at(top, 0, false); /* a method handle's intrinsic, which only jumps on */
+    else if (frame->pc < complete)
+        leave_prologue(top, complete);
+    else
+        leave_epilogue(top);
+}
+
+/* Before a method's frame is built, r13 has its caller's stack pointer. */
+static bool leave_method_entry(const struct top *top)
+{
+    enum { MAX_LOCALS_BYTES = 1 << 19 };
+    const uint64_t *values = top->values;
+    uint64_t sp = values[REGISTER_SP], fp = values[REGISTER_FP], caller_sp = values[REGISTER_R13];
+    if (caller_sp - sp > MAX_LOCALS_BYTES)
+        return false;
+    struct hotspot_position *caller = &top->frame->caller;
+    if (fp >= sp && fp < caller_sp)
+        *caller = (struct hotspot_position){word_at(top, fp + 8), caller_sp, word_at(top, fp)};
+    else if (word_at(top, sp) == fp && hotspot_code_heap_at(top->vm, word_at(top, sp + 8)))
+        *caller = (struct hotspot_position){word_at(top, sp + 8), caller_sp, fp};
+    else if (hotspot_code_heap_at(top->vm, word_at(top, sp)))
+        *caller = (struct hotspot_position){word_at(top, sp), caller_sp, fp};
+    else /* it waits in rax while the locals are cleared */
+        *caller = (struct hotspot_position){values[REGISTER_RAX], caller_sp, fp};
+    return true;
+}
+
+static bool read_interpreted(const struct top *top, bool has_frame)
+{
+    struct hotspot_frame *frame = top->frame;
+    struct hotspot_method method;
+    uint64_t bytecode = top->values[REGISTER_R13], sp = top->values[REGISTER_SP];
+    bool is_valid = has_frame && hotspot_read_method(top->vm, frame->scope.method, &method);
+    if (is_valid && bytecode - method.code < method.code_size) {
+        frame->scope.bytecode = (int32_t)(bytecode - method.code);
+        return true;
+    }
+    /* A return goes through r13, and a native method has no bytecodes. */
+    if (is_valid && (method.is_native ? !bytecode : hotspot_is_interpreter(top->vm, bytecode)))
+        return true;
+    *frame = (struct hotspot_frame){HOTSPOT_INTERPRETED, .pc = frame->pc};
+    if (leave_method_entry(top))
+        return true;
+    /* Between leaving a frame and jumping back, rbx has the caller's stack pointer. */
+    uint64_t caller_sp = top->values[REGISTER_RBX];
+    if (caller_sp - sp < MIB)
+        frame->caller = (struct hotspot_position){
+            hotspot_code_heap_at(top->vm, bytecode) ? bytecode : word_at(top, sp), caller_sp,
+            top->values[REGISTER_FP]};
+    return true;
+}
+
+/* An adapter moves the arguments, and the return address with them. */
+static void leave_adapter(const struct top *top)
+{
+    uint64_t rax = top->values[REGISTER_RAX], sp = top->values[REGISTER_SP];
+    uint64_t caller_sp = top->values[REGISTER_R13];
+    if (hotspot_code_heap_at(top->vm, word_at(top, sp)))
+        leave_at(top, 0, false);
+    else if (hotspot_code_heap_at(top->vm, rax) && caller_sp - sp < PAGE_BYTES)
+        top->frame->caller = (struct hotspot_position){rax, caller_sp, top->values[REGISTER_FP]};
+    /* Only an interpreted caller is found whatever the stack pointer is. */
+    if (!hotspot_is_interpreter(top->vm, top->frame->caller.pc))
+        top->frame->caller = (struct hotspot_position){0};
+}
+
+bool java_read_running(const struct hotspot *vm, const struct registers *registers,
+                       struct hotspot_frame *out)
+{
+    const uint64_t *values = registers->values;
+    struct top top = {vm, values, out};
+    struct hotspot_position at = {values[REGISTER_PC], values[REGISTER_SP], values[REGISTER_FP]};
+    bool has_frame = hotspot_read_frame(vm, at, out);
+    if (hotspot_is_interpreter(vm, at.pc))
+        return read_interpreted(&top, has_frame);
+    if (!has_frame || out->kind == HOTSPOT_ENTRY)
+        return has_frame;
+    if (out->kind == HOTSPOT_COMPILED) {
+        read_compiled(&top);
+        return true;
+    }
+    const char *name = out->blob.name;
+    out->kind = HOTSPOT_STUB;
+    out->caller = (struct hotspot_position){0};
+    if (starts_with(name, "vtable") || starts_with(name, "InlineCache") ||
+        starts_with(name, "MethodHandles"))
+        leave_at(&top, 0, false);
+    else if (strstr(name, "adapters"))
+        leave_adapter(&top);
+    return true;
+}

@@ -1,0 +1,41 @@
+/* Code that a JIT has made has no unwind tables, but most keeps a chain of frame pointers. */
+#include "unwind/step.h"
+
+#define MAX_FRAME_BYTES MIB
+
+static bool follow_pointer(const struct memory *memory, const module_list *modules,
+                           const struct frame *frame, struct registers *registers)
+{
+    uint64_t fp = registers->values[REGISTER_FP], saved[2], target;
+    if (!registers_known(registers, REGISTER_FP) || fp % 8 || fp - frame->sp > MAX_FRAME_BYTES ||
+        !memory_read(memory, fp, sizeof saved, saved) ||
+        !step_follows_call(memory, saved[1], &target))
+        return false;
+    *registers = (struct registers){0};
+    registers_set(registers, REGISTER_FP, saved[0]);
+    registers_set(registers, REGISTER_PC, saved[1]);
+    registers_set(registers, REGISTER_SP, fp + sizeof saved);
+
+    /* A call to a function that sets up a frame itself made that function's frame, not this one. */
+    static const uint8_t prologue[] = {0x55, 0x48, 0x89, 0xe5}; /* push %rbp; mov %rsp, %rbp */
+    uint8_t code[2 * sizeof prologue];
+    return frame->module || !module_at(modules, saved[1]) || !module_at(modules, target) ||
+           !memory_read(memory, target, sizeof code, code) ||
+           !memmem(code, sizeof code, prologue, sizeof prologue);
+}
+
+enum step step_out_of_jit(const struct memory *memory, const module_list *modules,
+                          const struct frame *frame, struct registers *registers)
+{
+    struct registers by_code = *registers, by_pointer = *registers;
+    bool returns = step_by_code(memory, frame, &by_code) == STEP_MOVED;
+    /* If it returns with the frame pointer that it has now, that one belongs to a caller. */
+    if (!(returns && by_code.values[REGISTER_FP] == registers->values[REGISTER_FP]) &&
+        follow_pointer(memory, modules, frame, &by_pointer))
+        *registers = by_pointer;
+    else if (returns)
+        *registers = by_code;
+    else
+        return STEP_NO_RULES;
+    return STEP_MOVED;
+}
