@@ -1,7 +1,7 @@
 # make            build/whymem; installs nothing
 # make demo       install what is missing, start a leaking program, and ask why
 # make test       install what is missing, and run the tests
-# make lint, bench, install, sanitize, test-libcs, fuzz, clean: see docs/development.md
+# make lint, bench, install, sanitize, test-libcs, test-jdks, fuzz, clean: docs/development.md
 
 BUILD ?= build
 PREFIX ?= /usr/local
@@ -22,15 +22,18 @@ UNIT_SOURCES := $(wildcard tests/unit/*.c)
 UNIT_TESTS := $(UNIT_SOURCES:%.c=$(BUILD)/%)
 FUZZ_SOURCES := $(wildcard tests/fuzz/*.c)
 FUZZERS := $(FUZZ_SOURCES:%.c=$(BUILD)/%)
+JDK_RELEASES ?= 8 11 17 21 25
 FUZZ_OPTIONS ?= -max_total_time=600
 TEST_PROGRAMS := $(FUZZ_SOURCES) $(wildcard tests/targets/*.c tests/targets/*.cpp)
 HEADERS := $(wildcard base/*.h symbols/*.h symbols/*/*.h unwind/*.h inspector/*/*.h tests/*/*.h)
 
+JDK_HOME = $(abspath $(dir $(realpath $(shell command -v javac)))..)
 JOBS = -j$(shell nproc)
 SUBMAKE = $(MAKE) --no-print-directory
 PYTEST = WHYMEM=$(abspath $(BUILD)/whymem) $(PYTHON) -B -m pytest -p no:cacheprovider
 
-.PHONY: all demo test run-tests sanitize test-libcs fuzz fuzzers lint bench install uninstall clean
+.PHONY: all demo test run-tests sanitize test-libcs test-jdks fuzz fuzzers lint bench install \
+	uninstall clean
 all: $(BUILD)/whymem
 
 $(BUILD)/whymem: $(OBJECTS)
@@ -61,7 +64,7 @@ test:
 
 run-tests: all $(UNIT_TESTS)
 	@set -e; for test in $(UNIT_TESTS); do $$test; done
-	$(PYTEST) tests/e2e
+	$(PYTEST) tests/e2e tests/jvm
 
 sanitize:
 	@scripts/packages install build test
@@ -72,6 +75,11 @@ test-libcs:
 	@$(SUBMAKE) -s $(JOBS) all
 	scripts/fetch-libcs build/libcs
 	$(PYTEST) tests/libcs
+
+test-jdks:
+	@scripts/packages install build test
+	@$(SUBMAKE) -s $(JOBS) all
+	JDKS=$$(scripts/fetch-jdks build/jdks $(JDK_RELEASES)) && JDKS=$$JDKS $(PYTEST) tests/jvm
 
 fuzz:
 	@scripts/packages install build test fuzz
@@ -91,14 +99,15 @@ lint:
 		BUILD=$(BUILD)/lint WERROR=-Werror
 
 tidy/%.c:
-	clang-tidy --quiet $*.c -- -std=gnu11 -D_GNU_SOURCE= -I. -Wno-unknown-attributes
+	clang-tidy --quiet $*.c -- -std=gnu11 -D_GNU_SOURCE= -I. -Wno-unknown-attributes \
+		-isystem $(JDK_HOME)/include -isystem $(JDK_HOME)/include/linux
 tidy/%.cpp:
 	clang-tidy --quiet $*.cpp -- -std=gnu++17 -Wno-unknown-attributes
 
 bench:
 	@scripts/packages install build test
 	@$(SUBMAKE) -s $(JOBS) all
-	WHYMEM=$(abspath $(BUILD)/whymem) $(PYTHON) -B -m tests.bench.run
+	WHYMEM=$(abspath $(BUILD)/whymem) $(PYTHON) -B -m tests.bench.run $(BENCHMARKS)
 
 install: all
 	install -D -m 755 $(BUILD)/whymem "$(DESTDIR)$(PREFIX)/bin/whymem"

@@ -47,8 +47,8 @@ static bool read_interpreted(const struct hotspot *vm, struct hotspot_position a
     if (vm->release != 8 || bytecode >= method.code_size)
         bytecode -= method.code;
     out->is_exact = method.is_native || bytecode < method.code_size;
-    out->scope.bytecode = method.is_native ? -1 : (int32_t)bytecode;
-    return out->is_exact && out->caller.sp > at.fp;
+    out->scope.bytecode = bytecode < method.code_size ? (int32_t)bytecode : -1;
+    return out->caller.sp > at.fp;
 }
 
 static void read_compiled(const struct hotspot *vm, struct hotspot_position at,

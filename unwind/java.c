@@ -17,13 +17,13 @@ struct java_walk java_walk_begin(const struct hotspot *vm, uint64_t thread, stru
     return (struct java_walk){vm, thread ? thread + hotspot_value(vm, VM_THREAD_ANCHOR) : 0, out};
 }
 
-static struct registers registers_at(struct hotspot_position at)
+/* The other registers keep their values, which only a stub is sure to preserve. */
+static void move_to(struct registers *registers, struct hotspot_position at)
 {
-    struct registers registers = {0};
-    registers_set(&registers, REGISTER_PC, at.pc);
-    registers_set(&registers, REGISTER_SP, at.sp);
-    registers_set(&registers, REGISTER_FP, at.fp);
-    return registers;
+    registers->known = 0;
+    registers_set(registers, REGISTER_PC, at.pc);
+    registers_set(registers, REGISTER_SP, at.sp);
+    registers_set(registers, REGISTER_FP, at.fp);
 }
 
 static struct hotspot_position position_of(const struct registers *registers)
@@ -51,16 +51,6 @@ static bool push_scopes(struct java_walk *walk, const struct hotspot_frame *phys
     }
 }
 
-/* A stub's frame size holds only where it has set the anchor. Elsewhere its code tells. */
-static void leave_stub(const struct hotspot *vm, const struct registers *start, bool is_return,
-                       struct hotspot_frame *stub)
-{
-    struct registers registers = *start;
-    struct frame frame = {stub->pc, registers.values[REGISTER_SP], .is_return = is_return};
-    if (step_by_code(vm->memory, &frame, &registers) == STEP_MOVED)
-        stub->caller = position_of(&registers);
-}
-
 /* The frames of a virtual thread's carrier begin with the call that entered it, just above. */
 static bool find_carrier(const struct hotspot *vm, struct hotspot_position *at)
 {
@@ -80,16 +70,37 @@ static bool find_carrier(const struct hotspot *vm, struct hotspot_position *at)
     return false;
 }
 
-static bool read_frame(const struct hotspot *vm, const struct registers *registers,
-                       enum origin origin, struct hotspot_frame *out)
+/* Whether the stack pointer may be elsewhere than the frame's size has it. */
+static bool needs_code_read(const struct hotspot *vm, const struct hotspot_frame *frame,
+                            enum origin origin)
 {
-    uint64_t target;
-    if (origin == FROM_STOP ? !java_read_running(vm, registers, out)
-                            : !hotspot_read_frame(vm, position_of(registers), out))
+    struct hotspot_frame caller;
+    /* A stub's frame size holds only where it has set the anchor. */
+    if (frame->kind == HOTSPOT_STUB)
+        return !frame->caller.sp || origin == FROM_LEAF_CALL;
+    /* Some intrinsics push and pop. */
+    return frame->kind == HOTSPOT_COMPILED && origin != FROM_JAVA &&
+           !(hotspot_read_frame(vm, frame->caller, &caller) && caller.is_exact);
+}
+
+/* Reads the frame at REGISTERS, and gives its caller's, which are all 0 if they are not known. */
+static bool read_frame(const struct hotspot *vm, const struct registers *registers,
+                       enum origin origin, struct hotspot_frame *out, struct registers *caller)
+{
+    /* The interpreter calls Math's functions before it has built a frame. */
+    bool is_running =
+        origin == FROM_STOP ||
+        (origin == FROM_LEAF_CALL && hotspot_is_interpreter(vm, registers->values[REGISTER_PC]));
+    if (is_running ? !java_read_running(vm, registers, out)
+                   : !hotspot_read_frame(vm, position_of(registers), out))
         return false;
-    if (out->kind == HOTSPOT_STUB && (!out->caller.sp || origin == FROM_LEAF_CALL))
-        leave_stub(vm, registers, origin != FROM_STOP, out);
-    return out->is_exact || origin == FROM_STOP ||
+    struct frame frame = {out->pc, registers->values[REGISTER_SP],
+                          .is_return = origin != FROM_STOP};
+    *caller = *registers;
+    if (!needs_code_read(vm, out, origin) || step_by_code(vm->memory, &frame, caller) != STEP_MOVED)
+        move_to(caller, out->caller);
+    uint64_t target;
+    return out->is_exact || is_running ||
            (origin == FROM_LEAF_CALL && step_follows_call(vm->memory, out->pc, &target));
 }
 
@@ -101,13 +112,14 @@ static const char *walk_frames(struct java_walk *walk, struct registers *registe
     while (walk->out->frames.count <= UNWINDER_MAX_FRAMES) {
         struct hotspot_position at = position_of(registers);
         struct hotspot_frame physical;
-        if (!read_frame(vm, registers, origin, &physical))
+        struct registers caller;
+        if (!read_frame(vm, registers, origin, &physical, &caller))
             break;
         if (physical.kind == HOTSPOT_BARRIER) {
             walk->out->cut = "the older frames of its virtual thread are in the Java heap";
             if (!(after_gap = find_carrier(vm, &at)))
                 return walk->out->cut;
-            *registers = registers_at(at);
+            move_to(registers, at);
             continue;
         }
         struct frame frame = {physical.pc, at.sp, .is_return = origin != FROM_STOP,
@@ -117,18 +129,18 @@ static const char *walk_frames(struct java_walk *walk, struct registers *registe
                        (physical.kind == HOTSPOT_INTERPRETED && !physical.scope.method);
         if ((!is_glue || !walk->out->frames.count) && !push_scopes(walk, &physical, frame))
             break;
-        if (physical.caller.sp < at.sp + (origin != FROM_STOP))
+        if (caller.values[REGISTER_SP] < at.sp + (origin != FROM_STOP))
             break;
-        *registers = registers_at(physical.caller);
+        *registers = caller;
         if (physical.kind == HOTSPOT_ENTRY) {
             walk->anchor = physical.anchor;
             return NULL;
         }
-        origin = physical.kind == HOTSPOT_STUB ? FROM_LEAF_CALL : FROM_JAVA;
+        origin = physical.kind == HOTSPOT_STUB && origin != FROM_JAVA ? FROM_LEAF_CALL : FROM_JAVA;
         after_gap = false;
         /* Native code calls some stubs, too. */
-        if (physical.kind == HOTSPOT_STUB && !hotspot_code_heap_at(vm, physical.caller.pc))
-            return vm->memory->is_executable(vm->memory, physical.caller.pc)
+        if (physical.kind == HOTSPOT_STUB && !hotspot_code_heap_at(vm, caller.values[REGISTER_PC]))
+            return vm->memory->is_executable(vm->memory, caller.values[REGISTER_PC])
                        ? NULL
                        : "the stack holds no valid return address here";
     }
@@ -155,7 +167,7 @@ static bool take_anchor(const struct java_walk *walk, struct registers *register
     if (!walk->anchor || !hotspot_read_anchor(walk->vm, walk->anchor, &at) ||
         !hotspot_code_heap_at(walk->vm, at.pc))
         return false;
-    *registers = registers_at(at);
+    move_to(registers, at);
     return true;
 }
 
@@ -163,7 +175,7 @@ bool java_walk_from(struct java_walk *walk, struct registers *registers)
 {
     const struct frame *callee = VECTOR_LAST(&walk->out->frames);
     uint64_t pc = registers->values[REGISTER_PC], sp = registers->values[REGISTER_SP];
-    struct registers anchored;
+    struct registers anchored = {0};
     struct hotspot_blob blob;
     /* A stub that native code has called comes before the frames that the anchor leads to. */
     bool is_helper = !callee && !hotspot_is_interpreter(walk->vm, pc) &&

@@ -98,52 +98,55 @@ static bool leave_method_entry(const struct top *top)
     struct hotspot_position *caller = &top->frame->caller;
     if (fp >= sp && fp < caller_sp)
         *caller = (struct hotspot_position){word_at(top, fp + 8), caller_sp, word_at(top, fp)};
-    else if (word_at(top, sp) == fp && hotspot_code_heap_at(top->vm, word_at(top, sp + 8)))
-        *caller = (struct hotspot_position){word_at(top, sp + 8), caller_sp, fp};
+    else if (hotspot_is_interpreter(top->vm, word_at(top, caller_sp - 8)) && caller_sp > sp)
+        *caller = (struct hotspot_position){word_at(top, caller_sp - 8), caller_sp, fp};
     else if (hotspot_code_heap_at(top->vm, word_at(top, sp)))
         *caller = (struct hotspot_position){word_at(top, sp), caller_sp, fp};
+    else if (hotspot_code_heap_at(top->vm, word_at(top, sp + 8)))
+        *caller = (struct hotspot_position){word_at(top, sp + 8), caller_sp, fp};
     else /* it waits in rax while the locals are cleared */
         *caller = (struct hotspot_position){values[REGISTER_RAX], caller_sp, fp};
     return true;
 }
 
-static bool read_interpreted(const struct top *top, bool has_frame)
+/* The frame pointer is an older frame's both before a frame is built and after it is left. */
+static void read_interpreted(const struct top *top, bool has_frame)
 {
-    struct hotspot_frame *frame = top->frame;
+    enum { FIXED_BYTES = 64 };
+    struct hotspot_frame *frame = top->frame, whole = *frame;
     struct hotspot_method method;
-    uint64_t bytecode = top->values[REGISTER_R13], sp = top->values[REGISTER_SP];
-    bool is_valid = has_frame && hotspot_read_method(top->vm, frame->scope.method, &method);
-    if (is_valid && bytecode - method.code < method.code_size) {
-        frame->scope.bytecode = (int32_t)(bytecode - method.code);
-        return true;
+    uint64_t r13 = top->values[REGISTER_R13], sp = top->values[REGISTER_SP];
+    uint64_t fp = top->values[REGISTER_FP], caller_sp = top->values[REGISTER_RBX];
+    if (has_frame && hotspot_read_method(top->vm, frame->scope.method, &method) &&
+        r13 - method.code < method.code_size) {
+        frame->scope.bytecode = (int32_t)(r13 - method.code);
+        return;
     }
-    /* A return goes through r13, and a native method has no bytecodes. */
-    if (is_valid && (method.is_native ? !bytecode : hotspot_is_interpreter(top->vm, bytecode)))
-        return true;
     *frame = (struct hotspot_frame){HOTSPOT_INTERPRETED, .pc = frame->pc};
     if (leave_method_entry(top))
-        return true;
-    /* Between leaving a frame and jumping back, rbx has the caller's stack pointer. */
-    uint64_t caller_sp = top->values[REGISTER_RBX];
-    if (caller_sp - sp < MIB)
+        return;
+    /* On the way out, rbx has the caller's stack pointer, and then r13 the return address. */
+    if (caller_sp - sp < MIB && caller_sp <= fp)
         frame->caller = (struct hotspot_position){
-            hotspot_code_heap_at(top->vm, bytecode) ? bytecode : word_at(top, sp), caller_sp,
-            top->values[REGISTER_FP]};
-    return true;
+            hotspot_code_heap_at(top->vm, r13) ? r13 : word_at(top, sp), caller_sp, fp};
+    else if (has_frame && whole.is_exact && sp + FIXED_BYTES <= fp)
+        *frame = whole;
+    else if (fp > sp && fp - sp <= FIXED_BYTES + 16) /* it is being filled in */
+        frame->caller =
+            (struct hotspot_position){word_at(top, fp + 8), word_at(top, fp - 8), word_at(top, fp)};
 }
 
-/* An adapter moves the arguments, and the return address with them. */
+/* An adapter moves the arguments, and the return address with them, once it has set r13. */
 static void leave_adapter(const struct top *top)
 {
-    uint64_t rax = top->values[REGISTER_RAX], sp = top->values[REGISTER_SP];
-    uint64_t caller_sp = top->values[REGISTER_R13];
-    if (hotspot_code_heap_at(top->vm, word_at(top, sp)))
+    uint64_t sp = top->values[REGISTER_SP], caller_sp = top->values[REGISTER_R13];
+    bool is_on_stack = hotspot_code_heap_at(top->vm, word_at(top, sp));
+    if (caller_sp - sp < PAGE_BYTES)
+        top->frame->caller =
+            (struct hotspot_position){is_on_stack ? word_at(top, sp) : top->values[REGISTER_RAX],
+                                      caller_sp, top->values[REGISTER_FP]};
+    else if (is_on_stack)
         leave_at(top, 0, false);
-    else if (hotspot_code_heap_at(top->vm, rax) && caller_sp - sp < PAGE_BYTES)
-        top->frame->caller = (struct hotspot_position){rax, caller_sp, top->values[REGISTER_FP]};
-    /* Only an interpreted caller is found whatever the stack pointer is. */
-    if (!hotspot_is_interpreter(top->vm, top->frame->caller.pc))
-        top->frame->caller = (struct hotspot_position){0};
 }
 
 bool java_read_running(const struct hotspot *vm, const struct registers *registers,
@@ -153,8 +156,10 @@ bool java_read_running(const struct hotspot *vm, const struct registers *registe
     struct top top = {vm, values, out};
     struct hotspot_position at = {values[REGISTER_PC], values[REGISTER_SP], values[REGISTER_FP]};
     bool has_frame = hotspot_read_frame(vm, at, out);
-    if (hotspot_is_interpreter(vm, at.pc))
-        return read_interpreted(&top, has_frame);
+    if (hotspot_is_interpreter(vm, at.pc)) {
+        read_interpreted(&top, has_frame);
+        return true;
+    }
     if (!has_frame || out->kind == HOTSPOT_ENTRY)
         return has_frame;
     if (out->kind == HOTSPOT_COMPILED) {
@@ -164,8 +169,7 @@ bool java_read_running(const struct hotspot *vm, const struct registers *registe
     const char *name = out->blob.name;
     out->kind = HOTSPOT_STUB;
     out->caller = (struct hotspot_position){0};
-    if (starts_with(name, "vtable") || starts_with(name, "InlineCache") ||
-        starts_with(name, "MethodHandles"))
+    if (starts_with(name, "vtable") || starts_with(name, "InlineCache"))
         leave_at(&top, 0, false);
     else if (strstr(name, "adapters"))
         leave_adapter(&top);

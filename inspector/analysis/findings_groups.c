@@ -6,6 +6,8 @@
 /* glibc keeps no more than this of the stacks of joined threads. */
 #define STACK_CACHE_BYTES (40 * MIB)
 
+enum { MANY_THREADS = 100 };
+
 /* Regions that make one finding. */
 struct group {
     const struct region *first;
@@ -55,9 +57,12 @@ static void describe_stacks(const struct group *group, const struct thread_area 
         finding->owner = format_text("stack of %s", name);
         finding->summary = format_text("held in the stack%s of %s named %s",
                                        group->count == 1 ? "" : "s", count.text, name);
-        finding->advice =
-            xstrdup("`threads` shows where they wait. A stack keeps every page that it "
-                    "has ever touched until its thread ends.");
+        finding->advice = format_text(
+            "`threads` shows where they wait. A stack keeps every page that it "
+            "has ever touched until its thread ends.%s",
+            group->count < MANY_THREADS ? ""
+                                        : " So many alike suggest a pool without a bound, or an "
+                                          "executor that is never shut down.");
     } else if (area->inherited) {
         finding->owner = xstrdup("stacks of the parent's threads");
         finding->summary =
@@ -77,7 +82,8 @@ static void describe_stacks(const struct group *group, const struct thread_area 
     }
 }
 
-static void describe_files(const struct group *group, const char *name, struct finding *finding)
+static void describe_files(const struct group *group, const char *name, bool is_jvm,
+                           struct finding *finding)
 {
     const struct mapping *mapping = group->first->mapping;
     bool is_file = finding->kind == KIND_FILE, is_deleted = is_file && mapping->deleted;
@@ -94,8 +100,11 @@ static void describe_files(const struct group *group, const char *name, struct f
                                   "unmapped it and its name, if it has one, is removed.");
     else if (is_deleted)
         finding->advice =
-            xstrdup("The files are gone, but their pages and disk space stay until the "
-                    "program unmaps them. Look for a missing munmap.");
+            format_text("The files are gone, but their pages and disk space stay until the "
+                        "program unmaps them. Look for %s.",
+                        is_jvm ? "what still refers to each MappedByteBuffer, which is unmapped "
+                                 "only once it is collected"
+                               : "a missing munmap");
     else if (group->private_bytes > group->resident_bytes / 2)
         finding->advice =
             xstrdup("The program has written to its private copy of these pages, so the "
@@ -175,7 +184,7 @@ void findings_add_groups(struct findings *findings, const struct model *model)
         if (is_stack)
             describe_stacks(group, &model->threads.items[first->index], name, &finding);
         else
-            describe_files(group, name, &finding);
+            describe_files(group, name, model->jvm, &finding);
         if (finding.owner)
             string_list_add(&finding.path, "%s", finding.owner);
         VECTOR_PUSH(&findings->list, finding);

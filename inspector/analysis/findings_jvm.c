@@ -33,10 +33,11 @@ static void add_loaders(struct findings *findings, const struct loader_group *gr
     VECTOR_PUSH(&findings->list, finding);
 }
 
-static void add_metaspace(struct findings *findings, const struct regions *regions)
+static void add_metaspace(struct findings *findings, const struct model *model)
 {
+    const struct regions *regions = model->regions;
     CLEANUP(loaders_deinit) struct loader_census census;
-    loaders_count(regions->jvm, &regions->classes, &regions->jvm_areas, &census);
+    loaders_count(regions->jvm, &model->classes, &regions->jvm_areas, &census);
     struct loader_group builtin = {.name = "the JDK's own class loaders"};
     uint64_t total = 0, metaspace = regions->ledger[KIND_JVM_METASPACE];
     VECTOR_EACH (group, &census.groups)
@@ -80,7 +81,7 @@ void findings_add_jvm(struct findings *findings, const struct model *model)
     const struct jvm *jvm = regions->jvm;
     if (!jvm)
         return;
-    add_metaspace(findings, regions);
+    add_metaspace(findings, model);
     tracking_read(jvm, &findings->tracking);
     add_tracking(findings, model);
     uint64_t heap = regions->ledger[KIND_JAVA_HEAP];

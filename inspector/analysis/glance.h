@@ -1,4 +1,4 @@
-/* A ledger from the shapes of the mappings alone, for which no memory is read and nothing stops. */
+/* A ledger from the shapes of the mappings and a JVM's tables alone, for which nothing stops. */
 #ifndef INSPECTOR_ANALYSIS_GLANCE_H
 #define INSPECTOR_ANALYSIS_GLANCE_H
 
@@ -10,7 +10,7 @@ struct glance {
     uint64_t resident_bytes, swapped_bytes;
 };
 
-/* The mappings have their sizes. */
-struct glance glance_at(const mapping_list *mappings);
+/* The mappings have their sizes. PREVIEW is of the same process if that has a JVM, else NULL. */
+struct glance glance_at(const mapping_list *mappings, const struct snapshot *preview);
 
 #endif

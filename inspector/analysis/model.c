@@ -28,22 +28,36 @@ void model_destroy(struct model *model)
     types_destroy(model->types);
     VECTOR_DEINIT(&model->threads);
     java_threads_deinit(&model->java_threads);
+    VECTOR_DEINIT(&model->classes);
+    VECTOR_DEINIT(&model->jvm_areas);
     jvm_destroy(model->jvm);
     snapshot_destroy(model->snapshot);
     free(model);
+}
+
+static struct error *build_heap(struct model *model)
+{
+    const struct jvm *jvm = model->jvm && model->jvm->has_objects ? model->jvm : NULL;
+    range_list foreign = {0};
+    if (jvm && !model->classes.count) {
+        classes_list(jvm, &model->classes);
+        jvm_areas_find(jvm, &model->classes, &model->jvm_areas);
+    }
+    VECTOR_EACH (area, &model->jvm_areas)
+        VECTOR_PUSH(&foreign, area->range);
+    struct error *error = heap_create(model->snapshot, &model->threads, &foreign, &model->heap);
+    if (!error)
+        model->regions = regions_create(model->heap, &model->threads, jvm, &model->jvm_areas);
+    VECTOR_DEINIT(&foreign);
+    return error;
 }
 
 struct error *model_require(struct model *model, enum model_part part)
 {
     if (part == MODEL_SNAPSHOT)
         return NULL;
-    if (!model->heap) {
-        struct heap *heap;
-        TRY(heap_create(model->snapshot, &model->threads, &heap));
-        model->heap = heap;
-        model->regions = regions_create(heap, &model->threads,
-                                        model->jvm && model->jvm->has_objects ? model->jvm : NULL);
-    }
+    if (!model->heap)
+        TRY(build_heap(model));
     if (part >= MODEL_OWNERSHIP && !model->ownership && !model->regions->heap->unreadable)
         TRY(ownership_create(model->regions, model->types, &model->snapshot->workspace,
                              &model->ownership));

@@ -11,6 +11,8 @@ struct model {
     thread_area_list threads;
     struct jvm *jvm;               /* NULL if it is none */
     java_thread_list java_threads; /* for each of the snapshot's threads */
+    class_list classes;
+    jvm_area_list jvm_areas; /* these two come with the heap */
     struct types *types;
     struct unwinder *unwinder;
     struct heap *heap;

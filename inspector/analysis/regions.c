@@ -54,9 +54,7 @@ static void claim_for_jvm(struct regions *regions, claim_list claims[ROLE_COUNT]
     for (size_t role = 0; role < ROLE_JVM; role++)
         VECTOR_EACH (claim, &claims[role])
             VECTOR_PUSH(&foreign, claim->range);
-    range_list_normalize(&foreign);
-    classes_list(regions->jvm, &regions->classes);
-    jvm_areas_find(regions->jvm, &regions->classes, &foreign, &regions->jvm_areas);
+    jvm_areas_add_tables(regions->jvm, &foreign, &regions->jvm_areas);
     jvm_areas_find_repeats(regions->heap->snapshot, &regions->repeats);
     for (uint32_t i = 0; i < regions->jvm_areas.count; i++)
         VECTOR_PUSH(&claims[ROLE_JVM], (struct claim){regions->jvm_areas.items[i].range, i});
@@ -132,12 +130,14 @@ static void account(struct regions *regions, struct region *region, uint64_t *fr
 }
 
 struct regions *regions_create(const struct heap *heap, const thread_area_list *threads,
-                               const struct jvm *jvm)
+                               const struct jvm *jvm, const jvm_area_list *jvm_areas)
 {
     struct regions *regions = xcalloc(1, sizeof *regions);
     regions->heap = heap;
     regions->threads = threads;
     regions->jvm = jvm;
+    VECTOR_EACH (area, jvm_areas)
+        VECTOR_PUSH(&regions->jvm_areas, *area);
     claim_list claims[ROLE_COUNT] = {{0}};
     gather_claims(regions, claims);
     if (jvm)
@@ -164,7 +164,7 @@ void regions_destroy(struct regions *regions)
 {
     if (!regions)
         return;
-    VECTOR_DEINIT(&regions->classes);
+
     VECTOR_DEINIT(&regions->jvm_areas);
     VECTOR_DEINIT(&regions->repeats);
     VECTOR_DEINIT(&regions->list);

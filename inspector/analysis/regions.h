@@ -50,8 +50,8 @@ struct regions {
     const struct heap *heap;
     const thread_area_list *threads;
     const struct jvm *jvm; /* NULL unless there is one whose objects can be read */
-    class_list classes;
-    jvm_area_list jvm_areas;
+
+    jvm_area_list jvm_areas; /* with the collector's tables */
     range_list
         repeats; /* resident pages that are also mapped at a lower address, and count there */
     VECTOR(struct region) list; /* in address order */
@@ -60,7 +60,7 @@ struct regions {
 };
 
 struct regions *regions_create(const struct heap *heap, const thread_area_list *threads,
-                               const struct jvm *jvm);
+                               const struct jvm *jvm, const jvm_area_list *jvm_areas);
 void regions_destroy(struct regions *regions);
 
 /* The caller frees it. */

@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "inspector/analysis/glance.h"
 #include "inspector/cli/script.h"
+#include "inspector/target/preview.h"
 #include "inspector/target/proc.h"
 
 /* Between ticks, the threshold is checked this often, by a counter that costs next to nothing. */
@@ -31,7 +32,11 @@ static struct error *measure(struct watch *watch, struct glance *out)
     CLEANUP(mapping_list_deinit) mapping_list mappings = {0};
     if (!proc_read_mappings(watch->reader_tid, true, &mappings))
         return process_explain_loss(session->process.pid);
-    *out = glance_at(&mappings);
+    struct snapshot *preview = NULL;
+    if (mapping_list_has_file(&mappings, JVM_LIBRARY))
+        TRY(preview_open(&session->process, &session->capture, NULL, &preview));
+    *out = glance_at(&mappings, preview);
+    snapshot_destroy(preview);
     return NULL;
 }
 

@@ -68,7 +68,7 @@ const struct command command_table[] = {
      "Owners are matched by name, so two runs of one program compare too.",
      command_diff, 0, 1, OPTION_BIT(OPTION_FOR), SCOPE_ALL, MODEL_HEAP, 10, true},
     {"watch", "", "The ledger over time, and an action at a threshold",
-     "It reads only /proc and stops nothing, unless --full is given. `watch --above 3G --then "
+     "It stops nothing, unless --full is given. `watch --above 3G --then "
      "'save spike.core'` catches a spike before the OOM killer does. Ctrl-C ends it.",
      command_watch, 0, 0, OPTION_BIT(OPTION_JSON) - OPTION_BIT(OPTION_FOR), SCOPE_ALL, MODEL_HEAP,
      SIZE_MAX, true},

@@ -144,6 +144,8 @@ void glibc_find_mapped(struct glibc *glibc)
         VECTOR_PUSH(&taken, span->region);
     VECTOR_EACH (part, &glibc->snapshot->modules.parts)
         VECTOR_PUSH(&taken, part->pages);
+    VECTOR_EACH (range, &heap->foreign)
+        VECTOR_PUSH(&taken, *range);
     /* Stacks are searched too, since a program may have got one from malloc. */
     range_list_normalize(&taken);
     VECTOR_EACH (range, &anonymous)

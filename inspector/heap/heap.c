@@ -4,11 +4,13 @@
 #include "inspector/heap/glibc.h"
 
 struct error *heap_create(struct snapshot *snapshot, const thread_area_list *threads,
-                          struct heap **out)
+                          const range_list *foreign, struct heap **out)
 {
     struct heap *heap = xcalloc(1, sizeof *heap);
     struct allocator *allocator = &heap->allocator;
     heap->snapshot = snapshot;
+    VECTOR_EACH (range, foreign)
+        VECTOR_PUSH(&heap->foreign, *range);
     allocator_detect(snapshot, allocator);
     bool may_be_glibc =
         (allocator->libc || snapshot->missing_bytes) &&
@@ -49,6 +51,7 @@ void heap_destroy(struct heap *heap)
     VECTOR_DEINIT(&heap->spans);
     VECTOR_DEINIT(&heap->mapped);
     VECTOR_DEINIT(&heap->unwalked);
+    VECTOR_DEINIT(&heap->foreign);
     free(heap);
 }
 

@@ -52,15 +52,17 @@ struct heap {
     VECTOR(struct heap_arena) arenas; /* the main one first */
     VECTOR(struct heap_span) spans;   /* in address order, as are the next two */
     VECTOR(struct heap_mapped) mapped;
-    range_list unwalked;    /* parts of spans that are damaged or not malloc's */
+    range_list unwalked; /* parts of spans that are damaged or not malloc's */
+    range_list foreign;
     struct range own_state; /* what the allocator keeps among the globals */
     struct heap_totals totals, mapped_totals;
     /* Blocks are numbered in address order within the spans, and the mapped ones follow. */
     uint32_t span_block_count, block_count;
 };
 
+/* FOREIGN is known not to be malloc's, whatever it looks like. */
 struct error *heap_create(struct snapshot *snapshot, const thread_area_list *threads,
-                          struct heap **out);
+                          const range_list *foreign, struct heap **out);
 void heap_destroy(struct heap *heap);
 
 /* Why this allocator gives no blocks or totals. The caller frees it. */

@@ -2,6 +2,8 @@
 
 #include "inspector/jvm/survey.h"
 
+static const char archive[] = "class data archive (CDS)";
+
 struct finder {
     const struct jvm *jvm;
     const struct snapshot *snapshot;
@@ -57,7 +59,7 @@ static void add_exported(struct finder *finder)
     start = hotspot_read(vm, 0, VM_COUNTERS_START);
     add_exact(finder, start, start + hotspot_read(vm, 0, VM_COUNTERS_SIZE), JVM_OTHER,
               "JVM performance counters");
-    static const char archive[] = "class data archive (CDS)";
+
     add_exact(finder, hotspot_read(vm, 0, VM_ARCHIVE_START), hotspot_read(vm, 0, VM_ARCHIVE_END),
               JVM_OTHER, archive);
     VECTOR_EACH (mapping, &finder->snapshot->mappings) {
@@ -133,26 +135,42 @@ static void add_surveyed(struct finder *finder, struct range record, unsigned de
     }
 }
 
-void jvm_areas_find(const struct jvm *jvm, const class_list *classes, const range_list *foreign,
-                    jvm_area_list *out)
+void jvm_areas_find(const struct jvm *jvm, const class_list *classes, jvm_area_list *out)
+{
+    struct finder finder = {jvm, jvm->snapshot, .out = out};
+    add_exported(&finder);
+    add_metaspace(&finder, classes);
+    /* The archive's reservation goes on to where the class space begins. */
+    uint64_t end = align_up(hotspot_read(&jvm->vm, 0, VM_ARCHIVE_END), PAGE_BYTES);
+    uint64_t next = survey_room(jvm->snapshot, &finder.taken, end, end + 16 * MIB);
+    if (RANGE_FIND(&finder.taken, next))
+        add_exact(&finder, end, next, JVM_OTHER, archive);
+    RANGE_DISJOIN(out);
+    VECTOR_DEINIT(&finder.taken);
+}
+
+void jvm_areas_add_tables(const struct jvm *jvm, const range_list *foreign, jvm_area_list *areas)
 {
     /* ZGC's record is the largest. Parallel keeps its tables among the globals. */
     enum { HEAP_RECORD_BYTES = 3 << 10, ZGC_RECORD_BYTES = 16 << 10 };
-    struct finder finder = {jvm, jvm->snapshot, .out = out};
+    struct finder finder = {jvm, jvm->snapshot, .out = areas};
     VECTOR_EACH (range, foreign)
         VECTOR_PUSH(&finder.taken, *range);
-    add_exported(&finder);
-    add_metaspace(&finder, classes);
+    VECTOR_EACH (area, areas)
+        VECTOR_PUSH(&finder.taken, area->range);
+    range_list_normalize(&finder.taken);
     struct jvm_area table = {{0}, JVM_COLLECTOR, "GC table", true};
     uint64_t size = range_size(jvm->heap_range) ? HEAP_RECORD_BYTES : ZGC_RECORD_BYTES;
     add_surveyed(&finder, (struct range){jvm->heap, jvm->heap + size}, 2, table, true);
+    if (strcmp(jvm->collector, "Parallel") != 0)
+        table = (struct jvm_area){{0}, JVM_OTHER, "JVM table", true};
     VECTOR_EACH (segment, &jvm->module->segments)
         if (segment->writable)
             add_surveyed(
                 &finder,
                 (struct range){segment->range.start + segment->file_size, segment->range.end}, 1,
                 table, false);
-    RANGE_DISJOIN(out);
+    RANGE_DISJOIN(areas);
     VECTOR_DEINIT(&finder.taken);
 }
 

@@ -15,9 +15,11 @@ struct jvm_area {
 
 typedef VECTOR(struct jvm_area) jvm_area_list;
 
-/* FOREIGN is normalized, and has what is known to be malloc's, a stack or a module. */
-void jvm_areas_find(const struct jvm *jvm, const class_list *classes, const range_list *foreign,
-                    jvm_area_list *out);
+/* The heap, the code, the metaspace and the small ones, in address order. */
+void jvm_areas_find(const struct jvm *jvm, const class_list *classes, jvm_area_list *out);
+
+/* Adds the collector's tables, which are known less surely. None is put where FOREIGN is. */
+void jvm_areas_add_tables(const struct jvm *jvm, const range_list *foreign, jvm_area_list *areas);
 
 /* Appends the resident pages of ZGC's heap that an earlier view of it has too. Normalizes OUT. */
 void jvm_areas_find_repeats(const struct snapshot *snapshot, range_list *out);

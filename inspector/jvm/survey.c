@@ -21,6 +21,10 @@ uint64_t survey_room(const struct snapshot *snapshot, const range_list *taken, u
 static void take_pair(const struct snapshot *snapshot, const range_list *taken, uint64_t start,
                       uint64_t next, struct survey *out)
 {
+    /* A space that is used up keeps only its end, twice. */
+    const struct mapping *below = start == next ? RANGE_FIND(&snapshot->mappings, start - 1) : NULL;
+    if (below && below->range.end == start && !RANGE_FIND(&snapshot->mappings, start))
+        start = below->range.start;
     if (start % PAGE_BYTES || survey_room(snapshot, taken, start, start + 1) == start)
         return;
     VECTOR_PUSH(&out->starts, (struct range){start, start});

@@ -79,3 +79,15 @@ const uint8_t *live_page(struct live *live, uint64_t address, bool with_file_pag
     *is_unwritten = live->pages.items[index].is_unwritten;
     return live->pages.items[index].bytes;
 }
+
+uint64_t live_resident_bytes(const struct live *live, const struct mapping *mapping,
+                             struct range range)
+{
+    page_run_list runs = {0};
+    uint64_t total = 0;
+    pages_scan(live->pagemap_fd, mapping, range, &runs);
+    VECTOR_EACH (run, &runs)
+        total += run->state == PAGE_PRIVATE || run->state == PAGE_FILE ? range_size(run->range) : 0;
+    VECTOR_DEINIT(&runs);
+    return total;
+}

@@ -7,6 +7,8 @@
 
 #include "base/range.h"
 
+struct mapping;
+
 /* Duplicates the descriptors of /proc/PID/mem and pagemap. */
 struct live *live_create(int memory_fd, int pagemap_fd, bool with_swapped);
 void live_destroy(struct live *live);
@@ -18,6 +20,10 @@ void live_destroy(struct live *live);
  */
 const uint8_t *live_page(struct live *live, uint64_t address, bool with_file_pages,
                          bool *is_unwritten);
+
+/* RANGE is a part of MAPPING. */
+uint64_t live_resident_bytes(const struct live *live, const struct mapping *mapping,
+                             struct range range);
 
 /* Drops the pages that were read. Appends them to PAGES unless that is NULL. */
 void live_forget(struct live *live, range_list *pages);

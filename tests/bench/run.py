@@ -8,7 +8,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.harness import BUILT, TARGETS, WHYMEM, Target, build
+from tests.harness import BUILT, WHYMEM, Target, build
+from tests.java import find_jdks
 
 ROUNDS = 5
 CORE_GOALS = {"heap": 4, "leaks": 10, "owners": 20}
@@ -92,9 +93,34 @@ def cores():
                f"{median(runs):.3f} s, cat {median(cat):.3f} s")
 
 
+def waiting(threads, *flags):
+    jdk = find_jdks()[0]
+    return jdk.command("Waiting", jdk.library("waiting.c"), str(threads), flags=flags)
+
+
+def jvms():
+    with Target(*waiting(170)) as target:
+        ours, peer = interleave(lambda: Run(WHYMEM, target.pid, "threads"),
+                                lambda: Run(find_jdks()[0].home / "bin" / "jstack", target.pid))
+        assert len(target.tids()) >= 200
+    assert b"Waiting.descend" in ours[0].output and b"Waiting.descend" in peer[0].output
+    yield ("threads, JVM of 200: times faster than jstack", median(peer) / median(ours), ">=", 1,
+           f"{median(ours):.3f} s, jstack {median(peer):.3f} s")
+
+    with Target(*waiting(0, "-Xms56m", "-XX:+AlwaysPreTouch")) as target, \
+            tempfile.TemporaryDirectory(dir=BUILT) as folder:
+        pauses, peer = interleave(
+            lambda: target.ask("save", f"{folder}/saved")["capture"]["pause_ms"] / 1000,
+            lambda: gcore(target))
+        resident = target.rollup() / 2**20
+    pause = statistics.median(pauses)
+    yield ("save, JVM of 100 MiB: gcore's run over the pause", median(peer) / pause, ">=", 50,
+           f"{pause:.3f} s, gcore {median(peer):.3f} s, {resident:.0f} MiB")
+
+
 def saved_sizes():
     for name, command in [("C", [build("bigheap.c"), "1000000", "4"]),
-                          ("JVM", ["java", TARGETS / "Idle.java"])]:
+                          ("JVM", waiting(0))]:
         with Target(*command) as target, tempfile.TemporaryDirectory(dir=BUILT) as folder:
             total = target.settle().ask("save", f"{folder}/saved")["total"]
         size, resident = total["bytes"], total["resident_bytes"]
@@ -116,7 +142,9 @@ def forks():
 
 def main():
     missed = 0
-    for benchmark in stacks, heaps, cores, saved_sizes, forks:
+    for benchmark in stacks, heaps, cores, jvms, saved_sizes, forks:
+        if sys.argv[1:] and benchmark.__name__ not in sys.argv[1:]:
+            continue
         for name, value, relation, goal, detail in benchmark():
             met = value >= goal if relation == ">=" else value <= goal
             missed += not met

@@ -93,6 +93,12 @@ def test_a_snapshot_of_format_1_opens():
     assert who["description"] == "bare!g_pool"
 
 
+def test_a_snapshot_of_format_2_opens():
+    """Never replace this file either. Its program was stripped, and had a perf map."""
+    thread = Subject(ROOT / "tests/e2e/format-2.zst").ask("threads")["rows"][0]
+    assert thread["complete"] and functions(thread) == ["generated", "generated"]
+
+
 def test_more_than_65535_segments(start, tmp_path):
     target = start("mappings.c", "scattered")
     saved = target.save(tmp_path / "saved")

@@ -3,7 +3,8 @@ import socket
 
 import pytest
 
-from tests.harness import MIB, TARGETS, execute, functions, row, unpack_redis, wait_until
+from tests.harness import MIB, execute, functions, row, unpack_redis, wait_until
+from tests.java import find_jdks
 
 PYTHON = """
 import sys
@@ -64,11 +65,11 @@ def test_node(start):
 
 
 def test_java(start):
-    target = start("java", TARGETS / "Idle.java")
+    target = start(*find_jdks()[0].command("Idle"))
     results = look_at(target)
     assert results["heap"]["warnings"] == [] and results["heap"]["total"]["bytes"] > MIB
     assert results["leaks"]["total"]["bytes"] < MIB
-    assert any("JVM" in note for note in results["why"]["notes"])
+    assert results["why"]["ledger"]["java-heap"] > 0
     assert row(results["threads"], name="VM Thread")["complete"]
     assert target.tell() == "alive"
 

@@ -119,15 +119,19 @@ def test_code_without_unwind_tables(start, compiler, flags):
 
 
 @pytest.mark.parametrize("scenario, reason, last", [
-    ("deep", "1,024 frames", "descend"), ("smashed", "no valid return address", "smashed_main"),
-    ("generated", "in no module", None)])
+    ("deep", "2,048 frames", "descend"), ("smashed", "no valid return address", "smashed_main")])
 def test_a_cut_stack_says_so(start, scenario, reason, last):
     target = start("stacks.c", scenario)
     thread = subject(target)
     assert not thread["complete"] and reason in thread["cut_reason"]
     assert functions(thread)[-1] == last
-    assert thread["frames"][-1]["kind"] == ("native" if last else "jit")
     assert "(cut: " in target.text("threads")
+
+
+def test_generated_code_without_a_frame_pointer(start):
+    thread = subject(start("stacks.c", "generated"))
+    kinds = [frame["kind"] for frame in thread["frames"]]
+    assert thread["complete"] and functions(thread)[kinds.index("jit") + 1] == "calling_main"
 
 
 def test_cpp_names_are_demangled(start):

@@ -107,7 +107,7 @@ def check_steps(thread):
 @pytest.mark.parametrize("flags, count", [([], 500), (["-Xint"], 200), (
     ["-XX:TieredStopAtLevel=1", "-XX:-Inline"], 200)], ids=["default", "interpreted", "calls"])
 def test_busy_threads(jdk, start, flags, count):
-    target = start(*jdk.command("Busy", "10", flags=flags))
+    target = start("nice", "-n19", *jdk.command("Busy", "10", flags=flags))
     threads = [thread for _ in range(count // 10) for thread in target.ask("threads")["rows"]
                if thread["name"].startswith("busy-")]
     assert len(threads) == count

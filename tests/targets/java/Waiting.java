@@ -12,14 +12,14 @@ public class Waiting {
     }
 
     static class Shape {
-        int sides(boolean stay) {
-            return middle(stay) + 1;
+        int sides(long nanos) {
+            return middle(nanos) + 1;
         }
     }
 
     /** Loading it breaks what the compiler has assumed of Shape. */
     static class Square extends Shape {
-        int sides(boolean stay) {
+        int sides(long nanos) {
             return 4;
         }
     }
@@ -46,21 +46,26 @@ public class Waiting {
         for (;;) LockSupport.park();
     }
 
-    static int inner(boolean stay) {
-        LockSupport.parkNanos(stay ? Long.MAX_VALUE / 2 : sink++ % 4096 == 0 ? 1 : 0);
+    /** Mostly no wait at all, but the compiler must see both. */
+    static long brief(int round) {
+        return round % 500 == 0 ? 1 : 0;
+    }
+
+    static int inner(long nanos) {
+        LockSupport.parkNanos(nanos);
         return 1;
     }
 
-    static int middle(boolean stay) {
-        return inner(stay) + 1;
+    static int middle(long nanos) {
+        return inner(nanos) + 1;
     }
 
-    static int outer(boolean stay) {
-        return middle(stay) + 1;
+    static int outer(long nanos) {
+        return middle(nanos) + 1;
     }
 
-    static int measure(Shape shape, boolean stay) {
-        return shape.sides(stay) + 1;
+    static int measure(Shape shape, long nanos) {
+        return shape.sides(nanos) + 1;
     }
 
     static int descend(int depth) {
@@ -69,7 +74,7 @@ public class Waiting {
     }
 
     static void loop() {
-        for (int i = 0; ; i++) sink += inner(i == 300000);
+        for (int i = 0; ; i++) sink += inner(brief(i) | (i / 300000L) << 50);
     }
 
     static void gr\u00f6\u00dfe\ud835\udc65() {
@@ -93,11 +98,11 @@ public class Waiting {
         System.load(arguments[0]);
         Shape shape = new Shape();
         for (int i = 0; i < 300000; i++) {
-            sink += outer(false) + measure(shape, false);
+            sink += outer(brief(i)) + measure(shape, brief(i));
             if (i % 100000 == 0) Thread.sleep(100);
         }
-        start("compiled", () -> outer(true));
-        Thread stale = start("deoptimized", () -> measure(shape, true));
+        start("compiled", () -> outer(1L << 50));
+        Thread stale = start("deoptimized", () -> measure(shape, 1L << 50));
         while (stale.getState() != Thread.State.TIMED_WAITING) Thread.sleep(1);
         Class.forName("Waiting$Square").getDeclaredConstructor().newInstance();
         start("replaced in a loop", Waiting::loop);
