@@ -8,8 +8,12 @@ static bool follow_pointer(const struct memory *memory, const module_list *modul
 {
     uint64_t fp = registers->values[REGISTER_FP], saved[2], target;
     if (!registers_known(registers, REGISTER_FP) || fp % 8 || fp - frame->sp > MAX_FRAME_BYTES ||
-        !memory_read(memory, fp, sizeof saved, saved) ||
-        !step_follows_call(memory, saved[1], &target))
+        !memory_read(memory, fp, sizeof saved, saved))
+        return false;
+    /* V8 makes up return addresses when it deoptimizes. The chain then goes on beyond them. */
+    if (!step_follows_call(memory, saved[1], &target) &&
+        !(memory->is_executable(memory, saved[1]) && saved[0] - fp - 1 < MAX_FRAME_BYTES &&
+          memory->is_executable(memory, memory_word(memory, saved[0] + 8))))
         return false;
     *registers = (struct registers){0};
     registers_set(registers, REGISTER_FP, saved[0]);

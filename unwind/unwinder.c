@@ -9,13 +9,17 @@ struct unwinder {
     module_list *modules;
     const struct hotspot *vm;
     struct eh_stepper *eh;
+    const struct module *v8; /* the module that has it, or NULL */
 };
 
 struct unwinder *unwinder_create(const struct memory *memory, module_list *modules,
                                  const struct hotspot *vm, pid_t pid)
 {
     struct unwinder *unwinder = xmalloc(sizeof *unwinder);
-    *unwinder = (struct unwinder){memory, modules, vm, eh_stepper_create(memory, pid)};
+    *unwinder = (struct unwinder){memory, modules, vm, eh_stepper_create(memory, pid), NULL};
+    VECTOR_EACH (module, modules)
+        if (dynamic_export(module, "_ZN2v82V810GetVersionEv"))
+            unwinder->v8 = module;
     return unwinder;
 }
 
@@ -26,14 +30,20 @@ void unwinder_destroy(struct unwinder *unwinder)
     free(unwinder);
 }
 
-/* V8's builtins are made as a JIT would make them, and linked in without unwind tables. */
-static bool has_generated_code(const struct module *module)
+/*
+ * V8's builtins are made as a JIT would make them, and linked in without unwind tables. It may map
+ * them a second time, without the rest of the file.
+ */
+static bool has_builtins(const struct unwinder *unwinder, const struct module *module)
 {
-    return dynamic_export(module, "_ZN2v82V810GetVersionEv");
+    return unwinder->v8 && strcmp(module->path, unwinder->v8->path) == 0;
 }
 
+/* How a frame was left, where that was not by a table. */
+enum way { BY_TABLE, BY_CODE, BY_JIT };
+
 static enum step step_in_module(struct unwinder *unwinder, const struct frame *frame,
-                                struct registers *registers, bool *inferred)
+                                struct registers *registers, enum way *way)
 {
     enum step step = eh_stepper_step(unwinder->eh, frame, registers);
     if (step == STEP_NO_RULES)
@@ -43,29 +53,28 @@ static enum step step_in_module(struct unwinder *unwinder, const struct frame *f
         return STEP_END;
     if (step != STEP_NO_RULES && step != STEP_FAILED)
         return step;
-    bool is_generated = step == STEP_NO_RULES && has_generated_code(frame->module);
-    *inferred =
-        (is_generated ? step_out_of_jit(unwinder->memory, unwinder->modules, frame, registers)
-                      : step_by_code(unwinder->memory, frame, registers)) == STEP_MOVED ||
-        step_to_first_function(frame, unwinder->modules, registers) == STEP_MOVED;
-    step = *inferred ? STEP_MOVED : step;
-    *inferred &= !is_generated;
-    return step;
+    *way = step == STEP_NO_RULES && has_builtins(unwinder, frame->module) ? BY_JIT : BY_CODE;
+    if (*way == BY_JIT)
+        return step_out_of_jit(unwinder->memory, unwinder->modules, frame, registers);
+    return step_by_code(unwinder->memory, frame, registers) == STEP_MOVED ||
+                   step_to_first_function(frame, unwinder->modules, registers) == STEP_MOVED
+               ? STEP_MOVED
+               : step;
 }
 
 /* Moves REGISTERS to the caller of FRAME. Returns false at the end, with *CUT set if it is early.
  */
 static bool advance(struct unwinder *unwinder, const struct frame *frame,
-                    struct registers *registers, bool *inferred, const char **cut)
+                    struct registers *registers, enum way *way, const char **cut)
 {
     enum step step;
-    *inferred = false;
+    *way = frame->module || frame->is_signal ? BY_TABLE : BY_JIT;
     if (frame->is_signal)
         step = step_by_signal_context(unwinder->memory, registers);
     else if (!frame->is_return && !unwinder->memory->is_executable(unwinder->memory, frame->pc))
         step = step_out_of_wild_call(unwinder->memory, registers);
     else if (frame->module)
-        step = step_in_module(unwinder, frame, registers, inferred);
+        step = step_in_module(unwinder, frame, registers, way);
     else
         step = step_out_of_jit(unwinder->memory, unwinder->modules, frame, registers);
 
@@ -86,6 +95,8 @@ static bool walk_native(struct unwinder *unwinder, struct registers *registers, 
                         const char **cut)
 {
     struct frame frame = {0};
+    enum way way = BY_TABLE;
+    uint64_t target;
     do {
         const struct frame *callee = VECTOR_LAST(&out->frames);
         frame.pc = registers->values[REGISTER_PC];
@@ -93,11 +104,13 @@ static bool walk_native(struct unwinder *unwinder, struct registers *registers, 
         if (unwinder->vm && hotspot_code_heap_at(unwinder->vm, frame.pc))
             return true;
         frame.is_signal = step_is_signal_trampoline(unwinder->memory, frame.pc);
-        frame.is_return = callee && !callee->is_signal && !frame.is_signal;
+        frame.is_return = callee && !callee->is_signal && !frame.is_signal &&
+                          (way != BY_JIT || step_follows_call(unwinder->memory, frame.pc, &target));
+        frame.inferred = way == BY_CODE;
         frame.module = module_at(unwinder->modules, frame_instruction(&frame));
         VECTOR_PUSH(&out->frames, frame);
     } while (out->frames.count <= UNWINDER_MAX_FRAMES &&
-             advance(unwinder, VECTOR_LAST(&out->frames), registers, &frame.inferred, cut));
+             advance(unwinder, VECTOR_LAST(&out->frames), registers, &way, cut));
     return false;
 }
 

@@ -140,7 +140,8 @@ def test_node(start, tmp_path):
     plain = start("node", "-e", NODE).settle().ask("threads")
     assert plain["rows"][0]["complete"] and "--perf-basic-prof" in plain["warnings"][0]
 
-    target = start("node", "--perf-basic-prof", "--no-turbo-inlining", "-e", NODE, cwd=tmp_path)
+    target = start("node", "--perf-basic-prof", "--no-opt", "--always-sparkplug", "-e", NODE,
+                   cwd=tmp_path)
     try:
         thread = target.settle().ask("threads")["rows"][0]
     finally:
@@ -148,3 +149,9 @@ def test_node(start, tmp_path):
     jit = " ".join(each["function"] for each in thread["frames"] if each["kind"] == "jit")
     assert 0 < jit.index("leaf") < jit.index("branch") < jit.index("trunk")
     assert thread["complete"] and any("node::Start" in str(each) for each in functions(thread))
+
+
+def test_node_while_it_runs(start):
+    script = NODE.replace("trunk(1);", "for (;;) trunk(0);")
+    target = start("node", "-e", script)
+    assert sum(target.ask("threads")["rows"][0]["complete"] for _ in range(20)) >= 16
