@@ -1,7 +1,8 @@
 # make            build/whymem; installs nothing
 # make demo       install what is missing, start a leaking program, and ask why
 # make test       install what is missing, and run the tests
-# make lint, bench, install, sanitize, test-libcs, test-jdks, fuzz, clean: docs/development.md
+# make lint, bench, soak, install, sanitize, test-libcs, test-jdks, fuzz, clean:
+#                 see docs/development.md
 
 BUILD ?= build
 PREFIX ?= /usr/local
@@ -13,31 +14,50 @@ WERROR ?=
 PROJECT_CFLAGS = -std=gnu11 -D_GNU_SOURCE -I. -pthread -mpopcnt -Wall -Wextra -Wshadow -Wvla \
 	-Wformat=2 -Wstrict-prototypes -Wmissing-prototypes $(WERROR)
 LIBRARIES = -lreadline -lunwind-ptrace -lunwind-generic -lunwind -ldw -lelf -liberty -ljansson \
-	-lzstd -lz
+	-lzstd -lz -lm
 SANITIZERS = -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 SOURCES := $(wildcard base/*.c symbols/*.c symbols/*/*.c unwind/*.c inspector/*/*.c)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
+# The recorder runs inside other programs, so it takes none of the user's flags. It names no library
+# and no symbol version, and so loads on any glibc. Its hooks rely on tail calls and frame pointers.
+RECORDER_SOURCES := $(wildcard recorder/*.c)
+RECORDER_SHARED := $(wildcard symbols/hotspot/*.c unwind/hotspot_*.c)
+RECORDER_FLAGS = -O2 -flto -fPIC -fvisibility=hidden -mgeneral-regs-only -fno-omit-frame-pointer \
+	-fasynchronous-unwind-tables -fno-stack-protector -U_FORTIFY_SOURCE -fno-plt -fno-strict-aliasing \
+	-shared -nostdlib -s -Wl,-z,now,-z,relro,-z,nodelete,-z,initfirst,--build-id
+RECORDER_CC ?= gcc
+RECORDER = $(BUILD)/libwhymem.so
 UNIT_SOURCES := $(wildcard tests/unit/*.c)
 UNIT_TESTS := $(UNIT_SOURCES:%.c=$(BUILD)/%)
 FUZZ_SOURCES := $(wildcard tests/fuzz/*.c)
 FUZZERS := $(FUZZ_SOURCES:%.c=$(BUILD)/%)
 JDK_RELEASES ?= 8 11 17 21 25
+SOAK ?= 1000
 FUZZ_OPTIONS ?= -max_total_time=600
 TEST_PROGRAMS := $(FUZZ_SOURCES) $(wildcard tests/targets/*.c tests/targets/*.cpp)
-HEADERS := $(wildcard base/*.h symbols/*.h symbols/*/*.h unwind/*.h inspector/*/*.h tests/*/*.h)
+ALL_SOURCES := $(SOURCES) $(RECORDER_SOURCES) $(UNIT_SOURCES) $(TEST_PROGRAMS)
+HEADERS := $(wildcard base/*.h symbols/*.h symbols/*/*.h unwind/*.h recorder/*.h \
+	inspector/*/*.h tests/*/*.h)
 
 JDK_HOME = $(abspath $(dir $(realpath $(shell command -v javac)))..)
 JOBS = -j$(shell nproc)
 SUBMAKE = $(MAKE) --no-print-directory
 PYTEST = WHYMEM=$(abspath $(BUILD)/whymem) $(PYTHON) -B -m pytest -p no:cacheprovider
 
-.PHONY: all demo test run-tests sanitize test-libcs test-jdks fuzz fuzzers lint bench install \
+.PHONY: all demo test run-tests sanitize test-libcs test-jdks fuzz fuzzers lint soak bench install \
 	uninstall clean
 all: $(BUILD)/whymem
 
 $(BUILD)/whymem: $(OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $^ $(LIBRARIES)
+
+$(RECORDER): $(RECORDER_SOURCES) $(RECORDER_SHARED) base/memory.h \
+		$(wildcard recorder/*.h symbols/hotspot/*.h unwind/hotspot.h) | $(BUILD)/checked
+	$(RECORDER_CC) $(filter-out -pthread -mpopcnt,$(PROJECT_CFLAGS)) $(RECORDER_FLAGS) -o $@ $(filter %.c,$^)
+
+$(BUILD)/inspector/target/recorder_image.o: $(RECORDER)
+$(BUILD)/inspector/target/recorder_image.o: PROJECT_CFLAGS += -DRECORDER_PATH='"$(RECORDER)"'
 
 $(BUILD)/%.o: %.c | $(BUILD)/checked
 	@mkdir -p $(@D)
@@ -64,7 +84,7 @@ test:
 
 run-tests: all $(UNIT_TESTS)
 	@set -e; for test in $(UNIT_TESTS); do $$test; done
-	$(PYTEST) tests/e2e tests/jvm
+	$(PYTEST) tests/e2e tests/record tests/jvm
 
 sanitize:
 	@scripts/packages install build test
@@ -92,30 +112,36 @@ fuzzers: $(FUZZERS)
 
 lint:
 	@scripts/packages install build test lint
-	clang-format --dry-run --Werror $(SOURCES) $(UNIT_SOURCES) $(TEST_PROGRAMS) $(HEADERS)
+	clang-format --dry-run --Werror $(ALL_SOURCES) $(HEADERS)
 	$(PYTHON) -m flake8 tests
 	shellcheck scripts/* .ci/run
-	@$(SUBMAKE) -s $(JOBS) all $(addprefix tidy/,$(SOURCES) $(UNIT_SOURCES) $(TEST_PROGRAMS)) \
-		BUILD=$(BUILD)/lint WERROR=-Werror
+	@$(SUBMAKE) -s $(JOBS) all $(addprefix tidy/,$(ALL_SOURCES)) BUILD=$(BUILD)/lint WERROR=-Werror
 
 tidy/%.c:
-	clang-tidy --quiet $*.c -- -std=gnu11 -D_GNU_SOURCE= -I. -Wno-unknown-attributes \
+	clang-tidy --quiet $*.c -- -std=gnu11 -D_GNU_SOURCE= -I. -Wno-unknown-attributes -DRECORDER_PATH='""' \
 		-isystem $(JDK_HOME)/include -isystem $(JDK_HOME)/include/linux
 tidy/%.cpp:
 	clang-tidy --quiet $*.cpp -- -std=gnu++17 -Wno-unknown-attributes
 
-bench:
+soak:
 	@scripts/packages install build test
+	@$(SUBMAKE) -s $(JOBS) all
+	SOAK=$(SOAK) $(PYTEST) tests/soak
+
+bench:
+	@scripts/packages install build test bench
 	@$(SUBMAKE) -s $(JOBS) all
 	WHYMEM=$(abspath $(BUILD)/whymem) $(PYTHON) -B -m tests.bench.run $(BENCHMARKS)
 
 install: all
 	install -D -m 755 $(BUILD)/whymem "$(DESTDIR)$(PREFIX)/bin/whymem"
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/lib/whymem" $(RECORDER)
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/whymem" README.md LICENSE
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/whymem/docs" docs/*.md
 
 uninstall:
-	rm -rf "$(DESTDIR)$(PREFIX)/bin/whymem" "$(DESTDIR)$(PREFIX)/share/doc/whymem"
+	rm -rf "$(DESTDIR)$(PREFIX)/bin/whymem" "$(DESTDIR)$(PREFIX)/lib/whymem" \
+		"$(DESTDIR)$(PREFIX)/share/doc/whymem"
 
 clean:
 	rm -rf $(BUILD)

@@ -20,6 +20,7 @@ ROOT = Path(__file__).resolve().parent.parent
 TARGETS = ROOT / "tests" / "targets"
 BUILT = ROOT / "build" / "targets"
 WHYMEM = os.environ.get("WHYMEM", str(ROOT / "build" / "whymem"))
+RECORDER = str(Path(WHYMEM).with_name("libwhymem.so"))
 MIB = 1 << 20
 TIMEOUT = 60
 NOBODY = 65534
@@ -103,12 +104,12 @@ class Subject:
 class Target(Subject):
     """A running program. It is ready once it has printed a line, which may be JSON."""
 
-    def __init__(self, *command, env=None, **options):
+    def __init__(self, *command, env=None, is_silent=False, **options):
         self.process = subprocess.Popen(
             list(map(os.fsencode, command)), stdin=subprocess.PIPE, stdout=subprocess.PIPE,
             bufsize=0, env={**os.environ, **(env or {})}, preexec_fn=prepare_target, **options)
         self.name = self.pid = self.process.pid
-        line = self.read_line()
+        self.first_line = line = "" if is_silent else self.read_line()
         self.facts = json.loads(line) if line.startswith("{") else {}
 
     def read_line(self):
@@ -176,6 +177,11 @@ class Target(Subject):
 
     def __exit__(self, *_):
         self.end()
+
+
+def site_bytes(sites, function):
+    """The bytes in the rows whose stacks have this function."""
+    return sum(each["bytes"] for each in sites["rows"] if function in functions(each))
 
 
 def row(result, **wanted):

@@ -12,7 +12,7 @@ from tests.harness import BUILT, TARGETS, TIMEOUT, build
 SOURCES = TARGETS / "java"
 JARS = [f"/usr/share/java/{name}.jar" for name in (
     "jetty9-server", "jetty9-servlet", "jetty9-http", "jetty9-io", "jetty9-util", "jetty9-security",
-    "servlet-api")]
+    "servlet-api", "netty-buffer", "netty-common", "jctools-core")]
 NEEDS_21 = SOURCES / "Modern.java"
 
 
@@ -27,8 +27,8 @@ class Jdk:
         return f"jdk{self.release}"
 
     def tool(self, name, *arguments):
-        return subprocess.run([self.home / "bin" / name, *map(str, arguments)], check=True,
-                              stdout=subprocess.PIPE, timeout=TIMEOUT).stdout.decode(errors="replace")
+        command = [self.home / "bin" / name, *map(str, arguments)]
+        return subprocess.check_output(command, timeout=TIMEOUT).decode(errors="replace")
 
     def compile(self, sources, *options):
         """Gives the folder with the classes."""
@@ -67,7 +67,8 @@ class Jdk:
             return (shutil.copy2 if is_own else os.symlink)(source, target)
 
         shutil.copytree(self.home, folder, copy_function=link_or_copy,
-                        ignore_dangling_symlinks=True, ignore=shutil.ignore_patterns("man", "legal"))
+                        ignore_dangling_symlinks=True,
+                        ignore=shutil.ignore_patterns("man", "legal"))
         change(next(folder.glob("**/server/libjvm.so")))
         return Jdk(folder)
 

@@ -5,6 +5,20 @@
 
 #include "symbols/hotspot/code.h"
 
+/* Words from the frame pointer of an interpreted frame. */
+enum { HOTSPOT_SLOT_CALLER_SP = -1, HOTSPOT_SLOT_METHOD = -3 };
+
+/* JDK 9 put one more before the bytecode pointer. */
+static inline int hotspot_bytecode_slot(const struct hotspot *vm)
+{
+    return vm->release == 8 ? -7 : -8;
+}
+
+static inline uint64_t hotspot_slot(uint64_t base, int index)
+{
+    return base + (uint64_t)(INT64_C(8) * index);
+}
+
 struct hotspot_position {
     uint64_t pc, sp, fp;
 };

@@ -4,12 +4,12 @@
 
 #include "symbols/hotspot/method.h"
 
-/* Words from the frame pointer. JDK 9 put one more before the bytecode pointer. */
-enum { SLOT_RETURN = 1, SLOT_CALLER_SP = -1, SLOT_METHOD = -3, SLOT_CALL = -6, SLOT_BYTECODE = -8 };
+/* Words from the frame pointer. The second is in an entry frame. */
+enum { SLOT_RETURN = 1, SLOT_CALL = -6 };
 
 static uint64_t slot(const struct hotspot *vm, uint64_t base, int index)
 {
-    return memory_word(vm->memory, base + (uint64_t)(INT64_C(8) * index));
+    return memory_word(vm->memory, hotspot_slot(base, index));
 }
 
 bool hotspot_read_anchor(const struct hotspot *vm, uint64_t anchor, struct hotspot_position *out)
@@ -38,11 +38,11 @@ static bool read_interpreted(const struct hotspot *vm, struct hotspot_position a
     struct hotspot_method method;
     out->kind = HOTSPOT_INTERPRETED;
     if (!leave_by_pointer(vm, at, out) ||
-        !hotspot_read_method(vm, out->scope.method = slot(vm, at.fp, SLOT_METHOD), &method))
+        !hotspot_read_method(vm, out->scope.method = slot(vm, at.fp, HOTSPOT_SLOT_METHOD), &method))
         return false;
     /* The frame has grown its caller's by its locals, or by an adapter's arguments. */
-    out->caller.sp = slot(vm, at.fp, SLOT_CALLER_SP);
-    uint64_t bytecode = slot(vm, at.fp, SLOT_BYTECODE + (vm->release == 8));
+    out->caller.sp = slot(vm, at.fp, HOTSPOT_SLOT_CALLER_SP);
+    uint64_t bytecode = slot(vm, at.fp, hotspot_bytecode_slot(vm));
     /* During a collection, JDK 8 keeps the index there. */
     if (vm->release != 8 || bytecode >= method.code_size)
         bytecode -= method.code;

@@ -66,7 +66,10 @@ static int compare_groups(const void *left, const void *right)
 
 static uint64_t group_key(const struct block_group *group)
 {
-    return (group->size / 8) << 24 ^ group->type ^ (uint64_t)(uint32_t)group->arena << 32;
+    if (group->stack != NO_STACK)
+        return UINT64_C(1) << 63 | group->stack;
+    return (group->size & UINT64_MAX >> 25) << 24 ^ group->type ^
+           (uint64_t)(uint32_t)group->arena << 32;
 }
 
 struct error *census_take(struct model *model, const struct block_filter *filter, unsigned grouping,
@@ -79,7 +82,10 @@ struct error *census_take(struct model *model, const struct block_filter *filter
     for (uint32_t type; next_block(&selection, &block, &type);) {
         struct block_group key = {.size = grouping & GROUP_BY_SIZE ? range_size(block.range) : 0,
                                   .type = grouping & GROUP_BY_TYPE ? type : TYPE_NONE,
-                                  .arena = grouping & GROUP_BY_ARENA ? block.arena : 0};
+                                  .arena = grouping & GROUP_BY_ARENA ? block.arena : 0,
+                                  .stack = grouping & GROUP_BY_STACK
+                                               ? sites_stack_of(model->recording, block.range.start)
+                                               : NO_STACK};
         uint32_t index = map_get(&indexes, group_key(&key));
         if (index == MAP_ABSENT) {
             map_put(&indexes, group_key(&key), index = (uint32_t)out->groups.count);
@@ -88,7 +94,10 @@ struct error *census_take(struct model *model, const struct block_filter *filter
         uint64_t resident = cursor_resident_bytes(&selection.iterator.cursor, block.range);
         bool direct =
             filter->owner != ANY_OWNER && model->ownership->links[block.number].holder == NO_HOLDER;
-        count_block(&out->groups.items[index], block.range, resident, direct);
+        struct block_group *group = &out->groups.items[index];
+        group->size = group->size == key.size ? key.size : 0;
+        group->type = group->type == key.type ? key.type : TYPE_NONE;
+        count_block(group, block.range, resident, direct);
         count_block(&out->total, block.range, resident, direct);
     }
     VECTOR_SORT(&out->groups, compare_groups);

@@ -2,7 +2,7 @@
 #ifndef INSPECTOR_ANALYSIS_CENSUS_H
 #define INSPECTOR_ANALYSIS_CENSUS_H
 
-#include "inspector/analysis/model.h"
+#include "inspector/analysis/sites.h"
 
 #define ANY_OWNER UINT32_MAX
 
@@ -14,12 +14,18 @@ struct block_filter {
 
 #define ALL_BLOCKS ((struct block_filter){0, UINT64_MAX, NULL, ANY_OWNER})
 
-enum grouping { GROUP_BY_SIZE = 1, GROUP_BY_TYPE = 2, GROUP_BY_ARENA = 4 };
+enum grouping {
+    GROUP_BY_SIZE = 1,
+    GROUP_BY_TYPE = 2,
+    GROUP_BY_ARENA = 4,
+    GROUP_BY_STACK = 8, /* for a block that was recorded, in place of the others */
+};
 
 struct block_group {
     uint64_t size; /* of these three, those that the grouping has */
     uint32_t type;
     int arena;
+    uint32_t stack; /* NO_STACK unless it is grouped by that */
     uint64_t blocks, bytes, resident_bytes;
     uint64_t direct_blocks, direct_bytes; /* that no other node holds; with an owner only */
     uint64_t example;                     /* an address, of a direct block if there is one */

@@ -66,6 +66,7 @@ struct error *findings_init(struct findings *findings, struct model *model)
     VECTOR_SORT(&findings->list, compare_findings);
     while (findings->list.count && !findings->list.items[findings->list.count - 1].bytes)
         finding_deinit(&findings->list.items[--findings->list.count]);
+    findings_add_sites(findings, model);
     return NULL;
 }
 
@@ -76,4 +77,5 @@ void findings_deinit(struct findings *findings)
     VECTOR_DEINIT(&findings->list);
     string_list_deinit(&findings->notes);
     tracking_deinit(&findings->tracking);
+    map_deinit(&findings->region_groups);
 }

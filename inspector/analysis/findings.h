@@ -22,11 +22,18 @@ struct finding {
     char *summary; /* goes on from the size: "held by ..." */
     char *detail;  /* may be NULL */
     char *advice;
+    uint64_t subject;     /* what it is about, if that is one of the two below; else 0 */
+    uint32_t stack;       /* the recorded one that has allocated most of it, */
+    uint64_t stack_bytes; /* and how much of that is resident; 0 if there is none */
 };
+
+#define SUBJECT_OWNER(number) (2 * (uint64_t)(number) + 1)
+#define SUBJECT_GROUP(number) (2 * (uint64_t)(number) + 2)
 
 struct findings {
     VECTOR(struct finding) list; /* largest first */
     string_list notes;           /* on the process as a whole */
+    struct map region_groups; /* from the start of a stack or a mapped file to its group's number */
     struct tracking tracking;
     const char *runtime_advice; /* how to look inside the language runtime that it is, or NULL */
 };
@@ -40,5 +47,8 @@ struct error *findings_add_heap(struct findings *findings, struct model *model);
 void findings_add_groups(struct findings *findings, const struct model *model);
 void findings_add_regions(struct findings *findings, struct model *model);
 void findings_add_jvm(struct findings *findings, const struct model *model);
+
+/* Once they are in order. */
+void findings_add_sites(struct findings *findings, const struct model *model);
 
 #endif

@@ -3,9 +3,6 @@
 #include "base/units.h"
 #include "inspector/analysis/findings.h"
 
-/* glibc keeps no more than this of the stacks of joined threads. */
-#define STACK_CACHE_BYTES (40 * MIB)
-
 enum { MANY_THREADS = 100 };
 
 /* Regions that make one finding. */
@@ -20,6 +17,7 @@ struct group {
 struct groups {
     struct names patterns;
     VECTOR(struct group) list; /* by the pattern's number */
+    struct map *by_region;
 };
 
 /* NAME must outlive the groups. */
@@ -38,6 +36,7 @@ static void add_to_group(struct groups *groups, const char *prefix, const char *
                          uint64_t member, const struct region *region)
 {
     struct group *group = find_group(groups, prefix, name, region);
+    map_put(groups->by_region, region->range.start, (uint32_t)(group - groups->list.items));
     group->is_uniform &= strcmp(group->name, name) == 0;
     group->count += group->last_member != member;
     group->last_member = member;
@@ -69,7 +68,7 @@ static void describe_stacks(const struct group *group, const struct thread_area 
             format_text("held in the stacks of %s that a fork left behind", count.text);
         finding->advice = xstrdup(
             "These pages are shared with the parent, and cost nothing until it changes them.");
-    } else if (group->bytes > STACK_CACHE_BYTES) {
+    } else if (group->bytes > STACKS_CACHE_BYTES) {
         finding->owner = xstrdup("stacks of exited threads");
         finding->summary =
             format_text("held in the stacks of %s that exited and were never joined", count.text);
@@ -161,7 +160,7 @@ static void group_files(struct groups *groups, const struct model *model, struct
 
 void findings_add_groups(struct findings *findings, const struct model *model)
 {
-    struct groups groups = {0};
+    struct groups groups = {.by_region = &findings->region_groups};
     CLEANUP(names_deinit) struct names labels = {0};
     group_files(&groups, model, &labels);
     VECTOR_EACH (region, &model->regions->list) {
@@ -179,8 +178,10 @@ void findings_add_groups(struct findings *findings, const struct model *model)
         bool is_stack = first->role == ROLE_STACK;
         AUTO_FREE char *name =
             group->is_uniform && !is_stack ? xstrdup(group->name) : text_pattern(group->name);
-        struct finding finding = {VERDICT_HELD, first->kind, group->resident_bytes, group->bytes,
-                                  .count = group->count};
+        struct finding finding = {
+            VERDICT_HELD,          first->kind,
+            group->resident_bytes, group->bytes,
+            .count = group->count, .subject = SUBJECT_GROUP(group - groups.list.items)};
         if (is_stack)
             describe_stacks(group, &model->threads.items[first->index], name, &finding);
         else

@@ -33,12 +33,14 @@ static char *held_advice(const struct owner *owner, const struct finding *findin
             ? "It is the JVM's own working memory, for compilers, collectors and classes."
         : owner->rank == RANK_JAVA_HEAP
             ? "Look for direct buffers, zlib streams and native handles that are never closed."
+        : owner->rank == RANK_UNRECORDED
+            ? "An older block holds it, or it is lost and only the allocator still points at it."
         : owner->rank == RANK_STACK
             ? "A local variable holds it; `threads` shows what they are doing."
         : owner->rank == RANK_MAPPING
             ? "Only memory outside malloc points at it, such as a "
               "garbage-collected heap."
-            : "If it keeps growing, look for what adds to it and never removes.";
+            : "If it keeps growing, `record --for 60s` names the code that adds to it.";
     /* Single quotes suit the prompt and a shell alike, where ! and * have a meaning. */
     return format_text(
         "`owners '%s'` shows what it holds. %s%s", owner->name, question,
@@ -60,7 +62,8 @@ static void add_held(struct findings *findings, const struct ownership *ownershi
                               total->blocks,
                               xstrdup(owner->name),
                               .summary = format_text("held by %s", owner->name),
-                              .detail = held_detail(total)};
+                              .detail = held_detail(total),
+                              .subject = SUBJECT_OWNER(number)};
     ownership_path(ownership, number, true, &finding.path);
     finding.advice = held_advice(owner, &finding, findings->runtime_advice);
     VECTOR_PUSH(&findings->list, finding);
@@ -117,15 +120,20 @@ static struct error *add_unreached(struct findings *findings, struct model *mode
     const struct block_group *total = &census.total;
     if (!total->blocks)
         return NULL;
-    struct finding finding = {
-        VERDICT_LOST, KIND_MALLOC_USED, total->resident_bytes,
-        total->bytes, total->blocks,    .detail = describe_groups(&census, model->types)};
+    struct finding finding = {VERDICT_LOST,
+                              KIND_MALLOC_USED,
+                              total->resident_bytes,
+                              total->bytes,
+                              total->blocks,
+                              .detail = describe_groups(&census, model->types),
+                              .subject = SUBJECT_OWNER(filter.owner)};
     if (ownership_proves_loss(model->ownership)) {
         finding.summary = format_text("lost: %s that the program can no longer reach",
                                       units_of(total->blocks, "block").text);
         finding.advice =
             format_text("`leaks` lists the groups, and `dump 0x%" PRIx64 "` shows one of the "
-                        "largest. Its size and contents tell which code forgot to free it.",
+                        "largest. If it keeps growing, `record --for 60s` names the code that "
+                        "forgets to free them.",
                         census.groups.items[0].example);
     } else {
         const char *remedy = model->snapshot->remedy;
@@ -172,9 +180,10 @@ struct error *findings_add_heap(struct findings *findings, struct model *model)
 {
     const struct heap *heap = model->heap;
     const struct ownership *ownership = model->ownership;
-    if (heap->unreadable)
+    if (heap->unreadable && !(heap->is_recorded && ownership))
         return NULL;
-    add_retained(findings, heap);
+    if (!heap->unreadable)
+        add_retained(findings, heap);
     if (!ownership) {
         VECTOR_PUSH(
             &findings->list,

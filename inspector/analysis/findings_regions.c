@@ -63,6 +63,8 @@ static void add_static_data(struct findings *findings, const struct snapshot *sn
 static void add_statics(struct findings *findings, const struct model *model)
 {
     VECTOR_EACH (module, &model->snapshot->modules) {
+        if (model->recording && range_contains(module->range, model->recording->header.self))
+            continue;
         VECTOR_EACH (segment, &module->segments) {
             struct range data = module_segment_data(segment);
             struct range zeroed = {segment->range.start + segment->file_size, segment->range.end};
@@ -100,10 +102,14 @@ static struct leftover find_leftover(const struct model *model)
 {
     const struct ownership *ownership = model->ownership;
     struct leftover leftover = {0};
-    if (!ownership) {
+    if (!ownership || model->heap->is_recorded) {
         VECTOR_EACH (region, &model->regions->list)
             if (region->kind == KIND_ANONYMOUS && region->role == ROLE_MAPPING)
                 add_leftover(&leftover, model->snapshot, region->range);
+        /* What was recorded in them has findings of its own. */
+        for (uint32_t owner = 0; ownership && owner < ownership->roots.owners.count; owner++)
+            leftover.resident_bytes -=
+                MIN(leftover.resident_bytes, ownership_total(ownership, owner)->resident_bytes);
         return leftover;
     }
     for (uint32_t node = model->heap->block_count; node < ownership->graph.node_count; node++) {
@@ -139,7 +145,8 @@ static void add_anonymous(struct findings *findings, const struct model *model)
 
     if (allocator->advice)
         finding.advice =
-            format_text("whymem cannot look inside the heap of %s; %s.",
+            format_text("whymem cannot look inside the heap of %s; %s. `record --for 60s` shows "
+                        "what is added to it.",
                         allocator->second ? allocator->second : allocator->name, allocator->advice);
     else if (heap->unreadable)
         finding.advice =

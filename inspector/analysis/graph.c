@@ -12,7 +12,8 @@ static bool is_node(const struct region *region)
 
 /*
  * The kernel merges the mappings that a program makes one after another. A global that holds a
- * page's start most likely has it from mmap, so that is where a merged mapping is split again.
+ * page's start most likely has it from mmap, so that is where a merged mapping is split again. The
+ * recorder knows for sure.
  */
 static void find_cuts(const struct regions *regions, range_list *cuts)
 {
@@ -28,6 +29,11 @@ static void find_cuts(const struct regions *regions, range_list *cuts)
                 VECTOR_PUSH(cuts, (struct range){value, value});
         }
     }
+    if (regions->recording)
+        VECTOR_EACH (mapping, &regions->recording->mappings) {
+            VECTOR_PUSH(cuts, (struct range){mapping->range.start, mapping->range.start});
+            VECTOR_PUSH(cuts, (struct range){mapping->range.end, mapping->range.end});
+        }
     VECTOR_SORT(cuts, range_compare);
 }
 
@@ -39,7 +45,10 @@ static void add_mappings(struct graph *graph, const struct regions *regions)
         for (struct range rest = region->range; is_node(region) && range_size(rest);) {
             size_t next = RANGE_SEARCH(&cuts, rest.start);
             uint64_t end = next < cuts.count ? MIN(cuts.items[next].start, rest.end) : rest.end;
-            VECTOR_PUSH(&graph->mappings, (struct graph_mapping){{rest.start, end}, region});
+            /* Around recorded blocks, the rest is their allocator's. */
+            if (!regions->heap->is_recorded || region->kind != KIND_ANONYMOUS ||
+                RANGE_FIND(&regions->recording->mappings, rest.start))
+                VECTOR_PUSH(&graph->mappings, (struct graph_mapping){{rest.start, end}, region});
             rest.start = end;
         }
     }

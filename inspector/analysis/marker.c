@@ -20,7 +20,7 @@ enum {
 
 /* A node that waits for its visit: its start, the field that leads to it, and whether weakly. */
 struct entry {
-    uint64_t granule : 48;
+    uint64_t word : 48;
     uint64_t field : 15;
     uint64_t weak : 1;
 };
@@ -59,7 +59,7 @@ struct marker {
 
 static uint64_t start_of(struct entry entry)
 {
-    return (uint64_t)entry.granule * HEAP_GRANULE;
+    return (uint64_t)entry.word * 8;
 }
 
 static void enqueue(struct marker *marker, struct entry entry)
@@ -117,7 +117,8 @@ static void take_pointer(struct marker *marker, const struct holder *holder, uin
     bool weak = offset >= GRAPH_STRONG_BYTES;
     if (offset >= SMALLEST_BLOCK - 8) {
         uint64_t end = graph_candidate_end(&marker->pointers, start);
-        bool is_in_block = holder->node < marker->ownership->graph.heap->block_count;
+        const struct heap *heap = marker->ownership->graph.heap;
+        bool is_in_block = holder->node < heap->block_count && !heap->is_recorded;
         /* An allocator that counts down keeps only the end. On a stack, that is left by a loop. */
         if (value > end || (value == end && marker->rank != RANK_GLOBAL))
             return;
@@ -125,7 +126,7 @@ static void take_pointer(struct marker *marker, const struct holder *holder, uin
             return;
         weak |= value + 8 >= end;
     }
-    struct entry entry = {start / HEAP_GRANULE,
+    struct entry entry = {start / 8,
                           holder->has_fields ? address - holder->range.start : FIELD_ELEMENT, weak};
     if (marker->mode == MODE_REFERRED) {
         link->holder |= node != holder->node;
@@ -368,7 +369,7 @@ static void claim_weakly(struct marker *marker, size_t first, size_t end)
 static void adopt(struct marker *marker, uint32_t node, uint64_t start, uint32_t owner)
 {
     marker->links[node] = (struct link){places_of_owner(owner), NO_HOLDER};
-    enqueue(marker, (struct entry){start / HEAP_GRANULE, FIELD_ELEMENT, false});
+    enqueue(marker, (struct entry){start / 8, FIELD_ELEMENT, false});
 }
 
 static void mark_held(struct marker *marker)

@@ -1,6 +1,7 @@
 #include "inspector/analysis/model.h"
 
 #include "base/progress.h"
+#include "inspector/analysis/sites.h"
 #include "symbols/symbols.h"
 
 struct model *model_create(struct snapshot *snapshot)
@@ -24,6 +25,7 @@ void model_destroy(struct model *model)
     ownership_destroy(model->ownership);
     regions_destroy(model->regions);
     heap_destroy(model->heap);
+    recording_destroy(model->recording);
     unwinder_destroy(model->unwinder);
     types_destroy(model->types);
     VECTOR_DEINIT(&model->threads);
@@ -35,10 +37,30 @@ void model_destroy(struct model *model)
     free(model);
 }
 
+/* A sample says nothing of the blocks around it. */
+static void adopt_recorded_blocks(struct heap *heap, const struct recording *recording)
+{
+    if (!heap->unreadable || recording->header.state == RECORDER_STOPPED ||
+        recording->header.sample_bytes)
+        return;
+    heap->is_recorded = true;
+    heap->mapped.count = 0;
+    VECTOR_EACH (block, &recording->blocks) {
+        struct range range = {block->range.start, MAX(block->range.end, block->range.start + 1)};
+        VECTOR_PUSH(&heap->mapped, (struct heap_mapped){range, range});
+    }
+    heap->block_count = heap->span_block_count + (uint32_t)heap->mapped.count;
+}
+
 static struct error *build_heap(struct model *model)
 {
     const struct jvm *jvm = model->jvm && model->jvm->has_objects ? model->jvm : NULL;
     range_list foreign = {0};
+    if (!model->recording)
+        TRY(recording_create(model->snapshot, &model->recording));
+    if (model->recording)
+        VECTOR_EACH (range, &model->recording->own)
+            VECTOR_PUSH(&foreign, *range);
     if (jvm && !model->classes.count) {
         classes_list(jvm, &model->classes);
         jvm_areas_find(jvm, &model->classes, &model->jvm_areas);
@@ -47,7 +69,12 @@ static struct error *build_heap(struct model *model)
         VECTOR_PUSH(&foreign, area->range);
     struct error *error = heap_create(model->snapshot, &model->threads, &foreign, &model->heap);
     if (!error)
-        model->regions = regions_create(model->heap, &model->threads, jvm, &model->jvm_areas);
+        model->regions =
+            regions_create(model->heap, &model->threads, jvm, &model->jvm_areas, model->recording);
+    if (!error && model->recording) {
+        sites_settle(model->recording, model->regions);
+        adopt_recorded_blocks(model->heap, model->recording);
+    }
     VECTOR_DEINIT(&foreign);
     return error;
 }
@@ -58,7 +85,8 @@ struct error *model_require(struct model *model, enum model_part part)
         return NULL;
     if (!model->heap)
         TRY(build_heap(model));
-    if (part >= MODEL_OWNERSHIP && !model->ownership && !model->regions->heap->unreadable)
+    if (part >= MODEL_OWNERSHIP && !model->ownership &&
+        (!model->heap->unreadable || model->heap->is_recorded))
         TRY(ownership_create(model->regions, model->types, &model->snapshot->workspace,
                              &model->ownership));
     return NULL;
@@ -81,6 +109,9 @@ const struct stack *model_stack(struct model *model, const struct thread *thread
 struct error *model_keep_stacks(struct model *model)
 {
     const struct source_frame *unused;
+    /* Reading the recorded stacks looks their names up. */
+    if (!model->recording)
+        TRY(recording_create(model->snapshot, &model->recording));
     progress_begin("Unwinding", model->snapshot->threads.count);
     VECTOR_EACH (thread, &model->snapshot->threads) {
         if (!progress_advance(1))

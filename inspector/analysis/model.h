@@ -16,6 +16,7 @@ struct model {
     struct types *types;
     struct unwinder *unwinder;
     struct heap *heap;
+    struct recording *recording; /* comes with the heap, if the process has a recorder */
     struct regions *regions;
     struct ownership *ownership; /* stays NULL if the heap is unreadable */
 };

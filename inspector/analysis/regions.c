@@ -14,6 +14,7 @@ const char *memory_kind_name(enum memory_kind kind)
         [KIND_FILE] = "file",
         [KIND_SHARED] = "shared",
         [KIND_ANONYMOUS] = "anonymous",
+        [KIND_RECORDER] = "recorder",
     };
     return names[kind];
 }
@@ -35,6 +36,9 @@ static void gather_claims(const struct regions *regions, claim_list claims[ROLE_
         VECTOR_PUSH(&claims[ROLE_ARENA], (struct claim){heap->spans.items[i].region, i});
     for (uint32_t i = 0; i < heap->mapped.count; i++)
         VECTOR_PUSH(&claims[ROLE_MAPPED_CHUNK], (struct claim){heap->mapped.items[i].region, i});
+    if (regions->recording)
+        VECTOR_EACH (range, &regions->recording->own)
+            VECTOR_PUSH(&claims[ROLE_RECORDER], (struct claim){*range, 0});
     VECTOR_EACH (part, &heap->snapshot->modules.parts)
         VECTOR_PUSH(&claims[ROLE_MODULE], (struct claim){part->pages, part->module});
     for (uint32_t i = 0; i < regions->threads->count; i++) {
@@ -84,6 +88,8 @@ static enum memory_kind kind_of(const struct regions *regions, const struct regi
         return KIND_JAVA_HEAP + regions->jvm_areas.items[region->index].purpose;
     if (region->role == ROLE_ARENA || region->role == ROLE_MAPPED_CHUNK)
         return KIND_MALLOC_USED;
+    if (region->role == ROLE_RECORDER)
+        return KIND_RECORDER;
     if (region->role == ROLE_STACK)
         return KIND_THREAD_STACK;
     if (region->mapping->type == MAPPING_SHARED_MEMORY)
@@ -130,12 +136,14 @@ static void account(struct regions *regions, struct region *region, uint64_t *fr
 }
 
 struct regions *regions_create(const struct heap *heap, const thread_area_list *threads,
-                               const struct jvm *jvm, const jvm_area_list *jvm_areas)
+                               const struct jvm *jvm, const jvm_area_list *jvm_areas,
+                               const struct recording *recording)
 {
     struct regions *regions = xcalloc(1, sizeof *regions);
     regions->heap = heap;
     regions->threads = threads;
     regions->jvm = jvm;
+    regions->recording = recording;
     VECTOR_EACH (area, jvm_areas)
         VECTOR_PUSH(&regions->jvm_areas, *area);
     claim_list claims[ROLE_COUNT] = {{0}};
@@ -196,6 +204,8 @@ char *regions_label(const struct regions *regions, const struct region *region)
                             &regions->threads->items[region->index]);
     case ROLE_THREAD_LOCALS:
         return thread_label("thread-locals", &regions->threads->items[region->index]);
+    case ROLE_RECORDER:
+        return xstrdup("whymem's recorder");
     case ROLE_JVM: {
         const struct jvm_area *area = &regions->jvm_areas.items[region->index];
         return format_text("%s%s%s", area->label, mapping->readable ? "" : ", reserved",

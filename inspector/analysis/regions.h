@@ -5,6 +5,7 @@
 
 #include "inspector/heap/heap.h"
 #include "inspector/jvm/areas.h"
+#include "inspector/record/recording.h"
 
 enum memory_kind {
     KIND_MALLOC_USED,
@@ -18,6 +19,7 @@ enum memory_kind {
     KIND_FILE,
     KIND_SHARED,
     KIND_ANONYMOUS,
+    KIND_RECORDER,
     KIND_COUNT
 };
 
@@ -30,6 +32,7 @@ enum region_role {
     ROLE_ARENA,
     ROLE_MAPPED_CHUNK,
     ROLE_STACK,
+    ROLE_RECORDER,
     ROLE_MODULE,
     ROLE_THREAD_LOCALS, /* of a thread that has them apart from its stack */
     ROLE_JVM,
@@ -49,7 +52,8 @@ struct region {
 struct regions {
     const struct heap *heap;
     const thread_area_list *threads;
-    const struct jvm *jvm; /* NULL unless there is one whose objects can be read */
+    const struct recording *recording; /* NULL if there is none */
+    const struct jvm *jvm;             /* NULL unless there is one whose objects can be read */
 
     jvm_area_list jvm_areas; /* with the collector's tables */
     range_list
@@ -60,7 +64,8 @@ struct regions {
 };
 
 struct regions *regions_create(const struct heap *heap, const thread_area_list *threads,
-                               const struct jvm *jvm, const jvm_area_list *jvm_areas);
+                               const struct jvm *jvm, const jvm_area_list *jvm_areas,
+                               const struct recording *recording);
 void regions_destroy(struct regions *regions);
 
 /* The caller frees it. */

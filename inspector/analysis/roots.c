@@ -97,6 +97,27 @@ static void add_jvm(struct roots *roots, const struct regions *regions)
             add_root(roots, xstrdup(ROOTS_JVM), RANK_JVM, segment->pages, NULL);
 }
 
+/* It has the blocks from before the recording, but also free ones and the allocator's records. */
+static void add_unrecorded(struct roots *roots, const struct graph *graph,
+                           const struct regions *regions)
+{
+    uint32_t owner = roots_add_owner(
+        roots, (struct owner){.name = "memory that was not recorded", .rank = RANK_UNRECORDED});
+    VECTOR_EACH (region, &regions->list) {
+        struct range rest = region->role == ROLE_MAPPING && region->kind == KIND_ANONYMOUS
+                                ? region->range
+                                : (struct range){0};
+        for (size_t i = RANGE_SEARCH(&graph->zones, rest.start); rest.start < rest.end; i++) {
+            struct range next = i < graph->zones.count ? graph->zones.items[i].range
+                                                       : (struct range){rest.end, rest.end};
+            struct range gap = range_intersect(rest, (struct range){0, next.start});
+            if (range_size(gap) >= HEAP_GRANULE)
+                VECTOR_PUSH(&roots->list, (struct root){gap, NULL, owner});
+            rest.start = next.end;
+        }
+    }
+}
+
 /* Among equals the program goes before libraries, and a name before none, so answers repeat. */
 static int compare_roots(const void *left, const void *right, void *context)
 {
@@ -118,8 +139,11 @@ void roots_init(struct roots *roots, const struct graph *graph, const struct reg
 {
     *roots = (struct roots){0};
     VECTOR_EACH (module, &graph->heap->snapshot->modules)
-        if (!regions->jvm || module != regions->jvm->module)
+        if ((!regions->jvm || module != regions->jvm->module) &&
+            !(regions->recording && range_contains(module->range, regions->recording->header.self)))
             roots_add_globals(roots, graph, module);
+    if (graph->heap->is_recorded && regions->recording->header.has_gaps)
+        add_unrecorded(roots, graph, regions);
     if (regions->jvm)
         add_jvm(roots, regions);
     VECTOR_EACH (area, regions->threads)

@@ -12,7 +12,8 @@ enum rank {
     RANK_THREAD_LOCAL,
     RANK_STACK,
     RANK_JAVA_HEAP,
-    RANK_JVM, /* its globals, metadata and code */
+    RANK_JVM,        /* its globals, metadata and code */
+    RANK_UNRECORDED, /* where only recorded blocks are known: the memory between them */
     RANK_MAPPING,
     RANK_LOST,
     RANK_COUNT

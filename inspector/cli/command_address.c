@@ -1,9 +1,11 @@
 /* `who` and `dump`, the only commands that show what is in the target's memory. */
+#include "base/clock.h"
 #include "base/units.h"
 #include "inspector/analysis/address.h"
 #include "inspector/analysis/crash.h"
 #include "inspector/analysis/referrers.h"
 #include "inspector/cli/commands.h"
+#include "inspector/cli/frames.h"
 #include "symbols/symbols.h"
 
 enum { TEXT_SHOWN = 96, USUAL_DUMP = 64, LONGEST_USUAL_DUMP = 256 };
@@ -122,6 +124,24 @@ static struct range describe_owner(struct model *model, uint64_t address, struct
     return node.range;
 }
 
+static void describe_origin(struct model *model, uint64_t address, struct result *result)
+{
+    struct cursor cursor = {.snapshot = model->snapshot};
+    struct block block;
+    const struct allocation *allocation =
+        sites_find(model->recording,
+                   heap_find(model->heap, &cursor, address, &block) ? block.range.start : address);
+    put_unknown(result->extras, "frames");
+    if (!allocation)
+        return;
+    const struct recorded_site *site = &model->recording->sites.items[allocation->site];
+    CLEANUP(frame_namer_deinit) struct frame_namer namer;
+    frame_namer_init(&namer, model);
+    frames_describe_recorded(&namer, site->stack, result->extras);
+    put_number(result->extras, "tid", (uint64_t)site->tid);
+    put_number(result->extras, "age_seconds", recording_age(model->recording, allocation) / SECOND);
+}
+
 struct error *command_who(const struct request *request, struct result *result)
 {
     static const char *const optional_keys[] = {"block", "verdict", "owner",
@@ -138,6 +158,7 @@ struct error *command_who(const struct request *request, struct result *result)
     put_address(result->extras, "address", address);
     put_text(result->extras, "description", description);
     json_object_set_new(result->extras, "region", region_object);
+    describe_origin(model, address, result);
     for (size_t i = 0; i < ARRAY_SIZE(optional_keys); i++)
         put_unknown(result->extras, optional_keys[i]);
     put_unknown(result->total, "blocks");

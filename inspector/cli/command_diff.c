@@ -21,7 +21,31 @@ struct error *command_save(const struct request *request, struct result *result)
     return NULL;
 }
 
-static struct error *add_base(struct session *session, const char *path, struct growth *growth)
+/* Sites go by the names of their frames, from a key to the row that they have so far. */
+static void add_sites(struct model *model, json_t *sites, int side)
+{
+    if (!model->recording)
+        return;
+    CLEANUP(result_deinit) struct result result;
+    result_init(&result, "sites");
+    describe_sites(model, SITES_BY_STACK, &(struct site_filter){0}, SIZE_MAX, &result);
+    const char *field = side == GROWTH_BEFORE ? "before_bytes" : "after_bytes";
+    size_t index, depth;
+    json_t *row, *frame;
+    json_array_foreach (result.rows, index, row) {
+        CLEANUP(string_list_deinit) string_list names = {0};
+        json_array_foreach (json_object_get(row, "frames"), depth, frame)
+            VECTOR_PUSH(&names, view_frame_name(frame, true));
+        AUTO_FREE char *key = string_list_join(&names, "\n");
+        json_t *known = json_object_get(sites, key);
+        if (!known)
+            json_object_set(sites, key, known = row);
+        put_number(known, field, get_number(known, field) + get_number(row, "resident_bytes"));
+    }
+}
+
+static struct error *add_base(struct session *session, const char *path, struct growth *growth,
+                              json_t *sites)
 {
     struct snapshot *snapshot;
     session->capture.scope = SCOPE_ALL;
@@ -33,13 +57,17 @@ static struct error *add_base(struct session *session, const char *path, struct 
     }
     struct model *model = model_create(snapshot);
     error = growth_add(growth, model, GROWTH_BEFORE);
+    if (!error)
+        add_sites(model, sites, GROWTH_BEFORE);
     model_destroy(model);
     return error;
 }
 
-static struct error *add_current(struct session *session, struct growth *growth, int side)
+static struct error *add_current(struct session *session, struct growth *growth, json_t *sites,
+                                 int side)
 {
     TRY(session_require_model(session, SCOPE_ALL, MODEL_HEAP));
+    add_sites(session->model, sites, side);
     return growth_add(growth, session->model, side);
 }
 
@@ -56,7 +84,27 @@ static void put_growth(json_t *out, const uint64_t bytes[2], double seconds)
         put_unknown(out, "bytes_per_second");
 }
 
-static void describe_growth(const struct growth *growth, struct result *result)
+static void describe_site_growth(json_t *sites, double seconds, struct result *result)
+{
+    static const char *const kept[] = {"frames", "leading_frame", "complete"};
+    const char *key;
+    json_t *site;
+    json_object_foreach (sites, key, site) {
+        uint64_t bytes[] = {get_number(site, "before_bytes"), get_number(site, "after_bytes")};
+        if (!growth_of(bytes))
+            continue;
+        json_t *row = result_add_row(result);
+        AUTO_FREE char *name = view_frame_name(view_leading_frame(site), true);
+        put_text(row, "by", "site");
+        put_text(row, "name", name);
+        put_growth(row, bytes, seconds);
+        for (size_t i = 0; i < ARRAY_SIZE(kept); i++)
+            json_object_set(row, kept[i], json_object_get(site, kept[i]));
+    }
+    result_sort_rows(result, "bytes");
+}
+
+static void describe_growth(const struct growth *growth, json_t *sites, struct result *result)
 {
     const struct growth_side *before = &growth->sides[GROWTH_BEFORE],
                              *after = &growth->sides[GROWTH_AFTER];
@@ -75,6 +123,7 @@ static void describe_growth(const struct growth *growth, struct result *result)
         put_number(row, "allocated_bytes", (uint64_t)growth_of(entry->allocated_bytes));
         put_text(row, "verdict", verdict_name(entry->verdict));
     }
+    describe_site_growth(sites, seconds, result);
     string_list_merge(&result->warnings, &growth->warnings);
     if (after->taken < before->taken && before->pid == after->pid)
         string_list_add(&result->warnings, "the base is the later of the two, so growth shows as "
@@ -87,18 +136,21 @@ struct error *command_diff(const struct request *request, struct result *result)
 {
     struct session *session = request->session;
     CLEANUP(growth_deinit) struct growth growth = {0};
+    json_auto_t *sites = json_object();
     if (request->argument_count) {
-        TRY(add_base(session, request->arguments[0], &growth));
+        TRY(add_base(session, request->arguments[0], &growth, sites));
     } else {
         TRY(session_require_process(session, "diff --for"));
         session_drop_snapshot(session);
-        TRY(add_current(session, &growth, GROWTH_BEFORE));
+        TRY(add_current(session, &growth, sites, GROWTH_BEFORE));
         TRY(session_wait(session, request->options->duration));
     }
-    TRY(add_current(session, &growth, GROWTH_AFTER));
+    TRY(add_current(session, &growth, sites, GROWTH_AFTER));
     growth_finish(&growth);
-    describe_growth(&growth, result);
+    describe_growth(&growth, sites, result);
     if (session->model->heap->unreadable)
-        string_list_add(&result->warnings, "%s", session->model->heap->unreadable);
+        string_list_add(&result->warnings, "%s",
+                        session->model->heap->is_recorded ? explain_recorded(session->model)
+                                                          : session->model->heap->unreadable);
     return NULL;
 }

@@ -3,6 +3,20 @@
 
 #include "base/units.h"
 #include "inspector/cli/commands.h"
+#include "inspector/cli/frames.h"
+
+const char *explain_recorded(const struct model *model)
+{
+    return model->recording->header.has_gaps
+               ? "whymem cannot walk this allocator's heap, so these are only the blocks that were "
+                 "recorded. Any word in the rest of it counts as a pointer, in free memory and the "
+                 "allocator's own records too. So what is called lost is, but more may be; and "
+                 "what an older block holds has no name"
+               : "whymem cannot walk this allocator's heap, so these are the blocks that were "
+                 "recorded, by the sizes asked for. That is all of them, since the recorder has "
+                 "run from the start, but for the loader's own and those from the allocator's "
+                 "private functions";
+}
 
 bool describe_allocator(const struct model *model, struct result *result)
 {
@@ -12,7 +26,11 @@ bool describe_allocator(const struct model *model, struct result *result)
              *heap->allocator.version ? heap->allocator.version : NULL);
     if (!heap->unreadable)
         return true;
-    string_list_add(&result->warnings, "%s", heap->unreadable);
+    bool counts_blocks = heap->is_recorded && strcmp(result->command, "heap") != 0;
+    string_list_add(&result->warnings, "%s",
+                    counts_blocks ? explain_recorded(model) : heap->unreadable);
+    if (counts_blocks)
+        return true;
     put_unknown(result->total, "blocks");
     put_unknown(result->total, "bytes");
     return false;
@@ -88,6 +106,7 @@ struct form {
     unsigned grouping;
     bool are_unreached;
     uint64_t *addresses; /* for --list */
+    struct frame_namer namer;
 };
 
 static void describe_counts(const struct block_group *group, bool are_unreached, json_t *out)
@@ -103,11 +122,15 @@ static void describe_counts(const struct block_group *group, bool are_unreached,
     put_number(out, "indirect_bytes", group->bytes - group->direct_bytes);
 }
 
-static void describe_group(const struct form *form, const struct block_group *group, json_t *row)
+static void describe_group(struct form *form, const struct block_group *group, json_t *row)
 {
     describe_counts(group, form->are_unreached, row);
-    if (form->grouping & GROUP_BY_SIZE)
+    if (form->grouping & GROUP_BY_SIZE && group->size)
         put_number(row, "size", group->size);
+    else if (form->grouping & GROUP_BY_SIZE)
+        put_unknown(row, "size");
+    if (group->stack != NO_STACK)
+        frames_describe_recorded(&form->namer, group->stack, row);
     if (form->grouping & GROUP_BY_TYPE)
         put_text(row, "type", types_name(form->model->types, group->type));
     if (form->grouping & GROUP_BY_ARENA)
@@ -120,7 +143,7 @@ static void describe_group(const struct form *form, const struct block_group *gr
 
 static json_t *make_block_row(void *context, size_t index)
 {
-    const struct form *form = context;
+    struct form *form = context;
     struct model *model = form->model;
     struct cursor cursor = {.snapshot = model->snapshot};
     struct block block;
@@ -132,6 +155,7 @@ static json_t *make_block_row(void *context, size_t index)
     struct block_group group = {size,
                                 types_of_block(model->types, &cursor, block.range),
                                 block.arena,
+                                sites_stack_of(model->recording, block.range.start),
                                 1,
                                 size,
                                 cursor_resident_bytes(&cursor, block.range),
@@ -146,6 +170,7 @@ static void release_form(void *context)
 {
     struct form *form = context;
     workspace_release(&form->model->snapshot->workspace, form->addresses);
+    frame_namer_deinit(&form->namer);
     free(form);
 }
 
@@ -156,19 +181,23 @@ static struct error *count_blocks(const struct request *request, uint32_t owner,
     struct model *model = request->model;
     struct block_filter filter = {options->smallest, options->largest, options->type, owner};
     struct form form = {model, grouping,
-                        owner != ANY_OWNER && owner == model->ownership->lost_owner, NULL};
+                        owner != ANY_OWNER && owner == model->ownership->lost_owner,
+                        .addresses = NULL};
     bool listed = options_has(options, OPTION_LIST);
     CLEANUP(census_deinit) struct census census;
     TRY(census_take(model, &filter, listed ? 0 : grouping, &census));
     describe_counts(&census.total, form.are_unreached, result->total);
     if (listed) {
         TRY(census_list(model, &filter, census.total.blocks, &form.addresses));
+        frame_namer_init(&form.namer, model);
         form.grouping = GROUP_BY_SIZE | GROUP_BY_TYPE | GROUP_BY_ARENA;
         result->source = (struct row_source){census.total.blocks, make_block_row, release_form,
                                              xmemdup(&form, sizeof form, sizeof form)};
     } else {
+        frame_namer_init(&form.namer, model);
         VECTOR_EACH (group, &census.groups)
             describe_group(&form, group, result_add_row(result));
+        frame_namer_deinit(&form.namer);
     }
     if (!form.are_unreached)
         return NULL;
@@ -208,5 +237,5 @@ struct error *command_leaks(const struct request *request, struct result *result
     if (!describe_allocator(request->model, result))
         return NULL;
     return count_blocks(request, request->model->ownership->lost_owner,
-                        GROUP_BY_TYPE | GROUP_BY_SIZE, result);
+                        GROUP_BY_STACK | GROUP_BY_TYPE | GROUP_BY_SIZE, result);
 }

@@ -33,6 +33,8 @@ static void describe_all(struct result *result, string_list *usage)
         usage, "whymem [OPTIONS] TARGET                  a prompt, or a script on standard input");
     string_list_add(usage, "whymem [OPTIONS] TARGET COMMAND [ARGS]   one command");
     string_list_add(usage, "whymem [OPTIONS] TARGET -e COMMAND ...   several commands");
+    string_list_add(usage,
+                    "whymem run [--sample SIZE] -- PROGRAM    run it with the recorder inside");
     string_list_add(usage, "whymem help [COMMAND]");
     put_text(result->extras, "description",
              "Says why a process uses its memory, and who owns it. TARGET is a pid, a core, a "

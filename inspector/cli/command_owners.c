@@ -11,10 +11,14 @@ static void describe_tally(const struct tally *tally, json_t *out)
 
 static void list_owners(const struct ownership *ownership, struct result *result)
 {
-    static const char *const rank_names[RANK_COUNT] = {
-        [RANK_GLOBAL] = "global",  [RANK_RUNTIME] = "global", [RANK_THREAD_LOCAL] = "thread-local",
-        [RANK_STACK] = "stack",    [RANK_JAVA_HEAP] = "java", [RANK_JVM] = "jvm",
-        [RANK_MAPPING] = "mapping"};
+    static const char *const rank_names[RANK_COUNT] = {[RANK_GLOBAL] = "global",
+                                                       [RANK_RUNTIME] = "global",
+                                                       [RANK_THREAD_LOCAL] = "thread-local",
+                                                       [RANK_STACK] = "stack",
+                                                       [RANK_JAVA_HEAP] = "java",
+                                                       [RANK_JVM] = "jvm",
+                                                       [RANK_UNRECORDED] = "mapping",
+                                                       [RANK_MAPPING] = "mapping"};
     struct tally all = {0};
     for (uint32_t number = 0; number < ownership->roots.owners.count; number++) {
         const struct owner *owner = &ownership->roots.owners.items[number];

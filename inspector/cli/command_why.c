@@ -16,7 +16,9 @@ static void describe_total(const struct model *model, struct result *result)
         put_number(ledger, memory_kind_name(kind), regions->ledger[kind]);
     json_object_set_new(result->extras, "ledger", ledger);
     if (model->heap->unreadable)
-        string_list_add(&result->warnings, "%s", model->heap->unreadable);
+        string_list_add(&result->warnings, "%s",
+                        model->heap->is_recorded ? explain_recorded(model)
+                                                 : model->heap->unreadable);
 }
 
 static void describe_process(const struct model *model, struct result *result)
@@ -101,8 +103,9 @@ static json_t *describe_jvm(const struct model *model, const struct tracking *tr
     return object;
 }
 
-static void describe_finding(const struct model *model, const struct finding *finding, json_t *row)
+static void describe_finding(struct frame_namer *namer, const struct finding *finding, json_t *row)
 {
+    const struct model *model = namer->model;
     put_text(row, "verdict", verdict_name(finding->verdict));
     put_text(row, "kind", memory_kind_name(finding->kind));
     put_number(row, "bytes", finding->bytes);
@@ -115,6 +118,10 @@ static void describe_finding(const struct model *model, const struct finding *fi
     put_text(row, "summary", finding->summary);
     put_text(row, "detail", finding->detail);
     put_text(row, "advice", finding->advice);
+    if (finding->stack_bytes) {
+        frames_describe_recorded(namer, finding->stack, row);
+        put_number(row, "site_bytes", MIN(finding->stack_bytes, finding->bytes));
+    }
 }
 
 struct error *command_why(const struct request *request, struct result *result)
@@ -136,8 +143,10 @@ struct error *command_why(const struct request *request, struct result *result)
     json_object_set_new(result->extras, "jvm", describe_jvm(model, &findings.tracking));
     describe_total(model, result);
     put_texts(result->extras, "notes", &findings.notes);
+    CLEANUP(frame_namer_deinit) struct frame_namer namer;
+    frame_namer_init(&namer, model);
     VECTOR_EACH (finding, &findings.list)
-        describe_finding(model, finding, result_add_row(result));
+        describe_finding(&namer, finding, result_add_row(result));
     warn_of_unsearched(model, result);
     return NULL;
 }

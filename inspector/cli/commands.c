@@ -2,6 +2,9 @@
 
 #define FILTERS (OPTION_BIT(OPTION_LIST) | OPTION_BIT(OPTION_SIZE) | OPTION_BIT(OPTION_TYPE))
 
+#define OF_SITES (OPTION_BIT(OPTION_BY) | OPTION_BIT(OPTION_LOST) | OPTION_BIT(OPTION_OLDER_THAN))
+#define OF_START (OPTION_BIT(OPTION_SAMPLE) | OPTION_BIT(OPTION_CAP) | OPTION_BIT(OPTION_FOR))
+
 const struct command command_table[] = {
     {"why", "", "Where the resident memory is, and what to do about it",
      "The ledger of resident memory, then findings, largest first. Each has a verdict and a next "
@@ -35,7 +38,7 @@ const struct command command_table[] = {
      "may be chance. Any part of a name will do if only one owner has it.",
      command_owners, .max_arguments = SIZE_MAX, .scope = SCOPE_ALL, .part = MODEL_OWNERSHIP,
      .text_rows = 20},
-    {"leaks", "", "Lost blocks, by type and size",
+    {"leaks", "", "Lost blocks, by stack where recorded, else by type and size",
      "A block is lost if no global, thread or mapping leads to it. It is lost directly if nothing "
      "at all "
      "points to it, and indirectly if only lost blocks do. Each ring has one direct block.",
@@ -59,6 +62,18 @@ const struct command command_table[] = {
      "on this "
      "machine, and at DEBUGINFOD_URLS.",
      command_modules, .scope = SCOPE_STACKS, .text_rows = 50},
+    {"record", "[start|pause|stop|status]",
+     "Record which code allocates; with --for TIME, show it and stop",
+     "`start` loads a small library into the process, and returns. `pause` takes no new blocks but "
+     "still follows frees. `stop` unhooks it and gives its memory back. `record --for 60s` starts, "
+     "waits, prints `sites` and stops, unless a recording was under way. To record from a "
+     "program's start: `whymem run -- PROGRAM`.",
+     command_record, 0, 1, OF_START | OF_SITES, SCOPE_ALL, MODEL_HEAP, 5, true},
+    {"sites", "", "Recorded live memory, by the code that allocated it",
+     "Blocks count by the size asked for, beside mappings and thread stacks. Each stack is named "
+     "by its innermost frame that is not libc's or the JDK's. `--by library` gives the account "
+     "that NMT cannot.",
+     command_sites, .options = OF_SITES, .scope = SCOPE_ALL, .part = MODEL_HEAP, .text_rows = 10},
     {"save", "FILE", "Write the snapshot, to open in place of the process",
      "It is a sparse ELF core with the modules' names in it, so it gives the same answers on any "
      "machine, and gdb opens it. It holds the process's data, and gets mode 0600.",
@@ -105,6 +120,21 @@ struct error *commands_find(const char *name, const struct command **out)
                         name, suggestion);
 }
 
+static struct error *check_record(const struct options *options, size_t argument_count)
+{
+    const char *action = argument_count ? options->words.items[options->words.count - 1] : NULL;
+    bool is_start = action && strcmp(action, "start") == 0;
+    if (action ? !is_start && strcmp(action, "pause") != 0 && strcmp(action, "stop") != 0 &&
+                     strcmp(action, "status") != 0
+               : !options_has(options, OPTION_FOR))
+        return error_create(ERROR_USAGE,
+                            "record takes start, pause, stop or status, or else --for TIME");
+    uint64_t foreign = action ? options->given & (is_start ? OF_SITES : OF_SITES | OF_START) : 0;
+    return foreign ? error_create(ERROR_USAGE, "`record %s` does not take %s", action,
+                                  option_table[__builtin_ctzll(foreign)].name)
+                   : NULL;
+}
+
 struct error *commands_check(const struct command *command, const struct options *options,
                              size_t argument_count)
 {
@@ -115,6 +145,13 @@ struct error *commands_check(const struct command *command, const struct options
                             command->name);
     if (options_has(options, OPTION_LOST) && options_has(options, OPTION_OWNER))
         return error_create(ERROR_USAGE, "a lost block has no owner. Give --lost or --owner");
+    if (options_has(options, OPTION_BY) &&
+        options->is_by_of_sites == (command->run == command_blocks))
+        return error_create(ERROR_USAGE, "%s groups --by %s", command->name,
+                            options->is_by_of_sites ? "size, type or arena"
+                                                    : "stack, function, library, thread or owner");
+    if (command->run == command_record)
+        TRY(check_record(options, argument_count));
     if (options_has(options, OPTION_THEN) && !options_has(options, OPTION_ABOVE))
         return error_create(ERROR_USAGE, "--then needs --above SIZE, to know when to act");
     if (command->run == command_diff && options_has(options, OPTION_FOR) == (argument_count > 0))

@@ -47,13 +47,23 @@ char *request_joined_arguments(const struct request *request);
 command_function command_why, command_maps, command_heap, command_blocks, command_owners,
     command_leaks, command_who, command_dump, command_threads, command_modules, command_refresh,
     command_sleep, command_source, command_help, command_quit, command_save, command_diff,
-    command_watch;
+    command_watch, command_record, command_sites;
+
+/* `whymem run`, which has no target. It returns only if it fails. */
+struct error *command_run(const struct options *options);
 
 /* For the commands. */
 
 /* Names the allocator. If its heap is unreadable, warns, makes the total unknown and returns false.
  */
 bool describe_allocator(const struct model *model, struct result *result);
+
+/* How far the blocks of a heap that is only recorded can be trusted. */
+const char *explain_recorded(const struct model *model);
+
+/* Adds the total and the TOP rows of `sites`. */
+void describe_sites(struct model *model, enum site_grouping by, const struct site_filter *filter,
+                    size_t top, struct result *result);
 
 void describe_region(const struct regions *regions, const struct region *region, json_t *out);
 

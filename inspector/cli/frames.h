@@ -34,4 +34,10 @@ json_t *frames_add(json_t *frames, const char *kind, const struct source_frame *
 void frames_describe_stack(struct model *model, const struct thread *thread, json_t *out,
                            string_list *warnings);
 
+/* Sets `frames`, `leading_frame` and `complete`, from the recorded stack with this number. */
+void frames_describe_recorded(struct frame_namer *namer, uint32_t number, json_t *out);
+
+/* The native library that such a stack allocates for. */
+const char *frames_library(const struct model *model, uint32_t number);
+
 #endif

@@ -24,9 +24,6 @@ static struct error *check_usage(struct session *session, const struct options *
     if (!words->count)
         return error_create(ERROR_USAGE,
                             "name a target, as in `whymem PID why`. `whymem help` tells more");
-    if (strcmp(words->items[0], "run") == 0)
-        return error_create(ERROR_USAGE,
-                            "'run' is a reserved word. For a process of that name, give its pid");
     if (words->count == 1) {
         uint64_t stray = options->given & OPTIONS_OF_SOME;
         return stray
@@ -117,12 +114,17 @@ static struct error *run(struct session *session, struct options *options)
 int main(int argc, char **argv)
 {
     xmalloc_set_program_name("whymem");
-    terminal_init();
+
     CLEANUP(options_deinit) struct options options;
     CLEANUP(session_deinit) struct session session;
     options_init(&options);
     struct error *error = options_parse(&options, argv + 1, (size_t)argc - 1);
     session_init(&session, &options);
+    /* The program must get the signals and the locale that whymem was started with. */
+    if (!error && options.words.count && strcmp(options.words.items[0], "run") == 0 &&
+        !options_has(&options, OPTION_HELP))
+        error = command_run(&options);
+    terminal_init();
     if (!error)
         error = run(&session, &options);
     int status = error               ? session_report(&session, error)

@@ -9,15 +9,21 @@
 #include "base/units.h"
 
 const struct option_info option_table[OPTION_COUNT] = {
-    [OPTION_BY] = {"--by", NULL, "size|type|arena", "What to group blocks by (size)"},
+    [OPTION_BY] = {"--by", NULL, "size|type|arena|stack|function|library|thread|owner",
+                   "What to group by: one of the first three for blocks, of the rest for sites"},
     [OPTION_LIST] = {"--list", NULL, NULL, "Show each block, not groups"},
     [OPTION_SIZE] = {"--size", NULL, "SIZE[..SIZE]",
                      "Only blocks of this size; an end may be left open"},
     [OPTION_TYPE] = {"--type", NULL, "TEXT", "Only blocks whose type's name holds TEXT"},
     [OPTION_OWNER] = {"--owner", NULL, "OWNER", "Only blocks that OWNER holds"},
     [OPTION_LOST] = {"--lost", NULL, NULL, "Only lost blocks"},
+    [OPTION_OLDER_THAN] = {"--older-than", NULL, "TIME",
+                           "Only what was allocated at least that long ago"},
+    [OPTION_SAMPLE] = {"--sample", NULL, "SIZE",
+                       "Record about one block in every SIZE bytes, not all"},
+    [OPTION_CAP] = {"--cap", NULL, "SIZE", "The most memory for the recorder's tables (256 MiB)"},
     [OPTION_KERNEL] = {"--kernel", NULL, NULL, "Add the kernel's frames"},
-    [OPTION_FOR] = {"--for", NULL, "TIME", "How long to wait or to watch"},
+    [OPTION_FOR] = {"--for", NULL, "TIME", "How long to wait, watch or record"},
     [OPTION_EVERY] = {"--every", NULL, "TIME", "The time between ticks (1s)"},
     [OPTION_TICKS] = {"--count", NULL, "N", "End after N ticks"},
     [OPTION_ABOVE] = {"--above", NULL, "SIZE", "End as soon as more than SIZE is resident"},
@@ -39,7 +45,8 @@ const struct option_info option_table[OPTION_COUNT] = {
                           "Where the rest of the snapshot goes (/var/tmp)"},
     [OPTION_FORK] = {"--fork", NULL, NULL,
                      "Copy from a frozen fork: a short pause, then copy-on-write"},
-    [OPTION_FORCE] = {"--force", NULL, NULL, "Fork although the seccomp filter cannot be checked"},
+    [OPTION_FORCE] = {"--force", NULL, NULL,
+                      "Inject although the seccomp filter cannot be checked"},
     [OPTION_SYSROOT] = {"--sysroot", NULL, "DIR", "Where a core's files are"},
     [OPTION_EXE] = {"--exe", NULL, "FILE", "A core's program"},
     [OPTION_DEBUG_DIR] = {"--debug-dir", NULL, "DIR",
@@ -162,7 +169,10 @@ static struct error *take_value(struct options *options, enum option_id id, cons
     switch (id) {
     case OPTION_BY:
         TRY(parse_choice(id, value, &choice));
+        options->is_by_of_sites = 1U << choice > GROUP_BY_ARENA;
         options->by = 1U << choice;
+        options->sites_by =
+            options->is_by_of_sites ? choice - (unsigned)__builtin_ctz(2 * GROUP_BY_ARENA) : 0;
         return NULL;
     case OPTION_FORMAT:
         TRY(parse_choice(id, value, &choice));
@@ -176,6 +186,18 @@ static struct error *take_value(struct options *options, enum option_id id, cons
         return parse_count(value, "ticks", &options->count);
     case OPTION_FOR:
         return units_parse_duration(value, &options->duration);
+    case OPTION_OLDER_THAN:
+        return units_parse_duration(value, &options->older_than);
+    case OPTION_SAMPLE:
+        TRY(units_parse_size(value, &options->sample));
+        return options->sample <= 16 * GIB
+                   ? NULL
+                   : error_create(ERROR_USAGE, "the most is 16G; 512k is usual");
+    case OPTION_CAP:
+        TRY(units_parse_size(value, &options->cap));
+        return options->cap >= RECORDER_LEAST_CAP && options->cap <= 512 * GIB
+                   ? NULL
+                   : error_create(ERROR_USAGE, "it must be from 2M to 512G");
     case OPTION_EVERY:
         TRY(units_parse_duration(value, &options->interval));
         return options->interval ? NULL : error_create(ERROR_USAGE, "the time must be more than 0");

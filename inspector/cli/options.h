@@ -13,6 +13,9 @@ enum option_id {
     OPTION_TYPE,
     OPTION_OWNER,
     OPTION_LOST,
+    OPTION_OLDER_THAN,
+    OPTION_SAMPLE,
+    OPTION_CAP,
     OPTION_KERNEL,
     OPTION_FOR,
     OPTION_EVERY,
@@ -59,6 +62,15 @@ struct option_info {
 
 extern const struct option_info option_table[OPTION_COUNT];
 
+/* In the order in which --by has them, after the three of `blocks`. */
+enum site_grouping {
+    SITES_BY_STACK,
+    SITES_BY_FUNCTION,
+    SITES_BY_LIBRARY,
+    SITES_BY_THREAD,
+    SITES_BY_OWNER
+};
+
 struct script_source {
     bool is_file;
     const char *text; /* a command, or a file's path */
@@ -73,6 +85,9 @@ struct options {
     const char *output, *type, *owner, *spill_directory, *sysroot, *executable, *perf_map, *action;
     size_t top, count;
     enum grouping by;
+    enum site_grouping sites_by;
+    bool is_by_of_sites;
+    uint64_t older_than, sample, cap;
     uint64_t smallest, largest, fail_over, max_pause, max_memory, duration, interval, above;
     word_list debug_directories;
     VECTOR(struct script_source) scripts;

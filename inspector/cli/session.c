@@ -109,7 +109,9 @@ static void describe_capture(const struct session *session, const struct command
     if (model->jvm)
         string_list_merge(&result->warnings, &model->jvm->warnings);
     result->approximate |= snapshot_is_approximate(model->snapshot);
-    if (command->part >= MODEL_HEAP) {
+    if (command->part >= MODEL_HEAP && model->heap) {
+        if (model->recording)
+            string_list_merge(&result->warnings, &model->recording->warnings);
         string_list_merge(&result->warnings, &model->heap->warnings);
         result->approximate |= model->heap->incomplete;
     }
@@ -161,7 +163,7 @@ struct error *session_emit(const struct request *request, struct result *result)
 {
     struct session *session = request->session;
     bool is_of_target = request->command->scope != SCOPE_NONE && result->view;
-    if (is_of_target && session->model)
+    if (is_of_target && session->model && result->view != &view_record)
         describe_capture(session, request->command, result);
     show_warnings(session, result);
     if (result->view)

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "inspector/target/modules.h"
+#include "inspector/target/recorder_image.h"
 #include "inspector/target/stacks.h"
 #include "symbols/dynamic.h"
 
@@ -77,7 +78,10 @@ static struct module *find_provider_by_data(const struct snapshot *snapshot, str
 /* The loader bound libc's own calls to the allocator in use. One that is merely loaded is not. */
 static struct module *find_provider(const struct snapshot *snapshot, struct module *libc)
 {
-    uint64_t bound = dynamic_binding(libc, "free");
+    struct recorder_header recorder;
+    uint64_t bound = recorder_find(snapshot, &recorder) && recorder.version == RECORDER_VERSION
+                         ? recorder.real_free
+                         : dynamic_binding(libc, "free");
     struct module *module = module_at(&snapshot->modules, bound);
     if (module && dynamic_export(module, "malloc"))
         return module;

@@ -44,8 +44,10 @@ struct heap_mapped {
 struct heap {
     const struct snapshot *snapshot;
     struct allocator allocator;
-    char *unreadable;    /* why there are no blocks or totals, or NULL if there are */
-    bool incomplete;     /* some of it could not be walked, so the totals are approximate */
+    char *unreadable; /* why there are no blocks or totals, or NULL if there are */
+    bool is_recorded; /* it is unreadable, but the blocks that were recorded stand in as mapped ones
+                       */
+    bool incomplete;  /* some of it could not be walked, so the totals are approximate */
     bool free_uncertain; /* a free list is broken, so free chunks may pass for used ones */
     string_list warnings;
 

@@ -47,7 +47,7 @@ struct sort_item {
 static int compare_items(const void *left, const void *right)
 {
     const struct sort_item *first = left, *second = right;
-    int order = COMPARE(second->value, first->value);
+    int order = COMPARE((int64_t)second->value, (int64_t)first->value);
     return order ? order : COMPARE(first->index, second->index);
 }
 

@@ -78,6 +78,10 @@ static char *cell_text(const json_t *row, const struct column *column)
     const json_t *value = json_object_get(row, column->key);
     if (!is_known(row, column->key))
         return xstrdup(column->cell == CELL_TEXT ? "" : "-");
+    if (column->cell == CELL_SITE) {
+        AUTO_FREE char *name = view_frame_name(view_leading_frame(row), true);
+        return text_printable(name);
+    }
     if (column->cell == CELL_PATH)
         return view_path(value, 1, false);
     if (json_is_boolean(value))
@@ -125,7 +129,7 @@ static void print_line(const struct output *output, const json_t *row, const str
     CLEANUP(string_list_deinit) string_list cells = {0};
     for (size_t c = 0; columns[c].key; c++) {
         AUTO_FREE char *text = row ? cell_text(row, &columns[c]) : xstrdup(columns[c].heading);
-        bool left = columns[c].cell == CELL_TEXT || columns[c].cell == CELL_PATH;
+        bool left = columns[c].cell == CELL_TEXT || columns[c].cell >= CELL_SITE;
         if (widths[c])
             string_list_add(&cells, "%*s", left ? -widths[c] : widths[c], text);
     }

@@ -10,7 +10,7 @@ struct view {
 
 extern const struct view view_why, view_maps, view_heap, view_blocks, view_owners, view_owner_tree,
     view_leaks, view_who, view_dump, view_threads, view_modules, view_help, view_diff, view_watch,
-    view_save;
+    view_save, view_sites, view_record;
 
 enum style { STYLE_PLAIN, STYLE_BOLD, STYLE_FAINT, STYLE_RED, STYLE_YELLOW, STYLE_CYAN };
 
@@ -31,6 +31,15 @@ char *view_path(const json_t *steps, size_t first, bool whole);
 /* The `frames` of a thread or a crash, and why they are cut if they are. */
 void view_stack(const struct output *output, const json_t *thread);
 
+/* The frame that a row with a recorded stack goes by; NULL if it has no frames. */
+const json_t *view_leading_frame(const json_t *row);
+
+/* Its function, or else where it is. FRAME may be NULL. The caller frees it. */
+char *view_frame_name(const json_t *frame, bool with_line);
+
+/* Such a stack, to a few frames past the leading one unless --top is given. */
+void view_recorded_stack(const struct output *output, const json_t *row);
+
 /* Says that COUNT of NOUN were not shown, if any. */
 void view_omitted(const struct output *output, size_t count, const char *noun);
 
@@ -40,6 +49,7 @@ enum cell {
     CELL_COUNT,
     CELL_SIZE,
     CELL_CHANGE, /* a size with a sign */
+    CELL_SITE,   /* the leading one of the row's frames */
     CELL_PATH,   /* without its first step */
 };
 

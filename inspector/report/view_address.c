@@ -47,6 +47,14 @@ static void print_who(const struct output *output, const struct result *result)
             units_of(get_number(holds, "blocks"), "block").text, get_text(holds, "owner"));
         print_field(output, "Holds", text);
     }
+    if (is_known(facts, "frames")) {
+        AUTO_FREE char *name = view_frame_name(view_leading_frame(facts), true);
+        AUTO_FREE char *text = format_text("%s, %s s ago, in thread %" PRIu64, name,
+                                           units_count(get_number(facts, "age_seconds")).text,
+                                           get_number(facts, "tid"));
+        print_field(output, "From", text);
+        view_recorded_stack(output, facts);
+    }
     if (is_known(result->total, "referrers"))
         print_field(output, "Pointers", units_count(get_number(result->total, "referrers")).text);
     view_table(output, result, columns, "pointer");

@@ -176,6 +176,7 @@ static void print_leaks(const struct output *output, const struct result *result
         {"example", "EXAMPLE", CELL_ADDRESS, true},
         {"address", "ADDRESS", CELL_ADDRESS, true},
         {"type", "TYPE", CELL_TEXT, true},
+        {"frames", "ALLOCATED BY", CELL_SITE, true},
         {0},
     };
     const json_t *total = result->total;

@@ -4,6 +4,27 @@
 
 enum { MAX_THREADS_NAMED = 6, MAX_CYCLE = 8, MIN_REPEATS = 4 };
 
+const json_t *view_leading_frame(const json_t *row)
+{
+    return json_array_get(json_object_get(row, "frames"), get_number(row, "leading_frame"));
+}
+
+char *view_frame_name(const json_t *frame, bool with_line)
+{
+    const char *function = get_text(frame, "function"), *module = get_text(frame, "module");
+    if (get_flag(frame, "signal"))
+        return xstrdup("<signal handler called>");
+    if (function && with_line && is_known(frame, "file") && is_known(frame, "line"))
+        return format_text("%s at %s:%" PRIu64, function, get_text(frame, "file"),
+                           get_number(frame, "line"));
+    if (!function && module && is_known(frame, "offset"))
+        return format_text("%s+%s%s", module, get_text(frame, "offset"),
+                           get_flag(frame, "unloaded") ? " (unloaded)" : "");
+    return xstrdup(function                     ? function
+                   : is_known(frame, "address") ? get_text(frame, "address")
+                                                : "(unknown code)");
+}
+
 static void print_frame(const struct output *output, size_t number, const json_t *frame)
 {
     const char *function = get_text(frame, "function"), *module = get_text(frame, "module");
@@ -13,14 +34,8 @@ static void print_frame(const struct output *output, size_t number, const json_t
     if (get_flag(frame, "hidden") && !output->top_given)
         return;
     view_print(output, STYLE_FAINT, "  #%-3zu", number);
-    if (get_flag(frame, "signal"))
-        view_print(output, STYLE_PLAIN, "<signal handler called>");
-    else if (function)
-        view_print(output, STYLE_PLAIN, "%s", function);
-    else if (module)
-        view_print(output, STYLE_PLAIN, "%s+%s", module, get_text(frame, "offset"));
-    else
-        view_print(output, STYLE_PLAIN, "%s", get_text(frame, "address"));
+    AUTO_FREE char *name = view_frame_name(frame, false);
+    view_print(output, STYLE_PLAIN, "%s", name);
     if (file && is_known(frame, "line"))
         view_print(output, STYLE_CYAN, " at %s:%" PRIu64, file, get_number(frame, "line"));
     else if (file)
@@ -48,10 +63,9 @@ static size_t count_repeated(const json_t *frames, size_t first, size_t *cycle)
     return 0;
 }
 
-void view_stack(const struct output *output, const json_t *thread)
+static void print_frames(const struct output *output, const json_t *frames, size_t count)
 {
-    const json_t *frames = json_object_get(thread, "frames");
-    for (size_t i = 0, cycle; i < json_array_size(frames);) {
+    for (size_t i = 0, cycle; i < MIN(count, json_array_size(frames));) {
         size_t repeated = count_repeated(frames, i, &cycle);
         if (repeated)
             view_print(output, STYLE_FAINT, "      ... the last %s again, %s\n",
@@ -61,6 +75,25 @@ void view_stack(const struct output *output, const json_t *thread)
             print_frame(output, i, json_array_get(frames, i));
         i += MAX(repeated, 1);
     }
+}
+
+void view_recorded_stack(const struct output *output, const json_t *row)
+{
+    enum { CALLERS_SHOWN = 4 };
+    const json_t *frames = json_object_get(row, "frames");
+    size_t count =
+        output->top_given ? SIZE_MAX : get_number(row, "leading_frame") + 1 + CALLERS_SHOWN;
+    print_frames(output, frames, count);
+    if (count < json_array_size(frames))
+        view_print(output, STYLE_FAINT, "      ... %s more\n",
+                   units_count(json_array_size(frames) - count).text);
+    else if (!get_flag(row, "complete"))
+        view_print(output, STYLE_YELLOW, "      (cut)\n");
+}
+
+void view_stack(const struct output *output, const json_t *thread)
+{
+    print_frames(output, json_object_get(thread, "frames"), SIZE_MAX);
     if (!get_flag(thread, "complete"))
         view_print(output, STYLE_YELLOW, "      (cut: %s)\n", get_text(thread, "cut_reason"));
 }

@@ -68,7 +68,7 @@ static const char *kind_label(const char *kind)
         {"shared", "shared memory"},        {"anonymous", "other anonymous"},
         {"java-heap", "Java heap"},         {"jvm-code", "JVM code cache"},
         {"jvm-metaspace", "JVM metaspace"}, {"jvm-gc", "JVM GC tables"},
-        {"jvm-other", "JVM, other"},
+        {"jvm-other", "JVM, other"},        {"recorder", "whymem's recorder"},
     };
     for (size_t i = 0; i < ARRAY_SIZE(labels); i++)
         if (strcmp(labels[i][0], kind) == 0)
@@ -124,7 +124,14 @@ static void print_finding(const struct output *output, size_t number, const json
     }
     if (get_text(row, "detail"))
         view_paragraph(output, INDENT, "%s", get_text(row, "detail"));
-    view_paragraph(output, INDENT, "Next: %s", get_text(row, "advice"));
+    if (!is_known(row, "frames")) {
+        view_paragraph(output, INDENT, "Next: %s", get_text(row, "advice"));
+        return;
+    }
+    AUTO_FREE char *name = view_frame_name(view_leading_frame(row), true);
+    view_paragraph(output, INDENT, "%s of it was recorded as allocated by %s.",
+                   units_size(get_number(row, "site_bytes")).text, name);
+    view_paragraph(output, INDENT, "Next: `sites` shows that stack, and any others.");
 }
 
 static void print_why(const struct output *output, const struct result *result)

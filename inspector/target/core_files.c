@@ -1,9 +1,11 @@
 /* A core leaves out the code and constants of its modules. This finds the files that have them. */
 #include <elf.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 
 #include "inspector/target/core.h"
 #include "inspector/target/modules.h"
+#include "inspector/target/recorder_image.h"
 #include "symbols/symbols.h"
 
 struct search {
@@ -66,6 +68,11 @@ static void try_places(struct search *search)
         try_path(search, AT_FDCWD, *directory, name);
     AUTO_FREE char *beside = xstrndup(core_path, (size_t)(lbasename(core_path) - core_path));
     try_path(search, AT_FDCWD, *beside ? beside : ".", name);
+    if (!search->found.image.bytes && ends_with(path, RECORDER_FILE)) {
+        int fd = memfd_create(RECORDER_FILE, MFD_CLOEXEC);
+        recorder_image_write(fd, NULL);
+        try_file(search, fd, "whymem's own recorder");
+    }
     if (!search->found.image.bytes && search->build_id)
         try_file(search, symbols_fetch_file(search->build_id), name);
 }

@@ -6,6 +6,7 @@
 #include <linux/audit.h>
 #include <signal.h>
 #include <stddef.h>
+#include <stdio.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -13,6 +14,7 @@
 
 #include "base/clock.h"
 #include "inspector/target/proc.h"
+#include "unwind/instruction_x86_64.h"
 
 /* Copying the page tables of a terabyte takes about this long. */
 #define CALL_PATIENCE (20 * SECOND)
@@ -21,6 +23,7 @@ static const uint8_t syscall_code[] = {0x0f, 0x05, 0xc3};
 static const uint8_t sigreturn_code[] = {0x48, 0xc7, 0xc0, SYS_rt_sigreturn, 0, 0, 0, 0x0f, 0x05};
 
 enum {
+    DATA_CAPACITY = 128,
     XSAVE_CAPACITY = 12 << 10,
     XSAVE_SOFTWARE = 464,
     XSAVE_HEADER = 512,
@@ -38,8 +41,10 @@ struct signal_frame {
 
 /* All that is written below the thread's red zone. */
 struct frames {
-    uint8_t xsave[XSAVE_CAPACITY];
-    struct signal_frame own, child;
+    uint64_t alignment; /* a function's own frames lie below the first signal frame */
+    struct signal_frame first, own, child;
+    uint8_t data[DATA_CAPACITY];
+    _Alignas(64) uint8_t xsave[XSAVE_CAPACITY];
 };
 
 static void find_code(struct injector *injector, struct range range)
@@ -270,12 +275,12 @@ bool injector_run(const struct injector *injector, pid_t tid, struct injection *
 {
     struct user_regs_struct saved, call, leave;
     uint64_t mask, all = UINT64_MAX;
-    AUTO_FREE struct frames *frames = xcalloc(1, sizeof *frames);
+    struct frames storage = {0}, *frames = &storage, old;
     if (ptrace(PTRACE_GETREGS, tid, NULL, &saved) != 0 ||
         ptrace(PTRACE_GETSIGMASK, tid, sizeof mask, &mask) != 0 || !fill_xsave(tid, frames->xsave))
         return false;
-    AUTO_FREE struct frames *old = xmalloc(sizeof *old);
-    uint64_t base = place_frames(injector, saved.rsp, old);
+
+    uint64_t base = place_frames(injector, saved.rsp, &old);
     call = saved;
     call.rip = injector->syscall_code;
     /* With no call in progress, the kernel does not wind the new pc back. */
@@ -283,11 +288,13 @@ bool injector_run(const struct injector *injector, pid_t tid, struct injection *
     leave = call;
     leave.rax = SYS_exit;
     leave.rdi = 0;
-    frames->own = make_frame(injector, saved, mask, base);
-    frames->child = make_frame(injector, leave, all, base);
+    frames->own = make_frame(injector, saved, mask, base + offsetof(struct frames, xsave));
+    frames->child = make_frame(injector, leave, all, base + offsetof(struct frames, xsave));
     call.rsp = base + offsetof(struct frames, own);
     call.rax = injection->number;
-    call.rdi = injection->arguments[0];
+    call.rdi = injection->text ? base + offsetof(struct frames, data) : injection->arguments[0];
+    snprintf((char *)frames->data, sizeof frames->data, "%s",
+             injection->text ? injection->text : "");
     call.rsi =
         injection->makes_child ? base + offsetof(struct frames, child) : injection->arguments[1];
     call.rdx = injection->arguments[2];
@@ -308,5 +315,74 @@ bool injector_run(const struct injector *injector, pid_t tid, struct injection *
            next_stop(tid, PTRACE_CONT, injection) >> 8 == PTRACE_EVENT_STOP &&
            ptrace(PTRACE_SETSIGMASK, tid, sizeof mask, &mask) == 0 &&
            ptrace(PTRACE_SETREGS, tid, NULL, &saved) == 0 &&
-           pwrite(injector->memory_fd, old, sizeof *old, (off_t)base) == sizeof *old;
+           pwrite(injector->memory_fd, &old, sizeof old, (off_t)base) == sizeof old;
+}
+
+bool injector_call(const struct injector *injector, pid_t tid, const struct call *call)
+{
+    enum { DIRECTION_FLAG = 0x400, FIRST_LIBC_SIGNAL = 32 };
+    struct user_regs_struct saved;
+    struct frames frames = {0};
+    /* A fault must still reach its handler, and setuid in another thread waits for libc's two. */
+    uint64_t mask, blocked = ~(UINT64_C(3) << (FIRST_LIBC_SIGNAL - 1) | 1U << (SIGSEGV - 1) |
+                               1U << (SIGBUS - 1) | 1U << (SIGSYS - 1));
+    if (call->size > sizeof frames.data || ptrace(PTRACE_GETREGS, tid, NULL, &saved) != 0 ||
+        ptrace(PTRACE_GETSIGMASK, tid, sizeof mask, &mask) != 0 || !fill_xsave(tid, frames.xsave))
+        return false;
+    uint64_t base = align_down(saved.rsp - RED_ZONE_BYTES - sizeof frames, 64);
+    struct user_regs_struct entry = saved, closing;
+    entry.orig_rax = UINT64_MAX;
+    entry.eflags &= ~(uint64_t)DIRECTION_FLAG;
+    closing = entry;
+    closing.rip = injector->syscall_code;
+    closing.rsp = base + offsetof(struct frames, own);
+    closing.rax = SYS_close;
+    closing.rdi = (uint64_t)call->fd;
+    entry.rip = call->function;
+    entry.rsp = base + offsetof(struct frames, first);
+    entry.rdi = base + offsetof(struct frames, data);
+    entry.rsi = call->second_argument;
+    frames.own = make_frame(injector, saved, mask, base + offsetof(struct frames, xsave));
+    frames.first = call->fd < 0 ? frames.own
+                                : make_frame(injector, closing, mask | blocked,
+                                             base + offsetof(struct frames, xsave));
+    memcpy(frames.data, call->data, call->size);
+    blocked |= mask;
+    if (pwrite(injector->memory_fd, &frames, sizeof frames, (off_t)base) != sizeof frames ||
+        ptrace(PTRACE_SETREGS, tid, NULL, &entry) != 0)
+        return false;
+    ptrace(PTRACE_SETSIGMASK, tid, sizeof blocked, &blocked);
+    return true;
+}
+
+int injector_read_errno(const struct memory *memory, uint64_t function, pid_t tid)
+{
+    /* It loads the variable's offset from the thread pointer, perhaps after an endbr64. */
+    struct user_regs_struct registers;
+    struct instruction in;
+    for (int i = 0; i < 2 && instruction_decode(memory, function, &in); i++) {
+        function += in.length;
+        if (in.rip_relative && ptrace(PTRACE_GETREGS, tid, NULL, &registers) == 0)
+            return (int)memory_word(memory,
+                                    registers.fs_base +
+                                        memory_word(memory, function + (uint64_t)in.displacement));
+    }
+    return 0;
+}
+
+enum injector_hold injector_hold(pid_t tid, int *signal)
+{
+    enum { MAX_POLLS = 200 };
+    siginfo_t info = {0};
+    *signal = 0;
+    if (ptrace(PTRACE_SEIZE, tid, NULL, NULL) != 0)
+        return HOLD_REFUSED;
+    ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
+    for (int polls = 0; ptrace(PTRACE_GETSIGINFO, tid, NULL, &info) != 0; polls++) {
+        if (polls == MAX_POLLS)
+            return HOLD_PENDING;
+        clock_sleep((uint64_t)polls * 5 * MICROSECOND);
+    }
+    *signal = info.si_code >> 8 == PTRACE_EVENT_STOP ? 0 : info.si_signo;
+    return info.si_code == (PTRACE_EVENT_STOP << 8 | SIGTRAP) ? HOLD_FREE : HOLD_BUSY;
 }

@@ -7,6 +7,9 @@
 
 #include "inspector/target/snapshot.h"
 
+/* glibc keeps no more than this of the stacks of joined threads. */
+#define STACKS_CACHE_BYTES (40 * MIB)
+
 struct thread_area {
     struct range stack;          /* all that was set aside for it; of size 0 if unknown */
     struct range locals;         /* static thread-locals and the thread's record; likewise */

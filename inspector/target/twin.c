@@ -92,22 +92,12 @@ void twin_keep(struct twin *twin, int socket)
 /* Returns true once there is nothing more to try. */
 static bool reap_with(struct twin *twin, pid_t tid, uint64_t *pause)
 {
-    enum { MAX_POLLS = 200 };
     struct injection reap = reaping(twin);
-    siginfo_t info = {0};
     uint64_t started = clock_now();
-    if (ptrace(PTRACE_SEIZE, tid, NULL, NULL) != 0)
-        return false;
-    ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
-    for (int polls = 0; ptrace(PTRACE_GETSIGINFO, tid, NULL, &info) != 0; polls++) {
-        /* Only the tracer's exit lets go of a thread that does not stop. */
-        if (polls == MAX_POLLS)
-            return true;
-        clock_sleep((uint64_t)polls * 5 * MICROSECOND);
-    }
-    reap.signal = info.si_code >> 8 == PTRACE_EVENT_STOP ? 0 : info.si_signo;
-    bool tried =
-        info.si_code == (PTRACE_EVENT_STOP << 8 | SIGTRAP) && !check_thread(twin, tid, &reap);
+    enum injector_hold hold = injector_hold(tid, &reap.signal);
+    if (hold == HOLD_REFUSED || hold == HOLD_PENDING)
+        return hold == HOLD_PENDING;
+    bool tried = hold == HOLD_FREE && !check_thread(twin, tid, &reap);
     if (tried)
         injector_run(&twin->injector, tid, &reap);
     ptrace(PTRACE_DETACH, tid, NULL, (long)reap.signal);

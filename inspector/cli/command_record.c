@@ -1,0 +1,170 @@
+/* `record` and `run`. */
+#include <errno.h>
+
+#include "base/clock.h"
+#include "base/progress.h"
+#include "base/units.h"
+#include "inspector/cli/session.h"
+#include "inspector/cli/terminal.h"
+#include "inspector/record/launch.h"
+#include "inspector/record/remote.h"
+
+/* The recorder's own deadline is this much later than whymem's, which then puts it off to look. */
+#define GRACE (2 * SECOND)
+#define LOOKING_TIME (600 * SECOND)
+
+static uint32_t ticks_of(uint64_t duration)
+{
+    return (uint32_t)MIN(duration / (SECOND / RECORDER_TICKS_A_SECOND) + 1, INT32_MAX);
+}
+
+static void describe_status(const struct recorder_status *status, uint64_t now,
+                            struct result *result)
+{
+    static const char *const states[] = {"stopped", "recording", "paused"};
+    const struct recorder_header *header = &status->header;
+    bool is_live = header->state == RECORDER_RECORDING || header->state == RECORDER_PAUSED;
+    uint64_t milliseconds = (now - MIN(now, header->started)) / MILLISECOND;
+    uint64_t microseconds = status->held / MICROSECOND;
+    result->view = &view_record;
+    result->capture =
+        json_pack("{s:f, s:b}", "pause_ms", (double)microseconds / 1000, "approximate", false);
+    put_text(result->extras, "state",
+             !status->is_loaded ? "absent" : states[is_live ? header->state : 0]);
+    put_flag(result->extras, "preloaded", header->is_preloaded);
+    put_number(result->extras, "sample_bytes", header->sample_bytes);
+    json_object_set_new(result->extras, "seconds",
+                        is_live ? json_real((double)milliseconds / 1000) : json_null());
+    put_number(result->total, "blocks", status->blocks);
+    put_number(result->total, "bytes", header->table_bytes);
+    put_number(result->total, "cap_bytes", header->cap_bytes);
+    put_number(result->total, "dropped_blocks", header->dropped_blocks);
+    put_number(result->total, "dropped_bytes", header->dropped_bytes);
+    if (header->is_stuck)
+        string_list_add(&result->warnings,
+                        "the recorder has given up for good, since a thread never "
+                        "released one of its locks");
+}
+
+static struct error *ask(const struct request *request, enum recorder_state state, uint32_t ticks,
+                         struct recorder_status *status)
+{
+    const struct options *options = request->options;
+    struct session *session = request->session;
+    return remote_request(
+        &session->process, &session->capture,
+        (struct recorder_request){0, options->sample,
+                                  options->cap ? options->cap : RECORDER_DEFAULT_CAP, state,
+                                  .ticks_allowed = ticks},
+        status);
+}
+
+/* The blocks of one recording are all weighed alike. */
+static struct error *check_settings(const struct options *options,
+                                    const struct recorder_header *header)
+{
+    if (header->state != RECORDER_STOPPED &&
+        ((options_has(options, OPTION_SAMPLE) && options->sample != header->sample_bytes) ||
+         (options->cap && options->cap != header->cap_bytes)))
+        return error_create(ERROR_FAILED,
+                            "a recording with other settings is under way, which `record "
+                            "status` shows. Use `record stop` first, or leave them out");
+    return NULL;
+}
+
+/* Ctrl-C ends the wait, and nothing else. */
+static struct error *wait_and_look(const struct request *request,
+                                   const struct recorder_header *header, bool is_own,
+                                   struct result *result)
+{
+    struct session *session = request->session;
+    error_destroy(session_wait(session, request->options->duration));
+    progress_set_interrupted(false);
+    if (is_own)
+        remote_extend(&session->process, header, ticks_of(LOOKING_TIME));
+    TRY(session_require_model(session, SCOPE_ALL, MODEL_HEAP));
+    struct request sites = *request;
+    sites.model = session->model;
+    return command_sites(&sites, result);
+}
+
+static struct error *record_for(const struct request *request, struct recorder_status status,
+                                struct result *result)
+{
+    enum recorder_state before = status.header.state;
+    if (before != RECORDER_RECORDING)
+        TRY(ask(request, RECORDER_RECORDING,
+                before == RECORDER_STOPPED ? ticks_of(request->options->duration + GRACE) : 0,
+                &status));
+    struct error *error =
+        wait_and_look(request, &status.header, before == RECORDER_STOPPED, result);
+    struct error *ending = before == RECORDER_RECORDING ? NULL : ask(request, before, 0, &status);
+    if (ending && !error)
+        string_list_add(&result->warnings, "the recorder goes on%s: %s",
+                        before == RECORDER_STOPPED ? " for up to 10 minutes" : "", ending->message);
+    error_destroy(ending);
+    return error;
+}
+
+struct error *command_record(const struct request *request, struct result *result)
+{
+    struct session *session = request->session;
+    const struct options *options = request->options;
+    const char *action = request->argument_count ? request->arguments[0] : "--for";
+    struct recorder_status status;
+    if (session->file && strcmp(action, "status") == 0) {
+        TRY(session_require_model(session, SCOPE_ALL, MODEL_SNAPSHOT));
+        TRY(remote_status_of(session->model->snapshot, session->model->snapshot->taken, &status));
+        describe_status(&status, session->model->snapshot->taken, result);
+        return NULL;
+    }
+    if (session->file)
+        return error_create(ERROR_FAILED,
+                            "record needs a running process, and %s is a file. `sites` shows what "
+                            "was recorded in it",
+                            session->file);
+    TRY(remote_status(&session->process, &session->capture, &status));
+    TRY(check_settings(options, &status.header));
+    bool is_live = status.header.state != RECORDER_STOPPED;
+    if (!request->argument_count)
+        return record_for(request, status, result);
+    if (strcmp(action, "start") == 0) {
+        session_drop_snapshot(session);
+        TRY(ask(request, RECORDER_RECORDING,
+                options_has(options, OPTION_FOR) ? ticks_of(options->duration) : 0, &status));
+    } else if (strcmp(action, "pause") == 0) {
+        if (!is_live)
+            return error_create(ERROR_FAILED, "nothing is being recorded. `record start` begins");
+        TRY(ask(request, RECORDER_PAUSED, 0, &status));
+    } else if (strcmp(action, "stop") == 0 && status.is_loaded) {
+        /* Later commands still have the stacks. A failure to copy must not keep it running. */
+        if (is_live && !session->is_one_command) {
+            session_drop_snapshot(session);
+            error_destroy(session_require_model(session, SCOPE_ALL, MODEL_SNAPSHOT));
+        }
+        TRY(ask(request, RECORDER_STOPPED, 0, &status));
+    }
+    describe_status(&status, clock_calendar(), result);
+    return NULL;
+}
+
+struct error *command_run(const struct options *options)
+{
+    uint64_t foreign = options->given & ~(OPTION_BIT(OPTION_SAMPLE) | OPTION_BIT(OPTION_CAP));
+    if (foreign || options->words.count < 2)
+        return error_create(ERROR_USAGE, "write it as `whymem run [--sample SIZE] [--cap SIZE] -- "
+                                         "PROGRAM ...`. For a process named run, give its pid");
+    word_list words = {0};
+    for (size_t i = 1; i <= options->words.count; i++)
+        VECTOR_PUSH(&words, i < options->words.count ? options->words.items[i] : NULL);
+    AUTO_FREE char *loss = launch_foresee_loss(words.items[0]);
+    if (loss)
+        terminal_message("warning: ", loss);
+    struct error *error = launch_prepare(options->sample, options->cap);
+    if (!error) {
+        execvp(words.items[0], (char *const *)words.items);
+        error = error_create(ERROR_NO_TARGET, "cannot run %s: %s", words.items[0], strerror(errno));
+    }
+    VECTOR_DEINIT(&words);
+    return error;
+}

@@ -1,0 +1,100 @@
+/* Recorded stacks, and which of their frames is the user's own. */
+#include "inspector/cli/frames.h"
+#include "symbols/hotspot/method.h"
+
+static bool has_prefix(const char *text, const char *const *prefixes)
+{
+    for (; text && *prefixes; prefixes++)
+        if (starts_with(text, *prefixes))
+            return true;
+    return false;
+}
+
+/* These only pass a call on to malloc. */
+static bool is_plumbing(const struct model *model, const struct module *module)
+{
+    static const char *const names[] = {"libc.so",    "libc-2.", "libstdc++", "libc++", "libgcc_s",
+                                        "libpthread", "libdl",   "ld-",       NULL};
+    return module && (has_prefix(module->name, names) ||
+                      (module == model->heap->allocator.module && !module->is_executable));
+}
+
+/* How likely it is that the user has written a frame, from 0 up. */
+static int rate_frame(const struct model *model, const struct recorded_frame *frame,
+                      const char *function)
+{
+    static const char *const jdk[] = {"java.", "javax.", "jdk.", "sun.", "com.sun.", NULL};
+    static const char *const standard[] = {
+        "std::", "__gnu_cxx::", "operator new", "alloc::", "core::", "__rust", "__rdl", NULL};
+    static const char *const system[] = {"/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/", NULL};
+    const struct module *module = frame->module;
+    if (!frame->return_address)
+        return has_prefix(function, jdk) ? 1 : 4;
+    if (is_plumbing(model, module) || has_prefix(function, standard))
+        return 0;
+    if (model->jvm && module &&
+        (module == model->jvm->module || module->is_executable ||
+         starts_with(module->name, "libjli")))
+        return 1;
+    return module && !module->is_executable && has_prefix(module->path, system) ? 2 : 3;
+}
+
+static void add_recorded(struct frame_namer *namer, const struct recorded_frame *frame,
+                         json_t *frames)
+{
+    if (frame->return_address && !frame->gone_module) {
+        struct frame plain = {frame->return_address, .module = frame->module, .is_return = true,
+                              .inferred = frame->inferred};
+        frame_namer_append(namer, frame_namer_number(namer, &plain), frames);
+        return;
+    }
+    json_t *object = frames_add(frames, frame->return_address ? "native" : "java",
+                                &(struct source_frame){frame->function, frame->file, frame->line},
+                                frame->gone_module);
+    put_flag(object, "inlined", frame->is_inlined);
+    if (!frame->return_address) {
+        put_flag(object, "hidden", frame->function && hotspot_is_glue(frame->function));
+        return;
+    }
+    put_address(object, "address", frame->return_address);
+    put_address(object, "offset", frame->offset);
+    put_flag(object, "unloaded", true);
+}
+
+void frames_describe_recorded(struct frame_namer *namer, uint32_t number, json_t *out)
+{
+    const struct recorded_stack *stack = &namer->model->recording->stacks.items[number];
+    json_t *frames = json_array();
+    size_t leading = 0;
+    int best = -1;
+    VECTOR_EACH (frame, &stack->frames) {
+        size_t first = json_array_size(frames);
+        add_recorded(namer, frame, frames);
+        for (size_t i = first; i < json_array_size(frames); i++) {
+            int rating =
+                rate_frame(namer->model, frame, get_text(json_array_get(frames, i), "function"));
+            leading = rating > best ? i : leading;
+            best = MAX(best, rating);
+        }
+    }
+    json_object_set_new(out, "frames", frames);
+    put_number(out, "leading_frame", leading);
+    put_flag(out, "complete", !stack->is_cut);
+}
+
+const char *frames_library(const struct model *model, uint32_t number)
+{
+    const char *fallback = NULL, *jvm = NULL;
+    VECTOR_EACH (frame, &model->recording->stacks.items[number].frames) {
+        const char *name = frame->module ? frame->module->name : frame->gone_module;
+        if (!name || (jvm && starts_with(name, "libjli")))
+            break;
+        /* The JVM allocates on behalf of JNI code that calls it. */
+        if (model->jvm && frame->module && frame->module == model->jvm->module)
+            jvm = name;
+        else if (!is_plumbing(model, frame->module))
+            return name;
+        fallback = fallback ? fallback : name;
+    }
+    return jvm ? jvm : fallback ? fallback : "(generated code)";
+}

@@ -1,0 +1,14 @@
+/* `whymem run`: becomes a program, with the recorder preloaded. */
+#ifndef INSPECTOR_RECORD_LAUNCH_H
+#define INSPECTOR_RECORD_LAUNCH_H
+
+#include "base/error.h"
+#include "base/string_list.h"
+
+/* Sets the environment. Either size may be 0, for the default. */
+struct error *launch_prepare(uint64_t sample_bytes, uint64_t cap_bytes);
+
+/* Why PROGRAM, as PATH finds it, will not be recorded; or NULL. The caller frees it. */
+char *launch_foresee_loss(const char *program);
+
+#endif

@@ -1,0 +1,226 @@
+#include "inspector/record/recording.h"
+
+#include "base/clock.h"
+#include "base/units.h"
+
+#define TICK (SECOND / RECORDER_TICKS_A_SECOND)
+
+static struct range range_of(recorder_area area)
+{
+    return (struct range){recorder_area_address(area),
+                          recorder_area_address(area) + recorder_area_bytes(area)};
+}
+
+static struct recorder_shard read_shard(const struct memory *memory,
+                                        const struct recorder_header *header, size_t index)
+{
+    struct recorder_shard shard;
+    return memory_read(memory, header->shards + index * sizeof shard, sizeof shard, &shard)
+               ? shard
+               : (struct recorder_shard){0};
+}
+
+uint64_t recording_count(const struct memory *memory, const struct recorder_header *header)
+{
+    uint64_t count = header->mapping_count;
+    for (size_t i = 0; i < RECORDER_SHARDS; i++)
+        count += read_shard(memory, header, i).count;
+    return count;
+}
+
+static uint32_t tick_at(const struct recorder_header *header, uint64_t time)
+{
+    return MAX((uint32_t)((time - MIN(time, header->started)) / TICK), header->last_tick);
+}
+
+bool recording_is_live(const struct recorder_header *header, uint64_t now)
+{
+    return header->state != RECORDER_STOPPED &&
+           (!header->deadline || tick_at(header, now) < header->deadline);
+}
+
+uint64_t recording_age(const struct recording *recording, const struct allocation *allocation)
+{
+    /* A tick begins up to one before the time that it stands for. */
+    uint32_t ticks = (recording->now + 1 - allocation->tick) % (1U << RECORDER_TICK_BITS);
+    return (ticks - MIN(ticks, 1)) * TICK;
+}
+
+/* Only what is mapped as the recorder would map it counts, whatever a damaged word says. */
+static bool add_own(struct recording *recording, struct range range)
+{
+    const struct mapping *first = RANGE_FIND(&recording->snapshot->mappings, range.start);
+    const struct mapping *last = RANGE_FIND(&recording->snapshot->mappings, range.end - 1);
+    bool fits = range.start < range.end && range_size(range) <= recording->header.cap_bytes &&
+                first && last && first->writable && last->type == MAPPING_ANONYMOUS;
+    if (fits)
+        VECTOR_PUSH(&recording->own, range);
+    return fits;
+}
+
+static void find_own(struct recording *recording, range_list *tables)
+{
+    const struct recorder_header *header = &recording->header;
+    const struct memory *memory = &recording->snapshot->memory;
+    if (header->globals_end - header->globals < RECORDER_LEAST_CAP)
+        VECTOR_PUSH(&recording->own,
+                    (struct range){header->globals, align_up(header->globals_end, PAGE_BYTES)});
+    add_own(recording, range_of(header->index));
+    add_own(recording, range_of(header->mappings));
+    for (uint64_t i = 0, chunk;
+         i < RECORDER_CHUNKS && (chunk = memory_word(memory, header->chunks + 8 * i)); i++)
+        add_own(recording, (struct range){chunk, chunk + RECORDER_CHUNK_BYTES});
+    for (size_t i = 0; i < RECORDER_SHARDS; i++) {
+        struct range table = range_of(read_shard(memory, header, i).blocks);
+        if (add_own(recording, table))
+            VECTOR_PUSH(tables, table);
+    }
+    range_list_normalize(tables);
+    range_list_normalize(&recording->own);
+}
+
+/* Counts the blocks and threads, and with IS_SECOND_PASS, keeps them. Returns how many make no
+ * sense. */
+static uint64_t read_blocks(struct recording *recording, const range_list *tables,
+                            bool is_second_pass)
+{
+    struct cursor cursor = {.snapshot = recording->snapshot};
+    struct allocations *blocks = &recording->blocks;
+    uint64_t damaged = 0;
+    VECTOR_EACH (table, tables) {
+        for (struct range rest = *table, part; cursor_next(&cursor, &rest, &part);) {
+            for (uint64_t at = part.start; at < part.end; at += sizeof(struct recorder_block)) {
+                struct recorder_block block = {load_word(cursor_at(&cursor, at)),
+                                               load_word(cursor_at(&cursor, at + 8))};
+                blocks->capacity += block.key && !is_second_pass;
+                if (!block.key || !is_second_pass)
+                    continue;
+                uint64_t start = recorder_block_address(block);
+                struct allocation allocation = {
+                    {start, start + recorder_block_size(block)},
+                    recording_read_site(recording, recorder_block_site(block)),
+                    recorder_block_tick(block)};
+                if (allocation.site == MAP_ABSENT)
+                    damaged++;
+                else if (recording->sites.items[allocation.site].kind == RECORDER_THREAD)
+                    VECTOR_PUSH(&recording->threads, allocation);
+                else if (blocks->count < blocks->capacity)
+                    blocks->items[blocks->count++] = allocation;
+            }
+        }
+    }
+    return damaged;
+}
+
+static uint64_t read_mappings(struct recording *recording)
+{
+    struct range table = range_of(recording->header.mappings);
+    struct recorder_mapping mapping;
+    uint64_t damaged = 0;
+    for (uint64_t i = 0;
+         RANGE_FIND(&recording->own, table.start) && i < recording->header.mapping_count &&
+         i < range_size(table) / sizeof mapping &&
+         memory_read(&recording->snapshot->memory, table.start + i * sizeof mapping, sizeof mapping,
+                     &mapping);
+         i++) {
+        uint32_t site =
+            mapping.start < mapping.end ? recording_read_site(recording, mapping.site) : 0;
+        damaged += site == MAP_ABSENT;
+        if (mapping.start < mapping.end && site != MAP_ABSENT)
+            VECTOR_PUSH(&recording->mappings,
+                        (struct allocation){{mapping.start, mapping.end}, site, mapping.tick});
+    }
+    return damaged;
+}
+
+/* Of two that overlap, one is a repeat, or the older was freed out of the hooks' sight. */
+static void sort_and_thin(struct allocations *list)
+{
+    VECTOR_SORT(list, range_compare);
+    size_t kept = 0;
+    VECTOR_EACH (next, list) {
+        struct allocation *last = kept ? &list->items[kept - 1] : NULL;
+        if (!last ||
+            (next->range.start >= last->range.end && next->range.start > last->range.start))
+            list->items[kept++] = *next;
+        else if (next->tick > last->tick)
+            *last = *next;
+    }
+    list->count = kept;
+}
+
+static struct error *read_tables(struct recording *recording)
+{
+    const struct recorder_header *header = &recording->header;
+    range_list tables = {0};
+    find_own(recording, &tables);
+    read_blocks(recording, &tables, false);
+    void *room;
+    struct error *error =
+        workspace_allocate(&recording->snapshot->workspace,
+                           (recording->blocks.capacity + 1) * sizeof(struct allocation), &room);
+    recording->blocks.items = error ? NULL : room;
+    uint64_t damaged = error ? 0 : read_blocks(recording, &tables, true) + read_mappings(recording);
+    VECTOR_DEINIT(&tables);
+    sort_and_thin(&recording->blocks);
+    sort_and_thin(&recording->mappings);
+    sort_and_thin(&recording->threads);
+    recording_read_thread_names(recording);
+    if (damaged)
+        string_list_add(&recording->warnings,
+                        "%s in the recorder's tables cannot be read, and are left out",
+                        units_of(damaged, "block").text);
+    if (header->dropped_blocks)
+        string_list_add(&recording->warnings,
+                        "the recorder has dropped %s of %s in all, since its tables were at their "
+                        "cap of %s. Start it anew with a larger --cap, or with --sample",
+                        units_of(header->dropped_blocks, "allocation").text,
+                        units_size(header->dropped_bytes).text, units_size(header->cap_bytes).text);
+    return error;
+}
+
+struct error *recording_create(struct snapshot *snapshot, struct recording **out)
+{
+    struct recorder_header header;
+    *out = NULL;
+    if (snapshot->scope != SCOPE_ALL || !recorder_find(snapshot, &header))
+        return NULL;
+    struct recording *recording = xmalloc(sizeof *recording);
+    *recording = (struct recording){snapshot, .header = {.version = header.version}};
+    struct error *error = NULL;
+    if (header.version == RECORDER_VERSION) {
+        recording->header = header;
+        recording->now = tick_at(&header, snapshot->taken);
+        error = read_tables(recording);
+    } else {
+        string_list_add(&recording->warnings,
+                        "the process has a recorder of version %" PRIu64
+                        ", and this whymem reads version %d. Use the whymem that it came with",
+                        header.version, RECORDER_VERSION);
+    }
+    if (error)
+        recording_destroy(recording);
+    *out = error ? NULL : recording;
+    return error;
+}
+
+void recording_destroy(struct recording *recording)
+{
+    if (!recording)
+        return;
+    workspace_release(&recording->snapshot->workspace, recording->blocks.items);
+    VECTOR_DEINIT(&recording->own);
+    string_list_deinit(&recording->warnings);
+    VECTOR_DEINIT(&recording->mappings);
+    VECTOR_DEINIT(&recording->threads);
+    VECTOR_DEINIT(&recording->sites);
+    VECTOR_EACH (stack, &recording->stacks)
+        VECTOR_DEINIT(&stack->frames);
+    VECTOR_DEINIT(&recording->stacks);
+    names_deinit(&recording->texts);
+    names_deinit(&recording->stack_keys);
+    map_deinit(&recording->site_numbers);
+    map_deinit(&recording->stack_numbers);
+    map_deinit(&recording->thread_names);
+    free(recording);
+}

@@ -1,0 +1,74 @@
+/* What the recorder's tables in a snapshot hold. They may be in the middle of an update, or
+ * damaged. */
+#ifndef INSPECTOR_RECORD_RECORDING_H
+#define INSPECTOR_RECORD_RECORDING_H
+
+#include "inspector/target/recorder_image.h"
+
+struct recorded_frame {
+    uint64_t return_address;     /* 0 for a Java frame */
+    struct module *module;       /* NULL unless the same one is still there */
+    const char *gone_module;     /* else the name of one that was */
+    uint64_t offset;             /* in that one */
+    const char *function, *file; /* of a Java frame */
+    int line;
+    bool is_inlined, inferred;
+};
+
+/* Those that read alike are one, wherever in a line or a function the calls were. */
+struct recorded_stack {
+    VECTOR(struct recorded_frame) frames; /* innermost first */
+    bool is_cut;
+};
+
+struct recorded_site {
+    uint32_t stack;
+    pid_t tid; /* as the target numbers it; 0 if unknown */
+    enum recorder_kind kind;
+};
+
+struct allocation {
+    struct range range; /* as asked for; for a thread, of size 0 at its thread pointer */
+    uint32_t site, tick;
+};
+
+struct allocations {
+    struct allocation *items; /* in address order */
+    size_t count, capacity;
+};
+
+struct recording {
+    struct snapshot *snapshot;
+    struct recorder_header header;
+    uint32_t now;   /* the snapshot's tick */
+    range_list own; /* the recorder's memory, normalized */
+    string_list warnings;
+
+    struct allocations blocks; /* in the workspace */
+    struct allocations mappings, threads;
+    VECTOR(struct recorded_site) sites;
+    VECTOR(struct recorded_stack) stacks;
+    struct names texts, stack_keys;
+    struct map site_numbers, stack_numbers; /* by their references */
+    struct map thread_names;                /* from a tid to the number of a text */
+};
+
+/* *OUT is NULL if there is no recorder. One of a later version has a warning and nothing else. */
+struct error *recording_create(struct snapshot *snapshot, struct recording **out);
+void recording_destroy(struct recording *recording);
+
+/* Whether HEADER's recorder has tables, and is within its deadline at the time NOW. */
+bool recording_is_live(const struct recorder_header *header, uint64_t now);
+
+/* How many blocks, stacks and mappings its tables say that they have. */
+uint64_t recording_count(const struct memory *memory, const struct recorder_header *header);
+
+/* In nanoseconds. */
+uint64_t recording_age(const struct recording *recording, const struct allocation *allocation);
+
+/* For recording_create: the number of the site with this reference, or MAP_ABSENT; and the names.
+ */
+uint32_t recording_read_site(struct recording *recording, uint32_t reference);
+void recording_read_thread_names(struct recording *recording);
+
+#endif

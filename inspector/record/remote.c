@@ -1,0 +1,148 @@
+#include "inspector/record/remote.h"
+
+#include <fcntl.h>
+#include <stddef.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "inspector/heap/allocator.h"
+#include "inspector/record/recording.h"
+#include "inspector/target/preview.h"
+#include "inspector/target/proc.h"
+
+/* The thread may have to wait for another's dlopen. */
+#define ANSWER_PATIENCE (20 * SECOND)
+
+struct error *remote_status_of(const struct snapshot *snapshot, uint64_t now,
+                               struct recorder_status *out)
+{
+    *out = (struct recorder_status){0};
+    if (!(out->is_loaded = recorder_find(snapshot, &out->header))) {
+        out->header = (struct recorder_header){0};
+        return NULL;
+    }
+    if (out->header.version != RECORDER_VERSION)
+        return error_create(ERROR_FAILED,
+                            "process %d has a recorder of version %" PRIu64
+                            " inside, and this whymem has version %d. Nothing was changed. Use the "
+                            "whymem that it came with, or restart the process",
+                            snapshot->pid, out->header.version, RECORDER_VERSION);
+    if (recording_is_live(&out->header, now))
+        out->blocks = recording_count(&snapshot->memory, &out->header);
+    else
+        out->header.state = RECORDER_STOPPED;
+    return NULL;
+}
+
+struct error *remote_status(const struct process *process, const struct capture_options *options,
+                            struct recorder_status *out)
+{
+    struct snapshot *preview;
+    TRY(preview_open(process, options, NULL, &preview));
+    struct error *error = remote_status_of(preview, clock_calendar(), out);
+    snapshot_destroy(preview);
+    return error;
+}
+
+static const char *find_obstacle(const struct snapshot *preview, bool is_loaded)
+{
+    struct proc_status status;
+    if (proc_read_status(preview->reader_tid, &status) && (status.tracer || status.state == 'T'))
+        return status.tracer
+                   ? "a debugger or another whymem is attached to it. Try again once that has left"
+                   : "it is stopped. Let it go on with `kill -CONT` first";
+    if (is_loaded)
+        return NULL;
+    struct allocator allocator;
+    allocator_detect(preview, &allocator);
+    if (strcmp(allocator.name, "musl") == 0)
+        return "it uses musl, and the recorder needs glibc. `why` and `threads` still work";
+    if (!allocator.libc || allocator.libc->is_executable)
+        return "it is linked statically or without glibc, so it cannot load the recorder. `why` "
+               "still works";
+    struct stat entry;
+    AUTO_FREE char *path = format_text("/proc/%d/root/proc/self", preview->reader_tid);
+    return lstat(path, &entry) != 0
+               ? "it has no /proc, through which it would load the recorder. Mount that in its "
+                 "root, or start it with `whymem run`"
+               : NULL;
+}
+
+static bool has_library_open(const struct errand *errand)
+{
+    AUTO_FREE char *link = file_read_link("/proc/%d/fd/%d", errand->tid, errand->fd);
+    return link && starts_with(link, "/memfd:" RECORDER_MEMFD_NAME);
+}
+
+static struct error *await_answer(const struct errand *errand, const struct snapshot *before,
+                                  struct recorder_header header)
+{
+    for (uint64_t started = clock_now(), waited = 0; waited < ANSWER_PATIENCE;
+         waited = clock_now() - started) {
+        pid_t reader_tid;
+        live_forget(before->live, NULL);
+        /* Another whymem's answer may have come after this one's. Serials are times. */
+        if (errand->function
+                ? memory_word(&before->memory,
+                              header.self + offsetof(struct recorder_header, answered)) >=
+                      errand->request.serial
+                : !has_library_open(errand))
+            return NULL;
+        TRY(process_open(errand->process, &reader_tid));
+        clock_sleep(200 * MICROSECOND + waited / 16);
+    }
+    return error_create(ERROR_FAILED,
+                        "thread %d is still waiting for the loader's lock, and will go on once it "
+                        "has that. `record status` will show the outcome",
+                        errand->tid);
+}
+
+static struct error *send(struct errand *errand, const struct snapshot *preview)
+{
+    struct recorder_status status;
+    TRY(remote_status_of(preview, clock_calendar(), &status));
+    const char *obstacle = find_obstacle(preview, status.is_loaded);
+    if (obstacle)
+        return error_create(ERROR_FAILED, "process %d is unchanged: %s", preview->pid, obstacle);
+    errand->function = status.header.control;
+    TRY(errand_send(errand));
+    return await_answer(errand, preview, status.header);
+}
+
+struct error *remote_request(const struct process *process, const struct capture_options *options,
+                             struct recorder_request request, struct recorder_status *out)
+{
+    struct snapshot *preview;
+    struct errand errand = {process, options, .request = request};
+    errand.request.serial = clock_now();
+    TRY(preview_open(process, options, NULL, &preview));
+    struct error *error = send(&errand, preview);
+    snapshot_destroy(preview);
+    TRY(error);
+    TRY(remote_status(process, options, out));
+    out->held = errand.held;
+    if (!out->is_loaded)
+        return error_create(ERROR_FAILED,
+                            "process %d could not load the recorder, and goes on as before. The "
+                            "cause may be SELinux, vm.memfd_noexec, or too little room for "
+                            "thread-locals. Start it with `whymem run` instead",
+                            process->pid);
+    return NULL;
+}
+
+void remote_extend(const struct process *process, const struct recorder_header *header,
+                   uint32_t ticks)
+{
+    pid_t tid = 0;
+    error_destroy(process_open(process, &tid));
+    AUTO_FREE char *path = format_text("/proc/%d/mem", tid);
+    AUTO_CLOSE int fd = open(path, O_RDWR | O_CLOEXEC);
+    /* After an exec, something else is at that address. */
+    struct recorder_header now;
+    if (pread(fd, &now, sizeof now, (off_t)header->self) != sizeof now ||
+        now.magic != RECORDER_MAGIC || now.started != header->started || !now.deadline)
+        return;
+    now.deadline += ticks;
+    (void)!pwrite(fd, &now.deadline, sizeof now.deadline,
+                  (off_t)(header->self + offsetof(struct recorder_header, deadline)));
+}

@@ -1,0 +1,30 @@
+/* Starts, pauses and stops the recorder in a running process. */
+#ifndef INSPECTOR_RECORD_REMOTE_H
+#define INSPECTOR_RECORD_REMOTE_H
+
+#include "inspector/record/errand.h"
+
+struct recorder_status {
+    bool is_loaded;
+    struct recorder_header header; /* its state is "stopped" once the deadline has passed */
+    uint64_t blocks;
+    uint64_t held; /* nanoseconds, for which the last change stopped a thread */
+};
+
+/* Fails on a recorder of another version. */
+struct error *remote_status_of(const struct snapshot *snapshot, uint64_t now,
+                               struct recorder_status *out);
+
+/* Stops nothing. */
+struct error *remote_status(const struct process *process, const struct capture_options *options,
+                            struct recorder_status *out);
+
+/* Loads the recorder if there is none, and waits until it has carried out the request. */
+struct error *remote_request(const struct process *process, const struct capture_options *options,
+                             struct recorder_request request, struct recorder_status *out);
+
+/* Puts the deadline off by writing one word, for which no thread is needed. */
+void remote_extend(const struct process *process, const struct recorder_header *header,
+                   uint32_t ticks);
+
+#endif

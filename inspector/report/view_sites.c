@@ -1,0 +1,95 @@
+/* `sites` and `record`. */
+#include "base/clock.h"
+#include "base/units.h"
+#include "inspector/report/view.h"
+
+static struct short_text describe_seconds(const json_t *extras)
+{
+    return units_duration(
+        (uint64_t)(json_number_value(json_object_get(extras, "seconds")) * SECOND));
+}
+
+/* The caller frees it. */
+static char *describe_bytes(const json_t *tally)
+{
+    uint64_t margin = get_number(tally, "margin_bytes");
+    return format_text("%s%s%s%s", units_size(get_number(tally, "bytes")).text,
+                       margin ? " (+/- " : "", margin ? units_size(margin).text : "",
+                       margin ? ")" : "");
+}
+
+static void print_site(const struct output *output, size_t number, const json_t *row)
+{
+    const char *kind = get_text(row, "kind");
+    bool is_block = strcmp(kind, "block") == 0;
+    AUTO_FREE char *bytes = describe_bytes(row),
+                   *name = view_frame_name(view_leading_frame(row), true);
+    view_print(output, STYLE_BOLD, "\n%zu. %s in %s, from %s\n", number, bytes,
+               units_of(get_number(row, "blocks"),
+                        is_block || strcmp(kind, "mapping") == 0 ? kind : "thread stack")
+                   .text,
+               name);
+    if (get_number(row, "resident_bytes") < get_number(row, "bytes") / 10 * 9)
+        view_paragraph(output, 3, "%s of it is resident.",
+                       units_size(get_number(row, "resident_bytes")).text);
+    view_recorded_stack(output, row);
+}
+
+static void print_sites(const struct output *output, const struct result *result)
+{
+    static const struct column columns[] = {
+        {"bytes", "BYTES", CELL_SIZE, false},
+        {"margin_bytes", "+/-", CELL_SIZE, true},
+        {"resident_bytes", "RESIDENT", CELL_SIZE, false},
+        {"blocks", "BLOCKS", CELL_COUNT, false},
+        {"name", "NAME", CELL_TEXT, false},
+        {0},
+    };
+    AUTO_FREE char *bytes = describe_bytes(result->total);
+    uint64_t sample = get_number(result->extras, "sample_bytes");
+    view_paragraph(output, 0,
+                   "Of what was allocated in the last %s, %s in %s is still there.%s%s%s",
+                   describe_seconds(result->extras).text, bytes,
+                   units_of(get_number(result->total, "blocks"), "block").text,
+                   sample ? " These are estimates, from one sample in " : "",
+                   sample ? units_size(sample).text : "", sample ? "." : "");
+    size_t index;
+    const json_t *row = json_array_get(result->rows, 0);
+    if (is_known(row, "name")) {
+        view_table(output, result, columns, "smaller row");
+        return;
+    }
+    json_array_foreach (result->rows, index, row)
+        print_site(output, index + 1, row);
+    view_omitted(output, result->omitted_rows, "smaller site");
+}
+
+static void print_record(const struct output *output, const struct result *result)
+{
+    const json_t *total = result->total;
+    const char *state = get_text(result->extras, "state");
+    uint64_t sample = get_number(result->extras, "sample_bytes");
+    if (!is_known(result->extras, "seconds")) {
+        view_paragraph(output, 0, "%s",
+                       strcmp(state, "absent") == 0 ? "The process has no recorder."
+                                                    : "The recorder has stopped.");
+        return;
+    }
+    view_paragraph(output, 0,
+                   "%s%s%s, begun %s ago. It has %s in tables of %s, which may grow to %s.",
+                   strcmp(state, "paused") == 0 ? "Paused. It was recording" : "Recording",
+                   sample ? " one sample in " : " every block",
+                   sample ? units_size(sample).text : "", describe_seconds(result->extras).text,
+                   units_of(get_number(total, "blocks"), "live block").text,
+                   units_size(get_number(total, "bytes")).text,
+                   units_size(get_number(total, "cap_bytes")).text);
+    if (get_number(total, "dropped_blocks"))
+        view_paragraph(output, 0, "It has dropped %s of %s in all.",
+                       units_of(get_number(total, "dropped_blocks"), "allocation").text,
+                       units_size(get_number(total, "dropped_bytes")).text);
+    view_paragraph(output, 0,
+                   "`sites` shows where they were allocated, and `record stop` ends it.");
+}
+
+const struct view view_sites = {print_sites};
+const struct view view_record = {print_record};

@@ -1,0 +1,150 @@
+/* Linear probing, in tables that grow by half: from 20 to 30 bytes for each block. */
+#include "recorder/blocks.h"
+
+struct recorder_shard shards[RECORDER_SHARDS];
+uint8_t blocks_filter[1 << BLOCKS_FILTER_BITS] PAGE_ALIGNED;
+
+struct table {
+    struct recorder_block *slots;
+    uint64_t capacity;
+};
+
+/* By the MiB, since a thread mostly has its stretch of the heap, and so the lock, to itself. */
+static struct recorder_shard *shard_of(uint64_t address)
+{
+    return &shards[(address >> 20) * HASH_FACTOR >> 56];
+}
+
+static struct table table_of(recorder_area area)
+{
+    return (struct table){&AT(struct recorder_block, recorder_area_address(area)),
+                          recorder_area_bytes(area) / sizeof(struct recorder_block)};
+}
+
+static uint64_t home_of(struct table table, uint64_t address)
+{
+    return (address * HASH_FACTOR >> 32) * table.capacity >> 32;
+}
+
+static uint64_t after(struct table table, uint64_t index)
+{
+    return index + 1 == table.capacity ? 0 : index + 1;
+}
+
+/* The slot that has ADDRESS, or the empty one where it belongs. A table is never full. */
+static uint64_t find(struct table table, uint64_t address)
+{
+    uint64_t index = home_of(table, address);
+    while (table.slots[index].key && recorder_block_address(table.slots[index]) != address)
+        index = after(table, index);
+    return index;
+}
+
+static void put(struct recorder_block *slot, struct recorder_block block)
+{
+    STORE(slot->key, 0);
+    STORE(slot->rest, block.rest);
+    STORE(slot->key, block.key);
+}
+
+/* Gives the shard a table that its blocks fill to a little over half, if the cap allows. */
+OUT_OF_LINE static void resize(struct recorder_shard *shard)
+{
+    recorder_area old_area = shard->blocks;
+    uint64_t bytes = shard->count * sizeof(struct recorder_block) * 15 / 8;
+    recorder_area area = system_map((bytes + PAGE_BYTES) & ~(PAGE_BYTES - 1));
+    if (!area)
+        return;
+    struct table old = table_of(old_area), table = table_of(area);
+    for (uint64_t i = 0; i < old.capacity; i++)
+        if (old.slots[i].key)
+            table.slots[find(table, recorder_block_address(old.slots[i]))] = old.slots[i];
+    STORE(shard->blocks, area);
+    system_unmap(old_area);
+}
+
+/* A counter that has filled up stays full. */
+static void count_in_filter(uint64_t address, int change)
+{
+    uint8_t *counter = blocks_filter_at(address), seen = LOAD(*counter);
+    while (seen != UINT8_MAX &&
+           !__atomic_compare_exchange_n(counter, &seen, (uint8_t)(seen + change), true,
+                                        __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+        continue;
+}
+
+void blocks_prefetch(uint64_t address)
+{
+    struct table table = table_of(LOAD(shard_of(address)->blocks));
+    __builtin_prefetch(table.slots + home_of(table, address), 1);
+}
+
+bool blocks_add(struct recorder_block block, uint32_t recording)
+{
+    uint64_t address = recorder_block_address(block);
+    struct recorder_shard *shard = shard_of(address);
+    if (!system_lock(&shard->lock))
+        return false;
+    bool is_current = recording == LOAD(recording_number);
+    if (UNLIKELY(is_current && shard->count * UINT64_C(5) >= table_of(shard->blocks).capacity * 4))
+        resize(shard);
+    struct table table = table_of(shard->blocks);
+    bool has_room = is_current && shard->count * UINT64_C(8) < table.capacity * 7;
+    if (LIKELY(has_room)) {
+        struct recorder_block *slot = &table.slots[find(table, address)];
+        if (!slot->key && header.sample_bytes)
+            count_in_filter(address, 1);
+        shard->count += !slot->key;
+        put(slot, block);
+    }
+    system_unlock(&shard->lock);
+    return has_room;
+}
+
+/* Moves up each later block that could no longer be found across the gap. */
+static void close_gap(struct table table, uint64_t gap)
+{
+    for (uint64_t index = after(table, gap); table.slots[index].key; index = after(table, index)) {
+        uint64_t home = home_of(table, recorder_block_address(table.slots[index]));
+        /* Unsigned differences keep their order around the table's end. */
+        if (index - home >= index - gap) {
+            put(&table.slots[gap], table.slots[index]);
+            gap = index;
+        }
+    }
+    STORE(table.slots[gap].key, 0);
+}
+
+struct recorder_block blocks_remove(uint64_t address)
+{
+    struct recorder_shard *shard = shard_of(address);
+    struct recorder_block block = {0};
+    if (!LOAD(shard->blocks) || !system_lock(&shard->lock))
+        return block;
+    struct table table = table_of(shard->blocks);
+    uint64_t index = table.capacity ? find(table, address) : 0;
+    if (table.capacity && table.slots[index].key) {
+        block = table.slots[index];
+        close_gap(table, index);
+        if (header.sample_bytes)
+            count_in_filter(address, -1);
+        if (UNLIKELY(--shard->count * UINT64_C(4) + PAGE_BYTES / sizeof block < table.capacity))
+            resize(shard);
+    }
+    system_unlock(&shard->lock);
+    return block;
+}
+
+void blocks_release(void)
+{
+    for (struct recorder_shard *shard = shards; shard < shards + RECORDER_SHARDS; shard++) {
+        if (!system_lock(&shard->lock))
+            continue;
+        recorder_area area = shard->blocks;
+        STORE(shard->blocks, 0);
+        shard->count = 0;
+        system_unlock(&shard->lock);
+        system_unmap(area);
+    }
+    system_clear(blocks_filter, sizeof blocks_filter);
+}

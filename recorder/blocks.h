@@ -1,0 +1,29 @@
+/* The side table of live blocks, by address. Nothing is added to a block itself. */
+#ifndef RECORDER_BLOCKS_H
+#define RECORDER_BLOCKS_H
+
+#include "recorder/system.h"
+
+enum { BLOCKS_FILTER_BITS = 16 };
+
+extern struct recorder_shard shards[RECORDER_SHARDS];
+
+/* Counts the sampled blocks by a hash, which spares nearly every free the table. */
+extern uint8_t blocks_filter[1 << BLOCKS_FILTER_BITS];
+
+static inline uint8_t *blocks_filter_at(uint64_t address)
+{
+    return &blocks_filter[address * HASH_FACTOR >> (64 - BLOCKS_FILTER_BITS)];
+}
+
+void blocks_prefetch(uint64_t address);
+
+/* Replaces any block at the same address. RECORDING is the one that its site belongs to. */
+bool blocks_add(struct recorder_block block, uint32_t recording);
+
+/* Returns what was there, whose key is 0 if that was nothing. */
+struct recorder_block blocks_remove(uint64_t address);
+
+void blocks_release(void);
+
+#endif

@@ -1,0 +1,185 @@
+#include "recorder/control.h"
+
+#include <errno.h>
+#include <time.h>
+
+#include "recorder/blocks.h"
+#include "recorder/hooks.h"
+#include "recorder/loaded.h"
+#include "recorder/log.h"
+#include "recorder/mappings.h"
+#include "recorder/patch.h"
+#include "recorder/sites.h"
+
+/* The inspector finds it in the file by this word, which is inverted until it is in charge. */
+struct recorder_header header PAGE_ALIGNED = {~RECORDER_MAGIC, .version = RECORDER_VERSION};
+uint32_t recording_number;
+
+static uint64_t first_tick;
+static uint32_t control_lock;
+
+/* pthread_atfork is not in libc.so, and only glibc has the second. */
+extern int register_fork_handlers(void (*)(void), void (*)(void), void (*)(void),
+                                  void *) __asm__("__register_atfork") __attribute__((weak));
+extern const char *gnu_get_libc_version(void) __attribute__((weak));
+extern char globals_end[] __asm__("_end") __attribute__((visibility("hidden")));
+
+static uint64_t read_ticks(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return (uint64_t)now.tv_sec * RECORDER_TICKS_A_SECOND +
+           (uint32_t)now.tv_nsec / (1000000000U / RECORDER_TICKS_A_SECOND);
+}
+
+/* Threads may be inside hooks. They use the tables only under locks, and check the number there. */
+static void stop(void)
+{
+    STORE(hook_mode, HOOKS_OFF);
+    STORE(header.state, RECORDER_STOPPED);
+    __atomic_add_fetch(&recording_number, 1, __ATOMIC_SEQ_CST);
+    blocks_release();
+    mappings_release();
+    if (system_lock(&log_lock)) {
+        sites_release();
+        log_release();
+        system_unlock(&log_lock);
+    }
+}
+
+bool control_tick(uint32_t *tick)
+{
+    *tick = (uint32_t)(read_ticks() - first_tick);
+    if (LIKELY(*tick == LOAD(header.last_tick)))
+        return true;
+    uint32_t deadline = LOAD(header.deadline);
+    if (!LOAD(header.is_stuck) && (!deadline || *tick < deadline)) {
+        STORE(header.last_tick, *tick);
+        return true;
+    }
+    /* A hook must not take the loader's lock, so the hooks stay in place, and only pass on. */
+    if (!__atomic_exchange_n(&control_lock, 1, __ATOMIC_ACQUIRE)) {
+        if (LOAD(header.is_stuck) || LOAD(header.deadline) == deadline)
+            stop();
+        system_unlock(&control_lock);
+    }
+    return false;
+}
+
+static void start(const struct recorder_request *request)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    first_tick = read_ticks();
+    header.started = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+    header.sample_bytes = request->sample_bytes;
+    header.cap_bytes = request->cap_bytes;
+    header.last_tick = 0;
+    header.dropped_blocks = header.dropped_bytes = 0;
+    __atomic_add_fetch(&recording_number, 1, __ATOMIC_SEQ_CST);
+    patch_apply(true);
+}
+
+static void control(const struct recorder_request *request)
+{
+    if (system_lock(&control_lock)) {
+        self.is_inside = true;
+        bool has_expired = header.deadline && read_ticks() - first_tick >= header.deadline;
+        if (request->state == RECORDER_STOPPED || has_expired)
+            stop();
+        if (request->state == RECORDER_STOPPED) {
+            patch_apply(false);
+        } else if (header.state != RECORDER_STOPPED || request->state == RECORDER_RECORDING) {
+            if (header.state == RECORDER_STOPPED)
+                start(request);
+            STORE(header.state, request->state);
+            STORE(hook_mode, request->state == RECORDER_PAUSED ? HOOKS_FREES_ONLY
+                             : header.sample_bytes             ? HOOKS_SAMPLED
+                                                               : HOOKS_EXACT);
+        }
+        STORE(header.deadline, request->ticks_allowed
+                                   ? (uint32_t)(read_ticks() - first_tick) + request->ticks_allowed
+                                   : 0);
+        header.has_gaps |= request->state != RECORDER_RECORDING;
+        self.is_inside = false;
+        system_unlock(&control_lock);
+    }
+    if (request->serial)
+        errno = request->saved_errno;
+    STORE(header.answered, request->serial);
+}
+
+static void before_fork(void)
+{
+    self.is_forking = true;
+}
+
+static void after_fork(void)
+{
+    self.is_forking = false;
+}
+
+/* The threads that held locks are gone. Every table is usable at any point of an update. */
+static void after_fork_in_child(void)
+{
+    for (struct recorder_shard *shard = shards; shard < shards + RECORDER_SHARDS; shard++)
+        if (shard->lock)
+            shard->lock = 0;
+    log_lock = mappings_lock = control_lock = 0;
+    loaded_reset_after_fork();
+    self.is_forking = false;
+}
+
+/* A number with an optional k, m or g, from the environment; or FALLBACK. */
+static uint64_t read_size(char **environment, const char *name, uint64_t fallback)
+{
+    for (size_t length = strlen(name); environment && *environment; environment++) {
+        const char *at = *environment + length;
+        uint64_t size = 0;
+        if (strncmp(*environment, name, length) != 0 || *at++ != '=')
+            continue;
+        for (; *at >= '0' && *at <= '9' && !(size >> 36); at++)
+            size = 10 * size + (uint64_t)(*at - '0');
+        int unit = *at | ' ';
+        size <<= unit == 'k' ? 10 : unit == 'm' ? 20 : unit == 'g' ? 30 : 0;
+        return size && !(size >> 40) ? size : fallback;
+    }
+    return fallback;
+}
+
+/* Its path is that of a descriptor which is about to close, and a debugger would open whatever is
+ * next. */
+static int rename_self(loaded_module *module, size_t size, void *context)
+{
+    (void)size, (void)context;
+    if (loaded_segment(module, PT_LOAD, (uintptr_t)&header) &&
+        strlen(module->dlpi_name) >= strlen(RECORDER_FILE))
+        memcpy((char *)module->dlpi_name, RECORDER_FILE, sizeof RECORDER_FILE);
+    return 0;
+}
+
+/* It is linked to run first, even before libc's own, so it gets the environment as an argument. */
+__attribute__((constructor)) static void begin(int count, char **arguments, char **environment)
+{
+    (void)count, (void)arguments;
+    struct recorder_request request = header.request;
+    if (request.serial)
+        dl_iterate_phdr(rename_self, NULL);
+    if (!gnu_get_libc_version || !register_fork_handlers || !patch_prepare())
+        return;
+    header.is_preloaded = !request.serial;
+    header.has_gaps = request.serial;
+    if (header.is_preloaded)
+        request = (struct recorder_request){
+            0, read_size(environment, RECORDER_SAMPLE_VARIABLE, 0),
+            read_size(environment, RECORDER_CAP_VARIABLE, RECORDER_DEFAULT_CAP),
+            .state = RECORDER_RECORDING};
+    header.self = header.globals = (uintptr_t)&header;
+    header.globals_end = (uintptr_t)globals_end;
+    header.control = (uintptr_t)control;
+    header.shards = (uintptr_t)shards;
+    header.chunks = (uintptr_t)log_chunks;
+    register_fork_handlers(before_fork, after_fork, after_fork_in_child, NULL);
+    STORE(header.magic, RECORDER_MAGIC);
+    control(&request);
+}

@@ -1,0 +1,10 @@
+/* Starting, pausing and stopping, and the clock. */
+#ifndef RECORDER_CONTROL_H
+#define RECORDER_CONTROL_H
+
+#include "recorder/system.h"
+
+/* Gives the present tick. Past the deadline it stops the recording instead, and returns false. */
+bool control_tick(uint32_t *tick);
+
+#endif

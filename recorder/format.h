@@ -1,0 +1,190 @@
+/*
+ * The recorder's tables as they lie in the target, which is all that the inspector knows of it.
+ * docs/recorder.md describes them. Cores keep them for years: any change raises the version, and
+ * the inspector goes on reading every earlier one.
+ */
+#ifndef RECORDER_FORMAT_H
+#define RECORDER_FORMAT_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define RECORDER_MAGIC UINT64_C(0x52206d656d796877) /* "whymem R" */
+#define RECORDER_VERSION 1
+#define RECORDER_FILE "libwhymem.so"
+#define RECORDER_DEFAULT_CAP (UINT64_C(256) << 20)
+#define RECORDER_LEAST_CAP (UINT64_C(2) << 20)
+#define RECORDER_SAMPLE_VARIABLE "WHYMEM_SAMPLE"
+#define RECORDER_CAP_VARIABLE "WHYMEM_CAP"
+
+enum {
+    RECORDER_SHARDS = 256,
+    RECORDER_CHUNKS = 4096,
+    RECORDER_CHUNK_BYTES = 256 << 10,
+    RECORDER_UNIT = 16, /* a reference to a record counts these, through all chunks; 0 is none */
+    RECORDER_REFERENCE_BITS = 26,
+    RECORDER_TICK_BITS = 26,
+    RECORDER_TICKS_A_SECOND = 8,
+    RECORDER_MAX_FRAMES = 128,
+};
+
+enum recorder_state { RECORDER_STOPPED, RECORDER_RECORDING, RECORDER_PAUSED };
+
+/* What the control function is given, and what an injected copy starts with. */
+struct recorder_request {
+    uint64_t serial; /* not 0 */
+    uint64_t sample_bytes, cap_bytes;
+    uint32_t state;         /* the one that is wanted */
+    uint32_t ticks_allowed; /* from now; 0 for no deadline */
+    int32_t saved_errno;    /* of the thread that was borrowed */
+    uint32_t unused;
+};
+
+/* A mapping of the recorder's own, as one word so that it changes at one stroke. 0 is none. */
+typedef uint64_t recorder_area;
+
+static inline recorder_area recorder_area_make(uint64_t address, uint64_t bytes)
+{
+    return address >> 12 | bytes >> 12 << 40;
+}
+
+static inline uint64_t recorder_area_address(recorder_area area)
+{
+    return area << 24 >> 12;
+}
+
+static inline uint64_t recorder_area_bytes(recorder_area area)
+{
+    return area >> 40 << 12;
+}
+
+/* It begins a page of the library's data. The first three members are the same in every version. */
+struct recorder_header {
+    uint64_t magic, self, version;
+    uint64_t control; /* void (const struct recorder_request *) */
+    struct recorder_request request;
+    uint64_t answered; /* the serial of the last request that was carried out */
+
+    uint32_t state;
+    uint32_t deadline;  /* the tick at which it stops by itself; 0 for none */
+    uint32_t last_tick; /* at which anything was recorded */
+    bool is_preloaded;
+    bool has_gaps; /* it has not seen every block since the process began */
+    bool is_stuck; /* it has stopped because a lock was never released */
+    uint8_t unused;
+    uint64_t started;                 /* tick 0, in nanoseconds since 1970 */
+    uint64_t sample_bytes, cap_bytes; /* the former is 0 if it records every block */
+    uint64_t table_bytes, dropped_blocks, dropped_bytes;
+    uint64_t real_free; /* what its hook passes on to */
+
+    uint64_t globals, globals_end;
+    uint64_t shards;        /* RECORDER_SHARDS of struct recorder_shard */
+    uint64_t chunks;        /* RECORDER_CHUNKS addresses, up to the first 0 */
+    recorder_area index;    /* over the records; of no use to a reader */
+    recorder_area mappings; /* of struct recorder_mapping */
+    uint64_t mapping_count;
+};
+
+/* A hash table of blocks. During an update, one of them can be in it twice. */
+struct recorder_shard {
+    _Alignas(64) recorder_area blocks;
+    uint32_t count, lock;
+};
+
+/* The second word is written first. A thread's stack is here too, under its thread pointer. */
+struct recorder_block {
+    uint64_t key;  /* its address over 8, above the low 20 bits of its tick; 0 for an empty slot */
+    uint64_t rest; /* from the top: its size in 32 bits, 6 more bits of the tick, its site */
+};
+
+/* From 2 GiB on, a size is kept in pages. */
+#define RECORDER_IN_PAGES (UINT64_C(1) << 31)
+
+static inline struct recorder_block recorder_block_make(uint64_t address, uint64_t size,
+                                                        uint32_t site, uint32_t tick)
+{
+    size = size < RECORDER_IN_PAGES ? size : RECORDER_IN_PAGES | size >> 12;
+    return (struct recorder_block){address >> 3 << 20 | (tick & 0xfffff),
+                                   size << 32 | (tick >> 20 & 0x3f) << RECORDER_REFERENCE_BITS |
+                                       site};
+}
+
+static inline uint64_t recorder_block_address(struct recorder_block block)
+{
+    return block.key >> 20 << 3;
+}
+
+static inline uint64_t recorder_block_size(struct recorder_block block)
+{
+    uint64_t size = block.rest >> 32;
+    return size < RECORDER_IN_PAGES ? size : (size - RECORDER_IN_PAGES) << 12;
+}
+
+static inline uint32_t recorder_block_site(struct recorder_block block)
+{
+    return block.rest & ((1U << RECORDER_REFERENCE_BITS) - 1);
+}
+
+static inline uint32_t recorder_block_tick(struct recorder_block block)
+{
+    return (uint32_t)block.rest >> RECORDER_REFERENCE_BITS << 20 | (block.key & 0xfffff);
+}
+
+/* From the highest address down. During an update, one can be there twice, or have an end of 0. */
+struct recorder_mapping {
+    uint64_t start, end;
+    uint32_t site, tick;
+};
+
+/* A chunk is records from its second unit on. Each is whole before anything refers to it. */
+enum recorder_type {
+    RECORD_TEXT = 1, /* terminated */
+    RECORD_MODULE,
+    RECORD_NATIVE_FRAME,
+    RECORD_JAVA_FRAME,
+    RECORD_STACK,
+    RECORD_SITE,
+    RECORD_THREAD_NAME,
+};
+
+struct recorder_record {
+    uint32_t hash;
+    uint16_t type, size; /* of what follows */
+};
+
+struct recorder_module {
+    uint64_t bias, eh_frame_header;
+    uint32_t name, build_id; /* texts, either of which may be empty */
+};
+
+struct recorder_native_frame {
+    uint64_t return_address;
+    uint32_t module;       /* none for a JIT's code */
+    uint32_t has_no_rules; /* its caller was found by the frame pointer */
+};
+
+struct recorder_java_frame {
+    uint32_t function, file;
+    uint32_t line;
+    uint32_t inner; /* the frame that is inlined into this one */
+};
+
+struct recorder_stack {
+    uint32_t is_cut;
+    uint32_t frames[RECORDER_MAX_FRAMES]; /* innermost first, as many as the size has */
+};
+
+enum recorder_kind { RECORDER_BLOCK, RECORDER_MAPPING, RECORDER_THREAD };
+
+struct recorder_site {
+    uint32_t stack;
+    uint32_t tid : 30; /* 0 once there have been too many threads */
+    uint32_t kind : 2;
+};
+
+struct recorder_thread_name {
+    uint32_t tid;
+    char name[16];
+};
+
+#endif

@@ -1,0 +1,159 @@
+#include "recorder/java.h"
+
+#include "recorder/log.h"
+#include "symbols/hotspot/method.h"
+
+struct hotspot java_vm;
+static loaded_module library;
+static bool is_ready, is_unknown;
+
+void java_notice_module(const loaded_module *module)
+{
+    if (!library.dlpi_phdr && loaded_definition(module, "gHotSpotVMStructs", NULL))
+        library = *module;
+}
+
+static uint64_t find_export(const void *unused, const char *name)
+{
+    (void)unused;
+    const Elf64_Sym *symbol = loaded_definition(&library, name, NULL);
+    return symbol ? library.dlpi_addr + symbol->st_value : 0;
+}
+
+/* A preloaded recorder is there before the JVM, whose first stubs run before it has an interpreter.
+ */
+static bool prepare(void)
+{
+    if (is_ready || is_unknown || !library.dlpi_phdr)
+        return is_ready;
+    is_unknown = !hotspot_init(&java_vm, &careful_memory, find_export, NULL) ||
+                 hotspot_missing(&java_vm, VM_FIRST_FOR_STACKS, VM_FIRST_FOR_OBJECTS);
+    is_ready = !is_unknown && java_vm.interpreter_start && java_vm.call_stub_return;
+    return is_ready;
+}
+
+/* Gives the outermost method's frame, or 0. */
+static uint32_t name_frame(const struct hotspot_frame *frame, bool *has_no_room)
+{
+    static struct hotspot_source source;
+    uint32_t inner = 0;
+    for (struct hotspot_scope scope = frame->scope;
+         hotspot_describe(&java_vm, scope.method, scope.bytecode, &source);) {
+        struct recorder_java_frame record = {log_text(source.function), log_text(source.file),
+                                             (uint32_t)source.line, inner};
+        inner = record.function && record.file
+                    ? log_intern(RECORD_JAVA_FRAME, &record, sizeof record)
+                    : 0;
+        *has_no_room = !inner;
+        if (!inner || !scope.outer)
+            return inner;
+        if (!hotspot_outer_scope(&java_vm, &frame->blob, &scope))
+            break;
+    }
+    return 0;
+}
+
+static struct rule make_compiled(const struct hotspot_frame *frame, uint64_t return_address)
+{
+    const struct hotspot_blob *blob = &frame->blob;
+    struct rule rule = {.witness = hotspot_read(&java_vm, blob->address, VM_COMPILED_ID) << 32 |
+                                   (return_address - blob->address)};
+    bool has_no_room = false;
+    if (hotspot_is_deopt_handler(&java_vm, blob, return_address)) {
+        rule.kind = RULE_DEOPTIMIZED;
+        rule.offset = hotspot_read(&java_vm, blob->address, VM_COMPILED_ORIGINAL_PC);
+        return rule;
+    }
+    /* Where the compiler has no record of a call, as to a GC barrier, it may have pushed more. */
+    if (!frame->is_exact || !(rule.frame = name_frame(frame, &has_no_room)))
+        return (struct rule){.kind = has_no_room ? RULE_NO_ROOM : RULE_COMPILED,
+                             .witness = rule.witness};
+    /* A native method's wrapper pushes its arguments to take a lock, but keeps a frame pointer. */
+    bool is_wrapper = strcmp(blob->name, "native nmethod") == 0;
+    rule.kind = is_wrapper ? RULE_WRAPPER : RULE_COMPILED;
+    rule.offset = is_wrapper ? 16 : blob->frame_bytes;
+    rule.saved_fp = 2;
+    return rule;
+}
+
+bool java_make_rule(uint64_t return_address, struct rule *out)
+{
+    if (!prepare() || !hotspot_code_heap_at(&java_vm, return_address))
+        return false;
+    struct hotspot_frame frame;
+    *out = (struct rule){.kind = RULE_INTERPRETED};
+    if (hotspot_is_interpreter(&java_vm, return_address))
+        return true;
+    /* With no stack to read, this gives all that holds for every frame at that address. */
+    *out = (struct rule){.kind = RULE_CUT};
+    if (!hotspot_read_frame(&java_vm, (struct hotspot_position){return_address, 0, 0}, &frame))
+        return true;
+    if (frame.kind == HOTSPOT_COMPILED)
+        *out = make_compiled(&frame, return_address);
+    else if (frame.kind == HOTSPOT_ENTRY)
+        *out = (struct rule){.kind = RULE_FP, .offset = 16, .saved_fp = 2};
+    /* Below the stubs that deoptimize, the frames are being rewritten. */
+    else if (frame.blob.frame_bytes && !strstr(frame.blob.name, "Deopt") &&
+             !strstr(frame.blob.name, "Uncommon"))
+        *out = (struct rule){.kind = RULE_SP, .offset = frame.blob.frame_bytes, .saved_fp = 2};
+    return true;
+}
+
+static uint64_t field(uint64_t object, enum hotspot_item item)
+{
+    return AT(uint64_t, object + hotspot_value(&java_vm, item));
+}
+
+/* A symbol's address, with its last eight bytes. */
+static uint64_t mix_symbol(uint64_t hash, uint64_t symbol)
+{
+    uint64_t length = AT(uint16_t, symbol + hotspot_value(&java_vm, VM_SYMBOL_LENGTH)), end = 0;
+    const uint8_t *text = &AT(uint8_t, symbol + hotspot_value(&java_vm, VM_SYMBOL_BODY));
+    if (length >= sizeof end)
+        memcpy(&end, text + length - sizeof end, sizeof end);
+    else
+        end = text[0] << 8 | text[length - 1];
+    return ((hash ^ symbol) * HASH_FACTOR ^ end) * HASH_FACTOR + length;
+}
+
+/* Only for an address that has been found to be a method's. */
+static uint64_t fingerprint(uint64_t method)
+{
+    uint64_t part = field(method, VM_METHOD_CONSTANT_PART),
+             pool = field(part, VM_CONSTANT_PART_POOL);
+    uint64_t name = AT(uint16_t, part + hotspot_value(&java_vm, VM_CONSTANT_PART_NAME));
+    uint64_t hash =
+        mix_symbol(0, AT(uint64_t, pool + hotspot_value(&java_vm, VM_POOL_SIZE) + 8 * name));
+    return mix_symbol(hash, field(field(pool, VM_POOL_CLASS), VM_CLASS_NAME));
+}
+
+OUT_OF_LINE static struct rule make_interpreted(struct hotspot_position at, uint64_t key,
+                                                uint32_t recording)
+{
+    struct rule rule = {.kind = RULE_NO_ROOM};
+    struct hotspot_frame frame;
+    bool has_no_room = false;
+    if (!log_begin(recording))
+        return rule;
+    if (hotspot_read_frame(&java_vm, at, &frame) && frame.is_exact &&
+        (rule.frame = name_frame(&frame, &has_no_room))) {
+        rule.kind = RULE_INTERPRETED;
+        rule.witness = fingerprint(frame.scope.method);
+        rules_store(key, rule);
+    } else if (!has_no_room) {
+        rule.kind = RULE_CUT;
+    }
+    log_end();
+    return rule;
+}
+
+struct rule java_interpreted_rule(struct hotspot_position at, uint32_t recording)
+{
+    uint64_t method = AT(uint64_t, hotspot_slot(at.fp, HOTSPOT_SLOT_METHOD));
+    uint64_t bytecode = AT(uint64_t, hotspot_slot(at.fp, hotspot_bytecode_slot(&java_vm)));
+    uint64_t key = (method * HASH_FACTOR + bytecode) | UINT64_C(1) << 63;
+    struct rule rule;
+    return rules_look_up(key, &rule) && rule.witness == fingerprint(method)
+               ? rule
+               : make_interpreted(at, key, recording);
+}

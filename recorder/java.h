@@ -1,0 +1,31 @@
+/*
+ * Rules for HotSpot's frames. A pc or a method's address comes to mean another within seconds, so
+ * names are copied when a frame is first seen, and each rule is checked whenever it is used.
+ */
+#ifndef RECORDER_JAVA_H
+#define RECORDER_JAVA_H
+
+#include "recorder/rules.h"
+#include "unwind/hotspot.h"
+
+extern struct hotspot java_vm;
+
+/* These two need the log's lock. */
+void java_notice_module(const loaded_module *module);
+
+/* Returns false unless the address is in the code cache. */
+bool java_make_rule(uint64_t return_address, struct rule *out);
+
+/* Whether the code that RULE was made for is still there. The code cache is never unmapped. */
+static inline bool java_is_current(uint64_t return_address, struct rule rule)
+{
+    uint64_t blob = return_address - (uint32_t)rule.witness;
+    uint64_t block = blob - hotspot_value(&java_vm, VM_CODE_BLOCK_SIZE);
+    return AT(uint32_t, blob + hotspot_value(&java_vm, VM_COMPILED_ID)) == rule.witness >> 32 &&
+           AT(uint8_t, block + hotspot_value(&java_vm, VM_CODE_BLOCK_USED));
+}
+
+/* The rule for the interpreted frame AT, whose fixed part can be read. Only its frame counts. */
+struct rule java_interpreted_rule(struct hotspot_position at, uint32_t recording);
+
+#endif

@@ -1,0 +1,24 @@
+/* The records of names, frames and stacks. Each is kept once, and stays until the recorder stops.
+ */
+#ifndef RECORDER_LOG_H
+#define RECORDER_LOG_H
+
+#include "recorder/system.h"
+
+extern uint64_t log_chunks[RECORDER_CHUNKS];
+extern uint32_t log_lock;
+
+/* Takes the lock, which the rest need, unless RECORDING is over. */
+bool log_begin(uint32_t recording);
+void log_end(void);
+
+/* The reference to a record with these bytes, or 0 if there is no room. */
+uint32_t log_intern(enum recorder_type type, const void *bytes, size_t size);
+uint32_t log_text(const char *text);
+
+/* Whether the records have taken more than a quarter of the cap. */
+bool log_is_crowded(void);
+
+void log_release(void);
+
+#endif

@@ -1,0 +1,17 @@
+/* The table of live mappings, by range. */
+#ifndef RECORDER_MAPPINGS_H
+#define RECORDER_MAPPINGS_H
+
+#include "recorder/system.h"
+
+extern uint32_t mappings_lock;
+
+/* Replaces what it overlaps. RECORDING is the one that its site belongs to. */
+bool mappings_add(struct recorder_mapping mapping, uint32_t recording);
+
+/* Returns the highest part that was there, whose site is 0 if there was none. */
+struct recorder_mapping mappings_remove(uint64_t start, uint64_t end);
+
+void mappings_release(void);
+
+#endif

@@ -1,0 +1,59 @@
+#include "recorder/rules.h"
+
+#include "recorder/java.h"
+#include "recorder/log.h"
+
+struct rule_entry rules_cache[1 << RULES_CACHE_BITS] PAGE_ALIGNED;
+uint64_t rules_generation;
+
+static void put(struct rule_entry *entry, uint64_t check, struct rule rule)
+{
+    STORE(entry->check, check);
+    STORE(entry->rule.bits, rule.bits);
+    STORE(entry->rule.witness, rule.witness);
+}
+
+void rules_store(uint64_t key, struct rule rule)
+{
+    struct rule_entry *entry = rules_entry(key);
+    struct rule old;
+    if (rule.kind == RULE_NO_ROOM)
+        return;
+    if (!rules_read(entry, key, &old))
+        put(&rules_cache[(entry - rules_cache) ^ 1], entry->check, old);
+    put(entry, key ^ rule.bits ^ rule.witness, rule);
+}
+
+static struct rule make_native(uint64_t return_address, const loaded_module *module)
+{
+    struct rule rule = {.kind = RULE_FP, .offset = 16, .saved_fp = 2};
+    struct recorder_native_frame frame = {
+        return_address, module ? loaded_intern(module) : 0,
+        !module || !rules_from_eh_frame(module, return_address - 1, &rule)};
+    rule.frame = log_intern(RECORD_NATIVE_FRAME, &frame, sizeof frame);
+    return rule.frame && (frame.module || !module) ? rule : (struct rule){.kind = RULE_NO_ROOM};
+}
+
+OUT_OF_LINE struct rule rules_make(uint64_t return_address, uint64_t key, uint32_t recording)
+{
+    struct rule rule = {.kind = RULE_NO_ROOM};
+    loaded_module module;
+    if (!log_begin(recording))
+        return rule;
+    if (!loaded_find(return_address - 1, &module)) {
+        if (!system_is_readable(return_address))
+            rule.kind = RULE_CUT;
+        else if (!java_make_rule(return_address, &rule))
+            rule = make_native(return_address, NULL);
+    } else if (loaded_segment(&module, PT_LOAD, (uintptr_t)&header)) {
+        rule.kind = RULE_NESTED;
+    } else if (!(loaded_segment(&module, PT_LOAD, return_address - 1)->p_flags & PF_X)) {
+        rule.kind = RULE_CUT;
+    } else {
+        java_notice_module(&module);
+        rule = make_native(return_address, &module);
+    }
+    rules_store(key, rule);
+    log_end();
+    return rule;
+}

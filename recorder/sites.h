@@ -1,0 +1,15 @@
+/* From a hook's own frame to the site that has called it: a stack, a thread and a kind. */
+#ifndef RECORDER_SITES_H
+#define RECORDER_SITES_H
+
+#include "recorder/system.h"
+
+enum { SITE_NO_ROOM = 0, SITE_NESTED = 1 << RECORDER_REFERENCE_BITS };
+
+/* FRAME is the frame pointer of the function that the target has called. */
+uint32_t sites_find(const uint64_t *frame, enum recorder_kind kind, uint32_t recording);
+
+/* The caller holds the log's lock. */
+void sites_release(void);
+
+#endif

@@ -1,0 +1,13 @@
+/* A library whose constructor, which is called NAME, allocates. */
+#include <stdlib.h>
+
+#ifndef NAME
+#define NAME construct
+#endif
+
+void *g_constructed;
+
+__attribute__((constructor, noipa)) static void NAME(void)
+{
+    g_constructed = malloc(1234);
+}

@@ -1,0 +1,57 @@
+import java.io.IOException;
+import java.io.InputStream;
+import java.lang.reflect.Field;
+import java.nio.charset.StandardCharsets;
+import sun.misc.Unsafe;
+
+/**
+ * Defines Made1000 to Made1599, each from a copy of Made0000 in a loader of its own, runs each until
+ * it is compiled and deoptimized, and drops it. Each leaks 20 blocks of eight times its number.
+ */
+public class Unloading {
+    static Unsafe unsafe;
+    public static int size, round;
+
+    public static void allocate() {
+        long address = unsafe.allocateMemory(size);
+        if (round % 100 != 99) unsafe.freeMemory(address);
+    }
+
+    static class Loader extends ClassLoader {
+        Runnable make(String image, String name) throws Exception {
+            byte[] bytes = image.replace("Made0000", name).getBytes(StandardCharsets.ISO_8859_1);
+            java.lang.reflect.Constructor<?> make = defineClass(name, bytes, 0, bytes.length).getDeclaredConstructor();
+            make.setAccessible(true);
+            return (Runnable) make.newInstance();
+        }
+    }
+
+    static String readImage() throws IOException {
+        byte[] bytes = new byte[4096];
+        try (InputStream in = Unloading.class.getResourceAsStream("Made0000.class")) {
+            return new String(bytes, 0, in.read(bytes), StandardCharsets.ISO_8859_1);
+        }
+    }
+
+    public static void main(String[] arguments) throws Exception {
+        Field field = Unsafe.class.getDeclaredField("theUnsafe");
+        field.setAccessible(true);
+        unsafe = (Unsafe) field.get(null);
+        String image = readImage();
+        for (int number = 1000; number < 1600; number++) {
+            Runnable made = new Loader().make(image, "Made" + number);
+            size = 8 * number;
+            for (round = 0; round < 2000; round++) made.run();
+            if (number % 10 == 0) System.gc();
+        }
+        System.out.println("ready");
+        System.in.read();
+    }
+}
+
+class Made0000 implements Runnable {
+    public void run() {
+        if (Unloading.round > 1900) Unloading.size += 0;
+        Unloading.allocate();
+    }
+}
