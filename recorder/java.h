@@ -10,10 +10,10 @@
 
 extern struct hotspot java_vm;
 
-/* These two need the log's lock. */
+/* For each module that is there at the start, and later for each that a frame is in. */
 void java_notice_module(const loaded_module *module);
 
-/* Returns false unless the address is in the code cache. */
+/* Returns false unless the address is in the code cache. It needs the log's lock. */
 bool java_make_rule(uint64_t return_address, struct rule *out);
 
 /* Whether the code that RULE was made for is still there. The code cache is never unmapped. */

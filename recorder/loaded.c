@@ -13,6 +13,9 @@ struct found_object {
 extern int find_object(uint64_t address, struct found_object *out) __asm__("_dl_find_object")
     __attribute__((weak));
 
+/* Like all that only glibc has, it is weak, so that a program on musl still starts. */
+#pragma weak _r_debug
+
 static uint32_t closing, searching;
 
 void loaded_begin_closing(void)

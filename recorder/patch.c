@@ -4,7 +4,7 @@
 #include <sys/syscall.h>
 
 #include "recorder/hooks.h"
-#include "recorder/loaded.h"
+#include "recorder/java.h"
 
 enum { MAX_HOOKS = 64 };
 
@@ -114,6 +114,8 @@ static int patch_module(loaded_module *module, size_t size, void *context)
 {
     (void)size;
     bool is_hooked = *(bool *)context;
+    if (is_hooked)
+        java_notice_module(module);
     patch_slots(module, DT_RELA, DT_RELASZ, is_hooked);
     patch_slots(module, DT_JMPREL, DT_PLTRELSZ, is_hooked);
     return 0;

@@ -10,7 +10,7 @@ enum { CACHE_BITS = 15 };
 /* The rest of a stack's hash above its site. Two stacks share 53 bits too seldom to matter. */
 static uint64_t cache[1 << CACHE_BITS] PAGE_ALIGNED;
 
-extern void *first_stack_end __asm__("__libc_stack_end");
+extern void *first_stack_end __asm__("__libc_stack_end") __attribute__((weak));
 
 struct walk {
     struct hotspot_position at;

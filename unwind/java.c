@@ -83,6 +83,25 @@ static bool needs_code_read(const struct hotspot *vm, const struct hotspot_frame
            !(hotspot_read_frame(vm, frame->caller, &caller) && caller.is_exact);
 }
 
+/*
+ * For a stub that realigns its stack. Were the frame pointer still an interpreted frame's, it would
+ * lead to a call that the JVM has a record of, or to no call at all. A stub's call has no record.
+ */
+static struct hotspot_position leave_by_pointer(const struct hotspot *vm,
+                                                struct hotspot_position at)
+{
+    struct hotspot_position caller = {memory_word(vm->memory, at.fp + 8), at.fp + 16,
+                                      memory_word(vm->memory, at.fp)};
+    struct hotspot_frame frame;
+    uint64_t target;
+    return at.fp - at.sp < PAGE_BYTES && step_follows_call(vm->memory, caller.pc, &target) &&
+                   hotspot_read_frame(vm, caller, &frame) &&
+                   (frame.kind == HOTSPOT_INTERPRETED ||
+                    (frame.kind == HOTSPOT_COMPILED && !frame.is_exact))
+               ? caller
+               : (struct hotspot_position){0};
+}
+
 /* Reads the frame at REGISTERS, and gives its caller's, which are all 0 if they are not known. */
 static bool read_frame(const struct hotspot *vm, const struct registers *registers,
                        enum origin origin, struct hotspot_frame *out, struct registers *caller)
@@ -97,8 +116,12 @@ static bool read_frame(const struct hotspot *vm, const struct registers *registe
     struct frame frame = {out->pc, registers->values[REGISTER_SP],
                           .is_return = origin != FROM_STOP};
     *caller = *registers;
-    if (!needs_code_read(vm, out, origin) || step_by_code(vm->memory, &frame, caller) != STEP_MOVED)
-        move_to(caller, out->caller);
+    struct range interpreter = {vm->interpreter_start, vm->interpreter_end};
+    if (!needs_code_read(vm, out, origin) ||
+        step_by_code_into(vm->memory, &frame, interpreter, caller) != STEP_MOVED)
+        move_to(caller, out->kind == HOTSPOT_STUB && !out->caller.sp
+                            ? leave_by_pointer(vm, position_of(registers))
+                            : out->caller);
     uint64_t target;
     return out->is_exact || is_running ||
            (origin == FROM_LEAF_CALL && step_follows_call(vm->memory, out->pc, &target));

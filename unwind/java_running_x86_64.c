@@ -90,22 +90,24 @@ static void read_compiled(const struct top *top)
 /* Before a method's frame is built, r13 has its caller's stack pointer. */
 static bool leave_method_entry(const struct top *top)
 {
-    enum { MAX_LOCALS_BYTES = 1 << 19 };
+    enum { MAX_LOCALS_BYTES = 1 << 19, MAX_ARGUMENT_BYTES = 2048 };
     const uint64_t *values = top->values;
     uint64_t sp = values[REGISTER_SP], fp = values[REGISTER_FP], caller_sp = values[REGISTER_R13];
     if (caller_sp - sp > MAX_LOCALS_BYTES)
         return false;
     struct hotspot_position *caller = &top->frame->caller;
-    if (fp >= sp && fp < caller_sp)
+    if (fp >= sp && fp < caller_sp) {
         *caller = (struct hotspot_position){word_at(top, fp + 8), caller_sp, word_at(top, fp)};
-    else if (hotspot_is_interpreter(top->vm, word_at(top, caller_sp - 8)) && caller_sp > sp)
-        *caller = (struct hotspot_position){word_at(top, caller_sp - 8), caller_sp, fp};
-    else if (hotspot_code_heap_at(top->vm, word_at(top, sp)))
-        *caller = (struct hotspot_position){word_at(top, sp), caller_sp, fp};
-    else if (hotspot_code_heap_at(top->vm, word_at(top, sp + 8)))
-        *caller = (struct hotspot_position){word_at(top, sp + 8), caller_sp, fp};
-    else /* it waits in rax while the locals are cleared */
-        *caller = (struct hotspot_position){values[REGISTER_RAX], caller_sp, fp};
+        return true;
+    }
+    /* The return address is just below any arguments, or in rax while the locals are cleared. */
+    *caller = (struct hotspot_position){values[REGISTER_RAX], caller_sp, fp};
+    for (uint64_t at = caller_sp - 8; at >= sp && caller_sp - at <= MAX_ARGUMENT_BYTES; at -= 8) {
+        if (hotspot_code_heap_at(top->vm, word_at(top, at))) {
+            caller->pc = word_at(top, at);
+            break;
+        }
+    }
     return true;
 }
 

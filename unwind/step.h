@@ -24,6 +24,10 @@ enum step step_by_rules(const struct frame *frame, struct registers *registers);
 enum step step_by_code(const struct memory *memory, const struct frame *frame,
                        struct registers *registers);
 
+/* The same, where an INTERPRETER may be returned to, which pushes its addresses without a call. */
+enum step step_by_code_into(const struct memory *memory, const struct frame *frame,
+                            struct range interpreter, struct registers *registers);
+
 /* What calls main or a thread's function never returns, but has the first function right above. */
 enum step step_to_first_function(const struct frame *frame, const module_list *modules,
                                  struct registers *registers);

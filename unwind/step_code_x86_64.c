@@ -69,6 +69,17 @@ static void pop(struct path *path, const struct memory *memory, unsigned number)
         registers_forget(&path->registers, number);
 }
 
+/* Code that aligns its stack keeps the old pointers in slots. */
+static void load(struct path *path, const struct memory *memory, unsigned number, uint64_t offset)
+{
+    uint64_t value;
+    if (registers_known(&path->registers, REGISTER_SP) &&
+        memory_read_word(memory, path->registers.values[REGISTER_SP] + offset, &value))
+        registers_set(&path->registers, number, value);
+    else
+        registers_forget(&path->registers, number);
+}
+
 static void move_stack(struct path *path, const struct memory *memory, const struct instruction *in)
 {
     enum { ADD = 0, SUB = 5, CMP = 7, PUSH = 6 };
@@ -92,6 +103,9 @@ static void move_stack(struct path *path, const struct memory *memory, const str
         assign(path, in->reg, in->base, in->displacement);
     } else if (opcode == 0x89 || opcode == 0x01 || opcode == 0x29) { /* mov, add, sub */
         assign(path, in->rm, opcode == 0x89 ? in->reg : OPERAND_NONE, 0);
+    } else if (opcode == 0x8b && in->base == MACHINE_SP &&
+               (in->reg == MACHINE_SP || in->reg == MACHINE_FP)) {
+        load(path, memory, dwarf_numbers[in->reg], (uint64_t)in->displacement);
     } else if (opcode == 0x8b) {
         assign(path, in->reg, in->rm, 0);
     }
@@ -138,7 +152,8 @@ static bool follows_call(const struct memory *memory, uint64_t address)
     return step_follows_call(memory, address, &target);
 }
 
-static bool take_return(struct path *path, const struct memory *memory, const struct frame *frame)
+static bool take_return(struct path *path, const struct memory *memory, const struct frame *frame,
+                        struct range interpreter)
 {
     pop(path, memory, REGISTER_PC);
     uint64_t sp = path->registers.values[REGISTER_SP];
@@ -146,7 +161,8 @@ static bool take_return(struct path *path, const struct memory *memory, const st
     return registers_known(&path->registers, REGISTER_PC) &&
            registers_known(&path->registers, REGISTER_SP) && sp > frame->sp &&
            (!path->has_called || !frame->module || sp % 16 == 0) &&
-           follows_call(memory, path->registers.values[REGISTER_PC]);
+           (follows_call(memory, path->registers.values[REGISTER_PC]) ||
+            range_contains(interpreter, path->registers.values[REGISTER_PC]));
 }
 
 enum step step_out_of_wild_call(const struct memory *memory, struct registers *registers)
@@ -193,6 +209,12 @@ enum step step_to_first_function(const struct frame *frame, const module_list *m
 enum step step_by_code(const struct memory *memory, const struct frame *frame,
                        struct registers *registers)
 {
+    return step_by_code_into(memory, frame, (struct range){0}, registers);
+}
+
+enum step step_by_code_into(const struct memory *memory, const struct frame *frame,
+                            struct range interpreter, struct registers *registers)
+{
     CLEANUP(map_deinit) struct map seen = {0};
     VECTOR(struct path) untried = {0};
     VECTOR_PUSH(&untried, (struct path){.registers = *registers, .has_called = frame->is_return});
@@ -216,7 +238,7 @@ enum step step_by_code(const struct memory *memory, const struct frame *frame,
                 path.has_called |= is_call(&in);
                 move_stack(&path, memory, &in);
             } else {
-                found = flow == FLOW_RETURN && take_return(&path, memory, frame);
+                found = flow == FLOW_RETURN && take_return(&path, memory, frame, interpreter);
                 break;
             }
         }

@@ -22,13 +22,13 @@ static void add_loaders(struct findings *findings, const struct loader_group *gr
                               units_count(group->classes).text, group->classes == 1 ? "" : "es",
                               units_of(group->loaders, "loader").text),
         .advice = xstrdup(
-            group->loaders >= MANY_LOADERS
+            group->loaders >= MANY_LOADERS && !group->is_builtin
                 ? "A class is unloaded only with its loader, once nothing refers to either. Look "
                   "for "
                   "what keeps these loaders, or make fewer. -XX:MaxMetaspaceSize turns the growth "
                   "into an OutOfMemoryError."
-                : "This is the program's own code. If the count keeps growing, look for what "
-                  "generates classes: proxies, scripts or serializers.")};
+                : "Every program has these. If the count keeps growing, look for what generates "
+                  "classes: proxies, scripts or serializers.")};
     string_list_add(&finding.path, "%s", group->name);
     VECTOR_PUSH(&findings->list, finding);
 }
@@ -38,7 +38,7 @@ static void add_metaspace(struct findings *findings, const struct model *model)
     const struct regions *regions = model->regions;
     CLEANUP(loaders_deinit) struct loader_census census;
     loaders_count(regions->jvm, &model->classes, &regions->jvm_areas, &census);
-    struct loader_group builtin = {.name = "the JDK's own class loaders"};
+    struct loader_group builtin = {.name = "the JDK and the class path", .is_builtin = true};
     uint64_t total = 0, metaspace = regions->ledger[KIND_JVM_METASPACE];
     VECTOR_EACH (group, &census.groups)
         total += group->bytes;
@@ -68,11 +68,12 @@ static void add_tracking(struct findings *findings, const struct model *model)
         string_list_add(&findings->notes, "NMT tracks %s of what the JVM has from malloc.",
                         units_size(tracked).text);
     else if (tracking->is_on)
-        string_list_add(&findings->notes,
-                        "Of the %s allocated from malloc, NMT tracks %s. The other %s belongs to "
-                        "native libraries, such as zlib and JNI code, which NMT cannot see.",
-                        units_size(used).text, units_size(MIN(tracked, used)).text,
-                        units_size(used - MIN(tracked, used)).text);
+        string_list_add(
+            &findings->notes,
+            "Of the %s allocated from malloc, NMT tracks about %s. The other %s belongs to "
+            "native libraries, such as zlib and JNI code, which NMT cannot see.",
+            units_size(used).text, units_size(MIN(tracked, used)).text,
+            units_size(used - MIN(tracked, used)).text);
 }
 
 void findings_add_jvm(struct findings *findings, const struct model *model)
@@ -82,7 +83,7 @@ void findings_add_jvm(struct findings *findings, const struct model *model)
     if (!jvm)
         return;
     add_metaspace(findings, model);
-    tracking_read(jvm, &findings->tracking);
+    tracking_read(jvm, model->heap->mapped_totals.blocks, &findings->tracking);
     add_tracking(findings, model);
     uint64_t heap = regions->ledger[KIND_JAVA_HEAP];
     if (heap > regions->resident_bytes / 2)

@@ -66,7 +66,8 @@ static struct error *build_heap(struct model *model)
         jvm_areas_find(jvm, &model->classes, &model->jvm_areas);
     }
     VECTOR_EACH (area, &model->jvm_areas)
-        VECTOR_PUSH(&foreign, area->range);
+        if (!area->is_guessed)
+            VECTOR_PUSH(&foreign, area->range);
     struct error *error = heap_create(model->snapshot, &model->threads, &foreign, &model->heap);
     if (!error)
         model->regions =

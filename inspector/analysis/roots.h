@@ -9,10 +9,10 @@
 enum rank {
     RANK_GLOBAL,
     RANK_RUNTIME, /* libc's and the loader's globals, whose many numbers can pass for pointers */
+    RANK_JVM,     /* its globals, metadata and code. Each of its threads leads to the same */
     RANK_THREAD_LOCAL,
     RANK_STACK,
     RANK_JAVA_HEAP,
-    RANK_JVM,        /* its globals, metadata and code */
     RANK_UNRECORDED, /* where only recorded blocks are known: the memory between them */
     RANK_MAPPING,
     RANK_LOST,

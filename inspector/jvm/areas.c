@@ -2,7 +2,10 @@
 
 #include "inspector/jvm/survey.h"
 
-static const char archive[] = "class data archive (CDS)";
+static const char archive[] = "class data archive (CDS)", class_space[] = "class space";
+
+/* As they are at first. A larger mapping has most likely merged with another. */
+#define MAX_MARK_STACK (32 * MIB)
 
 struct finder {
     const struct jvm *jvm;
@@ -32,7 +35,7 @@ static void add(struct finder *finder, struct jvm_area area)
 static void add_exact(struct finder *finder, uint64_t start, uint64_t end, enum jvm_purpose purpose,
                       const char *label)
 {
-    add(finder, (struct jvm_area){{start, end}, purpose, label, false});
+    add(finder, (struct jvm_area){{start, end}, purpose, .label = label});
 }
 
 static void add_exported(struct finder *finder)
@@ -65,30 +68,42 @@ static void add_exported(struct finder *finder)
     VECTOR_EACH (mapping, &finder->snapshot->mappings) {
         if (jvm_is_heap_view(mapping))
             VECTOR_PUSH(finder->out,
-                        (struct jvm_area){mapping->range, JVM_HEAP, "Java heap", false});
+                        (struct jvm_area){mapping->range, JVM_HEAP, .label = "Java heap"});
         else if (ends_with(mapping->path, ".jsa"))
             add_exact(finder, mapping->range.start, mapping->range.end, JVM_OTHER, archive);
     }
 }
 
-/* A loader's record leads, by its arena and a chunk of that, to the reservation that has ADDRESS.
- */
+/* A loader's record leads, by its arena and a chunk of that, to the reservation with ADDRESS. */
 static void add_metadata(struct finder *finder, uint64_t class, uint64_t address, const char *label)
 {
-    enum { LOADER_BYTES = 256, STEPS = 4 };
+    enum { STEPS = 4, CHUNK_ALIGNMENT = 1024, MAX_CHUNKS_BACK = 256 };
     const struct mapping *mapping = RANGE_FIND(&finder->snapshot->mappings, address);
     if (!mapping || mapping->type != MAPPING_ANONYMOUS || RANGE_FIND(&finder->taken, address))
         return;
-    uint64_t loader = hotspot_read(&finder->jvm->vm, class, VM_CLASS_LOADER_DATA);
-    CLEANUP(survey_deinit) struct survey survey = {0};
-    survey_take(finder->snapshot, (struct range){loader, loader + LOADER_BYTES}, STEPS,
-                &finder->taken, &survey);
+    const struct hotspot *vm = &finder->jvm->vm;
+    CLEANUP(survey_deinit) struct survey survey = {finder->snapshot, .taken = &finder->taken};
+    survey_take(&survey, survey_record(&survey, hotspot_read(vm, class, VM_CLASS_LOADER_DATA)),
+                STEPS);
     struct range best = {0};
-    VECTOR_EACH (range, &survey.sized)
-        if (range_contains(*range, address) && range_size(*range) > range_size(best))
-            best = *range;
-    add(finder,
-        (struct jvm_area){range_size(best) ? best : mapping->range, JVM_METASPACE, label, true});
+    for (unsigned back = 0; !range_size(best) && back <= MAX_CHUNKS_BACK; back++) {
+        /* Before JDK 16, each chunk begins with a header that points at its reservation's record.
+         */
+        uint64_t chunk =
+            align_down(address, CHUNK_ALIGNMENT) - (back - 1) * (uint64_t)CHUNK_ALIGNMENT;
+        if (back && vm->release < 16)
+            survey_take(&survey, (struct range){chunk, chunk + 48}, 1);
+        VECTOR_EACH (range, &survey.sized)
+            if (range_contains(*range, address) && range_size(*range) > range_size(best))
+                best = *range;
+    }
+    /* Newer releases may have only the size in words there. */
+    uint64_t whole =
+        label == class_space ? jvm_flag(finder->jvm, "CompressedClassSpaceSize", 8) : 64 * MIB;
+    if (range_size(best) == whole / 8 && vm->release >= 16)
+        best.end = survey_room(finder->snapshot, &finder->taken, best.start, best.start + whole);
+    add(finder, (struct jvm_area){range_size(best) ? best : mapping->range, JVM_METASPACE, label,
+                                  true, .is_guessed = !range_size(best)});
 }
 
 static void add_metaspace(struct finder *finder, const class_list *classes)
@@ -97,7 +112,7 @@ static void add_metaspace(struct finder *finder, const class_list *classes)
     VECTOR_EACH (class, classes) {
         uint64_t methods = hotspot_read(vm, *class, VM_CLASS_METHODS);
         add_metadata(finder, *class, *class,
-                     finder->jvm->has_compressed_classes ? "class space" : "metaspace");
+                     finder->jvm->has_compressed_classes ? class_space : "metaspace");
         add_metadata(finder, *class, hotspot_read(vm, *class, VM_CLASS_POOL), "metaspace");
         /* The archive's classes have their profiles there, and so have those of a full chunk. */
         uint64_t first =
@@ -113,26 +128,39 @@ static int compare_sizes(const void *left, const void *right)
     return order ? order : range_compare(left, right);
 }
 
-static void add_surveyed(struct finder *finder, struct range record, unsigned depth,
-                         struct jvm_area area, bool with_starts)
+/* A bitmap or a table of cards has a fixed share of the heap, rounded up to some size of page. */
+static bool fits_heap(const struct jvm *jvm, struct range range)
 {
-    CLEANUP(survey_deinit) struct survey survey = {0};
-    survey_take(finder->snapshot, record, depth, &finder->taken, &survey);
-    VECTOR_EACH (range, &survey.bounded)
-        VECTOR_PUSH(&survey.sized, *range);
-    VECTOR_SORT(&survey.sized, compare_sizes);
-    VECTOR_EACH (range, &survey.sized) {
+    for (uint64_t share = 32; share <= 512; share *= 2)
+        for (uint64_t page = PAGE_BYTES; page <= 2 * MIB; page *= 512)
+            if (range_size(range) == align_up(range_size(jvm->heap_range) / share, page))
+                return true;
+    return false;
+}
+
+/* What is not sure to be the collector's record counts only if its size is telling. */
+static void add_surveyed(struct finder *finder, struct survey *survey, bool is_sure)
+{
+    struct jvm_area area = {{0}, JVM_COLLECTOR, "GC table", .is_inferred = true};
+    VECTOR_EACH (range, &survey->bounded)
+        VECTOR_PUSH(&survey->sized, *range);
+    VECTOR_SORT(&survey->sized, compare_sizes);
+    VECTOR_EACH (range, &survey->sized) {
         area.range = *range;
-        add(finder, area);
+        if (is_sure || fits_heap(finder->jvm, *range))
+            add(finder, area);
     }
     /* Stacks and queues have their sizes in other units, so they end where their mappings do. */
-    for (size_t i = 0; with_starts && i < survey.starts.count; i++) {
-        uint64_t start = survey.starts.items[i].start;
+    for (size_t i = 0; is_sure && i < survey->starts.count; i++) {
+        uint64_t start = survey->starts.items[i].start;
         const struct mapping *mapping = RANGE_FIND(&finder->snapshot->mappings, start);
         area.range = (struct range){
             start, survey_room(finder->snapshot, &finder->taken, start, mapping->range.end)};
-        add(finder, area);
+        if (mapping->writable && start == mapping->range.start &&
+            range_size(area.range) <= MAX_MARK_STACK)
+            add(finder, area);
     }
+    survey_deinit(survey);
 }
 
 void jvm_areas_find(const struct jvm *jvm, const class_list *classes, jvm_area_list *out)
@@ -151,25 +179,33 @@ void jvm_areas_find(const struct jvm *jvm, const class_list *classes, jvm_area_l
 
 void jvm_areas_add_tables(const struct jvm *jvm, const range_list *foreign, jvm_area_list *areas)
 {
-    /* ZGC's record is the largest. Parallel keeps its tables among the globals. */
-    enum { HEAP_RECORD_BYTES = 3 << 10, ZGC_RECORD_BYTES = 16 << 10 };
+    enum { USUAL_HEAP_RECORD_BYTES = 2 << 10 };
     struct finder finder = {jvm, jvm->snapshot, .out = areas};
     VECTOR_EACH (range, foreign)
         VECTOR_PUSH(&finder.taken, *range);
     VECTOR_EACH (area, areas)
         VECTOR_PUSH(&finder.taken, area->range);
     range_list_normalize(&finder.taken);
-    struct jvm_area table = {{0}, JVM_COLLECTOR, "GC table", true};
-    uint64_t size = range_size(jvm->heap_range) ? HEAP_RECORD_BYTES : ZGC_RECORD_BYTES;
-    add_surveyed(&finder, (struct range){jvm->heap, jvm->heap + size}, 2, table, true);
-    if (strcmp(jvm->collector, "Parallel") != 0)
-        table = (struct jvm_area){{0}, JVM_OTHER, "JVM table", true};
-    VECTOR_EACH (segment, &jvm->module->segments)
-        if (segment->writable)
-            add_surveyed(
-                &finder,
-                (struct range){segment->range.start + segment->file_size, segment->range.end}, 1,
-                table, false);
+    /* The first ZGC had its mark stack at a fixed place, to which nothing points. */
+    if (jvm->references == JVM_COLOURED_ABOVE && jvm->vm.release == 11)
+        add(&finder, (struct jvm_area){{UINT64_C(21) << 40, UINT64_C(22) << 40},
+                                       JVM_COLLECTOR,
+                                       "GC table",
+                                       .is_inferred = true});
+    struct survey strict = {jvm->snapshot, &finder.taken, .is_strict = true},
+                  loose = {jvm->snapshot, .taken = &finder.taken};
+    survey_take(&strict, survey_record(&strict, jvm->heap), 2);
+    add_surveyed(&finder, &strict, true);
+    survey_take(&loose, (struct range){jvm->heap, jvm->heap + USUAL_HEAP_RECORD_BYTES}, 2);
+    /* Parallel keeps its tables among the globals. */
+    VECTOR_EACH (segment, &jvm->module->segments) {
+        struct range zeroed = range_intersect(
+            segment->pages,
+            (struct range){segment->range.start + segment->file_size, segment->range.end});
+        if (segment->writable && strcmp(jvm->collector, "Parallel") == 0)
+            survey_take(&loose, zeroed, 1);
+    }
+    add_surveyed(&finder, &loose, false);
     RANGE_DISJOIN(areas);
     VECTOR_DEINIT(&finder.taken);
 }

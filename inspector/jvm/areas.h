@@ -11,6 +11,7 @@ struct jvm_area {
     enum jvm_purpose purpose;
     const char *label;
     bool is_inferred; /* the JVM's tables do not give it */
+    bool is_guessed;  /* it is a whole mapping, which the kernel may have merged with another's */
 };
 
 typedef VECTOR(struct jvm_area) jvm_area_list;

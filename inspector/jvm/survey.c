@@ -2,8 +2,7 @@
 
 #include "base/map.h"
 
-/* A record's size is not known. Reading past its end finds its neighbours, which does no harm. */
-enum { RECORD_BYTES = 512, MAX_RECORDS = 1 << 13 };
+enum { USUAL_RECORD_BYTES = 384, MAX_RECORD_BYTES = 32 << 10, MAX_RECORDS = 1 << 13 };
 
 uint64_t survey_room(const struct snapshot *snapshot, const range_list *taken, uint64_t start,
                      uint64_t limit)
@@ -18,26 +17,45 @@ uint64_t survey_room(const struct snapshot *snapshot, const range_list *taken, u
     return end;
 }
 
-static void take_pair(const struct snapshot *snapshot, const range_list *taken, uint64_t start,
-                      uint64_t next, struct survey *out)
+struct range survey_record(const struct survey *survey, uint64_t address)
 {
-    /* A space that is used up keeps only its end, twice. */
-    const struct mapping *below = start == next ? RANGE_FIND(&snapshot->mappings, start - 1) : NULL;
-    if (below && below->range.end == start && !RANGE_FIND(&snapshot->mappings, start))
-        start = below->range.start;
-    if (start % PAGE_BYTES || survey_room(snapshot, taken, start, start + 1) == start)
-        return;
-    VECTOR_PUSH(&out->starts, (struct range){start, start});
-    uint64_t end = next > start ? next : start + next;
-    if (end > start && end % PAGE_BYTES == 0 && survey_room(snapshot, taken, start, end) == end)
-        VECTOR_PUSH(next > start ? &out->bounded : &out->sized, (struct range){start, end});
+    enum { PREVIOUS_USED = 1, TRACKING_HEADER = 16 };
+    const struct memory *memory = &survey->snapshot->memory;
+    const struct mapping *mapping =
+        address % 8 ? NULL : RANGE_FIND(&survey->snapshot->mappings, address);
+    if (!mapping || mapping->type != MAPPING_ANONYMOUS || !mapping->writable || mapping->executable)
+        return (struct range){0};
+    if (!survey->is_strict)
+        return (struct range){address, address + USUAL_RECORD_BYTES};
+    /* NMT puts a header of its own first. */
+    for (uint64_t block = address; address % 16 == 0 && block + TRACKING_HEADER >= address;
+         block -= TRACKING_HEADER) {
+        uint64_t header = memory_word(memory, block - 8), size = align_down(header, 8);
+        uint64_t next = size > TRACKING_HEADER && size <= MAX_RECORD_BYTES && size % 16 == 0
+                            ? memory_word(memory, block + size - 8)
+                            : 0;
+        if (next & PREVIOUS_USED && next >= 32 && next < GIB && !(next & 8))
+            return (struct range){address, block + size - 8};
+    }
+    return (struct range){0};
 }
 
-void survey_take(const struct snapshot *snapshot, struct range record, unsigned depth,
-                 const range_list *taken, struct survey *out)
+static void take_pair(struct survey *survey, uint64_t start, uint64_t next)
+{
+    const struct snapshot *snapshot = survey->snapshot;
+    if (start % PAGE_BYTES || survey_room(snapshot, survey->taken, start, start + 1) == start)
+        return;
+    VECTOR_PUSH(&survey->starts, (struct range){start, start});
+    uint64_t end = next > start ? next : start + next;
+    if (end > start && end % PAGE_BYTES == 0 &&
+        survey_room(snapshot, survey->taken, start, end) == end)
+        VECTOR_PUSH(next > start ? &survey->bounded : &survey->sized, (struct range){start, end});
+}
+
+void survey_take(struct survey *survey, struct range record, unsigned depth)
 {
     CLEANUP(map_deinit) struct map seen = {0};
-    struct cursor cursor = {.snapshot = snapshot};
+    struct cursor cursor = {.snapshot = survey->snapshot};
     range_list records = {0};
     VECTOR_PUSH(&records, (struct range){align_up(record.start, 8), record.end});
     for (size_t i = 0, level_end = 1; i < records.count; i++) {
@@ -50,15 +68,14 @@ void survey_take(const struct snapshot *snapshot, struct range record, unsigned 
              at < records.items[i].end && cursor_read_word(&cursor, at, &word);
              at += 8, previous = word) {
             if (previous)
-                take_pair(snapshot, taken, previous, word, out);
-            const struct mapping *mapping = depth && word % 8 == 0 && word % PAGE_BYTES
-                                                ? RANGE_FIND(&snapshot->mappings, word)
-                                                : NULL;
-            if (mapping && mapping->type == MAPPING_ANONYMOUS && mapping->writable &&
-                !mapping->executable && records.count < MAX_RECORDS &&
-                map_get(&seen, word) == MAP_ABSENT) {
+                take_pair(survey, previous, word);
+            if (!depth || word < PAGE_BYTES || records.count == MAX_RECORDS ||
+                map_get(&seen, word) != MAP_ABSENT)
+                continue;
+            struct range next = survey_record(survey, word);
+            if (range_size(next)) {
                 map_put(&seen, word, 0);
-                VECTOR_PUSH(&records, (struct range){word, word + RECORD_BYTES});
+                VECTOR_PUSH(&records, next);
             }
         }
     }

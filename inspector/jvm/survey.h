@@ -8,16 +8,23 @@
 #include "inspector/target/snapshot.h"
 
 struct survey {
+    const struct snapshot *snapshot;
+    const range_list *taken; /* normalized. A reservation has none of it, and is all anonymous */
+    /*
+     * A record ends where glibc's header of it says, and one without is not read. Otherwise each is
+     * read to a fixed length, with whatever the allocator has put next to it.
+     */
+    bool is_strict;
+
     range_list sized, bounded; /* by the form that they were found in */
     range_list starts;         /* of size 0: each address of a page that was found at all */
 };
 
-/*
- * Reads RECORD, and those that it leads to in up to DEPTH steps. A reservation is all anonymous
- * memory, and has nothing of the normalized list TAKEN.
- */
-void survey_take(const struct snapshot *snapshot, struct range record, unsigned depth,
-                 const range_list *taken, struct survey *out);
+/* The record at ADDRESS, as the survey would read it. */
+struct range survey_record(const struct survey *survey, uint64_t address);
+
+/* Reads RECORD, and those that it leads to in up to DEPTH steps. */
+void survey_take(struct survey *survey, struct range record, unsigned depth);
 void survey_deinit(struct survey *survey);
 
 /* The end of the anonymous memory from START on that is not taken; START if there is none. */

@@ -11,7 +11,7 @@ static struct range find_global(const struct jvm *jvm, const char *name)
     return symbol ? symbol->range : (struct range){0};
 }
 
-void tracking_read(const struct jvm *jvm, struct tracking *out)
+void tracking_read(const struct jvm *jvm, uint64_t mapped_blocks, struct tracking *out)
 {
     const struct memory *memory = jvm->vm.memory;
     char level[16];
@@ -42,8 +42,8 @@ void tracking_read(const struct jvm *jvm, struct tracking *out)
         out->blocks += category.blocks;
         out->bytes += category.bytes;
     }
-    /* A header of 16 bytes, with a footer of 2 in later updates; malloc adds 8 on average. */
-    out->overhead_bytes = 24 * out->blocks;
+    /* NMT adds 16 bytes, and malloc 8 on average; but a page to a mapped block of a round size. */
+    out->overhead_bytes = 24 * out->blocks + PAGE_BYTES * mapped_blocks;
 }
 
 void tracking_deinit(struct tracking *tracking)

@@ -16,7 +16,8 @@ struct tracking {
     uint64_t overhead_bytes; /* about what NMT's headers and malloc's rounding add to those */
 };
 
-void tracking_read(const struct jvm *jvm, struct tracking *out);
+/* MAPPED_BLOCKS is how many of malloc's have a mapping to themselves. */
+void tracking_read(const struct jvm *jvm, uint64_t mapped_blocks, struct tracking *out);
 void tracking_deinit(struct tracking *tracking);
 
 #endif

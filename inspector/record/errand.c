@@ -232,8 +232,11 @@ struct error *errand_send(struct errand *errand)
                                                      (child = fork()) >= 0;) {
         if (!child)
             run_child(shared, deadline);
-        while (waitpid(child, NULL, 0) < 0 && errno == EINTR)
+        int status = 0;
+        while (waitpid(child, &status, 0) < 0 && errno == EINTR)
             continue;
+        if (WIFSIGNALED(status))
+            give_up(shared, "the process that traces it was killed");
     }
     struct report report = *shared;
     munmap(shared, sizeof *shared);

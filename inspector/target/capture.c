@@ -100,9 +100,7 @@ static struct error *read_layout(struct capture *capture, pid_t twin)
     }
     VECTOR_EACH (mapping, &snapshot->mappings)
         inherit_sizes(mapping, &capture->before);
-    snapshot->executable_path = file_read_link("/proc/%d/exe", snapshot->reader_tid);
-    if (snapshot->executable_path)
-        path_strip_deleted(snapshot->executable_path);
+    proc_read_executable(snapshot);
     const struct capture_guide *guide = capture->options->guide;
     range_list urgent = {0};
     if (guide && !twin)

@@ -33,6 +33,7 @@ static struct error *open_memory(struct snapshot *snapshot, const struct capture
     code_files_open(&copier, options->swapped);
     leave_the_rest_missing(&copier);
     snapshot->live = live_create(copier.memory_fd, copier.pagemap_fd, options->swapped);
+    proc_read_executable(snapshot);
     modules_find(snapshot);
     return NULL;
 }

@@ -163,6 +163,13 @@ uint64_t proc_read_resident_bytes(pid_t id)
     return KIB * (proc_field_number(text, "VmRSS:") + proc_field_number(text, "HugetlbPages:"));
 }
 
+void proc_read_executable(struct snapshot *snapshot)
+{
+    snapshot->executable_path = file_read_link("/proc/%d/exe", snapshot->reader_tid);
+    if (snapshot->executable_path)
+        path_strip_deleted(snapshot->executable_path);
+}
+
 void proc_read_auxiliary_vector(struct snapshot *snapshot)
 {
     AUTO_FREE char *path = format_text("/proc/%d/auxv", snapshot->reader_tid);

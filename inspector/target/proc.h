@@ -37,6 +37,7 @@ uint64_t proc_read_resident_bytes(pid_t id);
 /* Its root directory. AT_FDCWD where that is whymem's own, which then needs no openat2. */
 int proc_open_root(pid_t tid);
 
+void proc_read_executable(struct snapshot *snapshot);
 void proc_read_auxiliary_vector(struct snapshot *snapshot);
 
 /* Fills in the registers that /proc gives of a thread that is not running: sp, pc, arguments. */

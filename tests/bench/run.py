@@ -2,39 +2,16 @@
 import json
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from tests.harness import BUILT, WHYMEM, Target, build
+from tests.bench.measure import Run, interleave, median
+from tests.bench.recorder import recorder
 from tests.java import find_jdks
 
-ROUNDS = 5
 CORE_GOALS = {"heap": 4, "leaks": 10, "owners": 20}
-
-
-class Run:
-    def __init__(self, *command):
-        started = time.perf_counter()
-        process = subprocess.Popen(list(map(str, command)), stdin=subprocess.DEVNULL,
-                                   stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
-        self.output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0, command
-        self.seconds = time.perf_counter() - started
-        self.peak_bytes = usage.ru_maxrss * 1024
-
-
-def interleave(*runners):
-    """Runs each in turn, round after round. The first round only warms the caches."""
-    rounds = [[runner() for runner in runners] for _ in range(ROUNDS + 1)]
-    return zip(*rounds[1:])
-
-
-def median(runs, measure=lambda run: run.seconds):
-    return statistics.median(map(measure, runs))
 
 
 def stacks():
@@ -93,9 +70,9 @@ def cores():
                f"{median(runs):.3f} s, cat {median(cat):.3f} s")
 
 
-def waiting(threads, *flags):
+def waiting(threads):
     jdk = find_jdks()[0]
-    return jdk.command("Waiting", jdk.library("waiting.c"), str(threads), flags=flags)
+    return jdk.command("Waiting", jdk.library("waiting.c"), str(threads))
 
 
 def jvms():
@@ -107,8 +84,9 @@ def jvms():
     yield ("threads, JVM of 200: times faster than jstack", median(peer) / median(ours), ">=", 1,
            f"{median(ours):.3f} s, jstack {median(peer):.3f} s")
 
-    with Target(*waiting(0, "-Xms56m", "-XX:+AlwaysPreTouch")) as target, \
+    with Target(*find_jdks()[0].command("DeflaterLeak")) as target, \
             tempfile.TemporaryDirectory(dir=BUILT) as folder:
+        target.grow(2)
         pauses, peer = interleave(
             lambda: target.ask("save", f"{folder}/saved")["capture"]["pause_ms"] / 1000,
             lambda: gcore(target))
@@ -142,7 +120,7 @@ def forks():
 
 def main():
     missed = 0
-    for benchmark in stacks, heaps, cores, jvms, saved_sizes, forks:
+    for benchmark in stacks, heaps, cores, jvms, saved_sizes, forks, recorder:
         if sys.argv[1:] and benchmark.__name__ not in sys.argv[1:]:
             continue
         for name, value, relation, goal, detail in benchmark():

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.java import find_jdks
+from tests.java import Jdk, find_jdks
 
 
 @pytest.fixture(scope="session", params=find_jdks(), ids=str)
@@ -14,7 +14,8 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("modern_jdk", [each for each in find_jdks() if each.release >= 21],
                              ids=str)
     if "collector" in metafunc.fixturenames:
-        choices = {name: [f"-XX:+Use{name}GC"] for name in ("G1", "Parallel", "Serial", "Shenandoah")}
+        choices = {name: [f"-XX:+Use{name}GC"]
+                   for name in ("G1", "Parallel", "Serial", "Shenandoah")}
         choices["Z"] = ["-XX:+UnlockExperimentalVMOptions", "-XX:+UseZGC"]
         choices["Z-generational"] = [*choices["Z"], "-XX:+ZGenerational"]
         choices["G1-plain"] = [*choices["G1"], "-XX:-UseCompressedOops"]
@@ -26,5 +27,6 @@ def pytest_generate_tests(metafunc):
 
 
 def pytest_collection_modifyitems(items):
-    items[:] = [item for item in items
-                if "modern_jdk" not in item.fixturenames or hasattr(item.callspec.params["modern_jdk"], "home")]
+    """For an empty list of JDKs, pytest makes one test that it skips."""
+    items[:] = [item for item in items if "modern_jdk" not in item.fixturenames or
+                isinstance(item.callspec.params["modern_jdk"], Jdk)]

@@ -50,7 +50,8 @@ def test_a_jvm_in_a_collection(jdk, start):
     assert target.ask("why")["ledger"]["java-heap"] > 40_000_000
 
 
-@pytest.mark.parametrize("field, has_frames", [(b"_scopes_pcs_offset", False), (b"_subklass", True)])
+@pytest.mark.parametrize("field, has_frames",
+                         [(b"_scopes_pcs_offset", False), (b"_subklass", True)])
 def test_an_unknown_layout(jdk, start, tmp_path, field, has_frames):
     def rename(path):
         path.write_bytes(path.read_bytes().replace(field + b"\0", field[:-1] + b"X\0"))

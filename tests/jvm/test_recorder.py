@@ -55,7 +55,8 @@ def test_thread_stacks(jdk, start):
     assert "ThreadLeak.startWatchdog" in functions(first)
     assert (first["kind"], first["blocks"]) == ("thread-stack", 150)
     check_line(sites, "ThreadLeak.startWatchdog", "submit")
-    assert "ThreadLeak.startWatchdog" in functions(row(target.ask("why"), owner="stack of watchdog-*"))
+    finding = row(target.ask("why"), owner="stack of watchdog-*", kind="thread-stack")
+    assert "ThreadLeak.startWatchdog" in functions(finding)
 
 
 def test_metaspace(jdk, start):

@@ -25,8 +25,9 @@ def start_jetty(jdk, start, *flags):
 
 
 def reservations(report):
-    return [(int(start, 16), int(end, 16), tag) for start, end, tag in re.findall(
-        r"^\[0x(\w+) - 0x(\w+)\] reserved (?:and committed )?\w+ for (.*?)(?: from)? *$", report, re.M)]
+    line = r"^\[0x(\w+) - 0x(\w+)\] reserved (?:and committed )?\w+ for (.*?)(?: from)? *$"
+    return [(int(start, 16), int(end, 16), tag)
+            for start, end, tag in re.findall(line, report, re.M)]
 
 
 def check_against(maps, reserved):
@@ -85,6 +86,20 @@ def test_jetty_with_default_flags(jdk, start, tmp_path):
                    for kind in ("java-heap", "jvm-code", "jvm-metaspace"))
 
     wait_until(agrees, "watch has the same figures")
+
+
+@pytest.mark.parametrize("allocator, flags", [
+    ("", []), ("", ["-XX:+UseParallelGC", "-XX:NativeMemoryTracking=summary"]),
+    ("libtcmalloc_minimal.so.4", []), ("libjemalloc.so.2", ["-XX:+UseParallelGC"])])
+def test_what_lies_between_its_regions_is_not_the_jvms(jdk, start, allocator, flags):
+    target = start(*jdk.command("Neighbours", jdk.library("waiting.c"), flags=flags),
+                   env={"LD_PRELOAD": allocator})
+    why, tick = target.ask_all("why", "watch --count 1")
+    assert not why["capture"]["approximate"]
+    for ledger in why["ledger"], tick["ledger"]:
+        assert ledger["anonymous"] >= 100 * MIB
+        assert sum(ledger[kind] for kind in ledger if re.match("anon|malloc", kind)) > 160 * MIB
+    assert allocator or why["ledger"]["malloc-used"] > 60 * MIB
 
 
 def grown(jdk, start, main, *flags):

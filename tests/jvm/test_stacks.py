@@ -67,8 +67,8 @@ def test_each_kind_of_frame(jdk, start):
     called = [each for each in functions(row(threads, name="called back")) if "Waiting" in each]
     assert called[:5] == ["Java_Waiting_block", "Waiting.block", "Waiting.calledBack",
                           "Java_Waiting_callBack", "Waiting.callBack"]
-    assert "Waiting.größe𝑥" in functions(row(
-        threads, name="a name of more than sixty-four bytes, with é, 漢 and 😀, that the kernel cuts"))
+    name = "a name of more than sixty-four bytes, with é, 漢 and 😀, that the kernel cuts"
+    assert "Waiting.größe𝑥" in functions(row(threads, name=name))
     text = target.text("threads")
     assert re.search(r"Waiting.middle at Waiting.java:\d+ \(inlined\)", text)
     assert any(each["hidden"] for each in java_frames(row(threads, name="handled")))

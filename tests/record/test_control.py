@@ -27,24 +27,24 @@ def test_the_library_is_small_and_needs_nothing():
 
 
 def slots(target):
-    """The words of the program's and libc's first pages and relocated data, with their modes."""
+    """What is read-only in the program and in libc, which has their symbols and bound slots."""
     with open(f"/proc/{target.pid}/mem", "rb", buffering=0) as memory:
         for line in target.proc("maps").splitlines():
             if re.search(r" r--p .*(libc\.so|allocating)", line):
                 low, high = (int(each, 16) for each in line.split()[0].split("-"))
-                yield low, os.pread(memory.fileno(), high - low, low)
+                yield os.pread(memory.fileno(), high - low, low)
 
 
 def test_start_pause_and_stop(start, tmp_path):
     target = start(allocating(tmp_path, "-Wl,-z,now")).settle()
-    before, descriptors = dict(slots(target)), os.listdir(f"/proc/{target.pid}/fd")
+    before, descriptors = b"".join(slots(target)), os.listdir(f"/proc/{target.pid}/fd")
     assert state(target) == "absent"
     assert "record --for" in target.run("sites").stderr
     assert target.run("record", "pause").returncode == 1
     target.text("record", "start")
     assert os.listdir(f"/proc/{target.pid}/fd") == descriptors
-    hooked = dict(slots(target))
-    assert hooked.keys() == before.keys() and hooked != before
+    hooked = b"".join(slots(target))
+    assert len(hooked) == len(before) and hooked != before
     stated = int(target.tell("by_malloc"))
     assert "other settings" in target.run("record", "start", "--sample", "1M").stderr
 
@@ -58,7 +58,7 @@ def test_start_pause_and_stop(start, tmp_path):
 
     stopped, kept = target.ask_all("record stop", "sites")
     assert stopped["state"] == "stopped" and kept["total"]["blocks"] == 500050
-    assert dict(slots(target)) == before
+    assert b"".join(slots(target)) == before
     assert target.ask("why")["ledger"]["recorder"] < 64 << 10
     assert "has stopped" in target.run("sites").stderr
 
@@ -122,7 +122,8 @@ def check_refused(target, cause, *options, **keywords):
 
 
 @pytest.mark.parametrize("flags, compiler, cause", [
-    (["-static"], "gcc", "statically"), ([], "musl-gcc", "musl"), (["-static"], "musl-gcc", "musl")])
+    (["-static"], "gcc", "statically"), ([], "musl-gcc", "musl"),
+    (["-static"], "musl-gcc", "statically")])
 def test_a_target_that_cannot_load_it(start, flags, compiler, cause):
     program = build("mmap_leak.c", *flags, compiler=compiler)
     target = start(program)

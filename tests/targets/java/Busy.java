@@ -41,6 +41,18 @@ public class Busy {
         }
     }
 
+    static class Hashing implements Task {
+        final byte[] text = new byte[256];
+
+        public long step3(int value) {
+            try {
+                return value % 8 > 0 ? 0 : java.security.MessageDigest.getInstance("SHA-512").digest(text)[0];
+            } catch (java.security.NoSuchAlgorithmException missing) {
+                throw new IllegalStateException(missing);
+            }
+        }
+    }
+
     static class Throwing implements Task {
         public long step3(int value) {
             try {
@@ -84,7 +96,8 @@ public class Busy {
 
     static class Worker extends Thread {
         void step0() {
-            Task[] tasks = {new Adding(), new Copying(), new Mapping(), new Floating(), new Throwing()};
+            Task[] tasks = {new Adding(), new Copying(), new Mapping(), new Floating(), new Throwing(),
+                            new Hashing()};
             for (int round = 0; ; round++) sink = step1(tasks, round & Integer.MAX_VALUE);
         }
 

@@ -1,0 +1,30 @@
+"""Timed runs, and their medians."""
+import os
+import statistics
+import subprocess
+import time
+
+ROUNDS = 5
+
+
+class Run:
+    def __init__(self, *command, env=None):
+        started = time.perf_counter()
+        process = subprocess.Popen(list(map(str, command)), stdin=subprocess.DEVNULL,
+                                   stdout=subprocess.PIPE, stderr=subprocess.DEVNULL,
+                                   env={**os.environ, **(env or {})})
+        self.output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+        assert status == 0, command
+        self.seconds = time.perf_counter() - started
+        self.peak_bytes = usage.ru_maxrss * 1024
+
+
+def interleave(*runners):
+    """Runs each in turn, round after round. The first round only warms the caches."""
+    rounds = [[runner() for runner in runners] for _ in range(ROUNDS + 1)]
+    return zip(*rounds[1:])
+
+
+def median(runs, measure=lambda run: run.seconds):
+    return statistics.median(map(measure, runs))
