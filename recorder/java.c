@@ -99,34 +99,6 @@ bool java_make_rule(uint64_t return_address, struct rule *out)
     return true;
 }
 
-static uint64_t field(uint64_t object, enum hotspot_item item)
-{
-    return AT(uint64_t, object + hotspot_value(&java_vm, item));
-}
-
-/* A symbol's address, with its last eight bytes. */
-static uint64_t mix_symbol(uint64_t hash, uint64_t symbol)
-{
-    uint64_t length = AT(uint16_t, symbol + hotspot_value(&java_vm, VM_SYMBOL_LENGTH)), end = 0;
-    const uint8_t *text = &AT(uint8_t, symbol + hotspot_value(&java_vm, VM_SYMBOL_BODY));
-    if (length >= sizeof end)
-        memcpy(&end, text + length - sizeof end, sizeof end);
-    else
-        end = text[0] << 8 | text[length - 1];
-    return ((hash ^ symbol) * HASH_FACTOR ^ end) * HASH_FACTOR + length;
-}
-
-/* Only for an address that has been found to be a method's. */
-static uint64_t fingerprint(uint64_t method)
-{
-    uint64_t part = field(method, VM_METHOD_CONSTANT_PART),
-             pool = field(part, VM_CONSTANT_PART_POOL);
-    uint64_t name = AT(uint16_t, part + hotspot_value(&java_vm, VM_CONSTANT_PART_NAME));
-    uint64_t hash =
-        mix_symbol(0, AT(uint64_t, pool + hotspot_value(&java_vm, VM_POOL_SIZE) + 8 * name));
-    return mix_symbol(hash, field(field(pool, VM_POOL_CLASS), VM_CLASS_NAME));
-}
-
 OUT_OF_LINE static struct rule make_interpreted(struct hotspot_position at, uint64_t key,
                                                 uint32_t recording)
 {
@@ -138,7 +110,7 @@ OUT_OF_LINE static struct rule make_interpreted(struct hotspot_position at, uint
     if (hotspot_read_frame(&java_vm, at, &frame) && frame.is_exact &&
         (rule.frame = name_frame(&frame, &has_no_room))) {
         rule.kind = RULE_INTERPRETED;
-        rule.witness = fingerprint(frame.scope.method);
+        rule.witness = java_fingerprint(frame.scope.method);
         rules_store(key, rule);
     } else if (!has_no_room) {
         rule.kind = RULE_CUT;
@@ -153,7 +125,7 @@ struct rule java_interpreted_rule(struct hotspot_position at, uint32_t recording
     uint64_t bytecode = AT(uint64_t, hotspot_slot(at.fp, hotspot_bytecode_slot(&java_vm)));
     uint64_t key = (method * HASH_FACTOR + bytecode) | UINT64_C(1) << 63;
     struct rule rule;
-    return rules_look_up(key, &rule) && rule.witness == fingerprint(method)
+    return rules_look_up(key, &rule) && rule.witness == java_fingerprint(method)
                ? rule
                : make_interpreted(at, key, recording);
 }

@@ -4,11 +4,7 @@
 
 #include "recorder/java.h"
 #include "recorder/log.h"
-
-enum { CACHE_BITS = 15 };
-
-/* The rest of a stack's hash above its site. Two stacks share 53 bits too seldom to matter. */
-static uint64_t cache[1 << CACHE_BITS] PAGE_ALIGNED;
+#include "recorder/memo.h"
 
 extern void *first_stack_end __asm__("__libc_stack_end") __attribute__((weak));
 
@@ -16,6 +12,11 @@ struct walk {
     struct hotspot_position at;
     uint64_t low, high; /* between these, memory is known to be readable */
     uint32_t recording;
+    uint64_t generation, hash;
+    struct rule rule; /* the last one */
+    size_t count;
+    struct recorder_stack stack;
+    struct trace trace;
 };
 
 /* glibc's record of a thread is at the top of its stack, and has the start and size side by side.
@@ -87,46 +88,113 @@ static bool leave_by_pointer(struct walk *walk, uint64_t below)
     return true;
 }
 
-/* The kinds that are too rare for the loop. *RULE ends up with the frame, or with why there is
- * none. */
-static bool step_rarely(struct walk *walk, struct rule *rule)
+static bool leave_interpreted(struct walk *walk)
 {
     struct hotspot_position at = walk->at;
-    switch (rule->kind) {
-    case RULE_INTERPRETED:
-        if (!leave_by_pointer(walk,
-                              (uint64_t)-8 * (uint64_t)(int64_t)hotspot_bytecode_slot(&java_vm)))
-            return false;
-        *rule = java_interpreted_rule(at, walk->recording);
-        walk->at.sp = AT(uint64_t, hotspot_slot(at.fp, HOTSPOT_SLOT_CALLER_SP));
-        return rule->kind == RULE_INTERPRETED && walk->at.sp > at.fp;
-    case RULE_DEOPTIMIZED:
-        if (!can_read(walk, at.sp + rule->offset, 8))
-            return false;
-        walk->at.pc = AT(uint64_t, at.sp + rule->offset);
-        return true;
-    case RULE_REALIGNED:
-        if (!leave_by_pointer(walk, rule->offset))
-            return false;
-        walk->at.sp = AT(uint64_t, at.fp - rule->offset);
-        return walk->at.sp > at.fp;
-    default:
-        return rule->kind == RULE_SIGNAL && leave_signal(walk);
-    }
+    uint64_t bytecode = hotspot_slot(at.fp, hotspot_bytecode_slot(&java_vm));
+    uint64_t caller_sp = hotspot_slot(at.fp, HOTSPOT_SLOT_CALLER_SP);
+    if (!leave_by_pointer(walk, at.fp - bytecode))
+        return false;
+    walk->rule = java_interpreted_rule(at, walk->recording);
+    walk->at.sp = AT(uint64_t, caller_sp);
+    trace_fp(&walk->trace);
+    trace_word(&walk->trace, bytecode, 0);
+    trace_word(&walk->trace, hotspot_slot(at.fp, HOTSPOT_SLOT_METHOD), MEMO_IS_METHOD);
+    trace_word(&walk->trace, caller_sp, 0);
+    trace_word(&walk->trace, at.fp + 8, 0);
+    walk->trace.fp_slot = at.fp;
+    return walk->rule.kind == RULE_INTERPRETED && walk->at.sp > at.fp;
 }
 
-OUT_OF_LINE static uint32_t intern(const struct recorder_stack *stack, size_t count,
-                                   struct recorder_site site, uint64_t hash, uint32_t recording)
+OUT_OF_LINE static bool step_rarely(struct walk *walk)
 {
-    if (!log_begin(recording))
-        return SITE_NO_ROOM;
+    struct hotspot_position at = walk->at;
+    struct rule rule = walk->rule;
+    bool goes_on = rule.kind == RULE_INTERPRETED && leave_interpreted(walk);
+    walk->trace.is_spoilt |= !goes_on;
+    if (rule.kind == RULE_DEOPTIMIZED && can_read(walk, at.sp + rule.offset, 8)) {
+        walk->at.pc = AT(uint64_t, at.sp + rule.offset);
+        return true;
+    }
+    if (rule.kind == RULE_REALIGNED && leave_by_pointer(walk, rule.offset)) {
+        walk->at.sp = AT(uint64_t, at.fp - rule.offset);
+        return walk->at.sp > at.fp;
+    }
+    return goes_on || (rule.kind == RULE_SIGNAL && leave_signal(walk));
+}
+
+static inline bool step_by_offset(struct walk *walk, struct rule rule, bool is_traced)
+{
+    struct hotspot_position at = walk->at;
+    uint64_t end = (rule.kind & 1 ? at.sp : at.fp) + rule.offset;
+    uint64_t below = 8 * (uint64_t)(rule.saved_fp ? rule.saved_fp : 1);
+    if (is_traced && !(rule.kind & 1))
+        trace_fp(&walk->trace);
+    if (UNLIKELY(end <= at.sp || !can_read(walk, end - below, below)))
+        return false;
+    uint64_t saved = AT(uint64_t, end - below);
+    walk->at = (struct hotspot_position){AT(uint64_t, end - 8), end, rule.saved_fp ? saved : at.fp};
+    if (is_traced) {
+        trace_word(&walk->trace, end - 8, 0);
+        walk->trace.fp_slot = rule.saved_fp ? end - below : walk->trace.fp_slot;
+    }
+    return true;
+}
+
+/* Takes one frame, and returns whether there is another. */
+static inline __attribute__((always_inline)) bool step(struct walk *walk, bool is_traced)
+{
+    uint64_t pc = walk->at.pc, key = pc ^ walk->generation;
+    struct rule rule;
+    if (UNLIKELY(!rules_look_up(key, &rule) || (rule.witness && !java_is_current(pc, rule))))
+        rule = rules_make(pc, key, walk->recording);
+    if (is_traced && rule.witness)
+        trace_blob(&walk->trace, pc - (uint32_t)rule.witness);
+    walk->rule = rule;
+    bool goes_on = LIKELY(rule.kind >= RULE_SP && rule.kind <= RULE_WRAPPER)
+                       ? step_by_offset(walk, rule, is_traced)
+                       : rule.kind != RULE_FIRST && rule.kind != RULE_CUT && step_rarely(walk);
+    walk->stack.frames[walk->count] = (uint32_t)walk->rule.frame;
+    walk->count += walk->rule.frame != 0;
+    walk->hash = memo_mix(walk->hash, walk->rule.frame);
+    return goes_on;
+}
+
+OUT_OF_LINE static uint32_t find_site(struct walk *walk, struct recorder_site site)
+{
+    struct recorder_stack *stack = &walk->stack;
+    if (walk->rule.kind >= RULE_NESTED)
+        return walk->rule.kind == RULE_NESTED ? SITE_NESTED : SITE_NO_ROOM;
+    stack->is_cut = walk->rule.kind != RULE_FIRST;
+    uint64_t hash = memo_mix(walk->hash, (uint64_t)stack->is_cut << 32) * HASH_FACTOR;
+    uint32_t reference = memo_get(hash);
+    if (reference || !log_begin(walk->recording))
+        return reference;
     site.stack =
-        log_intern(RECORD_STACK, stack, sizeof stack->is_cut + count * sizeof *stack->frames);
+        log_intern(RECORD_STACK, stack, sizeof stack->is_cut + walk->count * sizeof *stack->frames);
     site.tid = log_is_crowded() ? 0 : site.tid;
-    uint32_t reference = site.stack ? log_intern(RECORD_SITE, &site, sizeof site) : 0;
-    if (reference)
-        STORE(cache[hash >> (64 - CACHE_BITS)], hash >> 11 << RECORDER_REFERENCE_BITS | reference);
+    reference = site.stack ? log_intern(RECORD_SITE, &site, sizeof site) : 0;
+    memo_put(hash, reference);
     log_end();
+    return reference;
+}
+
+OUT_OF_LINE static uint32_t walk_the_rest(struct walk *walk, struct recorder_site site,
+                                          bool may_learn)
+{
+    struct hotspot_position start = walk->at;
+    struct trace *trace = &walk->trace;
+    uint64_t hash = walk->hash;
+    trace->shape.word_count = trace->shape.blob_count = 0;
+    trace->shape.uses_first_fp = trace->shape.has_methods = false;
+    trace->sp = start.sp;
+    trace->fp_slot = 0;
+    trace->is_spoilt = !may_learn;
+    for (int steps = 1; steps < RECORDER_MAX_FRAMES && step(walk, true);)
+        steps++;
+    uint32_t reference = find_site(walk, site);
+    if (!trace->is_spoilt && reference != SITE_NO_ROOM && reference != SITE_NESTED)
+        memo_learn(start, hash, trace, reference);
     return reference;
 }
 
@@ -134,56 +202,27 @@ uint32_t sites_find(const uint64_t *frame, enum recorder_kind kind, uint32_t rec
 {
     if (UNLIKELY(!self.stack_end))
         find_stack();
-    struct hotspot_position at = {frame[1], (uintptr_t)(frame + 2), frame[0]};
-    struct walk walk = {.recording = recording};
-    begin_at(&walk, at.sp);
     struct recorder_site site = {0, system_thread_id(system_thread()), kind};
-    struct recorder_stack stack;
-    struct rule rule;
-    uint64_t generation = LOAD(rules_generation);
-    uint64_t hash = (uint64_t)recording << 32 | site.tid << 2 | kind;
-    size_t count = 0;
-    for (int steps = 0; steps < RECORDER_MAX_FRAMES; steps++) {
-        uint64_t key = at.pc ^ generation;
-        if (UNLIKELY(!rules_look_up(key, &rule) || (rule.witness && !java_is_current(at.pc, rule))))
-            rule = rules_make(at.pc, key, recording);
-        bool goes_on;
-        if (LIKELY(rule.kind >= RULE_SP && rule.kind <= RULE_WRAPPER)) {
-            uint64_t end = (rule.kind & 1 ? at.sp : at.fp) + rule.offset;
-            uint64_t below = 8 * (uint64_t)(rule.saved_fp ? rule.saved_fp : 1);
-            goes_on = end > at.sp && can_read(&walk, end - below, below);
-            if (LIKELY(goes_on)) {
-                uint64_t saved = AT(uint64_t, end - below);
-                at = (struct hotspot_position){AT(uint64_t, end - 8), end,
-                                               rule.saved_fp ? saved : at.fp};
-            }
-        } else {
-            struct rule rare = rule;
-            walk.at = at;
-            goes_on = rule.kind != RULE_FIRST && step_rarely(&walk, &rare);
-            at = walk.at;
-            rule = rare;
-        }
-        stack.frames[count] = (uint32_t)rule.frame;
-        count += rule.frame != 0;
-        hash = (hash + rule.frame) * HASH_FACTOR;
-        hash ^= hash >> 32;
-        if (!goes_on)
-            break;
-    }
-    if (UNLIKELY(rule.kind >= RULE_NESTED))
-        return rule.kind == RULE_NESTED ? SITE_NESTED : SITE_NO_ROOM;
-    stack.is_cut = rule.kind != RULE_FIRST;
-    hash = (hash + stack.is_cut) * HASH_FACTOR;
-    uint64_t reference =
-        LOAD(cache[hash >> (64 - CACHE_BITS)]) ^ hash >> 11 << RECORDER_REFERENCE_BITS;
-    return LIKELY(reference && reference < SITE_NESTED)
-               ? (uint32_t)reference
-               : intern(&stack, count, site, hash, recording);
+    struct walk walk;
+    walk.at = (struct hotspot_position){frame[1], (uintptr_t)(frame + 2), frame[0]};
+    walk.recording = recording;
+    walk.generation = LOAD(rules_generation);
+    walk.hash = ((uint64_t)recording << 26 ^ site.tid << 2 ^ kind) + walk.generation * HASH_FACTOR;
+    walk.count = 0;
+    walk.trace.is_spoilt = true;
+    walk.trace.fp_slot = walk.trace.sp = walk.trace.shape.word_count =
+        walk.trace.shape.has_methods = 0;
+    begin_at(&walk, walk.at.sp);
+    /* Its caller tells far more stacks apart than the first frame does. */
+    if (!step(&walk, false))
+        return find_site(&walk, site);
+    bool is_own = walk.high == self.stack_end && walk.at.sp < walk.high;
+    uint32_t reference = is_own ? memo_recall(walk.at, walk.hash) : 0;
+    return LIKELY(reference) ? reference : walk_the_rest(&walk, site, is_own);
 }
 
 void sites_release(void)
 {
-    system_clear(cache, sizeof cache);
+    memo_release();
     system_clear(rules_cache, sizeof rules_cache);
 }
