@@ -1,7 +1,7 @@
 # make            build/whymem; installs nothing
 # make demo       install what is missing, start a leaking program, and ask why
 # make test       install what is missing, and run the tests
-# make lint, bench, soak, install, sanitize, test-libcs, test-jdks, fuzz, clean:
+# make lint, bench, soak, install, sanitize, test-libcs, test-jdks, test-reports, fuzz, clean:
 #                 see docs/development.md
 
 BUILD ?= build
@@ -45,8 +45,8 @@ JOBS = -j$(shell nproc)
 SUBMAKE = $(MAKE) --no-print-directory
 PYTEST = WHYMEM=$(abspath $(BUILD)/whymem) $(PYTHON) -B -m pytest -p no:cacheprovider
 
-.PHONY: all demo test run-tests sanitize test-libcs test-jdks fuzz fuzzers lint soak bench install \
-	uninstall clean
+.PHONY: all demo test run-tests sanitize test-libcs test-jdks test-reports fuzz fuzzers lint \
+	soak bench install uninstall clean
 all: $(BUILD)/whymem
 
 $(BUILD)/whymem: $(OBJECTS)
@@ -58,6 +58,9 @@ $(RECORDER): $(RECORDER_SOURCES) $(RECORDER_SHARED) base/memory.h \
 
 $(BUILD)/inspector/target/recorder_image.o: $(RECORDER)
 $(BUILD)/inspector/target/recorder_image.o: PROJECT_CFLAGS += -DRECORDER_PATH='"$(RECORDER)"'
+
+# The HTML report's sources are embedded by the assembler, which leaves no trace of them for make.
+$(BUILD)/inspector/report/page.o: $(wildcard inspector/report/page/*)
 
 $(BUILD)/%.o: %.c | $(BUILD)/checked
 	@mkdir -p $(@D)
@@ -100,6 +103,11 @@ test-jdks:
 	@scripts/packages install build test
 	@$(SUBMAKE) -s $(JOBS) all
 	JDKS=$$(scripts/fetch-jdks build/jdks $(JDK_RELEASES)) && JDKS=$$JDKS $(PYTEST) tests/jvm
+
+test-reports:
+	@scripts/packages install build test reports
+	@$(SUBMAKE) -s $(JOBS) all
+	$(PYTEST) tests/reports
 
 fuzz:
 	@scripts/packages install build test fuzz
