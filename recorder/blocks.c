@@ -1,4 +1,5 @@
-/* Linear probing, in tables that grow by half: from 20 to 30 bytes for each block. */
+/* Linear probing, in tables that are at most two thirds full: from 24 to 34 bytes for each block.
+ */
 #include "recorder/blocks.h"
 
 struct recorder_shard shards[RECORDER_SHARDS];
@@ -47,11 +48,11 @@ static void put(struct recorder_block *slot, struct recorder_block block)
     STORE(slot->key, block.key);
 }
 
-/* Gives the shard a table that its blocks fill to a little over half, if the cap allows. */
+/* Gives the shard a table that its blocks fill to a little under half, if the cap allows. */
 OUT_OF_LINE static void resize(struct recorder_shard *shard)
 {
     recorder_area old_area = shard->blocks;
-    uint64_t bytes = shard->count * sizeof(struct recorder_block) * 15 / 8;
+    uint64_t bytes = shard->count * sizeof(struct recorder_block) * 17 / 8;
     recorder_area area = system_map((bytes + PAGE_BYTES) & ~(PAGE_BYTES - 1));
     if (!area)
         return;
@@ -86,7 +87,7 @@ bool blocks_add(struct recorder_block block, uint32_t recording)
     if (!system_lock(&shard->lock))
         return false;
     bool is_current = recording == LOAD(recording_number);
-    if (UNLIKELY(is_current && shard->count * UINT64_C(5) >= table_of(shard->blocks).capacity * 4))
+    if (UNLIKELY(is_current && shard->count * UINT64_C(3) >= table_of(shard->blocks).capacity * 2))
         resize(shard);
     struct table table = table_of(shard->blocks);
     bool has_room = is_current && shard->count * UINT64_C(8) < table.capacity * 7;

@@ -1,72 +1,132 @@
+/* Misses of the TLB are most of its cost, so what is in use is kept close together. */
 #include "recorder/memo.h"
 
 #include "recorder/java.h"
 
-enum { SITE_BITS = 15, SHAPE_BITS = 11 };
+enum { LEAST_SITE_BITS = 10, MOST_SITE_BITS = 16, SITE_WAYS = 4 };
+enum { SHAPE_BITS = 12, POOL_UNITS = 1 << 16, BLOB_RING = 1 << 15 };
 
-static uint64_t sites[1 << SITE_BITS] PAGE_ALIGNED;
-static struct shape shapes[1 << SHAPE_BITS] PAGE_ALIGNED;
+/* The first unit of a shape in the pool. Its places follow, four to a unit. */
+union shape {
+    struct {
+        uint64_t word_count : 7;
+        uint64_t blob_count : 6;
+        uint64_t uses_first_fp : 1;
+        uint64_t method_count : 5;
+        uint64_t check : 29; /* a hash of its places and blobs */
+        uint64_t first_blob : 16;
+    };
+    uint64_t bits;
+};
+
+/* The pool and the ring are written round and round. The ring never holds anything but blobs. */
+static struct {
+    uint32_t site_growth, site_count, next_unit, next_blob;
+    _Alignas(8) uint32_t shapes[1 << SHAPE_BITS][2]; /* 16 bits of the key, above a unit */
+    uint64_t pool[POOL_UNITS + 1 + (MEMO_WORDS + 1) / 4];
+    uint32_t blobs[BLOB_RING];
+    uint64_t sites[(1 << MOST_SITE_BITS) + SITE_WAYS] PAGE_ALIGNED;
+} memo;
+
+static uint64_t *sites_at(uint64_t hash)
+{
+    return &memo.sites[hash >> (64 - LEAST_SITE_BITS - LOAD(memo.site_growth))];
+}
 
 uint32_t memo_get(uint64_t hash)
 {
-    uint64_t site = LOAD(sites[hash >> (64 - SITE_BITS)]) ^ hash << RECORDER_REFERENCE_BITS;
+    const uint64_t *ways = sites_at(hash);
+    uint64_t site = UINT64_MAX;
+    /* With no branch to mispredict: only the right entry gives a small number. */
+#pragma GCC unroll 4
+    for (size_t i = 0; i < SITE_WAYS; i++) {
+        uint64_t entry = LOAD(ways[i]) ^ hash << RECORDER_REFERENCE_BITS;
+        site = entry < site ? entry : site;
+    }
     return site >> RECORDER_REFERENCE_BITS ? 0 : (uint32_t)site;
 }
 
+/* A table that doubles forgets what it knew. */
 void memo_put(uint64_t hash, uint32_t site)
 {
-    STORE(sites[hash >> (64 - SITE_BITS)], hash << RECORDER_REFERENCE_BITS | site);
+    uint32_t growth = LOAD(memo.site_growth), count = LOAD(memo.site_count) + 1;
+    if (memo_get(hash) == site)
+        return;
+    if (count >> growth >> (LEAST_SITE_BITS - 1) && LEAST_SITE_BITS + growth < MOST_SITE_BITS) {
+        for (size_t i = 0; i < (1U << LEAST_SITE_BITS << growth) + SITE_WAYS; i++)
+            STORE(memo.sites[i], 0);
+        STORE(memo.site_growth, growth + 1);
+        count = 0;
+    }
+    STORE(memo.site_count, count);
+    uint64_t *ways = sites_at(hash);
+    size_t way = 0;
+    while (way < SITE_WAYS && LOAD(ways[way]))
+        way++;
+    STORE(ways[way < SITE_WAYS ? way : count % SITE_WAYS], hash << RECORDER_REFERENCE_BITS | site);
+}
+
+void trace_method(struct trace *trace, uint64_t address)
+{
+    trace->is_spoilt |= trace->method_count == MEMO_METHODS;
+    trace_word(trace, address);
+    if (trace->is_spoilt)
+        return;
+    uint16_t place = trace->places[trace->word_count - 1];
+    trace->places[trace->word_count - 1] = trace->places[trace->method_count];
+    trace->places[trace->method_count++] = place;
 }
 
 void trace_blob(struct trace *trace, uint64_t blob)
 {
     uint64_t block = blob - hotspot_value(&java_vm, VM_CODE_BLOCK_SIZE);
-    trace->is_spoilt |= trace->shape.blob_count == MEMO_BLOBS;
+    trace->is_spoilt |= trace->blob_count == MEMO_BLOBS;
     if (!trace->is_spoilt)
-        trace->shape.blobs[trace->shape.blob_count++] =
-            (uint32_t)(block - java_vm.code_heaps[0].start);
+        trace->blobs[trace->blob_count++] = (uint32_t)(block - java_vm.code_heaps[0].start);
 }
 
 /* Threads that are equally deep in the same function mostly have the same shape. */
-static struct shape *shape_at(struct hotspot_position at)
+static uint64_t key_of(struct hotspot_position at)
 {
-    return &shapes[((self.stack_end - at.sp) << 24 ^ at.pc) * HASH_FACTOR >> (64 - SHAPE_BITS)];
+    return memo_mix(self.stack_end - at.sp, at.pc) * HASH_FACTOR;
 }
 
-/*
- * Each word's place goes into the hash with it, so only this very shape can give a known one. The
- * methods that it has loaded are noted, since another thread may change the shape at any moment.
- */
-static inline uint64_t hash_words(const struct shape *shape, struct hotspot_position at,
-                                  uint64_t hash, uint64_t *methods, size_t *method_count)
+/* Random, and never cleared: a sum of products with them is a universal hash. */
+static uint64_t factors[MEMO_WORDS];
+
+/* The methods that it has loaded are noted, since another thread may overwrite the places. */
+static inline uint64_t hash_words(union shape shape, const uint16_t *places,
+                                  struct hotspot_position at, uint64_t hash, uint64_t *methods)
 {
-    uint64_t room = (self.stack_end - at.sp) / 8, count = LOAD(shape->word_count);
-    hash = memo_mix(hash ^ at.pc, LOAD(shape->uses_first_fp) ? at.fp - at.sp : count << 56 | 1) +
-           at.sp;
-    for (uint64_t i = 0; i < count && i < MEMO_WORDS; i++) {
-        uint64_t place = LOAD(shape->words[i]), index = place & (MEMO_IS_METHOD - 1);
-        uint64_t word = AT(uint64_t, at.sp + 8 * (index < room ? index : 0));
-        hash += memo_mix(word, place);
-        if (methods && place & MEMO_IS_METHOD && *method_count < MEMO_WORDS / 4)
-            methods[(*method_count)++] = word;
+    const uint64_t *stack = &AT(uint64_t, at.sp), last = (self.stack_end - at.sp) / 8 - 1;
+    uint64_t sum = shape.uses_first_fp ? at.fp - at.sp : 1, i = 0;
+    for (; i < shape.method_count; i++) {
+        uint64_t place = LOAD(places[i]);
+        methods[i] = stack[place < last ? place : last];
+        sum += methods[i] * factors[i];
     }
-    return hash * HASH_FACTOR;
+#pragma GCC unroll 4
+    for (; i < shape.word_count; i++) {
+        uint64_t place = LOAD(places[i]);
+        sum += stack[place < last ? place : last] * factors[i];
+    }
+    return memo_mix(memo_mix(hash ^ at.pc, shape.bits << 16) + at.sp, sum) * HASH_FACTOR;
 }
 
 /* With the words known to be right, what they lead to in the JVM is safe to read. */
-static uint64_t hash_witnesses(const struct shape *shape, uint64_t hash, const uint64_t *methods,
-                               size_t method_count)
+static uint64_t hash_witnesses(union shape shape, uint64_t hash, const uint64_t *methods)
 {
-    uint64_t base = java_vm.code_heaps[0].start, count = LOAD(shape->blob_count);
+    uint64_t base = java_vm.code_heaps[0].start;
     uint64_t used = hotspot_value(&java_vm, VM_CODE_BLOCK_USED);
     uint64_t id =
         hotspot_value(&java_vm, VM_CODE_BLOCK_SIZE) + hotspot_value(&java_vm, VM_COMPILED_ID);
-    for (uint64_t i = 0; i < count && i < MEMO_BLOBS; i++) {
-        uint64_t block = base + (uint64_t)(int32_t)LOAD(shape->blobs[i]);
+    for (uint64_t i = 0; i < shape.blob_count; i++) {
+        uint64_t block =
+            base + (uint64_t)(int32_t)LOAD(memo.blobs[(shape.first_blob + i) % BLOB_RING]);
         hash +=
             memo_mix(block, AT(uint32_t, block + id) | (uint64_t)AT(uint8_t, block + used) << 32);
     }
-    for (size_t i = 0; i < method_count; i++)
+    for (size_t i = 0; i < shape.method_count; i++)
         hash += java_fingerprint(methods[i]);
     return (hash + 1) * HASH_FACTOR;
 }
@@ -74,41 +134,77 @@ static uint64_t hash_witnesses(const struct shape *shape, uint64_t hash, const u
 /* No record begins a chunk. This says that the words are known, and the witnesses must be asked. */
 enum { HAS_WITNESSES = RECORDER_CHUNK_BYTES / RECORDER_UNIT };
 
+static inline uint32_t try_shape(uint16_t unit, struct hotspot_position at, uint64_t hash)
+{
+    union shape shape = {.bits = LOAD(memo.pool[unit])};
+    const uint16_t *places = (const uint16_t *)&memo.pool[unit + 1];
+    uint64_t methods[MEMO_METHODS];
+    hash = hash_words(shape, places, at, hash, methods);
+    uint32_t site = memo_get(hash);
+    return site == HAS_WITNESSES ? memo_get(hash_witnesses(shape, hash, methods)) : site;
+}
+
 uint32_t memo_recall(struct hotspot_position at, uint64_t hash)
 {
-    const struct shape *shape = shape_at(at);
-    uint64_t methods[MEMO_WORDS / 4];
-    size_t count = 0;
-    hash = LOAD(shape->has_methods) ? hash_words(shape, at, hash, methods, &count)
-                                    : hash_words(shape, at, hash, NULL, NULL);
-    uint32_t site = memo_get(hash);
-    return site == HAS_WITNESSES ? memo_get(hash_witnesses(shape, hash, methods, count)) : site;
+    uint64_t key = key_of(at);
+    uint32_t site = 0;
+    for (size_t way = 0; way < 2 && !site; way++) {
+        uint32_t entry = LOAD(memo.shapes[key >> (64 - SHAPE_BITS)][way]);
+        if (entry >> 16 == (uint16_t)(key >> 32))
+            site = try_shape((uint16_t)entry, at, hash);
+    }
+    return site;
+}
+
+/* Gives the shape as the pool has it, where it is put unless the key leads to it already. */
+static union shape keep_shape(const struct trace *trace, uint64_t key)
+{
+    uint32_t *ways = memo.shapes[key >> (64 - SHAPE_BITS)], tag = (uint16_t)(key >> 32);
+    uint64_t check = trace->uses_first_fp;
+    for (size_t i = 0; i < trace->word_count + trace->blob_count; i++)
+        check = memo_mix(check, i < trace->word_count ? trace->places[i]
+                                                      : trace->blobs[i - trace->word_count]);
+    union shape shape = {{trace->word_count, trace->blob_count, trace->uses_first_fp,
+                          trace->method_count, check, 0}};
+    for (size_t way = 0; way < 2; way++) {
+        uint32_t entry = LOAD(ways[way]);
+        union shape kept = {.bits = LOAD(memo.pool[(uint16_t)entry])};
+        bool is_same = entry >> 16 == tag && kept.bits << 16 == shape.bits << 16;
+        for (size_t i = 0; is_same && i < trace->blob_count; i++)
+            is_same = LOAD(memo.blobs[(kept.first_blob + i) % BLOB_RING]) == trace->blobs[i];
+        for (size_t i = 0; is_same && i < trace->word_count; i++)
+            is_same = LOAD(((uint16_t *)&memo.pool[(uint16_t)entry + 1])[i]) == trace->places[i];
+        if (is_same)
+            return kept;
+    }
+    uint16_t unit = (uint16_t)__atomic_fetch_add(&memo.next_unit, 1 + (trace->word_count + 3U) / 4,
+                                                 __ATOMIC_RELAXED);
+    shape.first_blob = __atomic_fetch_add(&memo.next_blob, trace->blob_count, __ATOMIC_RELAXED);
+    for (size_t i = 0; i < trace->blob_count; i++)
+        STORE(memo.blobs[(shape.first_blob + i) % BLOB_RING], trace->blobs[i]);
+    for (size_t i = 0; i < trace->word_count; i++)
+        STORE(((uint16_t *)&memo.pool[unit + 1])[i], trace->places[i]);
+    STORE(memo.pool[unit], shape.bits);
+    STORE(ways[1], LOAD(ways[0]));
+    STORE(ways[0], tag << 16 | unit);
+    return shape;
 }
 
 void memo_learn(struct hotspot_position at, uint64_t hash, const struct trace *trace, uint32_t site)
 {
-    const struct shape *own = &trace->shape;
-    struct shape *shared = shape_at(at);
-    uint64_t methods[MEMO_WORDS / 4];
-    size_t count = 0;
-    hash = hash_words(own, at, hash, methods, &count);
-    if (own->blob_count || own->has_methods) {
+    for (size_t i = 0; !LOAD(factors[MEMO_WORDS - 1]); i++)
+        STORE(factors[i], memo_mix(memo_mix(i, i), i) | 1);
+    union shape shape = keep_shape(trace, key_of(at));
+    uint64_t methods[MEMO_METHODS];
+    hash = hash_words(shape, trace->places, at, hash, methods);
+    if (trace->blob_count || trace->method_count) {
         memo_put(hash, HAS_WITNESSES);
-        hash = hash_witnesses(own, hash, methods, count);
+        hash = hash_witnesses(shape, hash, methods);
     }
     memo_put(hash, site);
-    for (size_t i = 0; i < own->word_count; i++)
-        STORE(shared->words[i], own->words[i]);
-    for (size_t i = 0; i < own->blob_count; i++)
-        STORE(shared->blobs[i], own->blobs[i]);
-    STORE(shared->word_count, own->word_count);
-    STORE(shared->blob_count, own->blob_count);
-    STORE(shared->uses_first_fp, own->uses_first_fp);
-    STORE(shared->has_methods, own->has_methods);
 }
 
 void memo_release(void)
 {
-    system_clear(sites, sizeof sites);
-    system_clear(shapes, sizeof shapes);
+    system_clear(&memo, sizeof memo);
 }

@@ -10,41 +10,35 @@
 #include "recorder/system.h"
 #include "unwind/hotspot.h"
 
-enum { MEMO_WORDS = 125, MEMO_BLOBS = 48, MEMO_IS_METHOD = 1 << 15 };
+enum { MEMO_WORDS = 127, MEMO_METHODS = 31, MEMO_BLOBS = 63 };
 
-struct shape {
-    _Alignas(64) uint16_t word_count;
-    uint16_t blob_count;
-    bool uses_first_fp, has_methods;
-    uint16_t words[MEMO_WORDS]; /* from the stack pointer; flagged where an interpreted method is */
-    uint32_t blobs[MEMO_BLOBS]; /* of compiled methods, from the start of the first code heap */
-};
-
-/* A walk's shape while it is being taken. */
+/* A walk's shape while it is being taken. Places count words from the stack pointer. */
 struct trace {
-    struct shape shape;
+    uint16_t word_count, method_count, blob_count;
+    bool uses_first_fp, is_spoilt;
     uint64_t sp;
     uint64_t fp_slot; /* where the present frame pointer came from; 0 if from the start */
-    bool is_spoilt;
+    uint16_t places[MEMO_WORDS]; /* first those of interpreted methods, then the other words */
+    uint32_t blobs[MEMO_BLOBS];  /* of compiled methods, from the start of the first code heap */
 };
 
-static inline void trace_word(struct trace *trace, uint64_t address, uint16_t flag)
+static inline void trace_word(struct trace *trace, uint64_t address)
 {
-    uint64_t index = (address - trace->sp) / 8;
-    trace->is_spoilt |=
-        trace->shape.word_count == MEMO_WORDS || index >= MEMO_IS_METHOD || address % 8;
+    uint64_t place = (address - trace->sp) / 8;
+    trace->is_spoilt |= trace->word_count == MEMO_WORDS || place > UINT16_MAX || address % 8;
     if (!trace->is_spoilt)
-        trace->shape.words[trace->shape.word_count++] = (uint16_t)index | flag;
-    trace->shape.has_methods |= flag;
+        trace->places[trace->word_count++] = (uint16_t)place;
 }
+
+void trace_method(struct trace *trace, uint64_t address);
 
 /* The walk has used the frame pointer. */
 static inline void trace_fp(struct trace *trace)
 {
     if (trace->fp_slot)
-        trace_word(trace, trace->fp_slot, 0);
+        trace_word(trace, trace->fp_slot);
     else
-        trace->shape.uses_first_fp = true;
+        trace->uses_first_fp = true;
 }
 
 void trace_blob(struct trace *trace, uint64_t blob);

@@ -98,10 +98,10 @@ static bool leave_interpreted(struct walk *walk)
     walk->rule = java_interpreted_rule(at, walk->recording);
     walk->at.sp = AT(uint64_t, caller_sp);
     trace_fp(&walk->trace);
-    trace_word(&walk->trace, bytecode, 0);
-    trace_word(&walk->trace, hotspot_slot(at.fp, HOTSPOT_SLOT_METHOD), MEMO_IS_METHOD);
-    trace_word(&walk->trace, caller_sp, 0);
-    trace_word(&walk->trace, at.fp + 8, 0);
+    trace_word(&walk->trace, bytecode);
+    trace_method(&walk->trace, hotspot_slot(at.fp, HOTSPOT_SLOT_METHOD));
+    trace_word(&walk->trace, caller_sp);
+    trace_word(&walk->trace, at.fp + 8);
     walk->trace.fp_slot = at.fp;
     return walk->rule.kind == RULE_INTERPRETED && walk->at.sp > at.fp;
 }
@@ -135,7 +135,7 @@ static inline bool step_by_offset(struct walk *walk, struct rule rule, bool is_t
     uint64_t saved = AT(uint64_t, end - below);
     walk->at = (struct hotspot_position){AT(uint64_t, end - 8), end, rule.saved_fp ? saved : at.fp};
     if (is_traced) {
-        trace_word(&walk->trace, end - 8, 0);
+        trace_word(&walk->trace, end - 8);
         walk->trace.fp_slot = rule.saved_fp ? end - below : walk->trace.fp_slot;
     }
     return true;
@@ -185,8 +185,8 @@ OUT_OF_LINE static uint32_t walk_the_rest(struct walk *walk, struct recorder_sit
     struct hotspot_position start = walk->at;
     struct trace *trace = &walk->trace;
     uint64_t hash = walk->hash;
-    trace->shape.word_count = trace->shape.blob_count = 0;
-    trace->shape.uses_first_fp = trace->shape.has_methods = false;
+    trace->word_count = trace->method_count = trace->blob_count = 0;
+    trace->uses_first_fp = false;
     trace->sp = start.sp;
     trace->fp_slot = 0;
     trace->is_spoilt = !may_learn;
@@ -210,13 +210,12 @@ uint32_t sites_find(const uint64_t *frame, enum recorder_kind kind, uint32_t rec
     walk.hash = ((uint64_t)recording << 26 ^ site.tid << 2 ^ kind) + walk.generation * HASH_FACTOR;
     walk.count = 0;
     walk.trace.is_spoilt = true;
-    walk.trace.fp_slot = walk.trace.sp = walk.trace.shape.word_count =
-        walk.trace.shape.has_methods = 0;
+    walk.trace.fp_slot = walk.trace.sp = walk.trace.word_count = walk.trace.method_count = 0;
     begin_at(&walk, walk.at.sp);
     /* Its caller tells far more stacks apart than the first frame does. */
     if (!step(&walk, false))
         return find_site(&walk, site);
-    bool is_own = walk.high == self.stack_end && walk.at.sp < walk.high;
+    bool is_own = walk.high == self.stack_end && walk.at.sp + 8 <= walk.high;
     uint32_t reference = is_own ? memo_recall(walk.at, walk.hash) : 0;
     return LIKELY(reference) ? reference : walk_the_rest(&walk, site, is_own);
 }
