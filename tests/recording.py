@@ -30,11 +30,12 @@ def check_cases(target, names):
 
 
 def check_first_rows(sites, function, stated):
-    """The rows with this function come first, and have the stated bytes."""
+    """The rows with this function come first, and have the stated bytes. Threads come on top."""
     assert site_bytes(sites, function) == pytest.approx(stated, rel=0.05)
     assert function in functions(sites["rows"][0])
     assert all(each["bytes"] < 0.05 * stated
-               for each in sites["rows"] if function not in functions(each))
+               for each in sites["rows"]
+               if function not in functions(each) and each["kind"] != "thread-stack")
 
 
 def start_spinning(start, *flags):

@@ -84,6 +84,12 @@ void sites_settle(struct recording *recording, const struct regions *regions)
     recording->blocks.count = kept;
     settle_mappings(recording, regions);
     settle_threads(recording, regions);
+    const struct module *allocator = regions->heap->allocator.module;
+    if (allocator && allocator->is_executable && recording->header.state != RECORDER_STOPPED)
+        string_list_add(&recording->warnings,
+                        "malloc is linked into %s, whose own calls to it cannot be followed. They "
+                        "show only as the allocator's mappings, under the call that made it grow",
+                        allocator->name);
 }
 
 const struct allocation *sites_find(const struct recording *recording, uint64_t address)

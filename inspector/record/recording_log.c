@@ -110,9 +110,10 @@ static void write_key(FILE *stream, const struct recorded_frame *frame)
             (const void *)frame->gone_module);
 }
 
-static uint32_t read_stack(struct recording *recording, uint32_t reference)
+/* Without lines, one function's calls of malloc and of mmap differ only by their KIND. */
+static uint32_t read_stack(struct recording *recording, uint32_t reference, uint64_t kind)
 {
-    uint32_t number = map_get(&recording->stack_numbers, reference);
+    uint32_t number = map_get(&recording->stack_numbers, kind << 32 | reference);
     struct recorder_stack record;
     size_t size = number == MAP_ABSENT
                       ? read_record(recording, reference, RECORD_STACK, sizeof record, &record)
@@ -125,6 +126,7 @@ static uint32_t read_stack(struct recording *recording, uint32_t reference)
 
     AUTO_FREE char *key = NULL;
     FILE *stream = open_memstream(&key, &size);
+    fputc('0' + (int)kind, stream);
     VECTOR_EACH (frame, &stack.frames)
         write_key(stream, frame);
     fclose(stream);
@@ -133,7 +135,7 @@ static uint32_t read_stack(struct recording *recording, uint32_t reference)
         VECTOR_PUSH(&recording->stacks, stack);
     else
         VECTOR_DEINIT(&stack.frames);
-    map_put(&recording->stack_numbers, reference, number);
+    map_put(&recording->stack_numbers, kind << 32 | reference, number);
     return number;
 }
 
@@ -143,7 +145,8 @@ uint32_t recording_read_site(struct recording *recording, uint32_t reference)
     struct recorder_site site;
     if (number != MAP_ABSENT ||
         !read_record(recording, reference, RECORD_SITE, sizeof site, &site) ||
-        site.kind > RECORDER_THREAD || (stack = read_stack(recording, site.stack)) == MAP_ABSENT)
+        site.kind > RECORDER_THREAD ||
+        (stack = read_stack(recording, site.stack, site.kind)) == MAP_ABSENT)
         return number;
     map_put(&recording->site_numbers, reference, number = (uint32_t)recording->sites.count);
     VECTOR_PUSH(&recording->sites, (struct recorded_site){stack, (pid_t)site.tid, site.kind});

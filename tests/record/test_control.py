@@ -243,7 +243,9 @@ def test_a_target_that_spins_in_malloc_and_dlopen(start):
 
 def test_tables_of_version_1_open():
     """Never replace this file: a core that has a recorder in it must open in every later release."""
-    sites, threads = Subject(ROOT / "tests/record/tables-1.zst").ask_all("sites", "sites --by thread")
+    # It is a saved tables.c, with the read-only pages of the system's libraries zeroed.
+    saved = Subject(ROOT / "tests/record/tables-1.zst")
+    sites, threads = saved.ask_all("sites", "sites --by thread")
     assert [(each["kind"], each["blocks"], each["bytes"]) for each in sites["rows"]] == [
         ("mapping", 2, 8192), ("block", 3, 3000)]
     assert [each["frames"][0]["module"] for each in sites["rows"]] == ["tables"] * 2

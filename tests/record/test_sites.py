@@ -36,10 +36,19 @@ def test_every_way_to_allocate(start, tmp_path, allocator, way):
 
 
 @pytest.mark.parametrize("flags", [("-no-pie", "-fno-pie"), ("-Wl,-z,now", "-fno-plt"),
-                                   ("-fuse-ld=lld",), ("-O0",), ("-l:libjemalloc_pic.a", "-lm")])
+                                   ("-fuse-ld=lld",), ("-O0",)])
 def test_however_it_is_linked(start, tmp_path, flags):
     target = recorded(start, allocating(tmp_path, *flags), env={"WORD": "hello"})
     check_cases(target, BLOCKS + MAPPINGS)
+
+
+def test_an_allocator_inside_the_program(start, tmp_path):
+    program = allocating(tmp_path, "-l:libjemalloc_pic.a", "-lm")
+    target = recorded(start, program, env={"WORD": "hello"})
+    stated = int(target.tell("by_large_malloc"))
+    sites = check_cases(target, ["by_strdup", "by_dlsym", *MAPPINGS])
+    assert "by_large_malloc" in functions(sites["rows"][0]) and sites["rows"][0]["bytes"] >= stated
+    assert any("cannot be followed" in warning for warning in sites["warnings"])
 
 
 def test_unusual_stacks(start, tmp_path):
