@@ -135,35 +135,23 @@ OUT_OF_LINE static uint64_t resize(uint64_t old, uint64_t size, uint64_t third, 
         return resize(first, second, third, real_##name); \
     }
 
-/* C++'s new and delete with each mix of an array, a size, an alignment and nothrow; jemalloc's own.
- */
-#define EACH_OPTIONAL_ALLOCATOR(X)        \
-    X(_Znwm)                              \
-    X(_Znam)                              \
-    X(_ZnwmRKSt9nothrow_t)                \
-    X(_ZnamRKSt9nothrow_t)                \
-    X(_ZnwmSt11align_val_t)               \
-    X(_ZnamSt11align_val_t)               \
-    X(_ZnwmSt11align_val_tRKSt9nothrow_t) \
-    X(_ZnamSt11align_val_tRKSt9nothrow_t) X(mallocx) X(valloc) X(pvalloc)
-#define EACH_OPTIONAL_RELEASER(X)                                                        \
-    X(_ZdlPv)                                                                            \
-    X(_ZdaPv)                                                                            \
-    X(_ZdlPvm)                                                                           \
-    X(_ZdaPvm)                                                                           \
-    X(_ZdlPvRKSt9nothrow_t)                                                              \
-    X(_ZdaPvRKSt9nothrow_t)                                                              \
-    X(_ZdlPvSt11align_val_t)                                                             \
-    X(_ZdaPvSt11align_val_t)                                                             \
-    X(_ZdlPvmSt11align_val_t)                                                            \
-    X(_ZdaPvmSt11align_val_t)                                                            \
-    X(_ZdlPvSt11align_val_tRKSt9nothrow_t)                                               \
-    X(_ZdaPvSt11align_val_tRKSt9nothrow_t) X(dallocx) X(sdallocx) X(cfree) X(free_sized) \
-        X(free_aligned_sized)
+/* clang-format off */
+/* new and delete with each mix of an array, a size, an alignment and nothrow; jemalloc's own. */
+#define EACH_OPTIONAL_ALLOCATOR(X)                                                   \
+    X(_Znwm) X(_Znam) X(_ZnwmRKSt9nothrow_t) X(_ZnamRKSt9nothrow_t)                  \
+    X(_ZnwmSt11align_val_t) X(_ZnamSt11align_val_t)                                  \
+    X(_ZnwmSt11align_val_tRKSt9nothrow_t) X(_ZnamSt11align_val_tRKSt9nothrow_t)      \
+    X(mallocx) X(valloc) X(pvalloc)
+#define EACH_OPTIONAL_RELEASER(X)                                                    \
+    X(_ZdlPv) X(_ZdaPv) X(_ZdlPvm) X(_ZdaPvm)                                        \
+    X(_ZdlPvRKSt9nothrow_t) X(_ZdaPvRKSt9nothrow_t)                                  \
+    X(_ZdlPvSt11align_val_t) X(_ZdaPvSt11align_val_t)                                \
+    X(_ZdlPvmSt11align_val_t) X(_ZdaPvmSt11align_val_t)                              \
+    X(_ZdlPvSt11align_val_tRKSt9nothrow_t) X(_ZdaPvSt11align_val_tRKSt9nothrow_t)    \
+    X(dallocx) X(sdallocx) X(cfree) X(free_sized) X(free_aligned_sized)
 #define SIZE_FIRST(name) ALLOCATOR(name, first)
 #define OPTIONAL_ENTRY(name) HOOK_ENTRY(name, true)
 
-/* clang-format off */
 SIZE_FIRST(malloc)
 ALLOCATOR(calloc, first * second)
 ALLOCATOR(memalign, second)
