@@ -71,13 +71,7 @@ static void add_thread(struct roots *roots, const struct graph *graph,
         add_root(roots, format_text("thread-locals of %s", pattern), RANK_THREAD_LOCAL,
                  area->locals, thread);
     }
-    /* While it runs on another stack, nothing tells which part of its own is dead. */
-    struct range live = area->stack;
-    uint64_t sp = thread->registers.values[REGISTER_SP];
-    if (range_contains(live, sp))
-        live.start = MAX(live.start, align_down(sp - RED_ZONE_BYTES, 8));
-    if (range_contains(live, area->locals.start))
-        live.end = area->locals.start;
+    struct range live = stacks_live_part(area);
     if (range_size(live))
         add_root(roots, format_text("stack of %s", pattern), RANK_STACK, live, thread);
     add_root(roots, format_text("stack of %s", pattern), RANK_STACK, (struct range){0}, thread);

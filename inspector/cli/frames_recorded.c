@@ -23,13 +23,13 @@ static bool is_plumbing(const struct model *model, const struct module *module)
 static int rate_frame(const struct model *model, const struct recorded_frame *frame,
                       const char *function)
 {
-    static const char *const jdk[] = {"java.", "javax.", "jdk.", "sun.", "com.sun.", NULL};
+
     static const char *const standard[] = {
         "std::", "__gnu_cxx::", "operator new", "alloc::", "core::", "__rust", "__rdl", NULL};
     static const char *const system[] = {"/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/", NULL};
     const struct module *module = frame->module;
     if (!frame->return_address)
-        return has_prefix(function, jdk) ? 1 : 4;
+        return function && classes_is_of_jdk(function) ? 1 : 4;
     if (is_plumbing(model, module) || has_prefix(function, standard))
         return 0;
     if (model->jvm && module &&
@@ -39,15 +39,9 @@ static int rate_frame(const struct model *model, const struct recorded_frame *fr
     return module && !module->is_executable && has_prefix(module->path, system) ? 2 : 3;
 }
 
-static void add_recorded(struct frame_namer *namer, const struct recorded_frame *frame,
-                         json_t *frames)
+/* A Java frame, or one whose library has gone: the recorder has kept its names. */
+static void add_named(const struct recorded_frame *frame, json_t *frames)
 {
-    if (frame->return_address && !frame->gone_module) {
-        struct frame plain = {frame->return_address, .module = frame->module, .is_return = true,
-                              .inferred = frame->inferred};
-        frame_namer_append(namer, frame_namer_number(namer, &plain), frames);
-        return;
-    }
     json_t *object = frames_add(frames, frame->return_address ? "native" : "java",
                                 &(struct source_frame){frame->function, frame->file, frame->line},
                                 frame->gone_module);
@@ -59,6 +53,28 @@ static void add_recorded(struct frame_namer *namer, const struct recorded_frame 
     put_address(object, "address", frame->return_address);
     put_address(object, "offset", frame->offset);
     put_flag(object, "unloaded", true);
+}
+
+static void add_recorded(struct frame_namer *namer, const struct recorded_frame *frame,
+                         json_t *frames)
+{
+    if (frame->return_address && !frame->gone_module) {
+        struct frame plain = {frame->return_address, .module = frame->module, .is_return = true,
+                              .inferred = frame->inferred};
+        frame_namer_append(namer, frame_namer_number(namer, &plain), frames);
+        return;
+    }
+    /* The recording has one copy of each text, so its address stands for it. */
+    char key[128];
+    snprintf(key, sizeof key, "named %p %p %p %" PRIx64 " %" PRIx64 " %d %d", frame->function,
+             frame->file, frame->gone_module, frame->return_address, frame->offset, frame->line,
+             frame->is_inlined);
+    uint32_t number = names_intern(&namer->keys, key);
+    if (number == json_array_size(namer->named)) {
+        json_array_append_new(namer->named, json_array());
+        add_named(frame, json_array_get(namer->named, number));
+    }
+    frame_namer_append(namer, number, frames);
 }
 
 void frames_describe_recorded(struct frame_namer *namer, uint32_t number, json_t *out)

@@ -31,6 +31,15 @@ char *classes_name(const struct jvm *jvm, uint64_t class)
     return hotspot_class_name(&jvm->vm, class, sizeof name, name) ? xstrdup(name) : NULL;
 }
 
+bool classes_is_of_jdk(const char *name)
+{
+    static const char *const packages[] = {"java.", "javax.", "jdk.", "sun.", "com.sun."};
+    for (size_t i = 0; i < ARRAY_SIZE(packages); i++)
+        if (starts_with(name, packages[i]))
+            return true;
+    return false;
+}
+
 /* Since JDK 21 the fields are a stream of packed numbers. Before, each was six of 16 bits. */
 static bool is_stream(const struct hotspot *vm)
 {

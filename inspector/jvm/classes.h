@@ -12,6 +12,9 @@ void classes_list(const struct jvm *jvm, class_list *out);
 /* "java.util.HashMap$Node", or NULL if that is no class. The caller frees it. */
 char *classes_name(const struct jvm *jvm, uint64_t class);
 
+/* Whether a class or a method with this name comes with the JDK. */
+bool classes_is_of_jdk(const char *name);
+
 struct class_field {
     uint64_t name, signature; /* symbols */
     uint32_t offset;          /* in an object; for a static field, in the class's own object */

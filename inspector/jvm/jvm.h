@@ -40,6 +40,33 @@ void jvm_destroy(struct jvm *jvm);
 /* The value of a -XX flag that is a number of SIZE bytes, or 0 if there is no such flag. */
 uint64_t jvm_flag(const struct jvm *jvm, const char *name, size_t size);
 
+static inline uint32_t jvm_reference_size(const struct jvm *jvm)
+{
+    return jvm->references == JVM_COMPRESSED ? 4 : 8;
+}
+
+static inline uint64_t jvm_widen(const struct jvm *jvm, uint32_t reference)
+{
+    return reference ? jvm->reference_base + ((uint64_t)reference << jvm->reference_shift) : 0;
+}
+
+/* Where the class is that an object with these first two words would have. */
+static inline uint64_t jvm_class_of_header(const struct jvm *jvm, uint64_t first, uint64_t second)
+{
+    uint64_t class = jvm->has_compact_headers
+                         ? first >> hotspot_value(&jvm->vm, VM_HEADER_CLASS_SHIFT) % 64
+                         : second;
+    if (!jvm->has_compressed_classes)
+        return class;
+    return (uint32_t) class ? jvm->class_base + ((class & UINT32_MAX) << jvm->class_shift) : 0;
+}
+
+/* An array's length follows the header. */
+static inline uint64_t jvm_length_offset(const struct jvm *jvm)
+{
+    return jvm->has_compact_headers ? 8 : jvm->has_compressed_classes ? 12 : 16;
+}
+
 /* Whether this is one of ZGC's views of the Java heap. */
 static inline bool jvm_is_heap_view(const struct mapping *mapping)
 {

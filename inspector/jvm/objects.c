@@ -34,9 +34,8 @@ uint64_t objects_read_reference(const struct jvm *jvm, uint64_t address)
     uint32_t narrow;
     if (jvm->references != JVM_COMPRESSED)
         return uncolour(jvm, memory_word(jvm->vm.memory, address));
-    return memory_read(jvm->vm.memory, address, sizeof narrow, &narrow) && narrow
-               ? jvm->reference_base + ((uint64_t)narrow << jvm->reference_shift)
-               : 0;
+    return memory_read(jvm->vm.memory, address, sizeof narrow, &narrow) ? jvm_widen(jvm, narrow)
+                                                                        : 0;
 }
 
 uint64_t objects_read_root(const struct jvm *jvm, uint64_t record, enum hotspot_item field)
@@ -50,11 +49,8 @@ uint64_t objects_read_root(const struct jvm *jvm, uint64_t record, enum hotspot_
 uint64_t objects_class(const struct jvm *jvm, uint64_t object)
 {
     const struct hotspot *vm = &jvm->vm;
-    uint64_t class = memory_word(vm->memory, object + (jvm->has_compact_headers ? 0 : 8));
-    if (jvm->has_compact_headers)
-        class >>= hotspot_value(vm, VM_HEADER_CLASS_SHIFT) % 64;
-    if (jvm->has_compressed_classes && (uint32_t) class)
-        class = jvm->class_base + ((class & UINT32_MAX) << jvm->class_shift);
+    uint64_t class = jvm_class_of_header(jvm, memory_word(vm->memory, object),
+                                         memory_word(vm->memory, object + 8));
     uint64_t name = hotspot_read(vm, class, VM_CLASS_NAME);
     return object && class % 8 == 0 && hotspot_read(vm, name, VM_SYMBOL_LENGTH) ? class : 0;
 }
@@ -101,8 +97,8 @@ char *objects_read_text(const struct jvm *jvm, struct string_layout layout, uint
     AUTO_FREE char *type = classes_name(jvm, class);
     if (!type || (strcmp(type, "[B") != 0 && strcmp(type, "[C") != 0))
         return NULL;
-    /* The length follows the header. An array's layout has the offset of its first element. */
-    uint64_t header = jvm->has_compact_headers ? 8 : jvm->has_compressed_classes ? 12 : 16;
+    /* An array's layout has the offset of its first element. */
+    uint64_t header = jvm_length_offset(jvm);
     uint64_t first = object + (uint8_t)(hotspot_read(vm, class, VM_CLASS_LAYOUT) >> 16);
     uint64_t size = (uint32_t)memory_word(vm->memory, object + header) * (type[1] == 'C' ? 2UL : 1);
     uint16_t units[MAX_CHARACTERS];

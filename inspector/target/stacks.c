@@ -166,3 +166,15 @@ void stacks_find(const struct snapshot *snapshot, thread_area_list *out)
     find_exited(snapshot, locals_size, out);
     add_first_stack(snapshot, out);
 }
+
+struct range stacks_live_part(const struct thread_area *area)
+{
+    /* While it runs on another stack, nothing tells which part of its own is dead. */
+    struct range live = area->stack;
+    uint64_t sp = area->thread->registers.values[REGISTER_SP];
+    if (range_contains(live, sp))
+        live.start = MAX(live.start, align_down(sp - RED_ZONE_BYTES, 8));
+    if (range_contains(live, area->locals.start))
+        live.end = area->locals.start;
+    return live;
+}

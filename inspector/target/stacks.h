@@ -24,6 +24,9 @@ typedef VECTOR(struct thread_area) thread_area_list;
 
 void stacks_find(const struct snapshot *snapshot, thread_area_list *out);
 
+/* The part of its stack that a running thread can still use, without its thread-locals. */
+struct range stacks_live_part(const struct thread_area *area);
+
 /* Whether the record at THREAD's pointer has the layout of musl's. */
 bool stacks_is_musl_thread(const struct snapshot *snapshot, const struct thread *thread);
 

@@ -114,6 +114,12 @@ static const char *const spellings[VM_ITEM_COUNT] = {
     [VM_CONSTANT_PART_WORDS] = "?ConstMethod::_constMethod_size",
     [VM_LOADER_OBJECT] = "ClassLoaderData::_class_loader",
     [VM_THREAD_OBJECT] = "JavaThread::_threadObj",
+    [VM_CLASS_MIRROR] = "Klass::_java_mirror",
+    [VM_GLOBAL_HANDLES] = "?JNIHandles::_global_handles",
+    [VM_THREAD_HANDLES] = "?JavaThread::_active_handles|Thread::_active_handles",
+    [VM_HANDLES] = "?JNIHandleBlock::_handles",
+    [VM_HANDLES_COUNT] = "?JNIHandleBlock::_top",
+    [VM_HANDLES_NEXT] = "?JNIHandleBlock::_next",
 
     [VM_BARRIERS] = "?BarrierSet::_barrier_set|CollectedHeap::_barrier_set",
     [VM_BARRIERS_CARDS] = "?CardTableBarrierSet::_card_table",

@@ -1,0 +1,113 @@
+/*
+ * The Java objects that have native addresses in their long fields, and the way to each from a
+ * root. Ways that are alike share their steps, so the steps form a small tree under each root.
+ */
+#ifndef INSPECTOR_JVM_HOLDERS_H
+#define INSPECTOR_JVM_HOLDERS_H
+
+#include "inspector/jvm/shapes.h"
+#include "inspector/jvm/threads.h"
+#include "inspector/target/stacks.h"
+
+/* In the order in which they mark. */
+enum holder_root {
+    HOLDER_STATIC,
+    HOLDER_THREAD_LOCAL,
+    HOLDER_JNI,
+    HOLDER_THREAD,
+    HOLDER_JVM,     /* the classes' own objects */
+    HOLDER_GARBAGE, /* only a cleaner, a finalizer or a weak reference leads to it */
+    HOLDER_UNKNOWN, /* a scan has found it, and it may be garbage */
+};
+
+struct holder_step {
+    const char *label;
+    const char *type;      /* of the holder, on the last step of a way; else NULL */
+    uint32_t parent, root; /* steps; the parent of a root is 0 */
+    enum holder_root kind;
+    uint16_t depth;
+    bool is_cleaner; /* on or below the step from an object to its cleaner */
+    bool is_spent;   /* below a cleaner that has lost its object, and may have run */
+};
+
+struct sighting {
+    uint64_t address, value; /* of the field */
+    uint32_t step;
+    uint64_t object;
+    const struct shape *shape; /* NULL for a static field */
+};
+
+struct holder_sink {
+    struct range bounds; /* of all that it wants */
+    bool (*wants)(void *context, uint64_t value);
+    void (*take)(void *context, const struct sighting *sighting);
+    void *context;
+};
+
+enum { HOLDERS_STEP_BITS = 20 };
+
+struct holders {
+    const struct jvm *jvm;
+    struct holder_sink sink;
+    struct space space;
+    struct shapes shapes;
+    VECTOR(struct holder_step) steps; /* the first is unused */
+    struct names labels;
+    struct map children, edges;
+};
+
+struct holders *holders_create(const struct jvm *jvm, const jvm_area_list *areas,
+                               struct holder_sink sink);
+void holders_destroy(struct holders *holders);
+
+/* What marking starts from. */
+struct holder_roots {
+    const class_list *classes;
+    const java_thread_list *java_threads;
+    const thread_area_list *areas; /* in the same order */
+};
+
+struct marking_counts {
+    uint64_t objects;
+    uint64_t broken; /* references that led to no object. A heap that stood still has none */
+};
+
+/* Shows the sink what the reachable objects hold. The collector's references must be plain. */
+struct error *holders_mark(struct holders *holders, const struct holder_roots *roots,
+                           struct workspace *workspace, struct marking_counts *out);
+
+/* Shows it each word of the heap that looks like a long field, in live and dead objects alike. */
+struct error *holders_scan(struct holders *holders);
+
+/* Whether the object has a number from LOW to HIGH, as it would have its block's size. */
+bool holders_has_number(struct holders *holders, const struct sighting *sighting, uint64_t low,
+                        uint64_t high);
+
+/* Whether the object has a flag that says that it is closed. */
+bool holders_is_closed(struct holders *holders, const struct sighting *sighting);
+
+/* For marking and scanning: these give a step, which is added if it is new. This one takes NAME. */
+uint32_t holders_root(struct holders *holders, enum holder_root kind, char *name, bool is_spent);
+uint32_t holders_step_to_cleaner(struct holders *holders, uint32_t parent);
+
+/* Through a field of an object of shape FROM, to one of shape TO. With no FIELD, to its referent.
+ */
+uint32_t holders_step(struct holders *holders, uint32_t parent, const struct shape *from,
+                      const struct shape_field *field, const struct shape *to);
+
+struct holder_field {
+    const struct shape *shape;
+    const struct shape_field *field;
+};
+
+/* The last step, through a long field or array. OUTER, if it has a shape, has led to its object. */
+uint32_t holders_last_step(struct holders *holders, uint32_t parent, struct holder_field outer,
+                           struct holder_field inner);
+
+/* Whether INNER is a mere part of OUTER, as the JDK keeps a zlib stream's address in a helper. */
+bool holders_is_part(const struct shape *inner, const struct shape *outer);
+
+/* "Class.field". The caller frees it. */
+char *holders_field_name(const struct holders *holders, const char *class, uint64_t field);
+
+#endif
