@@ -9,6 +9,11 @@ static void describe_tally(const struct tally *tally, json_t *out)
     put_number(out, "mapped_bytes", tally->mapped_bytes);
 }
 
+static bool is_listed(const struct ownership *ownership, uint32_t owner)
+{
+    return owner != ownership->lost_owner && ownership_total(ownership, owner)->bytes;
+}
+
 static void list_owners(const struct ownership *ownership, struct result *result)
 {
     static const char *const rank_names[RANK_COUNT] = {[RANK_GLOBAL] = "global",
@@ -23,7 +28,7 @@ static void list_owners(const struct ownership *ownership, struct result *result
     for (uint32_t number = 0; number < ownership->roots.owners.count; number++) {
         const struct owner *owner = &ownership->roots.owners.items[number];
         const struct tally *total = ownership_total(ownership, number);
-        if (number == ownership->lost_owner || !total->bytes)
+        if (!is_listed(ownership, number))
             continue;
         CLEANUP(string_list_deinit) string_list path = {0};
         ownership_path(ownership, number, false, &path);
@@ -59,16 +64,12 @@ static uint64_t find_threshold(const struct places *places, uint32_t owner, size
     return threshold;
 }
 
-static void list_tree(const struct ownership *ownership, uint32_t owner, size_t top,
+/* Adds a row for each of the owner's places that has THRESHOLD bytes or more. */
+static void add_tree(const struct ownership *ownership, uint32_t owner, uint64_t threshold,
                       struct result *result)
 {
     const struct place *places = ownership->places.list.items;
     const char *name = ownership->roots.owners.items[owner].name;
-    size_t count;
-    uint64_t threshold = find_threshold(&ownership->places, owner, top, &count);
-    put_text(result->extras, "owner", name);
-    describe_tally(ownership_total(ownership, owner), result->total);
-
     CLEANUP(string_list_deinit) string_list path = {0};
     VECTOR(uint32_t) waiting = {0};
     VECTOR_PUSH(&waiting, places_of_owner(owner));
@@ -86,13 +87,40 @@ static void list_tree(const struct ownership *ownership, uint32_t owner, size_t 
         describe_tally(&place->total, row);
         put_number(row, "own_blocks", place->own.blocks);
         put_number(row, "own_bytes", place->own.bytes);
+        put_number(row, "own_resident_bytes", place->own.resident_bytes);
         if (place->depth && place->next_sibling)
             VECTOR_PUSH(&waiting, place->next_sibling);
         if (place->first_child)
             VECTOR_PUSH(&waiting, place->first_child);
     }
     VECTOR_DEINIT(&waiting);
+}
+
+static void list_tree(const struct ownership *ownership, uint32_t owner, size_t top,
+                      struct result *result)
+{
+    size_t count;
+    put_text(result->extras, "owner", ownership->roots.owners.items[owner].name);
+    describe_tally(ownership_total(ownership, owner), result->total);
+    add_tree(ownership, owner, find_threshold(&ownership->places, owner, top, &count), result);
     result->omitted_rows = count - json_array_size(result->rows);
+}
+
+/* The whole trees of the TOP heaviest owners. */
+static void list_trees(const struct ownership *ownership, size_t top, struct result *result)
+{
+    const struct place *places = ownership->places.list.items;
+    struct tally all = {0};
+    size_t count = 0;
+    for (uint32_t at = places[0].first_child; at; at = places[at].next_sibling) {
+        if (!is_listed(ownership, places[at].owner))
+            continue;
+        tally_add(&all, &places[at].total);
+        if (count++ < top)
+            add_tree(ownership, places[at].owner, 1, result);
+    }
+    describe_tally(&all, result->total);
+    result->omitted_rows = count - MIN(count, top);
 }
 
 struct error *command_owners(const struct request *request, struct result *result)
@@ -101,6 +129,11 @@ struct error *command_owners(const struct request *request, struct result *resul
     result->view = &view_owners;
     if (!describe_allocator(request->model, result))
         return NULL;
+    if (!request->argument_count && options_want_stacks(request->options)) {
+        result->view = &view_owner_tree;
+        list_trees(ownership, request->top, result);
+        return NULL;
+    }
     if (!request->argument_count) {
         list_owners(ownership, result);
         return NULL;

@@ -15,6 +15,7 @@ struct watch {
     const struct request *request;
     uint64_t started, ticks, first_bytes;
     pid_t reader_tid;
+    char name[64];
 };
 
 static struct error *measure(struct watch *watch, struct glance *out)
@@ -51,6 +52,23 @@ static json_t *describe_ledger(const struct glance *glance, bool is_full)
     return ledger;
 }
 
+static void describe_process(const struct watch *watch, struct result *result)
+{
+    json_t *process = json_object();
+    put_number(process, "pid", (uint64_t)watch->request->session->process.pid);
+    put_text(process, "name", watch->name);
+    json_object_set_new(result->extras, "process", process);
+}
+
+/* The last figures would otherwise be scraped for ever. */
+static struct error *retire_metrics(const struct watch *watch)
+{
+    CLEANUP(result_deinit) struct result result;
+    result_init(&result, "watch");
+    describe_process(watch, &result);
+    return session_print(watch->request, &result);
+}
+
 static struct error *tick(struct watch *watch, bool *is_above)
 {
     const struct options *options = watch->request->options;
@@ -64,6 +82,7 @@ static struct error *tick(struct watch *watch, bool *is_above)
     uint64_t milliseconds = (clock_now() - watch->started) / MILLISECOND;
     result.view = &view_watch;
     result.capture = json_pack("{s:f, s:b}", "pause_ms", 0.0, "approximate", false);
+    describe_process(watch, &result);
     put_text(result.extras, "time", units_date(clock_calendar()).text);
     json_object_set_new(result.extras, "seconds", json_real((double)milliseconds / 1000));
     put_number(result.extras, "tick", watch->ticks++);
@@ -121,10 +140,18 @@ struct error *command_watch(const struct request *request, struct result *result
         return error_prefix(error, "--then");
     session_drop_snapshot(session);
     struct watch watch = {request, .started = clock_now()};
+    proc_read_name(session->process.pid, sizeof watch.name, watch.name);
     bool is_above = false;
     error = run_ticks(&watch, &is_above);
     /* Ctrl-C is the usual way to end it, and so is the end of the process. */
     progress_set_interrupted(false);
+    if (error && error->code == ERROR_NO_TARGET && options->format == FORMAT_PROMETHEUS) {
+        struct error *writing = retire_metrics(&watch);
+        if (writing) {
+            error_destroy(error);
+            return writing;
+        }
+    }
     if (error && watch.ticks &&
         (error->code == ERROR_INTERRUPTED ||
          (error->code == ERROR_NO_TARGET && !options->action))) {

@@ -37,13 +37,13 @@ const struct command command_table[] = {
      "target, which "
      "may be chance. Any part of a name will do if only one owner has it.",
      command_owners, .max_arguments = SIZE_MAX, .scope = SCOPE_ALL, .part = MODEL_OWNERSHIP,
-     .text_rows = 20},
+     .text_rows = 20, .formats = FORMATS_OF_STACKS},
     {"leaks", "", "Lost blocks, by stack where recorded, else by type and size",
      "A block is lost if no global, thread or mapping leads to it. It is lost directly if nothing "
      "at all "
      "points to it, and indirectly if only lost blocks do. Each ring has one direct block.",
      command_leaks, .options = FILTERS, .scope = SCOPE_ALL, .part = MODEL_OWNERSHIP,
-     .text_rows = 20},
+     .text_rows = 20, .formats = FORMATS_OF_STACKS},
     {"who", "ADDRESS", "All that is known of an address",
      "Its region, its block and that block's type, the path from its owner, and every pointer to "
      "it. "
@@ -68,12 +68,15 @@ const struct command command_table[] = {
      "still follows frees. `stop` unhooks it and gives its memory back. `record --for 60s` starts, "
      "waits, prints `sites` and stops, unless a recording was under way. To record from a "
      "program's start: `whymem run -- PROGRAM`.",
-     command_record, 0, 1, OF_START | OF_SITES, SCOPE_ALL, MODEL_HEAP, 5, true},
+     command_record, 0, 1, OF_START | OF_SITES, SCOPE_ALL, MODEL_HEAP, 5, true, FORMATS_OF_STACKS},
     {"sites", "", "Recorded live memory, by the code that allocated it",
      "Blocks count by the size asked for, beside mappings and thread stacks. Each stack is named "
      "by its innermost frame that is not libc's or the JDK's. `--by library` gives the account "
      "that NMT cannot.",
-     command_sites, .options = OF_SITES, .scope = SCOPE_ALL, .part = MODEL_HEAP, .text_rows = 10},
+     command_sites, .options = OF_SITES, .scope = SCOPE_ALL, .part = MODEL_HEAP, .text_rows = 10, .formats = FORMATS_OF_STACKS},
+    {"report", "", "One offline HTML page with findings and flame graphs, to -o FILE",
+     "It has the ledger, the findings, the arenas, and flame graphs of owners, recorded sites and lost blocks. With --base it shows growth too. It holds no block's contents, so it can go into a ticket.",
+     command_report, .options = OPTION_BIT(OPTION_BASE), .scope = SCOPE_ALL, .part = MODEL_HEAP, .text_rows = 5, .takes_own_snapshots = true},
     {"save", "FILE", "Write the snapshot, to open in place of the process",
      "It is a sparse ELF core with the modules' names in it, so it gives the same answers on any "
      "machine, and gdb opens it. It holds the process's data, and gets mode 0600.",
@@ -81,12 +84,12 @@ const struct command command_table[] = {
     {"diff", "[BASE]", "What grew since BASE, or during --for TIME",
      "BASE is a saved snapshot or a core. Growth of resident memory is given by owner and by kind. "
      "Owners are matched by name, so two runs of one program compare too.",
-     command_diff, 0, 1, OPTION_BIT(OPTION_FOR), SCOPE_ALL, MODEL_HEAP, 10, true},
+     command_diff, 0, 1, OPTION_BIT(OPTION_FOR), SCOPE_ALL, MODEL_HEAP, 10, .takes_own_snapshots = true},
     {"watch", "", "The ledger over time, and an action at a threshold",
      "It stops nothing, unless --full is given. `watch --above 3G --then "
-     "'save spike.core'` catches a spike before the OOM killer does. Ctrl-C ends it.",
+     "'save spike.core'` catches a spike before the OOM killer does. Ctrl-C ends it. `watch --format prometheus -o FILE` keeps a file for node_exporter.",
      command_watch, 0, 0, OPTION_BIT(OPTION_JSON) - OPTION_BIT(OPTION_FOR), SCOPE_ALL, MODEL_HEAP,
-     SIZE_MAX, true},
+     SIZE_MAX, true, FORMAT_BIT(FORMAT_PROMETHEUS)},
     {"refresh", "", "Drop the snapshot, so that the next command takes a new one",
      "Commands share one snapshot, whose age the prompt shows. An option of the snapshot, such as "
      "--max-pause, drops it as well and holds from then on.",
@@ -129,10 +132,29 @@ static struct error *check_record(const struct options *options, size_t argument
                : !options_has(options, OPTION_FOR))
         return error_create(ERROR_USAGE,
                             "record takes start, pause, stop or status, or else --for TIME");
+    if (action && options_want_stacks(options))
+        return error_create(ERROR_USAGE, "`record %s` prints no stacks. Give that format to `sites` or `record --for`", action);
     uint64_t foreign = action ? options->given & (is_start ? OF_SITES : OF_SITES | OF_START) : 0;
     return foreign ? error_create(ERROR_USAGE, "`record %s` does not take %s", action,
                                   option_table[__builtin_ctzll(foreign)].name)
                    : NULL;
+}
+
+static struct error *check_output(const struct command *command, const struct options *options)
+{
+    if (options->format > FORMAT_JSON && !(command->formats & FORMAT_BIT(options->format)))
+        return error_create(ERROR_USAGE, "%s does not have that format. %s", command->name,
+                            options_want_stacks(options)
+                                ? "collapsed and pprof are for sites, leaks, owners and record --for"
+                                : "prometheus is for watch");
+    if (command->run == command_report && !options->output)
+        return error_create(ERROR_USAGE, "report needs a file: report -o FILE.html");
+    return NULL;
+}
+
+bool commands_keeps_file(const struct command *command, const struct options *options)
+{
+    return options->output && (command->run == command_report || options->format == FORMAT_PROMETHEUS);
 }
 
 struct error *commands_check(const struct command *command, const struct options *options,
@@ -150,6 +172,7 @@ struct error *commands_check(const struct command *command, const struct options
         return error_create(ERROR_USAGE, "%s groups --by %s", command->name,
                             options->is_by_of_sites ? "size, type or arena"
                                                     : "stack, function, library, thread or owner");
+    TRY(check_output(command, options));
     if (command->run == command_record)
         TRY(check_record(options, argument_count));
     if (options_has(options, OPTION_THEN) && !options_has(options, OPTION_ABOVE))

@@ -30,6 +30,7 @@ struct command {
     enum model_part part;
     size_t text_rows;         /* shown as text unless --top says otherwise */
     bool takes_own_snapshots; /* and gets no model with the request */
+    unsigned formats; /* that it has beside text and JSON, by FORMAT_BIT */
 };
 
 /* Ends with one that has no name. */
@@ -41,13 +42,16 @@ struct error *commands_find(const char *name, const struct command **out);
 struct error *commands_check(const struct command *command, const struct options *options,
                              size_t argument_count);
 
+/* Whether -o names a file that the command makes for itself, in which nothing else may print. */
+bool commands_keeps_file(const struct command *command, const struct options *options);
+
 /* The arguments as one text, for a name that has spaces. The caller frees it. */
 char *request_joined_arguments(const struct request *request);
 
 command_function command_why, command_maps, command_heap, command_blocks, command_owners,
     command_leaks, command_who, command_dump, command_threads, command_modules, command_refresh,
     command_sleep, command_source, command_help, command_quit, command_save, command_diff,
-    command_watch, command_record, command_sites;
+    command_watch, command_record, command_sites, command_report;
 
 /* `whymem run`, which has no target. It returns only if it fails. */
 struct error *command_run(const struct options *options);

@@ -40,6 +40,15 @@ struct error *destination_open(struct destination *destination, const char *path
     return NULL;
 }
 
+struct error *destination_open_public(struct destination *destination, const char *path)
+{
+    AUTO_FREE char *real = realpath(path, NULL);
+    TRY(destination_open(destination, real ? real : path));
+    if (destination->temporary)
+        fchmod(fileno(destination->file), S_IRUSR | S_IWUSR | S_IRGRP | S_IROTH);
+    return NULL;
+}
+
 struct error *destination_commit(struct destination *destination)
 {
     if (fflush(destination->file) != 0 || ferror(destination->file) ||
@@ -52,10 +61,10 @@ struct error *destination_commit(struct destination *destination)
     return NULL;
 }
 
-struct error *destination_close(struct destination *destination)
+struct error *destination_close(struct destination *destination, struct error *earlier)
 {
-    struct error *error =
-        destination->path && fclose(destination->file) != 0 ? write_error(destination->path) : NULL;
+    bool failed = destination->path && fclose(destination->file) != 0;
+    struct error *error = failed && !earlier ? write_error(destination->path) : earlier;
     if (destination->temporary)
         unlink(destination->temporary);
     free(destination->path);

@@ -14,10 +14,13 @@ struct destination {
 
 struct error *destination_open(struct destination *destination, const char *path);
 
+/* For a file that another user's program may read at any moment, even through a link. */
+struct error *destination_open_public(struct destination *destination, const char *path);
+
 /* After each whole result. Reports a write that has failed. */
 struct error *destination_commit(struct destination *destination);
 
-/* Removes a file that has had no whole result. */
-struct error *destination_close(struct destination *destination);
+/* Removes a file that has had no whole result. Returns EARLIER, unless that is NULL. */
+struct error *destination_close(struct destination *destination, struct error *earlier);
 
 #endif

@@ -18,14 +18,14 @@ static bool is_command(const char *word)
 
 /* Everything that can be wrong with the words alone, so that it is said before the target is
  * touched. */
-static struct error *check_usage(struct session *session, const struct options *options)
+static struct error *check_usage(struct session *session, const struct options *options, bool *keeps_file)
 {
     const word_list *words = &options->words;
     if (!words->count)
         return error_create(ERROR_USAGE,
                             "name a target, as in `whymem PID why`. `whymem help` tells more");
     if (words->count == 1) {
-        uint64_t stray = options->given & OPTIONS_OF_SOME;
+        uint64_t stray = (options->given & OPTIONS_OF_SOME) | (options->format > FORMAT_JSON ? OPTION_BIT(OPTION_FORMAT) : 0);
         return stray
                    ? error_create(ERROR_USAGE, "%s belongs to one command, and must stand with it",
                                   option_table[__builtin_ctzll(stray)].name)
@@ -43,6 +43,7 @@ static struct error *check_usage(struct session *session, const struct options *
     TRY(commands_find(words->items[1], &command));
     session->command_name = command->name;
     session->is_one_command = command->run != command_source;
+    *keeps_file = commands_keeps_file(command, options);
     return commands_check(command, options, words->count - 2);
 }
 
@@ -94,9 +95,11 @@ static struct error *run(struct session *session, struct options *options)
         return run_help(session, options);
     if (options->words.count && strcmp(options->words.items[0], "help") == 0)
         return session_run(session, options, 0);
-    TRY(check_usage(session, options));
+    bool keeps_file = false;
+    TRY(check_usage(session, options, &keeps_file));
     TRY(open_target(session, options->words.items[0]));
-    if (options->output)
+    TRY(session_check_output(session, options));
+    if (options->output && !keeps_file)
         TRY(destination_open(&session->destination, options->output));
 
     if (options->words.count > 1)
@@ -130,6 +133,6 @@ int main(int argc, char **argv)
     int status = error               ? session_report(&session, error)
                  : session.went_over ? EXIT_OVER
                                      : EXIT_SUCCESS;
-    error = destination_close(&session.destination);
+    error = destination_close(&session.destination, NULL);
     return error ? session_report(&session, error) : status;
 }

@@ -23,6 +23,7 @@ const struct option_info option_table[OPTION_COUNT] = {
                        "Record about one block in every SIZE bytes, not all"},
     [OPTION_CAP] = {"--cap", NULL, "SIZE", "The most memory for the recorder's tables (256 MiB)"},
     [OPTION_KERNEL] = {"--kernel", NULL, NULL, "Add the kernel's frames"},
+    [OPTION_BASE] = {"--base", NULL, "FILE", "Show growth since this saved snapshot or core"},
     [OPTION_FOR] = {"--for", NULL, "TIME", "How long to wait, watch or record"},
     [OPTION_EVERY] = {"--every", NULL, "TIME", "The time between ticks (1s)"},
     [OPTION_TICKS] = {"--count", NULL, "N", "End after N ticks"},
@@ -30,7 +31,7 @@ const struct option_info option_table[OPTION_COUNT] = {
     [OPTION_THEN] = {"--then", NULL, "COMMAND", "Run COMMAND at that moment"},
     [OPTION_FULL] = {"--full", NULL, NULL, "Take a snapshot at each tick, to split used and free"},
     [OPTION_JSON] = {"--json", NULL, NULL, "Print one JSON object on one line"},
-    [OPTION_FORMAT] = {"--format", NULL, "text|json", "The form of the output (text)"},
+    [OPTION_FORMAT] = {"--format", NULL, "text|json|collapsed|pprof|prometheus", "The form of the output (text); collapsed and pprof for sites, leaks and owners, prometheus for watch"},
     [OPTION_OUTPUT] = {"--output", "-o", "FILE", "Write the output to FILE"},
     [OPTION_TOP] = {"--top", NULL, "N", "Rows to show; 0 is all"},
     [OPTION_FAIL_OVER] = {"--fail-over", NULL, "SIZE",
@@ -79,7 +80,7 @@ void options_inherit(struct options *options, const struct options *defaults)
 {
     options_init(options);
     options->given = defaults->given & (OPTION_BIT(OPTION_TOP) | OPTION_BIT(OPTION_FAIL_OVER));
-    options->json = defaults->json;
+    options->format = defaults->format == FORMAT_JSON ? FORMAT_JSON : FORMAT_TEXT;
     options->top = defaults->top;
     options->fail_over = defaults->fail_over;
 }
@@ -176,7 +177,7 @@ static struct error *take_value(struct options *options, enum option_id id, cons
         return NULL;
     case OPTION_FORMAT:
         TRY(parse_choice(id, value, &choice));
-        options->json = choice == 1;
+        options->format = choice;
         return NULL;
     case OPTION_SIZE:
         return parse_sizes(options, value);
@@ -205,6 +206,9 @@ static struct error *take_value(struct options *options, enum option_id id, cons
         return units_parse_size(value, &options->above);
     case OPTION_THEN:
         options->action = value;
+        return NULL;
+    case OPTION_BASE:
+        options->base = value;
         return NULL;
     case OPTION_SYSROOT:
         return check_directory(options->sysroot = value);
@@ -251,7 +255,7 @@ static struct error *take_option(struct options *options, char *const *words, si
     if (id == OPTION_COUNT)
         return refuse_unknown(name);
     options->given |= OPTION_BIT(id);
-    options->json |= id == OPTION_JSON;
+    options->format = id == OPTION_JSON ? FORMAT_JSON : options->format;
     if (!option_table[id].value)
         return value ? error_create(ERROR_USAGE, "%s takes no value", name) : NULL;
     if (!value && ++*index == count)

@@ -17,6 +17,7 @@ enum option_id {
     OPTION_SAMPLE,
     OPTION_CAP,
     OPTION_KERNEL,
+    OPTION_BASE,
     OPTION_FOR,
     OPTION_EVERY,
     OPTION_TICKS,
@@ -71,6 +72,12 @@ enum site_grouping {
     SITES_BY_OWNER
 };
 
+/* In the order in which --format has them. Every command has the first two. */
+enum format { FORMAT_TEXT, FORMAT_JSON, FORMAT_COLLAPSED, FORMAT_PPROF, FORMAT_PROMETHEUS };
+
+#define FORMAT_BIT(format) (1U << (format))
+#define FORMATS_OF_STACKS (FORMAT_BIT(FORMAT_COLLAPSED) | FORMAT_BIT(FORMAT_PPROF))
+
 struct script_source {
     bool is_file;
     const char *text; /* a command, or a file's path */
@@ -81,8 +88,9 @@ typedef VECTOR(const char *) word_list;
 /* Strings point into the words that were parsed. */
 struct options {
     uint64_t given; /* one bit for each */
-    bool json;
+    enum format format;
     const char *output, *type, *owner, *spill_directory, *sysroot, *executable, *perf_map, *action;
+    const char *base;
     size_t top, count;
     enum grouping by;
     enum site_grouping sites_by;
@@ -97,6 +105,11 @@ struct options {
 static inline bool options_has(const struct options *options, enum option_id id)
 {
     return options->given & OPTION_BIT(id);
+}
+
+static inline bool options_want_stacks(const struct options *options)
+{
+    return FORMAT_BIT(options->format) & FORMATS_OF_STACKS;
 }
 
 void options_init(struct options *options);

@@ -1,5 +1,7 @@
 #include "inspector/cli/session.h"
 
+#include <sys/stat.h>
+
 #include "base/clock.h"
 #include "base/progress.h"
 #include "base/units.h"
@@ -36,7 +38,7 @@ static void take_snapshot_options(struct session *session, const struct options 
 void session_init(struct session *session, const struct options *defaults)
 {
     *session = (struct session){
-        .defaults = defaults, .destination = {.file = stdout}, .wants_json = defaults->json};
+        .defaults = defaults, .destination = {.file = stdout}, .wants_json = defaults->format == FORMAT_JSON};
     take_snapshot_options(session, defaults);
 }
 
@@ -98,7 +100,7 @@ struct error *session_wait(struct session *session, uint64_t duration)
 }
 
 /* What holds for the snapshot and its heap goes before the command's own warnings. */
-static void describe_capture(const struct session *session, const struct command *command,
+void session_describe_capture(const struct session *session, const struct command *command,
                              struct result *result)
 {
     const struct model *model = session->model;
@@ -118,6 +120,9 @@ static void describe_capture(const struct session *session, const struct command
     string_list_merge(&result->warnings, &own);
     string_list_deinit(&own);
     uint64_t microseconds = model->snapshot->pause / MICROSECOND;
+    const char *path = model->snapshot->executable_path;
+    result->program = path ? lbasename(path) : model->snapshot->name;
+    result->taken = model->snapshot->taken;
     json_decref(result->capture);
     result->capture = json_pack("{s:f, s:b}", "pause_ms", (double)microseconds / 1000,
                                 "approximate", result->approximate);
@@ -131,14 +136,34 @@ static void show_warnings(struct session *session, const struct result *result)
         terminal_message("warning: ", session->shown.items[i]);
 }
 
-static struct error *print_result(const struct request *request, const struct result *result)
+static struct error *print_to(struct destination *destination, const struct request *request,
+                              const struct result *result)
 {
-    struct output output = terminal_output(request->destination->file);
+    static void (*const renderers[])(const struct output *, const struct result *) = {
+        [FORMAT_TEXT] = render_text,
+        [FORMAT_JSON] = render_json,
+        [FORMAT_COLLAPSED] = render_collapsed,
+        [FORMAT_PPROF] = render_pprof,
+        [FORMAT_PROMETHEUS] = render_prometheus};
+    struct output output = terminal_output(destination->file);
     output.top = request->top;
     output.top_given = options_has(request->options, OPTION_TOP);
-    (request->options->json ? render_json : render_text)(&output, result);
+    renderers[request->options->format](&output, result);
     TRY(progress_end());
-    return destination_commit(request->destination);
+    return destination_commit(destination);
+}
+
+struct error *session_print(const struct request *request, const struct result *result)
+{
+    const struct options *options = request->options;
+    if (options_want_stacks(options))
+        TRY(result_require_total(result));
+    if (options->format != FORMAT_PROMETHEUS || !options->output)
+        return print_to(request->destination, request, result);
+    /* Each tick takes the last one's place. */
+    struct destination fresh;
+    TRY(destination_open_public(&fresh, options->output));
+    return destination_close(&fresh, print_to(&fresh, request, result));
 }
 
 static struct error *check_limit(struct session *session, const struct options *options,
@@ -164,10 +189,10 @@ struct error *session_emit(const struct request *request, struct result *result)
     struct session *session = request->session;
     bool is_of_target = request->command->scope != SCOPE_NONE && result->view;
     if (is_of_target && session->model && result->view != &view_record)
-        describe_capture(session, request->command, result);
+        session_describe_capture(session, request->command, result);
     show_warnings(session, result);
     if (result->view)
-        TRY(print_result(request, result));
+        TRY(session_print(request, result));
     struct error *error = is_of_target && options_has(request->options, OPTION_FAIL_OVER)
                               ? check_limit(session, request->options, result)
                               : NULL;
@@ -181,6 +206,8 @@ static struct error *run_command(struct request *request)
     struct session *session = request->session;
     const struct command *command = request->command;
     const struct options *options = request->options;
+    if (options->format == FORMAT_PPROF && isatty(fileno(request->destination->file)))
+        return error_create(ERROR_USAGE, "a pprof profile is binary, and not for a terminal. Give -o FILE.pb.gz");
     if (options != session->defaults && (options->given & OPTIONS_OF_SNAPSHOT)) {
         session_drop_snapshot(session);
         take_snapshot_options(session, options);
@@ -190,12 +217,26 @@ static struct error *run_command(struct request *request)
         request->model = session->model;
     }
     request->top = options_has(options, OPTION_TOP) ? options->top
-                   : options->json                  ? SIZE_MAX
+                   : options->format != FORMAT_TEXT ? SIZE_MAX
                                                     : command->text_rows;
     CLEANUP(result_deinit) struct result result;
     result_init(&result, command->name);
     TRY(command->run(request, &result));
     return session_emit(request, &result);
+}
+
+static bool is_same_file(const char *left, const char *right)
+{
+    struct stat first, second;
+    return left && right && stat(left, &first) == 0 && stat(right, &second) == 0 &&
+           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+struct error *session_check_output(const struct session *session, const struct options *options)
+{
+    if (is_same_file(options->output, session->file) || is_same_file(options->output, options->base))
+        return error_create(ERROR_USAGE, "-o would write over the snapshot %s. Name another file", options->output);
+    return NULL;
 }
 
 struct error *session_run(struct session *session, const struct options *options, size_t first)
@@ -208,24 +249,25 @@ struct error *session_run(struct session *session, const struct options *options
                               options->words.count - first - 1,
                               .top = SIZE_MAX};
     const struct command *command;
-    session->wants_json = options->json;
+    struct options plain = *options; /* for help, which has no format of the command's own */
+    session->wants_json = options->format == FORMAT_JSON;
     TRY(commands_find(options->words.items[first], &command));
     if (options_has(options, OPTION_HELP)) {
         request.arguments = &command->name;
         request.argument_count = 1;
         TRY(commands_find("help", &command));
+        plain.format = options->format == FORMAT_JSON ? FORMAT_JSON : FORMAT_TEXT;
+        request.options = &plain;
     } else {
         TRY(commands_check(command, options, request.argument_count));
     }
     session->command_name = command->name;
     request.command = command;
     struct destination own = {.file = stdout};
-    if (options->output && options != session->defaults)
+    TRY(session_check_output(session, options));
+    if (options->output && options != session->defaults && !commands_keeps_file(command, options))
         TRY(destination_open(request.destination = &own, options->output));
-    struct error *error = run_command(&request), *closing = destination_close(&own);
-    if (error)
-        error_destroy(closing);
-    return error ? error : closing;
+    return destination_close(&own, run_command(&request));
 }
 
 int session_report(struct session *session, struct error *error)

@@ -42,8 +42,18 @@ struct error *session_require_process(const struct session *session, const char 
 /* Drops the snapshot and waits, unless Ctrl-C comes first. */
 struct error *session_wait(struct session *session, uint64_t duration);
 
+/* Adds the pause, and the warnings that hold for the snapshot, to a result of COMMAND. */
+void session_describe_capture(const struct session *session, const struct command *command,
+                              struct result *result);
+
+/* Prints a result in the format that was asked for. */
+struct error *session_print(const struct request *request, const struct result *result);
+
 /* Prints a result and holds it against --fail-over. A command with several calls this itself. */
 struct error *session_emit(const struct request *request, struct result *result);
+
+/* Fails if -o names a snapshot that is to be read. */
+struct error *session_check_output(const struct session *session, const struct options *options);
 
 /* Runs and prints the command that the options' words hold from FIRST on. */
 struct error *session_run(struct session *session, const struct options *options, size_t first);

@@ -20,4 +20,11 @@ void render_json_error(const struct output *output, const char *command, const s
 
 void render_text(const struct output *output, const struct result *result);
 
+/* For `sites`, `leaks` and owners' trees. */
+void render_collapsed(const struct output *output, const struct result *result);
+void render_pprof(const struct output *output, const struct result *result);
+
+/* For a tick of `watch`. One without a total says that the process has exited. */
+void render_prometheus(const struct output *output, const struct result *result);
+
 #endif

@@ -39,6 +39,16 @@ json_t *result_add_row(struct result *result)
     return row;
 }
 
+struct error *result_require_total(const struct result *result)
+{
+    if (is_known(result->total, "bytes") || is_known(result->total, "unexplained_bytes"))
+        return NULL;
+    return error_create(ERROR_FAILED,
+                        "`%s` has nothing to show, since the heap of this process (%s allocator) "
+                        "cannot be walked. `record --for 60s` works with any allocator",
+                        result->command, get_text(result->extras, "allocator"));
+}
+
 struct sort_item {
     uint64_t value;
     size_t index;

@@ -20,6 +20,8 @@ struct row_source {
 struct result {
     const char *command;
     json_t *capture; /* NULL if the command needed no snapshot */
+    const char *program; /* these two come with the capture */
+    uint64_t taken;      /* in nanoseconds since 1970 */
     string_list warnings;
     json_t *total, *extras; /* objects; the extras stand beside the rows */
     json_t *rows;           /* an array, unless the source has a function */
@@ -39,6 +41,9 @@ json_t *result_row(const struct result *result, size_t index);
 
 /* Appends an empty row and returns it. The result keeps the reference. */
 json_t *result_add_row(struct result *result);
+
+/* Fails if the command could count nothing, which as an empty graph would look like no memory. */
+struct error *result_require_total(const struct result *result);
 
 /* Sorts the rows by an integer key, largest first and otherwise in their order. */
 void result_sort_rows(struct result *result, const char *key);

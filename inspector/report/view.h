@@ -10,7 +10,7 @@ struct view {
 
 extern const struct view view_why, view_maps, view_heap, view_blocks, view_owners, view_owner_tree,
     view_leaks, view_who, view_dump, view_threads, view_modules, view_help, view_diff, view_watch,
-    view_save, view_sites, view_record;
+    view_save, view_sites, view_record, view_report;
 
 enum style { STYLE_PLAIN, STYLE_BOLD, STYLE_FAINT, STYLE_RED, STYLE_YELLOW, STYLE_CYAN };
 

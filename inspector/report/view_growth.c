@@ -1,4 +1,4 @@
-/* `diff`, `watch` and `save`. */
+/* `diff`, `watch`, `save` and `report`. */
 #include "base/clock.h"
 #include "base/units.h"
 #include "inspector/report/view.h"
@@ -73,6 +73,13 @@ static void print_save(const struct output *output, const struct result *result)
         get_text(result->extras, "file"), units_size(get_number(result->total, "bytes")).text);
 }
 
+static void print_report(const struct output *output, const struct result *result)
+{
+    view_paragraph(output, 0, "Wrote %s. It needs no network, and holds no block's contents.",
+                   get_text(result->extras, "file"));
+}
+
 const struct view view_diff = {print_diff};
 const struct view view_watch = {print_watch};
 const struct view view_save = {print_save};
+const struct view view_report = {print_report};

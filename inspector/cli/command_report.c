@@ -1,0 +1,143 @@
+/* `report`: runs other commands on one snapshot, and puts their results on a page. */
+#include <sys/stat.h>
+
+#include "base/progress.h"
+#include "inspector/cli/session.h"
+#include "inspector/report/page.h"
+
+struct report {
+    const struct request *request;
+    struct result *result;
+    struct page page;
+};
+
+/* Runs the command that OUT is the result of. Its warnings become the report's. */
+static struct error *ask(struct report *report, const struct options *options, const char *argument,
+                         size_t top, struct result *out)
+{
+    struct session *session = report->request->session;
+    struct request request = {session, .options = options, .arguments = &argument,
+                              .argument_count = argument != NULL, .top = top};
+    TRY(commands_find(out->command, &request.command));
+    if (!request.command->takes_own_snapshots)
+        TRY(session_require_model(session, SCOPE_ALL, request.command->part));
+    request.model = session->model;
+    TRY(request.command->run(&request, out));
+    session_describe_capture(session, request.command, out);
+    string_list_merge(&report->result->warnings, &out->warnings);
+    report->result->approximate |= out->approximate;
+    return NULL;
+}
+
+static struct error *add_why(struct report *report, const struct options *options)
+{
+    CLEANUP(result_deinit) struct result why;
+    result_init(&why, "why");
+    TRY(ask(report, options, NULL, SIZE_MAX, &why));
+    page_add_rows(&report->page, "why", &why);
+    page_set_text(&report->page, &why, report->request->command->text_rows);
+    json_object_update(report->result->total, why.total);
+    return NULL;
+}
+
+/* The sites that grew make a graph, in which there is no place for those that shrank. */
+static struct error *add_growth(struct report *report, const struct options *options)
+{
+    CLEANUP(result_deinit) struct result diff, sites;
+    result_init(&diff, "diff");
+    result_init(&sites, "sites");
+    TRY(ask(report, options, report->request->options->base, SIZE_MAX, &diff));
+    json_auto_t *rows = diff.rows;
+    diff.rows = json_array();
+    size_t index;
+    json_t *row;
+    json_array_foreach (rows, index, row) {
+        if (!is_known(row, "frames"))
+            json_array_append(diff.rows, row);
+        else if ((int64_t)get_number(row, "bytes") > 0)
+            json_array_append(sites.rows, row);
+    }
+    page_add_rows(&report->page, "diff", &diff);
+    page_add_graph(&report->page, "grown", &sites);
+    return NULL;
+}
+
+struct part {
+    const char *name, *command;
+    enum site_grouping by;
+    size_t top;
+    void (*add)(struct page *page, const char *name, const struct result *result);
+};
+
+/* The page is worth having without such a part, and says why it is missing. */
+static struct error *add_part(struct report *report, struct options *options,
+                              const struct part *part)
+{
+    CLEANUP(result_deinit) struct result result;
+    result_init(&result, part->command);
+    options->sites_by = part->by;
+    struct error *error = ask(report, options, NULL, part->top, &result);
+    if (!error)
+        error = result_require_total(&result);
+    if (error && error->code == ERROR_INTERRUPTED)
+        return error;
+    if (error)
+        page_add_failure(&report->page, part->name, error->message);
+    else
+        part->add(&report->page, part->name, &result);
+    error_destroy(error);
+    return progress_end();
+}
+
+static struct error *gather(struct report *report)
+{
+    enum { SUMMARY_ROWS = 6 };
+    static const struct part parts[] = {
+        {"heap", "heap", .top = SIZE_MAX, .add = page_add_rows},
+        {"owners", "owners", .top = SIZE_MAX, .add = page_add_graph},
+        {"leaks", "leaks", .top = SIZE_MAX, .add = page_add_graph},
+        {"sites", "sites", SITES_BY_STACK, SIZE_MAX, page_add_graph},
+        {"functions", "sites", SITES_BY_FUNCTION, SUMMARY_ROWS, page_add_rows},
+        {"libraries", "sites", SITES_BY_LIBRARY, SUMMARY_ROWS, page_add_rows},
+    };
+    CLEANUP(options_deinit) struct options options;
+    options_init(&options);
+    options.format = FORMAT_COLLAPSED; /* for which `owners` gives whole trees */
+    /* The base goes first, so that it has left memory before the target is copied. */
+    if (report->request->options->base)
+        TRY(add_growth(report, &options));
+    TRY(add_why(report, &options));
+    for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+        TRY(add_part(report, &options, &parts[i]));
+    return NULL;
+}
+
+static bool is_standard_output(FILE *file)
+{
+    struct stat own, standard;
+    return fstat(fileno(file), &own) == 0 && fstat(STDOUT_FILENO, &standard) == 0 &&
+           own.st_dev == standard.st_dev && own.st_ino == standard.st_ino;
+}
+
+static struct error *write_report(struct report *report, struct destination *destination)
+{
+    if (isatty(fileno(destination->file)))
+        return error_create(ERROR_USAGE, "a page is not for a terminal. Give -o FILE.html");
+    TRY(gather(report));
+    page_write(&report->page, destination->file);
+    TRY(destination_commit(destination));
+    put_text(report->result->extras, "file", report->request->options->output);
+    report->result->view = is_standard_output(destination->file) ? NULL : &view_report;
+    return NULL;
+}
+
+struct error *command_report(const struct request *request, struct result *result)
+{
+    struct report report = {request, .result = result};
+    struct destination destination;
+    TRY(destination_open(&destination, request->options->output));
+    page_init(&report.page);
+    struct error *error = write_report(&report, &destination);
+    page_deinit(&report.page);
+    return destination_close(&destination, error);
+}

@@ -1,0 +1,270 @@
+/* A flame graph with its root on top. Only what is wide enough to see is ever visited. */
+/* global size, count, countOf, percent, element, swatch */
+/* exported FlameGraph */
+
+const ROW = 20, NARROWEST = 2, PADDING = 5;
+const KIND_LABELS = {owner: "owner", java: "Java", native: "native", jit: "JIT"};
+const MEASURE_LABELS = {resident: "Resident bytes", bytes: "Allocated bytes", blocks: "Blocks"};
+
+/** Drops what tells least, until the name fits: parameters, template arguments, then packages. */
+function shorten(name, room) {
+    const cuts = [[/(\w|>)\(.*\)( const)?$/, "$1"], [/<.*>/, "<\u2026>"],
+        [/^([a-z_]\w*\.)+(?=[A-Z])/, ""]];
+    for (const [pattern, replacement] of cuts)
+        name = name.length > room ? name.replace(pattern, replacement) : name;
+    return name.length > room ? `${name.slice(0, room - 1)}\u2026` : name;
+}
+
+class FlameGraph {
+    /** `labels` has the measures to offer, the default first. */
+    constructor(tree, title, labels = MEASURE_LABELS) {
+        this.tree = tree;
+        this.labels = labels;
+        this.zoomed = this.cursor = 0;
+        this.found = null;
+        this.rows = [];
+        this.build(title);
+        this.listen();
+        this.measure.value = Object.keys(labels).find(measure => tree[measure][0] > 0);
+        this.weigh();
+    }
+
+    build(title) {
+        this.search = Object.assign(element("input"),
+            {type: "search", placeholder: "Search", spellcheck: false});
+        this.search.setAttribute("aria-label", `Search ${title}`);
+        this.measure = element("select", Object.entries(this.labels).map(([value, label]) =>
+            Object.assign(element("option", label), {value})));
+        this.measure.setAttribute("aria-label", "What the widths show");
+        this.reset = element("button", "Reset zoom");
+        this.matches = element("output.matches.faint");
+        this.status = element("output.status");
+        this.canvas = Object.assign(element("canvas"), {tabIndex: 0});
+        this.canvas.setAttribute("role", "application");
+        this.canvas.setAttribute("aria-label", `Flame graph of ${title}. Arrow keys move in it`);
+        this.mark = element("div.mark");
+        const kinds = Object.keys(KIND_LABELS).filter(kind =>
+            this.tree.frames.some(frame => frame.kind === kind));
+        this.element = element("div.graph",
+            element("div.controls",
+                element("div.tools", this.search, this.measure.length > 1 && this.measure,
+                    this.reset, this.matches,
+                    element("div.legend", kinds.map(kind => swatch(kind, KIND_LABELS[kind])))),
+                this.status),
+            element("div.flame", this.canvas, this.mark),
+            element("p.keys", "Click or Enter zooms in, Backspace zooms out and Esc resets. " +
+                "Arrows move. / searches, and Enter there goes to the next match."));
+    }
+
+    listen() {
+        const {canvas} = this;
+        canvas.addEventListener("mousemove", event => this.describe(this.nodeAt(event)));
+        canvas.addEventListener("mouseleave", () => this.describe());
+        canvas.addEventListener("click", event => this.zoom(this.nodeAt(event)));
+        canvas.addEventListener("keydown", event => this.press(event));
+        this.reset.addEventListener("click", () => this.zoom(0));
+        this.measure.addEventListener("change", () => this.weigh());
+        this.search.addEventListener("input", () => this.find());
+        this.search.addEventListener("keydown", event => {
+            if (event.key === "Enter")
+                this.nextMatch(event.shiftKey ? -1 : 1);
+            if (event.key === "Escape" && !this.search.value)
+                canvas.focus();
+        });
+        /* The controls have the graph's width, and unlike it keep their height as it is drawn. */
+        new ResizeObserver(() => this.draw()).observe(this.status);
+    }
+
+    weigh() {
+        this.tree.weighBy(this.measure.value);
+        if (!this.tree.weight[this.cursor] || !this.tree.weight[this.zoomed])
+            this.zoomed = this.cursor = 0;
+        this.find();
+    }
+
+    amount(weight) {
+        return this.measure.value === "blocks" ? countOf(weight, "block") : size(weight);
+    }
+
+    find() {
+        const text = this.search.value.trim();
+        const found = this.found = text ? this.tree.search(text) : null;
+        this.matches.textContent = !found ? "" : !found.nodes.length ? "No match" :
+            `${this.amount(found.weight)} (${percent(found.weight, this.tree.weight[0])}) ` +
+            `in ${countOf(found.nodes.length, "place")}`;
+        this.draw();
+    }
+
+    nextMatch(step) {
+        const nodes = this.found ? this.found.nodes : [];
+        const now = nodes.indexOf(this.cursor);
+        if (nodes.length)
+            this.moveTo(nodes[now < 0 ? 0 : (now + step + nodes.length) % nodes.length]);
+    }
+
+    zoom(node) {
+        if (node === undefined)
+            return;
+        this.zoomed = this.cursor = node;
+        this.draw();
+    }
+
+    /** Zooms out as far as it takes to have the node in view, and in until it can be seen. */
+    moveTo(node) {
+        const {tree} = this;
+        if (node === undefined)
+            return;
+        while (!tree.holds(this.zoomed, node))
+            this.zoomed = tree.parent[this.zoomed];
+        const widest = tree.weight[node] * this.canvas.clientWidth / (2 * NARROWEST);
+        if (tree.weight[this.zoomed] > widest) {
+            this.zoomed = node;
+            while (tree.weight[tree.parent[this.zoomed]] <= widest)
+                this.zoomed = tree.parent[this.zoomed];
+        }
+        this.cursor = node;
+        this.draw();
+        this.mark.scrollIntoView({block: "nearest"});
+    }
+
+    /** The next sibling, however small, or else the next frame that is drawn in the row. */
+    beside(step) {
+        const {tree, cursor} = this;
+        const row = this.rows[tree.depth[cursor]].map(box => box.node);
+        const siblings = cursor ? tree.children(tree.parent[cursor]) : [];
+        return siblings[siblings.indexOf(cursor) + step] || row[row.indexOf(cursor) + step];
+    }
+
+    press(event) {
+        const {tree, cursor} = this;
+        const action = {
+            "ArrowUp": () => this.moveTo(tree.parent[cursor]),
+            "ArrowDown": () => this.moveTo(tree.children(cursor)[0]),
+            "ArrowLeft": () => this.moveTo(this.beside(-1)),
+            "ArrowRight": () => this.moveTo(this.beside(1)),
+            "Enter": () => this.zoom(cursor),
+            " ": () => this.zoom(cursor),
+            "Backspace": () => this.zoomOut(),
+            "Escape": () => this.zoom(0),
+            "/": () => this.search.focus(),
+        }[event.key];
+        if (!action || event.ctrlKey || event.metaKey || event.altKey)
+            return;
+        event.preventDefault();
+        action();
+    }
+
+    /** To the nearest ancestor that is any wider. */
+    zoomOut() {
+        const {parent, weight} = this.tree;
+        let node = this.zoomed;
+        while (node && weight[node] === weight[this.zoomed])
+            node = parent[node];
+        this.zoom(node);
+    }
+
+    nodeAt({offsetX, offsetY}) {
+        const row = this.rows[Math.floor(offsetY / ROW)] || [];
+        return (row.find(box => offsetX >= box.x && offsetX < box.x + box.width) || {}).node;
+    }
+
+    describe(node = this.cursor) {
+        const {tree} = this, {name, kind, module, file} = tree.frameOf(node);
+        const figures = {
+            resident: `${size(tree.resident[node])} resident`,
+            bytes: `${size(tree.bytes[node])} ${this.labels.resident ? "allocated" : "more"}`,
+            blocks: countOf(tree.blocks[node], "block"),
+        };
+        const details = [
+            percent(tree.weight[node], tree.weight[0]),
+            ...Object.keys(this.labels).map(measure => figures[measure]),
+            node ? KIND_LABELS[kind] : `${count(tree.stacks)} distinct`, module,
+            tree.line[node] ? `${file}:${tree.line[node]}` : file];
+        this.status.replaceChildren(element("code", name),
+            element("span.faint", details.filter(Boolean).join(" \u00b7 ")));
+        this.canvas.title = name;
+    }
+
+    /** Children that are too narrow to tell apart become one box, which stands for their parent. */
+    layOut(width) {
+        const {tree} = this, scale = width / tree.weight[this.zoomed], rows = [];
+        const add = (depth, box) => (rows[depth] = rows[depth] || []).push(box);
+        const place = (node, x) => {
+            add(tree.depth[node], {node, x, width: tree.weight[node] * scale});
+            const rest = {width: 0, hasMatch: false};
+            for (const child of tree.children(node)) {
+                const childWidth = tree.weight[child] * scale;
+                if (childWidth >= NARROWEST) {
+                    place(child, x);
+                    x += childWidth;
+                } else {
+                    rest.width += childWidth;
+                    rest.hasMatch = rest.hasMatch || (this.found && this.found.below[child]);
+                }
+            }
+            if (rest.width >= 1 || rest.hasMatch)
+                this.crowds.push({...rest, x, depth: tree.depth[node] + 1});
+        };
+        this.crowds = [];
+        place(this.zoomed, 0);
+        for (let node = this.zoomed; node;) {
+            node = tree.parent[node];
+            add(tree.depth[node], {node, x: 0, width, isAbove: true});
+        }
+        this.rows = rows;
+    }
+
+    draw() {
+        const {canvas, tree} = this, width = canvas.clientWidth;
+        if (!width)
+            return;
+        this.layOut(width);
+        const height = ROW * this.crowds.reduce((most, crowd) => Math.max(most, crowd.depth + 1),
+            this.rows.length);
+        canvas.style.height = `${height}px`;
+        canvas.width = Math.round(width * devicePixelRatio);
+        canvas.height = Math.round(height * devicePixelRatio);
+        this.paint(canvas.getContext("2d"), getComputedStyle(canvas));
+        const scale = width / tree.weight[this.zoomed];
+        Object.assign(this.mark.style, {
+            left: `${tree.offset(this.zoomed, this.cursor) * scale - 1}px`,
+            top: `${tree.depth[this.cursor] * ROW - 1}px`,
+            width: `${tree.weight[this.cursor] * scale + 1}px`, height: `${ROW + 1}px`});
+        this.mark.classList.toggle("found",
+            Boolean(this.found) && this.found.nodes.includes(this.cursor));
+        this.describe();
+    }
+
+    paint(context, style) {
+        const {tree, found} = this, colours = {};
+        for (const name of [...Object.keys(KIND_LABELS), "label", "match", "frame-ink"])
+            colours[name] = style.getPropertyValue(`--${name}`);
+        context.scale(devicePixelRatio, devicePixelRatio);
+        context.font = `${style.fontSize} ${style.fontFamily}`;
+        context.textBaseline = "middle";
+        const letter = context.measureText("m").width;
+        for (const {x, width, depth, hasMatch} of this.crowds) {
+            context.fillStyle = hasMatch ? colours.match : colours.label;
+            context.globalAlpha = hasMatch ? 1 : 0.5;
+            for (let stripe = 0; stripe < width; stripe += 3)
+                context.fillRect(x + stripe, depth * ROW, 1.5, ROW - 1);
+        }
+        this.rows.forEach((row, depth) => row.forEach(({node, x, width, isAbove}) => {
+            const {name, kind} = tree.frameOf(node);
+            const matches = node && found && found.frames[tree.frame[node]];
+            context.globalAlpha = isAbove || (found && !matches) ? 0.45 : 1;
+            context.fillStyle = matches ? colours.match : colours[kind] || colours.label;
+            context.fillRect(x, depth * ROW, width - 1, ROW - 1);
+            const room = Math.floor((width - 2 * PADDING) / letter), middle = (depth + 0.5) * ROW;
+            if (room < 3)
+                return;
+            const label = shorten(name, room), amount = this.amount(tree.weight[node]);
+            context.globalAlpha = 1;
+            context.fillStyle = colours["frame-ink"];
+            context.fillText(label, x + PADDING, middle, width - 2 * PADDING);
+            context.globalAlpha = 0.75;
+            if (label.length + amount.length + 2 <= room)
+                context.fillText(amount, x + width - PADDING - amount.length * letter, middle);
+        }));
+    }
+}

@@ -1,0 +1,57 @@
+"""Saved snapshots of recorded programs, so that every format is made of the same figures."""
+import os
+import shutil
+
+import pytest
+from selenium import webdriver
+from selenium.webdriver.chrome.service import Service
+
+from tests.harness import Target, build
+from tests.java import find_jdks
+from tests.reports import tools
+
+
+def record_growth(folder, *command, batches=1, start=()):
+    """A snapshot with the `stated` growth that was recorded since its `base`."""
+    with Target(*command) as target:
+        base = target.save(folder / "base")
+        target.text("record", "start", *start)
+        stated = target.grow(batches)
+        snapshot = target.save(folder / "snapshot")
+    snapshot.base, snapshot.stated = base.name, stated
+    return snapshot
+
+
+@pytest.fixture(scope="session")
+def registry(tmp_path_factory):
+    return record_growth(tmp_path_factory.mktemp("registry"), build("session_registry.cpp", "-g"))
+
+
+@pytest.fixture(scope="session")
+def deflaters(tmp_path_factory):
+    return record_growth(tmp_path_factory.mktemp("jvm"), *find_jdks()[0].command("DeflaterLeak"))
+
+
+@pytest.fixture(scope="session")
+def awkward(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("awkward")
+    return record_growth(folder, tools.awkward_program(folder), tools.THREAD, tools.SECRET)
+
+
+@pytest.fixture(scope="session")
+def branching(tmp_path_factory):
+    return record_growth(tmp_path_factory.mktemp("branching"), build("branching.c"))
+
+
+@pytest.fixture(scope="session")
+def browser():
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium") or shutil.which("chromium-browser")
+    for flag in ["headless", "disable-gpu", "disable-quic", "no-first-run", "disable-sync",
+                 "disable-background-networking", "disable-component-update",
+                 "disable-dev-shm-usage", "host-resolver-rules=MAP * ~NOTFOUND",
+                 "window-size=1280,900", *["no-sandbox"] * (os.geteuid() == 0)]:
+        options.add_argument(f"--{flag}")
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
+    with webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options) as driver:
+        yield driver
