@@ -66,7 +66,7 @@ static uint64_t find_threshold(const struct places *places, uint32_t owner, size
 
 /* Adds a row for each of the owner's places that has THRESHOLD bytes or more. */
 static void add_tree(const struct ownership *ownership, uint32_t owner, uint64_t threshold,
-                      struct result *result)
+                     struct result *result)
 {
     const struct place *places = ownership->places.list.items;
     const char *name = ownership->roots.owners.items[owner].name;

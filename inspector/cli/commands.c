@@ -73,10 +73,14 @@ const struct command command_table[] = {
      "Blocks count by the size asked for, beside mappings and thread stacks. Each stack is named "
      "by its innermost frame that is not libc's or the JDK's. `--by library` gives the account "
      "that NMT cannot.",
-     command_sites, .options = OF_SITES, .scope = SCOPE_ALL, .part = MODEL_HEAP, .text_rows = 10, .formats = FORMATS_OF_STACKS},
+     command_sites, .options = OF_SITES, .scope = SCOPE_ALL, .part = MODEL_HEAP, .text_rows = 10,
+     .formats = FORMATS_OF_STACKS},
     {"report", "", "One offline HTML page with findings and flame graphs, to -o FILE",
-     "It has the ledger, the findings, the arenas, and flame graphs of owners, recorded sites and lost blocks. With --base it shows growth too. It holds no block's contents, so it can go into a ticket.",
-     command_report, .options = OPTION_BIT(OPTION_BASE), .scope = SCOPE_ALL, .part = MODEL_HEAP, .text_rows = 5, .takes_own_snapshots = true},
+     "It has the ledger, the findings, the arenas, and flame graphs of owners, recorded sites and "
+     "lost blocks. With --base it shows growth too. It holds no block's contents, so it can go "
+     "into a ticket.",
+     command_report, .options = OPTION_BIT(OPTION_BASE), .scope = SCOPE_ALL, .part = MODEL_HEAP,
+     .text_rows = 5, .takes_own_snapshots = true},
     {"save", "FILE", "Write the snapshot, to open in place of the process",
      "It is a sparse ELF core with the modules' names in it, so it gives the same answers on any "
      "machine, and gdb opens it. It holds the process's data, and gets mode 0600.",
@@ -84,10 +88,12 @@ const struct command command_table[] = {
     {"diff", "[BASE]", "What grew since BASE, or during --for TIME",
      "BASE is a saved snapshot or a core. Growth of resident memory is given by owner and by kind. "
      "Owners are matched by name, so two runs of one program compare too.",
-     command_diff, 0, 1, OPTION_BIT(OPTION_FOR), SCOPE_ALL, MODEL_HEAP, 10, .takes_own_snapshots = true},
+     command_diff, 0, 1, OPTION_BIT(OPTION_FOR), SCOPE_ALL, MODEL_HEAP, 10,
+     .takes_own_snapshots = true},
     {"watch", "", "The ledger over time, and an action at a threshold",
      "It stops nothing, unless --full is given. `watch --above 3G --then "
-     "'save spike.core'` catches a spike before the OOM killer does. Ctrl-C ends it. `watch --format prometheus -o FILE` keeps a file for node_exporter.",
+     "'save spike.core'` catches a spike before the OOM killer does. Ctrl-C ends it. `watch "
+     "--format prometheus -o FILE` keeps a file for node_exporter.",
      command_watch, 0, 0, OPTION_BIT(OPTION_JSON) - OPTION_BIT(OPTION_FOR), SCOPE_ALL, MODEL_HEAP,
      SIZE_MAX, true, FORMAT_BIT(FORMAT_PROMETHEUS)},
     {"refresh", "", "Drop the snapshot, so that the next command takes a new one",
@@ -133,7 +139,9 @@ static struct error *check_record(const struct options *options, size_t argument
         return error_create(ERROR_USAGE,
                             "record takes start, pause, stop or status, or else --for TIME");
     if (action && options_want_stacks(options))
-        return error_create(ERROR_USAGE, "`record %s` prints no stacks. Give that format to `sites` or `record --for`", action);
+        return error_create(
+            ERROR_USAGE,
+            "`record %s` prints no stacks. Give that format to `sites` or `record --for`", action);
     uint64_t foreign = action ? options->given & (is_start ? OF_SITES : OF_SITES | OF_START) : 0;
     return foreign ? error_create(ERROR_USAGE, "`record %s` does not take %s", action,
                                   option_table[__builtin_ctzll(foreign)].name)
@@ -143,10 +151,11 @@ static struct error *check_record(const struct options *options, size_t argument
 static struct error *check_output(const struct command *command, const struct options *options)
 {
     if (options->format > FORMAT_JSON && !(command->formats & FORMAT_BIT(options->format)))
-        return error_create(ERROR_USAGE, "%s does not have that format. %s", command->name,
-                            options_want_stacks(options)
-                                ? "collapsed and pprof are for sites, leaks, owners and record --for"
-                                : "prometheus is for watch");
+        return error_create(
+            ERROR_USAGE, "%s does not have that format. %s", command->name,
+            options_want_stacks(options)
+                ? "collapsed and pprof are for sites, leaks, owners and record --for"
+                : "prometheus is for watch");
     if (command->run == command_report && !options->output)
         return error_create(ERROR_USAGE, "report needs a file: report -o FILE.html");
     return NULL;
@@ -154,7 +163,8 @@ static struct error *check_output(const struct command *command, const struct op
 
 bool commands_keeps_file(const struct command *command, const struct options *options)
 {
-    return options->output && (command->run == command_report || options->format == FORMAT_PROMETHEUS);
+    return options->output &&
+           (command->run == command_report || options->format == FORMAT_PROMETHEUS);
 }
 
 struct error *commands_check(const struct command *command, const struct options *options,

@@ -30,7 +30,7 @@ struct command {
     enum model_part part;
     size_t text_rows;         /* shown as text unless --top says otherwise */
     bool takes_own_snapshots; /* and gets no model with the request */
-    unsigned formats; /* that it has beside text and JSON, by FORMAT_BIT */
+    unsigned formats;         /* that it has beside text and JSON, by FORMAT_BIT */
 };
 
 /* Ends with one that has no name. */

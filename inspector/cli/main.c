@@ -18,14 +18,16 @@ static bool is_command(const char *word)
 
 /* Everything that can be wrong with the words alone, so that it is said before the target is
  * touched. */
-static struct error *check_usage(struct session *session, const struct options *options, bool *keeps_file)
+static struct error *check_usage(struct session *session, const struct options *options,
+                                 bool *keeps_file)
 {
     const word_list *words = &options->words;
     if (!words->count)
         return error_create(ERROR_USAGE,
                             "name a target, as in `whymem PID why`. `whymem help` tells more");
     if (words->count == 1) {
-        uint64_t stray = (options->given & OPTIONS_OF_SOME) | (options->format > FORMAT_JSON ? OPTION_BIT(OPTION_FORMAT) : 0);
+        uint64_t stray = (options->given & OPTIONS_OF_SOME) |
+                         (options->format > FORMAT_JSON ? OPTION_BIT(OPTION_FORMAT) : 0);
         return stray
                    ? error_create(ERROR_USAGE, "%s belongs to one command, and must stand with it",
                                   option_table[__builtin_ctzll(stray)].name)

@@ -31,7 +31,9 @@ const struct option_info option_table[OPTION_COUNT] = {
     [OPTION_THEN] = {"--then", NULL, "COMMAND", "Run COMMAND at that moment"},
     [OPTION_FULL] = {"--full", NULL, NULL, "Take a snapshot at each tick, to split used and free"},
     [OPTION_JSON] = {"--json", NULL, NULL, "Print one JSON object on one line"},
-    [OPTION_FORMAT] = {"--format", NULL, "text|json|collapsed|pprof|prometheus", "The form of the output (text); collapsed and pprof for sites, leaks and owners, prometheus for watch"},
+    [OPTION_FORMAT] = {"--format", NULL, "text|json|collapsed|pprof|prometheus",
+                       "The form of the output (text); collapsed and pprof for sites, leaks and "
+                       "owners, prometheus for watch"},
     [OPTION_OUTPUT] = {"--output", "-o", "FILE", "Write the output to FILE"},
     [OPTION_TOP] = {"--top", NULL, "N", "Rows to show; 0 is all"},
     [OPTION_FAIL_OVER] = {"--fail-over", NULL, "SIZE",

@@ -37,8 +37,9 @@ static void take_snapshot_options(struct session *session, const struct options 
 
 void session_init(struct session *session, const struct options *defaults)
 {
-    *session = (struct session){
-        .defaults = defaults, .destination = {.file = stdout}, .wants_json = defaults->format == FORMAT_JSON};
+    *session = (struct session){.defaults = defaults,
+                                .destination = {.file = stdout},
+                                .wants_json = defaults->format == FORMAT_JSON};
     take_snapshot_options(session, defaults);
 }
 
@@ -101,7 +102,7 @@ struct error *session_wait(struct session *session, uint64_t duration)
 
 /* What holds for the snapshot and its heap goes before the command's own warnings. */
 void session_describe_capture(const struct session *session, const struct command *command,
-                             struct result *result)
+                              struct result *result)
 {
     const struct model *model = session->model;
     string_list own = result->warnings;
@@ -207,7 +208,8 @@ static struct error *run_command(struct request *request)
     const struct command *command = request->command;
     const struct options *options = request->options;
     if (options->format == FORMAT_PPROF && isatty(fileno(request->destination->file)))
-        return error_create(ERROR_USAGE, "a pprof profile is binary, and not for a terminal. Give -o FILE.pb.gz");
+        return error_create(
+            ERROR_USAGE, "a pprof profile is binary, and not for a terminal. Give -o FILE.pb.gz");
     if (options != session->defaults && (options->given & OPTIONS_OF_SNAPSHOT)) {
         session_drop_snapshot(session);
         take_snapshot_options(session, options);
@@ -234,8 +236,10 @@ static bool is_same_file(const char *left, const char *right)
 
 struct error *session_check_output(const struct session *session, const struct options *options)
 {
-    if (is_same_file(options->output, session->file) || is_same_file(options->output, options->base))
-        return error_create(ERROR_USAGE, "-o would write over the snapshot %s. Name another file", options->output);
+    if (is_same_file(options->output, session->file) ||
+        is_same_file(options->output, options->base))
+        return error_create(ERROR_USAGE, "-o would write over the snapshot %s. Name another file",
+                            options->output);
     return NULL;
 }
 

@@ -1,9 +1,9 @@
 #include "inspector/report/page.h"
 
-#define EMBED(name, file)                                              \
+#define EMBED(name, file)                                                               \
     __asm__(".section .rodata\n" #name ": .incbin \"inspector/report/page/" file "\"\n" \
-            ".byte 0\n"                                                \
-            ".previous");                                              \
+            ".byte 0\n"                                                                 \
+            ".previous");                                                               \
     extern const char name[]
 
 EMBED(page_html, "page.html");
@@ -89,7 +89,8 @@ static void write_json(const json_t *value, FILE *file)
     json_dump_callback(value, write_json_piece, file, JSON_COMPACT | JSON_ENSURE_ASCII);
 }
 
-/* A graph may have a million nodes, so its tables are flat lists of numbers, as tree.js has them. */
+/* A graph may have a million nodes, so its tables are flat lists of numbers, as tree.js has them.
+ */
 static void write_graph(const struct profile *profile, FILE *file)
 {
     json_auto_t *head = json_object();

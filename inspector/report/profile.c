@@ -14,7 +14,7 @@ struct builder {
     struct map known_frames;
     bool rows_stay;
     VECTOR(uint32_t) holders; /* the nodes from an owner down to the last row's step */
-    uint32_t node; /* as far as the stack at hand has come */
+    uint32_t node;            /* as far as the stack at hand has come */
 };
 
 static uint32_t intern_text(struct profile *profile, const char *text)
@@ -32,8 +32,9 @@ static uint32_t intern_frame(struct builder *builder, const char *name, const ch
                                   intern_text(profile, get_text(source, "file")),
                                   intern_text(profile, get_text(source, "module")),
                                   intern_text(profile, kind)};
-    AUTO_FREE char *key = format_text("%u %u %u %u %" PRIu64, frame.name, frame.file, frame.module,
-                                      frame.kind, builder->by_line ? get_number(source, "line") : 0);
+    AUTO_FREE char *key =
+        format_text("%u %u %u %u %" PRIu64, frame.name, frame.file, frame.module, frame.kind,
+                    builder->by_line ? get_number(source, "line") : 0);
     uint32_t number = names_intern(&builder->frame_keys, key);
     if (number == profile->frames.count)
         VECTOR_PUSH(&profile->frames, frame);

@@ -32,8 +32,9 @@ struct profile {
 };
 
 /*
- * Takes the first TOP rows of `sites`, `leaks` or owners' trees. What is left out becomes one stack,
- * so the sum is the result's total. BY_LINE gives each line of a function a frame of its own.
+ * Takes the first TOP rows of `sites`, `leaks` or owners' trees. What is left out becomes one
+ * stack, so the sum is the result's total. BY_LINE gives each line of a function a frame of its
+ * own.
  */
 void profile_init(struct profile *profile, const struct result *result, size_t top, bool by_line);
 void profile_deinit(struct profile *profile);

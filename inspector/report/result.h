@@ -19,7 +19,7 @@ struct row_source {
 
 struct result {
     const char *command;
-    json_t *capture; /* NULL if the command needed no snapshot */
+    json_t *capture;     /* NULL if the command needed no snapshot */
     const char *program; /* these two come with the capture */
     uint64_t taken;      /* in nanoseconds since 1970 */
     string_list warnings;

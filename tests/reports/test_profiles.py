@@ -51,8 +51,8 @@ def test_the_top_function(registry, export):
     path = export(registry, "sites")
     _, rows = pprof_top(path)
     assert next(iter(rows)) == functions(first)[0]
-    assert rows["accept_session(bool)"][1] == pytest.approx(registry.stated, rel=0.02)
-    line = int(re.search(r"accept_session\(bool\) .*:(\d+)", pprof(path, "-top", "-cum", "-lines"))[1])
+    assert rows["accept_session"][1] == pytest.approx(registry.stated, rel=0.02)
+    line = int(re.search(r"accept_session .*:(\d+)", pprof(path, "-top", "-cum", "-lines"))[1])
     assert "<TlsSession>" in (TARGETS / "session_registry.cpp").read_text().split("\n")[line - 1]
     stacks = fold(registry, "sites")
     assert max(stacks, key=stacks.get)[::-1] == tuple(

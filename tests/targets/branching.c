@@ -11,17 +11,17 @@ static step *const steps[4];
 void **g_blocks;
 
 /* Two bits of the route choose each call. */
-#define STEP(name)                                                        \
+#define STEP(name)                                                     \
     __attribute__((noipa)) static void name(uint64_t route, int depth) \
-    {                                                                     \
-        if (depth < DEPTH) {                                              \
-            steps[route % 4](route / 4, depth + 1);                       \
-            __asm__ volatile("");                                         \
-            return;                                                       \
-        }                                                                 \
-        void **block = malloc(BLOCK_BYTES);                               \
-        *block = g_blocks;                                                \
-        g_blocks = block;                                                 \
+    {                                                                  \
+        if (depth < DEPTH) {                                           \
+            steps[route % 4](route / 4, depth + 1);                    \
+            __asm__ volatile("");                                      \
+            return;                                                    \
+        }                                                              \
+        void **block = malloc(BLOCK_BYTES);                            \
+        *block = g_blocks;                                             \
+        g_blocks = block;                                              \
     }
 
 STEP(parse)

@@ -1,6 +1,6 @@
 /* Figures and elements. Text from the target reaches the page only as text nodes, through here. */
-/* exported printable, size, change, count, countOf, percent, element, prose, swatch, bar, table,
-   folded */
+/* exported printable, size, change, count, countOf, percent, duration, element, prose, swatch,
+   bar, table, folded */
 
 /** Control characters and direction overrides are written out, as whymem does in a terminal. */
 function printable(text) {
@@ -32,6 +32,12 @@ function percent(part, whole) {
     return share > 0 && share < 0.1 ? "<0.1%" : `${share.toFixed(1)}%`;
 }
 
+function duration(seconds) {
+    const [length, unit] = [[86400, "days"], [3600, "h"], [60, "min"]]
+        .find(([each]) => seconds >= 2 * each) || [1, "s"];
+    return `${Number((seconds / length).toPrecision(3))} ${unit}`;
+}
+
 /** `tag` may end in classes, as "p.faint". Children are nodes, texts, lists of them, or falsy. */
 function element(tag, ...children) {
     const [name, ...classes] = tag.split(".");
@@ -44,7 +50,8 @@ function element(tag, ...children) {
 
 /** A sentence of whymem's, which has commands between backquotes. */
 function prose(text) {
-    return text.split(/`([^`]*)`/).map((piece, index) => index % 2 ? element("code", piece) : piece);
+    return text.split(/`([^`]*)`/)
+        .map((piece, index) => index % 2 ? element("code", piece) : piece);
 }
 
 function swatch(kind, label) {
@@ -66,7 +73,8 @@ function table(columns, rows) {
     const cell = (tag, style, content) => element(style ? `${tag}.${style}` : tag, content);
     return element("table",
         element("tr", columns.map(([heading, , style]) => cell("th", style, heading))),
-        rows.map(row => element("tr", columns.map(([, make, style]) => cell("td", style, make(row))))));
+        rows.map(row =>
+            element("tr", columns.map(([, make, style]) => cell("td", style, make(row))))));
 }
 
 /** What `make` gives is built when the reader first asks for it, since it may be long. */

@@ -1,8 +1,10 @@
 /* A flame graph with its root on top. Only what is wide enough to see is ever visited. */
-/* global size, count, countOf, percent, element, swatch */
+/* global size, countOf, percent, element, swatch */
 /* exported FlameGraph */
 
 const ROW = 20, NARROWEST = 2, PADDING = 5;
+/* Past this many rows below the zoom, frames under that share of the width wait to be asked for. */
+const FIRST_DEPTH = 24, LEAST_DEEP_SHARE = 0.1;
 const KIND_LABELS = {owner: "owner", java: "Java", native: "native", jit: "JIT"};
 const MEASURE_LABELS = {resident: "Resident bytes", bytes: "Allocated bytes", blocks: "Blocks"};
 
@@ -22,7 +24,9 @@ class FlameGraph {
         this.labels = labels;
         this.zoomed = this.cursor = 0;
         this.found = null;
+        this.showsAll = false;
         this.rows = [];
+        this.crowds = [];
         this.build(title);
         this.listen();
         this.measure.value = Object.keys(labels).find(measure => tree[measure][0] > 0);
@@ -37,6 +41,7 @@ class FlameGraph {
             Object.assign(element("option", label), {value})));
         this.measure.setAttribute("aria-label", "What the widths show");
         this.reset = element("button", "Reset zoom");
+        this.deeper = element("button");
         this.matches = element("output.matches.faint");
         this.status = element("output.status");
         this.canvas = Object.assign(element("canvas"), {tabIndex: 0});
@@ -51,7 +56,7 @@ class FlameGraph {
                     this.reset, this.matches,
                     element("div.legend", kinds.map(kind => swatch(kind, KIND_LABELS[kind])))),
                 this.status),
-            element("div.flame", this.canvas, this.mark),
+            element("div.flame", this.canvas, this.mark), this.deeper,
             element("p.keys", "Click or Enter zooms in, Backspace zooms out and Esc resets. " +
                 "Arrows move. / searches, and Enter there goes to the next match."));
     }
@@ -63,6 +68,11 @@ class FlameGraph {
         canvas.addEventListener("click", event => this.zoom(this.nodeAt(event)));
         canvas.addEventListener("keydown", event => this.press(event));
         this.reset.addEventListener("click", () => this.zoom(0));
+        this.deeper.addEventListener("click", () => {
+            this.showsAll = true;
+            this.draw();
+            canvas.focus({preventScroll: true});
+        });
         this.measure.addEventListener("change", () => this.weigh());
         this.search.addEventListener("input", () => this.find());
         this.search.addEventListener("keydown", event => {
@@ -71,7 +81,7 @@ class FlameGraph {
             if (event.key === "Escape" && !this.search.value)
                 canvas.focus();
         });
-        /* The controls have the graph's width, and unlike it keep their height as it is drawn. */
+        /* The status has the graph's width, and unlike it keeps its height as it is drawn. */
         new ResizeObserver(() => this.draw()).observe(this.status);
     }
 
@@ -178,7 +188,7 @@ class FlameGraph {
         const details = [
             percent(tree.weight[node], tree.weight[0]),
             ...Object.keys(this.labels).map(measure => figures[measure]),
-            node ? KIND_LABELS[kind] : `${count(tree.stacks)} distinct`, module,
+            KIND_LABELS[kind], module,
             tree.line[node] ? `${file}:${tree.line[node]}` : file];
         this.status.replaceChildren(element("code", name),
             element("span.faint", details.filter(Boolean).join(" \u00b7 ")));
@@ -214,13 +224,26 @@ class FlameGraph {
         this.rows = rows;
     }
 
+    /** A thin, deep stack would otherwise leave screens of empty page beside it. */
+    countShownRows(width, all) {
+        const {depth} = this.tree;
+        const wide = this.rows.filter(row =>
+            row.some(box => box.width >= width * LEAST_DEEP_SHARE));
+        const shown =
+            Math.max(depth[this.zoomed] + FIRST_DEPTH, depth[this.cursor] + 1, wide.length);
+        return this.showsAll || this.found || all < shown + 4 ? all : shown;
+    }
+
     draw() {
         const {canvas, tree} = this, width = canvas.clientWidth;
         if (!width)
             return;
         this.layOut(width);
-        const height = ROW * this.crowds.reduce((most, crowd) => Math.max(most, crowd.depth + 1),
-            this.rows.length);
+        const all =
+            this.crowds.reduce((most, {depth}) => Math.max(most, depth + 1), this.rows.length);
+        const shown = this.countShownRows(width, all), height = ROW * shown;
+        this.deeper.hidden = shown === all;
+        this.deeper.textContent = `Show ${countOf(all - shown, "deeper row")}`;
         canvas.style.height = `${height}px`;
         canvas.width = Math.round(width * devicePixelRatio);
         canvas.height = Math.round(height * devicePixelRatio);

@@ -1,5 +1,5 @@
 /* The page's sections. Each part of the data is like the JSON of the command that made it. */
-/* global printable, size, change, count, countOf, percent, element, prose, swatch, bar, table,
+/* global printable, size, change, countOf, percent, duration, element, prose, swatch, bar, table,
    folded, Tree, FlameGraph */
 
 const {parts, graphs} = JSON.parse(document.getElementById("data").textContent);
@@ -19,6 +19,10 @@ function section(id, title, lead, ...children) {
         lead && element("p.faint", prose(lead)), children), {id});
 }
 
+function link(label, id) {
+    return Object.assign(element("a", label), {href: `#${id}`});
+}
+
 function sentence(text) {
     return `${text[0] === "`" ? text : text[0].toUpperCase() + text.slice(1)}.`;
 }
@@ -27,9 +31,13 @@ function largest(numbers) {
     return numbers.reduce((most, number) => Math.max(most, number), 1);
 }
 
-function longTable(columns, rows, noun) {
-    const rest = rows.slice(FIRST_ROWS);
-    return rest.length < 3 ? table(columns, rows) : [table(columns, rows.slice(0, FIRST_ROWS)),
+/** Heaviest first, with the rows that hardly matter folded away. */
+function longTable(columns, all, weigh, noun) {
+    const rows = [...all].sort((left, right) => weigh(right) - weigh(left));
+    const shown =
+        rows.filter((row, index) => index < FIRST_ROWS && weigh(row) >= weigh(rows[0]) / 200);
+    const rest = rows.slice(shown.length);
+    return rest.length < 2 ? table(columns, rows) : [table(columns, shown),
         folded(countOf(rest.length, `smaller ${noun}`), () => table(columns, rest))];
 }
 
@@ -109,15 +117,16 @@ function ledger() {
 /** A link that zooms the graph of owners to this one, if it is there. */
 function ownerLink(owner) {
     const graph = flames.owners, name = printable(owner);
-    const node = graph && graph.tree.children(0).find(each => graph.tree.frameOf(each).name === name);
+    const node =
+        graph && graph.tree.children(0).find(each => graph.tree.frameOf(each).name === name);
     if (!node)
         return null;
-    const link = Object.assign(element("a", "Show what it holds"), {href: "#owners"});
-    link.addEventListener("click", () => {
+    const made = link("Show what it holds", "owners");
+    made.addEventListener("click", () => {
         graph.zoom(graph.tree.weight[node] ? node : 0);
         setTimeout(() => graph.canvas.focus({preventScroll: true}));
     });
-    return [" ", link];
+    return [" ", made];
 }
 
 function finding(row) {
@@ -133,10 +142,14 @@ function finding(row) {
             element("p.faint", "Next: ", prose(row.advice)));
 }
 
+/** A leak is worth knowing of while it is still small beside the rest. */
+function matters(bytes, isLost) {
+    return bytes >= why.total.bytes / 100 || (isLost && bytes >= MEBIBYTE);
+}
+
 function findings() {
-    /* A leak is worth knowing of while it is still small beside the rest. */
-    const least = row => Math.min(why.total.bytes / 100, row.verdict === "lost" ? MEBIBYTE : Infinity);
-    const isShown = (row, index) => !index || (index < FIRST_FINDINGS && row.bytes >= least(row));
+    const isShown = (row, index) =>
+        !index || (index < FIRST_FINDINGS && matters(row.bytes, row.verdict === "lost"));
     const rest = why.rows.filter((row, index) => !isShown(row, index));
     const list = rows => element("ol.findings", rows.map(finding));
     return section("findings", "Findings", why.rows.length ? null : "There are none.",
@@ -147,18 +160,18 @@ function findings() {
 
 function growth() {
     const {total, seconds, rows} = parts.diff;
-    const widest = largest(rows.map(row => Math.abs(row.bytes)));
+    const weigh = row => Math.abs(row.bytes), widest = largest(rows.map(weigh));
     const part = (by, heading) => element("div", longTable([
-        [heading, row => by === "kind" ? LEDGER_LABELS[row.name] || row.name : element("code", row.name)],
+        [heading, row =>
+            by === "kind" ? LEDGER_LABELS[row.name] || row.name : element("code", row.name)],
         ["Before", row => size(row.before_bytes), "number"],
         ["Growth", row => change(row.bytes), "number"],
-        ["", row => bar([[row.bytes > 0 ? "grew" : "shrank", Math.abs(row.bytes)]], widest), "chart"],
-    ], rows.filter(row => row.by === by && row.bytes)
-        .sort((left, right) => Math.abs(right.bytes) - Math.abs(left.bytes)), "change"));
+        ["", row => bar([[row.bytes > 0 ? "grew" : "shrank", weigh(row)]], widest), "chart"],
+    ], rows.filter(row => row.by === by && row.bytes), weigh, "change"));
     const sites = flame("grown", "growth", "all sites that grew", {bytes: "Growth"});
     return section("growth", "Growth",
         `Resident memory went from ${size(total.before_bytes)} to ${size(total.after_bytes)}` +
-        (seconds ? ` in ${count(seconds)} s, ${change(total.bytes_per_second)} a second.` : "."),
+        (seconds ? ` in ${duration(seconds)}, ${change(total.bytes_per_second)} a second.` : "."),
         element("p.figure", change(total.bytes)),
         element("div.columns", part("owner", "Owner"), part("kind", "Kind")),
         sites && [element("h3", "The recorded code whose resident memory grew"), sites]);
@@ -183,24 +196,27 @@ function sites() {
         ["", row => bar([["malloc-used", row.bytes]], total.bytes), "chart"],
     ], rows.filter(row => row.bytes >= total.bytes / 1000));
     return section("sites", "Allocation sites",
-        `Of what was allocated in the last ${count(Math.ceil(seconds))} s, ${size(total.bytes)} ` +
+        `Of what was allocated in the last ${duration(seconds)}, ${size(total.bytes)} ` +
         `in ${countOf(total.blocks, "block")} is still there. Callers are above what they call.` +
         (sample ? ` These are estimates, from one sample in ${size(sample)}: the total is within ` +
             `${size(total.margin_bytes)}.` : ""),
-        element("div.columns", summary(parts.functions, "Function"), summary(parts.libraries, "Library")),
+        element("div.columns", summary(parts.functions, "Function"),
+            summary(parts.libraries, "Library")),
         flame("sites", "allocation sites", "all recorded memory"));
 }
 
 function leaks() {
-    const {total} = parts.leaks, graph = flame("leaks", "lost blocks", "all that nothing points to");
-    return graph && (total.unexplained_blocks ?
-        section("leaks", "Unexplained blocks",
-            `No pointer was found to ${size(total.unexplained_bytes)} in ` +
-            `${countOf(total.unexplained_blocks, "block")}. That is no proof of a leak: see the warnings.`,
-            graph) :
-        section("leaks", "Lost blocks",
-            `Nothing leads to ${size(total.bytes)} in ${countOf(total.blocks, "block")}. They go by ` +
-            "the code that allocated them where that was recorded, and else by type or size.", graph));
+    const graph = flame("leaks", "lost blocks", "all that nothing points to");
+    if (!graph)
+        return null;
+    const {total} = parts.leaks, isProven = !total.unexplained_blocks;
+    const bytes = isProven ? total.bytes : total.unexplained_bytes;
+    const blocks = countOf(isProven ? total.blocks : total.unexplained_blocks, "block");
+    return section("leaks", isProven ? "Lost blocks" : "Unexplained blocks",
+        `No pointer was found to ${size(bytes)} in ${blocks}. ` + (isProven ?
+            "They go by the code that allocated them where recorded, and else by type or size." :
+            "That is no proof of a leak: see the warnings."),
+        matters(bytes, true) ? graph : folded("Show these few", () => graph));
 }
 
 function arenas() {
@@ -222,7 +238,7 @@ function arenas() {
         longTable([["Arena", row => row.name], ...sizes,
             [element("div.legend", pieces(total).map(([kind, , label]) => swatch(kind, label))),
                 row => bar(pieces(row), widest), "chart"]],
-        [...rows].sort((left, right) => whole(right) - whole(left)), "arena"));
+        rows, whole, "arena"));
 }
 
 function heading() {
@@ -263,7 +279,7 @@ function showReport() {
     text.before(...[warnings(), why.crash && crash(),
         element("div.overview", ledger(), findings()), ...details].filter(Boolean));
     document.getElementById("top").append(heading(), element("nav", details.map(each =>
-        Object.assign(element("a", each.firstChild.textContent), {href: `#${each.id}`})), themeButton()));
+        link(each.firstChild.textContent, each.id)), themeButton()));
     document.title = printable(`${why.process.name} (pid ${why.process.pid}): whymem report`);
 }
 

@@ -17,7 +17,6 @@ class Tree {
         }
         this.root = {name: rootName, kind: "label", module: "", file: ""};
         this.size = nodes.length / 3 + 1;
-        this.stacks = samples.length / 4;
         for (const list of ["parent", "frame", "line", "depth", "firstChild", "nextSibling"])
             this[list] = new Uint32Array(this.size);
         for (let node = 1, at = 0; node < this.size; node++, at += 3) {
