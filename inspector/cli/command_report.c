@@ -13,11 +13,11 @@ struct report {
 
 /* Runs the command that OUT is the result of. Its warnings become the report's. */
 static struct error *ask(struct report *report, const struct options *options, const char *argument,
-                         size_t top, struct result *out)
+                         struct result *out)
 {
     struct session *session = report->request->session;
     struct request request = {session, .options = options, .arguments = &argument,
-                              .argument_count = argument != NULL, .top = top};
+                              .argument_count = argument != NULL, .top = SIZE_MAX};
     TRY(commands_find(out->command, &request.command));
     if (!request.command->takes_own_snapshots)
         TRY(session_require_model(session, SCOPE_ALL, request.command->part));
@@ -33,7 +33,7 @@ static struct error *add_why(struct report *report, const struct options *option
 {
     CLEANUP(result_deinit) struct result why;
     result_init(&why, "why");
-    TRY(ask(report, options, NULL, SIZE_MAX, &why));
+    TRY(ask(report, options, NULL, &why));
     page_add_rows(&report->page, "why", &why);
     page_set_text(&report->page, &why, report->request->command->text_rows);
     json_object_update(report->result->total, why.total);
@@ -46,7 +46,7 @@ static struct error *add_growth(struct report *report, const struct options *opt
     CLEANUP(result_deinit) struct result diff, sites;
     result_init(&diff, "diff");
     result_init(&sites, "sites");
-    TRY(ask(report, options, report->request->options->base, SIZE_MAX, &diff));
+    TRY(ask(report, options, report->request->options->base, &diff));
     json_auto_t *rows = diff.rows;
     diff.rows = json_array();
     size_t index;
@@ -65,7 +65,6 @@ static struct error *add_growth(struct report *report, const struct options *opt
 struct part {
     const char *name, *command;
     enum site_grouping by;
-    size_t top;
     void (*add)(struct page *page, const char *name, const struct result *result);
 };
 
@@ -76,7 +75,7 @@ static struct error *add_part(struct report *report, struct options *options,
     CLEANUP(result_deinit) struct result result;
     result_init(&result, part->command);
     options->sites_by = part->by;
-    struct error *error = ask(report, options, NULL, part->top, &result);
+    struct error *error = ask(report, options, NULL, &result);
     if (!error)
         error = result_require_total(&result);
     if (error && error->code == ERROR_INTERRUPTED)
@@ -91,14 +90,13 @@ static struct error *add_part(struct report *report, struct options *options,
 
 static struct error *gather(struct report *report)
 {
-    enum { SUMMARY_ROWS = 6 };
     static const struct part parts[] = {
-        {"heap", "heap", .top = SIZE_MAX, .add = page_add_rows},
-        {"owners", "owners", .top = SIZE_MAX, .add = page_add_graph},
-        {"leaks", "leaks", .top = SIZE_MAX, .add = page_add_graph},
-        {"sites", "sites", SITES_BY_STACK, SIZE_MAX, page_add_graph},
-        {"functions", "sites", SITES_BY_FUNCTION, SUMMARY_ROWS, page_add_rows},
-        {"libraries", "sites", SITES_BY_LIBRARY, SUMMARY_ROWS, page_add_rows},
+        {"heap", "heap", .add = page_add_rows},
+        {"owners", "owners", .add = page_add_graph},
+        {"leaks", "leaks", .add = page_add_graph},
+        {"sites", "sites", SITES_BY_STACK, page_add_graph},
+        {"functions", "sites", SITES_BY_FUNCTION, page_add_rows},
+        {"libraries", "sites", SITES_BY_LIBRARY, page_add_rows},
     };
     CLEANUP(options_deinit) struct options options;
     options_init(&options);

@@ -31,6 +31,12 @@ def commands_of(done):
     ([NO_TARGET, "why", "--max-pause", "soon"], "not a time"),
     ([NO_TARGET, "why", "--spill-dir", "/no/such"], "not a directory"),
     ([NO_TARGET, "-e", "blocks", "--list"], "must stand with it"),
+    ([NO_TARGET, "report"], "report -o FILE.html"),
+    ([NO_TARGET, "why", "--base", "old"], "why does not take --base"),
+    ([NO_TARGET, "why", "--format", "pprof"], "for sites, leaks, owners"),
+    ([NO_TARGET, "sites", "--format", "prometheus"], "is for watch"),
+    ([NO_TARGET, "record", "start", "--format", "collapsed"], "prints no stacks"),
+    ([NO_TARGET, "--format", "pprof", "-e", "sites"], "must stand with it"),
     (["why", NO_TARGET], f"whymem {NO_TARGET} why"),
     (["why"], "needs a target"),
     (["help", "leeks"], "Did you mean leaks?"),
@@ -45,11 +51,12 @@ def test_help_and_version():
     assert run("--help").stdout == run("help").stdout
     assert run(NO_TARGET, "blocks", "--help").stdout == run("help", "blocks").stdout
     assert "--lost" in run("help", "blocks").stdout
+    assert run(NO_TARGET, "leaks", "--format", "pprof", "-h").stdout == run("help", "leaks").stdout
 
 
 def test_the_manual_has_every_command_option_and_key(ranks, tmp_path):
     manual = (ROOT / "docs" / "commands.md").read_text()
-    for topic in [], ["blocks"], ["threads"], ["watch"]:
+    for topic in [], ["blocks"], ["threads"], ["watch"], ["report"]:
         for entry in json.loads(run("help", *topic, "--json").stdout)["rows"]:
             assert entry["name"].split()[0].rstrip(",") in manual
 
@@ -61,7 +68,8 @@ def test_the_manual_has_every_command_option_and_key(ranks, tmp_path):
     results = ranks.ask_all("why", "maps", "heap", "blocks --list --top 1", "blocks --by arena",
                             "owners", "owners g_list", "leaks", f"who {ranks.facts['message']:x}",
                             "who g_list", "dump g_list", "threads", "modules",
-                            f"save {tmp_path}/base", "diff --for 0", "watch --count 1")
+                            f"save {tmp_path}/base", "diff --for 0", "watch --count 1",
+                            f"report -o {tmp_path}/page")
     documented = set(re.findall(r"`([\w-]+)`", (ROOT / "docs" / "json.md").read_text()))
     assert keys(results) - documented == set()
 

@@ -7,7 +7,7 @@ from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.select import Select
 
-from tests.harness import MIB, build, wait_until
+from tests.harness import MIB, WHYMEM, build, wait_until
 from tests.reports.tools import AS_TEXT, PROCESS_AS_TEXT, SECRET
 
 ROW = 20
@@ -155,6 +155,8 @@ def test_the_keyboard_zooms_and_searches(page, registry):
     assert page.painted("owners", "match") == pytest.approx(share, abs=0.01)
     page.press(Keys.ENTER)
     assert page.text("#owners .status code") == "TlsSession"
+    page.press(*[Keys.BACKSPACE] * len("tlssession"), "PlainSession", Keys.ENTER)
+    assert page.text("#owners .status code") == "PlainSession"
     page.press("(")
     assert page.text("#owners .matches") == "No match"
     page.press(Keys.ESCAPE, Keys.ESCAPE, Keys.ESCAPE)
@@ -179,6 +181,19 @@ def test_a_jvm_in_light_and_dark(page, deflaters, scheme, other):
     assert re.search(r"^DeflaterLeak.openSession\n.* Java . DeflaterLeak.java:\d+$",
                      page.text("#sites .status"))
     assert bytes_in(page.text("#sites .matches")) == pytest.approx(deflaters.stated, rel=0.05)
+
+
+def test_jit_frames_and_deep_stacks(page, start):
+    script = """const kept = [];
+        function fill(depth) { depth ? fill(depth - 1) : kept.push(Buffer.alloc(1 << 20, 1)); }
+        for (let i = 0; i < 200; i++) fill(i < 10 ? 60 : 1);
+        console.log("ready"); process.stdin.resume();"""
+    page.open(start(WHYMEM, "run", "--", "node", "--always-sparkplug", "-e", script))
+    assert page.painted("sites", "jit") > 0.5 and "JIT" in page.text("#sites .legend")
+    canvas, deeper = page.find("#sites canvas"), page.find("#sites .graph > button")
+    height, hidden = canvas.rect["height"], int(re.search(r"\d+", deeper.text)[0])
+    deeper.click()
+    assert canvas.rect["height"] == height + hidden * ROW and not deeper.is_displayed()
 
 
 def test_growth(page, registry):

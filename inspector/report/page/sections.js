@@ -6,7 +6,7 @@ const {parts, graphs} = JSON.parse(document.getElementById("data").textContent);
 const {why} = parts;
 const flames = {};
 
-const FIRST_ROWS = 8, FIRST_FINDINGS = 5, MEBIBYTE = 1 << 20;
+const FIRST_ROWS = 6, FIRST_FINDINGS = 5, MEBIBYTE = 1 << 20;
 const LEDGER_LABELS = {
     "malloc-used": "malloc, in use", "malloc-free": "malloc, free", "thread-stack": "thread stacks",
     "file": "mapped files", "shared": "shared memory", "anonymous": "other anonymous",
@@ -39,15 +39,6 @@ function longTable(columns, all, weigh, noun) {
     const rest = rows.slice(shown.length);
     return rest.length < 2 ? table(columns, rows) : [table(columns, shown),
         folded(countOf(rest.length, `smaller ${noun}`), () => table(columns, rest))];
-}
-
-/** A bar of pieces, each [kind, bytes, label], over a table of them. */
-function breakdown(heading, pieces, whole) {
-    return [bar(pieces, whole, "div.bar.tall"), table([
-        [heading, ([kind, , label]) => swatch(kind, label)],
-        ["Size", ([, bytes]) => size(bytes), "number"],
-        ["Share", ([, bytes]) => percent(bytes, whole), "number"],
-    ], pieces.filter(([, bytes]) => bytes > 0))];
 }
 
 function flame(name, title, rootName, labels) {
@@ -88,19 +79,21 @@ function crash() {
 /** Without a limit a cgroup kills nothing, and is left out. */
 function cgroup(group) {
     const limit = group.limit_bytes || group.throttle_bytes;
-    return limit && [
-        element("h3", `Its cgroup has ${size(group.bytes)} of its ` +
-            `${group.limit_bytes ? "limit" : "memory.high"} of ${size(limit)}`,
-        group.oom_kills && `, after ${countOf(group.oom_kills, "OOM kill")}`),
-        breakdown("Charged for", [
-            ["malloc-used", group.process_bytes, "this process"],
-            ["anonymous", group.other_processes_bytes, "other processes"],
-            ["shared", group.tmpfs_bytes, "tmpfs and shared"],
-            ["file", group.page_cache_bytes, "page cache"],
-            ["thread-stack", group.kernel_bytes, "kernel"],
-            ["unused", limit - group.bytes, "still free"],
-        ], Math.max(limit, group.bytes)),
-        group.advice && element("p", prose(group.advice))];
+    const pieces = [
+        ["malloc-used", group.process_bytes, "this process"],
+        ["anonymous", group.other_processes_bytes, "other processes"],
+        ["shared", group.tmpfs_bytes, "tmpfs and shared"],
+        ["file", group.page_cache_bytes, "page cache"],
+        ["thread-stack", group.kernel_bytes, "kernel"],
+        ["unused", limit - group.bytes, "still free"],
+    ].filter(([, bytes]) => bytes > 0);
+    return limit && section("cgroup", "Its cgroup",
+        `${size(group.bytes)} of its ${group.limit_bytes ? "limit" : "`memory.high`"} of ` +
+        size(limit) + (group.oom_kills ? `, after ${countOf(group.oom_kills, "OOM kill")}.` : "."),
+        bar(pieces, Math.max(limit, group.bytes), "div.bar.tall"),
+        element("div.legend", pieces.map(([kind, bytes, label]) =>
+            swatch(kind, [`${label} `, element("b", size(bytes))]))),
+        group.advice && element("p", prose(group.advice)));
 }
 
 function ledger() {
@@ -108,10 +101,14 @@ function ledger() {
     const pieces = Object.entries(why.ledger).sort((left, right) => right[1] - left[1])
         .map(([kind, resident]) => [kind, resident, LEDGER_LABELS[kind] || kind]);
     return section("ledger", why.process.has_residency ? "Resident" : "In the core", null,
-        element("p.figure", size(bytes)), breakdown("Kind", pieces, bytes),
+        element("p.figure", size(bytes)), bar(pieces, bytes, "div.bar.tall"),
+        table([
+            ["Kind", ([kind, , label]) => swatch(kind, label)],
+            ["Size", ([, resident]) => size(resident), "number"],
+            ["Share", ([, resident]) => percent(resident, bytes), "number"],
+        ], pieces.filter(([, resident]) => resident > 0)),
         huge && element("p.faint", `${size(huge)} of it is in huge pages.`),
-        swapped && element("p.faint", `${size(swapped)} is in swap besides.`),
-        why.cgroup && cgroup(why.cgroup));
+        swapped && element("p.faint", `${size(swapped)} is in swap besides.`));
 }
 
 /** A link that zooms the graph of owners to this one, if it is there. */
@@ -181,7 +178,7 @@ function owners() {
     const {failure, total} = parts.owners;
     return section("owners", "Owners", failure ? sentence(failure) :
         `${size(total.bytes)} is held, in ${countOf(total.blocks, "block")}. Each root is above ` +
-        "what it holds. `xN` is a list or a tree of N blocks, and `~` a pointer that may be chance.",
+        "what it holds. `xN` is a list or a tree of N blocks, and `~` a doubtful pointer.",
     flame("owners", "owners", "all owners"));
 }
 
@@ -189,12 +186,12 @@ function sites() {
     const {failure, total, seconds, sample_bytes: sample} = parts.sites;
     if (failure)
         return section("sites", "Allocation sites", sentence(failure));
-    const summary = ({rows = []}, heading) => rows.length && table([
+    const summary = ({rows = []}, heading) => rows.length && element("div", longTable([
         [heading, row => element("code", row.name)],
         ["Allocated", row => size(row.bytes), "number"],
         ["Resident", row => size(row.resident_bytes), "number"],
-        ["", row => bar([["malloc-used", row.bytes]], total.bytes), "chart"],
-    ], rows.filter(row => row.bytes >= total.bytes / 1000));
+        ["", row => bar([["malloc-used", row.resident_bytes]], total.resident_bytes), "chart"],
+    ], rows, row => row.resident_bytes, "row"));
     return section("sites", "Allocation sites",
         `Of what was allocated in the last ${duration(seconds)}, ${size(total.bytes)} ` +
         `in ${countOf(total.blocks, "block")} is still there. Callers are above what they call.` +
@@ -252,7 +249,8 @@ function heading() {
         capture.pause_ms > 0 && `paused for ${capture.pause_ms.toFixed(1)} ms`];
     return element("div",
         element("h1", process.name, element("small", `pid ${process.pid}`)),
-        element("p.faint", capture.approximate && element("span.verdict.unexplained", "approximate"),
+        element("p.faint",
+            capture.approximate && element("span.verdict.unexplained", "approximate"),
             facts.filter(Boolean).join(" \u00b7 ")));
 }
 
@@ -277,7 +275,8 @@ function showReport() {
     const text = document.getElementById("text");
     text.open = false;
     text.before(...[warnings(), why.crash && crash(),
-        element("div.overview", ledger(), findings()), ...details].filter(Boolean));
+        element("div.overview", ledger(), findings()), why.cgroup && cgroup(why.cgroup),
+        ...details].filter(Boolean));
     document.getElementById("top").append(heading(), element("nav", details.map(each =>
         link(each.firstChild.textContent, each.id)), themeButton()));
     document.title = printable(`${why.process.name} (pid ${why.process.pid}): whymem report`);
