@@ -77,11 +77,14 @@ class Page:
         """The greatest share of a row of the graph that has this colour of the style sheet."""
         return self.browser.execute_script("""
             const [canvas, name, step] = arguments;
-            const wanted = parseInt(getComputedStyle(canvas).getPropertyValue(name).trim().slice(1), 16);
+            const wanted = parseInt(
+                getComputedStyle(canvas).getPropertyValue(name).trim().slice(1), 16);
+            const copy = new OffscreenCanvas(canvas.width, canvas.height)
+                .getContext("2d", {willReadFrequently: true});
+            copy.drawImage(canvas, 0, 0);
             let most = 0;
             for (let y = 1; y < canvas.height; y += step) {
-                const row = new DataView(canvas.getContext("2d", {willReadFrequently: true})
-                    .getImageData(0, y, canvas.width, 1).data.buffer);
+                const row = new DataView(copy.getImageData(0, y, canvas.width, 1).data.buffer);
                 let same = 0;
                 for (let x = 0; x < canvas.width; x++)
                     same += row.getUint32(4 * x) === wanted * 256 + 255;
@@ -96,8 +99,7 @@ def page(browser, tmp_path):
     """Whatever a test does with it, the console stays empty and nothing else is fetched."""
     page = Page(browser, tmp_path / "report.html")
     yield page
-    assert [each for each in browser.get_log("browser")
-            if "willReadFrequently" not in each["message"]] == []
+    assert browser.get_log("browser") == []
     events = [json.loads(each["message"])["message"] for each in browser.get_log("performance")]
     urls = {each["params"]["request"]["url"] for each in events
             if each["method"] == "Network.requestWillBeSent"}
@@ -110,7 +112,8 @@ def test_the_figures_are_those_of_the_commands(page, registry):
     assert bytes_in(page.text("#ledger .figure")) == about(why["total"]["bytes"])
     assert page.text("#ledger td") == "malloc, in use"
     used, whole = (page.find(f"#ledger .bar{part}").rect["width"] for part in (" > *", ""))
-    assert used / whole == pytest.approx(why["ledger"]["malloc-used"] / why["total"]["bytes"], abs=0.02)
+    assert used / whole == \
+        pytest.approx(why["ledger"]["malloc-used"] / why["total"]["bytes"], abs=0.02)
     first = page.text("#findings li")
     assert "g_sessions" in first and "allocated by TlsSession::TlsSession" in first
     assert bytes_in(first) == pytest.approx(registry.stated, rel=0.03)
