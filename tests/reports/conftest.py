@@ -1,22 +1,17 @@
 """Saved snapshots of recorded programs, so that every format is made of the same figures."""
-import os
-import shutil
-
 import pytest
-from selenium import webdriver
-from selenium.webdriver.chrome.service import Service
 
 from tests.harness import Target, build
 from tests.java import find_jdks
 from tests.reports import tools
 
 
-def record_growth(folder, *command, batches=1, start=()):
+def record_growth(folder, *command):
     """A snapshot with the `stated` growth that was recorded since its `base`."""
     with Target(*command) as target:
         base = target.save(folder / "base")
-        target.text("record", "start", *start)
-        stated = target.grow(batches)
+        target.text("record", "start")
+        stated = target.grow(1)
         snapshot = target.save(folder / "snapshot")
     snapshot.base, snapshot.stated = base.name, stated
     return snapshot
@@ -45,13 +40,5 @@ def branching(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def browser():
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium") or shutil.which("chromium-browser")
-    for flag in ["headless", "disable-gpu", "disable-quic", "no-first-run", "disable-sync",
-                 "disable-background-networking", "disable-component-update",
-                 "disable-dev-shm-usage", "host-resolver-rules=MAP * ~NOTFOUND",
-                 "window-size=1280,900", *["no-sandbox"] * (os.geteuid() == 0)]:
-        options.add_argument(f"--{flag}")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
-    with webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options) as driver:
+    with tools.chromium() as driver:
         yield driver

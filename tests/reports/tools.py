@@ -4,6 +4,9 @@ import re
 import shutil
 import subprocess
 
+from selenium import webdriver
+from selenium.webdriver.chrome.service import Service
+
 from tests.harness import ROOT, TIMEOUT, build
 
 AWKWARD = b"</script>\"';\n\xff\\<!--&x"
@@ -35,6 +38,19 @@ def unpack(package, program):
             subprocess.run(download, cwd=folder, check=True)
         subprocess.run(["dpkg", "-x", max(folder.glob("*.deb")), folder], check=True)
     return folder / "usr/bin" / program
+
+
+def chromium():
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium") or shutil.which("chromium-browser")
+    for flag in ["headless", "disable-gpu", "disable-quic", "no-first-run", "disable-sync",
+                 "disable-background-networking", "disable-component-update",
+                 "disable-dev-shm-usage", "host-resolver-rules=MAP * ~NOTFOUND",
+                 "window-size=1280,900", "disable-lcd-text",
+                 *["no-sandbox"] * (os.geteuid() == 0)]:
+        options.add_argument(f"--{flag}")
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
+    return webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options)
 
 
 def pprof(path, *options):
