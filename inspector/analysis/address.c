@@ -75,8 +75,8 @@ char *address_describe(struct model *model, uint64_t address)
     if (!region)
         return NULL;
     if (heap_find(model->heap, &cursor, address, &block)) {
-        const char *type =
-            types_name(model->types, types_of_block(model->types, &cursor, block.range));
+        const char *type = types_name(
+            model->types, ownership_type_of(model->ownership, model->types, &cursor, &block));
         AUTO_FREE char *what =
             type ? format_text("%s (%s)", type, units_of(range_size(block.range), "byte").text)
                  : format_text("%s-byte block", units_count(range_size(block.range)).text);

@@ -35,9 +35,9 @@ static bool next_block(struct selection *selection, struct block *block, uint32_
         if (range_size(block->range) < filter->smallest ||
             range_size(block->range) > filter->largest)
             continue;
-        *type = selection->wants_type
-                    ? types_of_block(model->types, &selection->iterator.cursor, block->range)
-                    : TYPE_NONE;
+        *type = selection->wants_type ? ownership_type_of(model->ownership, model->types,
+                                                          &selection->iterator.cursor, block)
+                                      : TYPE_NONE;
         if (!filter->type ||
             (*type != TYPE_NONE && strstr(types_name(model->types, *type), filter->type)))
             return true;

@@ -7,6 +7,7 @@ const char *verdict_name(enum verdict verdict)
 {
     static const char *const names[] = {[VERDICT_LOST] = "lost",
                                         [VERDICT_HELD] = "held",
+                                        [VERDICT_AWAITING_GC] = "awaiting-gc",
                                         [VERDICT_RETAINED] = "retained",
                                         [VERDICT_UNEXPLAINED] = "unexplained"};
     return names[verdict];

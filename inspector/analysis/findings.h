@@ -5,7 +5,13 @@
 #include "inspector/analysis/model.h"
 #include "inspector/jvm/tracking.h"
 
-enum verdict { VERDICT_LOST, VERDICT_HELD, VERDICT_RETAINED, VERDICT_UNEXPLAINED };
+enum verdict {
+    VERDICT_LOST,
+    VERDICT_HELD,
+    VERDICT_AWAITING_GC,
+    VERDICT_RETAINED,
+    VERDICT_UNEXPLAINED
+};
 
 /* As JSON spells it. */
 const char *verdict_name(enum verdict verdict);

@@ -1,13 +1,15 @@
 #include "inspector/analysis/graph.h"
 
-static bool is_node(const struct region *region)
+/* Any file can be a Java buffer. */
+static bool is_node(const struct region *region, bool is_jvm)
 {
     const struct mapping *mapping = region->mapping;
     if (region->role != ROLE_MAPPING && region->role != ROLE_UNWALKED)
         return false;
     if (mapping->type == MAPPING_ANONYMOUS)
         return mapping->readable || region->resident_bytes;
-    return mapping->type != MAPPING_SPECIAL && (mapping->writable || mapping->anonymous_bytes);
+    return mapping->type != MAPPING_SPECIAL &&
+           (is_jvm || mapping->writable || mapping->anonymous_bytes);
 }
 
 /*
@@ -42,7 +44,8 @@ static void add_mappings(struct graph *graph, const struct regions *regions)
     range_list cuts = {0};
     find_cuts(regions, &cuts);
     VECTOR_EACH (region, &regions->list) {
-        for (struct range rest = region->range; is_node(region) && range_size(rest);) {
+        for (struct range rest = region->range;
+             is_node(region, regions->jvm) && range_size(rest);) {
             size_t next = RANGE_SEARCH(&cuts, rest.start);
             uint64_t end = next < cuts.count ? MIN(cuts.items[next].start, rest.end) : rest.end;
             /* Around recorded blocks, the rest is their allocator's. */

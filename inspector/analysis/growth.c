@@ -52,9 +52,15 @@ struct error *growth_add(struct growth *growth, struct model *model, int side)
         entry.bytes[side] = model->regions->ledger[kind];
         VECTOR_PUSH(&growth->entries, entry);
     }
+    const struct claims *claims = model->ownership ? model->ownership->claims : NULL;
+    if (claims)
+        VECTOR_EACH (warning, &claims->warnings)
+            string_list_add(&growth->warnings, "%s%s", side == GROWTH_BEFORE ? "in the base: " : "",
+                            *warning);
     growth->sides[side] = (struct growth_side){
         model->regions->resident_bytes, snapshot->taken, snapshot->pid, snapshot->has_residency,
-        snapshot_is_approximate(snapshot) || model->heap->incomplete};
+        snapshot_is_approximate(snapshot) || model->heap->incomplete ||
+            (claims && claims->has_scanned)};
     const string_list *lists[] = {&snapshot->warnings, &model->heap->warnings};
     for (size_t i = 0; i < ARRAY_SIZE(lists) && side == GROWTH_BEFORE; i++)
         VECTOR_EACH (warning, lists[i])

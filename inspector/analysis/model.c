@@ -88,8 +88,10 @@ struct error *model_require(struct model *model, enum model_part part)
         TRY(build_heap(model));
     if (part >= MODEL_OWNERSHIP && !model->ownership &&
         (!model->heap->unreadable || model->heap->is_recorded))
-        TRY(ownership_create(model->regions, model->types, &model->snapshot->workspace,
-                             &model->ownership));
+        TRY(ownership_create(
+            model->regions,
+            &(struct holder_roots){&model->classes, &model->java_threads, &model->threads},
+            model->types, &model->snapshot->workspace, &model->ownership));
     return NULL;
 }
 

@@ -2,24 +2,47 @@
 
 #include "inspector/analysis/marker.h"
 
-struct error *ownership_create(const struct regions *regions, struct types *types,
-                               struct workspace *workspace, struct ownership **out)
+/* Too few to matter are not worth a pass over the whole Java heap. */
+static struct error *name_dropped(struct ownership *ownership)
 {
-    struct ownership *ownership = xcalloc(1, sizeof *ownership);
+    if (!ownership->claims || ownership->claims->has_scanned ||
+        ownership_total(ownership, ownership->lost_owner)->bytes < MIB)
+        return NULL;
+    return claims_find_dropped(ownership->claims, ownership->types);
+}
+
+static struct error *build(struct ownership *ownership, const struct regions *regions,
+                           const struct holder_roots *java, struct workspace *workspace)
+{
     struct roots *roots = &ownership->roots;
-    ownership->types = types;
     graph_init(&ownership->graph, regions);
-    roots_init(roots, &ownership->graph, regions);
+    if (regions->jvm)
+        TRY(claims_create(&ownership->graph, regions, java, workspace, &ownership->claims));
+    roots_init(roots, &ownership->graph, regions,
+               ownership->claims && ownership->claims->has_scanned);
+    if (ownership->claims)
+        claims_add_owners(ownership->claims, roots);
     ownership->mappings_owner = roots_add_owner(
         roots, (struct owner){.name = "mappings that nothing points to", .rank = RANK_MAPPING});
     ownership->lost_owner =
         roots_add_owner(roots, (struct owner){.name = "(lost)", .rank = RANK_LOST});
     places_init(&ownership->places, roots->owners.count);
-    struct error *error = marker_run(ownership, workspace);
+    if (ownership->claims)
+        claims_add_places(ownership->claims, &ownership->places, ownership->types);
+    TRY(marker_run(ownership, workspace));
+    places_finish(&ownership->places);
+    return name_dropped(ownership);
+}
+
+struct error *ownership_create(const struct regions *regions, const struct holder_roots *java,
+                               struct types *types, struct workspace *workspace,
+                               struct ownership **out)
+{
+    struct ownership *ownership = xcalloc(1, sizeof *ownership);
+    ownership->types = types;
+    struct error *error = build(ownership, regions, java, workspace);
     if (error)
         ownership_destroy(ownership);
-    else
-        places_finish(&ownership->places);
     *out = error ? NULL : ownership;
     return error;
 }
@@ -28,10 +51,25 @@ void ownership_destroy(struct ownership *ownership)
 {
     if (!ownership)
         return;
+    claims_destroy(ownership->claims);
     graph_deinit(&ownership->graph);
     roots_deinit(&ownership->roots);
     places_deinit(&ownership->places);
     free(ownership);
+}
+
+uint32_t ownership_type_of(const struct ownership *ownership, struct types *types,
+                           struct cursor *cursor, const struct block *block)
+{
+    uint32_t type = types_of_block(types, cursor, block->range);
+    if (type >= TYPE_FIRST_CLASS || !ownership || !ownership->claims)
+        return type;
+    const struct place *place =
+        &ownership->places.list.items[ownership->links[block->number].place];
+    uint32_t java = place->owner == ownership->lost_owner
+                        ? map_get(&ownership->claims->dropped, block->number)
+                        : place->holder_type;
+    return java == MAP_ABSENT || java == TYPE_NONE ? type : java;
 }
 
 bool ownership_proves_loss(const struct ownership *ownership)
@@ -55,7 +93,9 @@ static enum match match_name(const char *name, const char *text)
     const char *bang = strchr(name, '!');
     if (strcmp(name, text) == 0)
         return MATCH_WHOLE;
-    if (bang && strcmp(bang + 1, text) == 0)
+    const char *end = ends_with(name, text) ? name + strlen(name) - strlen(text) : name;
+    /* A Java field goes without its package, or its class too. */
+    if ((bang && strcmp(bang + 1, text) == 0) || (!bang && end > name && strchr(".$", end[-1])))
         return MATCH_SYMBOL;
     return strcasestr(name, text) ? MATCH_PART : MATCH_NONE;
 }

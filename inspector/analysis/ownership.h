@@ -5,14 +5,15 @@
 #ifndef INSPECTOR_ANALYSIS_OWNERSHIP_H
 #define INSPECTOR_ANALYSIS_OWNERSHIP_H
 
-#include "inspector/analysis/places.h"
-#include "inspector/analysis/roots.h"
+#include "inspector/analysis/claims.h"
 
 #define NO_HOLDER UINT32_MAX
+#define JAVA_HOLDER (NO_HOLDER - 1)
 
 struct link {
     uint32_t place;
-    uint32_t holder; /* the node that points at this one; NO_HOLDER below a root, or if none does */
+    /* The node that points at this one, or JAVA_HOLDER; NO_HOLDER below a root, or if none does. */
+    uint32_t holder;
 };
 
 struct ownership {
@@ -20,12 +21,14 @@ struct ownership {
     struct roots roots;
     struct places places;
     struct types *types;
+    struct claims *claims;               /* NULL unless there is a JVM whose objects can be read */
     struct link *links;                  /* by node */
     uint32_t mappings_owner, lost_owner; /* stand-ins for the nodes that no root reaches */
 };
 
-struct error *ownership_create(const struct regions *regions, struct types *types,
-                               struct workspace *workspace, struct ownership **out);
+struct error *ownership_create(const struct regions *regions, const struct holder_roots *java,
+                               struct types *types, struct workspace *workspace,
+                               struct ownership **out);
 void ownership_destroy(struct ownership *ownership);
 
 static inline uint32_t ownership_owner_of(const struct ownership *ownership, uint32_t node)
@@ -44,6 +47,16 @@ static inline bool ownership_counts_mappings(const struct ownership *ownership, 
     return owner != ownership->mappings_owner &&
            ownership->roots.owners.items[owner].rank != RANK_RUNTIME;
 }
+
+static inline uint32_t ownership_type_of_mapping(const struct graph_mapping *mapping)
+{
+    return mapping->region->kind == KIND_ANONYMOUS ? TYPE_MAPPING : TYPE_FILE;
+}
+
+/* Its C++ class, else that of the Java object that holds it, else what its contents are.
+ * OWNERSHIP may be NULL. */
+uint32_t ownership_type_of(const struct ownership *ownership, struct types *types,
+                           struct cursor *cursor, const struct block *block);
 
 /* Whether being unreached proves a block lost: nothing that might point at it went unseen. */
 bool ownership_proves_loss(const struct ownership *ownership);

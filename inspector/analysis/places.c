@@ -22,6 +22,19 @@ void places_deinit(struct places *places)
     map_deinit(&places->children);
 }
 
+uint32_t places_add_java(struct places *places, uint32_t parent, uint32_t label,
+                         uint32_t holder_type)
+{
+    const struct place *above = &places->list.items[parent];
+    places->limit++;
+    VECTOR_PUSH(&places->list, (struct place){{.parent = parent, .type = label},
+                                              above->owner,
+                                              .depth = above->depth + 1,
+                                              .java_depth = above->depth + 1,
+                                              .holder_type = holder_type});
+    return (uint32_t)places->list.count - 1;
+}
+
 /* Whether the node is one more of those that an ancestor DISTANCE places up stands for. */
 static bool repeats(const struct place *ancestor, const struct step_key *key, size_t distance)
 {
@@ -36,7 +49,7 @@ static bool repeats(const struct place *ancestor, const struct step_key *key, si
     bool is_like_others = ancestor->folded && key->field == FIELD_ELEMENT &&
                           ancestor->smallest <= key->size && key->size <= ancestor->largest;
     if (distance == 0)
-        return same_size || is_like_others || (same_field && ancestor->depth > 1);
+        return same_size || is_like_others || (same_field && places_native_depth(ancestor) > 1);
     return same_field && distance < LONGEST_CYCLE &&
            (same_size || (distance == 1 && ancestor->folded));
 }
@@ -60,11 +73,14 @@ static uint32_t find_child(struct places *places, const struct step_key *key)
     const struct place *parent = &places->list.items[key->parent];
     if (child == MAP_ABSENT) {
         /* Even a full tree gives an owner children, so that its own place has no nodes. */
-        if (parent->depth == MAX_DEPTH || (parent->depth && places->list.count >= places->limit))
+        if (places_native_depth(parent) == MAX_DEPTH ||
+            (places_native_depth(parent) && places->list.count >= places->limit))
             return 0;
         child = (uint32_t)places->list.count;
-        VECTOR_PUSH(&places->list, (struct place){*key, parent->owner, .depth = parent->depth + 1,
-                                                  .smallest = key->size});
+        VECTOR_PUSH(&places->list,
+                    (struct place){*key, parent->owner, .depth = parent->depth + 1,
+                                   .java_depth = parent->java_depth,
+                                   .holder_type = parent->holder_type, .smallest = key->size});
         map_put(&places->children, child_key(key, true), child);
     }
     map_put(&places->children, child_key(key, false), child);
@@ -75,7 +91,7 @@ uint32_t places_find_slowly(struct places *places, const struct step_key *key)
 {
     uint32_t found = 0;
     size_t distance = 0;
-    for (uint32_t at = key->parent; !found && places->list.items[at].depth;
+    for (uint32_t at = key->parent; !found && places_native_depth(&places->list.items[at]);
          at = places->list.items[at].key.parent)
         if (repeats(&places->list.items[at], key, distance++))
             found = at;
@@ -96,6 +112,7 @@ void tally_add(struct tally *sum, const struct tally *more)
     sum->blocks += more->blocks;
     sum->bytes += more->bytes;
     sum->resident_bytes += more->resident_bytes;
+    sum->file_bytes += more->file_bytes;
     sum->mapped_bytes += more->mapped_bytes;
     sum->mapped_resident_bytes += more->mapped_resident_bytes;
 }

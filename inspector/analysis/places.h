@@ -14,6 +14,7 @@ enum { FIELD_ELEMENT = 0x7fff };
 struct tally {
     uint64_t blocks, bytes, resident_bytes; /* the bytes are of blocks and mappings */
     uint64_t mapped_bytes, mapped_resident_bytes;
+    uint64_t file_bytes; /* the resident part of the files that Java objects map */
 };
 
 /* How a node is reached from a node of the parent place, and what it is. */
@@ -28,7 +29,8 @@ struct place {
     struct step_key key; /* of its first node. An owner's own place has the parent 0 */
     uint32_t owner;
     uint32_t first_child, next_sibling; /* heaviest first; 0 ends the list */
-    uint16_t depth;
+    uint16_t depth, java_depth;         /* the Java steps come first, and have no nodes */
+    uint32_t holder_type;               /* of the Java object that it is below, or TYPE_NONE */
     bool folded; /* some of its nodes are reached from it, or from a place below it */
     uint64_t smallest, largest;
     struct tally own, total; /* the total has the places below it too */
@@ -53,6 +55,15 @@ static inline uint32_t places_of_owner(uint32_t owner)
 {
     return owner + 1;
 }
+
+static inline unsigned places_native_depth(const struct place *place)
+{
+    return place->depth - place->java_depth;
+}
+
+/* A new place for a Java step, whose LABEL is among the types' names. */
+uint32_t places_add_java(struct places *places, uint32_t parent, uint32_t label,
+                         uint32_t holder_type);
 
 uint32_t places_find_slowly(struct places *places, const struct step_key *key);
 

@@ -17,7 +17,7 @@ static void scan(struct cursor *cursor, struct range range, struct range target,
         for (uint64_t at = align_up(part.start, 8); at + 8 <= part.end; at += 8) {
             uint64_t value = load_word(cursor_at(cursor, at));
             if (range_contains(target, value) && !range_contains(target, at))
-                add(out, (struct referrer){at, value, owner, NULL});
+                add(out, (struct referrer){at, value, owner, NULL, 0});
         }
     }
 }
@@ -29,7 +29,7 @@ static void scan_registers(const struct root *root, struct range target, struct 
         uint64_t value = i < REGISTER_COUNT ? thread->registers.values[i]
                                             : thread->other_words.items[i - REGISTER_COUNT];
         if (range_contains(target, value))
-            add(out, (struct referrer){0, value, root->owner, thread});
+            add(out, (struct referrer){0, value, root->owner, thread, 0});
     }
 }
 
@@ -39,6 +39,12 @@ struct error *referrers_find(const struct ownership *ownership, struct range tar
     const struct graph *graph = &ownership->graph;
     struct heap_iterator iterator = heap_iterate(graph->heap);
     *out = (struct referrers){0};
+    if (ownership->claims)
+        VECTOR_EACH (claim, &ownership->claims->list)
+            if (range_contains(target, claim->value))
+                add(out,
+                    (struct referrer){claim->address, claim->value,
+                                      claims_owner(ownership->claims, claim), NULL, claim->step});
     VECTOR_EACH (root, &ownership->roots.list) {
         if (range_size(root->range))
             scan(&iterator.cursor, root->range, target, root->owner, out);
@@ -72,10 +78,23 @@ static char *label_run(const struct ownership *ownership, const struct run *run)
         struct range range = graph_advance(graph, &iterator, run->node).range;
         place.smallest = place.largest = range_size(range);
         place.key.type = graph_mapping(graph, run->node)
-                             ? TYPE_MAPPING
+                             ? ownership_type_of_mapping(graph_mapping(graph, run->node))
                              : types_of_block(ownership->types, &iterator.cursor, range);
     }
     return places_label(&place, ownership->types);
+}
+
+/* The owner's name, and the Java steps down to PLACE. */
+static void add_java_steps(const struct ownership *ownership, uint32_t place, string_list *path)
+{
+    const struct place *places = ownership->places.list.items;
+    string_list_add(path, "%s", ownership->roots.owners.items[places[place].owner].name);
+    for (unsigned depth = 1; depth <= places[place].java_depth; depth++) {
+        const struct place *step = &places[place];
+        while (step->depth > depth)
+            step = &places[step->key.parent];
+        VECTOR_PUSH(path, places_label(step, ownership->types));
+    }
 }
 
 void referrers_path(const struct ownership *ownership, uint32_t node, string_list *path)
@@ -85,7 +104,7 @@ void referrers_path(const struct ownership *ownership, uint32_t node, string_lis
     const size_t half = ARRAY_SIZE(near_node);
     size_t count = 0;
     uint64_t steps = 0;
-    for (uint32_t at = node; at != NO_HOLDER && steps++ < ownership->graph.node_count;
+    for (uint32_t at = node; at < JAVA_HOLDER && steps++ < ownership->graph.node_count;
          at = ownership->links[at].holder) {
         uint32_t place = ownership->links[at].place;
         /* The node itself is always a step of its own. */
@@ -97,8 +116,7 @@ void referrers_path(const struct ownership *ownership, uint32_t node, string_lis
         *last = (struct run){place, at, 1};
         count++;
     }
-    string_list_add(path, "%s",
-                    ownership->roots.owners.items[ownership_owner_of(ownership, node)].name);
+    add_java_steps(ownership, ownership->links[node].place, path);
     for (size_t i = count; i-- > 0;) {
         if (i < half || i + half >= count)
             VECTOR_PUSH(path,

@@ -9,6 +9,7 @@ struct referrer {
     uint64_t value;
     uint32_t owner;
     const struct thread *thread; /* whose register it is */
+    uint32_t step;               /* of the way to the Java field that it is, or 0 */
 };
 
 enum { REFERRERS_MAX_KEPT = 10000 };

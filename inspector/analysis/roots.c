@@ -15,6 +15,24 @@ uint32_t roots_add_owner(struct roots *roots, struct owner owner)
     return number;
 }
 
+const char *roots_kind_name(const struct owner *owner)
+{
+    static const char *const native[RANK_COUNT] = {[RANK_GLOBAL] = "global",
+                                                   [RANK_RUNTIME] = "global",
+                                                   [RANK_THREAD_LOCAL] = "thread-local",
+                                                   [RANK_STACK] = "stack",
+                                                   [RANK_JAVA_HEAP] = "java",
+                                                   [RANK_JVM] = "jvm",
+                                                   [RANK_UNRECORDED] = "mapping",
+                                                   [RANK_MAPPING] = "mapping"};
+    static const char *const java[] = {
+        [HOLDER_STATIC] = "static", [HOLDER_THREAD_LOCAL] = "thread-local",
+        [HOLDER_JNI] = "jni",       [HOLDER_THREAD] = "stack",
+        [HOLDER_JVM] = "java",      [HOLDER_GARBAGE] = "awaiting-gc",
+        [HOLDER_UNKNOWN] = "java"};
+    return owner->is_java ? java[owner->java_root] : native[owner->rank];
+}
+
 /* Takes NAME. */
 static void add_root(struct roots *roots, char *name, enum rank rank, struct range range,
                      const struct thread *thread)
@@ -77,12 +95,12 @@ static void add_thread(struct roots *roots, const struct graph *graph,
     add_root(roots, format_text("stack of %s", pattern), RANK_STACK, (struct range){0}, thread);
 }
 
-static void add_jvm(struct roots *roots, const struct regions *regions)
+static void add_jvm(struct roots *roots, const struct regions *regions, bool with_java_heap)
 {
     VECTOR_EACH (region, &regions->list) {
         bool is_heap = region->kind == KIND_JAVA_HEAP;
         /* A collector's tables are bits and counts. */
-        if (region->role == ROLE_JVM && region->kind != KIND_JVM_GC)
+        if (region->role == ROLE_JVM && region->kind != KIND_JVM_GC && (!is_heap || with_java_heap))
             add_root(roots, xstrdup(is_heap ? ROOTS_JAVA_OBJECTS : ROOTS_JVM),
                      is_heap ? RANK_JAVA_HEAP : RANK_JVM, region->range, NULL);
     }
@@ -129,7 +147,8 @@ static int compare_roots(const void *left, const void *right, void *context)
     return order ? order : range_compare(left, right);
 }
 
-void roots_init(struct roots *roots, const struct graph *graph, const struct regions *regions)
+void roots_init(struct roots *roots, const struct graph *graph, const struct regions *regions,
+                bool with_java_heap)
 {
     *roots = (struct roots){0};
     VECTOR_EACH (module, &graph->heap->snapshot->modules)
@@ -139,7 +158,7 @@ void roots_init(struct roots *roots, const struct graph *graph, const struct reg
     if (graph->heap->is_recorded && regions->recording->header.has_gaps)
         add_unrecorded(roots, graph, regions);
     if (regions->jvm)
-        add_jvm(roots, regions);
+        add_jvm(roots, regions, with_java_heap);
     VECTOR_EACH (area, regions->threads)
         add_thread(roots, graph, area);
     if (roots->list.count)

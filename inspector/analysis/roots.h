@@ -4,15 +4,18 @@
 
 #include "base/names.h"
 #include "inspector/analysis/graph.h"
+#include "inspector/jvm/holders.h"
 
 /* A node belongs to the best-ranked owner that reaches it. */
 enum rank {
-    RANK_GLOBAL,
+    RANK_GLOBAL,  /* and Java's static fields */
     RANK_RUNTIME, /* libc's and the loader's globals, whose many numbers can pass for pointers */
-    RANK_JVM,     /* its globals, metadata and code. Each of its threads leads to the same */
+    RANK_JAVA,    /* its other roots */
+    RANK_AWAITING_GC,
+    RANK_JVM, /* its globals, metadata and code. Each of its threads leads to the same */
     RANK_THREAD_LOCAL,
     RANK_STACK,
-    RANK_JAVA_HEAP,
+    RANK_JAVA_HEAP,  /* every word of it, where it could not be marked */
     RANK_UNRECORDED, /* where only recorded blocks are known: the memory between them */
     RANK_MAPPING,
     RANK_LOST,
@@ -27,6 +30,8 @@ struct owner {
     enum rank rank;
     struct module *module; /* of a global */
     bool is_unnamed;       /* words that no symbol covers */
+    bool is_java;
+    enum holder_root java_root;
 };
 
 struct root {
@@ -41,8 +46,12 @@ struct roots {
     struct names names;       /* an owner's number is its name's */
 };
 
-void roots_init(struct roots *roots, const struct graph *graph, const struct regions *regions);
+void roots_init(struct roots *roots, const struct graph *graph, const struct regions *regions,
+                bool with_java_heap);
 void roots_deinit(struct roots *roots);
+
+/* What kind of root it is, as JSON spells it. */
+const char *roots_kind_name(const struct owner *owner);
 
 /* The number of the owner with this name, which is added if it is new. */
 uint32_t roots_add_owner(struct roots *roots, struct owner owner);

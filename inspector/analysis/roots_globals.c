@@ -24,7 +24,7 @@ struct scan {
 static void add_global(struct scan *scan, char *name, struct range range, bool is_unnamed)
 {
     struct owner owner = {name, scan->is_runtime ? RANK_RUNTIME : RANK_GLOBAL, scan->module,
-                          is_unnamed};
+                          .is_unnamed = is_unnamed};
     VECTOR_PUSH(&scan->roots->list,
                 (struct root){range, NULL, roots_add_owner(scan->roots, owner)});
     free(name);

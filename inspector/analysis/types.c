@@ -13,6 +13,7 @@ struct types *types_create(const struct snapshot *snapshot)
     names_intern(&types->names, "");
     names_intern(&types->names, "string");
     names_intern(&types->names, "anonymous mapping");
+    names_intern(&types->names, "mapped file");
     uint64_t end = 0;
     VECTOR_EACH (part, &snapshot->modules.parts) {
         if (end && part->pages.start - end > range_size(types->no_modules))

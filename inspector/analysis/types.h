@@ -5,7 +5,7 @@
 #include "base/names.h"
 #include "inspector/target/snapshot.h"
 
-enum { TYPE_NONE, TYPE_STRING, TYPE_MAPPING, TYPE_FIRST_CLASS };
+enum { TYPE_NONE, TYPE_STRING, TYPE_MAPPING, TYPE_FILE, TYPE_FIRST_CLASS };
 
 struct types {
     const struct snapshot *snapshot;

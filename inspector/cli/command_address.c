@@ -34,7 +34,8 @@ static void describe_block(struct model *model, uint64_t address, struct result 
     bool used = heap_find(model->heap, &cursor, address, &block);
     if (!used && !heap_find_free(model->heap, address, &block.range))
         return;
-    uint32_t type = used ? types_of_block(model->types, &cursor, block.range) : TYPE_NONE;
+    uint32_t type =
+        used ? ownership_type_of(model->ownership, model->types, &cursor, &block) : TYPE_NONE;
     /* A free chunk is given by the address that malloc returned for it, like a used one. */
     block.range.start += used ? 0 : HEAP_GRANULE;
     json_t *object = json_object();
@@ -48,8 +49,9 @@ static void describe_block(struct model *model, uint64_t address, struct result 
     put_number(result->total, "blocks", used);
     put_number(result->total, "bytes", used ? range_size(block.range) : 0);
     char text[TEXT_SHOWN + 1] = "";
-    if (type == TYPE_STRING && memory_read(&model->snapshot->memory, block.range.start,
-                                           MIN(range_size(block.range), TEXT_SHOWN), text))
+    if (used && types_of_block(model->types, &cursor, block.range) == TYPE_STRING &&
+        memory_read(&model->snapshot->memory, block.range.start,
+                    MIN(range_size(block.range), TEXT_SHOWN), text))
         put_text(result->extras, "text", text);
 }
 
@@ -76,9 +78,10 @@ static struct error *list_referrers(struct model *model, struct range target, st
     struct error *error = referrers_find(ownership, target, &referrers);
     VECTOR_EACH (referrer, &referrers.list) {
         const struct thread *thread = referrer->thread;
-        AUTO_FREE char *where = thread ? format_text("a register of thread %d (%s)", thread->tid,
-                                                     model_thread(model, thread)->name)
-                                       : address_describe(model, referrer->address);
+        AUTO_FREE char *where = referrer->step ? claims_describe(ownership->claims, referrer->step)
+                                : thread ? format_text("a register of thread %d (%s)", thread->tid,
+                                                       model_thread(model, thread)->name)
+                                         : address_describe(model, referrer->address);
         json_t *row = result_add_row(result);
         if (thread)
             put_unknown(row, "address");
@@ -116,7 +119,9 @@ static struct range describe_owner(struct model *model, uint64_t address, struct
     if (!ownerless)
         referrers_path(ownership, node.number, &path);
     put_text(result->extras, "verdict",
-             !ownerless                                 ? "held"
+             !ownerless
+                 ? (ownership->roots.owners.items[owner].rank == RANK_AWAITING_GC ? "awaiting-gc"
+                                                                                  : "held")
              : lost && ownership_proves_loss(ownership) ? "lost"
                                                         : "unexplained");
     put_text(result->extras, "owner", ownerless ? NULL : ownership->roots.owners.items[owner].name);

@@ -36,6 +36,15 @@ bool describe_allocator(const struct model *model, struct result *result)
     return false;
 }
 
+void warn_of_holders(const struct model *model, struct result *result)
+{
+    const struct claims *claims = model->ownership ? model->ownership->claims : NULL;
+    if (!claims)
+        return;
+    result->approximate |= claims->has_scanned;
+    string_list_merge(&result->warnings, &claims->warnings);
+}
+
 void warn_of_unsearched(const struct model *model, struct result *result)
 {
     const struct ownership *ownership = model->ownership;
@@ -153,7 +162,7 @@ static json_t *make_block_row(void *context, size_t index)
     uint64_t size = range_size(block.range);
     bool direct = form->are_unreached && model->ownership->links[block.number].holder == NO_HOLDER;
     struct block_group group = {size,
-                                types_of_block(model->types, &cursor, block.range),
+                                ownership_type_of(model->ownership, model->types, &cursor, &block),
                                 block.arena,
                                 sites_stack_of(model->recording, block.range.start),
                                 1,
@@ -222,10 +231,14 @@ struct error *command_blocks(const struct request *request, struct result *resul
     result->view = &view_blocks;
     if (!describe_allocator(model, result))
         return NULL;
-    if (options->owner || options_has(options, OPTION_LOST)) {
+    bool has_types =
+        options->by & GROUP_BY_TYPE || options->type || options_has(options, OPTION_LIST);
+    if (options->owner || options_has(options, OPTION_LOST) || (has_types && model->regions->jvm)) {
         TRY(model_require(model, MODEL_OWNERSHIP));
-        owner = model->ownership->lost_owner;
+        warn_of_holders(model, result);
     }
+    if (options_has(options, OPTION_LOST))
+        owner = model->ownership->lost_owner;
     if (options->owner)
         TRY(ownership_find_owner(model->ownership, options->owner, &owner));
     return count_blocks(request, owner, options->by, result);

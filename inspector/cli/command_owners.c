@@ -7,6 +7,7 @@ static void describe_tally(const struct tally *tally, json_t *out)
     put_number(out, "bytes", tally->bytes);
     put_number(out, "resident_bytes", tally->resident_bytes);
     put_number(out, "mapped_bytes", tally->mapped_bytes);
+    put_number(out, "file_bytes", tally->file_bytes);
 }
 
 static bool is_listed(const struct ownership *ownership, uint32_t owner)
@@ -16,14 +17,6 @@ static bool is_listed(const struct ownership *ownership, uint32_t owner)
 
 static void list_owners(const struct ownership *ownership, struct result *result)
 {
-    static const char *const rank_names[RANK_COUNT] = {[RANK_GLOBAL] = "global",
-                                                       [RANK_RUNTIME] = "global",
-                                                       [RANK_THREAD_LOCAL] = "thread-local",
-                                                       [RANK_STACK] = "stack",
-                                                       [RANK_JAVA_HEAP] = "java",
-                                                       [RANK_JVM] = "jvm",
-                                                       [RANK_UNRECORDED] = "mapping",
-                                                       [RANK_MAPPING] = "mapping"};
     struct tally all = {0};
     for (uint32_t number = 0; number < ownership->roots.owners.count; number++) {
         const struct owner *owner = &ownership->roots.owners.items[number];
@@ -34,7 +27,7 @@ static void list_owners(const struct ownership *ownership, struct result *result
         ownership_path(ownership, number, false, &path);
         json_t *row = result_add_row(result);
         put_text(row, "owner", owner->name);
-        put_text(row, "root", rank_names[owner->rank]);
+        put_text(row, "root", roots_kind_name(owner));
         put_texts(row, "path", &path);
         describe_tally(total, row);
         tally_add(&all, total);
@@ -83,7 +76,11 @@ static void add_tree(const struct ownership *ownership, uint32_t owner, uint64_t
         json_t *row = result_add_row(result);
         put_text(row, "owner", name);
         put_texts(row, "path", &path);
-        put_text(row, "type", types_name(ownership->types, place->key.type));
+        bool is_java = place->depth ? !places_native_depth(place)
+                                    : ownership->roots.owners.items[owner].is_java;
+        put_text(row, "kind", is_java ? "java" : "native");
+        put_text(row, "type",
+                 types_name(ownership->types, is_java ? place->holder_type : place->key.type));
         describe_tally(&place->total, row);
         put_number(row, "own_blocks", place->own.blocks);
         put_number(row, "own_bytes", place->own.bytes);

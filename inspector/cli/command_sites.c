@@ -162,6 +162,7 @@ struct error *command_sites(const struct request *request, struct result *result
                 ERROR_FAILED, "owners are not known, since %s. Record without --sample to get them",
                 model->heap->unreadable);
         describe_allocator(model, result);
+        warn_of_holders(model, result);
         warn_of_unsearched(model, result);
         result->approximate |= filter.only_lost && !ownership_proves_loss(model->ownership);
     }

@@ -147,6 +147,7 @@ struct error *command_why(const struct request *request, struct result *result)
     frame_namer_init(&namer, model);
     VECTOR_EACH (finding, &findings.list)
         describe_finding(&namer, finding, result_add_row(result));
+    warn_of_holders(model, result);
     warn_of_unsearched(model, result);
     return NULL;
 }

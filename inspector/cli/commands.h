@@ -74,4 +74,7 @@ void describe_region(const struct regions *regions, const struct region *region,
 /* Warns if there are unreached blocks and memory that was not searched for pointers to them. */
 void warn_of_unsearched(const struct model *model, struct result *result);
 
+/* Says how far the Java objects among the owners can be trusted. */
+void warn_of_holders(const struct model *model, struct result *result);
+
 #endif

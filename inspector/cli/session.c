@@ -118,6 +118,8 @@ void session_describe_capture(const struct session *session, const struct comman
         string_list_merge(&result->warnings, &model->heap->warnings);
         result->approximate |= model->heap->incomplete;
     }
+    if (command->part >= MODEL_OWNERSHIP)
+        warn_of_holders(model, result);
     string_list_merge(&result->warnings, &own);
     string_list_deinit(&own);
     uint64_t microseconds = model->snapshot->pause / MICROSECOND;

@@ -32,7 +32,7 @@ struct marking {
     uint32_t count, visited;
     VECTOR(struct marking_root) roots;
     VECTOR(uint32_t)
-        waiting[3]; /* soft and weak references and cleaners, from SHAPE_SOFT_REFERENCE */
+    waiting[3]; /* soft and weak references and cleaners, from SHAPE_SOFT_REFERENCE */
     VECTOR(uint32_t) way;
     bool is_guessing; /* some of the objects that were reached may be long dead */
     bool follows_forwarding;

@@ -1,0 +1,138 @@
+/* Picks the winner among the claims on each node, and gives the winners owners and places. */
+#include "inspector/analysis/claims.h"
+
+/* Fewer objects than this show no habit. */
+enum { LEAST_SAMPLE = 4 };
+
+static const struct holder_step *step_of(const struct claims *claims, const struct claim *claim)
+{
+    return &claims->holders->steps.items[claim->step];
+}
+
+static struct claim *claim_at(const struct claims *claims, uint32_t number)
+{
+    return number ? &claims->list.items[number - 1] : NULL;
+}
+
+#define EACH_CLAIM_ON(node, each)                                           \
+    for (struct claim *each = claim_at(claims, claims->latest[node]); each; \
+         (each) = claim_at(claims, (each)->earlier))
+
+bool claims_is_suspect(const struct claim_step *step)
+{
+    return (step->freed >= 2 && 10 * step->freed >= step->heads + step->inner) ||
+           (step->heads >= LEAST_SAMPLE && 2 * step->repeated >= step->heads);
+}
+
+/* A cleaner that has yet to run proves that its object has not been closed. */
+static bool is_vouched(const struct claims *claims, const struct claim *claim)
+{
+    EACH_CLAIM_ON (claim->node, other)
+        if (step_of(claims, other)->is_cleaner && other->is_head &&
+            step_of(claims, other)->root == step_of(claims, claim)->root)
+            return true;
+    return false;
+}
+
+/* It says that it is closed, or its block is not of the size that it says, as its like's are. */
+static bool is_stale(const struct claims *claims, const struct claim *claim)
+{
+    const struct claim_step *step = &claims->steps.items[claim->step];
+    return claim->is_closed || step_of(claims, claim)->is_spent ||
+           (claim->is_head && !claim->fits && step->heads >= LEAST_SAMPLE &&
+            2 * step->fitting > step->heads && !is_vouched(claims, claim));
+}
+
+static unsigned score(const struct claims *claims, struct claim *claim)
+{
+    const struct claim_step *step = &claims->steps.items[claim->step];
+    bool vouched = is_vouched(claims, claim), stale = is_stale(claims, claim);
+    claim->is_weak =
+        !claim->is_head || stale || (step->freed > step->heads + step->inner && !vouched);
+    bool merits[] = {!claim->is_weak,
+                     vouched,
+                     !stale,
+                     step_of(claims, claim)->kind < HOLDER_GARBAGE,
+                     !step_of(claims, claim)->is_cleaner,
+                     claim->fits,
+                     !claims_is_suspect(step)};
+    unsigned total = 0;
+    for (size_t i = 0; i < ARRAY_SIZE(merits); i++)
+        total = 2 * total + merits[i];
+    return 8 * total + HOLDER_UNKNOWN - step_of(claims, claim)->kind;
+}
+
+/* The earlier claim is the nearer. A scan has no order, so there the plainer name wins. */
+static bool wins_tie(const struct claims *claims, const struct claim *earlier,
+                     const struct claim *later)
+{
+    const char *first = step_of(claims, earlier)->label, *second = step_of(claims, later)->label;
+    int order = COMPARE(strlen(first), strlen(second));
+    return step_of(claims, earlier)->kind != HOLDER_UNKNOWN ||
+           (order ? order : strcmp(first, second)) < 0;
+}
+
+void claims_add_rival(struct claims *claims, uint32_t node, uint32_t owner, uint32_t rival)
+{
+    uint64_t key = (uint64_t)owner << 32 | rival;
+    uint32_t index = map_get(&claims->rivalry_indexes, key);
+    if (index == MAP_ABSENT) {
+        map_put(&claims->rivalry_indexes, key, index = (uint32_t)claims->rivalries.count);
+        VECTOR_PUSH(&claims->rivalries, (struct rivalry){owner, rival, 0, UINT32_MAX});
+    }
+    struct rivalry *rivalry = &claims->rivalries.items[index];
+    rivalry->nodes += rivalry->node != node;
+    rivalry->node = node;
+}
+
+static void judge(struct claims *claims, uint32_t node)
+{
+    struct claim *winner = claim_at(claims, claims->latest[node]);
+    unsigned best = 0;
+    EACH_CLAIM_ON (node, claim) {
+        unsigned own = score(claims, claim);
+        winner = own > best || (own == best && wins_tie(claims, claim, winner)) ? claim : winner;
+        best = MAX(best, own);
+    }
+    winner->has_won = true;
+    claims->steps.items[winner->step].won++;
+    EACH_CLAIM_ON (node, claim)
+        if (claims_owner(claims, claim) != claims_owner(claims, winner) &&
+            claim->is_head >= winner->is_head && !is_stale(claims, claim) &&
+            step_of(claims, claim)->kind < HOLDER_GARBAGE)
+            claims_add_rival(claims, node, claims_owner(claims, winner),
+                             claims_owner(claims, claim));
+}
+
+void claims_add_owners(struct claims *claims, struct roots *roots)
+{
+    const struct holder_step *steps = claims->holders->steps.items;
+    for (size_t i = 1; i < claims->steps.count; i++) {
+        enum holder_root kind = steps[i].kind;
+        claims->steps.items[i].owner =
+            steps[i].parent
+                ? claims->steps.items[steps[i].parent].owner
+                : roots_add_owner(roots, (struct owner){steps[i].label,
+                                                        kind == HOLDER_STATIC    ? RANK_GLOBAL
+                                                        : kind == HOLDER_GARBAGE ? RANK_AWAITING_GC
+                                                                                 : RANK_JAVA,
+                                                        .is_java = true, .java_root = kind});
+    }
+    for (uint32_t i = 0; i < claims->list.count; i++)
+        if (claims->latest[claims->list.items[i].node] == i + 1)
+            judge(claims, claims->list.items[i].node);
+}
+
+void claims_add_places(struct claims *claims, struct places *places, struct types *types)
+{
+    const struct holder_step *steps = claims->holders->steps.items;
+    for (size_t i = 1; i < claims->steps.count; i++) {
+        struct claim_step *step = &claims->steps.items[i];
+        uint32_t type = steps[i].type ? names_intern(&types->names, steps[i].type) : TYPE_NONE;
+        step->place = steps[i].parent
+                          ? places_add_java(places, claims->steps.items[steps[i].parent].place,
+                                            names_intern(&types->names, steps[i].label), type)
+                          : places_of_owner(step->owner);
+        places->list.items[step->place].holder_type = type;
+    }
+}

@@ -1,0 +1,268 @@
+#include "inspector/analysis/search.h"
+
+#include "base/progress.h"
+
+enum { SMALLEST_BLOCK = 24, NARROW_LEVEL = 1024, LOOKAHEAD = 12, PROGRESS_STEP = 1 << 16 };
+
+static const struct owner *owner_at(const struct search *search, uint32_t place)
+{
+    const struct ownership *ownership = search->ownership;
+    return &ownership->roots.owners.items[ownership->places.list.items[place & ~PENDING].owner];
+}
+
+void search_hold_weakly(struct search *search, uint32_t node, struct link link, struct entry entry)
+{
+    uint32_t place = search->links[node].place;
+    if (place && (!(place & PENDING) || owner_at(search, place)->rank <= search->rank))
+        return;
+    search->links[node] = (struct link){link.place | PENDING, link.holder};
+    search->pending[search->pending_count++] = entry;
+}
+
+/*
+ * A large mapping is an easy target for junk, and the kernel may have merged it with libc's own.
+ * So only the program's globals can claim one by a weak pointer.
+ */
+static bool may_claim_weakly(const struct search *search, uint32_t node)
+{
+    return search->mode != MODE_STRONG &&
+           (!graph_mapping(&search->ownership->graph, node) || search->rank == RANK_GLOBAL);
+}
+
+/*
+ * malloc leaves its links behind in the blocks that it hands out, and one of them can hide a whole
+ * lost list. A link points at a header, which is also the last word of the block before. A program
+ * points there only for a hook at the end of a structure: from the same hook in another one, or
+ * from a table that has nothing else.
+ */
+static bool is_hook(const struct search *search, const struct holder *holder, uint64_t address)
+{
+    enum { LINK_BYTES = 32, WINDOW = 64 };
+    const struct graph *graph = &search->ownership->graph;
+    if (address + 8 == holder->range.end)
+        return true;
+    struct range window =
+        range_intersect(holder->range, (struct range){address - WINDOW, address + WINDOW});
+    bool beyond_links = false;
+    for (uint64_t at = window.start; at < window.end; at += 8) {
+        uint64_t word = memory_word(&graph->heap->snapshot->memory, at);
+        if (word && (word % HEAP_GRANULE || !RANGE_FIND(&graph->heap->spans, word)))
+            return false;
+        beyond_links |= word && at >= holder->range.start + LINK_BYTES;
+    }
+    return beyond_links;
+}
+
+static void take_pointer(struct search *search, const struct holder *holder, uint64_t address,
+                         uint64_t value, uint32_t node, uint64_t start)
+{
+    struct link *link = &search->links[node];
+    uint64_t offset = value - start;
+    bool weak = offset >= GRAPH_STRONG_BYTES;
+    if (search->guarded.end &&
+        range_contains(search->guarded, memory_word(&search->nodes.cursor.snapshot->memory, start)))
+        return;
+    if (offset >= SMALLEST_BLOCK - 8) {
+        uint64_t end = graph_candidate_end(&search->pointers, start);
+        const struct heap *heap = search->ownership->graph.heap;
+        bool is_in_block = holder->node < heap->block_count && !heap->is_recorded;
+        /* An allocator that counts down keeps only the end. On a stack, that is left by a loop. */
+        if (value > end || (value == end && search->rank != RANK_GLOBAL))
+            return;
+        if (value + 8 == end && is_in_block && !is_hook(search, holder, address))
+            return;
+        weak |= value + 8 >= end;
+    }
+    struct entry entry = {start / 8,
+                          holder->has_fields ? address - holder->range.start : FIELD_ELEMENT, weak};
+    if (search->mode == MODE_REFERRED) {
+        link->holder |= node != holder->node;
+    } else if (!weak || search->mode == MODE_LOST) {
+        *link = (struct link){holder->place, holder->node};
+        search_enqueue(search, entry);
+        if (search->next_count <= NARROW_LEVEL) {
+            graph_candidate_prefetch(&search->pointers, start);
+            /* Blocks that were allocated together mostly point at each other. */
+            __builtin_prefetch((const char *)link - 64, 1);
+            __builtin_prefetch((const char *)link + 64, 1);
+        }
+    } else if (may_claim_weakly(search, node)) {
+        search_hold_weakly(search, node, (struct link){holder->place, holder->node}, entry);
+    }
+}
+
+/* A lost block was taken for the first of its group, but a later group turns out to hold it. */
+static void demote_leader(struct search *search, const struct holder *holder, uint64_t value)
+{
+    struct graph_node node;
+    if (graph_find(&search->pointers, value, &node) && node.number != search->leader &&
+        ownership_owner_of(search->ownership, node.number) == search->ownership->lost_owner)
+        search->links[node.number].holder = holder->node;
+}
+
+/* A Java object has this node, and a global of the native code leads to it too. */
+static void note_rival(struct search *search, const struct holder *holder, uint32_t node)
+{
+    struct ownership *ownership = search->ownership;
+    const struct owner *rival = owner_at(search, holder->place);
+    if (!rival->is_java && !rival->is_unnamed)
+        claims_add_rival(ownership->claims, node, ownership_owner_of(ownership, node),
+                         (uint32_t)(rival - ownership->roots.owners.items));
+}
+
+static ALWAYS_INLINE void take_word(struct search *search, const struct holder *holder,
+                                    uint64_t address, uint64_t value)
+{
+    uint32_t node;
+    uint64_t start;
+    if (!graph_candidate(&search->pointers, value, &node, &start))
+        return;
+    const struct link *link = &search->links[node];
+    if (!link->place || (link->place & PENDING))
+        take_pointer(search, holder, address, value, node, start);
+    else if (link->holder != search->watched)
+        return;
+    else if (search->mode == MODE_LOST)
+        demote_leader(search, holder, value);
+    else if (value - start < SMALLEST_BLOCK)
+        note_rival(search, holder, node);
+}
+
+/*
+ * A bit for each of COUNT words, at most 64, that may point at a node. It has no branch on their
+ * values, so the loads do not wait for each other.
+ */
+static inline uint64_t find_candidates(const uint8_t *words, uint64_t count, struct range bounds)
+{
+    uint64_t mask = 0;
+    while (count--)
+        mask = 2 * mask + range_contains(bounds, load_word(words + 8 * count));
+    return mask;
+}
+
+/*
+ * Where many pointers lead anywhere, as in a hash table or a wide level of the search, each costs
+ * up to three cache misses in a row. These two start them early, so that they overlap.
+ */
+static ALWAYS_INLINE void prefetch_index(struct search *search, uint64_t address)
+{
+    const struct graph_zone *zone = graph_zone(&search->pointers, address);
+    if (zone && zone->span)
+        heap_span_prefetch(zone->span, address);
+}
+
+static ALWAYS_INLINE void prefetch_node(struct search *search, uint64_t address, bool with_contents)
+{
+    uint32_t node;
+    uint64_t start;
+    if (!graph_candidate(&search->pointers, address, &node, &start))
+        return;
+    __builtin_prefetch(&search->links[node], 1);
+    if (with_contents)
+        graph_candidate_prefetch(&search->pointers, start);
+}
+
+static void prefetch_targets(struct search *search, const uint8_t *words, uint64_t candidates)
+{
+    for (uint64_t mask = candidates; mask; mask &= mask - 1)
+        prefetch_index(search, load_word(words + 8 * (size_t)__builtin_ctzll(mask)));
+    for (uint64_t mask = candidates; mask; mask &= mask - 1)
+        prefetch_node(search, load_word(words + 8 * (size_t)__builtin_ctzll(mask)), false);
+}
+
+static ALWAYS_INLINE void scan(struct search *search, const struct holder *holder,
+                               struct range range)
+{
+    const struct range bounds = search->ownership->graph.bounds;
+    for (struct range part; cursor_next(&search->nodes.cursor, &range, &part);) {
+        for (uint64_t at = align_up(part.start, 8); at + 8 <= part.end; at += UINT64_C(64) * 8) {
+            const uint8_t *words = cursor_at(&search->nodes.cursor, at);
+            uint64_t mask = find_candidates(words, MIN((part.end - at) / 8, 64), bounds);
+            if (__builtin_popcountll(mask) > LOOKAHEAD)
+                prefetch_targets(search, words, mask);
+            for (; mask; mask &= mask - 1) {
+                uint64_t offset = 8 * (uint64_t)__builtin_ctzll(mask);
+                take_word(search, holder, at + offset, load_word(words + offset));
+            }
+        }
+    }
+}
+
+/*
+ * Files and shared memory have findings of their own. They count here only for a Java object,
+ * which alone keeps its buffer mapped, and by what is resident.
+ */
+static struct tally tally_of_mapping(const struct search *search,
+                                     const struct graph_mapping *mapping, struct link link)
+{
+    const struct ownership *ownership = search->ownership;
+    uint64_t bytes = range_size(mapping->range);
+    uint64_t resident = cursor_resident_bytes(&search->nodes.cursor, mapping->range);
+    if (mapping->region->kind != KIND_ANONYMOUS) {
+        resident = link.holder == JAVA_HOLDER ? resident : 0;
+        return (struct tally){0, resident, resident, .file_bytes = resident};
+    }
+    return ownership_counts_mappings(ownership, ownership->places.list.items[link.place].owner)
+               ? (struct tally){0, bytes, resident, bytes, resident, 0}
+               : (struct tally){0};
+}
+
+static void visit(struct search *search, struct entry entry)
+{
+    struct ownership *ownership = search->ownership;
+    struct graph_node node;
+    if (!graph_find(&search->nodes, search_start_of(entry), &node))
+        return;
+    struct link *link = &search->links[node.number];
+    const struct graph_mapping *mapping = graph_mapping(&ownership->graph, node.number);
+    uint64_t size = range_size(node.range);
+    struct step_key key = {
+        link->place,
+        mapping ? ownership_type_of_mapping(mapping)
+                : types_of_block(ownership->types, &search->nodes.cursor, node.range),
+        size, entry.field, entry.weak};
+    link->place = places_find(&ownership->places, &key);
+    struct tally *own = &ownership->places.list.items[link->place].own;
+    if (mapping) {
+        struct tally tally = tally_of_mapping(search, mapping, *link);
+        tally_add(own, &tally);
+    } else {
+        own->blocks++;
+        own->bytes += size;
+        own->resident_bytes += cursor_resident_bytes(&search->nodes.cursor, node.range);
+    }
+    bool has_fields = size <= (key.type >= TYPE_FIRST_CLASS ? FIELD_ELEMENT : LARGEST_STRUCTURE);
+    scan(search, &(struct holder){node.number, link->place, node.range, has_fields}, node.range);
+    if (++search->visited % PROGRESS_STEP == 0)
+        search->interrupted = !progress_advance(PROGRESS_STEP);
+}
+
+void search_take(struct search *search, const struct holder *holder, uint64_t value)
+{
+    take_word(search, holder, 0, value);
+}
+
+void search_scan(struct search *search, const struct holder *holder, struct range range)
+{
+    scan(search, holder, range);
+}
+
+void search_spread(struct search *search)
+{
+    while (search->next_count && !search->interrupted) {
+        struct entry *level = search->next_level;
+        ptrdiff_t direction = search->direction, count = (ptrdiff_t)search->next_count;
+        search->next_level = search->level;
+        search->level = level;
+        search->direction = -direction;
+        search->next_count = 0;
+        for (ptrdiff_t i = 0; i < count && !search->interrupted; i++) {
+            if (count > NARROW_LEVEL && i + 2 * (ptrdiff_t)LOOKAHEAD < count) {
+                prefetch_index(search,
+                               search_start_of(level[(i + 2 * (ptrdiff_t)LOOKAHEAD) * direction]));
+                prefetch_node(search, search_start_of(level[(i + LOOKAHEAD) * direction]), true);
+            }
+            visit(search, level[i * direction]);
+        }
+    }
+}

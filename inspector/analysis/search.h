@@ -1,0 +1,80 @@
+/*
+ * The breadth-first search of native memory, for the marker, which says where it starts.
+ *
+ * A node's link says how far it has got. Its place is 0 until something points at it; the holder's
+ * place with PENDING while that is only a weak pointer; the holder's place once it is queued; and
+ * its own once it has been visited.
+ */
+#ifndef INSPECTOR_ANALYSIS_SEARCH_H
+#define INSPECTOR_ANALYSIS_SEARCH_H
+
+#include "inspector/analysis/ownership.h"
+
+#define PENDING (UINT32_C(1) << 31)
+
+/* In a larger holder without a class, pointers are taken for the elements of an array. */
+enum { LARGEST_STRUCTURE = 256 };
+
+/* A node that waits for its visit: its start, the field that leads to it, and whether weakly. */
+struct entry {
+    uint64_t word : 48;
+    uint64_t field : 15;
+    uint64_t weak : 1;
+};
+
+/* What is being read for pointers. */
+struct holder {
+    uint32_t node, place;
+    struct range range;
+    bool has_fields;
+};
+
+enum mode {
+    MODE_HELD,
+    MODE_STRONG,   /* ignores weak pointers */
+    MODE_REFERRED, /* only notes which of the unreached blocks another one points at */
+    MODE_LOST,
+};
+
+struct search {
+    struct ownership *ownership;
+    struct link *links;
+    struct graph_reader pointers, nodes; /* one for what a node points at, one for the node */
+    enum mode mode;
+    enum rank rank;
+    uint32_t leader;      /* the lost block that is being followed */
+    uint32_t watched;     /* a second pointer to a node with this holder is of interest */
+    struct range guarded; /* a block with a vtable in here is passed by */
+
+    /* One level of the search grows from each end, so only its width is ever touched. */
+    struct entry *level, *next_level;
+    ptrdiff_t direction; /* of the next level */
+    size_t next_count;
+
+    struct entry *pending; /* in the order of their holders' ranks */
+    size_t pending_count;
+    uint64_t visited;
+    bool interrupted;
+};
+
+static inline uint64_t search_start_of(struct entry entry)
+{
+    return (uint64_t)entry.word * 8;
+}
+
+static inline void search_enqueue(struct search *search, struct entry entry)
+{
+    search->next_level[(ptrdiff_t)search->next_count++ * search->direction] = entry;
+}
+
+/* Lets the node wait for a weak claim from PLACE, unless one that is no worse has it. */
+void search_hold_weakly(struct search *search, uint32_t node, struct link link, struct entry entry);
+
+/* These take VALUE, and each word of RANGE, for a pointer from the holder. */
+void search_take(struct search *search, const struct holder *holder, uint64_t value);
+void search_scan(struct search *search, const struct holder *holder, struct range range);
+
+/* Visits all that is queued, and all that this leads to. */
+void search_spread(struct search *search);
+
+#endif
