@@ -1,6 +1,7 @@
 #include "recorder/control.h"
 
 #include <errno.h>
+#include <sys/syscall.h>
 #include <time.h>
 
 #include "recorder/blocks.h"
@@ -17,6 +18,7 @@ uint32_t recording_number;
 
 static uint64_t first_tick;
 static uint32_t control_lock;
+static bool is_before_libc;
 
 /* pthread_atfork is not in libc.so, and only glibc has the second. */
 extern int register_fork_handlers(void (*)(void), void (*)(void), void (*)(void),
@@ -24,10 +26,20 @@ extern int register_fork_handlers(void (*)(void), void (*)(void), void (*)(void)
 extern const char *gnu_get_libc_version(void) __attribute__((weak));
 extern char globals_end[] __asm__("_end") __attribute__((visibility("hidden")));
 
+/* Before glibc 2.31, clock_gettime crashes until libc's own constructor has found the vDSO. */
+static struct timespec read_clock(clockid_t clock)
+{
+    struct timespec now = {0};
+    if (UNLIKELY(is_before_libc))
+        system_call(SYS_clock_gettime, (uint64_t)clock, (uintptr_t)&now, 0, 0, 0);
+    else
+        clock_gettime(clock, &now);
+    return now;
+}
+
 static uint64_t read_ticks(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    struct timespec now = read_clock(CLOCK_MONOTONIC_COARSE);
     return (uint64_t)now.tv_sec * RECORDER_TICKS_A_SECOND +
            (uint32_t)now.tv_nsec / (1000000000U / RECORDER_TICKS_A_SECOND);
 }
@@ -68,8 +80,7 @@ bool control_tick(uint32_t *tick)
 
 static void start(const struct recorder_request *request)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    struct timespec now = read_clock(CLOCK_REALTIME_COARSE);
     first_tick = read_ticks();
     header.started = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
     header.sample_bytes = request->sample_bytes;
@@ -181,5 +192,7 @@ __attribute__((constructor)) static void begin(int count, char **arguments, char
     header.chunks = (uintptr_t)log_chunks;
     register_fork_handlers(before_fork, after_fork, after_fork_in_child, NULL);
     STORE(header.magic, RECORDER_MAGIC);
+    is_before_libc = header.is_preloaded;
     control(&request);
+    is_before_libc = false;
 }

@@ -36,21 +36,28 @@ void loaded_reset_after_fork(void)
     searching = 0;
 }
 
-/* A module's code lies between its base and its dynamic section. */
+/*
+ * A module's code lies between its base and its dynamic section. So can a whole other module, as
+ * the kernel leaves a gap in a loader whose segments are 2 MiB apart, and the nearest base wins.
+ */
 static const struct link_map *search_list(uint64_t pc)
 {
     const struct link_map *found = NULL;
     __atomic_add_fetch(&searching, 1, __ATOMIC_SEQ_CST);
     bool is_steady = !__atomic_load_n(&closing, __ATOMIC_SEQ_CST);
     struct link_map link;
+    uint64_t base = 0;
     /* While one is being closed, the list may lead into freed memory, so each link is checked. */
     const struct link_map *next = _r_debug.r_map;
-    for (int i = 0; next && !found && i < 1 << 16; i++, next = link.l_next) {
+    for (int i = 0; next && i < 1 << 16; i++, next = link.l_next) {
         if (is_steady)
             link = *next;
         else if (!memory_read(&careful_memory, (uintptr_t)next, sizeof link, &link))
             break;
-        found = pc >= link.l_addr && pc < (uintptr_t)link.l_ld ? next : NULL;
+        if (pc >= link.l_addr && pc < (uintptr_t)link.l_ld && link.l_addr >= base) {
+            found = next;
+            base = link.l_addr;
+        }
     }
     __atomic_sub_fetch(&searching, 1, __ATOMIC_SEQ_CST);
     return found;
@@ -122,7 +129,7 @@ Elf64_Sym *loaded_definition(const loaded_module *module, const char *name,
         table = &AT(uint32_t, loaded_table(module, DT_HASH));
         end = table ? table[1] : 0;
     }
-    for (; index && index < end; index++) {
+    for (; symbols && names && index && index < end; index++) {
         if ((!previous || symbols + index > previous) && symbols[index].st_shndx != SHN_UNDEF &&
             strcmp(names + symbols[index].st_name, name) == 0)
             return symbols + index;

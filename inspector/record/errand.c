@@ -47,6 +47,23 @@ static void give_up(struct report *report, const char *obstacle)
     report->is_final = true;
 }
 
+static enum seccomp_verdict check_older_calls(const struct round *round, pid_t tid)
+{
+    static const struct injection opening = {SYS_open,
+                                             .arguments = {PAGE_BYTES, O_RDONLY | O_CLOEXEC}};
+    static const struct injection patching = {
+        SYS_mprotect, .arguments = {PAGE_BYTES, PAGE_BYTES, PROT_READ | PROT_WRITE | PROT_EXEC}};
+    enum seccomp_verdict verdict = SECCOMP_ALLOWS;
+    /* The loader has used openat only since glibc 2.26. An unknown version counts as old. */
+    if (strverscmp(round->allocator.version, "2.26") < 0)
+        verdict = injector_check(&round->injector, tid, &opening);
+    /* Older linkers put the symbols, which the recorder changes, in the same segment as the code.
+     */
+    if (verdict == SECCOMP_ALLOWS && round->allocator.libc->segments.items[0].executable)
+        verdict = injector_check(&round->injector, tid, &patching);
+    return verdict;
+}
+
 /* What dlopen and the recorder's start and stop ask of the kernel. */
 static bool check_filter(const struct round *round, pid_t tid)
 {
@@ -73,6 +90,8 @@ static bool check_filter(const struct round *round, pid_t tid)
     for (size_t i = 0; i < (errand->function ? 4 : ARRAY_SIZE(calls)) && verdict == SECCOMP_ALLOWS;
          i++)
         verdict = injector_check(&round->injector, tid, &calls[i]);
+    if (verdict == SECCOMP_ALLOWS && !errand->function)
+        verdict = check_older_calls(round, tid);
     if (verdict == SECCOMP_FORBIDS)
         give_up(round->report,
                 "its seccomp filter forbids calls that the recorder needs, and could "
@@ -98,12 +117,10 @@ static int load(const struct round *round, pid_t tid)
         return 0;
     }
     errand->fd = (int)create.result;
-    struct proc_status status = {0};
-    proc_read_status(tid, &status);
     AUTO_FREE char *from_here = format_text("/proc/%d/fd/%d", tid, errand->fd);
     AUTO_CLOSE int fd = open(from_here, O_WRONLY | O_CLOEXEC);
     /* The loader gives the earlier library for a path that it has seen, so this one is odd. */
-    AUTO_FREE char *path = format_text("/proc/self/task/%d/fd/.//./%d", status.own_id, errand->fd);
+    AUTO_FREE char *path = format_text("/proc/thread-self/fd/.//./%d", errand->fd);
     if (!recorder_image_write(fd, &errand->request)) {
         struct injection undo = {SYS_close, .arguments = {(uint64_t)errand->fd}};
         give_up(report, "the library cannot be written to it; its cgroup may be out of memory");

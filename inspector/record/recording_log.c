@@ -139,6 +139,21 @@ static uint32_t read_stack(struct recording *recording, uint32_t reference, uint
     return number;
 }
 
+/* Before 2.34, glibc keeps a thread's id only if libpthread is loaded, without which there is one.
+ */
+static pid_t find_lone_thread(const struct snapshot *snapshot)
+{
+    enum { ID_OFFSET = 720 };
+    const struct thread *thread = snapshot->threads.items;
+    pid_t kept;
+    return snapshot->threads.count == 1 &&
+                   memory_read(&snapshot->memory, thread->thread_pointer + ID_OFFSET, sizeof kept,
+                               &kept) &&
+                   !kept
+               ? thread->own_tid
+               : 0;
+}
+
 uint32_t recording_read_site(struct recording *recording, uint32_t reference)
 {
     uint32_t number = map_get(&recording->site_numbers, reference), stack;
@@ -149,7 +164,8 @@ uint32_t recording_read_site(struct recording *recording, uint32_t reference)
         (stack = read_stack(recording, site.stack, site.kind)) == MAP_ABSENT)
         return number;
     map_put(&recording->site_numbers, reference, number = (uint32_t)recording->sites.count);
-    VECTOR_PUSH(&recording->sites, (struct recorded_site){stack, (pid_t)site.tid, site.kind});
+    pid_t tid = site.tid ? (pid_t)site.tid : find_lone_thread(recording->snapshot);
+    VECTOR_PUSH(&recording->sites, (struct recorded_site){stack, tid, site.kind});
     return number;
 }
 

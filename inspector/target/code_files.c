@@ -53,8 +53,13 @@ static bool is_same_file(const struct snapshot *snapshot, const struct code_file
         return status.st_ino == wanted->code->inode && !wanted->code->deleted;
     struct file_image image = file_image_map(fd);
     AUTO_FREE char *build_id = module_build_id_of_image(image);
-    bool same = (build_id || (status.st_ino == wanted->code->inode && !wanted->code->deleted)) &&
-                image.bytes && memcmp(image.bytes, loaded, MIN(image.size, sizeof loaded)) == 0;
+    AUTO_FREE char *loaded_id = module_build_id_of_image((struct file_image){loaded, PAGE_BYTES});
+    /* The recorder changes a small library's first page, which has its symbols. */
+    bool same =
+        build_id && loaded_id
+            ? strcmp(build_id, loaded_id) == 0
+            : (build_id || (status.st_ino == wanted->code->inode && !wanted->code->deleted)) &&
+                  image.bytes && memcmp(image.bytes, loaded, MIN(image.size, sizeof loaded)) == 0;
     file_image_unmap(image);
     return same;
 }
