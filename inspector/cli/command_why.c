@@ -3,6 +3,7 @@
 #include "inspector/analysis/crash.h"
 #include "inspector/analysis/findings.h"
 #include "inspector/cli/commands.h"
+#include "inspector/cli/describe_cgroup.h"
 #include "inspector/cli/frames.h"
 
 static void describe_total(const struct model *model, struct result *result)
@@ -142,6 +143,7 @@ struct error *command_why(const struct request *request, struct result *result)
     json_object_set_new(result->extras, "crash", describe_crash(model, &result->warnings));
     json_object_set_new(result->extras, "jvm", describe_jvm(model, &findings.tracking));
     describe_total(model, result);
+    json_object_set_new(result->extras, "cgroup", describe_cgroup(model->snapshot));
     put_texts(result->extras, "notes", &findings.notes);
     CLEANUP(frame_namer_deinit) struct frame_namer namer;
     frame_namer_init(&namer, model);

@@ -60,6 +60,15 @@ static void print_bar(const struct output *output, double share)
     view_print(output, STYLE_CYAN, "%s%s\n", *bar ? "  " : "", bar);
 }
 
+static void print_share(const struct output *output, const char *label, uint64_t bytes,
+                        uint64_t whole)
+{
+    double share = (double)bytes / (double)MAX(whole, MAX(bytes, 1));
+    view_print(output, STYLE_PLAIN, "  %-18s%11s %3.0f%%", label, units_size(bytes).text,
+               100 * share);
+    print_bar(output, share);
+}
+
 static const char *kind_label(const char *kind)
 {
     static const char *const labels[][2] = {
@@ -94,10 +103,7 @@ static void print_ledger(const struct output *output, const struct result *resul
                 largest = kind;
         if (!largest)
             break;
-        double share = (double)get_number(left, largest) / (double)total;
-        view_print(output, STYLE_PLAIN, "  %-18s%11s %3.0f%%", kind_label(largest),
-                   units_size(get_number(left, largest)).text, 100 * share);
-        print_bar(output, share);
+        print_share(output, kind_label(largest), get_number(left, largest), total);
         put_number(left, largest, 0);
     }
     json_decref(left);
@@ -107,6 +113,34 @@ static void print_ledger(const struct output *output, const struct result *resul
     if (get_number(result->total, "swapped_bytes"))
         view_print(output, STYLE_PLAIN, "%-20s%11s\n", "In swap besides",
                    units_size(get_number(result->total, "swapped_bytes")).text);
+}
+
+/* Every process has a cgroup. Without a limit it kills nothing, and is not worth the lines. */
+static void print_cgroup(const struct output *output, const json_t *cgroup)
+{
+    static const char *const parts[][2] = {{"process_bytes", "this process"},
+                                           {"other_processes_bytes", "other processes"},
+                                           {"tmpfs_bytes", "tmpfs and shared"},
+                                           {"page_cache_bytes", "page cache"},
+                                           {"kernel_bytes", "kernel"}};
+    bool has_limit = is_known(cgroup, "limit_bytes");
+    if (!has_limit && !is_known(cgroup, "throttle_bytes"))
+        return;
+    uint64_t limit = get_number(cgroup, has_limit ? "limit_bytes" : "throttle_bytes");
+    view_print(output, STYLE_BOLD, "\n%-20s%11s of its %s of %s", "In its cgroup",
+               units_size(get_number(cgroup, "bytes")).text, has_limit ? "limit" : "memory.high",
+               units_size(limit).text);
+    if (get_number(cgroup, "oom_kills"))
+        view_print(output, STYLE_RED, ", after %s",
+                   units_of(get_number(cgroup, "oom_kills"), "OOM kill").text);
+    view_print(output, STYLE_PLAIN, "\n");
+    for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+        if (get_number(cgroup, parts[i][0]))
+            print_share(output, parts[i][1], get_number(cgroup, parts[i][0]), limit);
+    if (get_number(cgroup, "page_cache_bytes") > limit / 5)
+        view_paragraph(output, 2, "The kernel drops page cache before it kills.");
+    if (is_known(cgroup, "advice"))
+        view_paragraph(output, 2, "%s", get_text(cgroup, "advice"));
 }
 
 static void print_finding(const struct output *output, size_t number, const json_t *row)
@@ -140,6 +174,7 @@ static void print_why(const struct output *output, const struct result *result)
     if (is_known(result->extras, "crash"))
         print_crash(output, json_object_get(result->extras, "crash"));
     print_ledger(output, result);
+    print_cgroup(output, json_object_get(result->extras, "cgroup"));
     size_t index, shown = 0;
     const json_t *item;
     json_array_foreach (json_object_get(result->extras, "notes"), index, item) {

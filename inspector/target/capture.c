@@ -29,6 +29,7 @@ static struct error *reserve(struct capture *capture)
     struct snapshot *snapshot = capture->snapshot;
     const struct capture_options *options = capture->options;
     workspace_init(&snapshot->workspace, options->max_memory, options->spill_directory);
+    snapshot_read_cgroup(snapshot);
     for (snapshot->scope = options->scope;; snapshot->scope--) {
         capture->estimate = plan_estimate(&capture->before, capture->stop.before.count,
                                           snapshot->scope, options->swapped);

@@ -8,7 +8,7 @@
 #define SAVED_NOTE_NAME "WHYMEM"
 #define SAVED_NOTE_TYPE 0x574d454d
 /* Every later whymem must read every earlier version. */
-#define SAVED_VERSION 2
+#define SAVED_VERSION 3
 
 /*
  * Writes the file with mode 0600, whole or not at all. Each thread has its `saved_stack`, whose

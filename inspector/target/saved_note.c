@@ -129,6 +129,21 @@ static void code_perf_map(struct codec *codec, struct snapshot *snapshot)
     codec->failed |= !codec->out && *map->text && !map->path;
 }
 
+static void code_cgroup(struct codec *codec, struct cgroup *cgroup)
+{
+    CODEC_FIELD(codec, cgroup->version);
+    codec_text(codec, &cgroup->path, !cgroup->version);
+    CODEC_FIELD(codec, cgroup->limit_bytes);
+    CODEC_FIELD(codec, cgroup->throttle_bytes);
+    CODEC_FIELD(codec, cgroup->peak_bytes);
+    CODEC_FIELD(codec, cgroup->oom_kills);
+    CODEC_FIELD(codec, cgroup->bytes);
+    CODEC_FIELD(codec, cgroup->anonymous_bytes);
+    CODEC_FIELD(codec, cgroup->page_cache_bytes);
+    CODEC_FIELD(codec, cgroup->tmpfs_bytes);
+    CODEC_FIELD(codec, cgroup->inactive_bytes);
+}
+
 static void code_snapshot(struct codec *codec, struct snapshot *snapshot, range_list *resident,
                           range_list *missing)
 {
@@ -142,6 +157,8 @@ static void code_snapshot(struct codec *codec, struct snapshot *snapshot, range_
         code_thread(codec, snapshot, thread);
     if (codec->version >= 2)
         code_perf_map(codec, snapshot);
+    if (codec->version >= 3)
+        code_cgroup(codec, &snapshot->cgroup);
 }
 
 void saved_write_note(struct codec *codec, struct snapshot *snapshot)

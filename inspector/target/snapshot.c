@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 
+#include "inspector/target/budget.h"
+
 /* Reads from one page that is in no extent: unwritten memory, or a file's own contents. */
 static bool read_uncopied(const struct snapshot *snapshot, uint64_t address, size_t size, void *out)
 {
@@ -155,10 +157,21 @@ void snapshot_destroy(struct snapshot *snapshot)
     VECTOR_DEINIT(&snapshot->auxiliary_vector);
     names_deinit(&snapshot->texts);
     workspace_deinit(&snapshot->workspace);
+    cgroup_deinit(&snapshot->cgroup);
     free(snapshot->name);
     free(snapshot->executable_path);
     free(snapshot->scope_reason);
     free(snapshot);
+}
+
+void snapshot_read_cgroup(struct snapshot *snapshot)
+{
+    cgroup_read_binding("/proc", snapshot->reader_tid, &snapshot->cgroup);
+    /* From a debug container, the pod's limit over both cannot be seen. The target's stands in. */
+    if (snapshot->cgroup.is_foreign) {
+        uint64_t available = budget_available("/proc", snapshot->reader_tid);
+        snapshot->workspace.budget = MIN(snapshot->workspace.budget, available);
+    }
 }
 
 void snapshot_set_resident(struct snapshot *snapshot, range_list *pages)

@@ -8,6 +8,7 @@
 #include <sys/types.h>
 
 #include "base/names.h"
+#include "inspector/target/cgroup.h"
 #include "inspector/target/live.h"
 #include "inspector/target/workspace.h"
 #include "symbols/module.h"
@@ -99,6 +100,7 @@ struct snapshot {
     uint64_t missing_bytes;    /* that might hold pointers, and were not copied */
     uint64_t unsearched_bytes; /* of shared memory, left out for its size */
     const char *remedy;        /* what would give an exact snapshot, or NULL if this is one */
+    struct cgroup cgroup;      /* whose limit binds the process, before whymem took any memory */
     string_list warnings;
     VECTOR(uint64_t) auxiliary_vector;
     struct names texts; /* that were read from a file, for the members that do not own theirs */
@@ -124,6 +126,9 @@ static inline bool snapshot_is_approximate(const struct snapshot *snapshot)
 {
     return snapshot->torn || snapshot->missing_bytes;
 }
+
+/* Of a process, once it has its workspace, whose budget this may lower. */
+void snapshot_read_cgroup(struct snapshot *snapshot);
 
 /* Records which pages are resident. Takes the list. */
 void snapshot_set_resident(struct snapshot *snapshot, range_list *pages);
