@@ -88,16 +88,28 @@ static pid_t find_thread_with_memory(pid_t pid)
     return found;
 }
 
+/* With another namespace's /proc, one number would read one process and stop another. */
+static struct error *check_proc(void)
+{
+    AUTO_FREE char *status = file_read_text("/proc/self/status");
+    const char *ids = proc_field(status, "NSpid:");
+    if (status && (!ids || ids[strcspn(ids, "\t\n")] != '\t'))
+        return NULL;
+    return error_create(ERROR_NO_TARGET,
+                        "/proc is not mounted, or is that of another pid namespace. Mount it with "
+                        "`mount -t proc proc /proc`, or give nsenter both -m and -p");
+}
+
 struct error *process_find(const char *text, string_list *warnings, struct process *out)
 {
     pid_t id = 0;
-
-    if (*text && !text[strspn(text, "0123456789")])
-        id = (pid_t)MIN(strtoull(text, NULL, 10), INT_MAX);
-    else if (!*text)
+    if (!*text)
         return error_create(ERROR_USAGE, "the target is empty. Give a pid or a process's name");
-    else if (strchr(text, '/'))
+    if (strchr(text, '/'))
         return error_create(ERROR_NO_TARGET, "there is no file %s", text);
+    TRY(check_proc());
+    if (!text[strspn(text, "0123456789")])
+        id = (pid_t)MIN(strtoull(text, NULL, 10), INT_MAX);
     else
         TRY(find_by_name(text, &id));
 
@@ -115,11 +127,11 @@ struct error *process_find(const char *text, string_list *warnings, struct proce
     return NULL;
 }
 
-static bool has_ptrace_capability(void)
+static bool has_capability(int number)
 {
     AUTO_FREE char *text = file_read_text("/proc/self/status");
     const char *mask = proc_field(text, "CapEff:");
-    return mask && (strtoull(mask, NULL, 16) >> CAP_SYS_PTRACE) & 1;
+    return mask && (strtoull(mask, NULL, 16) >> number) & 1;
 }
 
 static char *refusal_cause(pid_t pid, const struct proc_status *status)
@@ -128,7 +140,11 @@ static char *refusal_cause(pid_t pid, const struct proc_status *status)
     long scope = scope_text ? strtol(scope_text, NULL, 10) : 0;
     if (scope == 3)
         return xstrdup("kernel.yama.ptrace_scope is 3, which forbids ptrace until a reboot");
-    if (has_ptrace_capability())
+    if (has_capability(CAP_SYS_PTRACE) && !has_capability(CAP_DAC_OVERRIDE) &&
+        status->effective_user != geteuid())
+        return xstrdup("it belongs to another user, whose files in /proc need CAP_DAC_OVERRIDE as "
+                       "well as CAP_SYS_PTRACE. Add it (docker: --cap-add DAC_OVERRIDE)");
+    if (has_capability(CAP_SYS_PTRACE))
         return xstrdup("the kernel refuses although whymem has CAP_SYS_PTRACE. Look for a seccomp, "
                        "AppArmor or SELinux rule, or run whymem on the host");
     if (geteuid() == 0)
