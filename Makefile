@@ -1,7 +1,9 @@
 # make            build/whymem; installs nothing
 # make demo       install what is missing, start a leaking program, and ask why
 # make test       install what is missing, and run the tests
-# make lint, bench, soak, install, sanitize, test-libcs, test-jdks, test-reports, fuzz, clean:
+# make install, static, deb, dist:
+#                 see docs/install.md
+# make lint, bench, soak, sanitize, test-libcs, test-jdks, test-reports, test-packaging, fuzz, clean:
 #                 see docs/development.md
 
 BUILD ?= build
@@ -15,6 +17,8 @@ PROJECT_CFLAGS = -std=gnu11 -D_GNU_SOURCE -I. -pthread -mpopcnt -Wall -Wextra -W
 	-Wformat=2 -Wstrict-prototypes -Wmissing-prototypes $(WERROR)
 LIBRARIES = -lreadline -lunwind-ptrace -lunwind-generic -lunwind -ldw -lelf -liberty -ljansson \
 	-lzstd -lz -lm
+# With what those need in turn. libiberty comes first, as readline has an xmalloc too.
+STATIC_LIBRARIES = -liberty $(LIBRARIES) -ltinfo -llzma -lbz2
 SANITIZERS = -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 SOURCES := $(wildcard base/*.c symbols/*.c symbols/*/*.c unwind/*.c inspector/*/*.c)
@@ -28,6 +32,9 @@ RECORDER_FLAGS = -O2 -flto -fPIC -fvisibility=hidden -mgeneral-regs-only -fno-om
 	-shared -nostdlib -s -Wl,-z,now,-z,relro,-z,nodelete,-z,initfirst,--build-id
 RECORDER_CC ?= gcc
 RECORDER = $(BUILD)/libwhymem.so
+PACKAGING_SOURCES := $(wildcard packaging/*.c)
+GENERATED := $(addprefix $(BUILD)/,whymem.1 whymem.bash whymem.zsh)
+STATIC = $(BUILD)/static/whymem
 UNIT_SOURCES := $(wildcard tests/unit/*.c)
 UNIT_TESTS := $(UNIT_SOURCES:%.c=$(BUILD)/%)
 FUZZ_SOURCES := $(wildcard tests/fuzz/*.c)
@@ -36,7 +43,7 @@ JDK_RELEASES ?= 8 11 17 21 25
 SOAK ?= 1000
 FUZZ_OPTIONS ?= -max_total_time=600
 TEST_PROGRAMS := $(FUZZ_SOURCES) $(wildcard tests/targets/*.c tests/targets/*.cpp)
-ALL_SOURCES := $(SOURCES) $(RECORDER_SOURCES) $(UNIT_SOURCES) $(TEST_PROGRAMS)
+ALL_SOURCES := $(SOURCES) $(RECORDER_SOURCES) $(PACKAGING_SOURCES) $(UNIT_SOURCES) $(TEST_PROGRAMS)
 HEADERS := $(wildcard base/*.h symbols/*.h symbols/*/*.h unwind/*.h recorder/*.h \
 	inspector/*/*.h tests/*/*.h)
 
@@ -45,12 +52,24 @@ JOBS = -j$(shell nproc)
 SUBMAKE = $(MAKE) --no-print-directory
 PYTEST = WHYMEM=$(abspath $(BUILD)/whymem) $(PYTHON) -B -m pytest -p no:cacheprovider
 
-.PHONY: all demo test run-tests sanitize test-libcs test-jdks test-reports fuzz fuzzers lint \
-	soak bench install uninstall clean
-all: $(BUILD)/whymem
+.PHONY: all demo test run-tests sanitize test-libcs test-jdks test-reports test-packaging fuzz \
+	fuzzers lint soak bench static deb dist install uninstall clean
+.DELETE_ON_ERROR:
+all: $(BUILD)/whymem $(GENERATED)
 
 $(BUILD)/whymem: $(OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $^ $(LIBRARIES)
+
+$(STATIC): $(OBJECTS) $(BUILD)/packaging/static.o
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -static -s -pthread -Wl,--wrap=dlopen,--wrap=setlocale -o $@ $^ \
+		$(STATIC_LIBRARIES)
+
+$(BUILD)/packaging/generate: $(BUILD)/packaging/generate.o $(filter-out %/main.o,$(OBJECTS))
+	$(CC) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $^ $(LIBRARIES)
+
+$(GENERATED): $(BUILD)/%: packaging/% $(BUILD)/packaging/generate $(BUILD)/whymem
+	$(BUILD)/packaging/generate "$$($(BUILD)/whymem --version)" <$< >$@
 
 $(RECORDER): $(RECORDER_SOURCES) $(RECORDER_SHARED) base/memory.h \
 		$(wildcard recorder/*.h symbols/hotspot/*.h unwind/hotspot.h) | $(BUILD)/checked
@@ -109,6 +128,13 @@ test-reports:
 	@$(SUBMAKE) -s $(JOBS) all
 	$(PYTEST) tests/reports
 
+test-packaging:
+	@scripts/packages install build test static deb packaging
+	@$(SUBMAKE) -s $(JOBS) all $(STATIC)
+	scripts/fetch-libcs build/libcs
+	scripts/fetch-jdks build/jdks 8 >/dev/null
+	$(PYTEST) tests/packaging
+
 fuzz:
 	@scripts/packages install build test fuzz
 	@$(SUBMAKE) -s $(JOBS) all
@@ -122,7 +148,7 @@ lint:
 	@scripts/packages install build test lint
 	clang-format --dry-run --Werror $(ALL_SOURCES) $(HEADERS)
 	$(PYTHON) -m flake8 tests
-	shellcheck scripts/* .ci/run
+	shellcheck scripts/* .ci/run packaging/make-* packaging/whymem.bash
 	@$(SUBMAKE) -s $(JOBS) all $(addprefix tidy/,$(ALL_SOURCES)) BUILD=$(BUILD)/lint WERROR=-Werror
 
 tidy/%.c:
@@ -141,17 +167,39 @@ bench:
 	@$(SUBMAKE) -s $(JOBS) all
 	WHYMEM=$(abspath $(BUILD)/whymem) $(PYTHON) -B -m tests.bench.run $(BENCHMARKS)
 
+static:
+	@scripts/packages install build static
+	@$(SUBMAKE) -s $(JOBS) $(STATIC)
+	@echo $(STATIC)
+
+deb:
+	@scripts/packages install build deb
+	@$(SUBMAKE) -s $(JOBS) all
+	@MAKE="$(SUBMAKE)" packaging/make-deb $(BUILD)
+
+dist:
+	@scripts/packages install build static
+	@$(SUBMAKE) -s $(JOBS) all $(STATIC)
+	@MAKE="$(SUBMAKE)" CC="$(CC)" packaging/make-dist $(BUILD) $(STATIC_LIBRARIES)
+
+PLACE = $(DESTDIR)$(PREFIX)
+BASH_COMPLETION = share/bash-completion/completions/whymem
+ZSH_COMPLETION ?= share/zsh/site-functions/_whymem
+
 install: all
-	install -D -m 755 $(BUILD)/whymem "$(DESTDIR)$(PREFIX)/bin/whymem"
-	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/lib/whymem" $(RECORDER)
-	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/whymem" README.md LICENSE
-	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/whymem/docs" docs/*.md
+	install -D -m 755 $(BUILD)/whymem "$(PLACE)/bin/whymem"
+	install -D -m 644 -t "$(PLACE)/lib/whymem" $(RECORDER)
+	install -D -m 644 -t "$(PLACE)/share/man/man1" $(BUILD)/whymem.1
+	install -D -m 644 $(BUILD)/whymem.bash "$(PLACE)/$(BASH_COMPLETION)"
+	install -D -m 644 $(BUILD)/whymem.zsh "$(PLACE)/$(ZSH_COMPLETION)"
+	install -D -m 644 -t "$(PLACE)/share/doc/whymem" README.md LICENSE
+	install -D -m 644 -t "$(PLACE)/share/doc/whymem/docs" $(wildcard docs/*.*)
 
 uninstall:
-	rm -rf "$(DESTDIR)$(PREFIX)/bin/whymem" "$(DESTDIR)$(PREFIX)/lib/whymem" \
-		"$(DESTDIR)$(PREFIX)/share/doc/whymem"
+	rm -rf $(foreach path,bin/whymem lib/whymem share/man/man1/whymem.1 $(BASH_COMPLETION) \
+		$(ZSH_COMPLETION) share/doc/whymem,"$(PLACE)/$(path)")
 
 clean:
 	rm -rf $(BUILD)
 
--include $(OBJECTS:.o=.d) $(UNIT_TESTS:=.d) $(FUZZERS:=.d)
+-include $(OBJECTS:.o=.d) $(UNIT_TESTS:=.d) $(FUZZERS:=.d) $(PACKAGING_SOURCES:%.c=$(BUILD)/%.d)

@@ -38,9 +38,7 @@ static void describe_all(struct result *result, string_list *usage)
     string_list_add(usage, "whymem help [COMMAND]");
     put_text(result->extras, "description",
              "Says why a process uses its memory, and who owns it. TARGET is a pid, a core, a "
-             "saved snapshot, or the name of "
-             "exactly one "
-             "process. Start with `whymem PID why`.");
+             "saved snapshot, or the name of exactly one process. Start with `whymem PID why`.");
     for (const struct command *command = command_table; command->name; command++)
         add_entry(result, "Commands", command->name, command->arguments, command->summary);
     add_options(result, "Output", OPTIONS_OF_OUTPUT);
@@ -50,10 +48,22 @@ static void describe_all(struct result *result, string_list *usage)
         add_entry(result, "Exit codes", (char[]){(char)('0' + code), '\0'}, NULL, exit_codes[code]);
 }
 
+/* It has no target, and so is not in the table. */
+static void describe_run(struct result *result, string_list *usage)
+{
+    string_list_add(usage, "whymem run [OPTIONS] -- PROGRAM ...");
+    put_text(result->extras, "description",
+             "Run PROGRAM with the recorder inside from its start. It keeps the pid, and whymem "
+             "prints nothing. `whymem PID sites` then shows what it has allocated.");
+    add_options(result, "Options", OPTION_BIT(OPTION_SAMPLE) | OPTION_BIT(OPTION_CAP));
+}
+
 struct error *command_help(const struct request *request, struct result *result)
 {
     CLEANUP(string_list_deinit) string_list usage = {0};
-    if (request->argument_count) {
+    if (request->argument_count && strcmp(request->arguments[0], "run") == 0) {
+        describe_run(result, &usage);
+    } else if (request->argument_count) {
         const struct command *command;
         TRY(commands_find(request->arguments[0], &command));
         AUTO_FREE char *description = format_text("%s. %s", command->summary, command->description);
