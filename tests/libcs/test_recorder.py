@@ -1,5 +1,6 @@
 """The recorder on other versions of glibc. Before 2.34, libc has no dlopen of its own."""
 import os
+import re
 
 import pytest
 
@@ -78,3 +79,13 @@ def test_a_filter_that_forbids_open(root, start, name):
     done = target.run("record", "start")
     assert ("seccomp filter forbids" in done.stderr) == (name == "conda-2.17") == done.returncode
     assert target.count() == 0
+
+
+def test_a_filter_that_kills_for_writable_code(root, start, name):
+    """Where libc's symbols share a segment with its code, changing them would take that."""
+    program = build("lost_blocks.c", *libc(name)[0])
+    target = start(build("no_writable_code.c"), program)
+    shares = re.search(r" r-xp 00000000 .*/libc\.so", target.proc("maps"))
+    done = target.run("record", "start")
+    assert ("seccomp filter forbids" in done.stderr) == bool(shares) == done.returncode
+    assert target.grow(1)

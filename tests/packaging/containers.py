@@ -42,8 +42,11 @@ class Image:
         sysroot = FOLDER / "conda-2.17" / "x86_64-conda-linux-gnu" / "sysroot"
         for name in ("ld-linux-x86-64.so.2", "libc.so.6", "libpthread.so.0", "libdl.so.2",
                      "libm.so.6", "librt.so.1"):
-            subprocess.run(["strip", "-o", self.root / "lib64" / name, sysroot / "lib64" / name],
+            # As on CentOS 7, that name is a link to one like libc-2.17.so.
+            file = re.match("[a-z]+", name)[0] + "-2.17.so"
+            subprocess.run(["strip", "-o", self.root / "lib64" / file, sysroot / "lib64" / name],
                            check=True)
+            (self.root / "lib64" / name).symlink_to(file)
 
     def add_libraries_of(self, program):
         """This machine's, in a place where its loader looks."""

@@ -57,7 +57,7 @@ def test_every_command(server, nobody, place):
     by_name = {each["command"]: each for each in results}
     assert by_name["who"]["description"] == "server!lookup_table"
     assert "main" in functions(by_name["threads"]["rows"][0])
-    assert row(by_name["modules"], name="libc.so.6")["path"] == "/lib64/libc.so.6"
+    assert row(by_name["modules"], name="libc-2.17.so")["path"] == "/lib64/libc-2.17.so"
     assert abs(by_name["diff"]["total"]["bytes"]) < MIB
 
 
