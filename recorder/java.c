@@ -107,8 +107,9 @@ OUT_OF_LINE static struct rule make_interpreted(struct hotspot_position at, uint
     bool has_no_room = false;
     if (!log_begin(recording))
         return rule;
-    if (hotspot_read_frame(&java_vm, at, &frame) && frame.is_exact &&
-        (rule.frame = name_frame(&frame, &has_no_room))) {
+    if (hotspot_read_frame(&java_vm, at, &frame) && frame.is_exact)
+        rule.frame = name_frame(&frame, &has_no_room);
+    if (rule.frame) {
         rule.kind = RULE_INTERPRETED;
         rule.witness = java_fingerprint(frame.scope.method);
         rules_store(key, rule);

@@ -119,6 +119,8 @@ Elf64_Sym *loaded_definition(const loaded_module *module, const char *name,
     const char *names = &AT(char, loaded_table(module, DT_STRTAB));
     const uint32_t *table = &AT(uint32_t, loaded_table(module, DT_GNU_HASH)), *chain = NULL;
     uint32_t index = 1, end = UINT32_MAX, hash = 5381;
+    if (!symbols || !names)
+        return NULL;
     if (table && table[0]) {
         const uint32_t *buckets = table + 4 + 2 * (size_t)table[2];
         for (const char *at = name; *at; at++)

@@ -25,8 +25,8 @@ static struct {
     _Alignas(8) uint32_t shapes[1 << SHAPE_BITS][2]; /* 16 bits of the key, above a unit */
     uint64_t pool[POOL_UNITS + 1 + (MEMO_WORDS + 1) / 4];
     uint32_t blobs[BLOB_RING];
-    uint64_t sites[(1 << MOST_SITE_BITS) + SITE_WAYS] PAGE_ALIGNED;
-} memo;
+    uint64_t sites[(1 << MOST_SITE_BITS) + SITE_WAYS];
+} PAGE_ALIGNED memo;
 
 static uint64_t *sites_at(uint64_t hash)
 {
@@ -127,7 +127,7 @@ static uint64_t hash_witnesses(union shape shape, uint64_t hash, const uint64_t 
             memo_mix(block, AT(uint32_t, block + id) | (uint64_t)AT(uint8_t, block + used) << 32);
     }
     for (size_t i = 0; i < shape.method_count; i++)
-        hash += java_fingerprint(methods[i]);
+        hash += java_fingerprint(methods[i]); // NOLINT(clang-analyzer-core.CallAndMessage): set
     return (hash + 1) * HASH_FACTOR;
 }
 

@@ -173,8 +173,8 @@ static uint64_t search(const loaded_module *module, uint64_t pc, uint64_t *start
     const Elf64_Phdr *segment = loaded_segment(module, PT_GNU_EH_FRAME, 0);
     uint64_t base = segment ? module->dlpi_addr + segment->p_vaddr : 0;
     uint32_t head[3];
-    if (!memory_read(&careful_memory, base, sizeof head, head) || head[0] != 0x3b031b01 ||
-        sizeof head + head[2] * UINT64_C(8) > segment->p_memsz)
+    if (!segment || !memory_read(&careful_memory, base, sizeof head, head) ||
+        head[0] != 0x3b031b01 || sizeof head + head[2] * UINT64_C(8) > segment->p_memsz)
         return 0;
     const int32_t(*table)[2] = (const int32_t(*)[2])(uintptr_t)(base + sizeof head);
     uint32_t low = 0, high = head[2];

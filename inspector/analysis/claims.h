@@ -23,7 +23,7 @@ struct claim {
 /* What the fields of one step point at. */
 struct claim_step {
     uint64_t heads, inner, fitting, freed, repeated;
-    uint64_t won;
+    uint64_t won, won_though_stale, vouched; /* nodes. A cleaner vouches for its object */
     uint32_t owner, place;
 };
 

@@ -95,11 +95,16 @@ static void judge(struct claims *claims, uint32_t node)
         best = MAX(best, own);
     }
     winner->has_won = true;
-    claims->steps.items[winner->step].won++;
+    struct claim_step *step = &claims->steps.items[winner->step];
+    step->won++;
+    step->won_though_stale += is_stale(claims, winner);
+    step->vouched += is_vouched(claims, winner);
+    /* What a thread has in hand is mostly a passing view of another's buffer. */
+    enum holder_root end = is_vouched(claims, winner) ? HOLDER_THREAD : HOLDER_GARBAGE;
     EACH_CLAIM_ON (node, claim)
         if (claims_owner(claims, claim) != claims_owner(claims, winner) &&
             claim->is_head >= winner->is_head && !is_stale(claims, claim) &&
-            step_of(claims, claim)->kind < HOLDER_GARBAGE)
+            step_of(claims, claim)->kind < end)
             claims_add_rival(claims, node, claims_owner(claims, winner),
                              claims_owner(claims, claim));
 }

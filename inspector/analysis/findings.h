@@ -16,6 +16,11 @@ enum verdict {
 /* As JSON spells it. */
 const char *verdict_name(enum verdict verdict);
 
+static inline enum verdict verdict_of_owner(const struct owner *owner)
+{
+    return owner->rank == RANK_AWAITING_GC ? VERDICT_AWAITING_GC : VERDICT_HELD;
+}
+
 /* It owns its strings. None has any of a block's contents. */
 struct finding {
     enum verdict verdict;
@@ -53,6 +58,9 @@ struct error *findings_add_heap(struct findings *findings, struct model *model);
 void findings_add_groups(struct findings *findings, const struct model *model);
 void findings_add_regions(struct findings *findings, struct model *model);
 void findings_add_jvm(struct findings *findings, const struct model *model);
+
+/* Rewrites the detail and the advice of a finding on what this Java owner holds. */
+void findings_word_java(struct finding *finding, const struct model *model, uint32_t owner);
 
 /* Once they are in order. */
 void findings_add_sites(struct findings *findings, const struct model *model);

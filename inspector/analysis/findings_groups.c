@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "inspector/analysis/findings.h"
+#include "inspector/analysis/referrers.h"
 
 enum { MANY_THREADS = 100 };
 
@@ -101,7 +102,7 @@ static void describe_files(const struct group *group, const char *name, bool is_
         finding->advice =
             format_text("The files are gone, but their pages and disk space stay until the "
                         "program unmaps them. Look for %s.",
-                        is_jvm ? "what still refers to each MappedByteBuffer, which is unmapped "
+                        is_jvm ? "what keeps each MappedByteBuffer, which is unmapped "
                                  "only once it is collected"
                                : "a missing munmap");
     else if (group->private_bytes > group->resident_bytes / 2)
@@ -112,6 +113,33 @@ static void describe_files(const struct group *group, const char *name, bool is_
         finding->advice =
             xstrdup("This is page cache, which the kernel can drop when memory is short "
                     "unless the files are on a tmpfs.");
+}
+
+/* The region's node if a Java object holds it; else NO_HOLDER. */
+static uint32_t find_buffer(const struct model *model, const struct region *region)
+{
+    const struct ownership *ownership = model->ownership;
+    const struct graph_zone *zone = ownership && ownership->claims
+                                        ? RANGE_FIND(&ownership->graph.zones, region->range.start)
+                                        : NULL;
+    return zone && !zone->span && ownership->links[zone->node].holder == JAVA_HOLDER ? zone->node
+                                                                                     : NO_HOLDER;
+}
+
+/* Puts the files below the Java owner that keeps them mapped. */
+static void name_holder(const struct model *model, uint32_t node, struct finding *finding)
+{
+    const struct ownership *ownership = model->ownership;
+    const struct owner *owner = &ownership->roots.owners.items[ownership_owner_of(ownership, node)];
+    referrers_path(ownership, node, &finding->path);
+    free(finding->path.items[finding->path.count - 1]);
+    finding->path.items[finding->path.count - 1] = finding->owner;
+    finding->owner = xstrdup(owner->name);
+    finding->verdict = verdict_of_owner(owner);
+    finding->summary =
+        reconcat(finding->summary,
+                 owner->rank == RANK_AWAITING_GC ? "awaiting a GC, and held only by " : "held by ",
+                 owner->name, finding->summary + strlen("held"), NULL);
 }
 
 static bool is_mapped_data(const struct region *region)
@@ -147,8 +175,12 @@ static void group_files(struct groups *groups, const struct model *model, struct
             struct group *directory =
                 find_group(&directories, prefix, names_keep(labels, wide), region);
             directory->count += pattern == known;
+            uint32_t node = find_buffer(model, region);
+            AUTO_FREE char *held =
+                format_text("%s%u ", prefix,
+                            node == NO_HOLDER ? node : ownership_owner_of(model->ownership, node));
             if (is_second_pass)
-                add_to_group(groups, prefix,
+                add_to_group(groups, held,
                              directory->count > MAX_PATTERNS ? names_keep(labels, wide)
                                                              : mapping->path,
                              mapping->inode, region);
@@ -186,7 +218,9 @@ void findings_add_groups(struct findings *findings, const struct model *model)
             describe_stacks(group, &model->threads.items[first->index], name, &finding);
         else
             describe_files(group, name, model->jvm, &finding);
-        if (finding.owner)
+        if (find_buffer(model, first) != NO_HOLDER)
+            name_holder(model, find_buffer(model, first), &finding);
+        else if (finding.owner)
             string_list_add(&finding.path, "%s", finding.owner);
         VECTOR_PUSH(&findings->list, finding);
     }

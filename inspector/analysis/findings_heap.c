@@ -8,7 +8,7 @@ static char *held_detail(const struct tally *total)
     uint64_t in_blocks = total->bytes - total->mapped_bytes;
     AUTO_FREE char *blocks = format_text("%s allocated in %s", units_size(in_blocks).text,
                                          units_of(total->blocks, "block").text);
-    if (!total->mapped_bytes)
+    if (total->mapped_resident_bytes <= total->resident_bytes / 100)
         return format_text("%s.", blocks);
     return format_text(
         "%s resident in anonymous mappings%s%s. The kernel merges neighbouring mappings, "
@@ -19,6 +19,10 @@ static char *held_detail(const struct tally *total)
 
 static char *held_advice(const struct owner *owner, const struct finding *finding, bool in_runtime)
 {
+    if (owner->rank == RANK_JVM)
+        return xstrdup("Nothing to do: this is the JVM's own working memory, for its compilers, "
+                       "collectors and classes. Should it keep growing, `record --for 60s` shows "
+                       "which part does.");
     bool is_weak = false;
     VECTOR_EACH (step, &finding->path)
         is_weak |= step != finding->path.items && **step == '~';
@@ -29,10 +33,9 @@ static char *held_advice(const struct owner *owner, const struct finding *findin
         : owner->is_unnamed
             ? "The module has no symbol there; with its debug file (--debug-dir) this "
               "gets a name."
-        : owner->rank == RANK_JVM
-            ? "It is the JVM's own working memory, for compilers, collectors and classes."
+
         : owner->rank == RANK_JAVA_HEAP
-            ? "Look for direct buffers, zlib streams and native handles that are never closed."
+            ? "Words in the Java heap point at it whose object was not found, as in a long[]."
         : owner->rank == RANK_UNRECORDED
             ? "An older block holds it, or it is lost and only the allocator still points at it."
         : owner->rank == RANK_STACK
@@ -47,25 +50,33 @@ static char *held_advice(const struct owner *owner, const struct finding *findin
         is_weak ? " A step marked ~ points into the middle of its target, and may be chance." : "");
 }
 
-static void add_held(struct findings *findings, const struct ownership *ownership, uint32_t number)
+static void add_held(struct findings *findings, const struct model *model, uint32_t number)
 {
+    const struct ownership *ownership = model->ownership;
     const struct owner *owner = &ownership->roots.owners.items[number];
-    const struct tally *total = ownership_total(ownership, number);
+    /* Its files have findings of their own. */
+    struct tally rest = *ownership_total(ownership, number), *total = &rest;
+    rest.bytes -= rest.file_bytes;
+    rest.resident_bytes -= rest.file_bytes;
     if (!total->resident_bytes)
         return;
-    struct finding finding = {VERDICT_HELD,
-                              2 * total->mapped_resident_bytes > total->resident_bytes
-                                  ? KIND_ANONYMOUS
-                                  : KIND_MALLOC_USED,
-                              total->resident_bytes,
-                              total->bytes,
-                              total->blocks,
-                              xstrdup(owner->name),
-                              .summary = format_text("held by %s", owner->name),
-                              .detail = held_detail(total),
-                              .subject = SUBJECT_OWNER(number)};
+    struct finding finding = {
+        verdict_of_owner(owner),
+        2 * total->mapped_resident_bytes > total->resident_bytes ? KIND_ANONYMOUS
+                                                                 : KIND_MALLOC_USED,
+        total->resident_bytes,
+        total->bytes,
+        total->blocks,
+        xstrdup(owner->name),
+        .summary = format_text(
+            "%s by %s", owner->rank == RANK_AWAITING_GC ? "awaiting a GC, and held only" : "held",
+            owner->name),
+        .detail = held_detail(total),
+        .subject = SUBJECT_OWNER(number)};
     ownership_path(ownership, number, true, &finding.path);
     finding.advice = held_advice(owner, &finding, findings->runtime_advice);
+    if (owner->is_java)
+        findings_word_java(&finding, model, number);
     VECTOR_PUSH(&findings->list, finding);
 }
 
@@ -151,15 +162,33 @@ static struct error *add_unreached(struct findings *findings, struct model *mode
     return NULL;
 }
 
-static void add_retained(struct findings *findings, const struct heap *heap)
+static char *retained_advice(const struct model *model)
 {
+    const struct heap *heap = model->heap;
     const struct heap_totals *totals = &heap->totals;
-    bool is_trimmable = totals->trimmable_bytes >= totals->free_resident_bytes / 2;
-    const char *advice =
-        is_trimmable
-            ? "Have the program call malloc_trim(0) after a burst, or now and then."
-            : "Trimming helps little, since most of it shares pages with live blocks. malloc "
-              "will use it again.";
+    const struct jvm *jvm = model->regions->jvm;
+    if (jvm && totals->free_resident_bytes < MAX(64 * MIB, model->regions->resident_bytes / 10))
+        return xstrdup("Nothing to do: a JVM's compilers work in bursts and leave this much, and "
+                       "malloc will use it again.");
+    return format_text(
+        "%s%s `heap` shows each arena.",
+        totals->trimmable_bytes < totals->free_resident_bytes / 2
+            ? "Trimming helps little, since most of it shares pages with live blocks. malloc will "
+              "use it again."
+        : jvm && hotspot_find_flag(&jvm->vm, "TrimNativeHeapInterval")
+            ? "`jcmd PID System.trim_native_heap` gives it back now, and "
+              "-XX:TrimNativeHeapInterval=60000 every minute."
+        : jvm ? "This JVM cannot trim by itself, as later ones can. MALLOC_TRIM_THRESHOLD_=131072 "
+                "makes malloc give more back."
+              : "Have the program call malloc_trim(0) after a burst, or now and then.",
+        heap->arenas.count > 2 ? " With MALLOC_ARENA_MAX=2, threads reuse each other's free memory."
+                               : "");
+}
+
+static void add_retained(struct findings *findings, const struct model *model)
+{
+    const struct heap *heap = model->heap;
+    const struct heap_totals *totals = &heap->totals;
     VECTOR_PUSH(&findings->list,
                 (struct finding){
                     VERDICT_RETAINED, KIND_MALLOC_FREE, totals->free_resident_bytes,
@@ -169,11 +198,7 @@ static void add_retained(struct findings *findings, const struct heap *heap)
                                           units_of(totals->free_blocks, "free chunk").text,
                                           units_of(heap->arenas.count, "arena").text,
                                           units_size(totals->trimmable_bytes).text),
-                    .advice = format_text("%s%s `heap` shows each arena.", advice,
-                                          heap->arenas.count > 2
-                                              ? " With MALLOC_ARENA_MAX=2, threads reuse "
-                                                "each other's free memory."
-                                              : "")});
+                    .advice = retained_advice(model)});
 }
 
 struct error *findings_add_heap(struct findings *findings, struct model *model)
@@ -183,7 +208,7 @@ struct error *findings_add_heap(struct findings *findings, struct model *model)
     if (heap->unreadable && !(heap->is_recorded && ownership))
         return NULL;
     if (!heap->unreadable)
-        add_retained(findings, heap);
+        add_retained(findings, model);
     if (!ownership) {
         VECTOR_PUSH(
             &findings->list,
@@ -196,6 +221,6 @@ struct error *findings_add_heap(struct findings *findings, struct model *model)
     }
     for (uint32_t owner = 0; owner < ownership->roots.owners.count; owner++)
         if (owner != ownership->lost_owner)
-            add_held(findings, ownership, owner);
+            add_held(findings, model, owner);
     return add_unreached(findings, model);
 }

@@ -69,10 +69,10 @@ static struct error *build_heap(struct model *model)
         if (!area->is_guessed)
             VECTOR_PUSH(&foreign, area->range);
     struct error *error = heap_create(model->snapshot, &model->threads, &foreign, &model->heap);
-    if (!error)
+    if (model->heap)
         model->regions =
             regions_create(model->heap, &model->threads, jvm, &model->jvm_areas, model->recording);
-    if (!error && model->recording) {
+    if (model->heap && model->recording) {
         sites_settle(model->recording, model->regions);
         adopt_recorded_blocks(model->heap, model->recording);
     }
@@ -86,7 +86,7 @@ struct error *model_require(struct model *model, enum model_part part)
         return NULL;
     if (!model->heap)
         TRY(build_heap(model));
-    if (part >= MODEL_OWNERSHIP && !model->ownership &&
+    if (part >= MODEL_OWNERSHIP && model->heap && !model->ownership &&
         (!model->heap->unreadable || model->heap->is_recorded))
         TRY(ownership_create(
             model->regions,

@@ -1,6 +1,38 @@
 #include "inspector/analysis/ownership.h"
 
+#include "base/units.h"
 #include "inspector/analysis/marker.h"
+
+char *ownership_describe_rivalry(const struct ownership *ownership, uint32_t owner)
+{
+    const struct rivalry *most = NULL;
+    uint64_t won = 0;
+    VECTOR_EACH (rivalry, &ownership->claims->rivalries)
+        if (rivalry->owner == owner && (!most || rivalry->nodes > most->nodes))
+            most = rivalry;
+    if (!most)
+        return NULL;
+    VECTOR_EACH (step, &ownership->claims->steps)
+        won += step->owner == owner ? step->won : 0;
+    const struct owner *owners = ownership->roots.owners.items;
+    return 20 * most->nodes < won
+               ? NULL
+               : format_text("%s also points at %s of the %s that %s points at. Either they share "
+                             "them, or one has closed its objects and keeps stale addresses",
+                             owners[most->rival].name, units_count(MIN(most->nodes, won)).text,
+                             units_of(won, "block").text, owners[owner].name);
+}
+
+static void warn_of_rivals(struct ownership *ownership)
+{
+    for (uint32_t owner = 0; ownership->claims && owner < ownership->roots.owners.count; owner++) {
+        AUTO_FREE char *rivalry = ownership_total(ownership, owner)->bytes >= MIB
+                                      ? ownership_describe_rivalry(ownership, owner)
+                                      : NULL;
+        if (rivalry)
+            string_list_add(&ownership->claims->warnings, "%s", rivalry);
+    }
+}
 
 /* Too few to matter are not worth a pass over the whole Java heap. */
 static struct error *name_dropped(struct ownership *ownership)
@@ -31,6 +63,7 @@ static struct error *build(struct ownership *ownership, const struct regions *re
         claims_add_places(ownership->claims, &ownership->places, ownership->types);
     TRY(marker_run(ownership, workspace));
     places_finish(&ownership->places);
+    warn_of_rivals(ownership);
     return name_dropped(ownership);
 }
 

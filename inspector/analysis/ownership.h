@@ -61,6 +61,9 @@ uint32_t ownership_type_of(const struct ownership *ownership, struct types *type
 /* Whether being unreached proves a block lost: nothing that might point at it went unseen. */
 bool ownership_proves_loss(const struct ownership *ownership);
 
+/* Who else points at what this Java owner has, as a sentence; or NULL. The caller frees it. */
+char *ownership_describe_rivalry(const struct ownership *ownership, uint32_t owner);
+
 /* The owner's name, then its heaviest path. */
 void ownership_path(const struct ownership *ownership, uint32_t owner, bool by_resident,
                     string_list *path);

@@ -165,7 +165,7 @@ char *places_label(const struct place *place, const struct types *types)
 
 static uint64_t weight(const struct tally *tally, bool by_resident)
 {
-    return by_resident ? tally->resident_bytes : tally->bytes;
+    return by_resident ? tally->resident_bytes - tally->file_bytes : tally->bytes;
 }
 
 void places_heaviest_path(const struct places *places, const struct types *types, uint32_t place,

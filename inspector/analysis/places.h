@@ -89,7 +89,8 @@ void tally_add(struct tally *sum, const struct tally *more);
 /* "TlsSession", "8,200-byte block", "~ 56-byte block x12,288". The caller frees it. */
 char *places_label(const struct place *place, const struct types *types);
 
-/* Appends the labels from below PLACE down to where most of its bytes, or resident bytes, are. */
+/* Appends the labels from below PLACE down to where most of its bytes are, or its resident ones
+ * that are not files. */
 void places_heaviest_path(const struct places *places, const struct types *types, uint32_t place,
                           bool by_resident, string_list *path);
 

@@ -155,7 +155,7 @@ void roots_init(struct roots *roots, const struct graph *graph, const struct reg
         if ((!regions->jvm || module != regions->jvm->module) &&
             !(regions->recording && range_contains(module->range, regions->recording->header.self)))
             roots_add_globals(roots, graph, module);
-    if (graph->heap->is_recorded && regions->recording->header.has_gaps)
+    if (graph->heap->is_recorded && regions->recording && regions->recording->header.has_gaps)
         add_unrecorded(roots, graph, regions);
     if (regions->jvm)
         add_jvm(roots, regions, with_java_heap);

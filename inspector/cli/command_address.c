@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "inspector/analysis/address.h"
 #include "inspector/analysis/crash.h"
+#include "inspector/analysis/findings.h"
 #include "inspector/analysis/referrers.h"
 #include "inspector/cli/commands.h"
 #include "inspector/cli/frames.h"
@@ -119,9 +120,7 @@ static struct range describe_owner(struct model *model, uint64_t address, struct
     if (!ownerless)
         referrers_path(ownership, node.number, &path);
     put_text(result->extras, "verdict",
-             !ownerless
-                 ? (ownership->roots.owners.items[owner].rank == RANK_AWAITING_GC ? "awaiting-gc"
-                                                                                  : "held")
+             !ownerless ? verdict_name(verdict_of_owner(&ownership->roots.owners.items[owner]))
              : lost && ownership_proves_loss(ownership) ? "lost"
                                                         : "unexplained");
     put_text(result->extras, "owner", ownerless ? NULL : ownership->roots.owners.items[owner].name);

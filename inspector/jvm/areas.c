@@ -66,7 +66,7 @@ static void add_exported(struct finder *finder)
     add_exact(finder, hotspot_read(vm, 0, VM_ARCHIVE_START), hotspot_read(vm, 0, VM_ARCHIVE_END),
               JVM_OTHER, archive);
     VECTOR_EACH (mapping, &finder->snapshot->mappings) {
-        if (jvm_is_heap_view(mapping))
+        if (mapping_is_java_heap(mapping))
             VECTOR_PUSH(finder->out,
                         (struct jvm_area){mapping->range, JVM_HEAP, .label = "Java heap"});
         else if (ends_with(mapping->path, ".jsa"))
@@ -214,7 +214,7 @@ void jvm_areas_find_repeats(const struct snapshot *snapshot, range_list *out)
 {
     range_list seen = {0}, fresh = {0}; /* by their offsets in the heap's file */
     VECTOR_EACH (mapping, &snapshot->mappings) {
-        if (!jvm_is_heap_view(mapping))
+        if (!mapping_is_java_heap(mapping))
             continue;
         uint64_t base = mapping->range.start - mapping->file_offset;
         for (size_t i = RANGE_SEARCH(&snapshot->resident, mapping->range.start);
@@ -233,7 +233,7 @@ void jvm_areas_find_repeats(const struct snapshot *snapshot, range_list *out)
         /* A view maps each offset once, so its pages are compared only with earlier views'. */
         const struct mapping *next = mapping + 1;
         if (next == snapshot->mappings.items + snapshot->mappings.count ||
-            !jvm_is_heap_view(next)) {
+            !mapping_is_java_heap(next)) {
             VECTOR_EACH (range, &fresh)
                 VECTOR_PUSH(&seen, *range);
             range_list_normalize(&seen);

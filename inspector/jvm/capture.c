@@ -61,13 +61,21 @@ static void find_urgent(void *context, const thread_list *threads, range_list *p
     map_deinit(&rehearsal.methods);
 }
 
+static bool is_collecting(void *context)
+{
+    const struct jvm *jvm = context;
+    live_forget(jvm->snapshot->live, NULL);
+    return hotspot_read(&jvm->vm, jvm->heap, VM_HEAP_COLLECTING);
+}
+
 struct error *jvm_capture(const struct process *process, const struct capture_options *options,
                           struct snapshot **out)
 {
     struct snapshot *preview;
     TRY(preview_open(process, options, JVM_LIBRARY, &preview));
     struct jvm *jvm = preview ? jvm_create(preview) : NULL;
-    struct capture_guide guide = {find_urgent, jvm, jvm ? jvm->heap_range : (struct range){0}};
+    struct capture_guide guide = {find_urgent, is_collecting, jvm,
+                                  jvm ? jvm->heap_range : (struct range){0}};
     struct capture_options guided = *options;
     guided.guide = jvm && jvm->has_stacks ? &guide : NULL;
     struct error *error = capture(process, &guided, out);

@@ -67,12 +67,4 @@ static inline uint64_t jvm_length_offset(const struct jvm *jvm)
     return jvm->has_compact_headers ? 8 : jvm->has_compressed_classes ? 12 : 16;
 }
 
-/* Whether this is one of ZGC's views of the Java heap. */
-static inline bool jvm_is_heap_view(const struct mapping *mapping)
-{
-    return mapping && mapping->type != MAPPING_ANONYMOUS && mapping->deleted &&
-           starts_with(lbasename(mapping->path) + (starts_with(mapping->path, "/memfd:") ? 6 : 0),
-                       "java_heap");
-}
-
 #endif

@@ -149,7 +149,7 @@ uint32_t marking_root_step(struct marking *marking, uint32_t number)
             holders_root(marking->holders, root->kind,
                          root->field ? holders_field_name(marking->holders, root->name, root->field)
                          : root->kind == HOLDER_GARBAGE && !root->is_spent
-                             ? format_text("garbage %s", root->name)
+                             ? format_text("%s (garbage)", root->name)
                              : xstrdup(root->name),
                          root->is_spent);
     return root->step;

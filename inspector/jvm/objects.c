@@ -11,7 +11,7 @@ static uint64_t pick_view(const struct jvm *jvm, uint64_t reference)
     uint64_t offset = reference - (UINT64_C(1) << colour), header;
     for (unsigned other = colour - 2; other <= colour + 2 && other < 64; other++) {
         uint64_t address = offset | UINT64_C(1) << other;
-        if (jvm_is_heap_view(RANGE_FIND(&jvm->snapshot->mappings, address)) &&
+        if (mapping_is_java_heap(RANGE_FIND(&jvm->snapshot->mappings, address)) &&
             memory_read_word(jvm->vm.memory, address, &header))
             return address;
     }

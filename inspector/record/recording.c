@@ -136,7 +136,8 @@ static uint64_t read_mappings(struct recording *recording)
 /* Of two that overlap, one is a repeat, or the older was freed out of the hooks' sight. */
 static void sort_and_thin(struct allocations *list)
 {
-    VECTOR_SORT(list, range_compare);
+    if (list->items)
+        VECTOR_SORT(list, range_compare);
     size_t kept = 0;
     VECTOR_EACH (next, list) {
         struct allocation *last = kept ? &list->items[kept - 1] : NULL;

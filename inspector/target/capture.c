@@ -180,13 +180,14 @@ static void explain_missing(const struct capture *capture, uint64_t failed_bytes
 /* Where malloc's code is, if the heap is wanted. The modules are not known until after the stop. */
 static struct range find_libc_code(const struct capture *capture)
 {
-    VECTOR_EACH (mapping, &capture->before) {
-        const char *name = lbasename(mapping->path);
+    /* On an older glibc, the recorder's patches split it into several mappings. */
+    struct range code = {0};
+    VECTOR_EACH (mapping, &capture->before)
         if (capture->snapshot->scope == SCOPE_ALL && mapping->executable &&
-            module_is_libc_name(name))
-            return mapping->range;
-    }
-    return (struct range){0};
+            module_is_libc_name(lbasename(mapping->path)) &&
+            (!code.end || code.end == mapping->range.start))
+            code = (struct range){code.end ? code.start : mapping->range.start, mapping->range.end};
+    return code;
 }
 
 /* A fork waits for the thread that handles its faults, which is stopped. */
@@ -224,16 +225,38 @@ static struct error *take_from_twin(struct capture *capture, pid_t twin)
                : process_explain_failure(snapshot->pid);
 }
 
+/* Tries a few times to stop it between two collections. All the stops share one --max-pause. */
+static struct error *stop_when_settled(struct capture *capture, struct tracer_request request)
+{
+    enum { MAX_ATTEMPTS = 6 };
+    const struct capture_guide *guide =
+        request.max_pause && capture->snapshot->scope == SCOPE_ALL ? capture->options->guide : NULL;
+    const uint64_t allowed = request.max_pause, deadline = clock_now() + 2 * SECOND;
+    for (int attempt = 1;; attempt++) {
+        while (guide && guide->is_unsettled(guide->context) && clock_now() < deadline &&
+               !progress_interrupted())
+            clock_sleep(200 * MICROSECOND);
+        TRY(stop_begin(&capture->stop, &request));
+        if (!guide || capture->stop.kind != STOP_TRACED || attempt == MAX_ATTEMPTS ||
+            clock_now() >= deadline || capture->snapshot->pause > allowed / 8 ||
+            !stop_holds(&capture->stop) || !guide->is_unsettled(guide->context))
+            return NULL;
+        stop_cancel(&capture->stop);
+        if (allowed != PAUSE_UNLIMITED)
+            request.max_pause = allowed - MIN(allowed - 1, capture->snapshot->pause);
+    }
+}
+
 /* Stops the target and copies its private memory. Gives the first need that is left. */
 static struct error *take_private(struct capture *capture, uint64_t max_pause, int *need)
 {
     struct snapshot *snapshot = capture->snapshot;
     bool wants_twin = capture->options->fork && snapshot->scope == SCOPE_ALL;
     bool may_fork = wants_twin && !has_fault_handler(capture);
-    TRY(stop_begin(&capture->stop,
-                   &(struct tracer_request){snapshot->pid, max_pause, find_libc_code(capture),
-                                            may_fork ? snapshot->reader_tid : 0,
-                                            capture->options->force}));
+    TRY(stop_when_settled(capture,
+                          (struct tracer_request){snapshot->pid, max_pause, find_libc_code(capture),
+                                                  may_fork ? snapshot->reader_tid : 0,
+                                                  capture->options->force}));
     const char *obstacle;
     pid_t twin = tracer_twin(&capture->stop.tracer, &obstacle);
     TRY(read_layout(capture, twin));

@@ -8,6 +8,8 @@
 struct capture_guide {
     /* Called during the pause. Appends the pages, besides the stacks, that the stacks depend on. */
     void (*find_urgent)(void *context, const thread_list *threads, range_list *pages);
+    /* Whether its collector is moving objects at this moment. */
+    bool (*is_unsettled)(void *context);
     void *context;
     struct range bulk; /* its own heap */
 };

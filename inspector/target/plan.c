@@ -14,6 +14,8 @@ static enum need need_of(const struct mapping *mapping, const struct mapping *pr
     if (mapping->shared) {
         if (!mapping->writable)
             return NEED_NOTHING;
+        if (mapping_is_java_heap(mapping))
+            return NEED_SHARED;
         if (mapping->resident_bytes > *shared_left)
             return NEED_UNSEARCHED;
         *shared_left -= mapping->resident_bytes;

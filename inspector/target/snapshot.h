@@ -196,6 +196,14 @@ static inline uint64_t cursor_resident_bytes(const struct cursor *cursor, struct
 /* Sets the path, without the mark of a deleted file, and the type that goes with it. */
 void mapping_set_path(struct mapping *mapping, const char *path, size_t length);
 
+/* Whether this is one of ZGC's views of the Java heap, which is shared memory. */
+static inline bool mapping_is_java_heap(const struct mapping *mapping)
+{
+    return mapping && mapping->type != MAPPING_ANONYMOUS && mapping->deleted &&
+           starts_with(lbasename(mapping->path) + (starts_with(mapping->path, "/memfd:") ? 6 : 0),
+                       "java_heap");
+}
+
 /* Cuts the mark of a deleted file off PATH, and returns whether it had one. */
 bool path_strip_deleted(char *path);
 

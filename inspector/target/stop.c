@@ -110,6 +110,13 @@ bool stop_holds(const struct stop *stop)
     return tracer_holds(&stop->tracer);
 }
 
+void stop_cancel(struct stop *stop)
+{
+    stop->snapshot->pause += tracer_resume(&stop->tracer);
+    thread_list_deinit(&stop->snapshot->threads);
+    stop->kind = STOP_NONE;
+}
+
 void stop_end(struct stop *stop)
 {
     struct snapshot *snapshot = stop->snapshot;

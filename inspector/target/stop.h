@@ -29,6 +29,9 @@ bool stop_holds(const struct stop *stop);
 /* Lets the target run, if it does not already. */
 void stop_end(struct stop *stop);
 
+/* Instead of that, if the moment was a bad one. It can then begin again. */
+void stop_cancel(struct stop *stop);
+
 /* Adds the warning and the remedy for a snapshot that was taken this way. */
 void stop_explain(const struct stop *stop, uint64_t max_pause);
 

@@ -43,8 +43,8 @@ static const char *const spellings[VM_ITEM_COUNT] = {
     [VM_COMPILED_SCOPES] = "nmethod::_scopes_data_offset|CompiledMethod::_scopes_data_begin",
     [VM_COMPILED_METADATA] = "CodeBlob::_mutable_data|nmethod::_metadata_offset",
     [VM_COMPILED_DEOPT_HANDLER] =
-        "nmethod::_deopt_handler_entry_offset|nmethod::_deopt_handler_offset|"
-        "CompiledMethod::_deopt_handler_begin|nmethod::_deoptimize_offset",
+        ("nmethod::_deopt_handler_entry_offset|nmethod::_deopt_handler_offset|"
+         "CompiledMethod::_deopt_handler_begin|nmethod::_deoptimize_offset"),
     [VM_COMPILED_DEOPT_HANDLE_HANDLER] =
         "?nmethod::_deopt_mh_handler_offset|CompiledMethod::_deopt_mh_handler_begin|"
         "nmethod::_deoptimize_mh_offset",

@@ -88,7 +88,8 @@ CASE(failed_realloc)
 CASE(thrown)
 {
     try {
-        keep(new char[SSIZE_MAX / 2]);
+        volatile size_t too_much = SSIZE_MAX / 2;
+        keep(new char[too_much]);
     } catch (const std::bad_alloc &) {
         keep(malloc(88));
     }

@@ -6,11 +6,20 @@ import java.lang.foreign.ValueLayout;
 import java.lang.invoke.MethodHandle;
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.MethodType;
+import java.nio.ByteBuffer;
+import java.util.concurrent.locks.LockSupport;
 
 /** Threads that wait in a foreign call, in a call back from one, and in virtual threads. JDK 21 on. */
 public class Modern {
     static final Linker LINKER = Linker.nativeLinker();
     static final MethodHandle PAUSE = function("pause", FunctionDescriptor.of(ValueLayout.JAVA_INT));
+
+    static final Arena ARENA = Arena.ofShared();
+
+    static void parkWithBuffer() {
+        ByteBuffer buffer = ByteBuffer.allocateDirect(2 << 20);
+        while (buffer.hasRemaining()) LockSupport.park();
+    }
 
     static MethodHandle function(String name, FunctionDescriptor type) {
         return LINKER.downcallHandle(LINKER.defaultLookup().find(name).get(), type);
@@ -56,6 +65,9 @@ public class Modern {
     public static void main(String[] arguments) throws Exception {
         Thread.ofPlatform().name("down").daemon().start(Modern::pause);
         Thread.ofPlatform().name("up").daemon().start(Modern::sort);
+        for (int i = 0; i < 48; i++) ARENA.allocate(65536, 4096);
+        Thread parked = Thread.startVirtualThread(Modern::parkWithBuffer);
+        while (parked.getState() != Thread.State.WAITING) Thread.sleep(1);
         Thread.startVirtualThread(() -> yieldBelow(50));
         Thread.sleep(500);
         System.out.println("ready");

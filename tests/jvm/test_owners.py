@@ -1,0 +1,160 @@
+"""The Java objects that hold native memory, against the programs' stated faults."""
+import concurrent.futures
+import re
+import signal
+import urllib.request
+
+import pytest
+
+from tests.harness import MIB, row
+
+FAULTS = {
+    "DeflaterLeak": ("held", "DeflaterLeak.SESSIONS", "Session.deflater", "end()"),
+    "DirectBufferCache": ("held", "DirectBufferCache.TILES", "DirectByteBuffer", "MaxDirect"),
+    "NioThreadCache": ("held", "Java thread-locals of report-*", "BufferCache", "maxCachedBuffer"),
+    "NettyLeak": ("held", "io.netty.buffer.PooledByteBufAllocator.DEFAULT", "PoolChunk", "pool"),
+    "MappedSegments": ("held", "MappedSegments.RETIRED", "segment*.log", "MappedByteBuffer"),
+    "GzipAwaitingGc": ("awaiting-gc", "java.util.zip.Inflater (garbage)", "Inflater", "close"),
+    "UnsafeLeak": ("lost", None, "", "`leaks`"),
+    "JniLeak": ("lost", None, "", "`leaks`"),
+}
+
+
+def count_collections(jdk, target):
+    heading, values = jdk.tool("jstat", "-gc", target.pid).splitlines()
+    return [value for name, value in zip(heading.split(), values.split()) if name.endswith("GC")]
+
+
+def check_first_finding(why, stated, verdict, owner, step, advice):
+    first = why["rows"][0]
+    assert (first["verdict"], first["owner"]) == (verdict, owner)
+    assert 0.9 * stated <= first["bytes"] <= 1.2 * stated
+    assert step in " > ".join(first["path"]) and advice in first["advice"]
+    assert not why["capture"]["approximate"] and not why["warnings"]
+
+
+@pytest.mark.parametrize("main", FAULTS)
+def test_the_first_finding_is_the_fault(jdk, dumping, main):
+    # On a small machine, the default young generation is too small to put a collection off.
+    target = dumping(*jdk.command(main, jdk.library("jnileak.c"),
+                                  flags=["-Xmn96m"] * (main == "GzipAwaitingGc")))
+    stated = target.grow()
+    collections = count_collections(jdk, target)
+    check_first_finding(target.ask("why"), stated, *FAULTS[main])
+    assert count_collections(jdk, target) == collections
+    core = target.crash(by=signal.SIGABRT)
+    check_first_finding(core.ask("why"), stated, *FAULTS[main])
+    core.name.unlink()
+
+
+def test_each_collector(collector, start):
+    jdk, name, flags = collector
+    target = start(*jdk.command("DeflaterLeak", flags=flags))
+    stated = target.grow()
+    why = target.ask("why")
+    if name != "Z":
+        check_first_finding(why, stated, *FAULTS["DeflaterLeak"])
+        return
+    assert re.fullmatch(r"java.util.zip.Deflater\S+.address", why["rows"][0]["owner"])
+    assert why["rows"][0]["bytes"] == pytest.approx(stated, rel=0.1)
+    assert why["capture"]["approximate"] and "ZGC" in why["warnings"][0]
+
+
+def test_each_way_to_hold(jdk, start, tmp_path):
+    target = start(*jdk.command("Holders", jdk.library("jnihold.c")))
+    owners, tree, leaks, types, who, why = target.ask_all(
+        "owners", "owners NESTED", "leaks", "blocks --by type", f"who {target.facts['chained']:x}",
+        "why")
+    found = {each["owner"]: (round(each["bytes"] / MIB), each["root"]) for each in owners["rows"]}
+    stated = {"Holders.RAW": "static", "Holders.INDEX": "static", "Holders.CHAIN": "static",
+              "Holders.NESTED": "static", "Holders.SOFT": "static", "Holders.NATIVE_LIST": "static",
+              "Holders.CLEANED": "static", "JNI global references": "jni",
+              "Holders.SLICE": "static", "Holders.SHARED_WITH_C": "static",
+              "Java thread-locals of local-*": "thread-local", "Java thread framed": "stack",
+              "Holders$Finalized (garbage)": "awaiting-gc"}
+    assert [found.get(name) for name in stated] == list(enumerate(stated.values(), 1))
+    assert row(owners, owner="Holders.INDEX")["path"][1] == "Holders$Index.slabs[]"
+    assert [each["path"][-1] for each in tree["rows"]][:-1] == [
+        "Holders.NESTED", "root", "value", "table[]", "value", "Holders$Handle.peer"]
+    assert (leaks["rows"][0]["type"], round(leaks["total"]["bytes"] / MIB)) == (
+        "dropped Holders$Forgotten", 14)
+    assert round(row(types, type="Holders$Handle")["bytes"] / MIB) == 3 + 4 + 5 + 6 + 8 + 33
+    assert who["path"][0] == "Holders.CHAIN" and who["block"]["type"] == "Holders$Handle"
+    assert who["rows"][0]["where"] == " > ".join(who["path"][:-1])
+    assert "jnihold!g_shared also points" in row(why, owner="Holders.SHARED_WITH_C")["detail"]
+    saved = target.save(tmp_path / "saved")
+    assert row(saved.ask("owners"), owner="Holders.CHAIN") == row(owners, owner="Holders.CHAIN")
+
+
+def test_segments_and_virtual_threads(modern_jdk, start):
+    owners = start(*modern_jdk.command("Modern")).ask("why")
+    arena = row(owners, owner="Modern.ARENA")
+    assert round(arena["bytes"] / MIB) == 3 and "arena" in arena["advice"]
+    parked, = [each for each in owners["rows"] if "(frames)" in each["path"]]
+    assert round(parked["bytes"] / MIB) == 2
+
+
+@pytest.mark.parametrize("sign", ["flag", "size", "cleaner"])
+def test_a_closed_object_is_not_blamed(jdk, start, sign):
+    target = start(*jdk.command("Stale", sign))
+    first = target.ask("why")["rows"][0]
+    assert first["owner"] == "Stale$Deep.OPEN"
+    assert first["bytes"] == pytest.approx(target.facts["bytes"], rel=0.02)
+
+
+def test_two_holders_that_look_alike_are_both_named(jdk, start):
+    why = start(*jdk.command("Stale", "nothing")).ask("why")
+    for text in why["rows"][0]["detail"], why["warnings"][0]:
+        assert "Stale.CLOSED" in text and "Stale$Deep.OPEN" in text
+
+
+def test_a_closed_object_at_a_lost_block_is_doubted(jdk, start):
+    first = start(*jdk.command("Stale", "flag", "lost")).ask("why")["rows"][0]
+    assert first["owner"] == "Stale.CLOSED" and "look closed" in first["detail"]
+
+
+def test_diff_names_the_field(jdk, start, tmp_path):
+    target = start(*jdk.command("DirectBufferCache"))
+    base = target.save(tmp_path / "base")
+    stated = target.grow(1)
+    first = [each for each in target.ask("diff", base.name)["rows"] if each["by"] == "owner"][0]
+    assert first["name"] == "DirectBufferCache.TILES"
+    assert first["bytes"] == pytest.approx(stated, rel=0.05)
+
+
+def check_right_or_approximate(why, stated):
+    """Gives whether it was exact."""
+    exact = not why["capture"]["approximate"]
+    holders = [each for each in why["rows"] if each["kind"] == "malloc-used" and
+               re.match("Crowded.BUFFERS" if exact else "Crowded.BUFFERS|java.nio.Direct",
+                        each["owner"] or "")]
+    assert sum(each["bytes"] for each in holders) >= (0.99 if exact else 0.5) * stated
+    return exact
+
+
+def test_a_jvm_that_collects_flat_out(collector, start):
+    jdk, _, flags = collector
+    target = start(*jdk.command("Crowded", "100000", "0", "2", flags=[*flags, "-Xmx96m"]))
+    for _ in range(4):
+        check_right_or_approximate(target.ask("why"), target.facts["bytes"])
+
+
+def test_a_copy_past_the_pause_gives_the_class(jdk, start):
+    target = start(*jdk.command("Crowded", "100000", "64", "0"))
+    assert not check_right_or_approximate(target.ask("why", "--max-pause", "0"), 16 * MIB)
+    assert check_right_or_approximate(target.ask("why", "--fork"), 16 * MIB)
+
+
+def test_a_healthy_jetty_raises_no_alarm(jdk, start):
+    target = start(*jdk.command("Web"))
+    request = urllib.request.Request(f"http://127.0.0.1:{target.facts['port']}/page",
+                                     headers={"Accept-Encoding": "gzip"})
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with concurrent.futures.ThreadPoolExecutor(8) as pool:
+        assert all(pool.map(lambda _: opener.open(request).read(), range(1500)))
+    heap, owners, leaks, why = target.ask_all("heap", "owners", "leaks", "why")
+    named = sum(each["bytes"] - each["mapped_bytes"] - each["file_bytes"]
+                for each in owners["rows"] if each["root"] != "mapping")
+    assert named >= 0.9 * heap["total"]["bytes"] and leaks["total"]["bytes"] < MIB
+    for finding in row(why, owner="the JVM itself"), row(why, kind="malloc-free"):
+        assert finding["advice"].startswith("Nothing to do")
