@@ -53,7 +53,8 @@ OUT_OF_LINE static void resize(struct recorder_shard *shard)
 {
     recorder_area old_area = shard->blocks;
     uint64_t bytes = shard->count * sizeof(struct recorder_block) * 17 / 8;
-    recorder_area area = system_map((bytes + PAGE_BYTES) & ~(PAGE_BYTES - 1));
+    bytes = (bytes + PAGE_BYTES) & ~(PAGE_BYTES - 1);
+    recorder_area area = system_map(bytes, bytes < recorder_area_bytes(old_area));
     if (!area)
         return;
     struct table old = table_of(old_area), table = table_of(area);

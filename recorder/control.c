@@ -24,6 +24,11 @@ static bool is_before_libc;
 extern int register_fork_handlers(void (*)(void), void (*)(void), void (*)(void),
                                   void *) __asm__("__register_atfork") __attribute__((weak));
 extern const char *gnu_get_libc_version(void) __attribute__((weak));
+/* A sanitizer has taken over libc's functions, and is not ready for them to be called so early. */
+extern const char address_sanitizer[] __asm__("__asan_init") __attribute__((weak));
+extern const char thread_sanitizer[] __asm__("__tsan_init") __attribute__((weak));
+extern const char memory_sanitizer[] __asm__("__msan_init") __attribute__((weak));
+extern const char leak_sanitizer[] __asm__("__lsan_init") __attribute__((weak));
 extern char globals_end[] __asm__("_end") __attribute__((visibility("hidden")));
 
 /* Before glibc 2.31, clock_gettime crashes until libc's own constructor has found the vDSO. */
@@ -84,7 +89,8 @@ static void start(const struct recorder_request *request)
     first_tick = read_ticks();
     header.started = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
     header.sample_bytes = request->sample_bytes;
-    header.cap_bytes = request->cap_bytes;
+    header.cap_bytes =
+        request->cap_bytes < RECORDER_LEAST_CAP ? RECORDER_LEAST_CAP : request->cap_bytes;
     header.last_tick = 0;
     header.dropped_blocks = header.dropped_bytes = 0;
     __atomic_add_fetch(&recording_number, 1, __ATOMIC_SEQ_CST);
@@ -151,8 +157,12 @@ static uint64_t read_size(char **environment, const char *name, uint64_t fallbac
             continue;
         for (; *at >= '0' && *at <= '9' && !(size >> 36); at++)
             size = 10 * size + (uint64_t)(*at - '0');
-        int unit = *at | ' ';
-        size <<= unit == 'k' ? 10 : unit == 'm' ? 20 : unit == 'g' ? 30 : 0;
+        uint64_t divisor = 1;
+        for (at += *at == '.'; *at >= '0' && *at <= '9'; at++)
+            if (divisor < 1000 && !(size >> 20))
+                size = 10 * size + (uint64_t)(*at - '0'), divisor *= 10;
+        int unit = at[*at == ' '] | ' ';
+        size = (size << (unit == 'k' ? 10 : unit == 'm' ? 20 : unit == 'g' ? 30 : 0)) / divisor;
         return size && !(size >> 40) ? size : fallback;
     }
     return fallback;
@@ -176,6 +186,8 @@ __attribute__((constructor)) static void begin(int count, char **arguments, char
     struct recorder_request request = header.request;
     if (request.serial)
         dl_iterate_phdr(rename_self, NULL);
+    else if (address_sanitizer || thread_sanitizer || memory_sanitizer || leak_sanitizer)
+        return;
     if (!gnu_get_libc_version || !register_fork_handlers || !patch_prepare())
         return;
     header.is_preloaded = !request.serial;

@@ -133,7 +133,7 @@ static inline uint32_t recorder_block_tick(struct recorder_block block)
 /* From the highest address down. During an update, one can be there twice, or have an end of 0. */
 struct recorder_mapping {
     uint64_t start, end;
-    uint32_t site, tick;
+    uint32_t site, tick; /* no site for memory that is older than the recording */
 };
 
 /* A chunk is records from its second unit on. Each is whole before anything refers to it. */

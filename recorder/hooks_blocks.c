@@ -65,7 +65,7 @@ static inline bool may_be_recorded(uint64_t address)
 static void remember(const uint64_t *frame, uint64_t address, uint64_t size)
 {
     struct origin origin;
-    if (!address || (header.sample_bytes && !sampling_take(size)))
+    if ((header.sample_bytes && !sampling_take(size)) || !address)
         return;
     blocks_prefetch(address);
     if (hooks_begin(frame, RECORDER_BLOCK, size, &origin))

@@ -11,7 +11,7 @@
 uint64_t allocator_code_start, allocator_code_end;
 
 static hook_function *real_mmap, *real_munmap, *real_mremap, *real_mprotect, *real_pthread_create,
-    *real_pthread_setname_np, *real_dlclose;
+    *real_thrd_create, *real_pthread_setname_np, *real_dlclose;
 
 #define FAILED UINT64_MAX
 
@@ -24,9 +24,9 @@ static struct recorder_mapping forget(uint64_t start, uint64_t size)
 {
     struct recorder_mapping highest = {0};
     if (LOAD(hook_mode) != HOOKS_OFF && !self.is_inside && start % PAGE_BYTES == 0) {
-        self.is_inside = true;
+        self.is_inside = self.is_impatient = true;
         highest = mappings_remove(start, end_of(start, size));
-        self.is_inside = false;
+        self.is_inside = self.is_impatient = false;
     }
     return highest;
 }
@@ -34,12 +34,15 @@ static struct recorder_mapping forget(uint64_t start, uint64_t size)
 static void remember(const uint64_t *frame, uint64_t start, uint64_t size)
 {
     struct origin origin;
+    bool was_impatient = self.is_impatient;
+    self.is_impatient = true;
     if (frame[1] - allocator_code_start >= allocator_code_end - allocator_code_start &&
         hooks_begin(frame, RECORDER_MAPPING, size, &origin))
         hooks_end(mappings_add((struct recorder_mapping){start, end_of(start, size), origin.site,
                                                          origin.tick},
                                origin.recording),
                   size);
+    self.is_impatient = was_impatient;
 }
 
 static uint64_t hook_mmap(uint64_t hint, uint64_t size, uint64_t protection, uint64_t flags,
@@ -49,7 +52,7 @@ static uint64_t hook_mmap(uint64_t hint, uint64_t size, uint64_t protection, uin
     if (start == FAILED)
         return start;
     forget(start, size);
-    if ((int)protection != PROT_NONE)
+    if ((int)protection != PROT_NONE && LOAD(hook_mode) >= HOOKS_SAMPLED)
         remember(__builtin_frame_address(0), start, size);
     __asm__ volatile("");
     return start;
@@ -69,7 +72,7 @@ static uint64_t hook_mremap(uint64_t old, uint64_t old_size, uint64_t size, uint
     uint64_t start = real_mremap(old, old_size, size, flags, wanted, 0);
     if (start != FAILED) {
         forget(start, size);
-        if (before.site || (LOAD(hook_mode) != HOOKS_OFF && system_is_readable(start)))
+        if (LOAD(hook_mode) >= HOOKS_SAMPLED)
             remember(__builtin_frame_address(0), start, size);
     } else if (before.site) {
         self.is_inside = true;
@@ -81,58 +84,60 @@ static uint64_t hook_mremap(uint64_t old, uint64_t old_size, uint64_t size, uint
     return start;
 }
 
-/* Where the part of the range that is only reserved begins, if it is committed from the start up.
- */
-static uint64_t find_reserved(uint64_t start, uint64_t end)
-{
-    if (!system_is_readable(start))
-        return start;
-    if (system_is_readable(end - 1))
-        return end;
-    while (end - start > PAGE_BYTES) {
-        uint64_t middle = start + (end - start) / PAGE_BYTES / 2 * PAGE_BYTES;
-        *(system_is_readable(middle) ? &start : &end) = middle;
-    }
-    return end;
-}
-
-/* A reservation is charged to whoever commits it. Any other change of protection is no allocation.
+/*
+ * Whoever first makes a range writable has committed it. Reading it to tell whether it was only
+ * reserved would fault its pages in. But one that is made read-only is known to be in use.
  */
 static uint64_t hook_mprotect(uint64_t start, uint64_t size, uint64_t protection)
 {
-    uint64_t end = end_of(start, size);
-    bool may_commit = (int)protection != PROT_NONE && size && LOAD(hook_mode) >= HOOKS_SAMPLED;
-    uint64_t reserved = may_commit ? find_reserved(start, end) : end;
+    uint32_t recording = LOAD(recording_number);
     uint64_t status = real_mprotect(start, size, protection, 0, 0, 0);
-    if ((int)status == 0 && (int)protection == PROT_NONE)
-        forget(start, size);
-    else if ((int)status == 0 && reserved < end)
-        remember(__builtin_frame_address(0), reserved, end - reserved);
+    if (!(protection & PROT_READ) && start < self.stack_end && start + size > self.whole_from)
+        self.whole_from = self.stack_end;
+    if ((int)status != 0 || !size || LOAD(hook_mode) < HOOKS_SAMPLED)
+        return status;
+    if (protection & PROT_WRITE) {
+        remember(__builtin_frame_address(0), start, size);
+    } else if ((int)protection != PROT_NONE && !self.is_inside) {
+        self.is_inside = self.is_impatient = true;
+        mappings_add((struct recorder_mapping){start, end_of(start, size), 0, 0}, recording);
+        self.is_inside = self.is_impatient = false;
+    }
     __asm__ volatile("");
     return status;
 }
 
 /* libc maps the stack without a call that can be hooked. The inspector sees which threads remain.
  */
-static uint64_t hook_pthread_create(uint64_t place, uint64_t attributes, uint64_t function,
-                                    uint64_t argument)
+static void remember_thread(const uint64_t *frame, uint64_t place)
 {
     /* libc fills in PLACE before the thread starts, and that thread may free it at once. */
-    uint64_t status = real_pthread_create(place, attributes, function, argument, 0, 0), thread = 0;
     struct origin origin;
-    if ((int)status != 0 || LOAD(hook_mode) == HOOKS_OFF || !system_is_readable(place))
-        return status;
-    thread = AT(uint64_t, place);
+    if (LOAD(hook_mode) == HOOKS_OFF || !system_is_readable(place))
+        return;
+    uint64_t thread = AT(uint64_t, place);
     if (thread % 64 || thread >> 47 || !thread)
-        return status;
+        return;
     hooks_forget(thread);
-    if (hooks_begin(__builtin_frame_address(0), RECORDER_THREAD, 0, &origin))
+    if (hooks_begin(frame, RECORDER_THREAD, 0, &origin))
         hooks_end(
             blocks_add(recorder_block_make(thread, 0, origin.site, origin.tick), origin.recording),
             0);
-    __asm__ volatile("");
-    return status;
 }
+
+#define THREAD_MAKER(name)                                                                      \
+    PASSED_THROUGH static uint64_t hook_##name(uint64_t place, uint64_t second, uint64_t third, \
+                                               uint64_t fourth)                                 \
+    {                                                                                           \
+        uint64_t status = real_##name(place, second, third, fourth, 0, 0);                      \
+        if ((int)status == 0)                                                                   \
+            remember_thread(__builtin_frame_address(0), place);                                 \
+        __asm__ volatile("");                                                                   \
+        return status;                                                                          \
+    }
+
+THREAD_MAKER(pthread_create)
+THREAD_MAKER(thrd_create)
 
 /* For the threads that will have exited by the time of a snapshot. */
 static uint64_t hook_pthread_setname_np(uint64_t thread, uint64_t name)
@@ -154,7 +159,7 @@ static uint64_t hook_pthread_setname_np(uint64_t thread, uint64_t name)
 }
 
 /* Unlike dlopen, it does not care who calls it. */
-static uint64_t hook_dlclose(uint64_t handle)
+PASSED_THROUGH static uint64_t hook_dlclose(uint64_t handle)
 {
     loaded_begin_closing();
     uint64_t status = real_dlclose(handle, 0, 0, 0, 0, 0);
@@ -171,6 +176,7 @@ const struct hook other_hooks[] = {
     HOOK_ENTRY(mremap, false)
     HOOK_ENTRY(mprotect, false)
     HOOK_ENTRY(pthread_create, false)
+    HOOK_ENTRY(thrd_create, false)
     HOOK_ENTRY(pthread_setname_np, false)
     HOOK_ENTRY(dlclose, false)
     {0},

@@ -30,20 +30,33 @@ static inline uint64_t java_field(uint64_t object, enum hotspot_item item)
     return AT(uint64_t, object + hotspot_value(&java_vm, item));
 }
 
+/* Its address, its length and its last eight bytes. */
+static inline uint64_t java_symbol_print(uint64_t symbol)
+{
+    uint64_t length = AT(uint16_t, symbol + hotspot_value(&java_vm, VM_SYMBOL_LENGTH));
+    uint64_t end = symbol + hotspot_value(&java_vm, VM_SYMBOL_BODY) + length;
+    /* Before a shorter text is the count of its references, which changes. */
+    uint64_t start = end - 8 < symbol ? symbol : end - 8, text = AT(uint64_t, start);
+    text = length >= 8 ? text : text << 8 * (start + 8 - end) >> 8 * (7 - length) >> 8;
+    return text + (symbol ^ length << 48) * HASH_FACTOR;
+}
+
 /*
- * Only for an address that has been found to be a method's. It has the number of its name, and the
- * address and last eight bytes of its class's name.
+ * Only for an address that has been found to be a method's. It goes by its name, its class's, and
+ * the start of its table of lines, since a class that is loaded anew often gets the same addresses.
  */
 static inline uint64_t java_fingerprint(uint64_t method)
 {
     uint64_t part = java_field(method, VM_METHOD_CONSTANT_PART);
-    uint64_t name = java_field(java_field(java_field(part, VM_CONSTANT_PART_POOL), VM_POOL_CLASS),
-                               VM_CLASS_NAME);
-    uint64_t length = AT(uint16_t, name + hotspot_value(&java_vm, VM_SYMBOL_LENGTH));
-    uint64_t body = name + hotspot_value(&java_vm, VM_SYMBOL_BODY);
-    uint64_t end = length >= 8 ? AT(uint64_t, body + length - 8) : AT(uint16_t, body + length - 2);
+    uint64_t pool = java_field(part, VM_CONSTANT_PART_POOL);
     uint64_t number = AT(uint16_t, part + hotspot_value(&java_vm, VM_CONSTANT_PART_NAME));
-    return memo_mix(end + length, name ^ number << 48);
+    uint64_t name = AT(uint64_t, pool + hotspot_value(&java_vm, VM_POOL_SIZE) + 8 * number);
+    uint64_t lines = part + hotspot_value(&java_vm, VM_CONSTANT_PART_SIZE) +
+                     AT(uint16_t, part + hotspot_value(&java_vm, VM_CONSTANT_PART_CODE_SIZE));
+    /* A method without lines may end there, and its page too. */
+    uint64_t first_lines = (lines - 1) % PAGE_BYTES < PAGE_BYTES - 4 ? AT(uint32_t, lines) : 0;
+    uint64_t class = java_field(java_field(pool, VM_POOL_CLASS), VM_CLASS_NAME);
+    return memo_mix(java_symbol_print(class), java_symbol_print(name & ~UINT64_C(7)) + first_lines);
 }
 
 /* The rule for the interpreted frame AT, whose fixed part can be read. Only its frame counts. */

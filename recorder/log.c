@@ -47,7 +47,7 @@ static bool make_room_in_index(void)
     uint64_t capacity = recorder_area_bytes(old) / sizeof(uint32_t);
     if (record_count < capacity / 2)
         return true;
-    recorder_area index = system_map(old ? 2 * recorder_area_bytes(old) : PAGE_BYTES);
+    recorder_area index = system_map(old ? 2 * recorder_area_bytes(old) : PAGE_BYTES, false);
     for (uint64_t i = 0; index && i < capacity; i++) {
         uint32_t reference = AT(uint32_t, recorder_area_address(old) + i * sizeof reference);
         if (reference)
@@ -66,7 +66,7 @@ static uint32_t take_units(uint32_t units)
     if (chunk == RECORDER_CHUNKS)
         return 0;
     if (!log_chunks[chunk])
-        STORE(log_chunks[chunk], recorder_area_address(system_map(RECORDER_CHUNK_BYTES)));
+        STORE(log_chunks[chunk], recorder_area_address(system_map(RECORDER_CHUNK_BYTES, false)));
     if (!log_chunks[chunk])
         return 0;
     uint32_t first =

@@ -23,7 +23,7 @@ static bool insert(uint64_t index, struct recorder_mapping mapping)
     recorder_area old = header.mappings;
     uint64_t count = header.mapping_count;
     if ((count + 1) * sizeof mapping > recorder_area_bytes(old)) {
-        recorder_area area = system_map(2 * recorder_area_bytes(old) + PAGE_BYTES);
+        recorder_area area = system_map(2 * recorder_area_bytes(old) + PAGE_BYTES, false);
         if (!area)
             return false;
         if (count)
@@ -82,8 +82,17 @@ bool mappings_add(struct recorder_mapping mapping, uint32_t recording)
 {
     if (!system_lock(&mappings_lock))
         return false;
-    cut_out(mapping.start, mapping.end);
-    bool added = recording == LOAD(recording_number) && insert(search(mapping.end), mapping);
+    STORE(system_abandoned_lock, NULL);
+    bool added = recording == LOAD(recording_number);
+    for (uint64_t end = mapping.end, index = search(end); added && end > mapping.start; index++) {
+        struct recorder_mapping below =
+            index < header.mapping_count ? list()[index] : (struct recorder_mapping){0};
+        struct recorder_mapping gap = {below.end > mapping.start ? below.end : mapping.start, end,
+                                       mapping.site, mapping.tick};
+        if (gap.start < gap.end)
+            added = insert(index, gap);
+        end = gap.start < gap.end ? gap.start : below.start;
+    }
     system_unlock(&mappings_lock);
     return added;
 }

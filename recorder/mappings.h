@@ -6,7 +6,7 @@
 
 extern uint32_t mappings_lock;
 
-/* Replaces what it overlaps. RECORDING is the one that its site belongs to. */
+/* Adds the parts of it that are not there yet. RECORDING is the one that its site belongs to. */
 bool mappings_add(struct recorder_mapping mapping, uint32_t recording);
 
 /* Returns the highest part that was there, whose site is 0 if there was none. */

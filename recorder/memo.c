@@ -94,6 +94,26 @@ static uint64_t key_of(struct hotspot_position at)
 /* Random, and never cleared: a sum of products with them is a universal hash. */
 static uint64_t factors[MEMO_WORDS];
 
+/* The code cache is never unmapped, so any blob that the ring has ever had can be read. */
+static inline uint64_t hash_blobs(union shape shape)
+{
+    uint64_t base = java_vm.code_heaps[0].start, sum = 0;
+    /* A place that is garbage can give a count of them in any process. */
+    if (!shape.blob_count || !base)
+        return 0;
+    uint64_t used = hotspot_value(&java_vm, VM_CODE_BLOCK_USED);
+    uint64_t id =
+        hotspot_value(&java_vm, VM_CODE_BLOCK_SIZE) + hotspot_value(&java_vm, VM_COMPILED_ID);
+    for (uint64_t i = 0; i < shape.blob_count; i++) {
+        uint32_t offset = LOAD(memo.blobs[(shape.first_blob + i) % BLOB_RING]);
+        uint64_t block = base + (uint64_t)(int32_t)offset;
+        sum +=
+            (((uint64_t)offset << 32 | AT(uint32_t, block + id)) * 2 + AT(uint8_t, block + used)) *
+            factors[i];
+    }
+    return sum;
+}
+
 /* The methods that it has loaded are noted, since another thread may overwrite the places. */
 static inline uint64_t hash_words(union shape shape, const uint16_t *places,
                                   struct hotspot_position at, uint64_t hash, uint64_t *methods)
@@ -110,29 +130,20 @@ static inline uint64_t hash_words(union shape shape, const uint16_t *places,
         uint64_t place = LOAD(places[i]);
         sum += stack[place < last ? place : last] * factors[i];
     }
-    return memo_mix(memo_mix(hash ^ at.pc, shape.bits << 16) + at.sp, sum) * HASH_FACTOR;
+    return memo_mix(memo_mix(hash ^ at.pc ^ hash_blobs(shape), shape.bits << 16) + at.sp, sum) *
+           HASH_FACTOR;
 }
 
-/* With the words known to be right, what they lead to in the JVM is safe to read. */
-static uint64_t hash_witnesses(union shape shape, uint64_t hash, const uint64_t *methods)
+/* With the words and the code known to be right, the interpreted methods are safe to read. */
+static uint64_t hash_methods(union shape shape, uint64_t hash, const uint64_t *methods)
 {
-    uint64_t base = java_vm.code_heaps[0].start;
-    uint64_t used = hotspot_value(&java_vm, VM_CODE_BLOCK_USED);
-    uint64_t id =
-        hotspot_value(&java_vm, VM_CODE_BLOCK_SIZE) + hotspot_value(&java_vm, VM_COMPILED_ID);
-    for (uint64_t i = 0; i < shape.blob_count; i++) {
-        uint64_t block =
-            base + (uint64_t)(int32_t)LOAD(memo.blobs[(shape.first_blob + i) % BLOB_RING]);
-        hash +=
-            memo_mix(block, AT(uint32_t, block + id) | (uint64_t)AT(uint8_t, block + used) << 32);
-    }
     for (size_t i = 0; i < shape.method_count; i++)
         hash += java_fingerprint(methods[i]); // NOLINT(clang-analyzer-core.CallAndMessage): set
     return (hash + 1) * HASH_FACTOR;
 }
 
-/* No record begins a chunk. This says that the words are known, and the witnesses must be asked. */
-enum { HAS_WITNESSES = RECORDER_CHUNK_BYTES / RECORDER_UNIT };
+/* No record begins a chunk. This says that the words are known, and the methods must be asked. */
+enum { HAS_METHODS = RECORDER_CHUNK_BYTES / RECORDER_UNIT };
 
 static inline uint32_t try_shape(uint16_t unit, struct hotspot_position at, uint64_t hash)
 {
@@ -141,7 +152,7 @@ static inline uint32_t try_shape(uint16_t unit, struct hotspot_position at, uint
     uint64_t methods[MEMO_METHODS];
     hash = hash_words(shape, places, at, hash, methods);
     uint32_t site = memo_get(hash);
-    return site == HAS_WITNESSES ? memo_get(hash_witnesses(shape, hash, methods)) : site;
+    return site == HAS_METHODS ? memo_get(hash_methods(shape, hash, methods)) : site;
 }
 
 uint32_t memo_recall(struct hotspot_position at, uint64_t hash)
@@ -197,9 +208,9 @@ void memo_learn(struct hotspot_position at, uint64_t hash, const struct trace *t
     union shape shape = keep_shape(trace, key_of(at));
     uint64_t methods[MEMO_METHODS];
     hash = hash_words(shape, trace->places, at, hash, methods);
-    if (trace->blob_count || trace->method_count) {
-        memo_put(hash, HAS_WITNESSES);
-        hash = hash_witnesses(shape, hash, methods);
+    if (trace->method_count) {
+        memo_put(hash, HAS_METHODS);
+        hash = hash_methods(shape, hash, methods);
     }
     memo_put(hash, site);
 }

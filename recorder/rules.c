@@ -6,6 +6,9 @@
 struct rule_entry rules_cache[1 << RULES_CACHE_BITS] PAGE_ALIGNED;
 uint64_t rules_generation;
 
+extern char passed_start[] __asm__("__start_passed_through") __attribute__((visibility("hidden")));
+extern char passed_end[] __asm__("__stop_passed_through") __attribute__((visibility("hidden")));
+
 static void put(struct rule_entry *entry, uint64_t check, struct rule rule)
 {
     STORE(entry->check, check);
@@ -45,6 +48,8 @@ OUT_OF_LINE struct rule rules_make(uint64_t return_address, uint64_t key, uint32
             rule.kind = RULE_CUT;
         else if (!java_make_rule(return_address, &rule))
             rule = make_native(return_address, NULL);
+    } else if (return_address > (uintptr_t)passed_start && return_address < (uintptr_t)passed_end) {
+        rule = (struct rule){.kind = RULE_FP, .offset = 16, .saved_fp = 2};
     } else if (loaded_segment(&module, PT_LOAD, (uintptr_t)&header)) {
         rule.kind = RULE_NESTED;
     } else if (!(loaded_segment(&module, PT_LOAD, return_address - 1)->p_flags & PF_X)) {

@@ -33,6 +33,9 @@ struct rule {
     uint64_t witness; /* what a Java rule is checked by */
 };
 
+/* For a hook that allocates nothing itself, so that what is allocated below it counts. */
+#define PASSED_THROUGH __attribute__((section("passed_through")))
+
 enum { RULES_CACHE_BITS = 14 };
 
 /* It is read without a lock. An entry that is half written does not match its key. */

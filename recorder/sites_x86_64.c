@@ -14,6 +14,7 @@ struct walk {
     uint32_t recording;
     uint64_t generation, hash;
     struct rule rule; /* the last one */
+    bool is_in_handler;
     size_t count;
     struct recorder_stack stack;
     struct trace trace;
@@ -75,6 +76,7 @@ static bool leave_signal(struct walk *walk)
     walk->at = (struct hotspot_position){(uint64_t)saved[REG_RIP] + 1, (uint64_t)saved[REG_RSP],
                                          (uint64_t)saved[REG_RBP]};
     begin_at(walk, walk->at.sp);
+    walk->is_in_handler = true;
     return system_is_readable(walk->at.sp) && !hotspot_code_heap_at(&java_vm, walk->at.pc);
 }
 
@@ -163,7 +165,8 @@ static inline __attribute__((always_inline)) bool step(struct walk *walk, bool i
 OUT_OF_LINE static uint32_t find_site(struct walk *walk, struct recorder_site site)
 {
     struct recorder_stack *stack = &walk->stack;
-    if (walk->rule.kind >= RULE_NESTED)
+    /* A handler that has interrupted a hook is no part of it. */
+    if (walk->rule.kind >= RULE_NESTED + walk->is_in_handler)
         return walk->rule.kind == RULE_NESTED ? SITE_NESTED : SITE_NO_ROOM;
     stack->is_cut = walk->rule.kind != RULE_FIRST;
     uint64_t hash = memo_mix(walk->hash, (uint64_t)stack->is_cut << 32) * HASH_FACTOR;
@@ -198,6 +201,17 @@ OUT_OF_LINE static uint32_t walk_the_rest(struct walk *walk, struct recorder_sit
     return reference;
 }
 
+/* The memo reads where another walk has, so no guard page may lie among the frames above SP. */
+OUT_OF_LINE static bool probe_stack(uint64_t sp, uint32_t recording)
+{
+    if (self.probed_recording != recording)
+        self.whole_from = self.stack_end;
+    self.probed_recording = recording;
+    while (self.whole_from > sp && system_is_readable(self.whole_from - 1))
+        self.whole_from = (self.whole_from - 1) & ~(PAGE_BYTES - 1);
+    return self.whole_from <= sp;
+}
+
 uint32_t sites_find(const uint64_t *frame, enum recorder_kind kind, uint32_t recording)
 {
     if (UNLIKELY(!self.stack_end))
@@ -209,13 +223,16 @@ uint32_t sites_find(const uint64_t *frame, enum recorder_kind kind, uint32_t rec
     walk.generation = LOAD(rules_generation);
     walk.hash = ((uint64_t)recording << 26 ^ site.tid << 2 ^ kind) + walk.generation * HASH_FACTOR;
     walk.count = 0;
+    walk.is_in_handler = false;
     walk.trace.is_spoilt = true;
     walk.trace.fp_slot = walk.trace.sp = walk.trace.word_count = walk.trace.method_count = 0;
     begin_at(&walk, walk.at.sp);
     /* Its caller tells far more stacks apart than the first frame does. */
     if (!step(&walk, false))
         return find_site(&walk, site);
-    bool is_own = walk.high == self.stack_end && walk.at.sp + 8 <= walk.high;
+    bool is_own = walk.high == self.stack_end && walk.at.sp + 8 <= walk.high &&
+                  (LIKELY(walk.at.sp >= self.whole_from && self.probed_recording == recording) ||
+                   probe_stack(walk.at.sp, recording));
     uint32_t reference = is_own ? memo_recall(walk.at, walk.hash) : 0;
     return LIKELY(reference) ? reference : walk_the_rest(&walk, site, is_own);
 }

@@ -28,16 +28,18 @@ extern __thread struct thread_state {
     int64_t bytes_to_sample;
     uint64_t random;
     uint64_t stack_start, stack_end; /* 0 until they are needed */
-    uint32_t sampled_recording;
-    bool is_inside;  /* so that a signal handler does not wait for its own thread */
-    bool is_forking; /* in the child, a lock may belong to a thread that is gone */
+    uint64_t whole_from;             /* above this, all of the stack was readable */
+    uint32_t sampled_recording, probed_recording;
+    bool is_inside;    /* so that a signal handler does not wait for its own thread */
+    bool is_impatient; /* mmap may be called while the other threads are held by a signal */
+    bool is_forking;   /* in the child, a lock may belong to a thread that is gone */
 } self __attribute__((tls_model("initial-exec")));
 
 long system_call(long number, uint64_t first, uint64_t second, uint64_t third, uint64_t fourth,
                  uint64_t fifth);
 
-/* Zeroed pages that count against the cap. Returns 0 beyond it. */
-recorder_area system_map(uint64_t bytes);
+/* Zeroed pages that count against the cap. Returns 0 beyond it, unless they replace more. */
+recorder_area system_map(uint64_t bytes, bool is_shrinking);
 void system_unmap(recorder_area area);
 
 /* Zeroes whole pages of the library's own, and gives them back. They stay mapped. */
@@ -48,6 +50,9 @@ bool system_is_readable(uint64_t address);
 /* Checks each page before it reads. The caller holds the log's lock. */
 extern const struct memory careful_memory;
 void system_forget_readable(void);
+
+/* An impatient thread has waited for it in vain. Until this is cleared, none waits again. */
+extern uint32_t *system_abandoned_lock;
 
 bool system_lock_slowly(uint32_t *lock);
 

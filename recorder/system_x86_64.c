@@ -7,6 +7,7 @@
 #include <time.h>
 
 __thread struct thread_state self;
+uint32_t *system_abandoned_lock;
 
 long system_call(long number, uint64_t first, uint64_t second, uint64_t third, uint64_t fourth,
                  uint64_t fifth)
@@ -19,10 +20,11 @@ long system_call(long number, uint64_t first, uint64_t second, uint64_t third, u
     return number;
 }
 
-recorder_area system_map(uint64_t bytes)
+recorder_area system_map(uint64_t bytes, bool is_shrinking)
 {
     long address = -ENOMEM;
-    if (__atomic_add_fetch(&header.table_bytes, bytes, __ATOMIC_RELAXED) <= header.cap_bytes)
+    if (__atomic_add_fetch(&header.table_bytes, bytes, __ATOMIC_RELAXED) <= header.cap_bytes ||
+        is_shrinking)
         address = system_call(SYS_mmap, 0, bytes, PROT_READ | PROT_WRITE,
                               MAP_PRIVATE | MAP_ANONYMOUS, UINT64_MAX);
     if (address >= 0)
@@ -80,9 +82,11 @@ const struct memory careful_memory = {read_carefully, NULL};
 bool system_lock_slowly(uint32_t *lock)
 {
     /* Counted in naps and not by the clock, which runs on while the process is stopped. */
-    enum { SPINS = 200, NAPS = 50000, NAPS_IN_FORK = 100 };
+    enum { SPINS = 200, NAPS = 50000, FEW_NAPS = 300 };
     static const struct timespec nap = {0, 50000};
-    for (int i = 0; i < SPINS + (self.is_forking ? NAPS_IN_FORK : NAPS); i++) {
+    bool may_last = self.is_forking || self.is_impatient;
+    int naps = !may_last ? NAPS : LOAD(system_abandoned_lock) == lock ? 0 : FEW_NAPS;
+    for (int i = 0; i < SPINS + naps; i++) {
         if (!LOAD(*lock) && !__atomic_exchange_n(lock, 1, __ATOMIC_ACQUIRE))
             return true;
         if (LOAD(header.is_stuck))
@@ -92,7 +96,9 @@ bool system_lock_slowly(uint32_t *lock)
         else
             system_call(SYS_futex, (uintptr_t)lock, FUTEX_WAIT_PRIVATE, 1, (uintptr_t)&nap, 0);
     }
-    if (!self.is_forking)
+    if (may_last)
+        STORE(system_abandoned_lock, lock);
+    else
         STORE(header.is_stuck, true);
     return false;
 }

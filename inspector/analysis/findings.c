@@ -20,7 +20,8 @@ static void add_notes(struct findings *findings, const struct model *model)
         string_list_add(
             &findings->notes,
             "A core does not tell what was resident. These figures count its pages that are not "
-            "all zero, so they include swap. Files that are mapped read-only are left out.");
+            "all zero, so they include swap. Files that are mapped read-only are left out.%s",
+            regions->jvm ? " Since a JVM zeroes its buffers, each used block counts in full." : "");
     uint64_t modules = 0;
     VECTOR_EACH (region, &regions->list)
         if (region->role == ROLE_MODULE && region->kind == KIND_FILE)

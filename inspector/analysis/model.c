@@ -41,7 +41,8 @@ void model_destroy(struct model *model)
 static void adopt_recorded_blocks(struct heap *heap, const struct recording *recording)
 {
     if (!heap->unreadable || recording->header.state == RECORDER_STOPPED ||
-        recording->header.sample_bytes)
+        recording->header.sample_bytes ||
+        (heap->allocator.module && heap->allocator.module->is_executable))
         return;
     heap->is_recorded = true;
     heap->mapped.count = 0;
@@ -50,6 +51,30 @@ static void adopt_recorded_blocks(struct heap *heap, const struct recording *rec
         VECTOR_PUSH(&heap->mapped, (struct heap_mapped){range, range});
     }
     heap->block_count = heap->span_block_count + (uint32_t)heap->mapped.count;
+}
+
+/*
+ * In a core, a page of zeros passes for one that was never touched. But the JDK zeroes each direct
+ * buffer, so in a JVM's all used blocks count. The heap's totals are then taken again.
+ */
+static struct error *count_zeroed_blocks(struct model *model, const range_list *foreign)
+{
+    struct snapshot *snapshot = model->snapshot;
+    struct heap_iterator iterator = heap_iterate(model->heap);
+    range_list pages = {0};
+    VECTOR_EACH (run, &snapshot->resident)
+        VECTOR_PUSH(&pages, run->range);
+    for (uint32_t number = 0; number < model->heap->block_count; number++) {
+        struct range block = heap_advance(&iterator, number).range;
+        struct range whole = {align_down(block.start, PAGE_BYTES), align_up(block.end, PAGE_BYTES)};
+        if (range_size(block) > PAGE_BYTES)
+            VECTOR_PUSH(&pages, whole);
+    }
+    snapshot->resident.count = 0;
+    snapshot_set_resident(snapshot, &pages);
+    heap_destroy(model->heap);
+    model->heap = NULL;
+    return heap_create(snapshot, &model->threads, foreign, &model->heap);
 }
 
 static struct error *build_heap(struct model *model)
@@ -69,6 +94,8 @@ static struct error *build_heap(struct model *model)
         if (!area->is_guessed)
             VECTOR_PUSH(&foreign, area->range);
     struct error *error = heap_create(model->snapshot, &model->threads, &foreign, &model->heap);
+    if (model->heap && jvm && !model->snapshot->has_residency)
+        error = count_zeroed_blocks(model, &foreign);
     if (model->heap)
         model->regions =
             regions_create(model->heap, &model->threads, jvm, &model->jvm_areas, model->recording);

@@ -105,7 +105,7 @@ static void note_rival(struct search *search, const struct holder *holder, uint3
 {
     struct ownership *ownership = search->ownership;
     const struct owner *rival = owner_at(search, holder->place);
-    if (!rival->is_java && !rival->is_unnamed)
+    if (!rival->is_java && !rival->is_unnamed && !graph_mapping(&ownership->graph, node))
         claims_add_rival(ownership->claims, node, ownership_owner_of(ownership, node),
                          (uint32_t)(rival - ownership->roots.owners.items));
 }

@@ -25,7 +25,12 @@ static bool is_charged(const struct recording *recording, const struct region *r
     size_t next = RANGE_SEARCH(&recording->blocks, part.start);
     if (next < recording->blocks.count && recording->blocks.items[next].range.start < part.end)
         return false;
-    return region->mapping->readable &&
+    /* gcore calls every mapping readable, even a reservation. */
+    const struct mapping *mapping = region->mapping;
+    bool is_accessible = recording->snapshot->has_residency || mapping->type != MAPPING_ANONYMOUS
+                             ? mapping->readable
+                             : mapping->writable || mapping->executable;
+    return (is_accessible || snapshot_resident_bytes(recording->snapshot, part)) &&
            (region->role == ROLE_MAPPING ||
             (region->role == ROLE_JVM && region->kind != KIND_JAVA_HEAP &&
              region->kind != KIND_JVM_GC));
@@ -78,16 +83,18 @@ void sites_settle(struct recording *recording, const struct regions *regions)
 {
     struct cursor cursor = {.snapshot = recording->snapshot};
     size_t kept = 0;
+    /* Such a program frees what libc has allocated out of the hooks' sight. */
+    const struct module *allocator = regions->heap->allocator.module;
+    bool is_linked_in = allocator && allocator->is_executable;
     VECTOR_EACH (block, &recording->blocks)
-        if (!is_phantom(regions, &cursor, block->range))
+        if (!is_linked_in && !is_phantom(regions, &cursor, block->range))
             recording->blocks.items[kept++] = *block;
     recording->blocks.count = kept;
     settle_mappings(recording, regions);
     settle_threads(recording, regions);
-    const struct module *allocator = regions->heap->allocator.module;
-    if (allocator && allocator->is_executable && recording->header.state != RECORDER_STOPPED)
+    if (is_linked_in && recording->header.state != RECORDER_STOPPED)
         string_list_add(&recording->warnings,
-                        "malloc is linked into %s, whose own calls to it cannot be followed. They "
+                        "malloc is linked into %s, so its blocks cannot be followed. They "
                         "show only as the allocator's mappings, under the call that made it grow",
                         allocator->name);
 }

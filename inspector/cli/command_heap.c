@@ -48,7 +48,8 @@ void warn_of_holders(const struct model *model, struct result *result)
 void warn_of_unsearched(const struct model *model, struct result *result)
 {
     const struct ownership *ownership = model->ownership;
-    if (model->snapshot->unsearched_bytes && ownership &&
+    /* A core of JDK 8 lacks the file of its performance counters. */
+    if (model->snapshot->unsearched_bytes > (model->jvm ? 64 * KIB : 0) && ownership &&
         ownership_total(ownership, ownership->lost_owner)->blocks)
         string_list_add(
             &result->warnings,

@@ -160,7 +160,7 @@ struct error *command_run(const struct options *options)
     AUTO_FREE char *loss = launch_foresee_loss(words.items[0]);
     if (loss)
         terminal_message("warning: ", loss);
-    struct error *error = launch_prepare(options->sample, options->cap);
+    struct error *error = launch_prepare(words.items[0], options->sample, options->cap);
     if (!error) {
         execvp(words.items[0], (char *const *)words.items);
         error = error_create(ERROR_NO_TARGET, "cannot run %s: %s", words.items[0], strerror(errno));

@@ -307,8 +307,17 @@ static void open_cleaner(struct marking *marking, uint32_t index, uint32_t paren
     enqueue(marking, (struct marked){object_at(marking, index) / 8, 0, parent, below_root, true});
 }
 
-/* What a cleaner will free belongs to its object. Leaves waiting those whose object is unmarked. */
-static bool open_cleaners_of_marked(struct marking *marking)
+/* One that was run early may keep its object and its address. It is linked to itself then. */
+static uint64_t find_ward(struct marking *marking, uint32_t index)
+{
+    uint64_t object = object_at(marking, index);
+    VECTOR_EACH (field, &shape_of(marking, object)->references)
+        if (marking_read(marking, object + field->offset) == object)
+            return 0;
+    return referent_of(marking, index);
+}
+
+bool marking_open_cleaners(struct marking *marking)
 {
     __auto_type cleaners = &marking->waiting[SHAPE_CLEANER - SHAPE_SOFT_REFERENCE];
     CLEANUP(map_deinit) struct map indexes = {0};
@@ -322,7 +331,7 @@ static bool open_cleaners_of_marked(struct marking *marking)
     size_t kept = 0, count = cleaners->count;
     for (size_t i = 0; i < count; i++) {
         uint32_t cleaner = cleaners->items[i];
-        uint32_t parent = map_get(&indexes, referent_of(marking, cleaner));
+        uint32_t parent = map_get(&indexes, find_ward(marking, cleaner));
         if (parent < MAP_ABSENT - 1 && shape_of(marking, object_at(marking, parent)))
             open_cleaner(marking, cleaner, parent, false);
         else
@@ -361,7 +370,7 @@ static void follow_references(struct marking *marking)
             soft->count = 0;
             marking_spread(marking);
         }
-        if (!open_cleaners_of_marked(marking))
+        if (!marking_open_cleaners(marking))
             reach_garbage(marking, SHAPE_CLEANER);
         if (marking->visited == marking->count)
             reach_garbage(marking, SHAPE_WEAK_REFERENCE);

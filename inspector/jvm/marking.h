@@ -60,6 +60,9 @@ uint64_t marking_read(struct marking *marking, uint64_t address);
 /* Visits all that is queued, and all that this leads to. */
 void marking_spread(struct marking *marking);
 
+/* What a cleaner will free belongs to its object. Queues those whose object is marked, if any. */
+bool marking_open_cleaners(struct marking *marking);
+
 uint32_t marking_root_step(struct marking *marking, uint32_t root);
 
 /* Marks from the roots that keep objects alive, in the order of their kinds. */

@@ -94,26 +94,51 @@ static uint32_t add_thread_root(struct marking *marking, enum holder_root kind, 
         marking, (struct marking_root){kind, .name = names_keep(&marking->holders->labels, name)});
 }
 
-/* Thread has two or three maps of thread-locals, and subclasses such as Netty's add their own. */
-static void mark_thread_fields(struct marking *marking, const struct java_thread *thread,
-                               const struct thread_area *area, enum holder_root kind)
+/* A Thread has two or three maps of thread-locals, and subclasses such as Netty's add their own. */
+static void reach_locals(struct marking *marking, uint64_t object, const struct shape *shape,
+                         uint32_t root)
+{
+    VECTOR_EACH (field, &shape->references) {
+        char name[64];
+        hotspot_symbol_text(&marking->holders->jvm->vm, field->name, sizeof name, name);
+        if (strcasestr(name, "threadLocal"))
+            marking_reach(marking, marking_read(marking, object + field->offset), root);
+    }
+}
+
+static void mark_thread_locals(struct marking *marking, const struct java_thread *thread,
+                               const struct thread_area *area)
 {
     uint64_t object = marking_follow(marking, thread->object);
     const struct shape *shape = marking_block(marking, object);
     if (!shape)
         return;
-    uint32_t root = add_thread_root(
-        marking, kind, kind == HOLDER_THREAD ? "Java thread " : "Java thread-locals of ", area);
+    uint32_t root = add_thread_root(marking, HOLDER_THREAD_LOCAL, "Java thread-locals of ", area);
+    reach_locals(marking, object, shape, root);
+    /* Since JDK 19, some of its fields are in an object of their own. */
     VECTOR_EACH (field, &shape->references) {
-        char name[64];
-        hotspot_symbol_text(&marking->holders->jvm->vm, field->name, sizeof name, name);
-        if (kind == HOLDER_THREAD || strcasestr(name, "threadLocal"))
-            marking_reach(marking, marking_read(marking, object + field->offset), root);
+        uint64_t part = marking_read(marking, object + field->offset);
+        const struct shape *inner =
+            part % 8 ? NULL : shapes_of(&marking->holders->shapes, &marking->holders->space, part);
+        if (inner && starts_with(inner->name, "java.lang.Thread$"))
+            reach_locals(marking, part, inner, root);
     }
+}
+
+static void mark_thread_fields(struct marking *marking, const struct java_thread *thread,
+                               const struct thread_area *area)
+{
+    uint64_t object = marking_follow(marking, thread->object);
+    const struct shape *shape = marking_block(marking, object);
+    if (!shape)
+        return;
+    uint32_t root = add_thread_root(marking, HOLDER_THREAD, "Java thread ", area);
+    VECTOR_EACH (field, &shape->references)
+        marking_reach(marking, marking_read(marking, object + field->offset), root);
     const struct holder_sink *sink = &marking->holders->sink;
     VECTOR_EACH (field, &shape->longs) {
         uint64_t value = space_word(&marking->holders->space, object + field->offset);
-        if (kind != HOLDER_THREAD || !sink->wants(sink->context, value))
+        if (!sink->wants(sink->context, value))
             continue;
         uint32_t step =
             holders_last_step(marking->holders, marking_root_step(marking, root),
@@ -189,12 +214,15 @@ void marking_from_roots(struct marking *marking, const struct holder_roots *root
     mark_statics(marking, roots->classes);
     marking_spread(marking);
     for (size_t i = 0; i < threads->count; i++)
-        mark_thread_fields(marking, &threads->items[i], &areas[i], HOLDER_THREAD_LOCAL);
+        mark_thread_locals(marking, &threads->items[i], &areas[i]);
     marking_spread(marking);
     mark_global_handles(marking);
     marking_spread(marking);
     for (size_t i = 0; i < threads->count; i++)
-        mark_thread_fields(marking, &threads->items[i], &areas[i], HOLDER_THREAD);
+        mark_thread_fields(marking, &threads->items[i], &areas[i]);
+    marking_spread(marking);
+    /* Before a stale word in a frame can lead to a part of one. */
+    marking_open_cleaners(marking);
     marking_spread(marking);
     for (size_t i = 0; i < threads->count; i++)
         if (threads->items[i].record)

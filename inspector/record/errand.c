@@ -22,7 +22,7 @@
 #define PATIENCE (5 * SECOND)
 /* Mappings and threads are listed anew after this. */
 #define ROUND (200 * MILLISECOND)
-enum { WORST_RANK = 3 };
+enum { WORST_RANK = 4 };
 
 /* Shared with the child that does the tracing. */
 struct report {

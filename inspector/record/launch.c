@@ -64,8 +64,40 @@ static void set_size(const char *name, uint64_t bytes)
         setenv(name, text, true);
 }
 
-struct error *launch_prepare(uint64_t sample_bytes, uint64_t cap_bytes)
+static char *search_path(const char *program)
 {
+    AUTO_FREE char *directories = xstrdup(getenv("PATH") ? getenv("PATH") : "/bin:/usr/bin");
+    for (char *rest = directories, *directory;
+         !strchr(program, '/') && (directory = strsep(&rest, ":"));) {
+        char *path = concat(*directory ? directory : ".", "/", program, NULL);
+        if (access(path, X_OK) == 0)
+            return path;
+        free(path);
+    }
+    return xstrdup(program);
+}
+
+/* The names of a program's imports and exports are near its start. */
+static bool has_sanitizer(int fd)
+{
+    struct file_image image = file_image_map(fd);
+    bool found = false;
+    for (const char *letter = "atml"; image.size && *letter; letter++) {
+        AUTO_FREE char *name = format_text("__%csan_init", *letter);
+        /* whymem itself has the recorder's, after its own code. */
+        found |= memmem(image.bytes, MIN(image.size, 256 * KIB), name, strlen(name) + 1) != NULL;
+    }
+    file_image_unmap(image);
+    return found;
+}
+
+struct error *launch_prepare(const char *program, uint64_t sample_bytes, uint64_t cap_bytes)
+{
+    /* With AddressSanitizer, it would exit at once if any library were preloaded. */
+    AUTO_FREE char *file = search_path(program);
+    AUTO_CLOSE int fd = file_open_regular(AT_FDCWD, file);
+    if (has_sanitizer(fd))
+        return NULL;
     AUTO_FREE char *path = find_library();
     if (!path)
         return error_create(ERROR_FAILED, RECORDER_FILE
@@ -78,19 +110,6 @@ struct error *launch_prepare(uint64_t sample_bytes, uint64_t cap_bytes)
     set_size(RECORDER_SAMPLE_VARIABLE, sample_bytes);
     set_size(RECORDER_CAP_VARIABLE, cap_bytes);
     return NULL;
-}
-
-static char *search_path(const char *program)
-{
-    AUTO_FREE char *directories = xstrdup(getenv("PATH") ? getenv("PATH") : "/bin:/usr/bin");
-    for (char *rest = directories, *directory;
-         !strchr(program, '/') && (directory = strsep(&rest, ":"));) {
-        char *path = concat(*directory ? directory : ".", "/", program, NULL);
-        if (access(path, X_OK) == 0)
-            return path;
-        free(path);
-    }
-    return xstrdup(program);
 }
 
 static const char *check_elf(int fd)
@@ -134,7 +153,8 @@ char *launch_foresee_loss(const char *program)
             "LD_PRELOAD and nothing will be recorded. Once it runs, use `sudo whymem "
             "PID record start`",
             program);
-    const char *fault = check_elf(fd);
+    const char *fault =
+        has_sanitizer(fd) ? "has a sanitizer, with an allocator of its own" : check_elf(fd);
     /* The loader itself can be run with a program, and has no loader of its own. */
     return fault && !starts_with(lbasename(path), "ld-")
                ? format_text("%s %s, so it will not be recorded", program, fault)

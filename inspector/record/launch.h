@@ -6,7 +6,7 @@
 #include "base/string_list.h"
 
 /* Sets the environment. Either size may be 0, for the default. */
-struct error *launch_prepare(uint64_t sample_bytes, uint64_t cap_bytes);
+struct error *launch_prepare(const char *program, uint64_t sample_bytes, uint64_t cap_bytes);
 
 /* Why PROGRAM, as PATH finds it, will not be recorded; or NULL. The caller frees it. */
 char *launch_foresee_loss(const char *program);

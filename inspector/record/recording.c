@@ -123,10 +123,11 @@ static uint64_t read_mappings(struct recording *recording)
          memory_read(&recording->snapshot->memory, table.start + i * sizeof mapping, sizeof mapping,
                      &mapping);
          i++) {
-        uint32_t site =
-            mapping.start < mapping.end ? recording_read_site(recording, mapping.site) : 0;
+        if (mapping.start >= mapping.end || !mapping.site)
+            continue;
+        uint32_t site = recording_read_site(recording, mapping.site);
         damaged += site == MAP_ABSENT;
-        if (mapping.start < mapping.end && site != MAP_ABSENT)
+        if (site != MAP_ABSENT)
             VECTOR_PUSH(&recording->mappings,
                         (struct allocation){{mapping.start, mapping.end}, site, mapping.tick});
     }
@@ -172,11 +173,16 @@ static struct error *read_tables(struct recording *recording)
                         "%s in the recorder's tables cannot be read, and are left out",
                         units_of(damaged, "block").text);
     if (header->dropped_blocks)
-        string_list_add(&recording->warnings,
-                        "the recorder has dropped %s of %s in all, since its tables were at their "
-                        "cap of %s. Start it anew with a larger --cap, or with --sample",
-                        units_of(header->dropped_blocks, "allocation").text,
-                        units_size(header->dropped_bytes).text, units_size(header->cap_bytes).text);
+        string_list_add(
+            &recording->warnings,
+            header->table_bytes > header->cap_bytes / 4
+                ? "the recorder has dropped %s of %s in all, since its tables were at their "
+                  "cap of %s. Start it anew with a larger --cap, or with --sample"
+                : "the recorder has dropped %s of %s in all: in signal handlers that interrupted "
+                  "it, "
+                  "or while its tables were at their cap of %s",
+            units_of(header->dropped_blocks, "allocation").text,
+            units_size(header->dropped_bytes).text, units_size(header->cap_bytes).text);
     return error;
 }
 

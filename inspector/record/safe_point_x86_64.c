@@ -10,7 +10,8 @@
 /* The loader and the recorder's start need a few tens of KiB. */
 #define LEAST_STACK (96 * KIB)
 
-enum { UNHARMED, RUNNING, STARTED_OVER, INTERRUPTED };
+/* A call on a socket returns EINTR if the socket has a timeout, which nothing here can tell. */
+enum { UNHARMED, RUNNING, STARTED_OVER, ON_SOCKET, INTERRUPTED };
 
 /* libc makes none of these calls while it holds a lock that dlopen needs. */
 static int rank_call(uint64_t number, const uint64_t arguments[4])
@@ -28,6 +29,7 @@ static int rank_call(uint64_t number, const uint64_t arguments[4])
     case SYS_recvmsg:
     case SYS_accept:
     case SYS_accept4:
+        return ON_SOCKET;
     case SYS_pause:
     case SYS_wait4:
     case SYS_waitid:
@@ -36,6 +38,7 @@ static int rank_call(uint64_t number, const uint64_t arguments[4])
     case SYS_pselect6:
     case SYS_ppoll:
         return UNHARMED;
+    case SYS_restart_syscall: /* an earlier stop has interrupted one of the timed ones */
     case SYS_poll:
     case SYS_nanosleep:
     case SYS_clock_nanosleep:
@@ -67,7 +70,10 @@ int safe_point_rank(pid_t tid)
     char *next = text;
     for (size_t i = 0; i < ARRAY_SIZE(words); i++)
         words[i] = strtoull(next, &next, 0);
-    return rank_call(words[0], words + 1);
+    int rank = rank_call(words[0], words + 1);
+    AUTO_FREE char *file =
+        rank == ON_SOCKET ? file_read_link("/proc/%d/fd/%d", tid, (int)words[1]) : NULL;
+    return file && !starts_with(file, "socket:") ? UNHARMED : rank;
 }
 
 static bool is_waiting(const struct user_regs_struct *registers)

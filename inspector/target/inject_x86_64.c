@@ -171,6 +171,25 @@ static bool fill_xsave(pid_t tid, uint8_t *area)
     return true;
 }
 
+/*
+ * The kernel resumes a timed wait under another number, and forgets it at rt_sigreturn. The
+ * instruction that loaded the first one is mostly near. Without it, the wait ends with EINTR.
+ */
+static uint64_t find_first_call(const struct injector *injector, uint64_t return_address)
+{
+    enum { LOAD_EAX = 0xb8, LOAD_BYTES = 5 };
+    static const uint32_t timed[] = {SYS_nanosleep, SYS_clock_nanosleep, SYS_poll, SYS_futex};
+    uint8_t code[32];
+    if (pread(injector->memory_fd, code, sizeof code, (off_t)(return_address - sizeof code)) !=
+        sizeof code)
+        return SYS_restart_syscall;
+    for (size_t at = sizeof code - 2 - LOAD_BYTES + 1; at-- > 0;)
+        for (size_t i = 0; code[at] == LOAD_EAX && i < ARRAY_SIZE(timed); i++)
+            if (memcmp(code + at + 1, &timed[i], sizeof timed[i]) == 0)
+                return timed[i];
+    return SYS_restart_syscall;
+}
+
 static struct signal_frame make_frame(const struct injector *injector, struct user_regs_struct from,
                                       uint64_t mask, uint64_t xsave)
 {
@@ -184,7 +203,8 @@ static struct signal_frame make_frame(const struct injector *injector, struct us
     /* rt_sigreturn restarts nothing, so an interrupted call is set up to be made again. */
     if ((int64_t)from.orig_rax >= 0 && -from.rax >= FIRST_RESTART_CODE &&
         -from.rax <= LAST_RESTART_CODE) {
-        from.rax = from.orig_rax;
+        from.rax = from.orig_rax == SYS_restart_syscall ? find_first_call(injector, from.rip)
+                                                        : from.orig_rax;
         from.rip -= 2;
     }
     /* The kernel ignores an invalid alternate stack, which keeps the one that the thread has. */

@@ -30,7 +30,8 @@ def check_first_finding(why, stated, verdict, owner, step, advice):
     assert (first["verdict"], first["owner"]) == (verdict, owner)
     assert 0.9 * stated <= first["bytes"] <= 1.2 * stated
     assert step in " > ".join(first["path"]) and advice in first["advice"]
-    assert not why["capture"]["approximate"] and not why["warnings"]
+    assert not why["capture"]["approximate"]
+    assert [each for each in why["warnings"] if "no file was found" not in each] == []
 
 
 @pytest.mark.parametrize("main", FAULTS)

@@ -65,9 +65,10 @@ def test_metaspace(jdk, start):
     assert 0.85 * stated < site_bytes(sites, "ClassLoaderLeak.compileScript") < 1.5 * stated
 
 
-def test_names_stay_right_as_classes_and_code_come_and_go(jdk, start):
+@pytest.mark.parametrize("arguments", [(), ("same name",)])
+def test_names_stay_right_as_classes_and_code_come_and_go(jdk, start, arguments):
     """Each class allocates a size of its own, so a block's size tells which name is right."""
-    target = start(WHYMEM, "run", "--", *jdk.command("Unloading", flags=[
+    target = start(WHYMEM, "run", "--", *jdk.command("Unloading", *arguments, flags=[
         "-XX:ReservedCodeCacheSize=8m", "-XX:CompileThresholdScaling=0.02"
         if jdk.release > 8 else "-XX:Tier3InvocationThreshold=4"]))
     rows = [each for each in target.ask("sites")["rows"]
@@ -75,8 +76,8 @@ def test_names_stay_right_as_classes_and_code_come_and_go(jdk, start):
             any("allocateMemory" in (name or "") for name in functions(each)[:6])]
     seen = set()
     for each in rows:
-        name, = [frame["function"] for frame in java_frames(each) if "Made" in frame["function"]]
-        number = int(re.fullmatch(r"Made(\d+)\.run", name)[1])
+        name, = [frame["function"] for frame in java_frames(each) if ".step" in frame["function"]]
+        number = sum(map(int, re.fullmatch(r"Made(\d+)\.step(\d+)", name).groups()))
         assert each["bytes"] == each["blocks"] * 8 * number and each["complete"]
         seen.add(number)
     assert seen == set(range(1000, 1600))

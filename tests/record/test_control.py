@@ -221,7 +221,8 @@ def test_killed_at_each_step_of_the_injection(start, call):
     for step in itertools.count(1):
         target = start("restless.c", "computing", 1)
         before = target.count()
-        done = run("-f", "-q", "-e", f"trace={call}", "-e", f"inject={call}:signal=KILL:when={step}",
+        done = run("-f", "-q", "-e", f"trace={call}", "-e",
+                   f"inject={call}:signal=KILL:when={step}",
                    WHYMEM, target.pid, "record", "start", program="strace", env=env)
         assert target.count() == before and not target.tracer()
         assert target.ask("record", "start")["state"] == "recording"
@@ -242,7 +243,7 @@ def test_a_target_that_spins_in_malloc_and_dlopen(start):
 
 
 def test_tables_of_version_1_open():
-    """Never replace this file: a core that has a recorder in it must open in every later release."""
+    """Never replace this file: a core with a recorder in it must open in every later release."""
     # It is a saved tables.c, with the read-only pages of the system's libraries zeroed.
     saved = Subject(ROOT / "tests/record/tables-1.zst")
     sites, threads = saved.ask_all("sites", "sites --by thread")

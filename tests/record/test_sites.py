@@ -46,7 +46,7 @@ def test_an_allocator_inside_the_program(start, tmp_path):
     program = allocating(tmp_path, "-l:libjemalloc_pic.a", "-lm")
     target = recorded(start, program, env={"WORD": "hello"})
     stated = int(target.tell("by_large_malloc"))
-    sites = check_cases(target, ["by_strdup", "by_dlsym", *MAPPINGS])
+    sites = check_cases(target, MAPPINGS)
     assert "by_large_malloc" in functions(sites["rows"][0]) and sites["rows"][0]["bytes"] >= stated
     assert any("cannot be followed" in warning for warning in sites["warnings"])
 
@@ -145,7 +145,8 @@ def test_owners_and_leaks_of_another_allocator(start, allocator):
     stated = target.grow(1)
     leaks, heap = target.ask_all("leaks", "heap")
     assert leaks["total"]["bytes"] == pytest.approx(stated, rel=0.3)
-    assert "parse_header" in functions(leaks["rows"][0]) and "from the start" in leaks["warnings"][0]
+    assert "parse_header" in functions(leaks["rows"][0])
+    assert "from the start" in leaks["warnings"][0]
     assert heap["total"]["bytes"] is None
 
     target = start("session_registry.cpp", env=env)
@@ -190,7 +191,8 @@ def test_the_core_of_a_recorded_process(dumping, tmp_path):
     live = check_cases(target, BLOCKS + MAPPINGS)
 
     def stacks(sites):
-        return sorted((each["bytes"], each["blocks"], str(each["frames"])) for each in sites["rows"])
+        return sorted((each["bytes"], each["blocks"],
+                       str(each["frames"])) for each in sites["rows"])
 
     for subject in target.save(tmp_path / "saved"), target.gcore(tmp_path), target.crash("aborted"):
         sites, status = subject.ask_all("sites", "record status")

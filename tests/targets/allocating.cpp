@@ -120,7 +120,7 @@ CASE(committed)
 
 CASE(remapped)
 {
-    keep(mremap(map(4 * PAGE, PROT_READ), 4 * PAGE, 600 * PAGE, MREMAP_MAYMOVE));
+    keep(mremap(map(4 * PAGE, PROT_READ | PROT_WRITE), 4 * PAGE, 600 * PAGE, MREMAP_MAYMOVE));
     return 600 * PAGE;
 }
 

@@ -1,66 +1,166 @@
-/*
- * Each batch holds 3 MiB from a function, in a source file and for a global whose names the test
- * overwrites in the binary; it is allocated by a thread named argv[1]. It also loses 1 MiB. Every
- * block is filled with argv[2].
- */
+/* Does one thing that is hard on a recorder, named by its argument, and then prints a line. */
+#include <alloca.h>
+#include <dlfcn.h>
 #include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <threads.h>
+#include <unistd.h>
 
-#include "driver.h"
+#define OPAQUE __attribute__((noipa))
+enum { PAGE = 4096, MIB = 1 << 20, READ_WRITE = PROT_READ | PROT_WRITE };
 
-enum { BLOCK_BYTES = 4096, HELD = 768, LOST = 256 };
+void *volatile g_kept;
+static char *depth;
 
-struct block {
-    struct block *next;
-    char text[BLOCK_BYTES - sizeof(struct block *)];
-};
-
-struct block *global_PLACEHOLDER_OF_A_NAME;
-static char **arguments;
-
-static inline __attribute__((always_inline)) struct block *make_block(void)
+static char *map(size_t size, int protection, int flags)
 {
-    struct block *block = calloc(1, sizeof *block);
-    for (size_t at = 0; at + 64 < sizeof block->text; at += 32)
-        strncpy(block->text + at, arguments[2], 32);
-    __asm__ volatile("" : : "r"(block) : "memory");
-    return block;
+    return g_kept = mmap(NULL, size, protection, flags | MAP_ANONYMOUS, -1, 0);
 }
 
-#line 1 "file_PLACEHOLDER_OF_A_NAME"
-__attribute__((noipa)) void function_PLACEHOLDER_OF_A_NAME(void)
+OPAQUE static void leaf(void)
 {
-    struct block *block = make_block();
-    block->next = global_PLACEHOLDER_OF_A_NAME;
-    global_PLACEHOLDER_OF_A_NAME = block;
+    g_kept = malloc(10);
 }
 
-__attribute__((noipa)) void lose_block(void)
+OPAQUE static void middle(void)
 {
-    make_block();
+    leaf();
+    g_kept = NULL;
 }
 
-static size_t grow(void)
+OPAQUE static void at_depth(void)
 {
-    for (int i = 0; i < LOST; i++)
-        lose_block();
-    for (int i = 0; i < HELD; i++)
-        function_PLACEHOLDER_OF_A_NAME();
-    return (size_t)(HELD + LOST) * BLOCK_BYTES;
+    g_kept = alloca((size_t)((char *)__builtin_frame_address(0) - depth));
+    middle();
 }
 
-static void *run(void *unused)
+OPAQUE static void descend(int levels)
 {
-    prctl(PR_SET_NAME, arguments[1]);
-    serve(grow);
-    return unused;
+    volatile char room[1000];
+    levels ? descend(levels - 1) : at_depth();
+    room[0] = 0;
 }
 
-int main(int argc, char **argv)
+/* A second way to the same depth has a guard page where the first had return addresses. */
+OPAQUE static void guard_page(void)
+{
+    char room[4 * PAGE], *guard = room + PAGE - (uintptr_t)room % PAGE;
+    mprotect(guard, PAGE, PROT_NONE);
+    at_depth();
+    mprotect(guard, PAGE, READ_WRITE);
+}
+
+OPAQUE static void commit_ends(char *pages)
+{
+    g_kept = pages + mprotect(pages, MIB, READ_WRITE) + mprotect(pages + 7L * MIB, MIB, READ_WRITE);
+}
+
+OPAQUE static void commit_middle(char *pages)
+{
+    g_kept = pages + mprotect(pages, 8L * MIB, READ_WRITE);
+}
+
+OPAQUE static void lock_and_unlock(char *pages)
+{
+    g_kept = pages + mprotect(pages, 8L * MIB, PROT_NONE) + mprotect(pages, 8L * MIB, READ_WRITE);
+}
+
+OPAQUE static void seal(void)
+{
+    g_kept = g_kept + mprotect(memset(map(MIB, READ_WRITE, MAP_PRIVATE), 1, MIB), MIB, PROT_NONE);
+}
+
+static int idle(void *unused)
+{
+    return pause() + (unused != NULL);
+}
+
+OPAQUE static void protections(void)
+{
+    char *pages = map(8L * MIB, PROT_NONE, MAP_PRIVATE);
+    commit_ends(pages);
+    commit_middle(pages);
+    lock_and_unlock(pages);
+    seal();
+    char *shared = map(256L * PAGE, READ_WRITE, MAP_SHARED);
+    for (size_t i = 0; i < 256; i++)
+        mprotect(shared + i * PAGE, PAGE, READ_WRITE);
+    thrd_t thread;
+    g_kept = g_kept + thrd_create(&thread, idle, NULL);
+}
+
+static atomic_int is_held;
+
+static void hold(int signal)
+{
+    for (is_held = signal; is_held;)
+        usleep(20);
+}
+
+static void *map_forever(void *unused)
+{
+    while (!unused)
+        munmap(mmap(NULL, PAGE, READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), PAGE);
+    return NULL;
+}
+
+/* As a collector does, it holds another thread wherever that is, and maps memory meanwhile. */
+static void stop_the_world(void)
 {
     pthread_t thread;
-    arguments = argv;
-    if (argc != 3 || pthread_create(&thread, NULL, run, NULL) != 0)
-        return 1;
-    return pthread_join(thread, NULL);
+    signal(SIGUSR1, hold);
+    pthread_create(&thread, NULL, map_forever, NULL);
+    for (int i = 0; i < 300; i++, is_held = 0, usleep(200)) {
+        for (pthread_kill(thread, SIGUSR1); !is_held;)
+            usleep(20);
+        munmap(map(PAGE, READ_WRITE, MAP_PRIVATE), PAGE);
+    }
+    pthread_kill(thread, SIGUSR1);
+}
+
+OPAQUE static void after_a_failure(void)
+{
+    volatile size_t too_much = SIZE_MAX / 2 + 99;
+    g_kept = malloc(too_much);
+    for (int i = 0; i < 50000; i++)
+        g_kept = malloc(1000);
+}
+
+/* Fills small tables, empties them, and keeps 1,000 blocks. */
+OPAQUE static void after_the_cap(void)
+{
+    static void *volatile blocks[400000];
+    for (size_t i = 0; i < 400000; i++)
+        blocks[i] = malloc(600);
+    for (size_t i = 0; i < 400000; i++)
+        free(blocks[i]);
+    for (size_t i = 0; i < 1000; i++)
+        leaf();
+}
+
+int main(int count, char **words)
+{
+    const char *mode = count > 1 ? words[1] : "";
+    depth = (char *)__builtin_frame_address(0) - 65536;
+    if (strcmp(mode, "guard") == 0)
+        descend(30), guard_page();
+    else if (strcmp(mode, "protections") == 0)
+        protections();
+    else if (strcmp(mode, "held") == 0)
+        stop_the_world();
+    else if (strcmp(mode, "failure") == 0)
+        after_a_failure();
+    else if (strcmp(mode, "cap") == 0)
+        after_the_cap();
+    else if (strcmp(mode, "unload") == 0)
+        dlclose(dlopen(words[2], RTLD_NOW));
+    puts("ready");
+    fflush(stdout);
+    return (int)sleep(1000) + 1;
 }

@@ -7,7 +7,11 @@
 
 void *g_constructed;
 
-__attribute__((constructor, noipa)) static void NAME(void)
+#ifndef WHEN
+#define WHEN constructor
+#endif
+
+__attribute__((WHEN, noipa)) static void NAME(void)
 {
     g_constructed = malloc(1234);
 }

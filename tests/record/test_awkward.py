@@ -1,0 +1,58 @@
+"""Programs that are hard on a recorder."""
+import pytest
+
+from tests.harness import MIB, WHYMEM, build, row, run, site_bytes
+
+
+def preloaded(start, *arguments, options=()):
+    return start(WHYMEM, "run", *options, "--", build("awkward.c", "-fno-optimize-sibling-calls"),
+                 *arguments)
+
+
+def test_a_guard_page_among_the_frames(start):
+    sites = preloaded(start, "guard").ask("sites")
+    assert site_bytes(sites, "descend") == site_bytes(sites, "guard_page") == 10
+
+
+def test_changes_of_protection(start):
+    sites, why = preloaded(start, "protections").ask_all("sites", "why")
+    assert [site_bytes(sites, name) / MIB for name in (
+        "commit_ends", "commit_middle", "lock_and_unlock", "seal")] == [2, 6, 0, 1]
+    assert row(sites, kind="thread-stack")["blocks"] == 1
+    assert why["ledger"]["shared"] == 0
+
+
+def test_a_thread_that_a_signal_holds_inside_a_hook(start):
+    status = preloaded(start, "held").ask("record", "status")
+    assert (status["state"], status["warnings"]) == ("recording", [])
+
+
+def test_sampling_goes_on_after_a_failed_allocation(start):
+    total = preloaded(start, "failure", options=["--sample", "64k"]).ask("sites")["total"]
+    assert total["bytes"] == pytest.approx(50_000_000, rel=0.25)
+
+
+def test_full_tables_shrink_again(start):
+    target = preloaded(start, "cap", options=["--cap", "2M"])
+    assert target.ask("record", "status")["total"]["dropped_blocks"] > 0
+    assert site_bytes(target.ask("sites"), "leaf") == 10_000
+
+
+def test_a_destructor_under_dlclose(start):
+    library = build("constructed.c", "-shared", "-fPIC", "-DNAME=construct", "-DWHEN=destructor")
+    assert row(preloaded(start, "unload", library).ask("sites"), bytes=1234)["complete"]
+
+
+def test_a_timed_wait_that_a_snapshot_has_interrupted(start):
+    """The kernel resumes it under another number. If it ended early, the program would exit."""
+    target = start(build("awkward.c")).settle()
+    target.text("why")
+    assert target.ask("record", "--for", "10ms")["warnings"] == []
+    assert target.settle().ask("record", "status")["state"] == "stopped"
+
+
+@pytest.mark.parametrize("sanitizer", ["address", "leak"])
+def test_a_program_with_a_sanitizer_runs_unrecorded(sanitizer):
+    program = build("churn.c", f"-fsanitize={sanitizer}")
+    done = run("run", "--", program, 1, 1000, 100, env={"LSAN_OPTIONS": "detect_leaks=0"})
+    assert done.returncode == 0 and "sanitizer" in done.stderr and "live_blocks" in done.stdout
