@@ -212,6 +212,7 @@ struct error *marker_run(struct ownership *ownership, struct workspace *workspac
                                 graph_reader_begin(graph),
 
                                 .watched = UNWATCHED,
+                                .sieve = sieve_choose(),
                                 .level = (struct entry *)queue + count - 1,
                                 .next_level = queue,
                                 .direction = 1,

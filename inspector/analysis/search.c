@@ -53,6 +53,34 @@ static bool is_hook(const struct search *search, const struct holder *holder, ui
     return beyond_links;
 }
 
+/*
+ * Blocks that were allocated together mostly point at each other, so the search drifts through
+ * memory, too unevenly for the processor to see. On a new page next to a recent one, this asks for
+ * all of a page further on, with its part of the index and its links.
+ */
+static void prefetch_drift(struct search *search, uint64_t start, const struct link *link)
+{
+    enum { COUNT = ARRAY_SIZE(search->recent_pages), PAGES_AHEAD = 3, LINE = 64 };
+    uint32_t page = (uint32_t)(start / PAGE_BYTES), *recent = search->recent_pages;
+    uint32_t skew = (uint32_t)(start >> 26) * 37;
+    if (recent[(page + skew) % COUNT] == page)
+        return;
+    recent[(page + skew) % COUNT] = page;
+    int64_t way = (recent[(page + skew - 1) % COUNT] == page - 1) -
+                  (recent[(page + skew + 1) % COUNT] == page + 1);
+    const struct graph_zone *zone = search->pointers.zone;
+    uint64_t ahead = align_down(start, PAGE_BYTES) + (uint64_t)(way * PAGES_AHEAD) * PAGE_BYTES;
+    if (!way || !zone->span ||
+        !range_contains(range_intersect(zone->range, zone->extent.range), ahead))
+        return;
+    heap_span_prefetch(zone->span, ahead);
+    for (int64_t line = 8; line < 20; line++)
+        __builtin_prefetch((const char *)((uintptr_t)link + (uint64_t)(way * line * LINE)), 1);
+    uintptr_t bytes = (uintptr_t)zone->extent.bytes + (ahead - zone->extent.range.start);
+    for (uint64_t offset = 0; offset < PAGE_BYTES; offset += LINE)
+        __builtin_prefetch((const char *)(bytes + offset), 0, 2);
+}
+
 static void take_pointer(struct search *search, const struct holder *holder, uint64_t address,
                          uint64_t value, uint32_t node, uint64_t start)
 {
@@ -82,9 +110,7 @@ static void take_pointer(struct search *search, const struct holder *holder, uin
         search_enqueue(search, entry);
         if (search->next_count <= NARROW_LEVEL) {
             graph_candidate_prefetch(&search->pointers, start);
-            /* Blocks that were allocated together mostly point at each other. */
-            __builtin_prefetch((const char *)link - 64, 1);
-            __builtin_prefetch((const char *)link + 64, 1);
+            prefetch_drift(search, start, link);
         }
     } else if (may_claim_weakly(search, node)) {
         search_hold_weakly(search, node, (struct link){holder->place, holder->node}, entry);
@@ -110,13 +136,10 @@ static void note_rival(struct search *search, const struct holder *holder, uint3
                          (uint32_t)(rival - ownership->roots.owners.items));
 }
 
-static ALWAYS_INLINE void take_word(struct search *search, const struct holder *holder,
-                                    uint64_t address, uint64_t value)
+static ALWAYS_INLINE void take_candidate(struct search *search, const struct holder *holder,
+                                         uint64_t address, uint64_t value, uint32_t node,
+                                         uint64_t start)
 {
-    uint32_t node;
-    uint64_t start;
-    if (!graph_candidate(&search->pointers, value, &node, &start))
-        return;
     const struct link *link = &search->links[node];
     if (!link->place || (link->place & PENDING))
         take_pointer(search, holder, address, value, node, start);
@@ -128,16 +151,13 @@ static ALWAYS_INLINE void take_word(struct search *search, const struct holder *
         note_rival(search, holder, node);
 }
 
-/*
- * A bit for each of COUNT words, at most 64, that may point at a node. It has no branch on their
- * values, so the loads do not wait for each other.
- */
-static inline uint64_t find_candidates(const uint8_t *words, uint64_t count, struct range bounds)
+static ALWAYS_INLINE void take_word(struct search *search, const struct holder *holder,
+                                    uint64_t address, uint64_t value)
 {
-    uint64_t mask = 0;
-    while (count--)
-        mask = 2 * mask + range_contains(bounds, load_word(words + 8 * count));
-    return mask;
+    uint32_t node;
+    uint64_t start;
+    if (graph_candidate(&search->pointers, value, &node, &start))
+        take_candidate(search, holder, address, value, node, start);
 }
 
 /*
@@ -177,7 +197,7 @@ static ALWAYS_INLINE void scan(struct search *search, const struct holder *holde
     for (struct range part; cursor_next(&search->nodes.cursor, &range, &part);) {
         for (uint64_t at = align_up(part.start, 8); at + 8 <= part.end; at += UINT64_C(64) * 8) {
             const uint8_t *words = cursor_at(&search->nodes.cursor, at);
-            uint64_t mask = find_candidates(words, MIN((part.end - at) / 8, 64), bounds);
+            uint64_t mask = search->sieve(words, MIN((part.end - at) / 8, 64), bounds);
             if (__builtin_popcountll(mask) > LOOKAHEAD)
                 prefetch_targets(search, words, mask);
             for (; mask; mask &= mask - 1) {
@@ -233,8 +253,100 @@ static void visit(struct search *search, struct entry entry)
     }
     bool has_fields = size <= (key.type >= TYPE_FIRST_CLASS ? FIELD_ELEMENT : LARGEST_STRUCTURE);
     scan(search, &(struct holder){node.number, link->place, node.range, has_fields}, node.range);
-    if (++search->visited % PROGRESS_STEP == 0)
-        search->interrupted = !progress_advance(PROGRESS_STEP);
+}
+
+/*
+ * A visit is one long chain of loads. So small blocks go through each stage of it together, and
+ * their chains overlap. Only the last stage changes anything, and it keeps their order.
+ */
+enum { BATCH = 32, SMALL_WORDS = 64, FEW_POINTERS = 4 };
+
+struct staged {
+    const uint8_t *bytes; /* NULL if it takes a plain visit */
+    uint64_t start, size, mask;
+    uint32_t node, type;
+    struct {
+        const struct graph_zone *zone;
+        uint64_t start;
+        uint32_t node;
+    } targets[FEW_POINTERS];
+};
+
+static ALWAYS_INLINE void stage_block(struct search *search, uint64_t start, struct staged *out)
+{
+    const struct graph_zone *zone = graph_zone(&search->nodes, start);
+    out->bytes = NULL;
+    if (!zone || !zone->span || !zone->extent.resident || start - 8 < zone->extent.range.start ||
+        start + 8 * SMALL_WORDS > zone->extent.range.end ||
+        !heap_span_candidate(zone->span, start, &out->node, &out->start))
+        return;
+    const uint8_t *bytes = zone->extent.bytes + (start - zone->extent.range.start);
+    out->size = align_down(load_word(bytes - 8), HEAP_GRANULE) - 8;
+    out->bytes = out->size <= 8 * SMALL_WORDS && out->start == start ? bytes : NULL;
+}
+
+static ALWAYS_INLINE void stage_targets(struct search *search, struct staged *block)
+{
+    if (__builtin_popcountll(block->mask) > FEW_POINTERS) {
+        block->bytes = NULL;
+        return;
+    }
+    size_t count = 0;
+    for (uint64_t mask = block->mask; mask; mask &= mask - 1, count++) {
+        __auto_type target = &block->targets[count];
+        bool found = graph_candidate(&search->pointers,
+                                     load_word(block->bytes + 8 * (size_t)__builtin_ctzll(mask)),
+                                     &target->node, &target->start);
+        target->zone = found ? search->pointers.zone : NULL;
+        if (found)
+            __builtin_prefetch(&search->links[target->node], 1);
+    }
+    block->type = types_of_bytes(search->ownership->types, block->bytes, block->size);
+}
+
+static ALWAYS_INLINE void visit_staged(struct search *search, struct entry entry,
+                                       const struct staged *block)
+{
+    struct places *places = &search->ownership->places;
+    struct link *link = &search->links[block->node];
+    uint32_t place = link->place = places_find(
+        places, &(struct step_key){link->place, block->type, block->size, entry.field, entry.weak});
+    struct tally *own = &places->list.items[place].own;
+    own->blocks++;
+    own->bytes += block->size;
+    own->resident_bytes += block->size;
+    struct holder holder = {block->node,
+                            place,
+                            {block->start, block->start + block->size},
+                            block->size <= LARGEST_STRUCTURE || block->type >= TYPE_FIRST_CLASS};
+    size_t count = 0;
+    for (uint64_t mask = block->mask; mask; mask &= mask - 1, count++) {
+        uint64_t offset = 8 * (uint64_t)__builtin_ctzll(mask);
+        if ((search->pointers.zone = block->targets[count].zone))
+            take_candidate(search, &holder, block->start + offset, load_word(block->bytes + offset),
+                           block->targets[count].node, block->targets[count].start);
+    }
+}
+
+static void visit_batch(struct search *search, const struct entry *entries, ptrdiff_t direction,
+                        ptrdiff_t count)
+{
+    const struct range bounds = search->ownership->graph.bounds;
+    struct staged blocks[BATCH];
+    for (ptrdiff_t i = 0; i < count; i++)
+        stage_block(search, search_start_of(entries[i * direction]), &blocks[i]);
+    for (struct staged *block = blocks; block < blocks + count; block++)
+        if (block->bytes)
+            block->mask = search->sieve(block->bytes, block->size / 8, bounds);
+    for (struct staged *block = blocks; block < blocks + count; block++)
+        if (block->bytes)
+            stage_targets(search, block);
+    for (ptrdiff_t i = 0; i < count; i++) {
+        if (blocks[i].bytes)
+            visit_staged(search, entries[i * direction], &blocks[i]);
+        else
+            visit(search, entries[i * direction]);
+    }
 }
 
 void search_take(struct search *search, const struct holder *holder, uint64_t value)
@@ -256,13 +368,14 @@ void search_spread(struct search *search)
         search->level = level;
         search->direction = -direction;
         search->next_count = 0;
-        for (ptrdiff_t i = 0; i < count && !search->interrupted; i++) {
-            if (count > NARROW_LEVEL && i + 2 * (ptrdiff_t)LOOKAHEAD < count) {
-                prefetch_index(search,
-                               search_start_of(level[(i + 2 * (ptrdiff_t)LOOKAHEAD) * direction]));
-                prefetch_node(search, search_start_of(level[(i + LOOKAHEAD) * direction]), true);
-            }
-            visit(search, level[i * direction]);
+        for (ptrdiff_t i = 0; i < count && !search->interrupted; i += BATCH) {
+            for (ptrdiff_t next = i + BATCH;
+                 count > NARROW_LEVEL && next < MIN(i + 2L * BATCH, count); next++)
+                prefetch_node(search, search_start_of(level[next * direction]), true);
+            uint64_t size = (uint64_t)MIN(count - i, BATCH);
+            visit_batch(search, level + i * direction, direction, (ptrdiff_t)size);
+            if ((search->visited += size) % PROGRESS_STEP < size)
+                search->interrupted = !progress_advance(PROGRESS_STEP);
         }
     }
 }

@@ -9,6 +9,7 @@
 #define INSPECTOR_ANALYSIS_SEARCH_H
 
 #include "inspector/analysis/ownership.h"
+#include "inspector/analysis/sieve.h"
 
 #define PENDING (UINT32_C(1) << 31)
 
@@ -55,6 +56,8 @@ struct search {
     size_t pending_count;
     uint64_t visited;
     bool interrupted;
+    sieve *sieve;
+    uint32_t recent_pages[256];
 };
 
 static inline uint64_t search_start_of(struct entry entry)

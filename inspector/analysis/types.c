@@ -115,14 +115,23 @@ static bool is_string(const uint8_t *bytes, uint64_t size)
     return varies && length >= MIN_STRING;
 }
 
+uint32_t types_of_bytes(struct types *types, const uint8_t *bytes, uint64_t size)
+{
+    uint64_t first = load_word(bytes);
+    /* An address ends in zero bytes, and the first eight of a string have none. */
+    if (first >> 56)
+        return is_string(bytes, size) ? TYPE_STRING : TYPE_NONE;
+    return !first || range_contains(types->no_modules, first) ? TYPE_NONE
+                                                              : types_of_vtable(types, first);
+}
+
 uint32_t types_of_block(struct types *types, struct cursor *cursor, struct range block)
 {
     uint64_t first;
-    if (!cursor_read_word(cursor, block.start, &first) || !first)
+    if (!cursor_read_word(cursor, block.start, &first))
         return TYPE_NONE;
-    /* An address ends in zero bytes, and the first eight of a string have none. */
-    if (first >> 56 == 0)
-        return range_contains(types->no_modules, first) ? TYPE_NONE : types_of_vtable(types, first);
     uint64_t size = range_size(range_intersect(block, cursor->extent.range));
-    return size && is_string(cursor_at(cursor, block.start), size) ? TYPE_STRING : TYPE_NONE;
+    return size >= sizeof first && range_contains(cursor->extent.range, block.start)
+               ? types_of_bytes(types, cursor_at(cursor, block.start), size)
+               : types_of_bytes(types, (const uint8_t *)&first, 0);
 }

@@ -19,6 +19,9 @@ void types_destroy(struct types *types);
 
 uint32_t types_of_block(struct types *types, struct cursor *cursor, struct range block);
 
+/* The same for a block that is all in one piece. */
+uint32_t types_of_bytes(struct types *types, const uint8_t *bytes, uint64_t size);
+
 /* The class whose objects hold POINTER as their vtable, or TYPE_NONE. */
 uint32_t types_of_vtable(struct types *types, uint64_t pointer);
 

@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 from tests.harness import BUILT, WHYMEM, Target, build
+from tests.bench.holders import holders
 from tests.bench.measure import Run, interleave, median
 from tests.bench.recorder import recorder
 from tests.java import find_jdks
@@ -120,7 +121,7 @@ def forks():
 
 def main():
     missed = 0
-    for benchmark in stacks, heaps, cores, jvms, saved_sizes, forks, recorder:
+    for benchmark in stacks, heaps, cores, jvms, holders, saved_sizes, forks, recorder:
         if sys.argv[1:] and benchmark.__name__ not in sys.argv[1:]:
             continue
         for name, value, relation, goal, detail in benchmark():

@@ -101,6 +101,7 @@ def test_a_jvm(start, image, is_old, places):
         check_first_rows(sites, "DeflaterLeak.openSession", stated)
         assert sites["rows"][0]["complete"]
         assert (why["process"]["allocator_version"] == "2.17") == is_old
+        assert why["rows"][0]["owner"] == "DeflaterLeak.SESSIONS"
         assert why["rows"][0]["allocated_bytes"] == pytest.approx(held, rel=0.1)
         assert "Driver.serve" in functions(row(threads, name="main"))
         assert view.ask("record", "stop")["state"] == "stopped"
