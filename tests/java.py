@@ -92,3 +92,13 @@ def find_jdks():
 
 def java_frames(thread):
     return [frame for frame in thread["frames"] if frame["kind"] == "java"]
+
+
+def check_right_or_approximate(why, stated):
+    """Of a `why` on Crowded.java. Gives whether it was exact."""
+    exact = not why["capture"]["approximate"]
+    holders = [each for each in why["rows"] if each["kind"] == "malloc-used" and
+               re.match("Crowded.BUFFERS" if exact else "Crowded.BUFFERS|java.nio.Direct",
+                        each["owner"] or "")]
+    assert sum(each["bytes"] for each in holders) >= (0.99 if exact else 0.5) * stated
+    return exact

@@ -6,6 +6,7 @@ import pytest
 
 from tests.harness import Subject, build, functions, row, wait_until
 from tests.java import java_frames
+from tests.scribbling import scribble
 
 
 def check_native(subject, cause):
@@ -76,3 +77,14 @@ def test_a_core_without_its_files(jdk, dumping, tmp_path):
         assert any("file of libjvm.so" in each for each in threads["warnings"])
     else:
         assert "Idle.main" in functions(row(threads, name="main"))
+
+
+@pytest.mark.parametrize("kinds", [{"java-heap"}, {"jvm-metaspace", "jvm-other"}])
+def test_a_damaged_heap_or_metaspace(jdk, start, tmp_path, kinds):
+    saved = start(*jdk.command("Holders", jdk.library("jnihold.c"))).save(tmp_path / "saved")
+    resident = saved.ask("why")["total"]["bytes"]
+    for damaged in scribble(saved, kinds, 5, 1500):
+        why, _, _ = damaged.ask_all("why", "owners", "blocks --by type")
+        assert why["total"]["bytes"] == resident
+    assert why["capture"]["approximate"] or "java-heap" not in kinds
+    saved.name.unlink()

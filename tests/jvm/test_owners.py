@@ -7,6 +7,7 @@ import urllib.request
 import pytest
 
 from tests.harness import MIB, row
+from tests.java import check_right_or_approximate
 
 FAULTS = {
     "DeflaterLeak": ("held", "DeflaterLeak.SESSIONS", "Session.deflater", "end()"),
@@ -121,16 +122,6 @@ def test_diff_names_the_field(jdk, start, tmp_path):
     first = [each for each in target.ask("diff", base.name)["rows"] if each["by"] == "owner"][0]
     assert first["name"] == "DirectBufferCache.TILES"
     assert first["bytes"] == pytest.approx(stated, rel=0.05)
-
-
-def check_right_or_approximate(why, stated):
-    """Gives whether it was exact."""
-    exact = not why["capture"]["approximate"]
-    holders = [each for each in why["rows"] if each["kind"] == "malloc-used" and
-               re.match("Crowded.BUFFERS" if exact else "Crowded.BUFFERS|java.nio.Direct",
-                        each["owner"] or "")]
-    assert sum(each["bytes"] for each in holders) >= (0.99 if exact else 0.5) * stated
-    return exact
 
 
 def test_a_jvm_that_collects_flat_out(collector, start):

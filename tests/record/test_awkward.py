@@ -1,7 +1,8 @@
 """Programs that are hard on a recorder."""
 import pytest
 
-from tests.harness import MIB, WHYMEM, build, row, run, site_bytes
+from tests.harness import MIB, RECORDER, WHYMEM, build, row, run, site_bytes
+from tests.scribbling import scribble
 
 
 def preloaded(start, *arguments, options=()):
@@ -56,3 +57,13 @@ def test_a_program_with_a_sanitizer_runs_unrecorded(sanitizer):
     program = build("churn.c", f"-fsanitize={sanitizer}")
     done = run("run", "--", program, 1, 1000, 100, env={"LSAN_OPTIONS": "detect_leaks=0"})
     assert done.returncode == 0 and "sanitizer" in done.stderr and "live_blocks" in done.stdout
+
+
+def test_damaged_tables(start, tmp_path):
+    target = start(build("churn.c"), "2", "2000", "1000", env={"LD_PRELOAD": RECORDER})
+    saved = target.settle().save(tmp_path / "saved")
+    whole = saved.ask("sites")["total"]["blocks"]
+    for damaged in scribble(saved, {"recorder"}, 20, 100):
+        sites, _, _ = damaged.ask_all("sites", "why", "leaks")
+    assert 0 < sites["total"]["blocks"] < whole
+    assert any("cannot be read" in each for each in sites["warnings"])
