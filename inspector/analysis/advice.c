@@ -38,7 +38,8 @@ static const struct advice table[] = {
      "Each zstd stream or context keeps its window and tables, often several MiB, until close().",
      "close each one, or reuse a few."},
     {{"java.nio.Direct", "java.nio.Mapped"},
-     "A direct buffer's memory is freed only once the buffer has been collected.",
+     "A direct buffer's memory is freed only once the buffer has been collected, or by the native "
+     "code that made it.",
      "bound what keeps these buffers, or reuse them. -XX:MaxDirectMemorySize turns the growth into "
      "an OutOfMemoryError."},
 };

@@ -7,6 +7,7 @@
 enum { MAX_CLAIMS_ON_NODE = 12, MAX_WITH_CLEANERS = 16 };
 /* A thread may be stopped between two stores. A heap that has moved has hundreds. */
 enum { TOLERATED_BROKEN = 8 };
+enum { MAX_CUTS = 1 << 16 };
 
 static bool is_in_graph(void *context, uint64_t value)
 {
@@ -24,7 +25,7 @@ static bool fits(struct claims *claims, const struct sighting *sighting, struct 
 
 static int merit(const struct claim *claim)
 {
-    return 4 * !claim->is_closed + 2 * claim->is_head + claim->fits;
+    return 4 * (CLOSING_SURE - (int)claim->closing) + 2 * claim->is_head + claim->fits;
 }
 
 /* Finds the node, and counts what the step points at. */
@@ -35,9 +36,9 @@ static bool examine(struct claims *claims, const struct sighting *sighting, stru
         VECTOR_PUSH(&claims->steps, (struct claim_step){0});
     struct claim_step *step = &claims->steps.items[sighting->step];
     struct graph_node node;
-    bool is_closed = holders_is_closed(claims->holders, sighting);
+    enum closing closing = holders_closing(claims->holders, sighting);
     if (!graph_find(&claims->reader, sighting->value, &node)) {
-        step->freed += !is_closed && sighting->value % 8 == 0;
+        step->freed += !closing && sighting->value % 8 == 0;
         return false;
     }
     /* The JVM's own objects have its vtables. A Thread points at one. */
@@ -51,7 +52,11 @@ static bool examine(struct claims *claims, const struct sighting *sighting, stru
                           claims->latest[node.number],
                           sighting->value - node.range.start < GRAPH_STRONG_BYTES,
                           fits(claims, sighting, node.range),
-                          .is_closed = is_closed};
+                          .closing = closing};
+    const struct graph_mapping *mapping = graph_mapping(claims->reader.graph, node.number);
+    if (mapping && mapping->region->kind == KIND_ANONYMOUS && !out->is_head && !closing &&
+        sighting->value % PAGE_BYTES == 0 && claims->cuts.count < MAX_CUTS)
+        VECTOR_PUSH(&claims->cuts, (struct range){sighting->value, sighting->value});
     step->heads += out->is_head;
     step->inner += !out->is_head;
     step->fitting += out->is_head && out->fits;
@@ -69,7 +74,7 @@ static void take_claim(void *context, const struct sighting *sighting)
         struct claim *other = &claims->list.items[at - 1];
         if (other->step != claim.step)
             continue;
-        claims->steps.items[claim.step].repeated += claim.is_head && !claim.is_closed;
+        claims->steps.items[claim.step].repeated += claim.is_head && !claim.closing;
         claim.earlier = other->earlier;
         *other = merit(&claim) > merit(other) ? claim : *other;
         return;
@@ -132,6 +137,10 @@ static struct error *gather(struct claims *claims, const struct holder_roots *ro
                            &latest));
     claims->latest = latest;
     TRY(try_marking(claims, roots, &obstacle));
+    if (!hotspot_has(&claims->holders->jvm->vm, VM_GLOBAL_HANDLES))
+        string_list_add(&claims->warnings,
+                        "the tables of this JVM lack JNIHandles::_global_handles, so what only JNI "
+                        "code refers to looks lost");
     if (!obstacle)
         return NULL;
     claims->has_scanned = true;
@@ -164,6 +173,7 @@ void claims_destroy(struct claims *claims)
     VECTOR_DEINIT(&claims->list);
     VECTOR_DEINIT(&claims->steps);
     VECTOR_DEINIT(&claims->rivalries);
+    VECTOR_DEINIT(&claims->cuts);
     map_deinit(&claims->rivalry_indexes);
     map_deinit(&claims->dropped);
     string_list_deinit(&claims->warnings);
@@ -174,7 +184,7 @@ static void take_dropped(void *context, const struct sighting *sighting)
 {
     struct claims *claims = context;
     struct claim claim;
-    if (!examine(claims, sighting, &claim) || !claim.is_head || claim.is_closed || claim.earlier)
+    if (!examine(claims, sighting, &claim) || !claim.is_head || claim.closing || claim.earlier)
         return;
     uint32_t known = map_get(&claims->dropped, claim.node);
     /* Two objects with one address cannot both have leaked it. */

@@ -12,10 +12,10 @@
 struct claim {
     uint64_t address, value; /* of the best of them */
     uint32_t node, step;
-    uint32_t earlier; /* the number, from 1, of another claim on the node */
-    bool is_head : 1; /* it points into the node's first bytes */
-    bool fits : 1;    /* its object has the node's size in a field */
-    bool is_closed : 1;
+    uint32_t earlier;     /* the number, from 1, of another claim on the node */
+    bool is_head : 1;     /* it points into the node's first bytes */
+    bool fits : 1;        /* its object has the node's size in a field */
+    unsigned closing : 2; /* what its object says of that */
     bool has_won : 1;
     bool is_weak : 1; /* it yields to any strong pointer */
 };
@@ -42,6 +42,7 @@ struct claims {
     VECTOR(struct claim_step) steps; /* as the holders' */
     VECTOR(struct rivalry) rivalries;
     struct map rivalry_indexes;
+    range_list cuts;    /* the pages inside anonymous mappings that fields point at */
     struct map dropped; /* from a node to the type of the garbage that points at it */
     bool has_scanned;   /* marking was not to be trusted, or not alone */
     string_list warnings;

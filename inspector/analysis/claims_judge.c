@@ -38,21 +38,29 @@ static bool is_vouched(const struct claims *claims, const struct claim *claim)
 static bool is_stale(const struct claims *claims, const struct claim *claim)
 {
     const struct claim_step *step = &claims->steps.items[claim->step];
-    return claim->is_closed || step_of(claims, claim)->is_spent ||
-           (claim->is_head && !claim->fits && step->heads >= LEAST_SAMPLE &&
-            2 * step->fitting > step->heads && !is_vouched(claims, claim));
+    return claim->closing || (claim->is_head && !claim->fits && step->heads >= LEAST_SAMPLE &&
+                              2 * step->fitting > step->heads && !is_vouched(claims, claim));
+}
+
+/* An address in a box is mostly the key of a table about the block. */
+static bool is_boxed(const struct claims *claims, const struct claim *claim)
+{
+    const char *type = step_of(claims, claim)->type;
+    return type && strcmp(type, "java.lang.Long") == 0;
 }
 
 static unsigned score(const struct claims *claims, struct claim *claim)
 {
     const struct claim_step *step = &claims->steps.items[claim->step];
     bool vouched = is_vouched(claims, claim), stale = is_stale(claims, claim);
-    claim->is_weak =
-        !claim->is_head || stale || (step->freed > step->heads + step->inner && !vouched);
-    bool merits[] = {!claim->is_weak,
+    claim->is_weak = (!claim->is_head && !vouched) || stale ||
+                     (step->freed > step->heads + step->inner && !vouched);
+    bool merits[] = {claim->closing != CLOSING_SURE,
+                     !claim->is_weak,
                      vouched,
                      !stale,
                      step_of(claims, claim)->kind < HOLDER_GARBAGE,
+                     !is_boxed(claims, claim),
                      !step_of(claims, claim)->is_cleaner,
                      claim->fits,
                      !claims_is_suspect(step)};
@@ -94,6 +102,8 @@ static void judge(struct claims *claims, uint32_t node)
         winner = own > best || (own == best && wins_tie(claims, claim, winner)) ? claim : winner;
         best = MAX(best, own);
     }
+    if (winner->closing == CLOSING_SURE)
+        return;
     winner->has_won = true;
     struct claim_step *step = &claims->steps.items[winner->step];
     step->won++;
@@ -104,7 +114,7 @@ static void judge(struct claims *claims, uint32_t node)
     EACH_CLAIM_ON (node, claim)
         if (claims_owner(claims, claim) != claims_owner(claims, winner) &&
             claim->is_head >= winner->is_head && !is_stale(claims, claim) &&
-            step_of(claims, claim)->kind < end)
+            !is_boxed(claims, claim) && step_of(claims, claim)->kind < end)
             claims_add_rival(claims, node, claims_owner(claims, winner),
                              claims_owner(claims, claim));
 }

@@ -60,7 +60,7 @@ void findings_add_regions(struct findings *findings, struct model *model);
 void findings_add_jvm(struct findings *findings, const struct model *model);
 
 /* Rewrites the detail and the advice of a finding on what this Java owner holds. */
-void findings_word_java(struct finding *finding, const struct model *model, uint32_t owner);
+void findings_word_java(struct finding *finding, const struct model *model, uint32_t number);
 
 /* Once they are in order. */
 void findings_add_sites(struct findings *findings, const struct model *model);

@@ -57,11 +57,10 @@ void findings_word_java(struct finding *finding, const struct model *model, uint
     for (size_t i = 1; type && i < claims->steps.count; i++)
         if (claims->steps.items[i].owner == number && claims->holders->steps.items[i].type == type)
             objects += claims->steps.items[i].won;
+    string_list_add(&sentences, "%s", finding->detail);
     if (type)
-        string_list_add(&sentences, "%.*s, through %s in %s.", (int)strlen(finding->detail) - 1,
-                        finding->detail, units_of(objects, "pointer").text, type);
-    else
-        string_list_add(&sentences, "%s", finding->detail);
+        string_list_add(&sentences, "%s in objects of %s lead%s to it.",
+                        units_of(objects, "pointer").text, type, objects == 1 ? "s" : "");
     if (advice->fact)
         string_list_add(&sentences, "%s", advice->fact);
     add_doubts(ownership, number, step, &sentences);
@@ -73,7 +72,7 @@ void findings_word_java(struct finding *finding, const struct model *model, uint
             "These objects are garbage, but so small on the Java heap that the collection which "
             "frees their memory may be long in coming. To free it at once, %s `record --for 60s` "
             "names the code that creates "
-            "them.",
+            "them. If collections do run, see in `threads` whether the Finalizer is stuck.",
             advice->fact ? advice->cure : "close each one.");
     else
         finding->advice = format_text(

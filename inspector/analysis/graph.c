@@ -39,9 +39,12 @@ static void find_cuts(const struct regions *regions, range_list *cuts)
     VECTOR_SORT(cuts, range_compare);
 }
 
-static void add_mappings(struct graph *graph, const struct regions *regions)
+static void add_mappings(struct graph *graph, const struct regions *regions,
+                         const range_list *known)
 {
     range_list cuts = {0};
+    VECTOR_EACH (cut, known)
+        VECTOR_PUSH(&cuts, *cut);
     find_cuts(regions, &cuts);
     VECTOR_EACH (region, &regions->list) {
         for (struct range rest = region->range;
@@ -58,11 +61,11 @@ static void add_mappings(struct graph *graph, const struct regions *regions)
     VECTOR_DEINIT(&cuts);
 }
 
-void graph_init(struct graph *graph, const struct regions *regions)
+void graph_init(struct graph *graph, const struct regions *regions, const range_list *cuts)
 {
     const struct heap *heap = regions->heap;
     *graph = (struct graph){.heap = heap, .node_count = heap->span_block_count};
-    add_mappings(graph, regions);
+    add_mappings(graph, regions, cuts);
     range_list parts = {0};
     VECTOR_EACH (span, &heap->spans) {
         parts.count = 0;

@@ -31,7 +31,8 @@ struct graph {
     uint32_t node_count;
 };
 
-void graph_init(struct graph *graph, const struct regions *regions);
+/* Merged mappings are split at CUTS too, which are of size 0. */
+void graph_init(struct graph *graph, const struct regions *regions, const range_list *cuts);
 void graph_deinit(struct graph *graph);
 
 enum { GRAPH_RECENT_ZONES = 256, GRAPH_RECENT_SHIFT = 24 };

@@ -44,6 +44,36 @@ static void scan_registers(struct search *search, const struct holder *holder,
         scan_chunks_in_hand(search, holder, thread);
 }
 
+/* The block that the first word of BLOCK is the address of, if it is large and not yet reached. */
+static bool find_next_chunk(struct search *search, struct graph_node block, struct graph_node *out)
+{
+    enum { LEAST_CHUNK = 8 << 10 };
+    uint64_t link = memory_word(&search->nodes.cursor.snapshot->memory, block.range.start);
+    return graph_find(&search->nodes, link, out) && out->range.start == link &&
+           range_size(out->range) >= LEAST_CHUNK && !search->links[out->number].place;
+}
+
+/* The JVM keeps its free chunks in lists of one size. Up to JDK 17, a list has a small head. */
+static void reserve_pool(struct search *search, size_t index, entry_list *of_jvm)
+{
+    struct graph_node block, next;
+    if (!graph_find(&search->nodes, search_start_of(of_jvm->items[index]), &block))
+        return;
+    for (bool is_first = true; find_next_chunk(search, block, &next); is_first = false) {
+        bool is_alike =
+            range_size(next.range) - range_size(block.range) + HEAP_GRANULE <= 2UL * HEAP_GRANULE;
+        if (!is_alike && !is_first)
+            return;
+        if (is_alike)
+            of_jvm->items[index].field = FIELD_OF_POOL;
+        search->links[next.number] = (struct link){search->links[block.number].place, block.number};
+        index = of_jvm->count;
+        VECTOR_PUSH(of_jvm, (struct entry){next.range.start / 8,
+                                           is_alike ? FIELD_OF_POOL : FIELD_ELEMENT, false});
+        block = next;
+    }
+}
+
 /*
  * What a Java object points at is its own from the start. So is what the JVM's globals point at:
  * a buffer that malloc has reused is full of old pointers, and one would take all of the JVM's.
@@ -65,6 +95,8 @@ static void reserve_for_java(struct search *search, entry_list *of_jvm)
                 root->range);
     for (size_t i = 0; i < search->next_count; i++)
         VECTOR_PUSH(of_jvm, search->next_level[(ptrdiff_t)i * search->direction]);
+    for (size_t i = 0; i < search->next_count; i++)
+        reserve_pool(search, i, of_jvm);
     search->next_count = 0;
     search->mode = MODE_HELD;
     search->guarded = module->range;

@@ -47,9 +47,16 @@ static struct error *build(struct ownership *ownership, const struct regions *re
                            const struct holder_roots *java, struct workspace *workspace)
 {
     struct roots *roots = &ownership->roots;
-    graph_init(&ownership->graph, regions);
+    graph_init(&ownership->graph, regions, &(range_list){0});
     if (regions->jvm)
         TRY(claims_create(&ownership->graph, regions, java, workspace, &ownership->claims));
+    /* Java's fields have shown that the kernel has merged mappings, so the nodes are others. */
+    if (ownership->claims && ownership->claims->cuts.count) {
+        graph_deinit(&ownership->graph);
+        graph_init(&ownership->graph, regions, &ownership->claims->cuts);
+        claims_destroy(ownership->claims);
+        TRY(claims_create(&ownership->graph, regions, java, workspace, &ownership->claims));
+    }
     roots_init(roots, &ownership->graph, regions,
                ownership->claims && ownership->claims->has_scanned);
     if (ownership->claims)

@@ -10,6 +10,8 @@
 
 /* Instead of a pointer's offset, for a holder that looks like an array. */
 enum { FIELD_ELEMENT = 0x7fff };
+/* The same for a block in a list of free ones, whose contents are dead. */
+enum { FIELD_OF_POOL = FIELD_ELEMENT - 1 };
 
 struct tally {
     uint64_t blocks, bytes, resident_bytes; /* the bytes are of blocks and mappings */

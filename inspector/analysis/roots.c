@@ -99,8 +99,10 @@ static void add_jvm(struct roots *roots, const struct regions *regions, bool wit
 {
     VECTOR_EACH (region, &regions->list) {
         bool is_heap = region->kind == KIND_JAVA_HEAP;
-        /* A collector's tables are bits and counts. */
-        if (region->role == ROLE_JVM && region->kind != KIND_JVM_GC && (!is_heap || with_java_heap))
+        /* A collector's tables are bits and counts, but for ZGC's table of pages. */
+        if (region->role == ROLE_JVM &&
+            (region->kind != KIND_JVM_GC || regions->jvm->references >= JVM_COLOURED_ABOVE) &&
+            (!is_heap || with_java_heap))
             add_root(roots, xstrdup(is_heap ? ROOTS_JAVA_OBJECTS : ROOTS_JVM),
                      is_heap ? RANK_JAVA_HEAP : RANK_JVM, region->range, NULL);
     }

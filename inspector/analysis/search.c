@@ -21,11 +21,12 @@ void search_hold_weakly(struct search *search, uint32_t node, struct link link, 
 
 /*
  * A large mapping is an easy target for junk, and the kernel may have merged it with libc's own.
- * So only the program's globals can claim one by a weak pointer.
+ * So only the program's globals can claim one by a weak pointer. The JVM keeps the start of each
+ * of its blocks, or one that it has aligned, and has junk in plenty.
  */
-static bool may_claim_weakly(const struct search *search, uint32_t node)
+static bool may_claim_weakly(const struct search *search, uint32_t node, uint64_t offset)
 {
-    return search->mode != MODE_STRONG &&
+    return search->mode != MODE_STRONG && (search->rank != RANK_JVM || offset <= PAGE_BYTES) &&
            (!graph_mapping(&search->ownership->graph, node) || search->rank == RANK_GLOBAL);
 }
 
@@ -112,7 +113,7 @@ static void take_pointer(struct search *search, const struct holder *holder, uin
             graph_candidate_prefetch(&search->pointers, start);
             prefetch_drift(search, start, link);
         }
-    } else if (may_claim_weakly(search, node)) {
+    } else if (may_claim_weakly(search, node, offset)) {
         search_hold_weakly(search, node, (struct link){holder->place, holder->node}, entry);
     }
 }
@@ -252,14 +253,16 @@ static void visit(struct search *search, struct entry entry)
         own->resident_bytes += cursor_resident_bytes(&search->nodes.cursor, node.range);
     }
     bool has_fields = size <= (key.type >= TYPE_FIRST_CLASS ? FIELD_ELEMENT : LARGEST_STRUCTURE);
-    scan(search, &(struct holder){node.number, link->place, node.range, has_fields}, node.range);
+    if (entry.field != FIELD_OF_POOL)
+        scan(search, &(struct holder){node.number, link->place, node.range, has_fields},
+             node.range);
 }
 
 /*
  * A visit is one long chain of loads. So small blocks go through each stage of it together, and
  * their chains overlap. Only the last stage changes anything, and it keeps their order.
  */
-enum { BATCH = 32, SMALL_WORDS = 64, FEW_POINTERS = 4 };
+enum { BATCH = 32, SMALL_BYTES = 512, FEW_POINTERS = 4 };
 
 struct staged {
     const uint8_t *bytes; /* NULL if it takes a plain visit */
@@ -277,12 +280,12 @@ static ALWAYS_INLINE void stage_block(struct search *search, uint64_t start, str
     const struct graph_zone *zone = graph_zone(&search->nodes, start);
     out->bytes = NULL;
     if (!zone || !zone->span || !zone->extent.resident || start - 8 < zone->extent.range.start ||
-        start + 8 * SMALL_WORDS > zone->extent.range.end ||
+        start + SMALL_BYTES > zone->extent.range.end ||
         !heap_span_candidate(zone->span, start, &out->node, &out->start))
         return;
     const uint8_t *bytes = zone->extent.bytes + (start - zone->extent.range.start);
     out->size = align_down(load_word(bytes - 8), HEAP_GRANULE) - 8;
-    out->bytes = out->size <= 8 * SMALL_WORDS && out->start == start ? bytes : NULL;
+    out->bytes = out->size <= SMALL_BYTES && out->start == start ? bytes : NULL;
 }
 
 static ALWAYS_INLINE void stage_targets(struct search *search, struct staged *block)

@@ -61,17 +61,18 @@ static uint32_t number_of(const struct holders *holders, const struct holder_ste
     return (uint32_t)(step - holders->steps.items);
 }
 
-uint32_t holders_root(struct holders *holders, enum holder_root kind, char *name, bool is_spent)
+uint32_t holders_root(struct holders *holders, enum holder_root kind, char *name)
 {
     struct holder_step *step = add_step(holders, 0, name);
     step->kind = kind;
-    step->is_spent = is_spent;
+
     return number_of(holders, step);
 }
 
-uint32_t holders_step_to_cleaner(struct holders *holders, uint32_t parent)
+uint32_t holders_step_to_cleaner(struct holders *holders, uint32_t parent, bool is_due)
 {
-    struct holder_step *step = add_step(holders, parent, xstrdup("(its cleaner)"));
+    struct holder_step *step =
+        add_step(holders, parent, xstrdup(is_due ? "(waiting to be run)" : "(its cleaner)"));
     step->is_cleaner = true;
     return number_of(holders, step);
 }
@@ -207,11 +208,4 @@ bool holders_has_number(struct holders *holders, const struct sighting *sighting
         if (range_contains(wanted, space_word(&holders->space, sighting->object + field->offset)))
             return true;
     return false;
-}
-
-bool holders_is_closed(struct holders *holders, const struct sighting *sighting)
-{
-    uint32_t offset = sighting->shape ? sighting->shape->closed : 0;
-    uint64_t word = space_word(&holders->space, sighting->object + align_down(offset, 8));
-    return offset && (uint8_t)(word >> offset % 8 * 8) == 1;
 }

@@ -16,7 +16,7 @@ enum holder_root {
     HOLDER_JNI,
     HOLDER_THREAD,
     HOLDER_JVM,     /* the classes' own objects */
-    HOLDER_GARBAGE, /* only a cleaner, a finalizer or a weak reference leads to it */
+    HOLDER_GARBAGE, /* only a cleaner or a finalizer leads to it */
     HOLDER_UNKNOWN, /* a scan has found it, and it may be garbage */
 };
 
@@ -27,7 +27,6 @@ struct holder_step {
     enum holder_root kind;
     uint16_t depth;
     bool is_cleaner; /* on or below the step from an object to its cleaner */
-    bool is_spent;   /* below a cleaner that has lost its object, and may have run */
 };
 
 struct sighting {
@@ -83,12 +82,24 @@ struct error *holders_scan(struct holders *holders);
 bool holders_has_number(struct holders *holders, const struct sighting *sighting, uint64_t low,
                         uint64_t high);
 
-/* Whether the object has a flag that says that it is closed. */
-bool holders_is_closed(struct holders *holders, const struct sighting *sighting);
+enum closing { CLOSING_NONE, CLOSING_LIKELY, CLOSING_SURE };
+
+/* Whether its flags, its cleaner or its scope say that the object has been closed. */
+enum closing holders_closing(struct holders *holders, const struct sighting *sighting);
+
+static inline bool holders_is_closed_scope(struct holders *holders, uint64_t object,
+                                           const struct shape *shape)
+{
+    return shape->roles[FIELD_STATE] &&
+           (int32_t)space_half(&holders->space, object + shape->roles[FIELD_STATE]) < 0;
+}
+
+/* Whether a cleaner has run. */
+bool holders_is_spent(struct holders *holders, uint64_t cleaner, const struct shape *shape);
 
 /* For marking and scanning: these give a step, which is added if it is new. This one takes NAME. */
-uint32_t holders_root(struct holders *holders, enum holder_root kind, char *name, bool is_spent);
-uint32_t holders_step_to_cleaner(struct holders *holders, uint32_t parent);
+uint32_t holders_root(struct holders *holders, enum holder_root kind, char *name);
+uint32_t holders_step_to_cleaner(struct holders *holders, uint32_t parent, bool is_due);
 
 /* Through a field of an object of shape FROM, to one of shape TO. With no FIELD, to its referent.
  */

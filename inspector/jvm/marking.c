@@ -25,7 +25,7 @@ static const struct shape *shape_of(struct marking *marking, uint64_t object)
 static inline void enqueue(struct marking *marking, struct marked marked)
 {
     if (marking->count >> CHUNK_BITS == marking->chunks.count) {
-        void *chunk;
+        void *chunk = NULL;
         if (!marking->error)
             marking->error =
                 marking->count + (1 << CHUNK_BITS) > MAX_OBJECTS
@@ -33,7 +33,8 @@ static inline void enqueue(struct marking *marking, struct marked marked)
                     : workspace_allocate(marking->workspace, sizeof marked << CHUNK_BITS, &chunk);
         if (marking->error)
             return;
-        VECTOR_PUSH(&marking->chunks, chunk);
+        VECTOR_PUSH(&marking->chunks,
+                    chunk); // NOLINT(bugprone-sizeof-expression): a list of pointers
     }
     *marked_at(marking, marking->count++) = marked;
 }
@@ -54,11 +55,8 @@ uint64_t marking_follow(struct marking *marking, uint64_t object)
 
 uint64_t marking_read(struct marking *marking, uint64_t address)
 {
-    const struct jvm *jvm = marking->holders->jvm;
-    struct space *space = &marking->holders->space;
-    return follow(marking, jvm->references == JVM_COMPRESSED
-                               ? jvm_widen(jvm, space_half(space, address))
-                               : space_word(space, address));
+    return follow(marking,
+                  space_reference(&marking->holders->space, marking->holders->jvm, address));
 }
 
 /* The number of an object's bit, or UINT64_MAX if it cannot be one. */
@@ -123,16 +121,11 @@ void marking_guess_word(struct marking *marking, uint64_t word, uint32_t root)
     guess_word(marking, word, root, true);
 }
 
-static void guess(struct marking *marking, struct range range, uint32_t parent, bool below_root)
+void marking_guess(struct marking *marking, struct range range, uint32_t root)
 {
     struct cursor cursor = {.snapshot = marking->holders->jvm->snapshot};
     for (uint64_t at, word; cursor_next_word(&cursor, &range, &at, &word);)
-        guess_word(marking, word, parent, below_root);
-}
-
-void marking_guess(struct marking *marking, struct range range, uint32_t root)
-{
-    guess(marking, range, root, true);
+        guess_word(marking, word, root, true);
 }
 
 uint32_t marking_add_root(struct marking *marking, struct marking_root root)
@@ -148,10 +141,8 @@ uint32_t marking_root_step(struct marking *marking, uint32_t number)
         root->step =
             holders_root(marking->holders, root->kind,
                          root->field ? holders_field_name(marking->holders, root->name, root->field)
-                         : root->kind == HOLDER_GARBAGE && !root->is_spent
-                             ? format_text("%s (garbage)", root->name)
-                             : xstrdup(root->name),
-                         root->is_spent);
+                         : root->kind == HOLDER_GARBAGE ? format_text("%s (garbage)", root->name)
+                                                        : xstrdup(root->name));
     return root->step;
 }
 
@@ -160,7 +151,7 @@ static struct holder_field field_to(struct marking *marking, uint32_t index)
 {
     const struct marked *marked = marked_at(marking, index);
     if (marked->below_root)
-        return (struct holder_field){0};
+        return marking->roots.items[marked->parent].through;
     uint64_t parent = object_at(marking, marked->parent);
     const struct shape *shape = shape_of(marking, parent);
     VECTOR_EACH (field, &shape->references)
@@ -180,16 +171,16 @@ static uint32_t step_to(struct marking *marking, uint32_t index)
     while (marking->way.count) {
         uint32_t at = marking->way.items[--marking->way.count];
         struct marked *marked = marked_at(marking, at);
-        if (marked->below_root) {
-            marked->step = marking_root_step(marking, marked->parent);
-            continue;
-        }
         struct holder_field from = field_to(marking, at);
-        uint32_t above = marked_at(marking, marked->parent)->step;
+        uint32_t above = marked->below_root ? marking_root_step(marking, marked->parent)
+                                            : marked_at(marking, marked->parent)->step;
+        uint64_t object = object_at(marking, at);
         marked->step = marked->is_opened
-                           ? holders_step_to_cleaner(marking->holders, above)
-                           : holders_step(marking->holders, above, from.shape, from.field,
-                                          shape_of(marking, object_at(marking, at)));
+                           ? holders_step_to_cleaner(marking->holders, above,
+                                                     object == object_at(marking, marked->parent))
+                       : from.shape ? holders_step(marking->holders, above, from.shape, from.field,
+                                                   shape_of(marking, object))
+                                    : above;
     }
     return marked_at(marking, index)->step;
 }
@@ -202,7 +193,7 @@ static void show(struct marking *marking, uint32_t index, struct holder_field in
         return;
     const struct marked *marked = marked_at(marking, index);
     struct holder_field outer = field_to(marking, index);
-    bool is_part = outer.field && !marked->is_opened &&
+    bool is_part = outer.field && !marked->is_opened && !marked->below_root &&
                    (!inner.field || holders_is_part(inner.shape, outer.shape));
     uint32_t step = step_to(marking, is_part ? marked->parent : index);
     if (is_part || inner.field)
@@ -212,27 +203,33 @@ static void show(struct marking *marking, uint32_t index, struct holder_field in
         &(struct sighting){address, value, step, object_at(marking, index), inner.shape});
 }
 
-static void visit_array(struct marking *marking, uint32_t index, const struct shape *shape)
+/* Also for a virtual thread's frames, which follow their object as an array's elements do. */
+static void visit_elements(struct marking *marking, uint32_t index, const struct shape *shape,
+                           uint64_t count)
 {
-    const struct jvm *jvm = marking->holders->jvm;
     struct space *space = &marking->holders->space;
-    uint64_t object = object_at(marking, index), start = object + shape->size;
-    uint64_t size = shape->kind == SHAPE_LONG_ARRAY ? 8 : jvm_reference_size(jvm);
-    uint64_t end = start + size * space_half(space, object + jvm_length_offset(jvm));
-    if (start % size || end > space->bounds.end) {
-        marking->broken += !marking->is_guessing;
+    uint64_t size =
+        shape->kind == SHAPE_OBJECT_ARRAY ? jvm_reference_size(marking->holders->jvm) : 8;
+    uint64_t start = object_at(marking, index) + shape->size, end = start + size * count;
+    if (start % size || end > space->bounds.end || !marking->elements_left) {
+        marking->broken += !marking->is_guessing || !marking->elements_left;
         return;
     }
     for (size_t i = RANGE_SEARCH(&space->parts, start);
          i < space->parts.count && space->parts.items[i].range.start < end; i++) {
         const struct space_part *part = &space->parts.items[i];
         struct range range = range_intersect(part->range, (struct range){start, end});
+        marking->elements_left -= MIN(marking->elements_left, range_size(range) / 4);
         for (uint64_t at = range.start; at < range.end; at += size) {
-            if (shape->kind == SHAPE_OBJECT_ARRAY)
+            if (shape->kind == SHAPE_OBJECT_ARRAY) {
                 reach(marking, marking_read(marking, at), index, false);
-            else if (range_contains(marking->holders->sink.bounds, load_word(space_at(part, at))))
-                show(marking, index, (struct holder_field){shape, NULL}, at,
-                     load_word(space_at(part, at)));
+                continue;
+            }
+            uint64_t word = load_word(space_at(part, at));
+            if (shape->kind == SHAPE_STACK_CHUNK)
+                guess_word(marking, word, index, false);
+            if (range_contains(marking->holders->sink.bounds, word))
+                show(marking, index, (struct holder_field){shape, NULL}, at, word);
         }
     }
 }
@@ -254,24 +251,26 @@ static inline void visit(struct marking *marking, uint32_t index)
     uint64_t object = object_at(marking, index);
     const struct shape *shape = shape_of(marking, object);
     marking->broken += !shape && !marking->is_guessing;
-    if (!shape || shape->kind == SHAPE_OTHER_ARRAY)
+    /* A closed scope keeps the list of what it has freed. */
+    if (!shape || shape->kind == SHAPE_OTHER_ARRAY ||
+        holders_is_closed_scope(marking->holders, object, shape))
         return;
     if (shape_is_array(shape)) {
-        visit_array(marking, index, shape);
+        visit_elements(marking, index, shape,
+                       space_half(space, object + jvm_length_offset(marking->holders->jvm)));
         return;
     }
     /* Its first number is how many words of frames follow it. */
     if (shape->kind == SHAPE_STACK_CHUNK && shape->ints.count) {
-        uint64_t words = space_half(space, object + shape->ints.items[0].offset);
-        guess(marking, (struct range){object + shape->size, object + shape->size + 8 * words},
-              index, false);
-    } else if (shape->referent && shape->kind >= SHAPE_SOFT_REFERENCE &&
-               shape->kind <= SHAPE_CLEANER && !marked_at(marking, index)->is_opened) {
-        VECTOR_PUSH(&marking->waiting[shape->kind - SHAPE_SOFT_REFERENCE], index);
-        if (shape->kind == SHAPE_CLEANER) {
-            pass_cleaner(marking, index, shape);
-            return;
-        }
+        visit_elements(marking, index, shape,
+                       space_half(space, object + shape->ints.items[0].offset));
+    } else if (shape->kind == SHAPE_SOFT_REFERENCE) {
+        VECTOR_PUSH(&marking->soft, index);
+    } else if (shape->kind == SHAPE_CLEANER && !marked_at(marking, index)->is_opened) {
+        if (!holders_is_spent(marking->holders, object, shape))
+            VECTOR_PUSH(&marking->cleaners, index);
+        pass_cleaner(marking, index, shape);
+        return;
     }
     VECTOR_EACH (field, &shape->references)
         reach(marking, marking_read(marking, object + field->offset), index, false);
@@ -299,27 +298,17 @@ void marking_spread(struct marking *marking)
 static uint64_t referent_of(struct marking *marking, uint32_t index)
 {
     uint64_t object = object_at(marking, index);
-    return marking_read(marking, object + shape_of(marking, object)->referent);
+    return marking_read(marking, object + shape_of(marking, object)->roles[FIELD_REFERENT]);
 }
 
-static void open_cleaner(struct marking *marking, uint32_t index, uint32_t parent, bool below_root)
+static void open_cleaner(struct marking *marking, uint32_t index, uint32_t parent)
 {
-    enqueue(marking, (struct marked){object_at(marking, index) / 8, 0, parent, below_root, true});
-}
-
-/* One that was run early may keep its object and its address. It is linked to itself then. */
-static uint64_t find_ward(struct marking *marking, uint32_t index)
-{
-    uint64_t object = object_at(marking, index);
-    VECTOR_EACH (field, &shape_of(marking, object)->references)
-        if (marking_read(marking, object + field->offset) == object)
-            return 0;
-    return referent_of(marking, index);
+    enqueue(marking, (struct marked){object_at(marking, index) / 8, 0, parent, false, true});
 }
 
 bool marking_open_cleaners(struct marking *marking)
 {
-    __auto_type cleaners = &marking->waiting[SHAPE_CLEANER - SHAPE_SOFT_REFERENCE];
+    __auto_type cleaners = &marking->cleaners;
     CLEANUP(map_deinit) struct map indexes = {0};
     VECTOR_EACH (cleaner, cleaners)
         if (is_marked(marking, referent_of(marking, *cleaner)))
@@ -331,9 +320,9 @@ bool marking_open_cleaners(struct marking *marking)
     size_t kept = 0, count = cleaners->count;
     for (size_t i = 0; i < count; i++) {
         uint32_t cleaner = cleaners->items[i];
-        uint32_t parent = map_get(&indexes, find_ward(marking, cleaner));
+        uint32_t parent = map_get(&indexes, referent_of(marking, cleaner));
         if (parent < MAP_ABSENT - 1 && shape_of(marking, object_at(marking, parent)))
-            open_cleaner(marking, cleaner, parent, false);
+            open_cleaner(marking, cleaner, parent);
         else
             cleaners->items[kept++] = cleaner;
     }
@@ -341,11 +330,11 @@ bool marking_open_cleaners(struct marking *marking)
     return kept < count;
 }
 
-/* Makes a root of each unmarked object that these refer to, under its class's name. */
-static void reach_garbage(struct marking *marking, enum shape_kind kind)
+/* Makes a root of each unmarked object that has a cleaner, under its class's name. */
+static void reach_garbage(struct marking *marking)
 {
     CLEANUP(map_deinit) struct map roots = {0};
-    VECTOR_EACH (index, &marking->waiting[kind - SHAPE_SOFT_REFERENCE]) {
+    VECTOR_EACH (index, &marking->cleaners) {
         uint64_t object = referent_of(marking, *index);
         const struct shape *shape = is_marked(marking, object) ? NULL : shape_of(marking, object);
         if (!shape)
@@ -358,11 +347,14 @@ static void reach_garbage(struct marking *marking, enum shape_kind kind)
     }
 }
 
-/* Each round takes the strongest kind of reference that still leads anywhere new. */
+/*
+ * Each round takes the strongest kind of reference that still leads anywhere new. Weak ones are
+ * never followed: a collection clears them, and frees nothing native.
+ */
 static void follow_references(struct marking *marking)
 {
     enum { MAX_ROUNDS = 64 };
-    __auto_type soft = &marking->waiting[0];
+    __auto_type soft = &marking->soft;
     for (int round = 0; round < MAX_ROUNDS && !marking->error; round++) {
         while (soft->count && !marking->error) {
             VECTOR_EACH (index, soft)
@@ -371,17 +363,14 @@ static void follow_references(struct marking *marking)
             marking_spread(marking);
         }
         if (!marking_open_cleaners(marking))
-            reach_garbage(marking, SHAPE_CLEANER);
-        if (marking->visited == marking->count)
-            reach_garbage(marking, SHAPE_WEAK_REFERENCE);
+            reach_garbage(marking);
         if (marking->visited == marking->count)
             break;
         marking_spread(marking);
     }
-    uint32_t root = marking_add_root(
-        marking, (struct marking_root){HOLDER_GARBAGE, "cleaners that are due", .is_spent = true});
-    VECTOR_EACH (index, &marking->waiting[SHAPE_CLEANER - SHAPE_SOFT_REFERENCE])
-        open_cleaner(marking, *index, root, true);
+    /* These have lost their objects, and wait for whoever keeps them. */
+    VECTOR_EACH (index, &marking->cleaners)
+        open_cleaner(marking, *index, *index);
     marking_spread(marking);
 }
 
@@ -389,7 +378,7 @@ struct error *holders_mark(struct holders *holders, const struct holder_roots *r
                            struct workspace *workspace, struct marking_counts *out)
 {
     enum { USUAL_OBJECT_WORDS = 8 };
-    struct marking marking = {holders, workspace,
+    struct marking marking = {holders, workspace, .elements_left = 4 * holders->space.word_count,
                               .follows_forwarding =
                                   strcmp(holders->jvm->collector, "Shenandoah") == 0};
     void *bits;
@@ -406,8 +395,8 @@ struct error *holders_mark(struct holders *holders, const struct holder_roots *r
     VECTOR_DEINIT(&marking.chunks);
     VECTOR_DEINIT(&marking.roots);
     VECTOR_DEINIT(&marking.way);
-    for (size_t i = 0; i < ARRAY_SIZE(marking.waiting); i++)
-        VECTOR_DEINIT(&marking.waiting[i]);
+    VECTOR_DEINIT(&marking.soft);
+    VECTOR_DEINIT(&marking.cleaners);
     error_destroy(marking.error ? interruption : NULL);
     return marking.error ? marking.error : interruption;
 }

@@ -8,9 +8,9 @@
 /* Its name is made only if it turns out to hold something. */
 struct marking_root {
     enum holder_root kind;
-    const char *name; /* all of it; or with a field, its class's */
-    uint64_t field;   /* a symbol, or 0 */
-    bool is_spent;
+    const char *name;            /* all of it; or with a field, its class's */
+    uint64_t field;              /* a symbol, or 0 */
+    struct holder_field through; /* of a thread, if it has a shape */
     uint32_t step;
 };
 
@@ -31,8 +31,8 @@ struct marking {
     VECTOR(struct marked *) chunks;
     uint32_t count, visited;
     VECTOR(struct marking_root) roots;
-    VECTOR(uint32_t)
-    waiting[3]; /* soft and weak references and cleaners, from SHAPE_SOFT_REFERENCE */
+    VECTOR(uint32_t) soft, cleaners; /* references that wait for their turn */
+    uint64_t elements_left;          /* damaged arrays can overlap */
     VECTOR(uint32_t) way;
     bool is_guessing; /* some of the objects that were reached may be long dead */
     bool follows_forwarding;
@@ -63,7 +63,7 @@ void marking_spread(struct marking *marking);
 /* What a cleaner will free belongs to its object. Queues those whose object is marked, if any. */
 bool marking_open_cleaners(struct marking *marking);
 
-uint32_t marking_root_step(struct marking *marking, uint32_t root);
+uint32_t marking_root_step(struct marking *marking, uint32_t number);
 
 /* Marks from the roots that keep objects alive, in the order of their kinds. */
 void marking_from_roots(struct marking *marking, const struct holder_roots *roots);

@@ -133,8 +133,12 @@ static void mark_thread_fields(struct marking *marking, const struct java_thread
     if (!shape)
         return;
     uint32_t root = add_thread_root(marking, HOLDER_THREAD, "Java thread ", area);
-    VECTOR_EACH (field, &shape->references)
-        marking_reach(marking, marking_read(marking, object + field->offset), root);
+    VECTOR_EACH (field, &shape->references) {
+        struct marking_root own = marking->roots.items[root];
+        own.through = (struct holder_field){shape, field};
+        marking_reach(marking, marking_read(marking, object + field->offset),
+                      marking_add_root(marking, own));
+    }
     const struct holder_sink *sink = &marking->holders->sink;
     VECTOR_EACH (field, &shape->longs) {
         uint64_t value = space_word(&marking->holders->space, object + field->offset);
@@ -153,7 +157,9 @@ static void mark_handle_blocks(struct marking *marking, uint64_t block, uint32_t
 {
     enum { MAX_HANDLES = 64 };
     const struct hotspot *vm = &marking->holders->jvm->vm;
-    for (size_t i = 0; block && i < MAX_HANDLE_BLOCKS; i++) {
+    CLEANUP(map_deinit) struct map seen = {0};
+    while (block && seen.count < MAX_HANDLE_BLOCKS && map_get(&seen, block) == MAP_ABSENT) {
+        map_put(&seen, block, 0);
         uint64_t first = block + hotspot_value(vm, VM_HANDLES);
         uint64_t count = MIN(hotspot_read(vm, block, VM_HANDLES_COUNT), MAX_HANDLES);
         marking_guess(marking, (struct range){first, first + 8 * count}, root);

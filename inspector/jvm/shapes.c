@@ -6,15 +6,37 @@
 enum { OBJECT_ARRAY_TAG = 0x80, PRIMITIVE_ARRAY_TAG = 0xc0, TYPE_LONG = 11 };
 enum { MAX_ANCESTORS = 256, MAX_INSTANCE_BYTES = 1 << 20, MAX_FIELDS = 1 << 21 };
 
-static bool means_closed(const char *name)
+/* FIELD_ROLE_COUNT for none. */
+static enum field_role find_role(const char *name, char type, bool is_of_reference)
 {
-    static const char *const words[] = {"closed", "freed", "disposed", "released", "destroyed"};
+    static const struct {
+        const char *name, *types;
+        enum field_role role;
+    } roles[] = {
+        {"referent", "L", FIELD_REFERENT},
+        {"next", "L", FIELD_NEXT_IN_QUEUE},
+        {"discovered", "L", FIELD_NEXT_PENDING},
+        {"closed", "ZL", FIELD_CLOSED},
+        {"freed", "ZL", FIELD_CLOSED},
+        {"disposed", "ZL", FIELD_CLOSED},
+        {"destroyed", "ZL", FIELD_CLOSED},
+        {"open", "ZL", FIELD_OPEN},
+        {"owningHandle", "ZL", FIELD_OPEN},
+        {"released", "ZL", FIELD_RELEASED},
+        {"cleaner", "L", FIELD_CLEANER},
+        {"cleanable", "L", FIELD_CLEANER},
+        {"scope", "L", FIELD_SCOPE},
+        {"state", "I", FIELD_STATE},
+    };
     name += *name == '_';
     name += starts_with(name, "is") ? 2 : 0;
-    for (size_t i = 0; i < ARRAY_SIZE(words); i++)
-        if (strcasecmp(name, words[i]) == 0)
-            return true;
-    return false;
+    size_t length = strcspn(name, "_");
+    for (size_t i = 0; i < ARRAY_SIZE(roles); i++)
+        if (strlen(roles[i].name) == length && strlen(name) <= length + 1 &&
+            strncasecmp(name, roles[i].name, length) == 0 && strchr(roles[i].types, type) &&
+            is_of_reference == (roles[i].role <= FIELD_NEXT_PENDING))
+            return roles[i].role;
+    return FIELD_ROLE_COUNT;
 }
 
 static void add_field(struct shapes *shapes, struct shape *shape, shape_field_list *list,
@@ -44,18 +66,21 @@ static void add_fields(struct shapes *shapes, struct shape *shape)
         if (found.is_static || found.offset >= shape->size ||
             !hotspot_symbol_text(vm, found.signature, sizeof type, type))
             continue;
-        if (is_reference || *type == 'Z')
-            hotspot_symbol_text(vm, found.name, sizeof name, name);
+        hotspot_symbol_text(vm, found.name, sizeof name, name);
+        enum field_role role = find_role(name, *type, is_reference);
+        if (role < FIELD_ROLE_COUNT &&
+            (role != FIELD_STATE || starts_with(shape->name, "jdk.internal.foreign.")) &&
+            found.offset % (*type == 'Z'   ? 1
+                            : *type == 'I' ? 4
+                                           : reference_size) ==
+                0)
+            shape->roles[role] = found.offset;
         struct shape_field field = {found.offset, 0, found.name, shape->class};
         if (*type == 'J' || *type == 'I')
             add_field(shapes, shape, *type == 'J' ? &shape->longs : &shape->ints,
                       *type == 'J' ? 8 : 4, field);
-        else if (*type == 'Z' && means_closed(name))
-            shape->closed = found.offset;
-        else if (strcmp(name, "referent") == 0 && found.offset % reference_size == 0)
-            shape->referent = found.offset;
-        /* That one is a link of the collector's. */
-        else if ((*type == 'L' || *type == '[') && strcmp(name, "discovered") != 0)
+        else if ((*type == 'L' || *type == '[') && role != FIELD_REFERENT &&
+                 role != FIELD_NEXT_PENDING)
             add_field(shapes, shape, &shape->references, reference_size, field);
     }
 }
@@ -66,7 +91,7 @@ static enum shape_kind kind_by_name(const char *name, enum shape_kind inherited)
         const char *name;
         enum shape_kind kind;
     } kinds[] = {{"java.lang.ref.SoftReference", SHAPE_SOFT_REFERENCE},
-                 {"java.lang.ref.WeakReference", SHAPE_WEAK_REFERENCE},
+
                  {"java.lang.ref.PhantomReference", SHAPE_CLEANER},
                  {"java.lang.ref.FinalReference", SHAPE_CLEANER},
                  {"jdk.internal.vm.StackChunk", SHAPE_STACK_CHUNK}};
@@ -112,12 +137,12 @@ static const struct shape *add_one(struct shapes *shapes, uint64_t class, const 
     } else {
         shape->size = (uint32_t)align_down(layout, 8);
         shape->kind = kind_by_name(name, super && !shape_is_array(super) ? super->kind : 0);
-        shape->referent = super ? super->referent : 0;
-        shape->closed = super ? super->closed : 0;
+        if (super)
+            memcpy(shape->roles, super->roles, sizeof shape->roles);
         add_fields(shapes, shape);
     }
     map_put(&shapes->by_class, class, (uint32_t)shapes->list.count);
-    VECTOR_PUSH(&shapes->list, shape);
+    VECTOR_PUSH(&shapes->list, shape); // NOLINT(bugprone-sizeof-expression): a list of pointers
     return shape;
 }
 

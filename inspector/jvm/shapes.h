@@ -10,9 +10,23 @@ enum shape_kind {
     SHAPE_LONG_ARRAY,
     SHAPE_OTHER_ARRAY,
     SHAPE_SOFT_REFERENCE,
-    SHAPE_WEAK_REFERENCE,
+
     SHAPE_CLEANER,     /* a phantom reference or a finalizer */
     SHAPE_STACK_CHUNK, /* the frames of a virtual thread */
+};
+
+/* What a field's name says of it. */
+enum field_role {
+    FIELD_REFERENT, /* these three are Reference's. Only the second is among the references */
+    FIELD_NEXT_IN_QUEUE,
+    FIELD_NEXT_PENDING,
+    FIELD_CLOSED, /* these three are booleans or references */
+    FIELD_OPEN,
+    FIELD_RELEASED, /* perhaps only to a pool */
+    FIELD_CLEANER,
+    FIELD_SCOPE,
+    FIELD_STATE, /* an int in the scope of memory segments, which is negative once it is closed */
+    FIELD_ROLE_COUNT
 };
 
 struct shape_field {
@@ -27,10 +41,10 @@ typedef VECTOR(struct shape_field) shape_field_list;
 struct shape {
     uint64_t class;
     enum shape_kind kind;
-    uint32_t size;     /* of an object, or of an array's header */
-    uint32_t referent; /* the offset of a reference's. It is not among the fields */
+    uint32_t size; /* of an object, or of an array's header */
+
     shape_field_list references, longs, ints;
-    uint32_t closed; /* the offset of a boolean with a name like that, or 0 */
+    uint32_t roles[FIELD_ROLE_COUNT]; /* offsets; 0 for none */
     const struct shape *super;
     char *name;
 };

@@ -54,4 +54,12 @@ static inline uint32_t space_half(struct space *space, uint64_t address)
     return (uint32_t)(space_word(space, align_down(address, 8)) >> (address & 4) * 8);
 }
 
+/* What the field or element at ADDRESS refers to, unless the collector is ZGC. */
+static inline uint64_t space_reference(struct space *space, const struct jvm *jvm, uint64_t address)
+{
+    return jvm->references == JVM_COMPRESSED ? jvm_widen(jvm, space_half(space, address))
+           : jvm->references == JVM_PLAIN    ? space_word(space, address)
+                                             : 0;
+}
+
 #endif

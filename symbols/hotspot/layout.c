@@ -46,8 +46,8 @@ static const char *const spellings[VM_ITEM_COUNT] = {
         ("nmethod::_deopt_handler_entry_offset|nmethod::_deopt_handler_offset|"
          "CompiledMethod::_deopt_handler_begin|nmethod::_deoptimize_offset"),
     [VM_COMPILED_DEOPT_HANDLE_HANDLER] =
-        "?nmethod::_deopt_mh_handler_offset|CompiledMethod::_deopt_mh_handler_begin|"
-        "nmethod::_deoptimize_mh_offset",
+        ("?nmethod::_deopt_mh_handler_offset|CompiledMethod::_deopt_mh_handler_begin|"
+         "nmethod::_deoptimize_mh_offset"),
     [VM_COMPILED_ORIGINAL_PC] = "nmethod::_orig_pc_offset",
     [VM_PC_SIZE] = "sizeof PcDesc",
     [VM_PC_OFFSET] = "PcDesc::_pc_offset",

@@ -41,4 +41,4 @@ def holders():
     for run in forked, whole:
         assert run.holder["owner"] == "Crowded.BUFFERS" and not run.result["capture"]["approximate"]
     yield ("pause, a busy Java heap of 8 GiB: seconds", plain.pause, "<=", 1.05,
-           f"{plain.seconds:.0f} s in all; --fork {forked.pause:.2f} s; no limit {whole.pause:.1f} s")
+           f"{plain.seconds:.0f} s in all; --fork {forked.pause:.2f} s; none {whole.pause:.1f} s")

@@ -74,6 +74,10 @@ def test_each_way_to_hold(jdk, start, tmp_path):
               "Holders.SLICE": "static", "Holders.SHARED_WITH_C": "static",
               "Java thread-locals of local-*": "thread-local", "Java thread framed": "stack",
               "Holders$Finalized (garbage)": "awaiting-gc"}
+    # JDK 8 keeps the objects of phantom references until those are cleared.
+    unpolled = row(owners, owner="java.lang.Object (garbage)" if jdk.release == 8 else
+                   "Holders$Cleanup.ALL")
+    assert round(unpolled["bytes"] / MIB) == 15
     assert [found.get(name) for name in stated] == list(enumerate(stated.values(), 1))
     assert row(owners, owner="Holders.INDEX")["path"][1] == "Holders$Index.slabs[]"
     assert [each["path"][-1] for each in tree["rows"]][:-1] == [
@@ -92,11 +96,12 @@ def test_segments_and_virtual_threads(modern_jdk, start):
     owners = start(*modern_jdk.command("Modern")).ask("why")
     arena = row(owners, owner="Modern.ARENA")
     assert round(arena["bytes"] / MIB) == 3 and "arena" in arena["advice"]
+    assert "Modern.CLOSED" not in [each["owner"] for each in owners["rows"]]
     parked, = [each for each in owners["rows"] if "(frames)" in each["path"]]
     assert round(parked["bytes"] / MIB) == 2
 
 
-@pytest.mark.parametrize("sign", ["flag", "size", "cleaner"])
+@pytest.mark.parametrize("sign", ["flag", "atomic", "size", "cleaner"])
 def test_a_closed_object_is_not_blamed(jdk, start, sign):
     target = start(*jdk.command("Stale", sign))
     first = target.ask("why")["rows"][0]
@@ -110,8 +115,15 @@ def test_two_holders_that_look_alike_are_both_named(jdk, start):
         assert "Stale.CLOSED" in text and "Stale$Deep.OPEN" in text
 
 
-def test_a_closed_object_at_a_lost_block_is_doubted(jdk, start):
-    first = start(*jdk.command("Stale", "flag", "lost")).ask("why")["rows"][0]
+@pytest.mark.parametrize("sign", ["flag", "cleaner"])
+def test_a_closed_object_does_not_hold_a_lost_block(jdk, start, sign):
+    target = start(*jdk.command("Stale", sign, "lost"))
+    first = target.ask("why")["rows"][0]
+    assert first["verdict"] == "lost" and first["bytes"] >= 0.9 * target.facts["bytes"]
+
+
+def test_a_released_object_is_doubted(jdk, start):
+    first = start(*jdk.command("Stale", "released", "lost")).ask("why")["rows"][0]
     assert first["owner"] == "Stale.CLOSED" and "look closed" in first["detail"]
 
 
@@ -148,5 +160,9 @@ def test_a_healthy_jetty_raises_no_alarm(jdk, start):
     named = sum(each["bytes"] - each["mapped_bytes"] - each["file_bytes"]
                 for each in owners["rows"] if each["root"] != "mapping")
     assert named >= 0.9 * heap["total"]["bytes"] and leaks["total"]["bytes"] < MIB
+    # zlib's buffers are full of old pointers to the compiler's memory.
+    for each in why["rows"]:
+        if pointers := re.search(r"([\d,]+) pointers? in .* java.util.zip", each["detail"] or ""):
+            assert each["allocated_bytes"] < MIB + 300_000 * int(pointers[1].replace(",", ""))
     for finding in row(why, owner="the JVM itself"), row(why, kind="malloc-free"):
         assert finding["advice"].startswith("Nothing to do")

@@ -59,11 +59,12 @@ public class Holders {
 
     /** Only the cleaner knows the address. */
     static final class Cleanup extends PhantomReference<Object> {
+        static final ReferenceQueue<Object> QUEUE = new ReferenceQueue<>();
         static final List<Cleanup> ALL = new ArrayList<>();
         final long peer;
 
         Cleanup(Object object, long peer) {
-            super(object, new ReferenceQueue<>());
+            super(object, QUEUE);
             this.peer = peer;
             ALL.add(this);
         }
@@ -111,6 +112,8 @@ public class Holders {
         SLICE = whole.slice();
         SHARED_WITH_C = new Handle(allocate(10 * MIB));
         keepInC(SHARED_WITH_C.peer);
+        // Nothing polls their queue.
+        for (int i = 0; i < 15 * 16; i++) new Cleanup(new Object(), allocate(MIB / 16));
     }
 
     static void drop() {

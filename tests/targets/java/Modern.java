@@ -16,6 +16,8 @@ public class Modern {
 
     static final Arena ARENA = Arena.ofShared();
 
+    static MemorySegment CLOSED;
+
     static void parkWithBuffer() {
         ByteBuffer buffer = ByteBuffer.allocateDirect(2 << 20);
         while (buffer.hasRemaining()) LockSupport.park();
@@ -65,6 +67,10 @@ public class Modern {
     public static void main(String[] arguments) throws Exception {
         Thread.ofPlatform().name("down").daemon().start(Modern::pause);
         Thread.ofPlatform().name("up").daemon().start(Modern::sort);
+        try (Arena closed = Arena.ofConfined()) {
+            CLOSED = closed.allocate(60000);
+        }
+        Arena.global().allocate(60000);
         for (int i = 0; i < 48; i++) ARENA.allocate(65536, 4096);
         Thread parked = Thread.startVirtualThread(Modern::parkWithBuffer);
         while (parked.getState() != Thread.State.WAITING) Thread.sleep(1);

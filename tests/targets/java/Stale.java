@@ -3,12 +3,13 @@ import java.lang.reflect.Method;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.concurrent.atomic.AtomicBoolean;
 import sun.misc.Unsafe;
 
 /**
  * CLOSED has objects that keep their addresses once closed. malloc gives those to the objects in
  * Deep.OPEN, which is further from its root; or with "lost", to blocks that nothing holds. The first
- * argument is what tells a closed object: its flag, its size, its cleaner, or nothing.
+ * argument is what tells a closed object: one of three flags, its size, its cleaner, or nothing.
  */
 public class Stale {
     static final int COUNT = 200, SIZE = 60000;
@@ -27,13 +28,22 @@ public class Stale {
         boolean closed;
     }
 
+    static final class Released extends Plain {
+        boolean released;
+    }
+
+    static final class Owning extends Plain {
+        final AtomicBoolean owningHandle_ = new AtomicBoolean(true);
+    }
+
     static final class Sized extends Plain {
         int size;
     }
 
     static Object open(String kind, int size) {
         if (kind.equals("cleaner")) return ByteBuffer.allocateDirect(size);
-        Plain made = kind.equals("flag") ? new Flagged() : kind.equals("size") ? new Sized() : new Plain();
+        Plain made = kind.equals("flag") ? new Flagged() : kind.equals("released") ? new Released()
+            : kind.equals("atomic") ? new Owning() : kind.equals("size") ? new Sized() : new Plain();
         made.address = unsafe.allocateMemory(SIZE);
         unsafe.setMemory(made.address, SIZE, (byte) 1);
         if (made instanceof Sized) ((Sized) made).size = size;
@@ -42,6 +52,8 @@ public class Stale {
 
     static void close(Object object) throws Exception {
         if (object instanceof Flagged) ((Flagged) object).closed = true;
+        if (object instanceof Released) ((Released) object).released = true;
+        if (object instanceof Owning) ((Owning) object).owningHandle_.set(false);
         if (object instanceof Plain) {
             unsafe.freeMemory(((Plain) object).address);
         } else if (System.getProperty("java.version").startsWith("1.8")) {
@@ -65,7 +77,7 @@ public class Stale {
             Object first = open(kind, kind.equals("size") ? 5000 : SIZE);
             close(first);
             CLOSED.add(first);
-            open.add(open(kind, SIZE));
+            open.add(open(arguments.length == 1 ? kind : "nothing", SIZE));
         }
         open = null;
         System.gc();
