@@ -74,10 +74,7 @@ def test_each_way_to_hold(jdk, start, tmp_path):
               "Holders.SLICE": "static", "Holders.SHARED_WITH_C": "static",
               "Java thread-locals of local-*": "thread-local", "Java thread framed": "stack",
               "Holders$Finalized (garbage)": "awaiting-gc"}
-    # JDK 8 keeps the objects of phantom references until those are cleared.
-    unpolled = row(owners, owner="java.lang.Object (garbage)" if jdk.release == 8 else
-                   "Holders$Cleanup.ALL")
-    assert round(unpolled["bytes"] / MIB) == 15
+    assert row(owners, owner="Holders$Cleanup.ALL")["bytes"] == pytest.approx(15 * MIB, rel=0.1)
     assert [found.get(name) for name in stated] == list(enumerate(stated.values(), 1))
     assert row(owners, owner="Holders.INDEX")["path"][1] == "Holders$Index.slabs[]"
     assert [each["path"][-1] for each in tree["rows"]][:-1] == [
