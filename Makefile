@@ -3,7 +3,8 @@
 # make test       install what is missing, and run the tests
 # make install, static, deb, dist:
 #                 see docs/install.md
-# make lint, bench, soak, sanitize, test-libcs, test-jdks, test-reports, test-packaging, fuzz, clean:
+# make lint, bench, soak, sanitize, test-libcs, test-jdks, test-reports, test-packaging,
+#      test-servers, fuzz, clean:
 #                 see docs/development.md
 
 BUILD ?= build
@@ -41,6 +42,7 @@ FUZZ_SOURCES := $(wildcard tests/fuzz/*.c)
 FUZZERS := $(FUZZ_SOURCES:%.c=$(BUILD)/%)
 JDK_RELEASES ?= 8 11 17 21 25
 SOAK ?= 1000
+RECORD_SECONDS ?= 60
 FUZZ_OPTIONS ?= -max_total_time=600
 TEST_PROGRAMS := $(FUZZ_SOURCES) $(wildcard tests/targets/*.c tests/targets/*.cpp)
 ALL_SOURCES := $(SOURCES) $(RECORDER_SOURCES) $(PACKAGING_SOURCES) $(UNIT_SOURCES) $(TEST_PROGRAMS)
@@ -52,8 +54,8 @@ JOBS = -j$(shell nproc)
 SUBMAKE = $(MAKE) --no-print-directory
 PYTEST = WHYMEM=$(abspath $(BUILD)/whymem) $(PYTHON) -B -m pytest -p no:cacheprovider
 
-.PHONY: all demo test run-tests sanitize test-libcs test-jdks test-reports test-packaging fuzz \
-	fuzzers lint soak bench static deb dist install uninstall clean
+.PHONY: all demo test run-tests sanitize test-libcs test-jdks test-reports test-packaging \
+	test-servers fuzz fuzzers lint soak bench static deb dist install uninstall clean
 .DELETE_ON_ERROR:
 all: $(BUILD)/whymem $(GENERATED)
 
@@ -135,6 +137,11 @@ test-packaging:
 	scripts/fetch-jdks build/jdks 8 >/dev/null
 	$(PYTEST) tests/packaging
 
+test-servers:
+	@scripts/packages install build test servers
+	@$(SUBMAKE) -s $(JOBS) all
+	RECORD_SECONDS=$(RECORD_SECONDS) $(PYTEST) tests/servers
+
 fuzz:
 	@scripts/packages install build test fuzz
 	@$(SUBMAKE) -s $(JOBS) all
@@ -163,7 +170,7 @@ soak:
 	SOAK=$(SOAK) $(PYTEST) tests/soak
 
 bench:
-	@scripts/packages install build test bench
+	@scripts/packages install build test servers bench
 	@$(SUBMAKE) -s $(JOBS) all
 	WHYMEM=$(abspath $(BUILD)/whymem) $(PYTHON) -B -m tests.bench.run $(BENCHMARKS)
 

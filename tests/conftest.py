@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("tests.harness", "tests.heap_checks")
+pytest.register_assert_rewrite("tests.harness", "tests.heap_checks", "tests.servers.tour")
 
 from tests.harness import NOBODY, WHYMEM, Target, build  # noqa: E402
 

@@ -9,7 +9,6 @@ import os
 import re
 import resource
 import select
-import shutil
 import signal
 import subprocess
 import threading
@@ -91,9 +90,9 @@ class Subject:
         """The JSON result of one command."""
         return json.loads(self.text("--json", *arguments, **options))
 
-    def ask_all(self, *commands, **options):
+    def ask_all(self, *commands, flags=(), **options):
         """The JSON results of several commands on one snapshot."""
-        lines = self.text("--json", *execute(*commands), **options)
+        lines = self.text("--json", *flags, *execute(*commands), **options)
         return [json.loads(line) for line in lines.splitlines()]
 
     def save(self, path, *options):
@@ -101,14 +100,40 @@ class Subject:
         return Subject(path)
 
 
-class Target(Subject):
+class Process(Subject):
+    """A running process, as /proc shows it."""
+
+    def __init__(self, pid):
+        self.name = self.pid = pid
+
+    def proc(self, name):
+        return Path(f"/proc/{self.pid}/{name}").read_text(errors="replace")
+
+    def rollup(self, key="Rss"):
+        return 1024 * int(re.search(rf"^{key}: +(\d+)", self.proc("smaps_rollup"), re.M)[1])
+
+    def tids(self):
+        return sorted(map(int, os.listdir(f"/proc/{self.pid}/task")))
+
+    def states(self):
+        return {self.proc(f"task/{tid}/stat").rpartition(") ")[2][0] for tid in self.tids()}
+
+    def tracer(self):
+        return int(re.search(r"TracerPid:\s+(\d+)", self.proc("status"))[1])
+
+    def settle(self):
+        wait_until(lambda: self.states() == {"S"}, "every thread waits")
+        return self
+
+
+class Target(Process):
     """A running program. It is ready once it has printed a line, which may be JSON."""
 
     def __init__(self, *command, env=None, is_silent=False, **options):
         self.process = subprocess.Popen(
             list(map(os.fsencode, command)), stdin=subprocess.PIPE, stdout=subprocess.PIPE,
             bufsize=0, env={**os.environ, **(env or {})}, preexec_fn=prepare_target, **options)
-        self.name = self.pid = self.process.pid
+        super().__init__(self.process.pid)
         self.first_line = line = "" if is_silent else self.read_line()
         self.facts = json.loads(line) if line.startswith("{") else {}
 
@@ -130,25 +155,6 @@ class Target(Subject):
         word, count = self.tell().split()
         assert word == "alive"
         return int(count)
-
-    def proc(self, name):
-        return Path(f"/proc/{self.pid}/{name}").read_text(errors="replace")
-
-    def rollup(self, key="Rss"):
-        return 1024 * int(re.search(rf"^{key}: +(\d+)", self.proc("smaps_rollup"), re.M)[1])
-
-    def tids(self):
-        return sorted(map(int, os.listdir(f"/proc/{self.pid}/task")))
-
-    def states(self):
-        return {self.proc(f"task/{tid}/stat").rpartition(") ")[2][0] for tid in self.tids()}
-
-    def tracer(self):
-        return int(re.search(r"TracerPid:\s+(\d+)", self.proc("status"))[1])
-
-    def settle(self):
-        wait_until(lambda: self.states() == {"S"}, "every thread waits")
-        return self
 
     def gcore(self, folder):
         subprocess.run(["gcore", "-o", folder / "gcore", str(self.pid)], check=True,
@@ -206,19 +212,3 @@ def debuginfod(folder):
                    "DEBUGINFOD_CACHE_PATH": str(folder / "cache"), "no_proxy": "*"}
         finally:
             server.shutdown()
-
-
-def unpack_redis():
-    """Debian's redis-server, unpacked: installing it would start a service."""
-    if not shutil.which("apt-get"):
-        return shutil.which("redis-server")
-    folder = ROOT / "build" / "servers"
-    if not (folder / "usr/bin/redis-server").exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        download = ["apt-get", "-qq", "download", "redis-tools", "redis-server"]
-        if subprocess.run(download, cwd=folder).returncode:
-            subprocess.run(["apt-get", "-qq", "update"])
-            subprocess.run(download, cwd=folder, check=True)
-        for package in sorted(folder.glob("*.deb"), reverse=True):
-            subprocess.run(["dpkg", "-x", package, folder], check=True)
-    return folder / "usr/bin/redis-server"

@@ -1,0 +1,114 @@
+"""PostgreSQL, nginx and Redis as Debian builds them: stripped, and with allocators of their own."""
+import contextlib
+import shutil
+import subprocess
+
+from tests.harness import MIB, NOBODY, TIMEOUT, Process, Target, functions, row, wait_until
+from tests.servers.debian import unpack, unpack_postgresql
+from tests.servers.loads import free_port, is_listening, pgbench, redis_benchmark, wrk
+from tests.servers.tour import tour
+
+
+def output(*command, **options):
+    return subprocess.check_output(list(map(str, command)), text=True, timeout=TIMEOUT, **options)
+
+
+@contextlib.contextmanager
+def daemon(*command, **options):
+    """It is asked to end, so that it takes its children along."""
+    with Target(*command, is_silent=True, **options) as master:
+        try:
+            yield master
+        finally:
+            master.process.terminate()
+            master.process.wait(TIMEOUT)
+
+
+def test_postgresql(nobody, tmp_path):
+    programs, port = unpack_postgresql(nobody.folder), str(free_port())
+    data = nobody.folder / "data"
+    data.mkdir()
+    shutil.chown(data, NOBODY)
+    as_nobody = {"cwd": data, **nobody.user}
+    output(programs / "initdb", "-D", data, "-U", "shop", "-A", "trust", "--no-sync", "--no-locale",
+           **as_nobody)
+    connection = ["-h", "127.0.0.1", "-p", port, "-U", "shop", "postgres"]
+    with daemon(programs / "postgres", "-D", data, "-F", "-h", "127.0.0.1", "-p", port, "-k", "",
+                "--jit=off", "--shared_buffers=64MB", **as_nobody):
+        wait_until(lambda: subprocess.run([programs / "pg_isready", "-q", *connection[:-1]])
+                   .returncode == 0, "PostgreSQL is ready")
+        output(programs / "pgbench", "-i", "-q", "-s3", *connection)
+        script = tmp_path / "prepare.sql"
+        script.write_text(PREPARING)
+        with pgbench(programs, "-btpcb-like@9", f"-f{script}@1", *connection):
+            def backends():
+                return output(programs / "psql", "-XAtc", "SELECT pid FROM pg_stat_activity WHERE "
+                              "application_name = 'pgbench' AND query ~ 'accounts'",
+                              *connection).split()
+
+            found = []
+            wait_until(lambda: found.extend(backends()) or found, "pgbench has connected")
+            before, after = tour(Process(int(found[0])), tmp_path)
+    for results in before, after:
+        assert results["leaks"]["total"]["bytes"] < MIB
+        assert "PostgresMain" in functions(results["threads"]["rows"][0])
+
+
+# The well-known leak of a client that prepares statements and never deallocates them.
+PREPARING = """\\set name random(1, 1000000000000)
+PREPARE leak_:name AS SELECT * FROM pgbench_accounts JOIN pgbench_branches USING (bid);
+"""
+NGINX = """daemon off; pid nginx.pid; error_log stderr; worker_processes 1;
+events { worker_connections 20000; }
+http {
+    access_log off;
+    client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .;
+    scgi_temp_path .;
+    limit_req_zone $request_id zone=requests:8m rate=1000r/s;
+    server {
+        listen 127.0.0.1:%d;
+        location / { limit_req zone=requests; empty_gif; }
+    }
+}
+"""
+
+
+def test_nginx(nobody, tmp_path):
+    port = free_port()
+    (nobody.folder / "nginx.conf").write_text(NGINX % port)
+    with daemon(unpack("nginx") / "usr/sbin/nginx", "-p", nobody.folder, "-c", "nginx.conf", "-e",
+                "stderr") as master:
+        def children():
+            return master.proc(f"task/{master.pid}/children").split()
+
+        wait_until(lambda: is_listening(port) and children(), "nginx has a worker")
+        worker = Process(int(children()[0]))
+        with wrk(port):
+            before, after = tour(worker, tmp_path)
+        assert children() == [str(worker.pid)]
+        (tmp_path / "master.txt").write_text(master.text("why"))
+    for results in before, after:
+        assert results["leaks"]["total"]["bytes"] < MIB
+        assert "ngx_process_events_and_timers" in functions(results["threads"]["rows"][0])
+
+
+def test_redis(start, tmp_path):
+    programs, port = unpack("redis-tools", "redis-server") / "usr/bin", free_port()
+    server = start(programs / "redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "",
+                   cwd=tmp_path)
+    wait_until(lambda: is_listening(port), "Redis listens")
+
+    def ask(*words):
+        return output(programs / "redis-cli", "-h", "127.0.0.1", "-p", port, *words)
+
+    def fill(first, last):
+        ask("EVAL", f"for i = {first}, {last} do redis.call('set', i, string.rep('v', 900)) end", 0)
+
+    fill(1, 100000)
+    with redis_benchmark(programs, port):
+        before, after = tour(server, tmp_path, lambda: fill(100001, 120000))
+    assert "total_error_replies:0" in ask("INFO", "stats")
+    assert before["heap"]["allocator"] == "jemalloc" and before["heap"]["total"]["bytes"] is None
+    first = before["why"]["rows"][0]
+    assert "jemalloc" in first["summary"] and first["bytes"] > 90_000_000
+    assert row(before["threads"], tid=server.pid)["complete"]

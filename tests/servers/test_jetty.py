@@ -1,0 +1,40 @@
+"""Jetty leaks a Deflater for each request to /leak, and serves on while whymem finds out."""
+import pytest
+
+from tests.harness import MIB, WHYMEM, row, site_bytes
+from tests.servers.jetty import jetty
+from tests.servers.loads import get, wrk
+from tests.servers.tour import tour
+
+# zconf.h gives 256 KiB, and "a few kilobytes for small objects".
+DEFLATER = 262 * 1024
+
+
+@pytest.mark.parametrize("launcher, preload", [
+    pytest.param([], None, id="attached"), pytest.param([WHYMEM, "run", "--"], None, id="run"),
+    pytest.param([], "libjemalloc.so.2", id="jemalloc"),
+    pytest.param([], "libtcmalloc_minimal.so.4", id="tcmalloc")])
+def test_jetty(tmp_path, launcher, preload):
+    with jetty(tmp_path, *launcher, preload=preload) as jvm:
+        counts = [get(jvm.port, "/leak", 500)]
+        with wrk(jvm.port):
+            before, after = tour(jvm, tmp_path, lambda: counts.append(get(jvm.port, "/leak", 100)))
+        counts.append(get(jvm.port))
+    first, second, last = counts
+    for results, least, most in (before, first, second), (after, second, last):
+        why = results["why"]
+        leak = row(why, owner="Shop.AUDIT")
+        assert leak == why["rows"][0] and "end()" in leak["advice"]
+        assert 0.99 * least <= leak["allocated_bytes"] / DEFLATER <= 1.01 * most
+        assert row(why, owner="Shop.TILES")["bytes"] == pytest.approx(16 * MIB, rel=0.01)
+        assert row(why, owner="Shop.INDEX")["bytes"] == 8 * MIB
+        assert sum(each["bytes"] for each in why["rows"] if each["verdict"] == "lost") < MIB
+        assert results["owners"]["rows"][0]["owner"] == "Shop.AUDIT"
+        assert row(results["threads"], name="VM Thread")["complete"]
+    site = after["sites"]["rows"][0]
+    assert site["frames"][site["leading_frame"]]["function"] == "Shop.compress"
+    recorded = site_bytes(after["sites"], "Shop.compress") / DEFLATER
+    least, most = (second, last) if launcher else (100, last - first)
+    assert 0.99 * least <= recorded <= 1.01 * most + 4
+    growth = row(after["diff"], by="owner", name="Shop.AUDIT")["allocated_bytes"]
+    assert 0.99 * 100 <= growth / DEFLATER <= 1.01 * (last - first)

@@ -1,0 +1,27 @@
+"""Python and Node.js, each with a handler that keeps 100,000 bytes for each request to /leak."""
+import pytest
+
+from tests.harness import MIB, TARGETS, functions, row
+from tests.servers.loads import get, wrk
+from tests.servers.tour import tour
+
+KEPT = 100000
+
+
+@pytest.mark.parametrize("program, script, loop", [
+    ("/usr/bin/python3", "shop.py", "_PyEval_EvalFrameDefault"), ("node", "shop.js", "uv_run")],
+    ids=["python", "node"])
+def test_runtime(start, tmp_path, program, script, loop):
+    server = start(program, TARGETS / script)
+    port = server.facts["port"]
+    first = get(port, "/leak", 1000)
+    with wrk(port):
+        before, after = tour(server, tmp_path, lambda: get(port, "/leak", 100))
+    last = get(port)
+    for results in before, after:
+        finding = results["why"]["rows"][0]
+        assert finding["verdict"] == "held"
+        assert results["heap"]["total"]["bytes"] > first * KEPT
+        assert results["leaks"]["total"]["bytes"] < MIB
+        assert loop in functions(row(results["threads"], tid=server.pid))
+    assert 100 <= after["sites"]["rows"][0]["bytes"] / KEPT <= 1.01 * (last - first)

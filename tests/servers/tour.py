@@ -1,0 +1,61 @@
+"""What someone on call would do to a server: every command, a recording, a save and a diff."""
+import os
+import time
+
+import pytest
+
+from tests.harness import Subject, execute, row
+
+SECONDS = float(os.environ.get("RECORD_SECONDS", 3))
+# On a busy machine, a copy within the default pause would be approximate now and then.
+WHOLE = ("--max-pause", "none")
+
+
+def look(server, folder, name, *more):
+    """Runs the commands on one snapshot, which is saved as NAME, and gives their results."""
+    stack = next(each for each in server.ask("maps")["rows"] if each["kind"] == "thread-stack" and
+                 each["resident_bytes"] and f"thread {server.pid} " in each["label"])
+    address = f"{int(stack['end'], 16) - 4096:x}"
+    commands = ["why", "maps", "heap", "blocks --by type", "owners", "leaks", f"who {address}",
+                f"dump {address}", "threads", "modules", *more]
+    saved = folder / name
+    answers = server.ask_all(*commands, f"save {saved}", flags=WHOLE)
+    results = {each["command"]: each for each in answers}
+    why = results["why"]
+    assert why["total"]["bytes"] == sum(why["ledger"].values()) == results["maps"]["total"]["bytes"]
+    assert sum(each["bytes"] for each in why["rows"]) <= why["total"]["bytes"]
+    assert not why["capture"]["approximate"]
+    assert row(results["threads"], tid=server.pid)["frames"]
+
+    reopened = Subject(saved)
+    for command, again in zip(commands, reopened.ask_all(*commands)):
+        if command != "modules":
+            assert again["rows"] == results[again["command"]]["rows"]
+    done = reopened.run(*execute(*commands, f"report -o {saved}.html"))
+    assert done.returncode == 0, done.stderr
+    saved.with_suffix(".txt").write_text(done.stderr + done.stdout)
+    return results
+
+
+def tour(server, folder, during=lambda: None):
+    """Gives the results from before a recording and at its end. DURING is called as it begins."""
+    before = look(server, folder, "before")
+    assert len(server.text("--json", "watch", "--every", "100ms", "--for", "300ms").split("\n")) > 1
+    assert server.ask("record", "start")["state"] == "recording"
+    during()
+    time.sleep(SECONDS)
+    after = look(server, folder, "after", "sites", "record status")
+    assert after["record"]["total"]["dropped_blocks"] == 0
+    after["diff"] = server.ask("diff", folder / "before", *WHOLE)
+    assert after["diff"]["total"]["before_bytes"] == before["why"]["total"]["bytes"]
+    assert server.ask("record", "pause")["state"] == "paused"
+    assert server.ask("record", "stop")["state"] == "stopped"
+    assert server.ask("record", "--for", "200ms")["command"]
+    assert server.ask("record", "status")["state"] == "stopped"
+
+    least = server.rollup()
+    resident = server.ask("--fork", "why")["total"]["bytes"]
+    least, most = sorted([least, server.rollup()])
+    assert resident == pytest.approx((least + most) / 2, abs=most - least + most / 4)
+    assert server.tracer() == 0
+    return before, after
