@@ -34,6 +34,9 @@ static void add_notes(struct findings *findings, const struct model *model)
                         units_size(modules).text);
     if (findings->runtime_advice)
         string_list_add(&findings->notes, "%s", findings->runtime_advice);
+    const char *server_advice = runtime_server_advice(model->snapshot);
+    if (server_advice)
+        string_list_add(&findings->notes, "%s", server_advice);
     if (regions->hugetlb_bytes)
         string_list_add(&findings->notes,
                         "%s of it is in hugetlb pages, which `ps` and `top` leave out.",

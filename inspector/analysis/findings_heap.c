@@ -23,6 +23,10 @@ static char *held_advice(const struct owner *owner, const struct finding *findin
         return xstrdup("Nothing to do: this is the JVM's own working memory, for its compilers, "
                        "collectors and classes. Should it keep growing, `record --for 60s` shows "
                        "which part does.");
+    if (owner->is_runtime_heap)
+        return format_text("whymem cannot tell these objects apart; the note above names the tool "
+                           "that can. `blocks --owner '%s'` gives the sizes of their buffers.",
+                           owner->name);
     bool is_weak = false;
     VECTOR_EACH (step, &finding->path)
         is_weak |= step != finding->path.items && **step == '~';
@@ -68,9 +72,12 @@ static void add_held(struct findings *findings, const struct model *model, uint3
         total->bytes,
         total->blocks,
         xstrdup(owner->name),
-        .summary = format_text(
-            "%s by %s", owner->rank == RANK_AWAITING_GC ? "awaiting a GC, and held only" : "held",
-            owner->name),
+        .summary =
+            format_text("%s by %s",
+                        owner->rank == RANK_AWAITING_GC  ? "awaiting a GC, and held only"
+                        : owner->rank == RANK_UNRECORDED ? "allocated while recording, and held"
+                                                         : "held",
+                        owner->name),
         .detail = held_detail(total),
         .subject = SUBJECT_OWNER(number)};
     ownership_path(ownership, number, true, &finding.path);
@@ -205,7 +212,7 @@ struct error *findings_add_heap(struct findings *findings, struct model *model)
 {
     const struct heap *heap = model->heap;
     const struct ownership *ownership = model->ownership;
-    if (heap->unreadable && !(heap->is_recorded && ownership))
+    if (heap->unreadable && !ownership)
         return NULL;
     if (!heap->unreadable)
         add_retained(findings, model);
@@ -222,5 +229,5 @@ struct error *findings_add_heap(struct findings *findings, struct model *model)
     for (uint32_t owner = 0; owner < ownership->roots.owners.count; owner++)
         if (owner != ownership->lost_owner)
             add_held(findings, model, owner);
-    return add_unreached(findings, model);
+    return heap->unreadable && !heap->is_recorded ? NULL : add_unreached(findings, model);
 }

@@ -174,6 +174,9 @@ static void mark_held(struct search *search)
     entry_list of_jvm = {0};
     if (search->ownership->claims)
         reserve_for_java(search, &of_jvm);
+    const struct roots *roots = &search->ownership->roots;
+    VECTOR_EACH (node, &roots->heap_nodes)
+        adopt(search, *node, graph_mapping(graph, *node)->range.start, roots->heap_owner);
     for (search->rank = 0; search->rank < RANK_MAPPING; search->rank++) {
         if (search->ownership->claims)
             claim_from_java(search);

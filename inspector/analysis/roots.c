@@ -2,6 +2,7 @@
 #include "inspector/analysis/roots.h"
 
 #include "base/text.h"
+#include "inspector/analysis/runtime.h"
 #include "inspector/target/modules.h"
 #include "symbols/demangle.h"
 #include "symbols/symbols.h"
@@ -30,6 +31,8 @@ const char *roots_kind_name(const struct owner *owner)
         [HOLDER_JNI] = "jni",       [HOLDER_THREAD] = "stack",
         [HOLDER_JVM] = "java",      [HOLDER_GARBAGE] = "awaiting-gc",
         [HOLDER_UNKNOWN] = "java"};
+    if (owner->is_runtime_heap)
+        return "runtime";
     return owner->is_java ? java[owner->java_root] : native[owner->rank];
 }
 
@@ -132,6 +135,22 @@ static void add_unrecorded(struct roots *roots, const struct graph *graph,
     }
 }
 
+/* Else it would go, with all that it holds, to whichever global happens to be nearest. */
+static void add_runtime_heap(struct roots *roots, const struct graph *graph)
+{
+    const struct snapshot *snapshot = graph->heap->snapshot;
+    const struct runtime *runtime = runtime_find(snapshot);
+    if (!runtime || !runtime->is_heap)
+        return;
+    roots->heap_owner = roots_add_owner(
+        roots, (struct owner){runtime->heap_owner, RANK_GLOBAL, .is_runtime_heap = true});
+    for (uint32_t node = graph->heap->block_count; node < graph->node_count; node++) {
+        const struct graph_mapping *mapping = graph_mapping(graph, node);
+        if (mapping->region->kind == KIND_ANONYMOUS && runtime->is_heap(snapshot, mapping->range))
+            VECTOR_PUSH(&roots->heap_nodes, node);
+    }
+}
+
 /* Among equals the program goes before libraries, and a name before none, so answers repeat. */
 static int compare_roots(const void *left, const void *right, void *context)
 {
@@ -161,6 +180,8 @@ void roots_init(struct roots *roots, const struct graph *graph, const struct reg
         add_unrecorded(roots, graph, regions);
     if (regions->jvm)
         add_jvm(roots, regions, with_java_heap);
+    else
+        add_runtime_heap(roots, graph);
     VECTOR_EACH (area, regions->threads)
         add_thread(roots, graph, area);
     if (roots->list.count)
@@ -172,5 +193,6 @@ void roots_deinit(struct roots *roots)
 {
     VECTOR_DEINIT(&roots->owners);
     VECTOR_DEINIT(&roots->list);
+    VECTOR_DEINIT(&roots->heap_nodes);
     names_deinit(&roots->names);
 }

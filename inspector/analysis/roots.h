@@ -30,6 +30,7 @@ struct owner {
     enum rank rank;
     struct module *module; /* of a global */
     bool is_unnamed;       /* words that no symbol covers */
+    bool is_runtime_heap;  /* all objects of a language whose references whymem does not know */
     bool is_java;
     enum holder_root java_root;
 };
@@ -44,6 +45,9 @@ struct roots {
     VECTOR(struct owner) owners;
     VECTOR(struct root) list; /* in the order in which they claim: by rank, then to break ties */
     struct names names;       /* an owner's number is its name's */
+    /* The mappings of a runtime's heap, as nodes. They are their owner's from the start. */
+    VECTOR(uint32_t) heap_nodes;
+    uint32_t heap_owner;
 };
 
 void roots_init(struct roots *roots, const struct graph *graph, const struct regions *regions,
