@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "inspector/analysis/marker.h"
+#include "inspector/analysis/zlib.h"
 
 char *ownership_describe_rivalry(const struct ownership *ownership, uint32_t owner)
 {
@@ -43,6 +44,19 @@ static struct error *name_dropped(struct ownership *ownership)
     return claims_find_dropped(ownership->claims, ownership->types);
 }
 
+/* zlib does not clear its buffers, so they are full of the pointers that were there before. */
+static void find_plain_data(struct ownership *ownership)
+{
+    const struct memory *memory = &ownership->graph.heap->snapshot->memory;
+    struct zlib_block blocks[ZLIB_MAX_BLOCKS];
+    VECTOR_EACH (claim, &ownership->claims->list)
+        for (size_t i = claim->has_won ? zlib_find_blocks(memory, claim->value, blocks) : 0; i--;)
+            if (blocks[i].data < blocks[i].range.end)
+                VECTOR_PUSH(&ownership->plain_data,
+                            (struct range){blocks[i].data, blocks[i].range.end});
+    RANGE_DISJOIN(&ownership->plain_data);
+}
+
 static struct error *build(struct ownership *ownership, const struct regions *regions,
                            const struct holder_roots *java, struct workspace *workspace)
 {
@@ -59,8 +73,10 @@ static struct error *build(struct ownership *ownership, const struct regions *re
     }
     roots_init(roots, &ownership->graph, regions,
                ownership->claims && ownership->claims->has_scanned);
-    if (ownership->claims)
+    if (ownership->claims) {
         claims_add_owners(ownership->claims, roots);
+        find_plain_data(ownership);
+    }
     ownership->mappings_owner = roots_add_owner(
         roots, (struct owner){.name = "mappings that nothing points to", .rank = RANK_MAPPING});
     ownership->lost_owner =
@@ -92,6 +108,7 @@ void ownership_destroy(struct ownership *ownership)
     if (!ownership)
         return;
     claims_destroy(ownership->claims);
+    VECTOR_DEINIT(&ownership->plain_data);
     graph_deinit(&ownership->graph);
     roots_deinit(&ownership->roots);
     places_deinit(&ownership->places);
@@ -115,7 +132,8 @@ uint32_t ownership_type_of(const struct ownership *ownership, struct types *type
 bool ownership_proves_loss(const struct ownership *ownership)
 {
     const struct heap *heap = ownership->graph.heap;
-    return !snapshot_is_approximate(heap->snapshot) && !heap->free_uncertain;
+    return !snapshot_is_approximate(heap->snapshot) && !heap->free_uncertain &&
+           (!heap->unreadable || heap->is_recorded);
 }
 
 void ownership_path(const struct ownership *ownership, uint32_t owner, bool by_resident,

@@ -22,6 +22,7 @@ struct ownership {
     struct places places;
     struct types *types;
     struct claims *claims;               /* NULL unless there is a JVM whose objects can be read */
+    range_list plain_data;               /* the ends of blocks that are known to hold nothing */
     struct link *links;                  /* by node */
     uint32_t mappings_owner, lost_owner; /* stand-ins for the nodes that no root reaches */
 };
@@ -30,6 +31,19 @@ struct error *ownership_create(const struct regions *regions, const struct holde
                                struct types *types, struct workspace *workspace,
                                struct ownership **out);
 void ownership_destroy(struct ownership *ownership);
+
+/* The part of a node whose words may be pointers. */
+static inline struct range ownership_pointer_part(const struct ownership *ownership,
+                                                  struct range node)
+{
+    const range_list *plain = &ownership->plain_data;
+    size_t next = plain->count ? RANGE_SEARCH(plain, node.start) : 0;
+    /* In a pool's block, other things follow. */
+    if (next < plain->count && plain->items[next].start >= node.start &&
+        node.end - plain->items[next].end < 2 * HEAP_GRANULE)
+        node.end = plain->items[next].start;
+    return node;
+}
 
 static inline uint32_t ownership_owner_of(const struct ownership *ownership, uint32_t node)
 {

@@ -94,7 +94,7 @@ static void take_pointer(struct search *search, const struct holder *holder, uin
     if (offset >= SMALLEST_BLOCK - 8) {
         uint64_t end = graph_candidate_end(&search->pointers, start);
         const struct heap *heap = search->ownership->graph.heap;
-        bool is_in_block = holder->node < heap->block_count && !heap->is_recorded;
+        bool is_in_block = holder->node < heap->block_count && !heap->unreadable;
         /* An allocator that counts down keeps only the end. On a stack, that is left by a loop. */
         if (value > end || (value == end && search->rank != RANK_GLOBAL))
             return;
@@ -255,7 +255,7 @@ static void visit(struct search *search, struct entry entry)
     bool has_fields = size <= (key.type >= TYPE_FIRST_CLASS ? FIELD_ELEMENT : LARGEST_STRUCTURE);
     if (entry.field != FIELD_OF_POOL)
         scan(search, &(struct holder){node.number, link->place, node.range, has_fields},
-             node.range);
+             ownership_pointer_part(ownership, node.range));
 }
 
 /*
