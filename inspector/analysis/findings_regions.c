@@ -35,17 +35,36 @@ static uint64_t written_bytes(const struct snapshot *snapshot, struct range rang
     return total;
 }
 
+/* Without the tables that the loader fills in and then protects, which come first. */
+static struct range writable_part(const struct snapshot *snapshot, struct range data)
+{
+    const struct mapping *mapping;
+    while (range_size(data) && (mapping = RANGE_FIND(&snapshot->mappings, data.start)) &&
+           !mapping->writable)
+        data.start = MIN(mapping->range.end, data.end);
+    return data;
+}
+
+/* A saved snapshot has the unwritten pages too, so the kernel's count of the others decides. */
+static uint64_t private_bytes(const struct snapshot *snapshot, struct range data)
+{
+    const struct mapping *mapping = RANGE_FIND(&snapshot->mappings, data.start);
+    return mapping && snapshot->has_residency && data.end <= mapping->range.end
+               ? MIN(snapshot_resident_bytes(snapshot, data), mapping->anonymous_bytes)
+               : written_bytes(snapshot, data);
+}
+
 static void add_static_data(struct findings *findings, const struct snapshot *snapshot,
                             struct module *module, struct range data, enum memory_kind kind)
 {
-    uint64_t resident = written_bytes(snapshot, data), size = range_size(data);
+    uint64_t resident = private_bytes(snapshot, data), size = range_size(data);
     if (resident < NOTABLE_STATIC_BYTES)
         return;
     for (const struct symbol *symbol = symbols_from(module, data.start);
          symbol && symbol->range.start < data.end;
          symbol = symbols_from(module, symbol->range.end)) {
         struct range range = range_intersect(symbol->range, data);
-        uint64_t own = written_bytes(snapshot, range);
+        uint64_t own = MIN(resident, written_bytes(snapshot, range));
         if (own < NOTABLE_STATIC_BYTES)
             continue;
         AUTO_FREE char *name = demangle_symbol(symbol->name);
@@ -66,7 +85,7 @@ static void add_statics(struct findings *findings, const struct model *model)
         if (model->recording && range_contains(module->range, model->recording->header.self))
             continue;
         VECTOR_EACH (segment, &module->segments) {
-            struct range data = module_segment_data(segment);
+            struct range data = writable_part(model->snapshot, module_segment_data(segment));
             struct range zeroed = {segment->range.start + segment->file_size, segment->range.end};
             add_static_data(findings, model->snapshot, module, data, KIND_FILE);
             if (segment->writable)
@@ -102,14 +121,16 @@ static struct leftover find_leftover(const struct model *model)
 {
     const struct ownership *ownership = model->ownership;
     struct leftover leftover = {0};
-    if (!ownership || model->heap->is_recorded) {
+    if (!ownership || model->heap->unreadable) {
         VECTOR_EACH (region, &model->regions->list)
             if (region->kind == KIND_ANONYMOUS && region->role == ROLE_MAPPING)
                 add_leftover(&leftover, model->snapshot, region->range);
-        /* What was recorded in them has findings of its own. */
-        for (uint32_t owner = 0; ownership && owner < ownership->roots.owners.count; owner++)
+        /* What is recorded or stated in them has findings of its own. */
+        for (uint32_t owner = 0; ownership && owner < ownership->roots.owners.count; owner++) {
+            const struct tally *total = ownership_total(ownership, owner);
             leftover.resident_bytes -=
-                MIN(leftover.resident_bytes, ownership_total(ownership, owner)->resident_bytes);
+                MIN(leftover.resident_bytes, total->resident_bytes - total->file_bytes);
+        }
         return leftover;
     }
     for (uint32_t node = model->heap->block_count; node < ownership->graph.node_count; node++) {

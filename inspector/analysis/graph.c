@@ -51,9 +51,10 @@ static void add_mappings(struct graph *graph, const struct regions *regions,
              is_node(region, regions->jvm) && range_size(rest);) {
             size_t next = RANGE_SEARCH(&cuts, rest.start);
             uint64_t end = next < cuts.count ? MIN(cuts.items[next].start, rest.end) : rest.end;
-            /* Around recorded blocks, the rest is their allocator's. */
-            if (!regions->heap->is_recorded || region->kind != KIND_ANONYMOUS ||
-                RANGE_FIND(&regions->recording->mappings, rest.start))
+            /* Around recorded or stated blocks, the rest is their allocator's. */
+            if (!regions->heap->unreadable || region->kind != KIND_ANONYMOUS ||
+                (regions->heap->is_recorded &&
+                 RANGE_FIND(&regions->recording->mappings, rest.start)))
                 VECTOR_PUSH(&graph->mappings, (struct graph_mapping){{rest.start, end}, region});
             rest.start = end;
         }

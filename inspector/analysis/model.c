@@ -2,6 +2,7 @@
 
 #include "base/progress.h"
 #include "inspector/analysis/sites.h"
+#include "inspector/analysis/stated.h"
 #include "symbols/symbols.h"
 
 struct model *model_create(struct snapshot *snapshot)
@@ -107,18 +108,40 @@ static struct error *build_heap(struct model *model)
     return error;
 }
 
+static struct error *adopt_stated_blocks(struct model *model, const struct holder_roots *roots)
+{
+    struct heap *heap = model->heap;
+    range_list blocks = {0};
+    struct error *error = stated_find(model->regions, roots, &model->snapshot->workspace, &blocks);
+    if (!heap->is_recorded)
+        heap->mapped.count = 0;
+    VECTOR_EACH (block, &blocks)
+        VECTOR_PUSH(&heap->mapped, (struct heap_mapped){*block, *block});
+    VECTOR_SORT(&heap->mapped, range_compare);
+    heap->block_count = heap->span_block_count + (uint32_t)heap->mapped.count;
+    VECTOR_DEINIT(&blocks);
+    return error;
+}
+
+static struct error *build_ownership(struct model *model)
+{
+    struct holder_roots roots = {&model->classes, &model->java_threads, &model->threads};
+    if (model_states_blocks(model))
+        TRY(adopt_stated_blocks(model, &roots));
+    else if (model->heap->unreadable && !model->heap->is_recorded)
+        return NULL;
+    return ownership_create(model->regions, &roots, model->types, &model->snapshot->workspace,
+                            &model->ownership);
+}
+
 struct error *model_require(struct model *model, enum model_part part)
 {
     if (part == MODEL_SNAPSHOT)
         return NULL;
     if (!model->heap)
         TRY(build_heap(model));
-    if (part >= MODEL_OWNERSHIP && model->heap && !model->ownership &&
-        (!model->heap->unreadable || model->heap->is_recorded))
-        TRY(ownership_create(
-            model->regions,
-            &(struct holder_roots){&model->classes, &model->java_threads, &model->threads},
-            model->types, &model->snapshot->workspace, &model->ownership));
+    if (part >= MODEL_OWNERSHIP && model->heap && !model->ownership)
+        TRY(build_ownership(model));
     return NULL;
 }
 

@@ -18,7 +18,7 @@ struct model {
     struct heap *heap;
     struct recording *recording; /* comes with the heap, if the process has a recorder */
     struct regions *regions;
-    struct ownership *ownership; /* stays NULL if the heap is unreadable */
+    struct ownership *ownership; /* stays NULL if the heap is unreadable and nothing stands in */
 };
 
 /* Each includes those before it. */
@@ -29,6 +29,14 @@ struct model *model_create(struct snapshot *snapshot);
 void model_destroy(struct model *model);
 
 struct error *model_require(struct model *model, enum model_part part);
+
+/* Whether the ownership comes with the blocks of stated.h, for want of a heap or a whole record. */
+static inline bool model_states_blocks(const struct model *model)
+{
+    const struct heap *heap = model->heap;
+    return heap->unreadable && model->regions->jvm && model->snapshot->scope == SCOPE_ALL &&
+           (!heap->is_recorded || model->recording->header.has_gaps);
+}
 
 static inline const struct thread_area *model_thread(const struct model *model,
                                                      const struct thread *thread)

@@ -149,8 +149,6 @@ struct error *command_diff(const struct request *request, struct result *result)
     growth_finish(&growth);
     describe_growth(&growth, sites, result);
     if (session->model->heap->unreadable)
-        string_list_add(&result->warnings, "%s",
-                        session->model->heap->is_recorded ? explain_recorded(session->model)
-                                                          : session->model->heap->unreadable);
+        string_list_add(&result->warnings, "%s", explain_unreadable(session->model));
     return NULL;
 }

@@ -5,8 +5,18 @@
 #include "inspector/cli/commands.h"
 #include "inspector/cli/frames.h"
 
-const char *explain_recorded(const struct model *model)
+const char *explain_unreadable(const struct model *model)
 {
+    if (!model->heap->is_recorded)
+        return model_states_blocks(model)
+                   ? "whymem cannot walk this allocator's heap, so owners have only what Java "
+                     "objects state the size of: direct buffers, zlib streams and mapped files. "
+                     "`record start` adds all that is allocated from then on"
+                   : model->heap->unreadable;
+    if (model_states_blocks(model))
+        return "whymem cannot walk this allocator's heap, so these are only the blocks that were "
+               "recorded, and Java's direct buffers and zlib streams. Any word in the rest of it "
+               "counts as a pointer, so what is called lost is, but more may be";
     return model->recording->header.has_gaps
                ? "whymem cannot walk this allocator's heap, so these are only the blocks that were "
                  "recorded. Any word in the rest of it counts as a pointer, in free memory and the "
@@ -26,9 +36,12 @@ bool describe_allocator(const struct model *model, struct result *result)
              *heap->allocator.version ? heap->allocator.version : NULL);
     if (!heap->unreadable)
         return true;
-    bool counts_blocks = heap->is_recorded && strcmp(result->command, "heap") != 0;
+    bool asks_owner = !strcmp(result->command, "owners") || !strcmp(result->command, "who");
+    bool counts_blocks = heap->is_recorded ? strcmp(result->command, "heap") != 0
+                                           : asks_owner && model_states_blocks(model);
+    result->approximate |= counts_blocks && !heap->is_recorded;
     string_list_add(&result->warnings, "%s",
-                    counts_blocks ? explain_recorded(model) : heap->unreadable);
+                    counts_blocks ? explain_unreadable(model) : heap->unreadable);
     if (counts_blocks)
         return true;
     put_unknown(result->total, "blocks");
@@ -234,7 +247,8 @@ struct error *command_blocks(const struct request *request, struct result *resul
         return NULL;
     bool has_types =
         options->by & GROUP_BY_TYPE || options->type || options_has(options, OPTION_LIST);
-    if (options->owner || options_has(options, OPTION_LOST) || (has_types && model->regions->jvm)) {
+    if (options->owner || options_has(options, OPTION_LOST) || (has_types && model->regions->jvm) ||
+        model_states_blocks(model)) {
         TRY(model_require(model, MODEL_OWNERSHIP));
         warn_of_holders(model, result);
     }

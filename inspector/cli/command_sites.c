@@ -157,7 +157,7 @@ struct error *command_sites(const struct request *request, struct result *result
                                  options->sites_by == SITES_BY_OWNER, options->older_than};
     if (filter.only_lost || filter.with_owners) {
         TRY(model_require(model, MODEL_OWNERSHIP));
-        if (!model->ownership)
+        if (model->heap->unreadable && !model->heap->is_recorded)
             return error_create(
                 ERROR_FAILED, "owners are not known, since %s. Record without --sample to get them",
                 model->heap->unreadable);

@@ -1,10 +1,14 @@
 /* `why` and `maps`: the resident memory as a whole. */
+#include <unistd.h>
+
+#include "base/file.h"
 #include "base/units.h"
 #include "inspector/analysis/crash.h"
 #include "inspector/analysis/findings.h"
 #include "inspector/cli/commands.h"
 #include "inspector/cli/describe_cgroup.h"
 #include "inspector/cli/frames.h"
+#include "inspector/target/proc.h"
 
 static void describe_total(const struct model *model, struct result *result)
 {
@@ -17,9 +21,7 @@ static void describe_total(const struct model *model, struct result *result)
         put_number(ledger, memory_kind_name(kind), regions->ledger[kind]);
     json_object_set_new(result->extras, "ledger", ledger);
     if (model->heap->unreadable)
-        string_list_add(&result->warnings, "%s",
-                        model->heap->is_recorded ? explain_recorded(model)
-                                                 : model->heap->unreadable);
+        string_list_add(&result->warnings, "%s", explain_unreadable(model));
 }
 
 static void describe_process(const struct model *model, struct result *result)
@@ -125,6 +127,36 @@ static void describe_finding(struct frame_namer *namer, const struct finding *fi
     }
 }
 
+/* The pid at hand is often that of a start script, or of a master whose workers have the memory. */
+static void note_descendants(const struct model *model, string_list *notes)
+{
+    enum { MAX_FAMILY = 4096 };
+    pid_list family = {0};
+    pid_t largest = 0;
+    uint64_t most = 0, all = 0;
+    VECTOR_PUSH(&family, model->snapshot->pid);
+    for (size_t i = 0; i < MIN(family.count, MAX_FAMILY); i++) {
+        pid_t pid = family.items[i];
+        uint64_t bytes = i ? proc_read_resident_bytes(pid) : 0;
+        largest = bytes > most ? pid : largest;
+        most = MAX(most, bytes);
+        all += bytes;
+        AUTO_FREE char *children = file_read_text("/proc/%d/task/%d/children", pid, pid);
+        for (char *rest = children; rest && (pid = (pid_t)strtol(rest, &rest, 10));)
+            if (pid != getpid())
+                VECTOR_PUSH(&family, pid);
+    }
+    VECTOR_DEINIT(&family);
+    if (all <= 2 * model->regions->resident_bytes)
+        return;
+    char name[32];
+    proc_read_name(largest, sizeof name, name);
+    string_list_add(notes,
+                    "The processes that it has started use more than it does. The largest is %s, "
+                    "with %s resident: try `whymem %d why`.",
+                    name, units_size(most).text, largest);
+}
+
 struct error *command_why(const struct request *request, struct result *result)
 {
     struct model *model = request->model;
@@ -144,6 +176,8 @@ struct error *command_why(const struct request *request, struct result *result)
     json_object_set_new(result->extras, "jvm", describe_jvm(model, &findings.tracking));
     describe_total(model, result);
     json_object_set_new(result->extras, "cgroup", describe_cgroup(model->snapshot));
+    if (model->snapshot->source == SOURCE_PROCESS)
+        note_descendants(model, &findings.notes);
     put_texts(result->extras, "notes", &findings.notes);
     CLEANUP(frame_namer_deinit) struct frame_namer namer;
     frame_namer_init(&namer, model);

@@ -62,8 +62,8 @@ struct error *command_run(const struct options *options);
  */
 bool describe_allocator(const struct model *model, struct result *result);
 
-/* How far the blocks of a heap that is only recorded can be trusted. */
-const char *explain_recorded(const struct model *model);
+/* What stands in for a heap that is unreadable, and how far it can be trusted. */
+const char *explain_unreadable(const struct model *model);
 
 /* Adds the total and the TOP rows of `sites`. */
 void describe_sites(struct model *model, enum site_grouping by, const struct site_filter *filter,
