@@ -95,7 +95,15 @@ static void describe_files(const struct group *group, const char *name, bool is_
                                        .text,
                                    name);
     finding->detail = format_text("%s mapped in all.", units_size(group->bytes).text);
-    if (!is_file)
+    /* The kernel's name for MAP_SHARED | MAP_ANONYMOUS. */
+    if (!is_file && strcmp(name, "/dev/zero") == 0) {
+        free(finding->summary);
+        finding->summary =
+            format_text("held in %s", units_of(group->count, "anonymous shared mapping").text);
+        finding->advice =
+            xstrdup("It is shared with this process's parent or children. It exists once, though "
+                    "`ps` counts it for each, and it is freed when the last of them unmaps it.");
+    } else if (!is_file)
         finding->advice = xstrdup("Other processes may map it too. It is freed only when all have "
                                   "unmapped it and its name, if it has one, is removed.");
     else if (is_deleted)
@@ -142,9 +150,12 @@ static void name_holder(const struct model *model, uint32_t node, struct finding
                  owner->name, finding->summary + strlen("held"), NULL);
 }
 
-static bool is_mapped_data(const struct region *region)
+/* V8 maps a part of its own program a second time. */
+static bool is_mapped_data(const struct snapshot *snapshot, const struct region *region)
 {
-    return region->role == ROLE_MAPPING && region->kind != KIND_ANONYMOUS;
+    const char *program = snapshot->executable_path;
+    return region->role == ROLE_MAPPING && region->kind != KIND_ANONYMOUS &&
+           !(region->mapping->executable && program && !strcmp(region->mapping->path, program));
 }
 
 /* For names with no pattern, as mkstemp makes them: the directory, a star, and any extension. */
@@ -163,7 +174,7 @@ static void group_files(struct groups *groups, const struct model *model, struct
     CLEANUP(names_deinit) struct names patterns = {0};
     for (int is_second_pass = 0; is_second_pass <= 1; is_second_pass++) {
         VECTOR_EACH (region, &model->regions->list) {
-            if (!is_mapped_data(region))
+            if (!is_mapped_data(model->snapshot, region))
                 continue;
             const struct mapping *mapping = region->mapping;
             const char *prefix = mapping->deleted ? "d" : "f";

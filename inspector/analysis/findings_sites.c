@@ -37,6 +37,20 @@ static uint32_t first_of_kind(const struct findings *findings, enum memory_kind 
     return MAP_ABSENT;
 }
 
+/* The sentence that asks for a recording gives way to one that points at it. */
+static void advise_sites(struct finding *finding)
+{
+    const char *advice = finding->advice, *start = strstr(advice, "`record --for");
+    const char *end = start ? strstr(start, ". ") : NULL;
+    while (start && start > advice && !(start - advice >= 2 && starts_with(start - 2, ". ")))
+        start--;
+    char *text = format_text("%.*s%s`sites` shows that stack, and any others.%s",
+                             (int)(start ? (size_t)(start - advice) : strlen(advice)), advice,
+                             start ? "" : " ", end ? end + 1 : "");
+    free(finding->advice);
+    finding->advice = text;
+}
+
 void findings_add_sites(struct findings *findings, const struct model *model)
 {
     const struct recording *recording = model->recording;
@@ -82,6 +96,9 @@ void findings_add_sites(struct findings *findings, const struct model *model)
                  (double)snapshot_resident_bytes(model->snapshot, allocation->range));
         }
     }
+    VECTOR_EACH (finding, &findings->list)
+        if (finding->stack_bytes)
+            advise_sites(finding);
     VECTOR_DEINIT(&groups);
     VECTOR_DEINIT(&votes.bytes);
     map_deinit(&votes.indexes);

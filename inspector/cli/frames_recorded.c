@@ -1,6 +1,10 @@
 /* Recorded stacks, and which of their frames is the user's own. */
+#include <fnmatch.h>
+
 #include "inspector/cli/frames.h"
 #include "symbols/hotspot/method.h"
+
+enum { WRAPPER_DEPTH = 4 };
 
 static bool has_prefix(const char *text, const char *const *prefixes)
 {
@@ -17,6 +21,22 @@ static bool is_plumbing(const struct model *model, const struct module *module)
                                         "libpthread", "libdl",   "ld-",       NULL};
     return module && (has_prefix(module->name, names) ||
                       (module == model->heap->allocator.module && !module->is_executable));
+}
+
+/* A program's own way to malloc, through which all of its code goes. */
+static bool is_wrapper(const char *function)
+{
+    static const char *const patterns[] = {
+        "?(_)[a-z]?(try)@(m|c|re)alloc?(_usable|array)", /* xmalloc, and Redis's */
+        "[a-z]str?(n)dup",
+        "@(g|av|CRYPTO|sqlite3|my|ruby|apr|ngx)_?([px])@(m|c|re|z|n|)alloc?(0|z|64|_large|_block)",
+        "?(_)Py@(Object|Mem)_?(Raw)@(M|C|Re)alloc",
+        "@(?(re)palloc?(0)|pstrdup|MemoryContextAlloc*|MemoryContextStrdup|AllocSet*)",
+    };
+    for (size_t i = 0; function && i < ARRAY_SIZE(patterns); i++)
+        if (fnmatch(patterns[i], function, FNM_EXTMATCH) == 0)
+            return true;
+    return false;
 }
 
 /* How likely it is that the user has written a frame, from 0 up. */
@@ -87,8 +107,14 @@ void frames_describe_recorded(struct frame_namer *namer, uint32_t number, json_t
         size_t first = json_array_size(frames);
         add_recorded(namer, frame, frames);
         for (size_t i = first; i < json_array_size(frames); i++) {
-            int rating =
-                rate_frame(namer->model, frame, get_text(json_array_get(frames, i), "function"));
+            const char *function = get_text(json_array_get(frames, i), "function");
+            int rating = rate_frame(namer->model, frame, function);
+            /* What a wrapper calls is a part of it, and has no name in a stripped program. */
+            if (i < WRAPPER_DEPTH && is_wrapper(function)) {
+                leading = i;
+                best = -1;
+                continue;
+            }
             leading = rating > best ? i : leading;
             best = MAX(best, rating);
         }

@@ -47,6 +47,11 @@ static void print_sites(const struct output *output, const struct result *result
     };
     AUTO_FREE char *bytes = describe_bytes(result->total);
     uint64_t sample = get_number(result->extras, "sample_bytes");
+    if (!get_number(result->total, "blocks")) {
+        view_paragraph(output, 0, "Of what was allocated in the last %s, nothing is still there.",
+                       describe_seconds(result->extras).text);
+        return;
+    }
     view_paragraph(output, 0,
                    "Of what was allocated in the last %s, %s in %s is still there.%s%s%s",
                    describe_seconds(result->extras).text, bytes,

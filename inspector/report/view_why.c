@@ -158,14 +158,12 @@ static void print_finding(const struct output *output, size_t number, const json
     }
     if (get_text(row, "detail"))
         view_paragraph(output, INDENT, "%s", get_text(row, "detail"));
-    if (!is_known(row, "frames")) {
-        view_paragraph(output, INDENT, "Next: %s", get_text(row, "advice"));
-        return;
+    if (is_known(row, "frames")) {
+        AUTO_FREE char *name = view_frame_name(view_leading_frame(row), true);
+        view_paragraph(output, INDENT, "%s of it was recorded as allocated by %s.",
+                       units_size(get_number(row, "site_bytes")).text, name);
     }
-    AUTO_FREE char *name = view_frame_name(view_leading_frame(row), true);
-    view_paragraph(output, INDENT, "%s of it was recorded as allocated by %s.",
-                   units_size(get_number(row, "site_bytes")).text, name);
-    view_paragraph(output, INDENT, "Next: `sites` shows that stack, and any others.");
+    view_paragraph(output, INDENT, "Next: %s", get_text(row, "advice"));
 }
 
 static void print_why(const struct output *output, const struct result *result)

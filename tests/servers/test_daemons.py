@@ -1,12 +1,16 @@
 """PostgreSQL, nginx and Redis as Debian builds them: stripped, and with allocators of their own."""
 import contextlib
+import re
 import shutil
 import subprocess
 
-from tests.harness import MIB, NOBODY, TIMEOUT, Process, Target, functions, row, wait_until
+import pytest
+
+from tests.harness import (MIB, NOBODY, TIMEOUT, Process, Target, functions, row, site_bytes,
+                           wait_until)
 from tests.servers.debian import unpack, unpack_postgresql
 from tests.servers.loads import free_port, is_listening, pgbench, redis_benchmark, wrk
-from tests.servers.tour import tour
+from tests.servers.tour import leading_function, tour
 
 
 def output(*command, **options):
@@ -40,16 +44,26 @@ def test_postgresql(nobody, tmp_path):
         output(programs / "pgbench", "-i", "-q", "-s3", *connection)
         script = tmp_path / "prepare.sql"
         script.write_text(PREPARING)
-        with pgbench(programs, "-btpcb-like@9", f"-f{script}@1", *connection):
-            def backends():
-                return output(programs / "psql", "-XAtc", "SELECT pid FROM pg_stat_activity WHERE "
-                              "application_name = 'pgbench' AND query ~ 'accounts'",
-                              *connection).split()
+        with pgbench(programs, "-btpcb-like@3", f"-f{script}@1", *connection):
+            def ask(query):
+                return output(programs / "psql", "-XAtc", query, *connection).split()
 
-            found = []
-            wait_until(lambda: found.extend(backends()) or found, "pgbench has connected")
-            before, after = tour(Process(int(found[0])), tmp_path)
+            def wait_for_transactions():
+                count = "SELECT count(*) FROM pgbench_history"
+                wanted = int(ask(count)[0]) + 500
+                wait_until(lambda: int(ask(count)[0]) > wanted, "pgbench has made transactions")
+
+            wait_for_transactions()
+            pid, = ask("SELECT min(pid) FROM pg_stat_activity WHERE application_name = 'pgbench'")
+            before, after = tour(Process(int(pid)), tmp_path, wait_for_transactions)
+    assert site_bytes(after["sites"], "PrepareQuery") > after["sites"]["total"]["bytes"] / 4
+    assert not any("Alloc" in (leading_function(each) or "") for each in after["sites"]["rows"])
+    assert row(after["diff"], by="owner", name="postgres!CacheMemoryContext")["bytes"] > 0
     for results in before, after:
+        why = results["why"]
+        assert "pg_log_backend_memory_contexts" in " ".join(why["notes"])
+        buffers = row(why, owner="/dev/zero")
+        assert "anonymous shared" in buffers["summary"] and buffers["allocated_bytes"] > 64 * MIB
         assert results["leaks"]["total"]["bytes"] < MIB
         assert "PostgresMain" in functions(results["threads"]["rows"][0])
 
@@ -59,7 +73,7 @@ PREPARING = """\\set name random(1, 1000000000000)
 PREPARE leak_:name AS SELECT * FROM pgbench_accounts JOIN pgbench_branches USING (bid);
 """
 NGINX = """daemon off; pid nginx.pid; error_log stderr; worker_processes 1;
-events { worker_connections 20000; }
+events { worker_connections 40000; }
 http {
     access_log off;
     client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .;
@@ -86,8 +100,12 @@ def test_nginx(nobody, tmp_path):
         with wrk(port):
             before, after = tour(worker, tmp_path)
         assert children() == [str(worker.pid)]
-        (tmp_path / "master.txt").write_text(master.text("why"))
+        assert f"`whymem {worker.pid} why`" in master.ask("why")["notes"][-1]
+    assert after["sites"]["total"]["bytes"] < MIB
     for results in before, after:
+        owners = [each["owner"] or "" for each in results["why"]["rows"]]
+        assert owners[0].startswith("nginx!")
+        assert not any(re.fullmatch(r"libcrypto.*!\.data", each) for each in owners)
         assert results["leaks"]["total"]["bytes"] < MIB
         assert "ngx_process_events_and_timers" in functions(results["threads"]["rows"][0])
 
@@ -111,4 +129,6 @@ def test_redis(start, tmp_path):
     assert before["heap"]["allocator"] == "jemalloc" and before["heap"]["total"]["bytes"] is None
     first = before["why"]["rows"][0]
     assert "jemalloc" in first["summary"] and first["bytes"] > 90_000_000
-    assert row(before["threads"], tid=server.pid)["complete"]
+    assert "--memkeys" in " ".join(before["why"]["notes"])
+    assert site_bytes(after["sites"], "evalGenericCommand") == pytest.approx(20000 * 1000, rel=0.1)
+    assert leading_function(after["sites"]["rows"][0]) == "_sdsnewlen"

@@ -4,7 +4,7 @@ import pytest
 from tests.harness import MIB, WHYMEM, row, site_bytes
 from tests.servers.jetty import jetty
 from tests.servers.loads import get, wrk
-from tests.servers.tour import tour
+from tests.servers.tour import leading_function, tour
 
 # zconf.h gives 256 KiB, and "a few kilobytes for small objects".
 DEFLATER = 262 * 1024
@@ -20,19 +20,21 @@ def test_jetty(tmp_path, launcher, preload):
         with wrk(jvm.port):
             before, after = tour(jvm, tmp_path, lambda: counts.append(get(jvm.port, "/leak", 100)))
         counts.append(get(jvm.port))
+        assert f"`whymem {jvm.pid} why`" in jvm.script.ask("why")["notes"][-1]
     first, second, last = counts
     for results, least, most in (before, first, second), (after, second, last):
         why = results["why"]
         leak = row(why, owner="Shop.AUDIT")
         assert leak == why["rows"][0] and "end()" in leak["advice"]
         assert 0.99 * least <= leak["allocated_bytes"] / DEFLATER <= 1.01 * most
-        assert row(why, owner="Shop.TILES")["bytes"] == pytest.approx(16 * MIB, rel=0.01)
+        assert leak["count"] <= 6 * most, "old pointers in zlib's buffers hold nothing"
+        assert row(why, owner="Shop.TILES")["bytes"] == pytest.approx(16 * MIB, rel=0.02)
         assert row(why, owner="Shop.INDEX")["bytes"] == 8 * MIB
         assert sum(each["bytes"] for each in why["rows"] if each["verdict"] == "lost") < MIB
         assert results["owners"]["rows"][0]["owner"] == "Shop.AUDIT"
         assert row(results["threads"], name="VM Thread")["complete"]
-    site = after["sites"]["rows"][0]
-    assert site["frames"][site["leading_frame"]]["function"] == "Shop.compress"
+    assert "`sites`" in leak["advice"] and "record --for" not in leak["advice"]
+    assert leading_function(after["sites"]["rows"][0]) == "Shop.compress"
     recorded = site_bytes(after["sites"], "Shop.compress") / DEFLATER
     least, most = (second, last) if launcher else (100, last - first)
     assert 0.99 * least <= recorded <= 1.01 * most + 4

@@ -8,10 +8,10 @@ from tests.servers.tour import tour
 KEPT = 100000
 
 
-@pytest.mark.parametrize("program, script, loop", [
-    ("/usr/bin/python3", "shop.py", "_PyEval_EvalFrameDefault"), ("node", "shop.js", "uv_run")],
-    ids=["python", "node"])
-def test_runtime(start, tmp_path, program, script, loop):
+@pytest.mark.parametrize("program, script, owner, loop", [
+    ("/usr/bin/python3", "shop.py", "Python objects", "_PyEval_EvalFrameDefault"),
+    ("node", "shop.js", "JavaScript objects", "uv_run")], ids=["python", "node"])
+def test_runtime(start, tmp_path, program, script, owner, loop):
     server = start(program, TARGETS / script)
     port = server.facts["port"]
     first = get(port, "/leak", 1000)
@@ -20,8 +20,10 @@ def test_runtime(start, tmp_path, program, script, loop):
     last = get(port)
     for results in before, after:
         finding = results["why"]["rows"][0]
-        assert finding["verdict"] == "held"
+        assert (finding["verdict"], finding["owner"]) == ("held", owner)
+        assert finding["bytes"] > first * KEPT
         assert results["heap"]["total"]["bytes"] > first * KEPT
         assert results["leaks"]["total"]["bytes"] < MIB
         assert loop in functions(row(results["threads"], tid=server.pid))
+    assert row(after["diff"], by="owner", name=owner)["bytes"] > 0.8 * 100 * KEPT
     assert 100 <= after["sites"]["rows"][0]["bytes"] / KEPT <= 1.01 * (last - first)

@@ -11,6 +11,10 @@ SECONDS = float(os.environ.get("RECORD_SECONDS", 3))
 WHOLE = ("--max-pause", "none")
 
 
+def leading_function(site):
+    return site["frames"][site["leading_frame"]]["function"]
+
+
 def look(server, folder, name, *more):
     """Runs the commands on one snapshot, which is saved as NAME, and gives their results."""
     stack = next(each for each in server.ask("maps")["rows"] if each["kind"] == "thread-stack" and
@@ -31,16 +35,14 @@ def look(server, folder, name, *more):
     for command, again in zip(commands, reopened.ask_all(*commands)):
         if command != "modules":
             assert again["rows"] == results[again["command"]]["rows"]
-    done = reopened.run(*execute(*commands, f"report -o {saved}.html"))
-    assert done.returncode == 0, done.stderr
-    saved.with_suffix(".txt").write_text(done.stderr + done.stdout)
+    assert "Resident" in reopened.text(*execute(*commands, f"report -o {saved}.html"))
     return results
 
 
 def tour(server, folder, during=lambda: None):
     """Gives the results from before a recording and at its end. DURING is called as it begins."""
     before = look(server, folder, "before")
-    assert len(server.text("--json", "watch", "--every", "100ms", "--for", "300ms").split("\n")) > 1
+    assert len(server.ask_all("watch --every 100ms --count 2")) == 2
     assert server.ask("record", "start")["state"] == "recording"
     during()
     time.sleep(SECONDS)
@@ -50,7 +52,7 @@ def tour(server, folder, during=lambda: None):
     assert after["diff"]["total"]["before_bytes"] == before["why"]["total"]["bytes"]
     assert server.ask("record", "pause")["state"] == "paused"
     assert server.ask("record", "stop")["state"] == "stopped"
-    assert server.ask("record", "--for", "200ms")["command"]
+    assert server.ask("record", "--for", "200ms")["total"]["bytes"] >= 0
     assert server.ask("record", "status")["state"] == "stopped"
 
     least = server.rollup()
