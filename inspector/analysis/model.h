@@ -34,7 +34,9 @@ struct error *model_require(struct model *model, enum model_part part);
 static inline bool model_states_blocks(const struct model *model)
 {
     const struct heap *heap = model->heap;
+    const char *name = heap->allocator.name;
     return heap->unreadable && model->regions->jvm && model->snapshot->scope == SCOPE_ALL &&
+           strcmp(name, "glibc") != 0 && strcmp(name, "unknown") != 0 &&
            (!heap->is_recorded || model->recording->header.has_gaps);
 }
 
