@@ -150,12 +150,9 @@ static void name_holder(const struct model *model, uint32_t node, struct finding
                  owner->name, finding->summary + strlen("held"), NULL);
 }
 
-/* V8 maps a part of its own program a second time. */
-static bool is_mapped_data(const struct snapshot *snapshot, const struct region *region)
+static bool is_mapped_data(const struct region *region)
 {
-    const char *program = snapshot->executable_path;
-    return region->role == ROLE_MAPPING && region->kind != KIND_ANONYMOUS &&
-           !(region->mapping->executable && program && !strcmp(region->mapping->path, program));
+    return region->role == ROLE_MAPPING && region->kind != KIND_ANONYMOUS;
 }
 
 /* For names with no pattern, as mkstemp makes them: the directory, a star, and any extension. */
@@ -174,7 +171,7 @@ static void group_files(struct groups *groups, const struct model *model, struct
     CLEANUP(names_deinit) struct names patterns = {0};
     for (int is_second_pass = 0; is_second_pass <= 1; is_second_pass++) {
         VECTOR_EACH (region, &model->regions->list) {
-            if (!is_mapped_data(model->snapshot, region))
+            if (!is_mapped_data(region))
                 continue;
             const struct mapping *mapping = region->mapping;
             const char *prefix = mapping->deleted ? "d" : "f";

@@ -9,12 +9,26 @@ static bool same_file(const struct mapping *left, const struct mapping *right)
            strcmp(left->path, right->path) == 0;
 }
 
+/* A saved snapshot has no files. Code that is mapped a second time has its header with the first.
+ */
+static struct file_image find_header(const struct snapshot *snapshot, const struct mapping *code,
+                                     uint8_t page[PAGE_BYTES])
+{
+    VECTOR_EACH (first, &snapshot->modules)
+        if (!code->file.image.bytes && first->header_in_memory &&
+            !strcmp(first->path, code->path) &&
+            memory_read(&snapshot->memory, first->range.start, PAGE_BYTES, page))
+            return (struct file_image){page, PAGE_BYTES};
+    return code->file.image;
+}
+
 static bool init_at(const struct snapshot *snapshot, const struct mapping *base,
                     const struct mapping *code, struct module *module)
 {
-
-    if (!module_init(module, &snapshot->memory, code->file.image, base->range.start,
-                     base->file_offset))
+    uint8_t page[PAGE_BYTES];
+    if (!module_init(module, &snapshot->memory,
+                     base->file_offset ? find_header(snapshot, code, page) : code->file.image,
+                     base->range.start, base->file_offset))
         return false;
     VECTOR_EACH (segment, &module->segments)
         if (segment->executable && range_size(range_intersect(segment->range, code->range)))
