@@ -146,10 +146,10 @@ void places_finish(struct places *places)
 
 static char *describe_sizes(const struct place *place)
 {
-    if (place->smallest != place->largest)
+    if (strcmp(units_size(place->smallest).text, units_size(place->largest).text) != 0)
         return format_text("block of %s to %s", units_size(place->smallest).text,
                            units_size(place->largest).text);
-    return place->largest < 64 * KIB
+    return place->largest < 64 * KIB && place->smallest == place->largest
                ? format_text("%s-byte block", units_count(place->largest).text)
                : format_text("%s block", units_size(place->largest).text);
 }
