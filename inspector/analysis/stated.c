@@ -61,8 +61,9 @@ static bool is_address_of(const struct buffer_layout *layout, const struct sight
 }
 
 /*
- * A buffer keeps its address when it is freed early, but its deallocator does not. One with neither
- * a cleaner nor a parent wraps memory that Netty or JNI code has allocated.
+ * A buffer keeps its address when it is freed early, so its deallocator is asked, unless that may
+ * have run. One with neither a cleaner nor a parent wraps memory that Netty or JNI code has
+ * allocated.
  */
 static void take_buffer(struct finder *finder, const struct sighting *sighting)
 {
@@ -71,7 +72,8 @@ static void take_buffer(struct finder *finder, const struct sighting *sighting)
     struct space *space = &finder->holders->space;
     uint64_t object = sighting->object;
     learn_layout(finder, sighting->shape);
-    if (is_address_of(&finder->deallocator, sighting))
+    if (is_address_of(&finder->deallocator, sighting) &&
+        !finder->holders->steps.items[sighting->step].is_spent)
         add(finder, sighting->value, space_word(space, object + finder->deallocator.size));
     else if (is_address_of(buffer, sighting) &&
              !objects_read_reference(jvm, object + buffer->cleaner) &&

@@ -48,3 +48,10 @@ def test_zgc_has_its_zlib_streams_scanned_for(jdk, start):
     stated = target.grow()
     first = target.ask("why")["rows"][0]
     assert "Deflater" in first["owner"] and first["bytes"] == pytest.approx(stated, rel=0.1)
+
+
+def test_a_buffer_that_was_freed_early_holds_nothing(jdk, start):
+    target = start(*jdk.command("FreedEarly"), env=JEMALLOC)
+    owners = target.ask("owners")
+    assert row(owners, owner="FreedEarly.KEPT")["bytes"] == target.facts["bytes"]
+    assert owners["total"]["bytes"] - owners["total"]["file_bytes"] < 1.1 * target.facts["bytes"]

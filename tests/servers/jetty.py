@@ -9,8 +9,7 @@ from tests.java import find_jdks
 @contextlib.contextmanager
 def jetty(folder, *launcher, preload=None):
     """Gives the JVM, with its `port` and its `script`."""
-    command = find_jdks()[0].command("Shop", flags=[
-        "-Xmx128m", "-Dorg.eclipse.jetty.LEVEL=WARN", "-Dorg.eclipse.jetty.util.log.announce=false"])
+    command = find_jdks()[0].command("Shop", flags=["-Xmx128m", "-Dorg.eclipse.jetty.LEVEL=WARN"])
     path = folder / "start-shop"
     path.write_text("#!/bin/sh\n" + (f"export LD_PRELOAD={preload}\n" if preload else "") +
                     shlex.join(map(str, command)) + "\necho ended\n")

@@ -12,6 +12,24 @@ from tests.servers.debian import unpack, unpack_postgresql
 from tests.servers.loads import free_port, is_listening, pgbench, redis_benchmark, wrk
 from tests.servers.tour import leading_function, tour
 
+# The well-known leak of a client that prepares statements and never deallocates them.
+PREPARING = """\\set name random(1, 1000000000000)
+PREPARE leak_:name AS SELECT * FROM pgbench_accounts JOIN pgbench_branches USING (bid);
+"""
+NGINX = """daemon off; pid nginx.pid; error_log stderr; worker_processes 1;
+events { worker_connections 40000; }
+http {
+    access_log off;
+    client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .;
+    scgi_temp_path .;
+    limit_req_zone $request_id zone=requests:8m rate=1000r/s;
+    server {
+        listen 127.0.0.1:%d;
+        location / { limit_req zone=requests; empty_gif; }
+    }
+}
+"""
+
 
 def output(*command, **options):
     return subprocess.check_output(list(map(str, command)), text=True, timeout=TIMEOUT, **options)
@@ -39,8 +57,8 @@ def test_postgresql(nobody, tmp_path):
     connection = ["-h", "127.0.0.1", "-p", port, "-U", "shop", "postgres"]
     with daemon(programs / "postgres", "-D", data, "-F", "-h", "127.0.0.1", "-p", port, "-k", "",
                 "--jit=off", "--shared_buffers=64MB", **as_nobody):
-        wait_until(lambda: subprocess.run([programs / "pg_isready", "-q", *connection[:-1]])
-                   .returncode == 0, "PostgreSQL is ready")
+        ping = [programs / "pg_isready", "-q", *connection[:-1], "-d", "postgres"]
+        wait_until(lambda: subprocess.run(ping).returncode == 0, "PostgreSQL is ready")
         output(programs / "pgbench", "-i", "-q", "-s3", *connection)
         script = tmp_path / "prepare.sql"
         script.write_text(PREPARING)
@@ -66,25 +84,6 @@ def test_postgresql(nobody, tmp_path):
         assert "anonymous shared" in buffers["summary"] and buffers["allocated_bytes"] > 64 * MIB
         assert results["leaks"]["total"]["bytes"] < MIB
         assert "PostgresMain" in functions(results["threads"]["rows"][0])
-
-
-# The well-known leak of a client that prepares statements and never deallocates them.
-PREPARING = """\\set name random(1, 1000000000000)
-PREPARE leak_:name AS SELECT * FROM pgbench_accounts JOIN pgbench_branches USING (bid);
-"""
-NGINX = """daemon off; pid nginx.pid; error_log stderr; worker_processes 1;
-events { worker_connections 40000; }
-http {
-    access_log off;
-    client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .;
-    scgi_temp_path .;
-    limit_req_zone $request_id zone=requests:8m rate=1000r/s;
-    server {
-        listen 127.0.0.1:%d;
-        location / { limit_req zone=requests; empty_gif; }
-    }
-}
-"""
 
 
 def test_nginx(nobody, tmp_path):

@@ -27,9 +27,10 @@ def test_jetty(tmp_path, launcher, preload):
         leak = row(why, owner="Shop.AUDIT")
         assert leak == why["rows"][0] and "end()" in leak["advice"]
         assert 0.99 * least <= leak["allocated_bytes"] / DEFLATER <= 1.01 * most
-        assert leak["count"] <= 6 * most, "old pointers in zlib's buffers hold nothing"
+        # Each has six blocks. The old pointers in its buffers hold no others.
+        assert leak["allocated_bytes"] / leak["count"] == pytest.approx(DEFLATER / 6, rel=0.02)
         assert row(why, owner="Shop.TILES")["bytes"] == pytest.approx(16 * MIB, rel=0.02)
-        assert row(why, owner="Shop.INDEX")["bytes"] == 8 * MIB
+        assert row(why, owner="Shop.INDEX")["allocated_bytes"] == 8 * MIB
         assert sum(each["bytes"] for each in why["rows"] if each["verdict"] == "lost") < MIB
         assert results["owners"]["rows"][0]["owner"] == "Shop.AUDIT"
         assert row(results["threads"], name="VM Thread")["complete"]

@@ -32,9 +32,8 @@ def look(server, folder, name, *more):
     assert row(results["threads"], tid=server.pid)["frames"]
 
     reopened = Subject(saved)
-    for command, again in zip(commands, reopened.ask_all(*commands)):
-        if command != "modules":
-            assert again["rows"] == results[again["command"]]["rows"]
+    for again in reopened.ask_all(*commands):
+        assert again["rows"] == results[again["command"]]["rows"]
     assert "Resident" in reopened.text(*execute(*commands, f"report -o {saved}.html"))
     return results
 

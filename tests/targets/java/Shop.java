@@ -39,7 +39,7 @@ public class Shop extends AbstractHandler {
     public void handle(String path, Request base, HttpServletRequest request, HttpServletResponse response)
             throws IOException {
         int size = compress(path);
-        response.getWriter().println(AUDIT.size() + " " + size);
+        response.getWriter().println(AUDIT.size() + " " + size + " " + INDEX.get(0));
         base.setHandled(true);
     }
 
