@@ -40,7 +40,7 @@ static inline struct range ownership_pointer_part(const struct ownership *owners
     size_t next = plain->count ? RANGE_SEARCH(plain, node.start) : 0;
     /* In a pool's block, other things follow. */
     if (next < plain->count && plain->items[next].start >= node.start &&
-        node.end - plain->items[next].end < 2 * HEAP_GRANULE)
+        node.end - plain->items[next].end < UINT64_C(2) * HEAP_GRANULE)
         node.end = plain->items[next].start;
     return node;
 }
