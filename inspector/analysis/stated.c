@@ -61,9 +61,8 @@ static bool is_address_of(const struct buffer_layout *layout, const struct sight
 }
 
 /*
- * A buffer keeps its address when it is freed early, so its deallocator is asked, unless that may
- * have run. One with neither a cleaner nor a parent wraps memory that Netty or JNI code has
- * allocated.
+ * A buffer keeps its address when it is freed early, so its deallocator is asked. One with neither
+ * a cleaner nor a parent wraps memory that Netty or JNI code has allocated.
  */
 static void take_buffer(struct finder *finder, const struct sighting *sighting)
 {
@@ -72,8 +71,7 @@ static void take_buffer(struct finder *finder, const struct sighting *sighting)
     struct space *space = &finder->holders->space;
     uint64_t object = sighting->object;
     learn_layout(finder, sighting->shape);
-    if (is_address_of(&finder->deallocator, sighting) &&
-        !finder->holders->steps.items[sighting->step].is_spent)
+    if (is_address_of(&finder->deallocator, sighting))
         add(finder, sighting->value, space_word(space, object + finder->deallocator.size));
     else if (is_address_of(buffer, sighting) &&
              !objects_read_reference(jvm, object + buffer->cleaner) &&
@@ -90,7 +88,7 @@ static void take_sighting(void *context, const struct sighting *sighting)
     for (size_t i = 0; i < count; i++)
         add(finder, blocks[i].range.start, range_size(blocks[i].range));
     /* A scan also finds the dead buffers, whose memory is long gone. */
-    if (finder->is_marking && sighting->shape)
+    if (finder->is_marking && sighting->shape && !holders_closing(finder->holders, sighting))
         take_buffer(finder, sighting);
 }
 
