@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("tests.harness", "tests.heap_checks", "tests.servers.tour")
+pytest.register_assert_rewrite(
+    "tests.harness", "tests.heap_checks", "tests.servers.tour", "tests.soak.faults"
+)
 
-from tests.harness import NOBODY, WHYMEM, Target, build  # noqa: E402
+from tests.harness import MIB, NOBODY, WHYMEM, Target, build, wait_until  # noqa: E402
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -48,6 +50,28 @@ def ranks():
 def root():
     if os.geteuid() != 0:
         pytest.skip("needs root, to change user, namespace or cgroup")
+
+
+@pytest.fixture
+def cgroup(root):
+    """A memory cgroup below the tests' own, limited to 400 MiB."""
+    own = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().split())
+    old = "memory" in own
+    folder = Path("/sys/fs/cgroup" + ("/memory" + own["memory"] if old else own[""]))
+    folder /= f"whymem-test-{os.getpid()}"
+    try:
+        folder.mkdir()
+    except OSError as error:
+        pytest.skip(f"cannot make a cgroup: {error}")
+    try:
+        limit = folder / ("memory.limit_in_bytes" if old else "memory.max")
+        if not limit.exists():
+            pytest.skip("the memory controller is not delegated to this cgroup")
+        limit.write_text(str(400 * MIB))
+        yield folder
+    finally:
+        wait_until(lambda: not (folder / "cgroup.procs").read_text(), "the cgroup is empty")
+        folder.rmdir()
 
 
 class Unprivileged:

@@ -202,28 +202,6 @@ def test_with_no_room_at_all_proc_still_answers(start):
     assert target.ask("why", "--max-memory", "0", *cramped[2:])["total"]["bytes"] == target.rollup()
 
 
-@pytest.fixture
-def cgroup(root):
-    """A memory cgroup below the tests' own, limited to 400 MiB."""
-    own = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().split())
-    old = "memory" in own
-    folder = Path("/sys/fs/cgroup" + ("/memory" + own["memory"] if old else own[""]))
-    folder /= f"whymem-test-{os.getpid()}"
-    try:
-        folder.mkdir()
-    except OSError as error:
-        pytest.skip(f"cannot make a cgroup: {error}")
-    try:
-        limit = folder / ("memory.limit_in_bytes" if old else "memory.max")
-        if not limit.exists():
-            pytest.skip("the memory controller is not delegated to this cgroup")
-        limit.write_text(str(400 * MIB))
-        yield folder
-    finally:
-        wait_until(lambda: not (folder / "cgroup.procs").read_text(), "the cgroup is empty")
-        folder.rmdir()
-
-
 def test_it_does_not_cause_the_oom_kill(cgroup, start):
     enter = f'echo $$ > {cgroup}/cgroup.procs && exec "$@"'
     target = start("sh", "-c", enter, "sh", build("bigheap.c"), 2200000, 4).settle()

@@ -1,5 +1,4 @@
 """`make soak`: SOAK injections into fresh processes, and as many cycles on one of each kind."""
-import os
 import random
 import subprocess
 import time
@@ -9,8 +8,7 @@ import pytest
 from tests.harness import WHYMEM, wait_until
 from tests.java import find_jdks
 from tests.recording import check_spinning, start_spinning
-
-COUNT = int(os.environ.get("SOAK", "1000"))
+from tests.soak.faults import COUNT
 
 
 class Native:
