@@ -169,12 +169,13 @@ static uint64_t read_size(char **environment, const char *name, uint64_t fallbac
 }
 
 /* Its path is that of a descriptor which is about to close, and a debugger would open whatever is
- * next. */
-static int rename_self(loaded_module *module, size_t size, void *context)
+ * next. Another copy has the name already if two whymems have injected at once. */
+static int rename_self(loaded_module *module, size_t size, void *is_second)
 {
-    (void)size, (void)context;
-    if (loaded_segment(module, PT_LOAD, (uintptr_t)&header) &&
-        strlen(module->dlpi_name) >= strlen(RECORDER_FILE))
+    (void)size;
+    if (!loaded_segment(module, PT_LOAD, (uintptr_t)&header))
+        *(bool *)is_second |= strncmp(module->dlpi_name, RECORDER_FILE, sizeof RECORDER_FILE) == 0;
+    else if (strlen(module->dlpi_name) >= strlen(RECORDER_FILE))
         memcpy((char *)module->dlpi_name, RECORDER_FILE, sizeof RECORDER_FILE);
     return 0;
 }
@@ -184,11 +185,12 @@ __attribute__((constructor)) static void begin(int count, char **arguments, char
 {
     (void)count, (void)arguments;
     struct recorder_request request = header.request;
+    bool is_second = false;
     if (request.serial)
-        dl_iterate_phdr(rename_self, NULL);
+        dl_iterate_phdr(rename_self, &is_second);
     else if (address_sanitizer || thread_sanitizer || memory_sanitizer || leak_sanitizer)
         return;
-    if (!gnu_get_libc_version || !register_fork_handlers || !patch_prepare())
+    if (is_second || !gnu_get_libc_version || !register_fork_handlers || !patch_prepare())
         return;
     header.is_preloaded = !request.serial;
     header.has_gaps = request.serial;

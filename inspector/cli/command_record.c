@@ -83,6 +83,10 @@ static struct error *wait_and_look(const struct request *request,
     if (is_own)
         remote_extend(&session->process, header, ticks_of(LOOKING_TIME));
     TRY(session_require_model(session, SCOPE_ALL, MODEL_HEAP));
+    struct recorder_status now;
+    TRY(remote_status_of(session->model->snapshot, 0, &now));
+    if (!now.is_loaded)
+        return process_explain_loss(session->process.pid);
     struct request sites = *request;
     sites.model = session->model;
     return command_sites(&sites, result);

@@ -49,6 +49,21 @@ struct error *destination_open_public(struct destination *destination, const cha
     return NULL;
 }
 
+struct error *destination_check(const char *path)
+{
+    /* What is not replaced is opened in place, which would empty it or wake a FIFO's reader. */
+    struct stat old;
+    if (strcmp(path, "-") != 0 && lstat(path, &old) == 0 && !S_ISREG(old.st_mode)) {
+        if (stat(path, &old) != 0)
+            return NULL;
+        errno = EISDIR;
+        return S_ISDIR(old.st_mode) || access(path, W_OK) != 0 ? write_error(path) : NULL;
+    }
+    struct destination trial;
+    TRY(destination_open(&trial, path));
+    return destination_close(&trial, NULL);
+}
+
 struct error *destination_commit(struct destination *destination)
 {
     if (fflush(destination->file) != 0 || ferror(destination->file) ||

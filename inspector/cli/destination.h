@@ -17,6 +17,9 @@ struct error *destination_open(struct destination *destination, const char *path
 /* For a file that another user's program may read at any moment, even through a link. */
 struct error *destination_open_public(struct destination *destination, const char *path);
 
+/* Whether it could be opened now. Nothing changes. */
+struct error *destination_check(const char *path);
+
 /* After each whole result. Reports a write that has failed. */
 struct error *destination_commit(struct destination *destination);
 

@@ -61,6 +61,9 @@ static struct error *take_line(struct session *session, const struct options *de
     const struct command *command;
     TRY(commands_find(options.words.items[0], &command));
     TRY(commands_check(command, &options, options.words.count - 1));
+    TRY(session_check_output(session, &options));
+    if (options_has(&options, OPTION_OUTPUT))
+        TRY(destination_check(options.output));
     return command->run == command_save ? saved_check_place(options.words.items[1], 0) : NULL;
 }
 

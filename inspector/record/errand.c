@@ -29,6 +29,7 @@ struct report {
     struct errand errand;
     bool is_sent, is_final;
     const char *obstacle; /* a literal */
+    unsigned setbacks;
     bool is_refused;      /* by the kernel */
 };
 
@@ -197,13 +198,32 @@ static void try_threads(const struct round *round)
     VECTOR_DEINIT(&tids);
 }
 
+const char *errand_find_hindrance(pid_t tid)
+{
+    struct proc_status status;
+    if (!proc_read_status(tid, &status))
+        return NULL;
+    if (status.tracer && !process_is_whymem(status.tracer))
+        return "a debugger is attached to it. Try again once that has left";
+    return status.state == 'T' ? "it is stopped. Let it go on with `kill -CONT` first" : NULL;
+}
+
+/* After an exec, something else is at the address of the function. */
+static bool has_function(const struct snapshot *preview, uint64_t function)
+{
+    struct recorder_header header;
+    return !function || (recorder_find(preview, &header) && header.control == function);
+}
+
 static void run_round(struct report *report)
 {
     struct round round = {report, .injector = {.memory_fd = -1}};
     error_destroy(
         preview_open(report->errand.process, report->errand.options, NULL, &round.preview));
-    if (!round.preview) {
-        give_up(report, NULL);
+    const char *hindrance = round.preview ? errand_find_hindrance(round.preview->reader_tid) : NULL;
+    if (!round.preview || hindrance || !has_function(round.preview, report->errand.function)) {
+        give_up(report, hindrance);
+        snapshot_destroy(round.preview);
         return;
     }
     allocator_detect(round.preview, &round.allocator);
@@ -213,10 +233,12 @@ static void run_round(struct report *report)
     const char *obstacle = injector_init(&round.injector, round.preview->reader_tid);
     if (round.allocator.libc)
         find_functions(&round);
-    if (obstacle || !round.loader)
-        give_up(report, obstacle ? obstacle : "its C library has no dlopen");
-    else
+    if (!obstacle && round.loader)
         try_threads(&round);
+    else if (report->setbacks++ < ERRAND_START_CHECKS)
+        clock_sleep(ERRAND_START_INTERVAL);
+    else
+        give_up(report, obstacle ? obstacle : "its C library has no dlopen");
     injector_deinit(&round.injector);
     unwinder_destroy(round.unwinder);
     jvm_destroy(jvm);
@@ -253,7 +275,7 @@ struct error *errand_send(struct errand *errand)
         while (waitpid(child, &status, 0) < 0 && errno == EINTR)
             continue;
         if (WIFSIGNALED(status))
-            give_up(shared, "the process that traces it was killed");
+            give_up(shared, "the process that traces it was killed. Try again");
     }
     struct report report = *shared;
     munmap(shared, sizeof *shared);
@@ -261,7 +283,9 @@ struct error *errand_send(struct errand *errand)
     if (report.is_sent)
         return NULL;
     TRY(process_open(errand->process, &reader_tid));
-    if (report.is_refused)
+    if (report.is_final && !report.obstacle)
+        return process_explain_loss(pid);
+    if (report.is_refused && !report.is_final)
         return process_explain_refusal(pid);
     return error_create(ERROR_FAILED, "process %d is unchanged: %s", pid,
                         child < 0 ? "whymem cannot start the process that traces it"

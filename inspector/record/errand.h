@@ -5,9 +5,14 @@
 #ifndef INSPECTOR_RECORD_ERRAND_H
 #define INSPECTOR_RECORD_ERRAND_H
 
+#include "base/clock.h"
 #include "inspector/target/options.h"
 #include "inspector/target/process.h"
 #include "recorder/format.h"
+
+/* A program that has only just started has no C library yet, and gets this long to load one. */
+#define ERRAND_START_CHECKS 20
+#define ERRAND_START_INTERVAL (10 * MILLISECOND)
 
 struct errand {
     const struct process *process;
@@ -19,6 +24,9 @@ struct errand {
     pid_t tid;
     int fd; /* in the target, of the library. The thread closes it once dlopen returns */
 };
+
+/* Why no thread of the process can be sent as long as a user leaves it so, or NULL. */
+const char *errand_find_hindrance(pid_t tid);
 
 struct error *errand_send(struct errand *errand);
 

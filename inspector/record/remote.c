@@ -46,13 +46,9 @@ struct error *remote_status(const struct process *process, const struct capture_
 
 static const char *find_obstacle(const struct snapshot *preview, bool is_loaded)
 {
-    struct proc_status status;
-    if (proc_read_status(preview->reader_tid, &status) && (status.tracer || status.state == 'T'))
-        return status.tracer
-                   ? "a debugger or another whymem is attached to it. Try again once that has left"
-                   : "it is stopped. Let it go on with `kill -CONT` first";
-    if (is_loaded)
-        return NULL;
+    const char *hindrance = errand_find_hindrance(preview->reader_tid);
+    if (hindrance || is_loaded)
+        return hindrance;
     struct allocator allocator;
     allocator_detect(preview, &allocator);
     if (strcmp(allocator.name, "musl") == 0)
@@ -79,7 +75,7 @@ static struct error *await_answer(const struct errand *errand, const struct snap
 {
     for (uint64_t started = clock_now(), waited = 0; waited < ANSWER_PATIENCE;
          waited = clock_now() - started) {
-        pid_t reader_tid;
+        struct proc_status status;
         live_forget(before->live, NULL);
         /* Another whymem's answer may have come after this one's. Serials are times. */
         if (errand->function
@@ -88,7 +84,13 @@ static struct error *await_answer(const struct errand *errand, const struct snap
                       errand->request.serial
                 : !has_library_open(errand))
             return NULL;
-        TRY(process_open(errand->process, &reader_tid));
+        if (!live_is_open(before->live))
+            return process_explain_loss(before->pid);
+        if (proc_read_status(errand->tid, &status) && status.state == 'T')
+            return error_create(ERROR_FAILED,
+                                "process %d was stopped meanwhile, and will do as asked after "
+                                "`kill -CONT`. `record status` will show the outcome",
+                                before->pid);
         clock_sleep(200 * MICROSECOND + waited / 16);
     }
     return error_create(ERROR_FAILED,
@@ -97,16 +99,32 @@ static struct error *await_answer(const struct errand *errand, const struct snap
                         errand->tid);
 }
 
-static struct error *send(struct errand *errand, const struct snapshot *preview)
+static struct error *send(struct errand *errand, const struct snapshot *preview,
+ struct recorder_status *out)
 {
     struct recorder_status status;
     TRY(remote_status_of(preview, clock_calendar(), &status));
+    if (!status.is_loaded && errand->request.state != RECORDER_RECORDING)
+        return process_explain_loss(preview->pid);
     const char *obstacle = find_obstacle(preview, status.is_loaded);
     if (obstacle)
         return error_create(ERROR_FAILED, "process %d is unchanged: %s", preview->pid, obstacle);
     errand->function = status.header.control;
     TRY(errand_send(errand));
-    return await_answer(errand, preview, status.header);
+    TRY(await_answer(errand, preview, status.header));
+    return remote_status(errand->process, errand->options, out);
+}
+
+static struct error *open_started(const struct errand *errand, struct snapshot **preview)
+{
+    for (int checks = 0;; checks++, clock_sleep(ERRAND_START_INTERVAL)) {
+        struct allocator allocator;
+        TRY(preview_open(errand->process, errand->options, NULL, preview));
+        allocator_detect(*preview, &allocator);
+        if (allocator.libc || checks == ERRAND_START_CHECKS)
+            return NULL;
+        snapshot_destroy(*preview);
+    }
 }
 
 struct error *remote_request(const struct process *process, const struct capture_options *options,
@@ -115,11 +133,15 @@ struct error *remote_request(const struct process *process, const struct capture
     struct snapshot *preview;
     struct errand errand = {process, options, .request = request};
     errand.request.serial = clock_now();
-    TRY(preview_open(process, options, NULL, &preview));
-    struct error *error = send(&errand, preview);
+    TRY(open_started(&errand, &preview));
+    struct error *error = send(&errand, preview, out);
+    /* An exit or an exec looks like any other failure from within. */
+    if ((error || !out->is_loaded) && !live_is_open(preview->live)) {
+        error_destroy(error);
+        error = process_explain_loss(process->pid);
+    }
     snapshot_destroy(preview);
     TRY(error);
-    TRY(remote_status(process, options, out));
     out->held = errand.held;
     if (!out->is_loaded)
         return error_create(ERROR_FAILED,

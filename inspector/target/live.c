@@ -80,6 +80,12 @@ const uint8_t *live_page(struct live *live, uint64_t address, bool with_file_pag
     return live->pages.items[index].bytes;
 }
 
+bool live_is_open(const struct live *live)
+{
+    enum page_state state;
+    return pages_look_up(live->pagemap_fd, 0, &state);
+}
+
 uint64_t live_resident_bytes(const struct live *live, const struct mapping *mapping,
                              struct range range)
 {

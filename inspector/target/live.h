@@ -21,6 +21,9 @@ void live_destroy(struct live *live);
 const uint8_t *live_page(struct live *live, uint64_t address, bool with_file_pages,
                          bool *is_unwritten);
 
+/* False once the process has exited or called exec. */
+bool live_is_open(const struct live *live);
+
 /* RANGE is a part of MAPPING. */
 uint64_t live_resident_bytes(const struct live *live, const struct mapping *mapping,
                              struct range range);

@@ -127,6 +127,15 @@ struct error *process_find(const char *text, string_list *warnings, struct proce
     return NULL;
 }
 
+bool process_is_whymem(pid_t pid)
+{
+    char name[64], own[64];
+    proc_read_name(pid, sizeof name, name);
+    proc_read_name(getpid(), sizeof own, own);
+    /* One that has no name has just gone. */
+    return !*name || strcmp(name, own) == 0;
+}
+
 static bool has_capability(int number)
 {
     AUTO_FREE char *text = file_read_text("/proc/self/status");

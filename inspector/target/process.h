@@ -21,6 +21,9 @@ struct error *process_find(const char *text, string_list *warnings, struct proce
  */
 struct error *process_open(const struct process *process, pid_t *reader_tid);
 
+/* Another whymem's tracer soon lets go, and is worth waiting for. */
+bool process_is_whymem(pid_t pid);
+
 /* Why the kernel refused access to PID. */
 struct error *process_explain_refusal(pid_t pid);
 

@@ -51,14 +51,6 @@ static bool survey(pid_t pid, uint64_t *switches, pid_t *tracer)
     return stopped;
 }
 
-static bool is_another_whymem(pid_t tracer)
-{
-    char name[64], own[64];
-    proc_read_name(tracer, sizeof name, name);
-    proc_read_name(getpid(), sizeof own, own);
-    return tracer && strcmp(name, own) == 0;
-}
-
 /* Leaves the kind as it is if the kernel refuses. */
 static struct error *trace(struct stop *stop, const struct tracer_request *wanted)
 {
@@ -77,7 +69,7 @@ static struct error *trace(struct stop *stop, const struct tracer_request *wante
         if (outcome == TRACER_GONE)
             return process_explain_loss(snapshot->pid);
         survey(snapshot->pid, &stop->switches, &stop->other_tracer);
-        if (stop->other_tracer && !is_another_whymem(stop->other_tracer))
+        if (stop->other_tracer && !process_is_whymem(stop->other_tracer))
             break;
         clock_sleep((stop->other_tracer ? 100 * MILLISECOND : 2 * MILLISECOND) << attempt);
     }

@@ -116,6 +116,8 @@ uint64_t twin_end(struct twin *twin)
     bool done = !twin->own_pid;
     /* The target has run since, and may even have called exec. */
     for (int attempt = 0; attempt < REAP_ATTEMPTS && !done; attempt++) {
+        /* Another whymem may be holding every thread. */
+        clock_sleep((uint64_t)(attempt * attempt) * 30 * MICROSECOND);
         proc_list(twin->target, &tids);
         pid_t tid = tids.count ? tids.items[(size_t)attempt % tids.count] : 0;
         injector_deinit(&twin->injector);

@@ -107,6 +107,8 @@ def test_watch_ends_cleanly(start, ending):
     (["watch", "--every", "0"], 2, "more than 0"),
     (["watch", "--above", "1T", "--then", "svae x"], 2, "Did you mean save?"),
     (["watch", "--above", "1T", "--then", "save /no/such/x"], 1, "No such file"),
+    (["watch", "--above", "1T", "--then", "report -o /no/such/x"], 1, "No such file"),
+    (["watch", "--above", "1T", "--then", "why -o /"], 1, "Is a directory"),
 ])
 def test_mistakes_show_at_once(ranks, arguments, status, message):
     done = ranks.run(*arguments)

@@ -137,6 +137,14 @@ def test_exec_while_whymem_looks_for_a_thread(start, tmp_path):
     assert "another program" in errors
 
 
+def count_recorders(target):
+    """The copies of the library that have taken charge, and so show the magic word."""
+    with open(f"/proc/{target.pid}/mem", "rb", buffering=0) as memory:
+        return sum(os.pread(memory.fileno(), 8, page) == b"whymem R"
+                   for low, high in re.findall(r"(\w+)-(\w+) rw-p .*libwhymem", target.proc("maps"))
+                   for page in range(int(low, 16), int(high, 16), 4096))
+
+
 def test_two_at_once(tmp_path):
     generator = random.Random(4)
     folders = [tmp_path / "first", tmp_path / "second"]
@@ -156,9 +164,7 @@ def test_two_at_once(tmp_path):
                     assert not failure or attempt.job == "record" and "has stopped" in failure
                     attempt.check_output()
             check_unharmed(target, signals=1)
-            libraries = {line.split()[4] for line in target.proc("maps").splitlines()
-                         if "libwhymem" in line}
-            assert len(libraries) <= 1
+            assert count_recorders(target) <= 1
         return have_met
 
     repeat(share(2), trial)
