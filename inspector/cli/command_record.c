@@ -8,6 +8,7 @@
 #include "inspector/cli/terminal.h"
 #include "inspector/record/launch.h"
 #include "inspector/record/remote.h"
+#include "inspector/target/budget.h"
 
 /* The recorder's own deadline is this much later than whymem's, which then puts it off to look. */
 #define GRACE (2 * SECOND)
@@ -51,10 +52,11 @@ static struct error *ask(const struct request *request, enum recorder_state stat
 {
     const struct options *options = request->options;
     struct session *session = request->session;
+    /* The tables count against the target's own limit. */
+    uint64_t cap = MIN(RECORDER_DEFAULT_CAP, budget_available("/proc", session->process.pid));
     return remote_request(
         &session->process, &session->capture,
-        (struct recorder_request){0, options->sample,
-                                  options->cap ? options->cap : RECORDER_DEFAULT_CAP, state,
+        (struct recorder_request){0, options->sample, options->cap ? options->cap : cap, state,
                                   .ticks_allowed = ticks},
         status);
 }
@@ -84,7 +86,7 @@ static struct error *wait_and_look(const struct request *request,
         remote_extend(&session->process, header, ticks_of(LOOKING_TIME));
     TRY(session_require_model(session, SCOPE_ALL, MODEL_HEAP));
     struct recorder_status now;
-    TRY(remote_status_of(session->model->snapshot, 0, &now));
+    TRY(remote_status(&session->process, &session->capture, &now));
     if (!now.is_loaded)
         return process_explain_loss(session->process.pid);
     struct request sites = *request;

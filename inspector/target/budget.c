@@ -1,5 +1,6 @@
 #include "inspector/target/budget.h"
 
+#include <stdio.h>
 #include <sys/sysinfo.h>
 
 #include "base/file.h"
@@ -7,7 +8,7 @@
 #include "inspector/target/proc.h"
 
 /* For symbols, results and the rest of what is not counted. */
-#define UNCOUNTED (8 * MIB)
+#define UNCOUNTED (24 * MIB)
 
 static uint64_t room_in(const struct cgroup *cgroup)
 {
@@ -27,4 +28,14 @@ uint64_t budget_available(const char *proc, pid_t pid)
     VECTOR_EACH (cgroup, &cgroups)
         room = MIN(room, room_in(cgroup));
     return (room - MIN(room, UNCOUNTED)) / 2;
+}
+
+void budget_volunteer(pid_t pid)
+{
+    AUTO_FREE char *path = format_text("/proc/%d/oom_score_adj", pid);
+    FILE *file = fopen(path, "we");
+    if (file) {
+        fputs("1000", file);
+        fclose(file);
+    }
 }

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/progress.h"
 #include "base/units.h"
+#include "inspector/target/budget.h"
 #include "inspector/target/code_files.h"
 #include "inspector/target/jit_map.h"
 #include "inspector/target/modules.h"
@@ -30,7 +31,16 @@ static struct error *reserve(struct capture *capture)
     const struct capture_options *options = capture->options;
     workspace_init(&snapshot->workspace, options->max_memory, options->spill_directory);
     snapshot_read_cgroup(snapshot);
-    for (snapshot->scope = options->scope;; snapshot->scope--) {
+    /* What a budget cannot count, as a debug file's tables, must cost whymem and not the target. */
+    budget_volunteer(getpid());
+    snapshot->scope = options->scope;
+    if (!budget_available("/proc", 0)) {
+        snapshot->scope = SCOPE_NONE;
+        snapshot->scope_reason = xstrdup(
+            "the process's memory was not copied: whymem needs at least 24 MiB of memory, and less "
+            "is free here. Run it outside this cgroup, as from the host");
+    }
+    for (;; snapshot->scope--) {
         capture->estimate = plan_estimate(&capture->before, capture->stop.before.count,
                                           snapshot->scope, options->swapped);
         struct error *error = copier_reserve(&capture->copier, capture->estimate);

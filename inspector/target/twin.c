@@ -2,7 +2,6 @@
 
 #include <poll.h>
 #include <sched.h>
-#include <stdio.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -12,7 +11,7 @@
 #include "inspector/target/proc.h"
 
 /* Each page that the target rewrites meanwhile is duplicated in its cgroup. */
-#define LEAST_ROOM (32 * MIB)
+#define LEAST_ROOM (24 * MIB)
 enum { WATCH_INTERVAL_MS = 10, REAP_ATTEMPTS = 50 };
 
 static bool has_room(pid_t target, uint64_t needed)
@@ -51,12 +50,7 @@ static const char *check_thread(const struct twin *twin, pid_t tid,
 /* If memory does run out, the kernel takes the twin first. And it dies with the tracer. */
 static void secure(pid_t pid)
 {
-    AUTO_FREE char *path = format_text("/proc/%d/oom_score_adj", pid);
-    FILE *file = fopen(path, "we");
-    if (file) {
-        fputs("1000", file);
-        fclose(file);
-    }
+    budget_volunteer(pid);
     waitpid(pid, NULL, __WALL);
     ptrace(PTRACE_SETOPTIONS, pid, NULL, (long)PTRACE_O_EXITKILL);
 }

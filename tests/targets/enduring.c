@@ -1,7 +1,7 @@
 /*
  * What the soak's faults happen to. It holds ARGUMENT blocks, counts each SIGRTMIN, and aborts on a
  * wrong result. An empty line is answered once its working thread has gone on. After "m" the first
- * thread calls exec, and after "t" another does.
+ * thread calls exec, and after "t" another does. "a" adds 900,000 of the smallest blocks.
  */
 #include <poll.h>
 #include <signal.h>
@@ -53,10 +53,10 @@ static void *start_again(void *unused)
     return unused;
 }
 
-NOINLINE static void keep(long blocks)
+NOINLINE static void keep(long blocks, size_t size)
 {
     while (blocks-- > 0) {
-        void **block = memset(malloc(BLOCK_BYTES), 0xa5, BLOCK_BYTES);
+        void **block = memset(malloc(size), 0xa5, size);
         *block = g_kept;
         g_kept = block;
     }
@@ -66,7 +66,7 @@ int main(int argc, char **argv)
 {
     arguments = argv;
     signal(SIGRTMIN, on_signal);
-    keep(strtol(argv[argc - 1], NULL, 10));
+    keep(strtol(argv[argc - 1], NULL, 10), BLOCK_BYTES);
     start_thread(work, NULL, NULL);
     for (int i = 0; i < 3; i++)
         start_thread(wait_briefly, NULL, NULL);
@@ -76,6 +76,10 @@ int main(int argc, char **argv)
             start_again(NULL);
         if (byte == 't')
             pthread_join(start_thread(start_again, NULL, NULL), NULL);
+        if (byte == 'a')
+            keep(900000, sizeof(void *));
+        if (byte != '\n')
+            continue;
         for (long enough = rounds + 2; rounds < enough;)
             usleep(100);
         dprintf(STDOUT_FILENO, "alive %ld\n", count);

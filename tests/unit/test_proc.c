@@ -96,7 +96,7 @@ TEST(the_budget_keeps_to_the_tightest_limit)
 {
     char folder[] = "/tmp/whymem-test-XXXXXX";
     assert_non_null(mkdtemp(folder));
-    put_file(folder, "meminfo", "MemFree:  1 kB\nMemAvailable:    1056768 kB\n");
+    put_file(folder, "meminfo", "MemFree:  1 kB\nMemAvailable:    1073152 kB\n");
     assert_int_equal(budget_available(folder, 0), 512 * MIB);
 
     AUTO_FREE char *mounts =
@@ -109,7 +109,7 @@ TEST(the_budget_keeps_to_the_tightest_limit)
     put_file(folder, "v2/pod/memory.max", "536870912\n");
     put_file(folder, "v2/pod/memory.current", "436207616\n");
     put_file(folder, "v2/pod/memory.stat", "active_file 999\ninactive_file 41943040\n");
-    assert_int_equal(budget_available(folder, 0), 64 * MIB);
+    assert_int_equal(budget_available(folder, 0), 56 * MIB);
 
     put_file(folder, "self/cgroup", "4:cpu,memory:/docker/abc\n");
     put_file(folder, "v1/memory.limit_in_bytes", "104857600\n");
