@@ -20,6 +20,8 @@ CASES = {
     "20 million in random order": ("shuffled", 20_000_000, None, 25),
     "5,000 threads": ("threads", 5000, None, 15),
     "60,000 mappings": ("mappings", 60_000, None, 15),
+    "60,000 mapped files": ("files", 60_000, None, 15),
+    "60,000 mapped blocks": ("chunks", 60_000, None, 15),
     "10 GiB, most of it spilled": ("bulk", 10 << 10, 3 << 30, 25),
 }
 
@@ -45,6 +47,7 @@ class Watched:
             output.seek(0)
             self.results = list(map(json.loads, output))
         self.seconds = moments[-1] - moments[0]
+        self.cpu_seconds = usage.ru_utime + usage.ru_stime
         self.silence = max(later - earlier for earlier, later in zip(moments, moments[1:]))
         self.peak_bytes = usage.ru_maxrss * 1024
         self.pause_ms = self.results[0]["capture"]["pause_ms"]
@@ -61,8 +64,9 @@ def examine(target, scenario, size, limits):
     assert maps["total"]["bytes"] == target.rollup()
     if scenario == "threads":
         assert sum("hold_block" in functions(each) for each in threads["rows"]) == size
-    if scenario == "mappings":
+    if scenario in ("mappings", "files"):
         assert maps["total"]["regions"] > size
+    if scenario == "mappings":
         assert row(owners, owner="vast!g_mappings")["blocks"] == size
     run.results = None
     return run
@@ -71,7 +75,8 @@ def examine(target, scenario, size, limits):
 def measure(scenario, size, budget):
     """The runs, and the pause under a limit: as the program felt it, or whymem says if longer."""
     limits = ["--max-memory", budget] if budget else []
-    with Target(build("vast.c"), scenario, str(size)) as target:
+    with tempfile.TemporaryDirectory() as folder, \
+            Target(build("vast.c"), scenario, str(size), cwd=folder) as target:
         bounded = Watched(target, "heap", "--max-pause", f"{PAUSE_MS}ms", *limits)
         pause_ms = max(target.count() / 1000, bounded.pause_ms)
         return [examine(target, scenario, size, limits) for _ in range(ROUNDS)], pause_ms
@@ -83,8 +88,9 @@ def scale(cases=CASES):
         tenth, _ = measure(scenario, size // 10, budget and budget // 10)
         whole, pause_ms = measure(scenario, size, budget)
         peak, small_peak = (median(runs, lambda run: run.peak_bytes) for runs in (whole, tenth))
-        yield (f"{name}: time, of a tenth's", median(whole) / median(tenth), "<=", goal,
-               f"{median(whole):.2f} s, {median(tenth):.2f} s")
+        cpu, small_cpu = (median(runs, lambda run: run.cpu_seconds) for runs in (whole, tenth))
+        yield (f"{name}: CPU, of a tenth's", cpu / small_cpu, "<=", goal,
+               f"{cpu:.2f} s, {small_cpu:.2f} s; {median(whole):.2f} s by the clock")
         yield (f"{name}: memory, of a tenth's", peak / small_peak, "<=", 11,
                f"{peak / 2**20:.0f} MiB, {small_peak / 2**20:.0f} MiB")
         yield (f"{name}: pause, of the limit", pause_ms / PAUSE_MS, "<=", 1.5,

@@ -2,6 +2,9 @@
  * Processes that are large in one way each, by ARGUMENT. g_kept holds the "kept" blocks, and the
  * "lost" ones have no pointer. The count is the longest that it has stood still, in microseconds.
  */
+#include <fcntl.h>
+#include <limits.h>
+#include <malloc.h>
 #include <sys/mman.h>
 #include <time.h>
 
@@ -140,10 +143,44 @@ static void mappings(void)
     chain(size_wanted(), sizeof(struct node));
 }
 
+/* As a search engine maps its index. The files go to the working directory. */
+static void files(void)
+{
+    for (size_t i = 0; i < size_wanted(); i++) {
+        char name[32];
+        snprintf(name, sizeof name, "%zu", i);
+        int fd = open(name, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+        if (write(fd, name, sizeof name) != sizeof name ||
+            *(char *)mmap(NULL, sizeof name, PROT_READ, i % 2 ? MAP_SHARED : MAP_PRIVATE, fd, 0) !=
+                *name)
+            abort();
+        close(fd);
+    }
+    chain(size_wanted(), sizeof(struct node));
+}
+
+/* Blocks with a mapping each, which holes keep from merging. */
+static void chunks(void)
+{
+    mallopt(M_MMAP_THRESHOLD, 128 * KIB);
+    mallopt(M_MMAP_MAX, INT_MAX);
+    struct node *holes = NULL;
+    for (size_t i = 0; i < 2 * size_wanted(); i++) {
+        struct node *node = malloc(256 * KIB), **head = i % 2 ? &holes : &g_kept;
+        node->left = *head;
+        *head = node;
+    }
+    for (struct node *next; holes; holes = next) {
+        next = holes->left;
+        free(holes);
+    }
+    finish(size_wanted());
+}
+
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
         {"tree", tree},       {"list", list},         {"bulk", bulk}, {"shuffled", shuffled},
-        {"threads", threads}, {"mappings", mappings}, {0}};
+        {"threads", threads}, {"mappings", mappings}, {"files", files}, {"chunks", chunks}, {0}};
     return run_scenario(scenarios, argc, argv);
 }
