@@ -54,11 +54,11 @@ static struct error *ask(const struct request *request, enum recorder_state stat
     struct session *session = request->session;
     /* The tables count against the target's own limit. */
     uint64_t cap = MIN(RECORDER_DEFAULT_CAP, budget_available("/proc", session->process.pid));
-    return remote_request(
-        &session->process, &session->capture,
-        (struct recorder_request){0, options->sample, options->cap ? options->cap : cap, state,
-                                  .ticks_allowed = ticks},
-        status);
+    return remote_request(&session->process, &session->capture,
+                          (struct recorder_request){0, options->sample,
+                                                    options->cap ? options->cap : cap, state,
+                                                    .ticks_allowed = ticks},
+                          status);
 }
 
 /* The blocks of one recording are all weighed alike. */

@@ -30,7 +30,7 @@ struct report {
     bool is_sent, is_final;
     const char *obstacle; /* a literal */
     unsigned setbacks;
-    bool is_refused;      /* by the kernel */
+    bool is_refused; /* by the kernel */
 };
 
 struct round {
@@ -124,8 +124,9 @@ static int load(const struct round *round, pid_t tid)
     AUTO_FREE char *path = format_text("/proc/thread-self/fd/.//./%d", errand->fd);
     if (!recorder_image_write(fd, &errand->request)) {
         struct injection undo = {SYS_close, .arguments = {(uint64_t)errand->fd}};
-        give_up(report, "the library cannot be written to it; its cgroup may be out of memory");
-        injector_run(&round->injector, tid, &undo);
+        /* Otherwise the cause is that the thread has gone. */
+        if (injector_run(&round->injector, tid, &undo))
+            give_up(report, "the library cannot be written to it; its cgroup may be out of memory");
         return undo.signal;
     }
     report->is_sent = injector_call(

@@ -58,7 +58,9 @@ static const char *find_obstacle(const struct snapshot *preview, bool is_loaded)
                "still works";
     struct stat entry;
     AUTO_FREE char *path = format_text("/proc/%d/root/proc/self", preview->reader_tid);
-    return lstat(path, &entry) != 0
+    AUTO_FREE char *root = format_text("/proc/%d/root", preview->reader_tid);
+    /* A thread that has just exited has no root at all. */
+    return lstat(path, &entry) != 0 && stat(root, &entry) == 0
                ? "it has no /proc, through which it would load the recorder. Mount that in its "
                  "root, or start it with `whymem run`"
                : NULL;
@@ -100,7 +102,7 @@ static struct error *await_answer(const struct errand *errand, const struct snap
 }
 
 static struct error *send(struct errand *errand, const struct snapshot *preview,
- struct recorder_status *out)
+                          struct recorder_status *out)
 {
     struct recorder_status status;
     TRY(remote_status_of(preview, clock_calendar(), &status));
@@ -136,7 +138,8 @@ struct error *remote_request(const struct process *process, const struct capture
     TRY(open_started(&errand, &preview));
     struct error *error = send(&errand, preview, out);
     /* An exit or an exec looks like any other failure from within. */
-    if ((error || !out->is_loaded) && !live_is_open(preview->live)) {
+    if ((error || !out->is_loaded) &&
+        (!live_is_open(preview->live) || process_is_ending(process->pid))) {
         error_destroy(error);
         error = process_explain_loss(process->pid);
     }

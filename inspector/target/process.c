@@ -6,13 +6,15 @@
 #include <limits.h>
 #include <linux/capability.h>
 #include <pwd.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
 #include "inspector/target/proc.h"
 
-enum { STAT_FLAGS = 9, STAT_START_TIME = 22, KERNEL_THREAD_FLAG = 0x00200000 };
+enum { STAT_FLAGS = 9, STAT_START_TIME = 22, STAT_PENDING_SIGNALS = 31 };
+enum { EXITING_FLAG = 0x4, SIGNALED_FLAG = 0x400, KERNEL_THREAD_FLAG = 0x00200000 };
 
 /* Fields are numbered as in proc(5). The second is the name, which may hold anything. */
 static uint64_t read_stat_field(pid_t pid, int field)
@@ -185,11 +187,36 @@ static struct error *error_exited(pid_t pid)
                         "process %d has exited. If it was OOM-killed, `dmesg` says so", pid);
 }
 
+/* A thread that is killed keeps its memory until it next runs, which takes long on a busy machine.
+ */
+static bool has_lasting_thread(pid_t pid)
+{
+    pid_list threads = {0};
+    struct proc_status status;
+    bool found = false;
+    proc_list(pid, &threads);
+    VECTOR_EACH (tid, &threads)
+        found = found || (!(read_stat_field(*tid, STAT_PENDING_SIGNALS) & 1U << (SIGKILL - 1)) &&
+                          !(read_stat_field(*tid, STAT_FLAGS) & (EXITING_FLAG | SIGNALED_FLAG)) &&
+                          proc_read_status(*tid, &status) && status.has_memory);
+    VECTOR_DEINIT(&threads);
+    return found;
+}
+
+bool process_is_ending(pid_t pid)
+{
+    /* One look can miss the thread that calls exec, whose id changes. */
+    for (unsigned attempt = 0; attempt < 5; clock_sleep(MILLISECOND << attempt++))
+        if (has_lasting_thread(pid))
+            return false;
+    return true;
+}
+
 struct error *process_explain_loss(pid_t pid)
 {
-    /* One that is being killed keeps its memory for a moment. */
+    /* Between taking its SIGKILL and marking itself, a thread shows neither. */
     clock_sleep(20 * MILLISECOND);
-    if (!find_thread_with_memory(pid))
+    if (process_is_ending(pid))
         return error_exited(pid);
     return error_create(ERROR_NO_TARGET,
                         "process %d started another program while it was read. Run whymem again",

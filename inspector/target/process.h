@@ -27,6 +27,9 @@ bool process_is_whymem(pid_t pid);
 /* Why the kernel refused access to PID. */
 struct error *process_explain_refusal(pid_t pid);
 
+/* Whether it has exited or been killed, even if its memory is still there. */
+bool process_is_ending(pid_t pid);
+
 /* Why the address space went away while it was being read: an exit, or an exec. */
 struct error *process_explain_loss(pid_t pid);
 

@@ -180,7 +180,8 @@ static void chunks(void)
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
-        {"tree", tree},       {"list", list},         {"bulk", bulk}, {"shuffled", shuffled},
-        {"threads", threads}, {"mappings", mappings}, {"files", files}, {"chunks", chunks}, {0}};
+        {"tree", tree},         {"list", list},       {"bulk", bulk},
+        {"shuffled", shuffled}, {"threads", threads}, {"mappings", mappings},
+        {"files", files},       {"chunks", chunks},   {0}};
     return run_scenario(scenarios, argc, argv);
 }
