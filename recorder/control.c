@@ -123,7 +123,12 @@ static void control(const struct recorder_request *request)
     }
     if (request->serial)
         errno = request->saved_errno;
-    STORE(header.answered, request->serial);
+    /* Two whymems' requests can end out of order, and the later one must still see its answer. */
+    uint64_t answered = LOAD(header.answered);
+    while (answered < request->serial &&
+           !__atomic_compare_exchange_n(&header.answered, &answered, request->serial, false,
+                                        __ATOMIC_RELEASE, __ATOMIC_RELAXED))
+        continue;
 }
 
 static void before_fork(void)

@@ -63,7 +63,7 @@ struct recorder_header {
     uint64_t magic, self, version;
     uint64_t control; /* void (const struct recorder_request *) */
     struct recorder_request request;
-    uint64_t answered; /* the serial of the last request that was carried out */
+    uint64_t answered; /* the highest serial of a request that was carried out */
 
     uint32_t state;
     uint32_t deadline;  /* the tick at which it stops by itself; 0 for none */
