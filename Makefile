@@ -155,6 +155,7 @@ lint:
 	@scripts/packages install build test lint
 	clang-format --dry-run --Werror $(ALL_SOURCES) $(HEADERS)
 	$(PYTHON) -m flake8 tests
+	NODE_PATH=/usr/share/nodejs eslint -f unix inspector/report/page
 	shellcheck scripts/* .ci/run packaging/make-* packaging/whymem.bash
 	@$(SUBMAKE) -s $(JOBS) all $(addprefix tidy/,$(ALL_SOURCES)) BUILD=$(BUILD)/lint WERROR=-Werror
 

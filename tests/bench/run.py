@@ -10,6 +10,8 @@ from tests.harness import BUILT, WHYMEM, Target, build
 from tests.bench.holders import holders
 from tests.bench.measure import Run, interleave, median
 from tests.bench.recorder import recorder
+from tests.bench.scale import scale
+from tests.bench.servers import servers
 from tests.java import find_jdks
 
 CORE_GOALS = {"heap": 4, "leaks": 10, "owners": 20}
@@ -119,9 +121,12 @@ def forks():
            f"{forked:.0f} ms, plain {plain:.0f} ms")
 
 
+BENCHMARKS = stacks, heaps, cores, jvms, holders, saved_sizes, forks, recorder, servers, scale
+
+
 def main():
     missed = 0
-    for benchmark in stacks, heaps, cores, jvms, holders, saved_sizes, forks, recorder:
+    for benchmark in BENCHMARKS:
         if sys.argv[1:] and benchmark.__name__ not in sys.argv[1:]:
             continue
         for name, value, relation, goal, detail in benchmark():
