@@ -1,8 +1,12 @@
-/* Linear probing, in tables that are at most two thirds full: from 24 to 34 bytes for each block.
+/*
+ * A new block has one place among its shard's recent ones, which stay in the processor's cache.
+ * Most die there. One that is displaced goes to the shard's table, which has linear probing and is
+ * at most two thirds full: from 24 to 34 bytes for each block.
  */
 #include "recorder/blocks.h"
 
 struct recorder_shard shards[RECORDER_SHARDS];
+struct recorder_block blocks_recent[RECORDER_RECENT_BLOCKS] PAGE_ALIGNED;
 uint8_t blocks_filter[1 << BLOCKS_FILTER_BITS] PAGE_ALIGNED;
 
 struct table {
@@ -14,6 +18,16 @@ struct table {
 static struct recorder_shard *shard_of(uint64_t address)
 {
     return &shards[(address >> 20) * HASH_FACTOR >> 56];
+}
+
+static struct recorder_block *recent_of(const struct recorder_shard *shard)
+{
+    return &blocks_recent[(shard - shards) << RECORDER_RECENT_BITS];
+}
+
+static struct recorder_block *recent_place(const struct recorder_shard *shard, uint64_t address)
+{
+    return recent_of(shard) + (address * HASH_FACTOR >> (64 - RECORDER_RECENT_BITS));
 }
 
 static struct table table_of(recorder_area area)
@@ -66,8 +80,10 @@ OUT_OF_LINE static void resize(struct recorder_shard *shard)
 }
 
 /* A counter that has filled up stays full. */
-static void count_in_filter(uint64_t address, int change)
+static inline void count_in_filter(uint64_t address, int change)
 {
+    if (!header.sample_bytes)
+        return;
     uint8_t *counter = blocks_filter_at(address), seen = LOAD(*counter);
     while (seen != UINT8_MAX &&
            !__atomic_compare_exchange_n(counter, &seen, (uint8_t)(seen + change), true,
@@ -77,27 +93,43 @@ static void count_in_filter(uint64_t address, int change)
 
 void blocks_prefetch(uint64_t address)
 {
-    struct table table = table_of(LOAD(shard_of(address)->blocks));
-    __builtin_prefetch(table.slots + home_of(table, address), 1);
+    struct recorder_shard *shard = shard_of(address);
+    struct table table = table_of(LOAD(shard->blocks));
+    struct recorder_block displaced = {LOAD(recent_place(shard, address)->key), 0};
+    const void *home = table.slots + home_of(table, recorder_block_address(displaced));
+    __builtin_prefetch(displaced.key ? home : shard, 1);
+}
+
+OUT_OF_LINE static bool add_to_table(struct recorder_shard *shard, struct recorder_block block)
+{
+    if (UNLIKELY(shard->count * UINT64_C(3) >= table_of(shard->blocks).capacity * 2))
+        resize(shard);
+    struct table table = table_of(shard->blocks);
+    if (shard->count * UINT64_C(8) >= table.capacity * 7)
+        return false;
+    struct recorder_block *slot = &table.slots[find(table, recorder_block_address(block))];
+    if (slot->key)
+        count_in_filter(recorder_block_address(block), -1);
+    shard->count += !slot->key;
+    put(slot, block);
+    return true;
 }
 
 bool blocks_add(struct recorder_block block, uint32_t recording)
 {
     uint64_t address = recorder_block_address(block);
     struct recorder_shard *shard = shard_of(address);
+    struct recorder_block *place = recent_place(shard, address);
     if (!system_lock(&shard->lock))
         return false;
-    bool is_current = recording == LOAD(recording_number);
-    if (UNLIKELY(is_current && shard->count * UINT64_C(3) >= table_of(shard->blocks).capacity * 2))
-        resize(shard);
-    struct table table = table_of(shard->blocks);
-    bool has_room = is_current && shard->count * UINT64_C(8) < table.capacity * 7;
+    bool is_repeat = recorder_block_address(*place) == address;
+    bool has_room = recording == LOAD(recording_number) &&
+                    (!place->key || is_repeat || add_to_table(shard, *place));
     if (LIKELY(has_room)) {
-        struct recorder_block *slot = &table.slots[find(table, address)];
-        if (!slot->key && header.sample_bytes)
+        if (LIKELY(!is_repeat))
             count_in_filter(address, 1);
-        shard->count += !slot->key;
-        put(slot, block);
+        shard->recent_count += !place->key;
+        put(place, block);
     }
     system_unlock(&shard->lock);
     return has_room;
@@ -117,22 +149,38 @@ static void close_gap(struct table table, uint64_t gap)
     STORE(table.slots[gap].key, 0);
 }
 
+OUT_OF_LINE static struct recorder_block remove_from_table(struct recorder_shard *shard,
+                                                           uint64_t address)
+{
+    struct table table = table_of(shard->blocks);
+    uint64_t index = table.capacity ? find(table, address) : 0;
+    if (!table.capacity || !table.slots[index].key)
+        return (struct recorder_block){0};
+    struct recorder_block block = table.slots[index];
+    close_gap(table, index);
+    if (UNLIKELY(--shard->count * UINT64_C(4) + PAGE_BYTES / sizeof block < table.capacity))
+        resize(shard);
+    return block;
+}
+
 struct recorder_block blocks_remove(uint64_t address)
 {
     struct recorder_shard *shard = shard_of(address);
-    struct recorder_block block = {0};
-    if (!LOAD(shard->blocks) || !system_lock(&shard->lock))
-        return block;
-    struct table table = table_of(shard->blocks);
-    uint64_t index = table.capacity ? find(table, address) : 0;
-    if (table.capacity && table.slots[index].key) {
-        block = table.slots[index];
-        close_gap(table, index);
-        if (header.sample_bytes)
-            count_in_filter(address, -1);
-        if (UNLIKELY(--shard->count * UINT64_C(4) + PAGE_BYTES / sizeof block < table.capacity))
-            resize(shard);
+    struct recorder_block *place = recent_place(shard, address);
+    struct table table = table_of(LOAD(shard->blocks));
+    if (recorder_block_address((struct recorder_block){LOAD(place->key), 0}) != address)
+        __builtin_prefetch(table.slots + home_of(table, address), 1);
+    if (!system_lock(&shard->lock))
+        return (struct recorder_block){0};
+    struct recorder_block block = *place;
+    if (recorder_block_address(block) == address) {
+        STORE(place->key, 0);
+        shard->recent_count--;
+    } else {
+        block = remove_from_table(shard, address);
     }
+    if (block.key)
+        count_in_filter(address, -1);
     system_unlock(&shard->lock);
     return block;
 }
@@ -144,9 +192,12 @@ void blocks_release(void)
             continue;
         recorder_area area = shard->blocks;
         STORE(shard->blocks, 0);
-        shard->count = 0;
+        if (shard->recent_count)
+            memset(recent_of(shard), 0, sizeof *blocks_recent << RECORDER_RECENT_BITS);
+        shard->count = shard->recent_count = 0;
         system_unlock(&shard->lock);
         system_unmap(area);
     }
+    system_clear(blocks_recent, sizeof blocks_recent);
     system_clear(blocks_filter, sizeof blocks_filter);
 }

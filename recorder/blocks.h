@@ -7,6 +7,7 @@
 enum { BLOCKS_FILTER_BITS = 16 };
 
 extern struct recorder_shard shards[RECORDER_SHARDS];
+extern struct recorder_block blocks_recent[RECORDER_RECENT_BLOCKS];
 
 /* Counts the sampled blocks by a hash, which spares nearly every free the table. */
 extern uint8_t blocks_filter[1 << BLOCKS_FILTER_BITS];
@@ -16,9 +17,13 @@ static inline uint8_t *blocks_filter_at(uint64_t address)
     return &blocks_filter[address * HASH_FACTOR >> (64 - BLOCKS_FILTER_BITS)];
 }
 
+/* For the addition of a block at ADDRESS. */
 void blocks_prefetch(uint64_t address);
 
-/* Replaces any block at the same address. RECORDING is the one that its site belongs to. */
+/*
+ * RECORDING is the one that its site belongs to. A block at the same address, whose end was missed,
+ * may stay for a while: a reader takes the later of the two.
+ */
 bool blocks_add(struct recorder_block block, uint32_t recording);
 
 /* Returns what was there, whose key is 0 if that was nothing. */

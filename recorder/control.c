@@ -208,6 +208,7 @@ __attribute__((constructor)) static void begin(int count, char **arguments, char
     header.globals_end = (uintptr_t)globals_end;
     header.control = (uintptr_t)control;
     header.shards = (uintptr_t)shards;
+    header.recent = (uintptr_t)blocks_recent;
     header.chunks = (uintptr_t)log_chunks;
     register_fork_handlers(before_fork, after_fork, after_fork_in_child, NULL);
     STORE(header.magic, RECORDER_MAGIC);

@@ -19,6 +19,8 @@
 
 enum {
     RECORDER_SHARDS = 256,
+    RECORDER_RECENT_BITS = 6,
+    RECORDER_RECENT_BLOCKS = RECORDER_SHARDS << RECORDER_RECENT_BITS,
     RECORDER_CHUNKS = 4096,
     RECORDER_CHUNK_BYTES = 256 << 10,
     RECORDER_UNIT = 16, /* a reference to a record counts these, through all chunks; 0 is none */
@@ -79,16 +81,20 @@ struct recorder_header {
 
     uint64_t globals, globals_end;
     uint64_t shards;        /* RECORDER_SHARDS of struct recorder_shard */
+    uint64_t recent;        /* RECORDER_RECENT_BLOCKS of struct recorder_block, among the globals */
     uint64_t chunks;        /* RECORDER_CHUNKS addresses, up to the first 0 */
     recorder_area index;    /* over the records; of no use to a reader */
     recorder_area mappings; /* of struct recorder_mapping */
     uint64_t mapping_count;
 };
 
-/* A hash table of blocks. During an update, one of them can be in it twice. */
+/*
+ * A hash table of blocks, and the count of its newest, which are among the recent ones instead.
+ * During an update, a block can be there twice.
+ */
 struct recorder_shard {
     _Alignas(64) recorder_area blocks;
-    uint32_t count, lock;
+    uint32_t count, recent_count, lock;
 };
 
 /* The second word is written first. A thread's stack is here too, under its thread pointer. */

@@ -4,6 +4,7 @@
 #include "base/units.h"
 
 #define TICK (SECOND / RECORDER_TICKS_A_SECOND)
+#define MOST_GLOBALS (4 * MIB)
 
 static struct range range_of(recorder_area area)
 {
@@ -23,8 +24,10 @@ static struct recorder_shard read_shard(const struct memory *memory,
 uint64_t recording_count(const struct memory *memory, const struct recorder_header *header)
 {
     uint64_t count = header->mapping_count;
-    for (size_t i = 0; i < RECORDER_SHARDS; i++)
-        count += read_shard(memory, header, i).count;
+    for (size_t i = 0; i < RECORDER_SHARDS; i++) {
+        struct recorder_shard shard = read_shard(memory, header, i);
+        count += (uint64_t)shard.count + shard.recent_count;
+    }
     return count;
 }
 
@@ -62,9 +65,15 @@ static void find_own(struct recording *recording, range_list *tables)
 {
     const struct recorder_header *header = &recording->header;
     const struct memory *memory = &recording->snapshot->memory;
-    if (header->globals_end - header->globals < RECORDER_LEAST_CAP)
-        VECTOR_PUSH(&recording->own,
-                    (struct range){header->globals, align_up(header->globals_end, PAGE_BYTES)});
+    struct range globals = {header->globals, align_up(header->globals_end, PAGE_BYTES)};
+    struct range recent = {header->recent,
+                           header->recent + RECORDER_RECENT_BLOCKS * sizeof(struct recorder_block)};
+    if (header->globals_end - header->globals < MOST_GLOBALS) {
+        VECTOR_PUSH(&recording->own, globals);
+        if (recent.start % PAGE_BYTES == 0 && range_contains(globals, recent.start) &&
+            range_contains(globals, recent.end - 1))
+            VECTOR_PUSH(tables, recent);
+    }
     add_own(recording, range_of(header->index));
     add_own(recording, range_of(header->mappings));
     for (uint64_t i = 0, chunk;
