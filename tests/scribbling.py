@@ -13,7 +13,7 @@ def segments(image):
 
 
 def scribble(saved, kinds, rounds, words):
-    """Each round overwrites more words of these kinds of region, with junk or with one another."""
+    """Each round starts afresh, and overwrites more words of these kinds of region."""
     regions = [(int(each["start"], 16), int(each["end"], 16))
                for each in saved.ask("maps")["rows"] if each["kind"] in kinds]
     image = bytearray(saved.name.read_bytes())
@@ -22,10 +22,13 @@ def scribble(saved, kinds, rounds, words):
               for at in range(offset, offset + size, 8) if any(image[at:at + 8])]
     chance = random.Random(1)
     with saved.name.open("r+b", buffering=0) as file:
-        for _ in range(rounds):
-            for _ in range(words):
-                other = chance.choice(places)
-                file.seek(chance.choice(places))
+        for count in range(words, (rounds + 1) * words, words):
+            damaged = chance.choices(places, k=count)
+            for at, other in zip(damaged, chance.choices(places, k=count)):
+                file.seek(at)
                 file.write(chance.choice([image[other:other + 8], chance.randbytes(8),
                                           chance.randbytes(1), b"\xff" * 4]))
             yield saved
+            for at in damaged:
+                file.seek(at)
+                file.write(image[at:at + 8])

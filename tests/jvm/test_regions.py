@@ -117,7 +117,7 @@ def test_thread_leak(jdk, start):
 def test_mapped_segments(jdk, start):
     target, stated = grown(jdk, start, "MappedSegments")
     first = target.ask("why")["rows"][0]
-    assert first["kind"] == "file" and first["owner"].endswith("/segment*.log (deleted)")
+    assert first["kind"] == "file" and "/segment*.log (deleted)" in first["path"][-1]
     assert first["bytes"] == pytest.approx(stated, rel=0.01)
 
 

@@ -1,7 +1,9 @@
 """Programs that are hard on a recorder."""
+import json
+
 import pytest
 
-from tests.harness import MIB, RECORDER, WHYMEM, build, row, run, site_bytes
+from tests.harness import MIB, RECORDER, WHYMEM, build, execute, row, run, site_bytes
 from tests.scribbling import scribble
 
 
@@ -63,7 +65,10 @@ def test_damaged_tables(start, tmp_path):
     target = start(build("churn.c"), "2", "2000", "1000", env={"LD_PRELOAD": RECORDER})
     saved = target.settle().save(tmp_path / "saved")
     whole = saved.ask("sites")["total"]["blocks"]
-    for damaged in scribble(saved, {"recorder"}, 20, 100):
-        sites, _, _ = damaged.ask_all("sites", "why", "leaks")
-    assert 0 < sites["total"]["blocks"] < whole
-    assert any("cannot be read" in each for each in sites["warnings"])
+    # A round that hits the header leaves nothing to read, and `sites` then fails.
+    runs = [damaged.run("--json", *execute("why", "leaks", "sites"))
+            for damaged in scribble(saved, {"recorder"}, 20, 100)]
+    assert all(len(each.stdout.splitlines()) >= 2 for each in runs)
+    answers = [json.loads(each.stdout.splitlines()[2]) for each in runs if each.returncode == 0]
+    assert any(0 < sites["total"]["blocks"] < whole and "cannot be read" in str(sites["warnings"])
+               for sites in answers)
