@@ -99,7 +99,7 @@ def test_names_stay_text(awkward, export):
 
 def test_a_name_that_ends_in_a_number_is_no_count(start, tmp_path):
     program = tmp_path / "numbered"
-    program.write_bytes(build("awkward.c").read_bytes().replace(b"lose_block", b"handler 12"))
+    program.write_bytes(build("odd_names.c").read_bytes().replace(b"lose_block", b"handler 12"))
     program.chmod(0o755)
     target = start(WHYMEM, "run", "--", program, "worker", "text")
     target.grow(1)

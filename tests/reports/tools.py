@@ -18,7 +18,7 @@ SECRET = "password=hunter2"
 
 def awkward_program(folder):
     path = folder / os.fsdecode(PROCESS)
-    image = build("awkward.c", "-g", "-gz=none").read_bytes()
+    image = build("odd_names.c", "-g", "-gz=none").read_bytes()
     path.write_bytes(image.replace(b"PLACEHOLDER_OF_A_NAME", AWKWARD))
     assert path.stat().st_size == len(image)
     path.chmod(0o755)
