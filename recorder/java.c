@@ -6,6 +6,7 @@
 struct hotspot java_vm;
 static loaded_module library;
 static bool is_ready, is_unknown;
+static uint64_t boot_loader; /* its ClassLoaderData, once a method has been interpreted */
 
 void java_notice_module(const loaded_module *module)
 {
@@ -110,6 +111,8 @@ OUT_OF_LINE static struct rule make_interpreted(struct hotspot_position at, uint
     if (hotspot_read_frame(&java_vm, at, &frame) && frame.is_exact)
         rule.frame = name_frame(&frame, &has_no_room);
     if (rule.frame) {
+        STORE(boot_loader, hotspot_read(&java_vm, hotspot_read(&java_vm, 0, VM_OBJECT_CLASS),
+                                        VM_CLASS_LOADER_DATA));
         rule.kind = RULE_INTERPRETED;
         rule.witness = java_fingerprint(frame.scope.method);
         rules_store(key, rule);
@@ -129,4 +132,11 @@ struct rule java_interpreted_rule(struct hotspot_position at, uint32_t recording
     return rules_look_up(key, &rule) && rule.witness == java_fingerprint(method)
                ? rule
                : make_interpreted(at, key, recording);
+}
+
+bool java_may_be_unloaded(uint64_t method)
+{
+    uint64_t pool = java_field(java_field(method, VM_METHOD_CONSTANT_PART), VM_CONSTANT_PART_POOL);
+    uint64_t loader = LOAD(boot_loader);
+    return !loader || java_field(java_field(pool, VM_POOL_CLASS), VM_CLASS_LOADER_DATA) != loader;
 }

@@ -5,8 +5,9 @@
 
 enum { LEAST_SITE_BITS = 10, MOST_SITE_BITS = 16, SITE_WAYS = 4 };
 enum { SHAPE_BITS = 12, POOL_UNITS = 1 << 16, BLOB_RING = 1 << 15 };
+enum { MOST_UNITS = (MEMO_WORDS + 3) / 4 };
 
-/* The first unit of a shape in the pool. Its places follow, four to a unit. */
+/* The first unit of a shape in the pool. Its places follow, four to a unit; the last repeats. */
 union shape {
     struct {
         uint64_t word_count : 7;
@@ -23,7 +24,7 @@ union shape {
 static struct {
     uint32_t site_growth, site_count, next_unit, next_blob;
     _Alignas(8) uint32_t shapes[1 << SHAPE_BITS][2]; /* 16 bits of the key, above a unit */
-    uint64_t pool[POOL_UNITS + 1 + (MEMO_WORDS + 1) / 4];
+    uint64_t pool[POOL_UNITS + 1 + MOST_UNITS];
     uint32_t blobs[BLOB_RING];
     uint64_t sites[(1 << MOST_SITE_BITS) + SITE_WAYS];
 } PAGE_ALIGNED memo;
@@ -92,7 +93,7 @@ static uint64_t key_of(struct hotspot_position at)
 }
 
 /* Random, and never cleared: a sum of products with them is a universal hash. */
-static uint64_t factors[MEMO_WORDS];
+static uint64_t factors[4 * MOST_UNITS];
 
 /* The code cache is never unmapped, so any blob that the ring has ever had can be read. */
 static inline uint64_t hash_blobs(union shape shape)
@@ -114,31 +115,39 @@ static inline uint64_t hash_blobs(union shape shape)
     return sum;
 }
 
-/* The methods that it has loaded are noted, since another thread may overwrite the places. */
-static inline uint64_t hash_words(union shape shape, const uint16_t *places,
-                                  struct hotspot_position at, uint64_t hash, uint64_t *methods)
+static inline size_t count_units(union shape shape)
 {
+    return (shape.word_count + 3U) / 4;
+}
+
+/* Another thread may overwrite the UNITS, so those that it has used are noted, and checked first.
+ */
+static inline uint64_t hash_words(union shape shape, const uint64_t *units,
+                                  struct hotspot_position at, uint64_t hash, uint64_t *used)
+{
+    const uint64_t ones = UINT64_C(0x0001000100010001), signs = ones << 15;
     const uint64_t *stack = &AT(uint64_t, at.sp), last = (self.stack_end - at.sp) / 8 - 1;
-    uint64_t sum = shape.uses_first_fp ? at.fp - at.sp : 1, i = 0;
-    for (; i < shape.method_count; i++) {
-        uint64_t place = LOAD(places[i]);
-        methods[i] = stack[place < last ? place : last];
-        sum += methods[i] * factors[i];
-    }
-#pragma GCC unroll 4
-    for (; i < shape.word_count; i++) {
-        uint64_t place = LOAD(places[i]);
-        sum += stack[place < last ? place : last] * factors[i];
+    uint64_t limits = (last < INT16_MAX ? last : INT16_MAX) * ones | signs;
+    uint64_t sum = shape.uses_first_fp ? at.fp - at.sp : 1;
+    for (size_t i = 0; i < count_units(shape); i++) {
+        uint64_t unit = used[i] = LOAD(units[i]);
+        const uint64_t *factor = &factors[4 * i];
+        if (UNLIKELY((unit | ~(limits - unit)) & signs))
+            return 0;
+        sum += stack[(uint16_t)unit] * factor[0] + stack[(uint32_t)unit >> 16] * factor[1] +
+               stack[(uint16_t)(unit >> 32)] * factor[2] + stack[unit >> 48] * factor[3];
     }
     return memo_mix(memo_mix(hash ^ at.pc ^ hash_blobs(shape), shape.bits << 16) + at.sp, sum) *
            HASH_FACTOR;
 }
 
 /* With the words and the code known to be right, the interpreted methods are safe to read. */
-static uint64_t hash_methods(union shape shape, uint64_t hash, const uint64_t *methods)
+OUT_OF_LINE static uint64_t hash_methods(union shape shape, const uint64_t *units, uint64_t sp,
+                                         uint64_t hash)
 {
+    const uint16_t *places = (const uint16_t *)units;
     for (size_t i = 0; i < shape.method_count; i++)
-        hash += java_fingerprint(methods[i]); // NOLINT(clang-analyzer-core.CallAndMessage): set
+        hash += java_fingerprint(AT(uint64_t, sp + UINT64_C(8) * places[i]));
     return (hash + 1) * HASH_FACTOR;
 }
 
@@ -148,11 +157,10 @@ enum { HAS_METHODS = RECORDER_CHUNK_BYTES / RECORDER_UNIT };
 static inline uint32_t try_shape(uint16_t unit, struct hotspot_position at, uint64_t hash)
 {
     union shape shape = {.bits = LOAD(memo.pool[unit])};
-    const uint16_t *places = (const uint16_t *)&memo.pool[unit + 1];
-    uint64_t methods[MEMO_METHODS];
-    hash = hash_words(shape, places, at, hash, methods);
+    uint64_t used[MOST_UNITS];
+    hash = hash_words(shape, &memo.pool[unit + 1], at, hash, used);
     uint32_t site = memo_get(hash);
-    return site == HAS_METHODS ? memo_get(hash_methods(shape, hash, methods)) : site;
+    return site == HAS_METHODS ? memo_get(hash_methods(shape, used, at.sp, hash)) : site;
 }
 
 uint32_t memo_recall(struct hotspot_position at, uint64_t hash)
@@ -168,7 +176,7 @@ uint32_t memo_recall(struct hotspot_position at, uint64_t hash)
 }
 
 /* Gives the shape as the pool has it, where it is put unless the key leads to it already. */
-static union shape keep_shape(const struct trace *trace, uint64_t key)
+static union shape keep_shape(const struct trace *trace, const uint64_t *units, uint64_t key)
 {
     uint32_t *ways = memo.shapes[key >> (64 - SHAPE_BITS)], tag = (uint16_t)(key >> 32);
     uint64_t check = trace->uses_first_fp;
@@ -183,18 +191,18 @@ static union shape keep_shape(const struct trace *trace, uint64_t key)
         bool is_same = entry >> 16 == tag && kept.bits << 16 == shape.bits << 16;
         for (size_t i = 0; is_same && i < trace->blob_count; i++)
             is_same = LOAD(memo.blobs[(kept.first_blob + i) % BLOB_RING]) == trace->blobs[i];
-        for (size_t i = 0; is_same && i < trace->word_count; i++)
-            is_same = LOAD(((uint16_t *)&memo.pool[(uint16_t)entry + 1])[i]) == trace->places[i];
+        for (size_t i = 0; is_same && i < count_units(shape); i++)
+            is_same = LOAD(memo.pool[(uint16_t)entry + 1 + i]) == units[i];
         if (is_same)
             return kept;
     }
-    uint16_t unit = (uint16_t)__atomic_fetch_add(&memo.next_unit, 1 + (trace->word_count + 3U) / 4,
-                                                 __ATOMIC_RELAXED);
+    uint16_t unit =
+        (uint16_t)__atomic_fetch_add(&memo.next_unit, 1 + count_units(shape), __ATOMIC_RELAXED);
     shape.first_blob = __atomic_fetch_add(&memo.next_blob, trace->blob_count, __ATOMIC_RELAXED);
     for (size_t i = 0; i < trace->blob_count; i++)
         STORE(memo.blobs[(shape.first_blob + i) % BLOB_RING], trace->blobs[i]);
-    for (size_t i = 0; i < trace->word_count; i++)
-        STORE(((uint16_t *)&memo.pool[unit + 1])[i], trace->places[i]);
+    for (size_t i = 0; i < count_units(shape); i++)
+        STORE(memo.pool[unit + 1 + i], units[i]);
     STORE(memo.pool[unit], shape.bits);
     STORE(ways[1], LOAD(ways[0]));
     STORE(ways[0], tag << 16 | unit);
@@ -203,14 +211,18 @@ static union shape keep_shape(const struct trace *trace, uint64_t key)
 
 void memo_learn(struct hotspot_position at, uint64_t hash, const struct trace *trace, uint32_t site)
 {
-    for (size_t i = 0; !LOAD(factors[MEMO_WORDS - 1]); i++)
+    for (size_t i = 0; !LOAD(factors[4 * MOST_UNITS - 1]); i++)
         STORE(factors[i], memo_mix(memo_mix(i, i), i) | 1);
-    union shape shape = keep_shape(trace, key_of(at));
-    uint64_t methods[MEMO_METHODS];
-    hash = hash_words(shape, trace->places, at, hash, methods);
+    uint64_t units[MOST_UNITS] = {0};
+    for (size_t i = 0; i < trace->word_count || i % 4; i++)
+        ((uint16_t *)units)[i] = trace->places[i < trace->word_count ? i : trace->word_count - 1U];
+    union shape shape = keep_shape(trace, units, key_of(at));
+    hash = hash_words(shape, units, at, hash, units);
+    if (!hash)
+        return;
     if (trace->method_count) {
         memo_put(hash, HAS_METHODS);
-        hash = hash_methods(shape, hash, methods);
+        hash = hash_methods(shape, units, at.sp, hash);
     }
     memo_put(hash, site);
 }

@@ -25,7 +25,7 @@ struct trace {
 static inline void trace_word(struct trace *trace, uint64_t address)
 {
     uint64_t place = (address - trace->sp) / 8;
-    trace->is_spoilt |= trace->word_count == MEMO_WORDS || place > UINT16_MAX || address % 8;
+    trace->is_spoilt |= trace->word_count == MEMO_WORDS || place > INT16_MAX || address % 8;
     if (!trace->is_spoilt)
         trace->places[trace->word_count++] = (uint16_t)place;
 }

@@ -94,6 +94,7 @@ static bool leave_interpreted(struct walk *walk)
 {
     struct hotspot_position at = walk->at;
     uint64_t bytecode = hotspot_slot(at.fp, hotspot_bytecode_slot(&java_vm));
+    uint64_t method = hotspot_slot(at.fp, HOTSPOT_SLOT_METHOD);
     uint64_t caller_sp = hotspot_slot(at.fp, HOTSPOT_SLOT_CALLER_SP);
     if (!leave_by_pointer(walk, at.fp - bytecode))
         return false;
@@ -101,7 +102,10 @@ static bool leave_interpreted(struct walk *walk)
     walk->at.sp = AT(uint64_t, caller_sp);
     trace_fp(&walk->trace);
     trace_word(&walk->trace, bytecode);
-    trace_method(&walk->trace, hotspot_slot(at.fp, HOTSPOT_SLOT_METHOD));
+    if (walk->rule.kind == RULE_INTERPRETED && java_may_be_unloaded(AT(uint64_t, method)))
+        trace_method(&walk->trace, method);
+    else
+        trace_word(&walk->trace, method);
     trace_word(&walk->trace, caller_sp);
     trace_word(&walk->trace, at.fp + 8);
     walk->trace.fp_slot = at.fp;
