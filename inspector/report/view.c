@@ -79,7 +79,7 @@ static char *cell_text(const json_t *row, const struct column *column)
     if (!is_known(row, column->key))
         return xstrdup(column->cell == CELL_TEXT ? "" : "-");
     if (column->cell == CELL_SITE) {
-        AUTO_FREE char *name = view_frame_name(view_leading_frame(row), true);
+        AUTO_FREE char *name = view_site_name(row);
         return text_printable(name);
     }
     if (column->cell == CELL_PATH)

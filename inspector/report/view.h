@@ -34,6 +34,9 @@ void view_stack(const struct output *output, const json_t *thread);
 /* The frame that a row with a recorded stack goes by; NULL if it has no frames. */
 const json_t *view_leading_frame(const json_t *row);
 
+/* That frame with its line; or, in a stripped module, with the nearest caller that has a name. */
+char *view_site_name(const json_t *row);
+
 /* Its function, or else where it is. FRAME may be NULL. The caller frees it. */
 char *view_frame_name(const json_t *frame, bool with_line);
 

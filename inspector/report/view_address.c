@@ -48,7 +48,7 @@ static void print_who(const struct output *output, const struct result *result)
         print_field(output, "Holds", text);
     }
     if (is_known(facts, "frames")) {
-        AUTO_FREE char *name = view_frame_name(view_leading_frame(facts), true);
+        AUTO_FREE char *name = view_site_name(facts);
         AUTO_FREE char *text = format_text("%s, %s s ago, in thread %" PRIu64, name,
                                            units_count(get_number(facts, "age_seconds")).text,
                                            get_number(facts, "tid"));

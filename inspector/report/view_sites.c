@@ -22,8 +22,7 @@ static void print_site(const struct output *output, size_t number, const json_t 
 {
     const char *kind = get_text(row, "kind");
     bool is_block = strcmp(kind, "block") == 0;
-    AUTO_FREE char *bytes = describe_bytes(row),
-                   *name = view_frame_name(view_leading_frame(row), true);
+    AUTO_FREE char *bytes = describe_bytes(row), *name = view_site_name(row);
     view_print(output, STYLE_BOLD, "\n%zu. %s in %s, from %s\n", number, bytes,
                units_of(get_number(row, "blocks"),
                         is_block || strcmp(kind, "mapping") == 0 ? kind : "thread stack")

@@ -25,6 +25,20 @@ char *view_frame_name(const json_t *frame, bool with_line)
                                                 : "(unknown code)");
 }
 
+char *view_site_name(const json_t *row)
+{
+    const json_t *frames = json_object_get(row, "frames"), *frame = view_leading_frame(row);
+    AUTO_FREE char *name = view_frame_name(frame, true);
+    for (size_t i = get_number(row, "leading_frame"); frame && !is_known(frame, "function");)
+        frame = json_array_get(frames, ++i);
+    /* Past the program's own frames are only libc's, which begin every thread. */
+    return frame && frame != view_leading_frame(row) &&
+                   json_equal(json_object_get(frame, "module"),
+                              json_object_get(view_leading_frame(row), "module"))
+               ? format_text("%s, under %s", name, get_text(frame, "function"))
+               : xstrdup(name);
+}
+
 static void print_frame(const struct output *output, size_t number, const json_t *frame)
 {
     const char *function = get_text(frame, "function"), *module = get_text(frame, "module");

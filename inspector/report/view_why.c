@@ -159,7 +159,7 @@ static void print_finding(const struct output *output, size_t number, const json
     if (get_text(row, "detail"))
         view_paragraph(output, INDENT, "%s", get_text(row, "detail"));
     if (is_known(row, "frames")) {
-        AUTO_FREE char *name = view_frame_name(view_leading_frame(row), true);
+        AUTO_FREE char *name = view_site_name(row);
         view_paragraph(output, INDENT, "%s of it was recorded as allocated by %s.",
                        units_size(get_number(row, "site_bytes")).text, name);
     }

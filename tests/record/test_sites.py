@@ -210,3 +210,11 @@ def test_snapshots_in_the_middle_of_updates(start):
             assert "cannot be read" not in done.stderr
             counts += [int(found[1])] * (int(found[1]) > 41000 or bool(counts))
     assert 41000 < min(counts) and max(counts) <= 40000 + 4 * 64 + 1024 + 8
+
+
+def test_a_site_with_no_name_is_placed_under_one_that_has(start):
+    target = start(build("lost_blocks.c", "-s", "-rdynamic", "-fno-optimize-sibling-calls"))
+    target.text("record", "start")
+    target.grow(1)
+    assert re.search(r"1\. 16\.0 MiB in .* from lost_blocks\+0x\w+, under main\n",
+                     target.text("sites"))
