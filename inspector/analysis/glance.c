@@ -1,6 +1,7 @@
 #include "inspector/analysis/glance.h"
 
-static enum memory_kind guess_kind(const mapping_list *mappings, const struct mapping *mapping)
+static enum memory_kind guess_kind(const mapping_list *mappings, const jvm_area_list *areas,
+                                   const struct mapping *mapping)
 {
     const struct mapping *below = mapping == mappings->items ? NULL : mapping - 1;
     if (mapping->type != MAPPING_ANONYMOUS)
@@ -9,8 +10,10 @@ static enum memory_kind guess_kind(const mapping_list *mappings, const struct ma
     if (strcmp(mapping->path, "[heap]") == 0 ||
         (mapping->unreserved && mapping->range.start % (64 * MIB) == 0))
         return KIND_MALLOC_USED;
+    /* The unused end of a JVM's reservation looks like a stack's guard. */
     bool guarded = below && below->type == MAPPING_ANONYMOUS && !below->readable &&
-                   below->range.end == mapping->range.start && range_size(below->range) <= 64 * KIB;
+                   below->range.end == mapping->range.start &&
+                   range_size(below->range) <= 64 * KIB && !RANGE_FIND(areas, below->range.end - 1);
     return guarded || starts_with(mapping->path, "[stack") ? KIND_THREAD_STACK : KIND_ANONYMOUS;
 }
 
@@ -20,12 +23,12 @@ static void find_jvm_areas(const mapping_list *mappings, const struct snapshot *
     struct jvm *jvm = jvm_create(preview);
     class_list classes = {0};
     range_list foreign = {0};
-    VECTOR_EACH (mapping, mappings)
-        if (guess_kind(mappings, mapping) == KIND_THREAD_STACK)
-            range_list_append(&foreign, mapping->range);
     if (jvm && jvm->has_objects) {
         classes_list(jvm, &classes);
         jvm_areas_find(jvm, &classes, out);
+        VECTOR_EACH (mapping, mappings)
+            if (guess_kind(mappings, out, mapping) == KIND_THREAD_STACK)
+                range_list_append(&foreign, mapping->range);
         jvm_areas_add_tables(jvm, &foreign, out);
     }
     VECTOR_DEINIT(&foreign);
@@ -50,7 +53,7 @@ struct glance glance_at(const mapping_list *mappings, const struct snapshot *pre
             glance.ledger[KIND_JAVA_HEAP + areas.items[i].purpose] += bytes;
             rest -= bytes;
         }
-        glance.ledger[guess_kind(mappings, mapping)] += rest;
+        glance.ledger[guess_kind(mappings, &areas, mapping)] += rest;
         glance.resident_bytes += mapping->resident_bytes;
         glance.swapped_bytes += mapping->swapped_bytes;
     }

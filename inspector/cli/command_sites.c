@@ -49,7 +49,7 @@ static char *name_group(struct listing *listing, const struct site_group *group)
     case SITES_BY_FUNCTION:
         return name_function(listing, site->stack);
     case SITES_BY_LIBRARY:
-        return xstrdup(frames_library(model, site->stack));
+        return frames_library(model, site->stack);
     case SITES_BY_THREAD:
         return name_thread(model, site->tid);
     case SITES_BY_OWNER:

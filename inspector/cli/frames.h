@@ -37,7 +37,7 @@ void frames_describe_stack(struct model *model, const struct thread *thread, jso
 /* Sets `frames`, `leading_frame` and `complete`, from the recorded stack with this number. */
 void frames_describe_recorded(struct frame_namer *namer, uint32_t number, json_t *out);
 
-/* The native library that such a stack allocates for. */
-const char *frames_library(const struct model *model, uint32_t number);
+/* The native library that such a stack allocates for. The caller frees it. */
+char *frames_library(const struct model *model, uint32_t number);
 
 #endif

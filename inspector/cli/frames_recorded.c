@@ -124,19 +124,24 @@ void frames_describe_recorded(struct frame_namer *namer, uint32_t number, json_t
     put_flag(out, "complete", !stack->is_cut);
 }
 
-const char *frames_library(const struct model *model, uint32_t number)
+char *frames_library(const struct model *model, uint32_t number)
 {
     const char *fallback = NULL, *jvm = NULL;
     VECTOR_EACH (frame, &model->recording->stacks.items[number].frames) {
         const char *name = frame->module ? frame->module->name : frame->gone_module;
+        /* A JNI function that ends by jumping to malloc, as JNA's does, leaves no frame. */
+        const char *method = !fallback && frame->function ? strrchr(frame->function, '.') : NULL;
+        if (method && !classes_is_of_jdk(frame->function))
+            return format_text("(native code of %.*s)", (int)(method - frame->function),
+                               frame->function);
         if (!name || (jvm && starts_with(name, "libjli")))
             break;
         /* The JVM allocates on behalf of JNI code that calls it. */
         if (model->jvm && frame->module && frame->module == model->jvm->module)
             jvm = name;
         else if (!is_plumbing(model, frame->module))
-            return name;
+            return xstrdup(name);
         fallback = fallback ? fallback : name;
     }
-    return jvm ? jvm : fallback ? fallback : "(generated code)";
+    return xstrdup(jvm ? jvm : fallback ? fallback : "(generated code)");
 }

@@ -42,6 +42,12 @@ def test_the_line_that_leaks(jdk, start, function, call, decoy):
                      "MappedSegments": "libnio"}.get(main, "libjvm"), library)
 
 
+def test_a_library_that_leaves_no_frame(jdk, start):
+    target, stated, _ = record_one_batch(jdk, start, "Jumping", jdk.library("jnihold.c"))
+    first = target.ask("sites", "--by", "library")["rows"][0]
+    assert (first["name"], first["bytes"]) == ("(native code of Jumping)", stated)
+
+
 def test_netty_shows_its_pool(jdk, start):
     _, stated, sites = record_one_batch(jdk, start, "NettyLeak")
     assert site_bytes(sites, "io.netty.buffer.PoolArena.allocate") == \

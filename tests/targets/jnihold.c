@@ -1,4 +1,4 @@
-/* Native half of Holders.java. */
+/* Native half of Holders.java and Jumping.java. */
 #include <jni.h>
 #include <stdlib.h>
 #include <string.h>
@@ -27,4 +27,11 @@ JNIEXPORT jlong JNICALL Java_Holders_makeList(JNIEnv *env, jclass type, jint cou
         *node = head;
     }
     return (jlong)head;
+}
+
+/* The compiler makes a jump of this. */
+JNIEXPORT jlong JNICALL Java_Jumping_allocate(JNIEnv *env, jclass type, jlong size)
+{
+    (void)env, (void)type;
+    return (jlong)malloc((size_t)size);
 }
