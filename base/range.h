@@ -48,7 +48,7 @@ static inline size_t range_search(const void *items, size_t count, size_t stride
 static inline void *range_find(void *items, size_t count, size_t stride, uint64_t address)
 {
     size_t index = range_search(items, count, stride, address);
-    if (index == count)
+    if (index >= count)
         return NULL;
     struct range *found = (void *)((char *)items + index * stride);
     return found->start <= address ? found : NULL;

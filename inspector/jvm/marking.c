@@ -33,8 +33,8 @@ static inline void enqueue(struct marking *marking, struct marked marked)
                     : workspace_allocate(marking->workspace, sizeof marked << CHUNK_BITS, &chunk);
         if (marking->error)
             return;
-        VECTOR_PUSH(&marking->chunks,
-                    chunk); // NOLINT(bugprone-sizeof-expression): a list of pointers
+        // NOLINTNEXTLINE(bugprone-sizeof-expression): a list of pointers
+        VECTOR_PUSH(&marking->chunks, chunk);
     }
     *marked_at(marking, marking->count++) = marked;
 }

@@ -4,6 +4,9 @@
 
 enum { MAX_NAME = 128, MAX_TABLE_ENTRIES = 1 << 14, MAX_SPELLINGS = 4 };
 
+#define CLASS_POINTERS(field)                                                          \
+    "CompressedKlassPointers::" field "|CompressedKlassPointers::_narrow_klass." field \
+    "|Universe::_narrow_klass." field
 #define WELL_KNOWN(name)                                                     \
     "vmClasses::_klasses[static_cast<int>(vmClassID::" name "_klass_knum)]|" \
     "SystemDictionary::_well_known_klasses[SystemDictionary::" name "_klass_knum]"
@@ -94,11 +97,8 @@ static const char *const spellings[VM_ITEM_COUNT] = {
         "CompressedOops::_base|CompressedOops::_narrow_oop._base|Universe::_narrow_oop._base",
     [VM_REFERENCE_SHIFT] =
         "CompressedOops::_shift|CompressedOops::_narrow_oop._shift|Universe::_narrow_oop._shift",
-    [VM_CLASS_BASE] = "CompressedKlassPointers::_base|CompressedKlassPointers::_narrow_klass._base|"
-                      "Universe::_narrow_klass._base",
-    [VM_CLASS_SHIFT] =
-        "CompressedKlassPointers::_shift|CompressedKlassPointers::_narrow_klass._shift|"
-        "Universe::_narrow_klass._shift",
+    [VM_CLASS_BASE] = CLASS_POINTERS("_base"),
+    [VM_CLASS_SHIFT] = CLASS_POINTERS("_shift"),
     [VM_HEADER_CLASS_SHIFT] = "?markWord::klass_shift",
     [VM_OBJECT_CLASS] = WELL_KNOWN("Object"),
     [VM_STRING_CLASS] = WELL_KNOWN("String"),

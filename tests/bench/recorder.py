@@ -39,9 +39,9 @@ def compare(name, *command):
     base = statistics.median(bare)
     exact, sampled, idle, peer = (statistics.median(runs) - base
                                   for runs in (exact, sampled, idle, peer))
-    yield (f"exact, {name}: of heaptrack's", exact / peer, "<=", 0.33,
+    yield (f"exact, {name}: of heaptrack's", exact / peer, "<=", 0.25,
            f"+{exact:.0f} ns, heaptrack +{peer:.0f} ns, bare {base:.0f} ns")
-    yield f"sampled, {name}: of the bare run", sampled / base, "<=", 0.08, f"{sampled:+.0f} ns"
+    yield f"sampled, {name}: of the bare run", sampled / base, "<=", 0.05, f"{sampled:+.0f} ns"
     spread = (max(bare) - min(bare)) / base
     yield (f"stopped, {name}: of the bare run", idle / base, "<=", round(max(spread, 0.02), 2),
            f"{idle:+.0f} ns; the goal is the spread of the bare runs")

@@ -14,7 +14,7 @@ from tests.bench.scale import scale
 from tests.bench.servers import servers
 from tests.java import find_jdks
 
-CORE_GOALS = {"heap": 4, "leaks": 10, "owners": 20}
+CORE_GOALS = {"heap": 4, "leaks": 5, "owners": 20}
 
 
 def stacks():
