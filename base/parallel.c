@@ -31,11 +31,18 @@ static void *work(void *argument)
     return NULL;
 }
 
+size_t parallel_width(void)
+{
+    cpu_set_t cores = {0};
+    sched_getaffinity(0, sizeof cores, &cores);
+    return (size_t)MIN(MAX(CPU_COUNT(&cores), 1), MAX_WORKERS);
+}
+
 void parallel_for(size_t count, void (*job)(void *context, size_t index), void *context)
 {
     struct pool pool = {.count = count, .job = job, .context = context};
     sched_getaffinity(0, sizeof pool.cores, &pool.cores);
-    size_t wanted = MIN(count, (size_t)MIN(CPU_COUNT(&pool.cores), MAX_WORKERS));
+    size_t wanted = MIN(count, parallel_width());
 
     /* Left alone, the scheduler may queue a new thread behind its creator for many milliseconds. */
     cpu_set_t others = pool.cores;

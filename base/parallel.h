@@ -4,6 +4,9 @@
 
 #include <stddef.h>
 
+/* How many jobs can run at once. */
+size_t parallel_width(void);
+
 /* Calls JOB for each index below COUNT, starting them in order, and returns when all are done. */
 void parallel_for(size_t count, void (*job)(void *context, size_t index), void *context);
 

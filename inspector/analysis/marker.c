@@ -1,7 +1,7 @@
 #include "inspector/analysis/marker.h"
 
 #include "base/progress.h"
-#include "inspector/analysis/search.h"
+#include "inspector/analysis/team.h"
 
 #define UNWATCHED (JAVA_HOLDER - 1)
 
@@ -207,7 +207,9 @@ static void mark_lost(struct search *search)
 {
     const struct heap *heap = search->ownership->graph.heap;
     enum { PASS_REFERRED, PASS_UNREFERRED, PASS_RINGS, PASS_COUNT };
-    for (int pass = 0; pass < PASS_COUNT && search->visited < search->ownership->graph.node_count;
+    uint64_t unreached = 0;
+    search->visited = 0;
+    for (int pass = 0; pass < PASS_COUNT && (pass == PASS_REFERRED || search->visited < unreached);
          pass++) {
         search->mode = pass == PASS_REFERRED ? MODE_REFERRED : MODE_LOST;
         search->watched = pass == PASS_REFERRED ? UNWATCHED : NO_HOLDER;
@@ -218,6 +220,7 @@ static void mark_lost(struct search *search)
                 continue;
             struct block block = heap_advance(&iterator, node);
             if (pass == PASS_REFERRED) {
+                unreached++;
                 search_scan(search, &(struct holder){.node = node, .range = block.range},
                             block.range);
                 continue;
@@ -253,7 +256,10 @@ struct error *marker_run(struct ownership *ownership, struct workspace *workspac
                                 .direction = 1,
                                 .pending = pending};
         progress_begin("Following pointers", count);
+        search.team = ownership->is_only_loss ? team_create(workspace, count) : NULL;
         mark_held(&search);
+        team_destroy(search.team, workspace);
+        search.team = NULL;
         mark_lost(&search);
         error = progress_end();
     }

@@ -123,14 +123,16 @@ static struct error *adopt_stated_blocks(struct model *model, const struct holde
     return error;
 }
 
-static struct error *build_ownership(struct model *model)
+static struct error *build_ownership(struct model *model, enum model_part part)
 {
     struct holder_roots roots = {&model->classes, &model->java_threads, &model->threads};
     if (model_states_blocks(model))
         TRY(adopt_stated_blocks(model, &roots));
     else if (model->heap->unreadable && !model->heap->is_recorded)
         return NULL;
-    return ownership_create(model->regions, &roots, model->types, &model->snapshot->workspace,
+    /* In a JVM, who holds a block decides what else is reached. */
+    return ownership_create(model->regions, &roots, model->types,
+                            part == MODEL_LOSS && !model->regions->jvm, &model->snapshot->workspace,
                             &model->ownership);
 }
 
@@ -140,8 +142,13 @@ struct error *model_require(struct model *model, enum model_part part)
         return NULL;
     if (!model->heap)
         TRY(build_heap(model));
-    if (part >= MODEL_OWNERSHIP && model->heap && !model->ownership)
-        TRY(build_ownership(model));
+    if (part == MODEL_OWNERSHIP && model->ownership && model->ownership->is_only_loss) {
+        workspace_release(&model->snapshot->workspace, model->ownership->links);
+        ownership_destroy(model->ownership);
+        model->ownership = NULL;
+    }
+    if (part >= MODEL_LOSS && model->heap && !model->ownership)
+        TRY(build_ownership(model, part));
     return NULL;
 }
 

@@ -22,7 +22,7 @@ struct model {
 };
 
 /* Each includes those before it. */
-enum model_part { MODEL_SNAPSHOT, MODEL_HEAP, MODEL_OWNERSHIP };
+enum model_part { MODEL_SNAPSHOT, MODEL_HEAP, MODEL_LOSS, MODEL_OWNERSHIP };
 
 /* Takes the snapshot. */
 struct model *model_create(struct snapshot *snapshot);

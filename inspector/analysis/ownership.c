@@ -91,11 +91,12 @@ static struct error *build(struct ownership *ownership, const struct regions *re
 }
 
 struct error *ownership_create(const struct regions *regions, const struct holder_roots *java,
-                               struct types *types, struct workspace *workspace,
+                               struct types *types, bool is_only_loss, struct workspace *workspace,
                                struct ownership **out)
 {
     struct ownership *ownership = xcalloc(1, sizeof *ownership);
     ownership->types = types;
+    ownership->is_only_loss = is_only_loss;
     struct error *error = build(ownership, regions, java, workspace);
     if (error)
         ownership_destroy(ownership);

@@ -25,10 +25,11 @@ struct ownership {
     range_list plain_data;               /* the ends of blocks that are known to hold nothing */
     struct link *links;                  /* by node */
     uint32_t mappings_owner, lost_owner; /* stand-ins for the nodes that no root reaches */
+    bool is_only_loss;                   /* of a node that is held, nothing more is known */
 };
 
 struct error *ownership_create(const struct regions *regions, const struct holder_roots *java,
-                               struct types *types, struct workspace *workspace,
+                               struct types *types, bool is_only_loss, struct workspace *workspace,
                                struct ownership **out);
 void ownership_destroy(struct ownership *ownership);
 

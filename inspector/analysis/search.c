@@ -1,8 +1,11 @@
 #include "inspector/analysis/search.h"
 
 #include "base/progress.h"
+#include "inspector/analysis/team.h"
 
 enum { SMALLEST_BLOCK = 24, NARROW_LEVEL = 1024, LOOKAHEAD = 12, PROGRESS_STEP = 1 << 16 };
+/* Visits that make it worth starting threads, and waking one. */
+enum { WORTH_A_TEAM = 1 << 14, WORTH_AN_OFFER = 1 << 12 };
 
 static const struct owner *owner_at(const struct search *search, uint32_t place)
 {
@@ -12,11 +15,14 @@ static const struct owner *owner_at(const struct search *search, uint32_t place)
 
 void search_hold_weakly(struct search *search, uint32_t node, struct link link, struct entry entry)
 {
+    struct search *lead = search->lead ? search->lead : search;
     uint32_t place = search->links[node].place;
-    if (place && (!(place & PENDING) || owner_at(search, place)->rank <= search->rank))
+    if ((place && (!(place & PENDING) || owner_at(search, place)->rank <= search->rank)) ||
+        !__atomic_compare_exchange_n(&search->links[node].place, &place, link.place | PENDING,
+                                     false, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
         return;
-    search->links[node] = (struct link){link.place | PENDING, link.holder};
-    search->pending[search->pending_count++] = entry;
+    search->links[node].holder = link.holder;
+    search->pending[__atomic_fetch_add(&lead->pending_count, 1, __ATOMIC_RELAXED)] = entry;
 }
 
 /*
@@ -107,7 +113,9 @@ static void take_pointer(struct search *search, const struct holder *holder, uin
     if (search->mode == MODE_REFERRED) {
         link->holder |= node != holder->node;
     } else if (!weak || search->mode == MODE_LOST) {
-        *link = (struct link){holder->place, holder->node};
+        /* Two of a team may both get here, and then both visit it, which does no harm. */
+        __atomic_store_n(&link->place, holder->place, __ATOMIC_RELAXED);
+        __atomic_store_n(&link->holder, holder->node, __ATOMIC_RELAXED);
         search_enqueue(search, entry);
         if (search->next_count <= NARROW_LEVEL) {
             graph_candidate_prefetch(&search->pointers, start);
@@ -235,6 +243,10 @@ static void visit(struct search *search, struct entry entry)
     if (!graph_find(&search->nodes, search_start_of(entry), &node))
         return;
     struct link *link = &search->links[node.number];
+    if (search->team) {
+        scan(search, &(struct holder){node.number, link->place, node.range, false}, node.range);
+        return;
+    }
     const struct graph_mapping *mapping = graph_mapping(&ownership->graph, node.number);
     uint64_t size = range_size(node.range);
     struct step_key key = {
@@ -304,7 +316,8 @@ static ALWAYS_INLINE void stage_targets(struct search *search, struct staged *bl
         if (found)
             __builtin_prefetch(&search->links[target->node], 1);
     }
-    block->type = types_of_bytes(search->ownership->types, block->bytes, block->size);
+    block->type =
+        search->team ? 0 : types_of_bytes(search->ownership->types, block->bytes, block->size);
 }
 
 static ALWAYS_INLINE void visit_staged(struct search *search, struct entry entry,
@@ -312,14 +325,16 @@ static ALWAYS_INLINE void visit_staged(struct search *search, struct entry entry
 {
     struct places *places = &search->ownership->places;
     struct link *link = &search->links[block->node];
-    uint32_t place = link->place = places_find(
-        places, &(struct step_key){link->place, block->type, block->size, entry.field, entry.weak});
-    struct tally *own = &places->list.items[place].own;
-    own->blocks++;
-    own->bytes += block->size;
-    own->resident_bytes += block->size;
+    if (!search->team) {
+        link->place = places_find(places, &(struct step_key){link->place, block->type, block->size,
+                                                             entry.field, entry.weak});
+        struct tally *own = &places->list.items[link->place].own;
+        own->blocks++;
+        own->bytes += block->size;
+        own->resident_bytes += block->size;
+    }
     struct holder holder = {block->node,
-                            place,
+                            link->place,
                             {block->start, block->start + block->size},
                             block->size <= LARGEST_STRUCTURE || block->type >= TYPE_FIRST_CLASS};
     size_t count = 0;
@@ -364,7 +379,13 @@ void search_scan(struct search *search, const struct holder *holder, struct rang
 
 void search_spread(struct search *search)
 {
+    uint64_t before = search->visited;
     while (search->next_count && !search->interrupted) {
+        if (search->team && !search->lead &&
+            search->visited - before + search->next_count >= WORTH_A_TEAM) {
+            team_spread(search->team, search);
+            return;
+        }
         struct entry *level = search->next_level;
         ptrdiff_t direction = search->direction, count = (ptrdiff_t)search->next_count;
         search->next_level = search->level;
@@ -372,6 +393,11 @@ void search_spread(struct search *search)
         search->direction = -direction;
         search->next_count = 0;
         for (ptrdiff_t i = 0; i < count && !search->interrupted; i += BATCH) {
+            if (search->lead && search->visited - before >= WORTH_AN_OFFER && count - i > 1) {
+                count -= (ptrdiff_t)team_offer(search->team, level + i * direction, direction,
+                                               (size_t)(count - i));
+                before = search->visited;
+            }
             for (ptrdiff_t next = i + BATCH;
                  count > NARROW_LEVEL && next < MIN(i + 2L * BATCH, count); next++)
                 prefetch_node(search, search_start_of(level[next * direction]), true);

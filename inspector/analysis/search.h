@@ -57,6 +57,8 @@ struct search {
     uint64_t visited;
     bool interrupted;
     sieve *sieve;
+    struct team *team;   /* with one, a node keeps its holder's place, and counts nowhere */
+    struct search *lead; /* while the team is at work; it keeps the pending entries */
     uint32_t recent_pages[256];
 };
 

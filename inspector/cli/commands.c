@@ -42,8 +42,8 @@ const struct command command_table[] = {
      "A block is lost if no global, thread or mapping leads to it. It is lost directly if nothing "
      "at all "
      "points to it, and indirectly if only lost blocks do. Each ring has one direct block.",
-     command_leaks, .options = FILTERS, .scope = SCOPE_ALL, .part = MODEL_OWNERSHIP,
-     .text_rows = 20, .formats = FORMATS_OF_STACKS},
+     command_leaks, .options = FILTERS, .scope = SCOPE_ALL, .part = MODEL_LOSS, .text_rows = 20,
+     .formats = FORMATS_OF_STACKS},
     {"who", "ADDRESS", "All that is known of an address",
      "Its region, its block and that block's type, the path from its owner, and every pointer to "
      "it. "

@@ -118,7 +118,7 @@ void session_describe_capture(const struct session *session, const struct comman
         string_list_merge(&result->warnings, &model->heap->warnings);
         result->approximate |= model->heap->incomplete;
     }
-    if (command->part >= MODEL_OWNERSHIP)
+    if (command->part >= MODEL_LOSS)
         warn_of_holders(model, result);
     string_list_merge(&result->warnings, &own);
     string_list_deinit(&own);

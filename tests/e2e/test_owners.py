@@ -1,5 +1,6 @@
 """`owners`, `leaks`, `who` and `dump`."""
 import re
+import sys
 
 import pytest
 
@@ -132,3 +133,26 @@ def test_what_a_fork_leaves_behind_is_not_lost(start):
     owners, why = child.ask_all("owners", "why")
     assert row(owners, owner="stacks of the parent's threads")["blocks"] >= 300
     assert "lost" not in [each["verdict"] for each in why["rows"]]
+
+
+UNTIDY = """
+import ctypes, random, sqlite3, sys
+random.seed(1)
+kept = [{key: bytearray(random.randrange(600, 3000)) for key in range(30)} for _ in range(2000)]
+base = sqlite3.connect(":memory:")
+base.execute("create table t as with recursive c(x) as (select 1 union all select x + 1 from c "
+             "where x < 50000) select x, zeroblob(300) from c")
+for _ in range(100):
+    ctypes.CDLL(None).calloc(1, 77777)
+print("ready", flush=True)
+sys.stdin.read()
+"""
+
+
+@pytest.mark.parametrize("command", [("bigheap.c", 300000, 4), (sys.executable, "-c", UNTIDY)],
+                         ids=["bigheap", "python"])
+def test_leaks_are_the_same_on_several_cores_as_on_one(start, command):
+    """By itself, `leaks` shares the search among the cores. After `owners`, it uses that one's."""
+    shared, owners, ordered = start(*command).settle().ask_all("leaks", "owners", "leaks")
+    assert shared == ordered and shared["total"]["blocks"] >= 50
+    assert owners["total"]["blocks"] > 60000
