@@ -131,8 +131,21 @@ void workspace_prefault(void *bytes, uint64_t size)
     parallel_for(align_up(size, PREFAULT_STEP) / PREFAULT_STEP, prefault_part, &area);
 }
 
+/* A file system takes about a second to free each GiB, so that is done in steps that show. */
+static void empty_spill(const struct workspace_area *area)
+{
+    const uint64_t step = 128 * MIB;
+    progress_begin("Removing the spill file", area->size);
+    for (uint64_t at = 0; at + step <= area->size && progress_advance(step); at += step)
+        madvise((char *)area->bytes + at, step, MADV_REMOVE);
+    error_destroy(progress_end());
+}
+
 void workspace_deinit(struct workspace *workspace)
 {
+    VECTOR_EACH (area, &workspace->areas)
+        if (area->on_disk)
+            empty_spill(area);
     while (workspace->areas.count)
         workspace_release(workspace, workspace->areas.items[0].bytes);
     VECTOR_DEINIT(&workspace->areas);
