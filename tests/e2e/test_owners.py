@@ -135,15 +135,21 @@ def test_what_a_fork_leaves_behind_is_not_lost(start):
     assert "lost" not in [each["verdict"] for each in why["rows"]]
 
 
+# SQLite's row numbers pass for pointers into python3's low heap, but not into a thread's arena.
 UNTIDY = """
-import ctypes, random, sqlite3, sys
+import ctypes, random, sqlite3, sys, threading
 random.seed(1)
 kept = [{key: bytearray(random.randrange(600, 3000)) for key in range(30)} for _ in range(2000)]
 base = sqlite3.connect(":memory:")
 base.execute("create table t as with recursive c(x) as (select 1 union all select x + 1 from c "
              "where x < 50000) select x, zeroblob(300) from c")
-for _ in range(100):
-    ctypes.CDLL(None).calloc(1, 77777)
+def lose():
+    for _ in range(100):
+        ctypes.CDLL(None).calloc(1, 77777)
+lose()
+thread = threading.Thread(target=lose)
+thread.start()
+thread.join()
 print("ready", flush=True)
 sys.stdin.read()
 """
@@ -154,5 +160,5 @@ sys.stdin.read()
 def test_leaks_are_the_same_on_several_cores_as_on_one(start, command):
     """By itself, `leaks` shares the search among the cores. After `owners`, it uses that one's."""
     shared, owners, ordered = start(*command).settle().ask_all("leaks", "owners", "leaks")
-    assert shared == ordered and shared["total"]["blocks"] >= 50
+    assert shared == ordered and shared["total"]["blocks"] >= 90
     assert owners["total"]["blocks"] > 60000
