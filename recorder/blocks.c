@@ -7,17 +7,16 @@
 
 struct recorder_shard shards[RECORDER_SHARDS];
 struct recorder_block blocks_recent[RECORDER_RECENT_BLOCKS] PAGE_ALIGNED;
-uint8_t blocks_filter[1 << BLOCKS_FILTER_BITS] PAGE_ALIGNED;
+uint8_t blocks_filter[RECORDER_SHARDS][1 << BLOCKS_FILTER_BITS] PAGE_ALIGNED;
 
 struct table {
     struct recorder_block *slots;
     uint64_t capacity;
 };
 
-/* By the MiB, since a thread mostly has its stretch of the heap, and so the lock, to itself. */
 static struct recorder_shard *shard_of(uint64_t address)
 {
-    return &shards[(address >> 20) * HASH_FACTOR >> 56];
+    return &shards[blocks_shard_number(address)];
 }
 
 static struct recorder_block *recent_of(const struct recorder_shard *shard)
@@ -79,16 +78,14 @@ OUT_OF_LINE static void resize(struct recorder_shard *shard)
     system_unmap(old_area);
 }
 
-/* A counter that has filled up stays full. */
+/* Under the shard's lock. A counter that has filled up stays full. */
 static inline void count_in_filter(uint64_t address, int change)
 {
     if (!header.sample_bytes)
         return;
-    uint8_t *counter = blocks_filter_at(address), seen = LOAD(*counter);
-    while (seen != UINT8_MAX &&
-           !__atomic_compare_exchange_n(counter, &seen, (uint8_t)(seen + change), true,
-                                        __ATOMIC_RELAXED, __ATOMIC_RELAXED))
-        continue;
+    uint8_t *counter = blocks_filter_at(address);
+    if (*counter != UINT8_MAX)
+        STORE(*counter, (uint8_t)(*counter + change));
 }
 
 void blocks_prefetch(uint64_t address)

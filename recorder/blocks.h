@@ -4,17 +4,27 @@
 
 #include "recorder/system.h"
 
-enum { BLOCKS_FILTER_BITS = 16 };
+enum { BLOCKS_FILTER_BITS = 8 };
 
 extern struct recorder_shard shards[RECORDER_SHARDS];
 extern struct recorder_block blocks_recent[RECORDER_RECENT_BLOCKS];
 
-/* Counts the sampled blocks by a hash, which spares nearly every free the table. */
-extern uint8_t blocks_filter[1 << BLOCKS_FILTER_BITS];
+/* By the MiB, since a thread mostly has its stretch of the heap, and so the lock, to itself. */
+static inline size_t blocks_shard_number(uint64_t address)
+{
+    return (address >> 20) * HASH_FACTOR >> 56;
+}
+
+/*
+ * Counts each shard's sampled blocks by a hash, which spares nearly every free the table. The busy
+ * part of a heap uses only a few lines of it.
+ */
+extern uint8_t blocks_filter[RECORDER_SHARDS][1 << BLOCKS_FILTER_BITS];
 
 static inline uint8_t *blocks_filter_at(uint64_t address)
 {
-    return &blocks_filter[address * HASH_FACTOR >> (64 - BLOCKS_FILTER_BITS)];
+    return &blocks_filter[blocks_shard_number(address)]
+                         [address * HASH_FACTOR >> (64 - BLOCKS_FILTER_BITS)];
 }
 
 /* For the addition of a block at ADDRESS. */
