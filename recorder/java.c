@@ -6,7 +6,8 @@
 struct hotspot java_vm;
 static loaded_module library;
 static bool is_ready, is_unknown;
-static uint64_t boot_loader; /* its ClassLoaderData, once a method has been interpreted */
+/* The ClassLoaderData of two that last as long as the JVM, once they have been seen. */
+static uint64_t boot_loader, class_path_loader;
 
 void java_notice_module(const loaded_module *module)
 {
@@ -100,6 +101,40 @@ bool java_make_rule(uint64_t return_address, struct rule *out)
     return true;
 }
 
+static uint64_t loader_of(uint64_t method)
+{
+    uint64_t pool = java_field(java_field(method, VM_METHOD_CONSTANT_PART), VM_CONSTANT_PART_POOL);
+    return java_field(java_field(pool, VM_POOL_CLASS), VM_CLASS_LOADER_DATA);
+}
+
+/*
+ * Since JDK 11 the record has its loader's class, in a field that the tables do not list. A hidden
+ * class can have a record of its own with the same, and is unloaded with it.
+ */
+static bool is_of_class_path(uint64_t loader)
+{
+    if (!hotspot_has(&java_vm, VM_LOADER_IS_FOR_ONE_CLASS) ||
+        hotspot_read(&java_vm, loader, VM_LOADER_IS_FOR_ONE_CLASS))
+        return false;
+    char name[64];
+    for (uint64_t offset = 0; offset < hotspot_value(&java_vm, VM_LOADER_SIZE); offset += 8)
+        if (hotspot_class_name(&java_vm, memory_word(&careful_memory, loader + offset), sizeof name,
+                               name) &&
+            strcmp(name, "jdk.internal.loader.ClassLoaders$AppClassLoader") == 0)
+            return true;
+    return false;
+}
+
+static void notice_loader(uint64_t method)
+{
+    if (!hotspot_has(&java_vm, VM_CLASS_LOADER_DATA))
+        return;
+    uint64_t loader = loader_of(method), object = hotspot_read(&java_vm, 0, VM_OBJECT_CLASS);
+    STORE(boot_loader, hotspot_read(&java_vm, object, VM_CLASS_LOADER_DATA));
+    if (!class_path_loader && loader != boot_loader && is_of_class_path(loader))
+        STORE(class_path_loader, loader);
+}
+
 OUT_OF_LINE static struct rule make_interpreted(struct hotspot_position at, uint64_t key,
                                                 uint32_t recording)
 {
@@ -111,8 +146,7 @@ OUT_OF_LINE static struct rule make_interpreted(struct hotspot_position at, uint
     if (hotspot_read_frame(&java_vm, at, &frame) && frame.is_exact)
         rule.frame = name_frame(&frame, &has_no_room);
     if (rule.frame) {
-        STORE(boot_loader, hotspot_read(&java_vm, hotspot_read(&java_vm, 0, VM_OBJECT_CLASS),
-                                        VM_CLASS_LOADER_DATA));
+        notice_loader(frame.scope.method);
         rule.kind = RULE_INTERPRETED;
         rule.witness = java_fingerprint(frame.scope.method);
         rules_store(key, rule);
@@ -136,7 +170,6 @@ struct rule java_interpreted_rule(struct hotspot_position at, uint32_t recording
 
 bool java_may_be_unloaded(uint64_t method)
 {
-    uint64_t pool = java_field(java_field(method, VM_METHOD_CONSTANT_PART), VM_CONSTANT_PART_POOL);
-    uint64_t loader = LOAD(boot_loader);
-    return !loader || java_field(java_field(pool, VM_POOL_CLASS), VM_CLASS_LOADER_DATA) != loader;
+    uint64_t boot = LOAD(boot_loader), loader = loader_of(method);
+    return !boot || (loader != boot && loader != LOAD(class_path_loader));
 }

@@ -62,7 +62,7 @@ static inline uint64_t java_fingerprint(uint64_t method)
 /* The rule for the interpreted frame AT, whose fixed part can be read. Only its frame counts. */
 struct rule java_interpreted_rule(struct hotspot_position at, uint32_t recording);
 
-/* Of a method that has a rule. The JDK's own, which begin most threads, keep their addresses. */
+/* Of a method that has a rule. The JDK's own and those of the class path keep their addresses. */
 bool java_may_be_unloaded(uint64_t method);
 
 #endif

@@ -113,6 +113,9 @@ static const char *const spellings[VM_ITEM_COUNT] = {
     [VM_CLASS_FIELD_COUNT] = "?InstanceKlass::_java_fields_count",
     [VM_CONSTANT_PART_WORDS] = "?ConstMethod::_constMethod_size",
     [VM_LOADER_OBJECT] = "ClassLoaderData::_class_loader",
+    [VM_LOADER_SIZE] = "?sizeof ClassLoaderData",
+    [VM_LOADER_IS_FOR_ONE_CLASS] =
+        "?ClassLoaderData::_has_class_mirror_holder|ClassLoaderData::_is_anonymous",
     [VM_THREAD_OBJECT] = "JavaThread::_threadObj",
     [VM_CLASS_MIRROR] = "Klass::_java_mirror",
     [VM_GLOBAL_HANDLES] = "?JNIHandles::_global_handles",
