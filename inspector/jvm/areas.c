@@ -74,6 +74,26 @@ static void add_exported(struct finder *finder)
     }
 }
 
+/*
+ * The largest of SURVEY's ranges that hold ADDRESS, unless one has the STATED size, in bytes or in
+ * words: the class space can lie so low that an address in it passes for a size.
+ */
+static struct range choose_reservation(const struct survey *survey, uint64_t address,
+                                       uint64_t stated)
+{
+    struct range best = {0};
+    VECTOR_EACH (range, &survey->sized) {
+        uint64_t size = range_size(*range);
+        struct range whole = {range->start, range->start + stated};
+        if ((size == stated || size == stated / 8) && range_contains(whole, address) &&
+            survey_room(survey->snapshot, survey->taken, whole.start, whole.end) == whole.end)
+            return whole;
+        if (range_contains(*range, address) && size > range_size(best))
+            best = *range;
+    }
+    return best;
+}
+
 /* A loader's record leads, by its arena and a chunk of that, to the reservation with ADDRESS. */
 static void add_metadata(struct finder *finder, uint64_t class, uint64_t address, const char *label)
 {
@@ -85,6 +105,8 @@ static void add_metadata(struct finder *finder, uint64_t class, uint64_t address
     CLEANUP(survey_deinit) struct survey survey = {finder->snapshot, .taken = &finder->taken};
     survey_take(&survey, survey_record(&survey, hotspot_read(vm, class, VM_CLASS_LOADER_DATA)),
                 STEPS);
+    uint64_t stated =
+        label == class_space ? jvm_flag(finder->jvm, "CompressedClassSpaceSize", 8) : 0;
     struct range best = {0};
     for (unsigned back = 0; !range_size(best) && back <= MAX_CHUNKS_BACK; back++) {
         /* Before JDK 16, each chunk begins with a header that points at its reservation's record.
@@ -93,13 +115,10 @@ static void add_metadata(struct finder *finder, uint64_t class, uint64_t address
             align_down(address, CHUNK_ALIGNMENT) - (back - 1) * (uint64_t)CHUNK_ALIGNMENT;
         if (back && vm->release < 16)
             survey_take(&survey, (struct range){chunk, chunk + 48}, 1);
-        VECTOR_EACH (range, &survey.sized)
-            if (range_contains(*range, address) && range_size(*range) > range_size(best))
-                best = *range;
+        best = choose_reservation(&survey, address, stated);
     }
     /* Newer releases may have only the size in words there. */
-    uint64_t whole =
-        label == class_space ? jvm_flag(finder->jvm, "CompressedClassSpaceSize", 8) : 64 * MIB;
+    uint64_t whole = stated ? stated : 64 * MIB;
     if (range_size(best) == whole / 8 && vm->release >= 16)
         best.end = survey_room(finder->snapshot, &finder->taken, best.start, best.start + whole);
     add(finder, (struct jvm_area){range_size(best) ? best : mapping->range, JVM_METASPACE, label,

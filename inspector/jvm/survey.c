@@ -40,16 +40,23 @@ struct range survey_record(const struct survey *survey, uint64_t address)
     return (struct range){0};
 }
 
+static bool fits(const struct survey *survey, uint64_t start, uint64_t end)
+{
+    return end > start && survey_room(survey->snapshot, survey->taken, start, end) == end;
+}
+
+/* At a low address, NEXT can pass for both a size and an end. */
 static void take_pair(struct survey *survey, uint64_t start, uint64_t next)
 {
-    const struct snapshot *snapshot = survey->snapshot;
-    if (start % PAGE_BYTES || survey_room(snapshot, survey->taken, start, start + 1) == start)
+    if (start % PAGE_BYTES || !fits(survey, start, start + 1))
         return;
     VECTOR_PUSH(&survey->starts, (struct range){start, start});
-    uint64_t end = next > start ? next : start + next;
-    if (end > start && end % PAGE_BYTES == 0 &&
-        survey_room(snapshot, survey->taken, start, end) == end)
-        VECTOR_PUSH(next > start ? &survey->bounded : &survey->sized, (struct range){start, end});
+    if (next % PAGE_BYTES)
+        return;
+    if (fits(survey, start, next))
+        VECTOR_PUSH(&survey->bounded, (struct range){start, next});
+    if (fits(survey, start, start + next))
+        VECTOR_PUSH(&survey->sized, (struct range){start, start + next});
 }
 
 void survey_take(struct survey *survey, struct range record, unsigned depth)

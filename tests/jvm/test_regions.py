@@ -55,6 +55,8 @@ def test_regions_agree_with_nmt(collector, start):
     reserved = reservations(jdk.tool("jcmd", target.pid, "VM.native_memory", "detail"))
     check_against(maps, reserved)
     assert (*span(maps, "code cache"), "Code") in reserved
+    if any(tag == "Class" for *_, tag in reserved) and jdk.release >= 17:
+        assert (*span(maps, r"class space(, reserved)? \(inferred\)"), "Class") in reserved
     assert name == "Z" or (*span(maps, "Java heap"), "Java Heap") in reserved
     assert why["jvm"]["collector"].startswith(name)
     assert why["ledger"]["anonymous"] <= 0.03 * why["total"]["bytes"]
