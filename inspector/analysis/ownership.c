@@ -4,12 +4,20 @@
 #include "inspector/analysis/marker.h"
 #include "inspector/analysis/zlib.h"
 
+/* A thread mostly has one buffer of a pool in hand, or a stale word of its stack has. */
+static bool is_passing(const struct ownership *ownership, const struct rivalry *rivalry)
+{
+    const struct owner *rival = &ownership->roots.owners.items[rivalry->rival];
+    return rivalry->nodes == 1 && rival->is_java && rival->java_root == HOLDER_THREAD;
+}
+
 char *ownership_describe_rivalry(const struct ownership *ownership, uint32_t owner)
 {
     const struct rivalry *most = NULL;
     uint64_t won = 0;
     VECTOR_EACH (rivalry, &ownership->claims->rivalries)
-        if (rivalry->owner == owner && (!most || rivalry->nodes > most->nodes))
+        if (rivalry->owner == owner && !is_passing(ownership, rivalry) &&
+            (!most || rivalry->nodes > most->nodes))
             most = rivalry;
     if (!most)
         return NULL;
