@@ -5,6 +5,7 @@ import subprocess
 import time
 
 ROUNDS = 5
+MANY_ROUNDS = 25  # for a goal of a few percent
 
 
 class Run:
@@ -20,9 +21,9 @@ class Run:
         self.peak_bytes = usage.ru_maxrss * 1024
 
 
-def interleave(*runners):
+def interleave(*runners, count=ROUNDS):
     """Runs each in turn, round after round. The first round only warms the caches."""
-    rounds = [[runner() for runner in runners] for _ in range(ROUNDS + 1)]
+    rounds = [[runner() for runner in runners] for _ in range(count + 1)]
     return zip(*rounds[1:])
 
 

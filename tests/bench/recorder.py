@@ -1,9 +1,10 @@
 """What recording costs: the thread CPU time that it adds to one operation of a benchmark."""
+import operator
 import re
 import statistics
 import tempfile
 
-from tests.bench.measure import Run, interleave, median
+from tests.bench.measure import MANY_ROUNDS, Run, interleave, median
 from tests.harness import BUILT, RECORDER, Target, build
 from tests.java import find_jdks
 
@@ -35,16 +36,17 @@ def compare(name, *command):
     bare, exact, sampled, idle, peer = interleave(
         lambda: cost(*command), lambda: cost(*command, env=PRELOADED),
         lambda: cost(*command, env={**PRELOADED, "WHYMEM_SAMPLE": "512k"}),
-        lambda: stopped(*command), lambda: heaptrack(*command))
+        lambda: stopped(*command), lambda: heaptrack(*command), count=MANY_ROUNDS)
     base = statistics.median(bare)
-    exact, sampled, idle, peer = (statistics.median(runs) - base
+    exact, sampled, idle, peer = (statistics.median(map(operator.sub, runs, bare))
                                   for runs in (exact, sampled, idle, peer))
     yield (f"exact, {name}: of heaptrack's", exact / peer, "<=", 0.25,
            f"+{exact:.0f} ns, heaptrack +{peer:.0f} ns, bare {base:.0f} ns")
     yield f"sampled, {name}: of the bare run", sampled / base, "<=", 0.05, f"{sampled:+.0f} ns"
-    spread = (max(bare) - min(bare)) / base
+    low, _, high = statistics.quantiles(bare)
+    spread = (high - low) / base
     yield (f"stopped, {name}: of the bare run", idle / base, "<=", round(max(spread, 0.02), 2),
-           f"{idle:+.0f} ns; the goal is the spread of the bare runs")
+           f"{idle:+.0f} ns; the goal is the spread of the middle half of the bare runs")
 
 
 def recorder():

@@ -4,7 +4,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from tests.bench.measure import interleave
+from tests.bench.measure import MANY_ROUNDS, interleave
 from tests.servers.jetty import jetty
 from tests.servers.loads import wrk_rate
 
@@ -28,7 +28,7 @@ def servers():
             return rate
 
         throughput(jvm, WARMING_SECONDS)
-        bare, exact = interleave(lambda: throughput(jvm, SECONDS), recorded)
+        bare, exact = interleave(lambda: throughput(jvm, SECONDS), recorded, count=MANY_ROUNDS)
     ratio = statistics.median(after / before for before, after in zip(bare, exact))
     yield ("Jetty, recorded exactly: of its bare throughput", ratio, ">=", 0.97,
            f"{statistics.median(exact):.0f} requests a second, bare {statistics.median(bare):.0f} "
