@@ -16,15 +16,14 @@ char *ownership_describe_rivalry(const struct ownership *ownership, uint32_t own
     const struct rivalry *most = NULL;
     uint64_t won = 0;
     VECTOR_EACH (rivalry, &ownership->claims->rivalries)
-        if (rivalry->owner == owner && !is_passing(ownership, rivalry) &&
-            (!most || rivalry->nodes > most->nodes))
+        if (rivalry->owner == owner && (!most || rivalry->nodes > most->nodes))
             most = rivalry;
     if (!most)
         return NULL;
     VECTOR_EACH (step, &ownership->claims->steps)
         won += step->owner == owner ? step->won : 0;
     const struct owner *owners = ownership->roots.owners.items;
-    return 20 * most->nodes < won
+    return 20 * most->nodes < won || (won > 1 && is_passing(ownership, most))
                ? NULL
                : format_text("%s also points at %s of the %s that %s points at. Either they share "
                              "them, or one has closed its objects and keeps stale addresses",
