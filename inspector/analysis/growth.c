@@ -1,6 +1,7 @@
 #include "inspector/analysis/growth.h"
 
 #include "base/text.h"
+#include "base/units.h"
 
 static const char *stand_in_name(const struct finding *finding)
 {
@@ -39,12 +40,31 @@ static void add_finding(struct growth *growth, const struct finding *finding, in
     VECTOR_PUSH(&growth->entries, entry);
 }
 
+/* The findings are about to become entries, in their order. */
+static void follow_blocks(struct growth *growth, const struct findings *findings,
+                          const struct ownership *ownership, int side)
+{
+    CLEANUP(map_deinit) struct map by_subject = {0};
+    for (size_t i = 0; i < findings->list.count; i++)
+        map_put(&by_subject, findings->list.items[i].subject,
+                (uint32_t)(growth->entries.count + i));
+    size_t count = ownership->roots.owners.count;
+    AUTO_FREE uint32_t *labels = xmalloc(count * sizeof *labels);
+    for (size_t owner = 0; owner < count; owner++)
+        labels[owner] = map_get(&by_subject, SUBJECT_OWNER(owner));
+    (side == GROWTH_BEFORE ? handovers_begin : handovers_end)(&growth->handovers, ownership,
+                                                              labels);
+}
+
 struct error *growth_add(struct growth *growth, struct model *model, int side)
 {
     const struct snapshot *snapshot = model->snapshot;
     TRY(model_require(model, MODEL_OWNERSHIP));
     CLEANUP(findings_deinit) struct findings findings;
     TRY(findings_init(&findings, model));
+    if (model->ownership &&
+        (side == GROWTH_BEFORE || snapshot->pid == growth->sides[GROWTH_BEFORE].pid))
+        follow_blocks(growth, &findings, model->ownership, side);
     VECTOR_EACH (finding, &findings.list)
         add_finding(growth, finding, side);
     for (enum memory_kind kind = 0; kind < KIND_COUNT; kind++) {
@@ -84,11 +104,17 @@ static int compare_growth(const void *left, const void *right)
     return order ? order : compare_names(left, right);
 }
 
+static bool is_same(const struct growth_entry *first, const struct growth_entry *second)
+{
+    return first->is_kind == second->is_kind && strcmp(first->name, second->name) == 0 &&
+           first->words.start <= second->words.end && second->words.start <= first->words.end;
+}
+
 static bool absorb(struct growth_entry *entry, struct growth_entry *next)
 {
-    if (entry->is_kind != next->is_kind || strcmp(entry->name, next->name) != 0 ||
-        next->words.start > entry->words.end)
+    if (!is_same(entry, next))
         return false;
+    entry->taken_over_bytes += next->taken_over_bytes;
     entry->words.end = MAX(entry->words.end, next->words.end);
     entry->verdict = next->bytes[GROWTH_AFTER] ? next->verdict : entry->verdict;
     for (int side = 0; side < 2; side++) {
@@ -109,10 +135,35 @@ static void drop_thread_names(struct growth *growth)
                 entry->name = reconcat(entry->name, prefixes[i], "*", NULL);
 }
 
+static void count_handovers(struct growth *growth)
+{
+    struct growth_entry *entries = growth->entries.items;
+    VECTOR_EACH (sample, &growth->handovers)
+        if (sample->from != MAP_ABSENT && sample->to != MAP_ABSENT &&
+            !is_same(&entries[sample->from], &entries[sample->to]))
+            entries[sample->to].taken_over_bytes += sample->bytes;
+}
+
+static void warn_of_handovers(struct growth *growth)
+{
+    enum { MAX_WARNINGS = 3 };
+    int given = 0;
+    VECTOR_EACH (entry, &growth->entries) {
+        int64_t grown = growth_of(entry->allocated_bytes);
+        int64_t taken = MIN((int64_t)entry->taken_over_bytes, grown);
+        if (taken >= (int64_t)MIB && taken >= grown / 4 && given++ < MAX_WARNINGS)
+            string_list_add(&growth->warnings,
+                            "about %s of the growth of %s is no new memory: another owner had "
+                            "these blocks in the base. The growth by kind is not affected",
+                            units_size((uint64_t)taken).text, entry->name);
+    }
+}
+
 void growth_finish(struct growth *growth)
 {
     if (growth->sides[GROWTH_BEFORE].has_residency != growth->sides[GROWTH_AFTER].has_residency)
         drop_thread_names(growth);
+    count_handovers(growth);
     VECTOR_SORT(&growth->entries, compare_names);
     struct growth_entry *entries = growth->entries.items;
     size_t kept = 0;
@@ -136,6 +187,7 @@ void growth_finish(struct growth *growth)
     }
     growth->entries.count = kept;
     VECTOR_SORT(&growth->entries, compare_growth);
+    warn_of_handovers(growth);
     if (growth->sides[GROWTH_BEFORE].has_residency != growth->sides[GROWTH_AFTER].has_residency)
         string_list_add(&growth->warnings,
                         "one side is a core, which does not tell what was resident, so mapped "
@@ -147,5 +199,6 @@ void growth_deinit(struct growth *growth)
     VECTOR_EACH (entry, &growth->entries)
         free(entry->name);
     VECTOR_DEINIT(&growth->entries);
+    VECTOR_DEINIT(&growth->handovers);
     string_list_deinit(&growth->warnings);
 }

@@ -3,6 +3,7 @@
 #define INSPECTOR_ANALYSIS_GROWTH_H
 
 #include "inspector/analysis/findings.h"
+#include "inspector/analysis/handover.h"
 
 enum { GROWTH_BEFORE, GROWTH_AFTER };
 
@@ -12,6 +13,7 @@ struct growth_entry {
     bool is_kind;
     enum verdict verdict;
     uint64_t bytes[2], allocated_bytes[2];
+    uint64_t taken_over_bytes; /* an estimate of its blocks that another owner had before */
 };
 
 /* All zero is empty. */
@@ -22,6 +24,7 @@ struct growth {
         pid_t pid;
         bool has_residency, is_approximate;
     } sides[2];
+    handover_list handovers; /* labelled with the entries' places until they are joined */
     string_list warnings;
 };
 

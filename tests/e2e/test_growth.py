@@ -28,7 +28,7 @@ def test_diff_puts_the_right_owner_first(start, tmp_path, program, owner, kind, 
     assert owners(diff)[0]["name"] == owner
     assert owners(diff)[0]["bytes"] == pytest.approx(stated, rel=0.05)
     assert row(diff, by="kind", name=kind)["bytes"] == pytest.approx(stated, rel=0.05)
-    assert not any(decoy in each["name"] for each in diff["rows"])
+    assert not any(decoy in each["name"] for each in diff["rows"]) and not diff["warnings"]
     assert diff["total"]["bytes"] == target.rollup() - before
     assert diff["total"]["bytes_per_second"] == pytest.approx(stated / diff["seconds"], rel=0.05)
 
@@ -46,6 +46,17 @@ def test_two_runs_of_a_stripped_program_compare(start, tmp_path):
     diff = many.ask("diff", few.save(tmp_path / "base").name)
     assert owners(diff)[0]["bytes"] == 200 * (many.facts["blocks"] - few.facts["blocks"])
     assert diff["seconds"] is None and owners(diff)[0]["before_bytes"] > 0
+
+
+def test_diff_says_when_blocks_only_changed_hands(start, tmp_path):
+    target = start("holders.c", "handover")
+    base = target.save(tmp_path / "base")
+    target.process.send_signal(signal.SIGUSR1)
+    wait_until(target.count, "the nearer global has let go")
+    diff = target.ask("diff", base.name)
+    assert row(diff, name="holders!a_far")["allocated_bytes"] == 8000 * 1000
+    warning, = diff["warnings"]
+    assert "about 7.6 MiB of the growth of holders!a_far is no new memory" in warning
 
 
 def follow(*arguments):

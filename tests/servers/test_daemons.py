@@ -76,7 +76,12 @@ def test_postgresql(nobody, tmp_path):
             before, after = tour(Process(int(pid)), tmp_path, wait_for_transactions)
     assert site_bytes(after["sites"], "PrepareQuery") > after["sites"]["total"]["bytes"] / 4
     assert not any("Alloc" in (leading_function(each) or "") for each in after["sites"]["rows"])
-    assert row(after["diff"], by="owner", name="postgres!CacheMemoryContext")["bytes"] > 0
+    # Several globals lead into its caches, and which of them is nearest changes as it works.
+    held = sum(each["bytes"] for each in after["diff"]["rows"]
+               if each["by"] == "owner" and each["name"].startswith("postgres!"))
+    used = row(after["diff"], by="kind", name="malloc-used")["bytes"]
+    assert held == pytest.approx(used, rel=0.1, abs=MIB / 4)
+    assert held > site_bytes(after["sites"], "PrepareQuery") / 2
     for results in before, after:
         why = results["why"]
         assert "pg_log_backend_memory_contexts" in " ".join(why["notes"])

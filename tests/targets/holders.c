@@ -1,5 +1,6 @@
 /* Who holds what. Each scenario says its right answer. */
 #include <malloc.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
@@ -177,6 +178,20 @@ static void hooks(void)
     g_interior = (char *)filled(1000) + 1000;
 }
 
+static void let_go(int signal_number)
+{
+    z_near = NULL;
+    count = signal_number;
+}
+
+/* Both globals reach a list of 8,000. It is z_near's until SIGUSR1 leaves it to a_far. */
+static void handover(void)
+{
+    a_far = make_list(2, 24);
+    z_near = a_far->next->payload = make_list(8000, 1000);
+    signal(SIGUSR1, let_go);
+}
+
 static void *fork_main(void *unused)
 {
     struct node *volatile local = make_list(300, 1000);
@@ -207,6 +222,7 @@ int main(int argc, char **argv)
                                                 {"written-data", written_data},
                                                 {"stale-link", stale_link},
                                                 {"hooks", hooks},
+                                                {"handover", handover},
                                                 {"forked", forked},
                                                 {0}};
     return run_scenario(scenarios, argc, argv);
