@@ -79,6 +79,14 @@ char *text_pattern(const char *text)
     return out;
 }
 
+char *text_hex(const uint8_t *bytes, size_t size)
+{
+    char *hex = xcalloc(2 * size + 1, 1);
+    for (size_t i = 0; i < size; i++)
+        sprintf(hex + 2 * i, "%02x", bytes[i]);
+    return hex;
+}
+
 size_t text_distance(const char *left, const char *right)
 {
     size_t rows = strlen(left) + 1, columns = strlen(right) + 1;

@@ -13,6 +13,9 @@ char *text_printable(const char *bytes);
 /* TEXT with each number, or long run of hex digits, as one '*': "worker-12" gives "worker-*". */
 char *text_pattern(const char *text);
 
+/* Two digits for each byte, as a build id is written. */
+char *text_hex(const uint8_t *bytes, size_t size);
+
 /* How many characters must be added, removed, changed or swapped to turn LEFT into RIGHT. */
 size_t text_distance(const char *left, const char *right);
 

@@ -1,30 +1,43 @@
 #include "symbols/debug_file.h"
 
+#include <elfutils/libdwelf.h>
 #include <fcntl.h>
 #include <zlib.h>
 
+#include "base/text.h"
 #include "symbols/module_symbols.h"
 
 #define SYSTEM_DIRECTORY "/usr/lib/debug"
 
 struct search {
     struct module *module;
-    const char *link; /* the name in .gnu_debuglink, or NULL */
+    const char *build_id; /* or NULL, and the checksum counts */
+    const char *link;     /* the name in .gnu_debuglink, or NULL */
     GElf_Word link_crc;
     int fd;
     char *path;
+    char *rejected; /* the first file that is from another build */
 };
+
+/* By sections too, since the file that dwz makes has no segments. */
+static char *read_build_id(int fd)
+{
+    Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
+    const void *bytes;
+    ssize_t size = dwelf_elf_gnu_build_id(elf, &bytes);
+    char *build_id = size > 0 ? text_hex(bytes, (size_t)size) : NULL;
+    elf_end(elf);
+    return build_id;
+}
 
 static bool belongs(const struct search *search, int fd)
 {
-    struct file_image image = file_image_map(fd);
-    bool same;
-    if (search->module->build_id) {
-        AUTO_FREE char *build_id = module_build_id_of_image(image);
-        same = build_id && strcmp(build_id, search->module->build_id) == 0;
-    } else {
-        same = image.bytes && crc32_z(0, image.bytes, image.size) == search->link_crc;
+    if (search->build_id) {
+        AUTO_FREE char *build_id = read_build_id(fd);
+        return build_id && strcmp(build_id, search->build_id) == 0;
     }
+    struct file_image image = file_image_map(fd);
+    bool same = image.bytes && crc32_z(0, image.bytes, image.size) == search->link_crc;
     file_image_unmap(image);
     return same;
 }
@@ -32,7 +45,6 @@ static bool belongs(const struct search *search, int fd)
 /* Takes PATH. */
 static void try_path(struct search *search, int root, char *path)
 {
-    struct module_symbols *symbols = search->module->symbols;
     bool itself = strcmp(path, search->module->path) == 0;
     int fd = search->fd < 0 && !itself ? file_open_regular(root, path) : -1;
     if (fd >= 0 && belongs(search, fd)) {
@@ -40,8 +52,8 @@ static void try_path(struct search *search, int root, char *path)
         search->path = path;
         return;
     }
-    if (fd >= 0 && !symbols->problem)
-        symbols->problem = format_text("%s is from another build, and is not used", path);
+    if (fd >= 0 && !search->rejected)
+        search->rejected = xstrdup(path);
     cleanup_close(&fd);
     free(path);
 }
@@ -49,7 +61,7 @@ static void try_path(struct search *search, int root, char *path)
 static void try_directory(struct search *search, int root, const char *directory,
                           const char *module_directory)
 {
-    const char *build_id = search->module->build_id;
+    const char *build_id = search->build_id;
     if (build_id)
         try_path(search, root,
                  format_text("%s/.build-id/%.2s/%s.debug", directory, build_id, build_id + 2));
@@ -78,6 +90,50 @@ static void try_paths(struct search *search)
     }
 }
 
+/* NAME is absolute, or starts from the directory of the file that has the DWARF. */
+static void try_shared_paths(struct search *search, const char *name)
+{
+    const struct module *module = search->module;
+    const char *file = module->symbols->debug_file ? module->symbols->debug_file : module->path;
+    const char *below = strstr(name, ".dwz/") ? strstr(name, ".dwz/") : lbasename(name);
+    VECTOR_EACH (directory, module->search->directories) {
+        try_directory(search, AT_FDCWD, *directory, "");
+        try_path(search, AT_FDCWD, format_text("%s/%s", *directory, below));
+    }
+    int roots[] = {module->search->root, AT_FDCWD};
+    for (size_t i = 0; i < ARRAY_SIZE(roots); i++) {
+        try_directory(search, roots[i], SYSTEM_DIRECTORY, "");
+        try_path(search, roots[i], format_text(SYSTEM_DIRECTORY "/%s", below));
+        try_path(
+            search, roots[i],
+            format_text("%.*s%s", *name == '/' ? 0 : (int)(lbasename(file) - file), file, name));
+    }
+}
+
+/* The file into which dwz has moved what several modules share, most names included. */
+static int find_shared(Dwfl_Module *handle, struct module *module, char **found)
+{
+    Dwarf_Addr bias;
+    Dwarf *dwarf = dwfl_module_getdwarf(handle, &bias);
+    const char *name;
+    const void *bytes;
+    ssize_t size = dwelf_dwarf_gnu_debugaltlink(dwarf, &name, &bytes);
+    if (size < 2)
+        return -1;
+    AUTO_FREE char *build_id = text_hex(bytes, (size_t)size);
+    struct search search = {module, build_id, .fd = -1};
+    try_shared_paths(&search, name);
+    free(search.rejected);
+    if (search.fd < 0)
+        search.fd = dwfl_standard_find_debuginfo(handle, NULL, "", 0, NULL, NULL, 0, &search.path);
+    /* libdw's mark for a search that has failed. It would else open NAME, of whatever build. */
+    if (search.fd < 0)
+        dwarf_setalt(dwarf, (Dwarf *)-1);
+    else
+        *found = search.path;
+    return search.fd;
+}
+
 int debug_file_find(Dwfl_Module *handle, void **userdata, const char *name, Dwarf_Addr base,
                     const char *file_name, const char *link, GElf_Word link_crc, char **found)
 {
@@ -88,24 +144,27 @@ int debug_file_find(Dwfl_Module *handle, void **userdata, const char *name, Dwar
     Dwarf_Addr dwarf_bias;
     dwfl_module_info(handle, NULL, NULL, NULL, &dwarf_bias, NULL, NULL, NULL);
     if (dwarf_bias != (Dwarf_Addr)-1)
-        return dwfl_build_id_find_debuginfo(handle, userdata, name, base, NULL, NULL, 0, found);
+        return find_shared(handle, module, found);
     /* A miss is asked for again by each part of libdwfl, and debuginfod may be slow to say no. */
     if (symbols->debug_searched)
         return -1;
     symbols->debug_searched = true;
 
-    struct search search = {module, link && !strchr(link, '/') ? link : NULL, link_crc, -1, NULL};
+    struct search search = {module, module->build_id, link && !strchr(link, '/') ? link : NULL,
+                            link_crc, .fd = -1};
     try_paths(&search);
     /* With no names to go by, this tries only the build id: on this machine, then debuginfod. */
     if (search.fd < 0 && module->build_id)
         search.fd =
             dwfl_standard_find_debuginfo(handle, userdata, name, base, NULL, NULL, 0, &search.path);
+    if (search.fd < 0 && search.rejected)
+        symbols->problem =
+            format_text("%s is from another build, and is not used", search.rejected);
+    free(search.rejected);
     if (search.fd < 0)
         return -1;
     *found = search.path;
     symbols->debug_file =
         search.path ? xstrdup(search.path) : file_read_link("/proc/self/fd/%d", search.fd);
-    free(symbols->problem);
-    symbols->problem = NULL;
     return search.fd;
 }

@@ -1,8 +1,8 @@
 #include "symbols/module.h"
 
 #include <elf.h>
-#include <stdio.h>
 
+#include "base/text.h"
 #include "symbols/module_symbols.h"
 
 enum { MAX_PROGRAM_HEADERS = 128, MAX_NOTE_BYTES = 4096, MAX_BUILD_ID_BYTES = 64 };
@@ -54,12 +54,8 @@ static char *read_build_id(const struct memory *memory, uint64_t address, const 
             break;
         if (note.n_type == NT_GNU_BUILD_ID && note.n_namesz == 4 &&
             memcmp(notes + name, "GNU", 4) == 0 && note.n_descsz >= 2 &&
-            note.n_descsz <= MAX_BUILD_ID_BYTES) {
-            char *hex = xmalloc(2 * note.n_descsz + 1);
-            for (size_t i = 0; i < note.n_descsz; i++)
-                sprintf(hex + 2 * i, "%02x", notes[value + i]);
-            return hex;
-        }
+            note.n_descsz <= MAX_BUILD_ID_BYTES)
+            return text_hex(notes + value, note.n_descsz);
         at = align_up(value + note.n_descsz, step);
     }
     return NULL;
@@ -101,6 +97,8 @@ static void add_segment(struct module *module, const Elf64_Phdr *load, struct ra
     const struct module_segment *last = VECTOR_LAST(&module->segments);
     if (!load->p_memsz || load->p_filesz > load->p_memsz || (last && range.start < last->range.end))
         return;
+    if (!last)
+        module->aligned_start = module->bias + (load->p_vaddr & -MAX(load->p_align, 1));
     VECTOR_PUSH(&module->segments, (struct module_segment){range,
                                                            {0},
                                                            load->p_offset,

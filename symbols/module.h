@@ -29,6 +29,7 @@ struct module {
     char *build_id;   /* in hex; NULL if it has none */
     VECTOR(struct module_segment) segments;
     struct range dynamic, eh_frame_header;
+    uint64_t aligned_start; /* its first segment's, rounded down to that one's own alignment */
     uint64_t entry;
     uint64_t tls_size; /* of its thread-local block, rounded up to its alignment */
     bool is_executable, deleted;

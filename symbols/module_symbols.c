@@ -91,9 +91,9 @@ struct module_symbols *module_symbols_get(struct module *module)
     symbols->dwfl = dwfl_begin(&callbacks);
     if (!symbols->dwfl)
         return symbols;
-    const struct module_segment *first = module->segments.items;
-    symbols->handle = dwfl_report_module(
-        symbols->dwfl, module->name, align_down(first->range.start, PAGE_BYTES), module->range.end);
+    /* From this start libdw works out the bias. */
+    symbols->handle =
+        dwfl_report_module(symbols->dwfl, module->name, module->aligned_start, module->range.end);
     if (symbols->handle) {
         void **userdata;
         dwfl_module_info(symbols->handle, &userdata, NULL, NULL, NULL, NULL, NULL, NULL);

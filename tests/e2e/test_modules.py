@@ -140,6 +140,33 @@ def test_a_replaced_library_without_privilege(start, nobody):
     assert thread["complete"] and not any(frame["inferred"] for frame in thread["frames"])
 
 
+def share_with_dwz(folder, *flags):
+    """Gives a program, and the file that has the names which it shares with a copy of itself."""
+    folder.mkdir()
+    program, copy = (shutil.copy(build("stacks.c", "-g", *flags), folder / name) for name in "ab")
+    shell("dwz", "-m", folder / "shared", "-M", folder.parent / ".dwz" / "app.debug", program, copy)
+    return program, folder / "shared"
+
+
+@pytest.mark.parametrize("place, name", [
+    (".dwz/app.debug", "inlined_step"), ("debug/.dwz/app.debug", "inlined_step"),
+    ("served/buildid/{}/debuginfo", "inlined_step"), ("nowhere", None), ("another build", None)])
+def test_the_file_that_dwz_shares(start, tmp_path, place, name):
+    program, shared = share_with_dwz(tmp_path / "built")
+    if place == "another build":
+        place = ".dwz/app.debug"
+        _, shared = share_with_dwz(tmp_path / "other", "-Dinlined_step=impostor_one")
+    path = tmp_path / place.format(re.search(r"Build ID: (\w+)", shell("readelf", "-n", shared))[1])
+    for folder in path.parent, tmp_path / "debug":
+        folder.mkdir(parents=True, exist_ok=True)
+    shutil.move(shared, path)
+    with debuginfod(tmp_path) as env:
+        threads = start(program, "workers", 1).settle().ask(
+            "threads", "--debug-dir", tmp_path / "debug", env=env)
+    names = functions(row(threads, name="worker-0"))
+    assert names[names.index("wait_here"):][:3] == ["wait_here", name, "middle_step"]
+
+
 def test_a_small_library_from_lld(start, tmp_path):
     library = shutil.copy(plugin("-fuse-ld=lld"), tmp_path / "libplugin.so")
     assert look(start("stacks.c", "plugin", library))[0] == NAMED

@@ -21,6 +21,9 @@ for thread in gdb.selected_inferior().threads():
 print("STACKS", json.dumps(stacks))
 """
 CHAIN = ["wait_here", "middle_step", "descend", "worker_main"]
+# Its first segment starts at no multiple of its own alignment.
+MISALIGNED = ("-g", "-no-pie", "-fuse-ld=lld", "-Wl,--image-base=0x410000",
+              "-Wl,-z,max-page-size=0x200000")
 
 
 def check_against_gdb(target):
@@ -53,7 +56,7 @@ def in_order(names, thread):
 
 
 @pytest.mark.parametrize("flags", [("-g",), ("-g", "-O0"), (), ("-g", "-static"),
-                                   ("-g", "-gdwarf-4", "-no-pie", "-gz")], ids=" ".join)
+                                   ("-g", "-gdwarf-4", "-no-pie", "-gz"), MISALIGNED], ids=" ".join)
 def test_stacks_agree_with_gdb(start, flags):
     threads = check_against_gdb(start(build("stacks.c", *flags), "workers", 10).settle())
     assert in_order(CHAIN, row(threads, name="worker-7"))
