@@ -23,13 +23,17 @@ void progress_set_display(progress_display *display)
     state.display = display;
 }
 
+void progress_postpone(void)
+{
+    state.next_display = clock_now() + FIRST_DISPLAY;
+}
+
 void progress_begin(const char *task, uint64_t total)
 {
     state.task = task;
     state.thread = pthread_self();
     state.total = MAX(total, 1);
     state.done = 0;
-    state.next_display = clock_now() + FIRST_DISPLAY;
 }
 
 bool progress_advance(uint64_t units)

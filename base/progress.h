@@ -12,6 +12,9 @@ typedef void progress_display(const char *task, double fraction);
 
 void progress_set_display(progress_display *display);
 
+/* Work starts that may be quick, so nothing shows for a moment, however many tasks it has. */
+void progress_postpone(void);
+
 /* Begins a task of TOTAL units. TASK is a literal. */
 void progress_begin(const char *task, uint64_t total);
 

@@ -73,6 +73,7 @@ static struct error *tick(struct watch *watch, bool *is_above)
 {
     const struct options *options = watch->request->options;
     struct glance glance = {0};
+    progress_postpone();
     TRY(measure(watch, &glance));
     watch->first_bytes = watch->ticks ? watch->first_bytes : glance.resident_bytes;
     *is_above |= options_has(options, OPTION_ABOVE) && glance.resident_bytes > options->above;

@@ -212,6 +212,7 @@ static struct error *run_command(struct request *request)
     if (options->format == FORMAT_PPROF && isatty(fileno(request->destination->file)))
         return error_create(
             ERROR_USAGE, "a pprof profile is binary, and not for a terminal. Give -o FILE.pb.gz");
+    progress_postpone();
     if (options != session->defaults && (options->given & OPTIONS_OF_SNAPSHOT)) {
         session_drop_snapshot(session);
         take_snapshot_options(session, options);

@@ -63,8 +63,10 @@ static struct error *prepare(struct capture *capture)
     TRY(process_open(capture->process, &snapshot->reader_tid));
     snapshot->debug_search = (struct debug_search){proc_open_root(snapshot->reader_tid),
                                                    capture->options->debug_directories};
+    progress_begin("Reading the mappings", proc_read_resident_bytes(snapshot->reader_tid));
     if (!proc_read_mappings(snapshot->reader_tid, true, &capture->before))
         return process_explain_failure(snapshot->pid);
+    TRY(progress_end());
     snapshot->has_residency = true;
     proc_read_auxiliary_vector(snapshot);
     stop_init(&capture->stop, snapshot);

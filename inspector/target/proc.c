@@ -8,6 +8,8 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
+#include "base/progress.h"
+
 const char *proc_field(const char *text, const char *key)
 {
     size_t length = strlen(key);
@@ -85,7 +87,7 @@ void proc_list(pid_t pid, pid_list *out)
 }
 
 /* "start-end permissions offset major:minor inode path" */
-static struct mapping parse_mapping(char *line)
+static struct mapping parse_mapping(pid_t id, char *line)
 {
     struct mapping mapping = {0};
     mapping.range.start = strtoull(line, &line, 16);
@@ -99,7 +101,12 @@ static struct mapping parse_mapping(char *line)
     mapping.device = makedev(major, strtoul(line + 1, &line, 16));
     mapping.inode = strtoull(line, &line, 10);
     line += strspn(line, " ");
-    mapping_set_path(&mapping, line, strcspn(line, "\n"));
+    /* A newline in a path is written as \012, but so are those four characters. */
+    AUTO_FREE char *exact = strstr(line, "\\012")
+                                ? file_read_link("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, id,
+                                                 mapping.range.start, mapping.range.end)
+                                : NULL;
+    mapping_set_path(&mapping, exact ? exact : line, exact ? strlen(exact) : strcspn(line, "\n"));
     return mapping;
 }
 
@@ -120,8 +127,10 @@ static void parse_detail(const char *line, struct mapping *mapping)
         return;
     /* The kernel leaves hugetlb pages out of Rss, though they are as resident as any. */
     bool hugetlb = strstr(line, "_Hugetlb:");
-    if (starts_with(line, "Rss:") || hugetlb)
+    if (starts_with(line, "Rss:") || hugetlb) {
         mapping->resident_bytes += bytes;
+        progress_advance(bytes);
+    }
     if (starts_with(line, "Anonymous:"))
         mapping->anonymous_bytes = bytes;
     if (starts_with(line, "Shared_"))
@@ -147,7 +156,7 @@ bool proc_read_mappings(pid_t id, bool with_sizes, mapping_list *out)
             continue;
         }
         /* The file is read in parts, between which a running target can change its mappings. */
-        struct mapping mapping = parse_mapping(line);
+        struct mapping mapping = parse_mapping(id, line);
         while (out->count && out->items[out->count - 1].range.end > mapping.range.start)
             free(out->items[--out->count].path);
         VECTOR_PUSH(out, mapping);

@@ -28,7 +28,10 @@ void proc_read_name(pid_t id, size_t capacity, char *out);
 /* Replaces OUT with the threads of PID or, if that is 0, with all processes. Ascending. */
 void proc_list(pid_t pid, pid_list *out);
 
-/* WITH_SIZES reads smaps, which costs a walk of the page tables. Returns false with errno set. */
+/*
+ * WITH_SIZES reads smaps, which costs a walk of the page tables, and advances the progress by the
+ * resident bytes. Returns false with errno set.
+ */
 bool proc_read_mappings(pid_t id, bool with_sizes, mapping_list *out);
 
 /* By the kernel's running count, which is cheap and may be a little off. 0 if it has no memory. */

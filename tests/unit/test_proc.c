@@ -53,6 +53,21 @@ TEST(both_ways_find_the_written_pages)
     }
 }
 
+TEST(a_newline_in_a_path_is_told_from_its_escape)
+{
+    const char *const names[] = {"two\nlines", "two\\012lines"};
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+        AUTO_CLOSE int fd = memfd_create(names[i], 0);
+        void *start = mmap(NULL, PAGE_BYTES, PROT_READ, MAP_SHARED, fd, 0);
+        CLEANUP(mapping_list_deinit) mapping_list mappings = {0};
+        assert_true(proc_read_mappings(getpid(), false, &mappings));
+        const struct mapping *mapping = RANGE_FIND(&mappings, (uintptr_t)start);
+        assert_made(format_text("/memfd:%s", names[i]), mapping->path);
+        assert_true(mapping->deleted);
+        munmap(start, PAGE_BYTES);
+    }
+}
+
 /* A pagemap of a machine with swap, as a file. */
 TEST(swapped_pages_are_told_from_guards)
 {
@@ -132,6 +147,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(both_ways_find_the_written_pages),
+        cmocka_unit_test(a_newline_in_a_path_is_told_from_its_escape),
         cmocka_unit_test(swapped_pages_are_told_from_guards),
         cmocka_unit_test(the_budget_keeps_to_the_tightest_limit),
         cmocka_unit_test(a_file_that_is_cut_while_mapped_reads_as_zeros)};
