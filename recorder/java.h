@@ -59,6 +59,14 @@ static inline uint64_t java_fingerprint(uint64_t method)
     return memo_mix(java_symbol_print(class), java_symbol_print(name & ~UINT64_C(7)) + first_lines);
 }
 
+/* If it has, that address alone tells the method. A native method has none. */
+static inline bool java_has_bytecode_at(uint64_t method, uint64_t bytecode)
+{
+    uint64_t part = java_field(method, VM_METHOD_CONSTANT_PART);
+    return bytecode - (part + hotspot_value(&java_vm, VM_CONSTANT_PART_SIZE)) <
+           AT(uint16_t, part + hotspot_value(&java_vm, VM_CONSTANT_PART_CODE_SIZE));
+}
+
 /* The rule for the interpreted frame AT, whose fixed part can be read. Only its frame counts. */
 struct rule java_interpreted_rule(struct hotspot_position at, uint32_t recording);
 

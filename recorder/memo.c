@@ -81,9 +81,13 @@ void trace_method(struct trace *trace, uint64_t address)
 void trace_blob(struct trace *trace, uint64_t blob)
 {
     uint64_t block = blob - hotspot_value(&java_vm, VM_CODE_BLOCK_SIZE);
+    uint32_t offset = (uint32_t)(block - java_vm.code_heaps[0].start);
+    for (size_t i = 0; i < trace->blob_count; i++)
+        if (trace->blobs[i] == offset)
+            return;
     trace->is_spoilt |= trace->blob_count == MEMO_BLOBS;
     if (!trace->is_spoilt)
-        trace->blobs[trace->blob_count++] = (uint32_t)(block - java_vm.code_heaps[0].start);
+        trace->blobs[trace->blob_count++] = offset;
 }
 
 /* Threads that are equally deep in the same function mostly have the same shape. */

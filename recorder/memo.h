@@ -18,6 +18,7 @@ struct trace {
     bool uses_first_fp, is_spoilt;
     uint64_t sp;
     uint64_t fp_slot; /* where the present frame pointer came from; 0 if from the start */
+    uint64_t sp_slot; /* likewise the stack pointer, above an interpreted frame; else 0 */
     uint16_t places[MEMO_WORDS]; /* first those of interpreted methods, then the other words */
     uint32_t blobs[MEMO_BLOBS];  /* of compiled methods, from the start of the first code heap */
 };
@@ -39,6 +40,13 @@ static inline void trace_fp(struct trace *trace)
         trace_word(trace, trace->fp_slot);
     else
         trace->uses_first_fp = true;
+}
+
+/* The walk has used the stack pointer. */
+static inline void trace_sp(struct trace *trace)
+{
+    if (trace->sp_slot)
+        trace_word(trace, trace->sp_slot);
 }
 
 void trace_blob(struct trace *trace, uint64_t blob);

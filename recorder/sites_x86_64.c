@@ -100,16 +100,18 @@ static bool leave_interpreted(struct walk *walk)
         return false;
     walk->rule = java_interpreted_rule(at, walk->recording);
     walk->at.sp = AT(uint64_t, caller_sp);
+    if (walk->rule.kind != RULE_INTERPRETED)
+        return false;
     trace_fp(&walk->trace);
     trace_word(&walk->trace, bytecode);
-    if (walk->rule.kind == RULE_INTERPRETED && java_may_be_unloaded(AT(uint64_t, method)))
+    if (java_may_be_unloaded(AT(uint64_t, method)))
         trace_method(&walk->trace, method);
-    else
+    else if (!java_has_bytecode_at(AT(uint64_t, method), AT(uint64_t, bytecode)))
         trace_word(&walk->trace, method);
-    trace_word(&walk->trace, caller_sp);
     trace_word(&walk->trace, at.fp + 8);
     walk->trace.fp_slot = at.fp;
-    return walk->rule.kind == RULE_INTERPRETED && walk->at.sp > at.fp;
+    walk->trace.sp_slot = caller_sp;
+    return walk->at.sp > at.fp;
 }
 
 OUT_OF_LINE static bool step_rarely(struct walk *walk)
@@ -134,8 +136,8 @@ static inline bool step_by_offset(struct walk *walk, struct rule rule, bool is_t
     struct hotspot_position at = walk->at;
     uint64_t end = (rule.kind & 1 ? at.sp : at.fp) + rule.offset;
     uint64_t below = 8 * (uint64_t)(rule.saved_fp ? rule.saved_fp : 1);
-    if (is_traced && !(rule.kind & 1))
-        trace_fp(&walk->trace);
+    if (is_traced)
+        (rule.kind & 1 ? trace_sp : trace_fp)(&walk->trace);
     if (UNLIKELY(end <= at.sp || !can_read(walk, end - below, below)))
         return false;
     uint64_t saved = AT(uint64_t, end - below);
@@ -143,6 +145,7 @@ static inline bool step_by_offset(struct walk *walk, struct rule rule, bool is_t
     if (is_traced) {
         trace_word(&walk->trace, end - 8);
         walk->trace.fp_slot = rule.saved_fp ? end - below : walk->trace.fp_slot;
+        walk->trace.sp_slot = 0;
     }
     return true;
 }
@@ -195,7 +198,7 @@ OUT_OF_LINE static uint32_t walk_the_rest(struct walk *walk, struct recorder_sit
     trace->word_count = trace->method_count = trace->blob_count = 0;
     trace->uses_first_fp = false;
     trace->sp = start.sp;
-    trace->fp_slot = 0;
+    trace->fp_slot = trace->sp_slot = 0;
     trace->is_spoilt = !may_learn;
     for (int steps = 1; steps < RECORDER_MAX_FRAMES && step(walk, true);)
         steps++;

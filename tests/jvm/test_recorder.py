@@ -88,3 +88,11 @@ def test_names_stay_right_as_classes_and_code_come_and_go(jdk, start, arguments)
         seen.add(number)
     assert seen == set(range(1000, 1600))
     assert sum(each["blocks"] for each in rows) == 600 * 20
+
+
+def test_two_interpreted_methods_behind_one_call_stay_apart(jdk, start):
+    target = start(WHYMEM, "run", "--", *jdk.command("Twins", flags=["-Xint"]))
+    rows = [each for each in target.ask("sites")["rows"]
+            if any("allocateMemory" in (name or "") for name in functions(each)[:6])]
+    assert site_bytes({"rows": rows}, "Twins$Left.run") == 1000 * 1000
+    assert site_bytes({"rows": rows}, "Twins$Right.run") == 1000 * 2000
