@@ -112,6 +112,17 @@ class Process(Subject):
     def rollup(self, key="Rss"):
         return 1024 * int(re.search(rf"^{key}: +(\d+)", self.proc("smaps_rollup"), re.M)[1])
 
+    def steadily(self, look, *arguments):
+        """What LOOK gives, and the resident size that held all the while.
+
+        The kernel may take a file's clean pages from an idle process at any moment.
+        """
+        for _ in range(5):
+            before, result, after = self.rollup(), look(*arguments), self.rollup()
+            if after >= before:
+                break
+        return result, after
+
     def tids(self):
         return sorted(map(int, os.listdir(f"/proc/{self.pid}/task")))
 

@@ -41,18 +41,18 @@ def test_other_damage_is_reported(start, scenario, warning):
 
 def test_an_unknown_layout_gets_no_totals(start):
     target = start("damaged.c", "arena")
-    heap, why, threads = target.ask_all("heap", "why", "threads")
+    (heap, why, threads), resident = target.steadily(target.ask_all, "heap", "why", "threads")
     assert heap["allocator"] == "glibc" and "unknown layout" in heap["warnings"][0]
     assert heap["total"]["bytes"] is None
-    assert why["total"]["bytes"] == target.rollup()
+    assert why["total"]["bytes"] == resident
     assert threads["rows"][0]["complete"]
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_a_scribbled_heap(start, seed):
     target = start("damaged.c", "scribbled", seed)
-    why, _, heap, *_ = target.ask_all(*EVERY_COMMAND)
+    (why, _, heap, *_), resident = target.steadily(target.ask_all, *EVERY_COMMAND)
     assert any("heap damage" in warning for warning in heap["warnings"])
     assert 1000 < heap["total"]["blocks"] < 2200
-    assert why["total"]["bytes"] == target.rollup()
+    assert why["total"]["bytes"] == resident
     assert target.count() == 0

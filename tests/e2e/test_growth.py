@@ -1,4 +1,5 @@
 """`diff` and `watch`."""
+import itertools
 import json
 import re
 import signal
@@ -22,14 +23,15 @@ def owners(diff):
 def test_diff_puts_the_right_owner_first(start, tmp_path, program, owner, kind, decoy):
     target = start(program)
     target.grow(1)
-    base = target.save(tmp_path / "base")
-    before, stated = target.rollup(), target.grow(1)
-    diff = target.ask("diff", base.name)
+    names = (tmp_path / f"base{number}" for number in itertools.count())
+    base, before = target.steadily(lambda: target.save(next(names)))
+    stated = target.grow(1)
+    diff, after = target.steadily(target.ask, "diff", base.name)
     assert owners(diff)[0]["name"] == owner
     assert owners(diff)[0]["bytes"] == pytest.approx(stated, rel=0.05)
     assert row(diff, by="kind", name=kind)["bytes"] == pytest.approx(stated, rel=0.05)
     assert not any(decoy in each["name"] for each in diff["rows"]) and not diff["warnings"]
-    assert diff["total"]["bytes"] == target.rollup() - before
+    assert diff["total"]["bytes"] == after - before
     assert diff["total"]["bytes_per_second"] == pytest.approx(stated / diff["seconds"], rel=0.05)
 
     later = target.save(tmp_path / "later")
@@ -76,11 +78,11 @@ def test_diff_for_a_time(start):
 def test_watch_stops_nothing(start):
     target = start("bigheap.c", 100000, 4).settle()
     switches = re.findall(r"ctxt_switches:.*", target.proc("status"))
-    ticks = target.ask_all("watch --every 10ms --count 3")
+    ticks, resident = target.steadily(target.ask_all, "watch --every 10ms --count 3")
     assert re.findall(r"ctxt_switches:.*", target.proc("status")) == switches
     assert [each["tick"] for each in ticks] == [0, 1, 2]
-    assert ticks[0]["total"]["bytes"] == sum(ticks[0]["ledger"].values()) == target.rollup()
-    full, why = target.ask_all("watch --full --count 1", "why")
+    assert ticks[0]["total"]["bytes"] == sum(ticks[0]["ledger"].values()) == resident
+    (full, why), _ = target.steadily(target.ask_all, "watch --full --count 1", "why")
     assert full["ledger"] == why["ledger"]
     assert ticks[0]["ledger"]["malloc"] == pytest.approx(
         why["ledger"]["malloc-used"] + why["ledger"]["malloc-free"], abs=3 * MIB)

@@ -135,7 +135,7 @@ def test_a_replaced_library_without_privilege(start, nobody):
     before = target.rollup()
     names, module, thread = look(target, **nobody.whymem)
     assert names == UNNAMED and thread["complete"] and "as root" in module["advice"]
-    assert target.rollup() == before
+    assert target.rollup() <= before
     _, _, thread = look(target, "--swapped", **nobody.whymem)
     assert thread["complete"] and not any(frame["inferred"] for frame in thread["frames"])
 

@@ -38,11 +38,11 @@ def test_looking_changes_nothing(start):
 
     def state():
         faults = target.proc("stat").rpartition(") ")[2].split()[7:11]
-        return target.rollup(), target.proc("maps"), faults
+        return target.rollup("Anonymous"), target.proc("maps"), faults
 
-    before = state()
+    before, resident = state(), target.rollup()
     target.ask_all("why", "owners", "threads", "modules", "who g_slots", "dump main 4k")
-    assert state() == before
+    assert state() == before and target.rollup() <= resident
     assert target.tracer() == 0 and target.count() == 0
 
 
@@ -194,12 +194,13 @@ def test_what_does_not_fit_in_memory_goes_to_disk(start):
 def test_with_no_room_at_all_proc_still_answers(start):
     target = start("bigheap.c", 400000, 4).settle()
     cramped = ["--max-memory", "4M", "--spill-dir", "/dev/shm"]
-    why = target.ask("why", *cramped)
+    why, resident = target.steadily(target.ask, "why", *cramped)
     assert "is itself in memory" in why["warnings"][0] and "--spill-dir" in why["warnings"][0]
-    assert why["total"]["bytes"] == target.rollup()
+    assert why["total"]["bytes"] == resident
     assert target.ask("heap", *cramped)["total"]["bytes"] is None
     assert all(each["complete"] for each in target.ask("threads", *cramped)["rows"])
-    assert target.ask("why", "--max-memory", "0", *cramped[2:])["total"]["bytes"] == target.rollup()
+    why, resident = target.steadily(target.ask, "why", "--max-memory", "0", *cramped[2:])
+    assert why["total"]["bytes"] == resident
 
 
 def test_it_does_not_cause_the_oom_kill(cgroup, start):

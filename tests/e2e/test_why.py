@@ -5,9 +5,9 @@ from tests.harness import MIB, build, row
 
 
 def checked_why(target):
-    why, maps = target.settle().ask_all("why", "maps")
+    (why, maps), resident = target.settle().steadily(target.ask_all, "why", "maps")
     total = why["total"]["bytes"]
-    assert total == target.rollup() == sum(why["ledger"].values())
+    assert total == resident == sum(why["ledger"].values())
     assert total == maps["total"]["bytes"] == sum(each["resident_bytes"] for each in maps["rows"])
     assert sum(each["bytes"] for each in why["rows"]) <= total
     assert all(each["advice"] for each in why["rows"])

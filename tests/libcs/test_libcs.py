@@ -40,11 +40,11 @@ def test_the_large_bins_of_the_tcache(start):
 @pytest.mark.parametrize("name", ALL)
 def test_stacks_and_the_ledger(start, name):
     target = start(build("stacks.c", *libc(name)[0], "-ldl"), "workers", 50).settle()
-    threads, why = target.ask_all("threads", "why")
+    (threads, why), resident = target.steadily(target.ask_all, "threads", "why")
     assert all(each["complete"] for each in threads["rows"])
     assert "worker_main" in functions(row(threads, name="worker-49"))
     assert row(why, owner="stack of worker-*")["count"] == 50
-    assert why["total"]["bytes"] == target.rollup() and not why["capture"]["approximate"]
+    assert why["total"]["bytes"] == resident and not why["capture"]["approximate"]
 
 
 @pytest.mark.parametrize("name", ALL)

@@ -95,7 +95,8 @@ def test_lost_blocks(start, tmp_path):
         assert row(diff, by="site", name=name)["bytes"] == size
     assert "parse_header" in functions(why["rows"][0]) and why["rows"][0]["verdict"] == "lost"
     assert "frames" not in row(why, owner="lost_blocks!lookup_table")
-    assert why["total"]["bytes"] == target.rollup()
+    again, resident = target.steadily(target.ask, "why")
+    assert again["total"]["bytes"] == resident
     assert 20 < why["ledger"]["recorder"] / sites["total"]["blocks"] < 40
     address = leaks["rows"][0]["example"]
     assert functions(target.ask("who", address))[1] == "parse_header"

@@ -38,8 +38,9 @@ def running(*command, **options):
 def test_the_kinds_sum_to_what_is_resident(start, options, kind):
     target = start("session_registry.cpp")
     stated = target.grow(1)
-    kinds = resident(check(target.settle().text(*WATCH, "--count", 1, *options)))
-    assert sum(kinds.values()) == target.rollup()
+    text, total = target.settle().steadily(target.text, *WATCH, "--count", 1, *options)
+    kinds = resident(check(text))
+    assert sum(kinds.values()) == total
     assert stated < kinds[kind] < stated + 8 * MIB
 
 
@@ -76,7 +77,7 @@ def test_an_action_prints_elsewhere(start, tmp_path):
 
 def test_node_exporter_serves_an_awkward_name(start, tmp_path):
     target = start(awkward_program(tmp_path), "worker", "text").settle()
-    target.text(*WATCH, "--count", 1, "-o", tmp_path / "a.prom")
+    _, total = target.steadily(target.text, *WATCH, "--count", 1, "-o", tmp_path / "a.prom")
     check((tmp_path / "a.prom").read_text())
     with socket.create_server(("127.0.0.1", 0)) as probe:
         host, port = probe.getsockname()
@@ -93,6 +94,6 @@ def test_node_exporter_serves_an_awkward_name(start, tmp_path):
         connection.request("GET", "/metrics")
         text = connection.getresponse().read().decode()
     assert "\nnode_textfile_scrape_error 0\n" in text
-    assert sum(resident(text).values()) == target.rollup()
+    assert sum(resident(text).values()) == total
     name = re.search(rf'^whymem_up{{pid="{target.pid}",process="(.*)"}} 1$', text, re.M)[1]
     assert re.sub(r"\\(.)", r"\1", name) == PROCESS_AS_TEXT
