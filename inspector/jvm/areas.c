@@ -38,6 +38,20 @@ static void add_exact(struct finder *finder, uint64_t start, uint64_t end, enum 
     add(finder, (struct jvm_area){{start, end}, purpose, .label = label});
 }
 
+/* Shenandoah keeps no size of this reservation, only a pointer to each of the records in it. */
+static void add_region_records(struct finder *finder)
+{
+    const struct jvm *jvm = finder->jvm;
+    uint64_t pointers = hotspot_read(&jvm->vm, jvm->heap, VM_SHENANDOAH_REGIONS);
+    uint64_t count = hotspot_read(&jvm->vm, jvm->heap, VM_SHENANDOAH_REGION_COUNT);
+    uint64_t start = memory_word(jvm->vm.memory, pointers);
+    uint64_t stride = memory_word(jvm->vm.memory, pointers + 8) - start;
+    uint64_t page = jvm_flag(jvm, "UseLargePages", 1) ? 2 * MIB : PAGE_BYTES;
+    uint64_t end = start + align_up(count * stride, page);
+    if (start % PAGE_BYTES == 0 && survey_room(finder->snapshot, &finder->taken, start, end) == end)
+        add_exact(finder, start, end, JVM_COLLECTOR, "GC region records");
+}
+
 static void add_exported(struct finder *finder)
 {
     const struct jvm *jvm = finder->jvm;
@@ -59,6 +73,8 @@ static void add_exported(struct finder *finder)
     if (strstr("G1 Parallel Serial CMS", jvm->collector) &&
         survey_room(finder->snapshot, &finder->taken, start, end) == end)
         add_exact(finder, start, end, JVM_COLLECTOR, "GC card table");
+    if (strcmp(jvm->collector, "Shenandoah") == 0)
+        add_region_records(finder);
     start = hotspot_read(vm, 0, VM_COUNTERS_START);
     add_exact(finder, start, start + hotspot_read(vm, 0, VM_COUNTERS_SIZE), JVM_OTHER,
               "JVM performance counters");

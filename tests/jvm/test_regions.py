@@ -58,6 +58,8 @@ def test_regions_agree_with_nmt(collector, start):
     if any(tag == "Class" for *_, tag in reserved) and jdk.release >= 17:
         assert (*span(maps, r"class space(, reserved)? \(inferred\)"), "Class") in reserved
     assert name == "Z" or (*span(maps, "Java heap"), "Java Heap") in reserved
+    if name == "Shenandoah" and jdk.release >= 17:
+        assert (*span(maps, "GC region records"), "GC") in reserved
     assert why["jvm"]["collector"].startswith(name)
     assert why["ledger"]["anonymous"] <= 0.03 * why["total"]["bytes"]
     assert sum(why["ledger"].values()) == why["total"]["bytes"]
