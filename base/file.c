@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "base/map.h"
 #include "base/memory.h"
 
 char *file_read_text(const char *format, ...)
@@ -45,6 +46,26 @@ char *file_read_link(const char *format, ...)
     return length < 0 ? NULL : xstrndup(target, (size_t)length);
 }
 
+static struct map inputs;
+
+static uint64_t identity_of(const struct stat *file)
+{
+    return (uint64_t)file->st_dev * UINT64_C(0x9e3779b97f4a7c15) + file->st_ino;
+}
+
+bool file_is_input(const char *path)
+{
+    struct stat file;
+    return stat(path, &file) == 0 && map_get(&inputs, identity_of(&file)) != MAP_ABSENT;
+}
+
+bool file_is_same(const char *left, const char *right)
+{
+    struct stat first, second;
+    return left && right && stat(left, &first) == 0 && stat(right, &second) == 0 &&
+           S_ISREG(first.st_mode) && identity_of(&first) == identity_of(&second);
+}
+
 int file_open_regular(int root, const char *path)
 {
     struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
@@ -54,6 +75,7 @@ int file_open_regular(int root, const char *path)
     struct stat status;
     if (handle < 0 || fstat(handle, &status) != 0 || !S_ISREG(status.st_mode))
         return -1;
+    map_put(&inputs, identity_of(&status), 0);
     AUTO_FREE char *reopened = format_text("/proc/self/fd/%d", handle);
     return open(reopened, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 }

@@ -17,6 +17,13 @@ char *file_read_link(const char *format, ...) PRINTF_LIKE(1, 2);
  */
 int file_open_regular(int root, const char *path);
 
+/* Whether PATH leads to a file that file_open_regular has opened, which must not be written over.
+ */
+bool file_is_input(const char *path);
+
+/* Whether both lead to the same regular file. Either may be NULL. */
+bool file_is_same(const char *left, const char *right);
+
 /* Writes at OFFSET, but leaves a hole for each page of zeros. Returns the bytes written, or -1. */
 ssize_t file_write_sparse(int fd, const void *bytes, uint64_t size, uint64_t offset);
 

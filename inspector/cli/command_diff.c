@@ -13,6 +13,8 @@ struct error *command_save(const struct request *request, struct result *result)
         return error_create(ERROR_NO_MEMORY, "%s", model->snapshot->scope_reason);
     TRY(model_keep_stacks(model));
     TRY(saved_write(model->snapshot, request->arguments[0], &size));
+    if (file_is_same(request->destination->path, request->arguments[0]))
+        return destination_refuse(request->arguments[0]);
     result->view = &view_save;
     put_text(result->extras, "file", request->arguments[0]);
     put_number(result->total, "bytes", size);

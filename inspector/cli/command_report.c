@@ -122,6 +122,7 @@ static struct error *write_report(struct report *report, struct destination *des
     if (isatty(fileno(destination->file)))
         return error_create(ERROR_USAGE, "a page is not for a terminal. Give -o FILE.html");
     TRY(gather(report));
+    TRY(destination_begin(destination));
     page_write(&report->page, destination->file);
     TRY(destination_commit(destination));
     put_text(report->result->extras, "file", report->request->options->output);

@@ -4,6 +4,9 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "base/file.h"
+#include "base/temporary.h"
+
 static struct error *write_error(const char *path)
 {
     return error_create(ERROR_FAILED, "cannot write %s: %s", path ? path : "the output",
@@ -11,14 +14,14 @@ static struct error *write_error(const char *path)
 }
 
 /* The new file has the mode that the old one had, or that a shell would give it. */
-static FILE *open_temporary(char *template, const struct stat *old)
+static int open_temporary(const char *path, const struct stat *old, char **name)
 {
     mode_t mask = umask(0);
     umask(mask);
-    int fd = mkostemp(template, O_CLOEXEC);
+    int fd = temporary_create(path, name);
     if (fd >= 0)
         fchmod(fd, old ? old->st_mode & ACCESSPERMS : DEFFILEMODE & ~mask);
-    return fd < 0 ? NULL : fdopen(fd, "w");
+    return fd;
 }
 
 struct error *destination_open(struct destination *destination, const char *path)
@@ -29,15 +32,35 @@ struct error *destination_open(struct destination *destination, const char *path
     /* A link may lead to a stream, as /dev/stdout does, so only a plain file is replaced. */
     struct stat old;
     bool exists = lstat(path, &old) == 0;
-    char *temporary = !exists || S_ISREG(old.st_mode) ? format_text("%s.XXXXXX", path) : NULL;
-    FILE *file = temporary ? open_temporary(temporary, exists ? &old : NULL) : fopen(path, "we");
+    char *temporary = NULL;
+    int fd = !exists || S_ISREG(old.st_mode)
+                 ? open_temporary(path, exists ? &old : NULL, &temporary)
+                 : open(path, O_WRONLY | O_CREAT | O_CLOEXEC, DEFFILEMODE);
+    FILE *file = fd < 0 ? NULL : fdopen(fd, "w");
     if (!file) {
-        struct error *error = write_error(path);
-        free(temporary);
-        return error;
+        temporary_remove(&temporary);
+        return write_error(path);
     }
-    *destination = (struct destination){file, xstrdup(path), temporary};
+    *destination = (struct destination){file, xstrdup(path), temporary, .is_untouched = true};
     return NULL;
+}
+
+struct error *destination_begin(struct destination *destination)
+{
+    if (!destination->is_untouched)
+        return NULL;
+    if (file_is_input(destination->path))
+        return destination_refuse(destination->path);
+    /* This fails for a stream, which has nothing to remove. */
+    (void)!ftruncate(fileno(destination->file), 0);
+    destination->is_untouched = false;
+    return NULL;
+}
+
+struct error *destination_refuse(const char *path)
+{
+    return error_create(ERROR_USAGE,
+                        "that would write over %s, which whymem reads. Name another file", path);
 }
 
 struct error *destination_open_public(struct destination *destination, const char *path)
@@ -51,7 +74,7 @@ struct error *destination_open_public(struct destination *destination, const cha
 
 struct error *destination_check(const char *path)
 {
-    /* What is not replaced is opened in place, which would empty it or wake a FIFO's reader. */
+    /* What is not replaced is opened in place, which would wake a FIFO's reader. */
     struct stat old;
     if (strcmp(path, "-") != 0 && lstat(path, &old) == 0 && !S_ISREG(old.st_mode)) {
         if (stat(path, &old) != 0)
@@ -67,12 +90,10 @@ struct error *destination_check(const char *path)
 struct error *destination_commit(struct destination *destination)
 {
     if (fflush(destination->file) != 0 || ferror(destination->file) ||
-        (destination->temporary && rename(destination->temporary, destination->path) != 0)) {
+        (destination->temporary && !temporary_rename(&destination->temporary, destination->path))) {
         clearerr(destination->file);
         return write_error(destination->path);
     }
-    free(destination->temporary);
-    destination->temporary = NULL;
     return NULL;
 }
 
@@ -80,10 +101,8 @@ struct error *destination_close(struct destination *destination, struct error *e
 {
     bool failed = destination->path && fclose(destination->file) != 0;
     struct error *error = failed && !earlier ? write_error(destination->path) : earlier;
-    if (destination->temporary)
-        unlink(destination->temporary);
+    temporary_remove(&destination->temporary);
     free(destination->path);
-    free(destination->temporary);
     *destination = (struct destination){.file = stdout};
     return error;
 }

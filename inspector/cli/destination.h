@@ -8,8 +8,9 @@
 
 struct destination {
     FILE *file;
-    char *path;      /* NULL for standard output */
-    char *temporary; /* that takes the path's place with the first result; NULL from then on */
+    char *path;        /* NULL for standard output */
+    char *temporary;   /* that takes the path's place with the first result; NULL from then on */
+    bool is_untouched; /* the file at the path is still as it was */
 };
 
 struct error *destination_open(struct destination *destination, const char *path);
@@ -19,6 +20,12 @@ struct error *destination_open_public(struct destination *destination, const cha
 
 /* Whether it could be opened now. Nothing changes. */
 struct error *destination_check(const char *path);
+
+/* Before each result. Fails if the file has turned out to be one that whymem reads. */
+struct error *destination_begin(struct destination *destination);
+
+/* The error for such a file. */
+struct error *destination_refuse(const char *path);
 
 /* After each whole result. Reports a write that has failed. */
 struct error *destination_commit(struct destination *destination);

@@ -100,7 +100,7 @@ static struct error *run(struct session *session, struct options *options)
     bool keeps_file = false;
     TRY(check_usage(session, options, &keeps_file));
     TRY(open_target(session, options->words.items[0]));
-    TRY(session_check_output(session, options));
+    TRY(session_check_output(session, options, 1));
     if (options->output && !keeps_file)
         TRY(destination_open(&session->destination, options->output));
 

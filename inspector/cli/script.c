@@ -61,7 +61,7 @@ static struct error *take_line(struct session *session, const struct options *de
     const struct command *command;
     TRY(commands_find(options.words.items[0], &command));
     TRY(commands_check(command, &options, options.words.count - 1));
-    TRY(session_check_output(session, &options));
+    TRY(session_check_output(session, &options, 0));
     if (options_has(&options, OPTION_OUTPUT))
         TRY(destination_check(options.output));
     return command->run == command_save ? saved_check_place(options.words.items[1], 0) : NULL;
@@ -109,16 +109,16 @@ static struct error *run_stream(struct session *session, FILE *file, const char 
 
 struct error *script_run_file(struct session *session, const char *path)
 {
-    if (session->script_depth == MAX_SCRIPT_DEPTH)
+    if (session->running_scripts.count == MAX_SCRIPT_DEPTH)
         return error_create(ERROR_FAILED, "scripts are nested %d deep. Does %s run itself?",
                             MAX_SCRIPT_DEPTH, path);
     bool is_input = strcmp(path, "-") == 0;
     FILE *file = is_input ? stdin : fopen(path, "re");
     if (!file)
         return error_create(ERROR_FAILED, "cannot read the script %s: %s", path, strerror(errno));
-    session->script_depth++;
+    VECTOR_PUSH(&session->running_scripts, is_input ? "/dev/stdin" : path);
     struct error *error = run_stream(session, file, is_input ? "standard input" : path);
-    session->script_depth--;
+    session->running_scripts.count--;
     if (!is_input)
         fclose(file);
     return error;

@@ -1,7 +1,5 @@
 #include "inspector/cli/session.h"
 
-#include <sys/stat.h>
-
 #include "base/clock.h"
 #include "base/progress.h"
 #include "base/units.h"
@@ -49,6 +47,7 @@ void session_deinit(struct session *session)
     names_deinit(&session->paths);
     string_list_deinit(&session->debug_directories);
     string_list_deinit(&session->warnings);
+    VECTOR_DEINIT(&session->running_scripts);
 }
 
 void session_drop_snapshot(struct session *session)
@@ -148,6 +147,7 @@ static struct error *print_to(struct destination *destination, const struct requ
         [FORMAT_COLLAPSED] = render_collapsed,
         [FORMAT_PPROF] = render_pprof,
         [FORMAT_PROMETHEUS] = render_prometheus};
+    TRY(destination_begin(destination));
     struct output output = terminal_output(destination->file);
     output.top = request->top;
     output.top_given = options_has(request->options, OPTION_TOP);
@@ -177,6 +177,10 @@ static struct error *check_limit(struct session *session, const struct options *
             ERROR_FAILED, "--fail-over cannot judge %s, whose total is %s", result->command,
             is_known(result->total, "bytes") || result->approximate ? "approximate" : "unknown");
     uint64_t bytes = get_number(result->total, "bytes");
+    uint64_t unexplained = get_number(result->total, "unexplained_bytes");
+    if (unexplained && bytes <= options->fail_over && bytes + unexplained > options->fail_over)
+        return error_create(ERROR_FAILED, "--fail-over cannot judge %s, since %s more may be lost",
+                            result->command, units_size(unexplained).text);
     if ((int64_t)bytes > (int64_t)options->fail_over) {
         AUTO_FREE char *message =
             format_text("the total of %s, %s, is over the limit of %s", result->command,
@@ -230,19 +234,37 @@ static struct error *run_command(struct request *request)
     return session_emit(request, &result);
 }
 
-static bool is_same_file(const char *left, const char *right)
+static bool is_read(const struct session *session, const struct options *options, const char *path)
 {
-    struct stat first, second;
-    return left && right && stat(left, &first) == 0 && stat(right, &second) == 0 &&
-           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+    const char *const inputs[] = {session->file,       options->base,
+                                  options->executable, session->capture.executable,
+                                  options->perf_map,   session->capture.perf_map};
+    bool found = false;
+    for (size_t i = 0; i < ARRAY_SIZE(inputs); i++)
+        found |= file_is_same(path, inputs[i]);
+    VECTOR_EACH (script, &session->defaults->scripts)
+        found |= script->is_file && file_is_same(path, script->text);
+    VECTOR_EACH (script, &session->running_scripts)
+        found |= file_is_same(path, *script);
+    return found;
 }
 
-struct error *session_check_output(const struct session *session, const struct options *options)
+struct error *session_check_output(const struct session *session, const struct options *options,
+                                   size_t first)
 {
-    if (is_same_file(options->output, session->file) ||
-        is_same_file(options->output, options->base))
-        return error_create(ERROR_USAGE, "-o would write over the snapshot %s. Name another file",
-                            options->output);
+    const struct command *command = NULL;
+    const word_list *words = &options->words;
+    if (first + 1 < words->count)
+        error_destroy(commands_find(words->items[first], &command));
+    const char *argument = command ? words->items[first + 1] : NULL;
+    bool is_saved = command && command->run == command_save;
+    if (is_saved && is_read(session, options, argument))
+        return destination_refuse(argument);
+    const char *output = options->output ? options->output : session->defaults->output;
+    bool names_file =
+        is_saved || (command && (command->run == command_diff || command->run == command_source));
+    if (is_read(session, options, output) || (names_file && file_is_same(output, argument)))
+        return destination_refuse(output);
     return NULL;
 }
 
@@ -271,7 +293,7 @@ struct error *session_run(struct session *session, const struct options *options
     session->command_name = command->name;
     request.command = command;
     struct destination own = {.file = stdout};
-    TRY(session_check_output(session, options));
+    TRY(session_check_output(session, options, first));
     if (options->output && options != session->defaults && !commands_keeps_file(command, options))
         TRY(destination_open(request.destination = &own, options->output));
     return destination_close(&own, run_command(&request));

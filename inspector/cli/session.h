@@ -20,7 +20,7 @@ struct session {
     string_list warnings; /* that every result carries */
     string_list shown;    /* those that standard error has had since the snapshot was taken */
     bool is_one_command, finished, went_over;
-    unsigned script_depth;
+    word_list running_scripts; /* their paths, the outermost first */
 
     /* Of the last command, for the report of its failure. */
     const char *command_name;
@@ -52,8 +52,9 @@ struct error *session_print(const struct request *request, const struct result *
 /* Prints a result and holds it against --fail-over. A command with several calls this itself. */
 struct error *session_emit(const struct request *request, struct result *result);
 
-/* Fails if -o names a snapshot that is to be read. */
-struct error *session_check_output(const struct session *session, const struct options *options);
+/* Fails if the command that the words hold from FIRST on would write over a file that is read. */
+struct error *session_check_output(const struct session *session, const struct options *options,
+                                   size_t first);
 
 /* Runs and prints the command that the options' words hold from FIRST on. */
 struct error *session_run(struct session *session, const struct options *options, size_t first);

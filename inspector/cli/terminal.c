@@ -6,6 +6,7 @@
 #include <sys/ioctl.h>
 
 #include "base/progress.h"
+#include "base/temporary.h"
 #include "base/text.h"
 
 enum { PROSE_WIDTH = 100, BAR_WIDTH = 24 };
@@ -26,14 +27,28 @@ static void show_progress(const char *task, double fraction)
         fputs("\r\033[K", stderr);
 }
 
+static void end_by_signal(int number)
+{
+    temporary_remove_all();
+    signal(number, SIG_DFL);
+    raise(number);
+    /* The first process of a container is not ended by its own signal. */
+    _exit(128 + number);
+}
+
 /* A second Ctrl-C ends whymem, should the first have come during a wait for a debuginfod server. */
 static void interrupt(int number)
 {
-    if (progress_interrupted()) {
-        signal(number, SIG_DFL);
-        raise(number);
-    }
+    if (progress_interrupted())
+        end_by_signal(number);
     progress_set_interrupted(true);
+}
+
+static void handle(int number, void (*handler)(int))
+{
+    sigaction(number,
+              &(struct sigaction){.sa_handler = handler, .sa_flags = SA_RESTART | SA_NODEFER},
+              NULL);
 }
 
 void terminal_init(void)
@@ -41,7 +56,13 @@ void terminal_init(void)
     setlocale(LC_CTYPE, "");
     /* A write past `ulimit -f` then fails like one to a full disk, and is cleaned up after. */
     signal(SIGXFSZ, SIG_IGN);
-    sigaction(SIGINT, &(struct sigaction){.sa_handler = interrupt, .sa_flags = SA_RESTART}, NULL);
+    handle(SIGINT, interrupt);
+    static const int endings[] = {SIGTERM, SIGHUP, SIGQUIT, SIGPIPE};
+    /* One that is ignored, as under nohup, stays so. */
+    struct sigaction old;
+    for (size_t i = 0; i < ARRAY_SIZE(endings); i++)
+        if (sigaction(endings[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
+            handle(endings[i], end_by_signal);
     if (is_capable(stderr))
         progress_set_display(show_progress);
 }

@@ -127,7 +127,7 @@ static struct profile_sample weight_of(const json_t *object)
         return (struct profile_sample){0, get_number(object, "own_blocks"),
                                        get_number(object, "own_bytes"),
                                        get_number(object, "own_resident_bytes")};
-    if (get_number(object, "unexplained_bytes"))
+    if (!is_known(object, "bytes"))
         return (struct profile_sample){0, get_number(object, "unexplained_blocks"),
                                        get_number(object, "unexplained_bytes"), 0};
     return (struct profile_sample){0, get_number(object, "blocks"), get_number(object, "bytes"),

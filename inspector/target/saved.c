@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "base/progress.h"
+#include "base/temporary.h"
 #include "base/units.h"
 #include "inspector/target/registers.h"
 #include "symbols/symbols.h"
@@ -246,6 +247,8 @@ struct error *saved_check_place(const char *path, uint64_t size)
     AUTO_FREE char *directory = format_text("%.*s.", (int)(lbasename(path) - path), path);
     if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
         return save_error(path, "it is not a regular file");
+    if (file_is_input(path))
+        return save_error(path, "that would write over a file which whymem reads");
     const char *obstacle = access(directory, W_OK) != 0
                                ? strerror(errno)
                                : workspace_check_room(directory, size, false);
@@ -260,14 +263,12 @@ static struct error *write_file(const struct layout *layout, uint64_t size, cons
 {
     struct stat status;
     TRY(saved_check_place(path, size));
-    AUTO_FREE char *temporary = format_text("%s.XXXXXX", path);
-    AUTO_CLOSE int fd = mkostemp(temporary, O_CLOEXEC);
+    CLEANUP(temporary_remove) char *temporary = NULL;
+    AUTO_CLOSE int fd = temporary_create(path, &temporary);
     progress_begin("Saving", size);
     bool done = fd >= 0 && write_all(fd, layout, size) && fstat(fd, &status) == 0 &&
-                rename(temporary, path) == 0;
+                temporary_rename(&temporary, path);
     const char *obstacle = strerror(errno);
-    if (!done && fd >= 0)
-        unlink(temporary);
     struct error *interruption = progress_end();
     if (done) {
         *stored = (uint64_t)status.st_blocks * S_BLKSIZE;

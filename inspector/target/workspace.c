@@ -9,6 +9,7 @@
 #include "base/memory.h"
 #include "base/parallel.h"
 #include "base/progress.h"
+#include "base/temporary.h"
 #include "base/units.h"
 #include "inspector/target/budget.h"
 
@@ -55,12 +56,11 @@ int workspace_open_spill(const struct workspace *workspace, uint64_t size, const
 {
     if ((*obstacle = workspace_check_room(workspace->spill_directory, size + DISK_RESERVE, true)))
         return -1;
-    AUTO_FREE char *path = format_text("%s/whymem.XXXXXX", workspace->spill_directory);
-    int fd = mkostemp(path, O_CLOEXEC);
+    AUTO_FREE char *path = format_text("%s/whymem", workspace->spill_directory);
+    CLEANUP(temporary_remove) char *name = NULL;
+    int fd = temporary_create(path, &name);
     if (fd < 0)
         *obstacle = strerror(errno);
-    else
-        unlink(path);
     return fd;
 }
 
