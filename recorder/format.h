@@ -39,8 +39,14 @@ struct recorder_request {
     uint32_t state;         /* the one that is wanted */
     uint32_t ticks_allowed; /* from now; 0 for no deadline */
     int32_t saved_errno;    /* of the thread that was borrowed */
-    uint32_t unused;
+    /*
+     * Only in the header, and never read by the recorder: whymem keeps here what is to happen once
+     * no `record --for` is waiting. It is a state, above the tick of a deadline or 0.
+     */
+    uint32_t standing_order;
 };
+
+enum { RECORDER_ORDER_STATE_SHIFT = 30 };
 
 /* A mapping of the recorder's own, as one word so that it changes at one stroke. 0 is none. */
 typedef uint64_t recorder_area;

@@ -16,6 +16,8 @@ struct eh_stepper *eh_stepper_create(const struct memory *memory, pid_t pid);
 void eh_stepper_destroy(struct eh_stepper *stepper);
 enum step eh_stepper_step(struct eh_stepper *stepper, const struct frame *frame,
                           struct registers *registers);
+/* Where the frame's function begins, by the same table; or 0. */
+uint64_t eh_stepper_find_function(struct eh_stepper *stepper, const struct frame *frame);
 
 /* By libdw's rules, for .eh_frame without that table and for .debug_frame. */
 enum step step_by_rules(const struct frame *frame, struct registers *registers);
@@ -27,6 +29,10 @@ enum step step_by_code(const struct memory *memory, const struct frame *frame,
 /* The same, where an INTERPRETER may be returned to, which pushes its addresses without a call. */
 enum step step_by_code_into(const struct memory *memory, const struct frame *frame,
                             struct range interpreter, struct registers *registers);
+
+/* Works out the frame pointer, which /proc does not give, from the code of the frame's FUNCTION. */
+bool step_recover_frame_pointer(const struct memory *memory, const struct frame *frame,
+                                uint64_t function, struct registers *registers);
 
 /* What calls main or a thread's function never returns, but has the first function right above. */
 enum step step_to_first_function(const struct frame *frame, const module_list *modules,

@@ -212,41 +212,99 @@ enum step step_by_code(const struct memory *memory, const struct frame *frame,
     return step_by_code_into(memory, frame, (struct range){0}, registers);
 }
 
-enum step step_by_code_into(const struct memory *memory, const struct frame *frame,
-                            struct range interpreter, struct registers *registers)
+/* Looks at a path before each instruction. Returns true to end the search there. */
+typedef bool path_goal(struct path *path, const struct instruction *next, void *context);
+
+/* Follows every way through the code from *PATH, which becomes the one that reaches the goal. */
+static bool explore(const struct memory *memory, struct path *path, path_goal *goal, void *context)
 {
     CLEANUP(map_deinit) struct map seen = {0};
     VECTOR(struct path) untried = {0};
-    VECTOR_PUSH(&untried, (struct path){.registers = *registers, .has_called = frame->is_return});
+    VECTOR_PUSH(&untried, *path);
     bool found = false;
     while (untried.count && !found) {
-        struct path path = untried.items[--untried.count];
-        uint64_t *pc = &path.registers.values[REGISTER_PC];
+        *path = untried.items[--untried.count];
+        uint64_t *pc = &path->registers.values[REGISTER_PC];
         struct instruction in;
         while (seen.count < MAX_INSTRUCTIONS && map_get(&seen, *pc) == MAP_ABSENT &&
                instruction_decode(memory, *pc, &in)) {
             map_put(&seen, *pc, 0);
+            if ((found = goal(path, &in, context)))
+                break;
             *pc += in.length;
             enum flow flow = flow_of(&in);
             if (flow == FLOW_BRANCH) {
-                VECTOR_PUSH(&untried, path);
+                VECTOR_PUSH(&untried, *path);
                 untried.items[untried.count - 1].registers.values[REGISTER_PC] +=
                     (uint64_t)in.immediate;
             } else if (flow == FLOW_JUMP) {
                 *pc += (uint64_t)in.immediate;
             } else if (flow == FLOW_NEXT) {
-                path.has_called |= is_call(&in);
-                move_stack(&path, memory, &in);
+                path->has_called |= is_call(&in);
+                move_stack(path, memory, &in);
             } else {
-                found = flow == FLOW_RETURN && take_return(&path, memory, frame, interpreter);
                 break;
             }
         }
-        if (found) {
-            *registers = path.registers;
-            registers->known &= REGISTERS_PRESERVED;
-        }
     }
     VECTOR_DEINIT(&untried);
-    return found ? STEP_MOVED : STEP_NO_RULES;
+    return found;
+}
+
+struct return_search {
+    const struct memory *memory;
+    const struct frame *frame;
+    struct range interpreter;
+};
+
+static bool is_return(struct path *path, const struct instruction *next, void *context)
+{
+    const struct return_search *search = context;
+    return flow_of(next) == FLOW_RETURN &&
+           take_return(path, search->memory, search->frame, search->interpreter);
+}
+
+enum step step_by_code_into(const struct memory *memory, const struct frame *frame,
+                            struct range interpreter, struct registers *registers)
+{
+    struct path path = {.registers = *registers, .has_called = frame->is_return};
+    if (!explore(memory, &path, is_return, &(struct return_search){memory, frame, interpreter}))
+        return STEP_NO_RULES;
+    *registers = path.registers;
+    registers->known &= REGISTERS_PRESERVED;
+    return STEP_MOVED;
+}
+
+/* The stack pointers at the frame's pc, or else at the first call, if a switch hides the way. */
+struct frame_search {
+    uint64_t pc;
+    struct registers found;
+};
+
+static bool is_at_frame(struct path *path, const struct instruction *next, void *context)
+{
+    struct frame_search *search = context;
+    bool is_there = path->registers.values[REGISTER_PC] == search->pc;
+    if (is_there || (is_call(next) && !search->found.known))
+        search->found = path->registers;
+    return is_there;
+}
+
+bool step_recover_frame_pointer(const struct memory *memory, const struct frame *frame,
+                                uint64_t function, struct registers *registers)
+{
+    /* Only the distance between the two pointers matters, so any stack pointer will do. */
+    struct path path = {0};
+    struct frame_search search = {.pc = frame->pc};
+    registers_set(&path.registers, REGISTER_PC, function);
+    registers_set(&path.registers, REGISTER_SP, frame->sp);
+    explore(memory, &path, is_at_frame, &search);
+    uint64_t pointer =
+        frame->sp + search.found.values[REGISTER_FP] - search.found.values[REGISTER_SP];
+    if (!registers_known(&search.found, REGISTER_FP) ||
+        !registers_known(&search.found, REGISTER_SP) ||
+        !follows_call(memory, memory_word(memory, pointer + 8)))
+        return false;
+    registers_set(registers, REGISTER_FP, pointer);
+    return true;
 }

@@ -159,3 +159,13 @@ enum step eh_stepper_step(struct eh_stepper *stepper, const struct frame *frame,
     *registers = caller;
     return STEP_MOVED;
 }
+
+uint64_t eh_stepper_find_function(struct eh_stepper *stepper, const struct frame *frame)
+{
+    unw_proc_info_t function;
+    active = stepper;
+    stepper->frame = frame;
+    return search_table(stepper->space, frame_instruction(frame), &function, 0) == 0
+               ? function.start_ip
+               : 0;
+}

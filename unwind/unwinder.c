@@ -46,6 +46,10 @@ static enum step step_in_module(struct unwinder *unwinder, const struct frame *f
                                 struct registers *registers, enum way *way)
 {
     enum step step = eh_stepper_step(unwinder->eh, frame, registers);
+    if (step == STEP_FAILED && !registers_known(registers, REGISTER_FP) &&
+        step_recover_frame_pointer(unwinder->memory, frame,
+                                   eh_stepper_find_function(unwinder->eh, frame), registers))
+        step = eh_stepper_step(unwinder->eh, frame, registers);
     if (step == STEP_NO_RULES)
         step = step_by_rules(frame, registers);
     if (step == STEP_NO_RULES && frame->is_return &&

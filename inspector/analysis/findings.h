@@ -18,6 +18,8 @@ const char *verdict_name(enum verdict verdict);
 
 static inline enum verdict verdict_of_owner(const struct owner *owner)
 {
+    if (owner->rank == RANK_UNREAD)
+        return VERDICT_UNEXPLAINED;
     return owner->rank == RANK_AWAITING_GC ? VERDICT_AWAITING_GC : VERDICT_HELD;
 }
 

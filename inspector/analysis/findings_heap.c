@@ -42,6 +42,8 @@ static char *held_advice(const struct owner *owner, const struct finding *findin
             ? "Words in the Java heap point at it whose object was not found, as in a long[]."
         : owner->rank == RANK_UNRECORDED
             ? "An older block holds it, or it is lost and only the allocator still points at it."
+        : owner->rank == RANK_UNREAD ? "No pointer to it was found, but a thread could not be "
+                                       "stopped to read its registers. If it grows, it is a leak."
         : owner->rank == RANK_STACK
             ? "A local variable holds it; `threads` shows what they are doing."
         : owner->rank == RANK_MAPPING
@@ -76,6 +78,7 @@ static void add_held(struct findings *findings, const struct model *model, uint3
             format_text("%s by %s",
                         owner->rank == RANK_AWAITING_GC  ? "awaiting a GC, and held only"
                         : owner->rank == RANK_UNRECORDED ? "allocated while recording, and held"
+                        : owner->rank == RANK_UNREAD     ? "unexplained: either lost, or held"
                                                          : "held",
                         owner->name),
         .detail = held_detail(total),

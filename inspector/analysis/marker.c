@@ -2,6 +2,7 @@
 
 #include "base/progress.h"
 #include "inspector/analysis/team.h"
+#include "inspector/analysis/unread_registers.h"
 
 #define UNWATCHED (JAVA_HOLDER - 1)
 
@@ -232,6 +233,30 @@ static void mark_lost(struct search *search)
     }
 }
 
+/* Gives the groups that unread registers may hold an owner, and marks the rest again. */
+static void excuse_unread(struct search *search)
+{
+    struct ownership *ownership = search->ownership;
+    lost_group_list groups = {0};
+    if (!search->interrupted)
+        unread_registers_find_groups(ownership, &groups);
+    if (!groups.count)
+        return;
+    for (uint32_t node = 0; node < ownership->graph.heap->block_count; node++)
+        if (ownership_owner_of(ownership, node) == ownership->lost_owner)
+            search->links[node] = (struct link){0};
+    VECTOR_EACH (place, &ownership->places.list)
+        if (place->owner == ownership->lost_owner)
+            place->own = (struct tally){0};
+    search->mode = MODE_LOST;
+    search->watched = UNWATCHED;
+    VECTOR_EACH (group, &groups)
+        adopt(search, group->node, group->start, ownership->unread_owner);
+    search_spread(search);
+    VECTOR_DEINIT(&groups);
+    mark_lost(search);
+}
+
 struct error *marker_run(struct ownership *ownership, struct workspace *workspace)
 {
     const struct graph *graph = &ownership->graph;
@@ -261,6 +286,7 @@ struct error *marker_run(struct ownership *ownership, struct workspace *workspac
         team_destroy(search.team, workspace);
         search.team = NULL;
         mark_lost(&search);
+        excuse_unread(&search);
         error = progress_end();
     }
     workspace_release(workspace, queue);

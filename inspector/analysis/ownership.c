@@ -86,6 +86,8 @@ static struct error *build(struct ownership *ownership, const struct regions *re
     }
     ownership->mappings_owner = roots_add_owner(
         roots, (struct owner){.name = "mappings that nothing points to", .rank = RANK_MAPPING});
+    ownership->unread_owner =
+        roots_add_owner(roots, (struct owner){.name = "unread registers", .rank = RANK_UNREAD});
     ownership->lost_owner =
         roots_add_owner(roots, (struct owner){.name = "(lost)", .rank = RANK_LOST});
     places_init(&ownership->places, roots->owners.count);

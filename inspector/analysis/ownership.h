@@ -21,11 +21,12 @@ struct ownership {
     struct roots roots;
     struct places places;
     struct types *types;
-    struct claims *claims;               /* NULL unless there is a JVM whose objects can be read */
-    range_list plain_data;               /* the ends of blocks that are known to hold nothing */
-    struct link *links;                  /* by node */
-    uint32_t mappings_owner, lost_owner; /* stand-ins for the nodes that no root reaches */
-    bool is_only_loss;                   /* of a node that is held, nothing more is known */
+    struct claims *claims; /* NULL unless there is a JVM whose objects can be read */
+    range_list plain_data; /* the ends of blocks that are known to hold nothing */
+    struct link *links;    /* by node */
+    /* Stand-ins for the nodes that no root reaches. */
+    uint32_t mappings_owner, unread_owner, lost_owner;
+    bool is_only_loss; /* of a node that is held, nothing more is known */
 };
 
 struct error *ownership_create(const struct regions *regions, const struct holder_roots *java,

@@ -25,7 +25,8 @@ const char *roots_kind_name(const struct owner *owner)
                                                    [RANK_JAVA_HEAP] = "java",
                                                    [RANK_JVM] = "jvm",
                                                    [RANK_UNRECORDED] = "mapping",
-                                                   [RANK_MAPPING] = "mapping"};
+                                                   [RANK_MAPPING] = "mapping",
+                                                   [RANK_UNREAD] = "stack"};
     static const char *const java[] = {
         [HOLDER_STATIC] = "static", [HOLDER_THREAD_LOCAL] = "thread-local",
         [HOLDER_JNI] = "jni",       [HOLDER_THREAD] = "stack",

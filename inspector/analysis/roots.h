@@ -18,6 +18,7 @@ enum rank {
     RANK_JAVA_HEAP,  /* every word of it, where it could not be marked */
     RANK_UNRECORDED, /* where only recorded blocks are known: the memory between them */
     RANK_MAPPING,
+    RANK_UNREAD, /* what registers that could not be read may hold */
     RANK_LOST,
     RANK_COUNT
 };

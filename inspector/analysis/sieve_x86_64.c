@@ -15,6 +15,9 @@ __attribute__((target("avx2"))) static uint64_t sieve_widely(const uint8_t *word
                                                              struct range bounds)
 {
     enum { LANES = 4, ROUND = 4 * LANES };
+    /* AMD's manual lets a masked load fault in a lane that it leaves out, and emulators do. */
+    if (((uintptr_t)words + 8 * count - 1) % 4096 >= 4096 - 8 * ROUND)
+        return sieve_plainly(words, count, bounds);
     /* Its comparison is signed, so both sides have their top bits turned over. */
     const __m256i start = _mm256_set1_epi64x((int64_t)bounds.start ^ INT64_MIN);
     const __m256i size = _mm256_set1_epi64x((int64_t)range_size(bounds) ^ INT64_MIN);

@@ -61,6 +61,14 @@ void warn_of_holders(const struct model *model, struct result *result)
 void warn_of_unsearched(const struct model *model, struct result *result)
 {
     const struct ownership *ownership = model->ownership;
+    const struct tally *unsure =
+        ownership ? ownership_total(ownership, ownership->unread_owner) : NULL;
+    if (unsure && unsure->blocks)
+        string_list_add(
+            &result->warnings,
+            "%s in %s may be lost, or may be held by a thread whose registers could not "
+            "be read without disturbing it. They count as unexplained",
+            units_size(unsure->bytes).text, units_of(unsure->blocks, "block").text);
     /* A core of JDK 8 lacks the file of its performance counters. */
     if (model->snapshot->unsearched_bytes > (model->jvm ? 64 * KIB : 0) && ownership &&
         ownership_total(ownership, ownership->lost_owner)->blocks)
@@ -232,8 +240,9 @@ static struct error *count_blocks(const struct request *request, uint32_t owner,
     if (!proven)
         json_object_foreach (result->total, key, value)
             put_unknown(result->total, key);
-    put_number(result->total, "unexplained_blocks", proven ? 0 : census.total.blocks);
-    put_number(result->total, "unexplained_bytes", proven ? 0 : census.total.bytes);
+    const struct tally *unsure = ownership_total(model->ownership, model->ownership->unread_owner);
+    put_number(result->total, "unexplained_blocks", proven ? unsure->blocks : census.total.blocks);
+    put_number(result->total, "unexplained_bytes", proven ? unsure->bytes : census.total.bytes);
     return NULL;
 }
 

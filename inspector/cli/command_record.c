@@ -7,17 +7,12 @@
 #include "inspector/cli/session.h"
 #include "inspector/cli/terminal.h"
 #include "inspector/record/launch.h"
-#include "inspector/record/remote.h"
+#include "inspector/record/sharing.h"
 #include "inspector/target/budget.h"
 
 /* The recorder's own deadline is this much later than whymem's, which then puts it off to look. */
 #define GRACE (2 * SECOND)
 #define LOOKING_TIME (600 * SECOND)
-
-static uint32_t ticks_of(uint64_t duration)
-{
-    return (uint32_t)MIN(duration / (SECOND / RECORDER_TICKS_A_SECOND) + 1, INT32_MAX);
-}
 
 static void describe_status(const struct recorder_status *status, uint64_t now,
                             struct result *result)
@@ -47,20 +42,6 @@ static void describe_status(const struct recorder_status *status, uint64_t now,
                         "released one of its locks");
 }
 
-static struct error *ask(const struct request *request, enum recorder_state state, uint32_t ticks,
-                         struct recorder_status *status)
-{
-    const struct options *options = request->options;
-    struct session *session = request->session;
-    /* The tables count against the target's own limit. */
-    uint64_t cap = MIN(RECORDER_DEFAULT_CAP, budget_available("/proc", session->process.pid));
-    return remote_request(&session->process, &session->capture,
-                          (struct recorder_request){0, options->sample,
-                                                    options->cap ? options->cap : cap, state,
-                                                    .ticks_allowed = ticks},
-                          status);
-}
-
 /* The blocks of one recording are all weighed alike. */
 static struct error *check_settings(const struct options *options,
                                     const struct recorder_header *header)
@@ -74,16 +55,37 @@ static struct error *check_settings(const struct options *options,
     return NULL;
 }
 
+static struct error *begin_wait(const struct request *request, struct shared_recording *recording)
+{
+    TRY(sharing_lock(recording));
+    TRY(check_settings(request->options, &recording->status.header));
+    return sharing_join(recording, request->options->duration + GRACE);
+}
+
+static struct error *keep_for_looking(struct shared_recording *recording)
+{
+    TRY(sharing_lock(recording));
+    return recording->status.header.state == RECORDER_STOPPED
+               ? NULL
+               : sharing_join(recording, LOOKING_TIME);
+}
+
+static struct error *end_wait(struct shared_recording *recording)
+{
+    TRY(sharing_lock(recording));
+    return sharing_leave(recording);
+}
+
 /* Ctrl-C ends the wait, and nothing else. */
 static struct error *wait_and_look(const struct request *request,
-                                   const struct recorder_header *header, bool is_own,
-                                   struct result *result)
+                                   struct shared_recording *recording, struct result *result)
 {
     struct session *session = request->session;
+    sharing_unlock(recording);
     error_destroy(session_wait(session, request->options->duration));
     progress_set_interrupted(false);
-    if (is_own)
-        remote_extend(&session->process, header, ticks_of(LOOKING_TIME));
+    error_destroy(keep_for_looking(recording));
+    sharing_unlock(recording);
     TRY(session_require_model(session, SCOPE_ALL, MODEL_HEAP));
     struct recorder_status now;
     TRY(remote_status(&session->process, &session->capture, &now));
@@ -94,64 +96,91 @@ static struct error *wait_and_look(const struct request *request,
     return command_sites(&sites, result);
 }
 
-static struct error *record_for(const struct request *request, struct recorder_status status,
+static struct error *record_for(const struct request *request, struct shared_recording *recording,
                                 struct result *result)
 {
-    enum recorder_state before = status.header.state;
-    if (before != RECORDER_RECORDING)
-        TRY(ask(request, RECORDER_RECORDING,
-                before == RECORDER_STOPPED ? ticks_of(request->options->duration + GRACE) : 0,
-                &status));
-    struct error *error =
-        wait_and_look(request, &status.header, before == RECORDER_STOPPED, result);
-    struct error *ending = before == RECORDER_RECORDING ? NULL : ask(request, before, 0, &status);
+    TRY(begin_wait(request, recording));
+    struct error *error = wait_and_look(request, recording, result), *ending = end_wait(recording);
     if (ending && !error)
         string_list_add(&result->warnings, "the recorder goes on%s: %s",
-                        before == RECORDER_STOPPED ? " for up to 10 minutes" : "", ending->message);
+                        recording->status.header.deadline ? " for up to 10 minutes" : "",
+                        ending->message);
     error_destroy(ending);
     return error;
+}
+
+static struct error *change_state(const struct request *request, struct shared_recording *recording,
+                                  enum recorder_state state, struct result *result)
+{
+    struct session *session = request->session;
+    const struct options *options = request->options;
+    const struct recorder_status *status = &recording->status;
+    TRY(sharing_lock(recording));
+    TRY(check_settings(options, &status->header));
+    bool is_live = status->header.state != RECORDER_STOPPED;
+    if (state == RECORDER_PAUSED && !is_live)
+        return error_create(ERROR_FAILED, "nothing is being recorded. `record start` begins");
+    if (state == RECORDER_RECORDING)
+        session_drop_snapshot(session);
+    /* Later commands still have the stacks. A failure to copy must not keep it running. */
+    if (state == RECORDER_STOPPED && is_live && !session->is_one_command) {
+        session_drop_snapshot(session);
+        sharing_unlock(recording);
+        error_destroy(session_require_model(session, SCOPE_ALL, MODEL_SNAPSHOT));
+        TRY(sharing_lock(recording));
+    }
+    if (state != RECORDER_STOPPED || status->is_loaded)
+        TRY(sharing_order(recording, state,
+                          options_has(options, OPTION_FOR) ? MAX(options->duration, 1) : 0));
+    if (state != RECORDER_RECORDING && status->header.state == RECORDER_RECORDING)
+        string_list_add(
+            &result->warnings,
+            "another whymem is waiting in `record --for`, so the recording goes on until "
+            "that is done%s",
+            state == RECORDER_STOPPED ? ". A second `record stop` ends it at once" : "");
+    describe_status(status, clock_calendar(), result);
+    return NULL;
+}
+
+static struct error *show_status(struct session *session, struct result *result)
+{
+    struct recorder_status status;
+    if (!session->file) {
+        TRY(remote_status(&session->process, &session->capture, &status));
+        describe_status(&status, clock_calendar(), result);
+        return NULL;
+    }
+    TRY(session_require_model(session, SCOPE_ALL, MODEL_SNAPSHOT));
+    TRY(remote_status_of(session->model->snapshot, session->model->snapshot->taken, &status));
+    describe_status(&status, session->model->snapshot->taken, result);
+    return NULL;
 }
 
 struct error *command_record(const struct request *request, struct result *result)
 {
     struct session *session = request->session;
     const struct options *options = request->options;
-    const char *action = request->argument_count ? request->arguments[0] : "--for";
-    struct recorder_status status;
-    if (session->file && strcmp(action, "status") == 0) {
-        TRY(session_require_model(session, SCOPE_ALL, MODEL_SNAPSHOT));
-        TRY(remote_status_of(session->model->snapshot, session->model->snapshot->taken, &status));
-        describe_status(&status, session->model->snapshot->taken, result);
-        return NULL;
-    }
+    const char *action = request->argument_count ? request->arguments[0] : NULL;
+    if (action && strcmp(action, "status") == 0)
+        return show_status(session, result);
     if (session->file)
         return error_create(ERROR_FAILED,
                             "record needs a running process, and %s is a file. `sites` shows what "
                             "was recorded in it",
                             session->file);
-    TRY(remote_status(&session->process, &session->capture, &status));
-    TRY(check_settings(options, &status.header));
-    bool is_live = status.header.state != RECORDER_STOPPED;
-    if (!request->argument_count)
-        return record_for(request, status, result);
-    if (strcmp(action, "start") == 0) {
-        session_drop_snapshot(session);
-        TRY(ask(request, RECORDER_RECORDING,
-                options_has(options, OPTION_FOR) ? ticks_of(options->duration) : 0, &status));
-    } else if (strcmp(action, "pause") == 0) {
-        if (!is_live)
-            return error_create(ERROR_FAILED, "nothing is being recorded. `record start` begins");
-        TRY(ask(request, RECORDER_PAUSED, 0, &status));
-    } else if (strcmp(action, "stop") == 0 && status.is_loaded) {
-        /* Later commands still have the stacks. A failure to copy must not keep it running. */
-        if (is_live && !session->is_one_command) {
-            session_drop_snapshot(session);
-            error_destroy(session_require_model(session, SCOPE_ALL, MODEL_SNAPSHOT));
-        }
-        TRY(ask(request, RECORDER_STOPPED, 0, &status));
-    }
-    describe_status(&status, clock_calendar(), result);
-    return NULL;
+    /* The tables count against the target's own limit. */
+    uint64_t cap = MIN(RECORDER_DEFAULT_CAP, budget_available("/proc", session->process.pid));
+    struct shared_recording recording = {&session->process, &session->capture, options->sample,
+                                         .cap_bytes = options->cap ? options->cap : cap};
+    recording_users_init(&recording.users, &session->process);
+    struct error *error = !action ? record_for(request, &recording, result)
+                                  : change_state(request, &recording,
+                                                 strcmp(action, "start") == 0   ? RECORDER_RECORDING
+                                                 : strcmp(action, "pause") == 0 ? RECORDER_PAUSED
+                                                                                : RECORDER_STOPPED,
+                                                 result);
+    recording_users_deinit(&recording.users);
+    return error;
 }
 
 struct error *command_run(const struct options *options)

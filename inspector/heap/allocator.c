@@ -114,7 +114,7 @@ void allocator_detect(const struct snapshot *snapshot, struct allocator *out)
         is_glibc = !strstr(libc->path, "musl");
     bool is_musl =
         libc ? !is_glibc && (strstr(libc->path, "musl") || module_find_text(libc, "musl libc"))
-             : snapshot->threads.count && stacks_is_musl_thread(snapshot, snapshot->threads.items);
+             : stacks_are_musls(snapshot, program);
     *out = (struct allocator){.name = "unknown",
                               .module = !libc     ? program
                                         : by_name ? find_provider_by_data(snapshot, libc)

@@ -22,14 +22,15 @@
 #define PATIENCE (5 * SECOND)
 /* Mappings and threads are listed anew after this. */
 #define ROUND (200 * MILLISECOND)
-enum { WORST_RANK = 4 };
+/* A timeout may be late by this much. Most waits end or are shortened, and lose nothing. */
+#define ALLOWED_DELAY (10 * MILLISECOND)
 
 /* Shared with the child that does the tracing. */
 struct report {
     struct errand errand;
     bool is_sent, is_final;
     const char *obstacle; /* a literal */
-    unsigned setbacks;
+    unsigned rounds, setbacks;
     bool is_refused; /* by the kernel */
 };
 
@@ -39,6 +40,7 @@ struct round {
     struct allocator allocator;
     struct unwinder *unwinder;
     struct injector injector;
+    struct stop_policy policy;
     uint64_t loader, loader_flags, errno_function;
 };
 
@@ -50,9 +52,9 @@ static void give_up(struct report *report, const char *obstacle)
 
 static enum seccomp_verdict check_older_calls(const struct round *round, pid_t tid)
 {
-    static const struct injection opening = {SYS_open,
-                                             .arguments = {PAGE_BYTES, O_RDONLY | O_CLOEXEC}};
-    static const struct injection patching = {
+    static const struct injected_call opening = {SYS_open,
+                                                 .arguments = {PAGE_BYTES, O_RDONLY | O_CLOEXEC}};
+    static const struct injected_call patching = {
         SYS_mprotect, .arguments = {PAGE_BYTES, PAGE_BYTES, PROT_READ | PROT_WRITE | PROT_EXEC}};
     enum seccomp_verdict verdict = SECCOMP_ALLOWS;
     /* The loader has used openat only since glibc 2.26. An unknown version counts as old. */
@@ -68,7 +70,7 @@ static enum seccomp_verdict check_older_calls(const struct round *round, pid_t t
 /* What dlopen and the recorder's start and stop ask of the kernel. */
 static bool check_filter(const struct round *round, pid_t tid)
 {
-    static const struct injection calls[] = {
+    static const struct injected_call calls[] = {
         {SYS_mmap, .arguments = {0, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
                                  UINT64_MAX}},
         {SYS_mprotect, .arguments = {PAGE_BYTES, PAGE_BYTES, PROT_READ | PROT_WRITE}},
@@ -86,7 +88,7 @@ static bool check_filter(const struct round *round, pid_t tid)
         {SYS_close, .arguments = {3}},
         {.number = SYS_brk},
     };
-    enum seccomp_verdict verdict = SECCOMP_ALLOWS;
+    enum seccomp_verdict verdict = injector_check_function(&round->injector, tid);
     const struct errand *errand = &round->report->errand;
     for (size_t i = 0; i < (errand->function ? 4 : ARRAY_SIZE(calls)) && verdict == SECCOMP_ALLOWS;
          i++)
@@ -104,69 +106,70 @@ static bool check_filter(const struct round *round, pid_t tid)
     return !round->report->is_final;
 }
 
-/* Gives the signal that the thread must still get, or 0. */
-static int load(const struct round *round, pid_t tid)
+/* Returns whether the thread is set to call dlopen. */
+static bool load(const struct round *round, struct injection *injection)
 {
     struct report *report = round->report;
     struct errand *errand = &report->errand;
-    struct injection create = {SYS_memfd_create, {0, MFD_CLOEXEC}, .text = RECORDER_MEMFD_NAME};
-    if (!injector_run(&round->injector, tid, &create))
-        return create.signal;
-    if (create.result < 0) {
+    const struct injected_call create = {SYS_memfd_create, {injection->data, MFD_CLOEXEC}};
+    int64_t result;
+    if (!injection_write_data(injection, RECORDER_MEMFD_NAME, sizeof RECORDER_MEMFD_NAME) ||
+        !injection_system_call(injection, &create, &result))
+        return false;
+    if (result < 0) {
         give_up(report, "it cannot create a file in memory: it is out of descriptors, or Linux is "
                         "older than 3.17. Start it with `whymem run` instead");
-        return 0;
+        return false;
     }
-    errand->fd = (int)create.result;
-    AUTO_FREE char *from_here = format_text("/proc/%d/fd/%d", tid, errand->fd);
+    errand->fd = (int)result;
+    AUTO_FREE char *from_here = format_text("/proc/%d/fd/%d", errand->tid, errand->fd);
     AUTO_CLOSE int fd = open(from_here, O_WRONLY | O_CLOEXEC);
     /* The loader gives the earlier library for a path that it has seen, so this one is odd. */
     AUTO_FREE char *path = format_text("/proc/thread-self/fd/.//./%d", errand->fd);
-    if (!recorder_image_write(fd, &errand->request)) {
-        struct injection undo = {SYS_close, .arguments = {(uint64_t)errand->fd}};
-        /* Otherwise the cause is that the thread has gone. */
-        if (injector_run(&round->injector, tid, &undo))
-            give_up(report, "the library cannot be written to it; its cgroup may be out of memory");
-        return undo.signal;
-    }
-    report->is_sent = injector_call(
-        &round->injector, tid,
-        &(struct call){round->loader, path, strlen(path) + 1, round->loader_flags, errand->fd});
-    return 0;
+    if (recorder_image_write(fd, &errand->request))
+        return injection_write_data(injection, path, strlen(path) + 1) &&
+               injection_call_last(injection, round->loader, round->loader_flags, errand->fd);
+    const struct injected_call undo = {SYS_close, {(uint64_t)errand->fd}};
+    /* Otherwise the cause is that the thread has gone. */
+    if (injection_system_call(injection, &undo, &result))
+        give_up(report, "the library cannot be written to it; its cgroup may be out of memory");
+    return false;
 }
 
-static int send_from(const struct round *round, pid_t tid)
+static void send_from(const struct round *round, struct tracee *tracee)
 {
     struct errand *errand = &round->report->errand;
+    pid_t tid = tracee->watch.tid;
     if (!injector_suits(&round->injector, tid) ||
-        !safe_point_check(round->preview, &round->allocator, round->unwinder, tid) ||
+        !safe_point_check(round->preview, &round->allocator, round->unwinder, tracee) ||
         !check_filter(round, tid))
-        return 0;
+        return;
     errand->tid = tid;
     errand->request.saved_errno =
         injector_read_errno(&round->preview->memory, round->errno_function, tid);
-    if (!errand->function)
-        return load(round, tid);
-    round->report->is_sent = injector_call(
-        &round->injector, tid,
-        &(struct call){errand->function, &errand->request, sizeof errand->request, 0, -1});
-    return 0;
+    struct injection injection;
+    if (injection_begin(&injection, &round->injector, tracee))
+        round->report->is_sent =
+            errand->function
+                ? injection_write_data(&injection, &errand->request, sizeof errand->request) &&
+                      injection_call_last(&injection, errand->function, 0, -1)
+                : load(round, &injection);
+    injection_end(&injection);
 }
 
-static void try_thread(const struct round *round, pid_t tid)
+static void try_thread(const struct round *round, struct tracee *tracee)
 {
     struct report *report = round->report;
     uint64_t started = clock_now();
-    int signal;
-    enum injector_hold hold = injector_hold(tid, &signal);
-    report->is_refused = hold == HOLD_REFUSED && errno == EPERM;
-    if (hold == HOLD_PENDING)
+    if (tracee_hold(tracee, &round->policy))
+        send_from(round, tracee);
+    else
+        report->is_refused = errno == EPERM;
+    if (tracee->is_seized)
+        report->errand.held = MAX(report->errand.held, clock_now() - started);
+    tracee_release(tracee, &round->policy);
+    if (tracee->is_seized)
         _exit(0);
-    if (hold == HOLD_FREE)
-        signal = send_from(round, tid);
-    if (hold != HOLD_REFUSED)
-        ptrace(PTRACE_DETACH, tid, NULL, (long)signal);
-    report->errand.held = MAX(report->errand.held, clock_now() - started);
 }
 
 static void find_functions(struct round *round)
@@ -182,21 +185,29 @@ static void find_functions(struct round *round)
     }
 }
 
-/* Threads that wait come first, and of those the ones that will not notice. */
+static bool is_over(const struct report *report)
+{
+    return report->is_sent || report->is_final;
+}
+
 static void try_threads(const struct round *round)
 {
     const struct report *report = round->report;
-    pid_list tids = {0};
-    proc_list(report->errand.process->pid, &tids);
-    for (uint64_t end = clock_now() + ROUND;
-         clock_now() < end && !report->is_sent && !report->is_final;
-         clock_sleep(200 * MICROSECOND)) {
-        for (int rank = 0; rank <= WORST_RANK; rank++)
-            VECTOR_EACH (tid, &tids)
-                if (!report->is_sent && !report->is_final && safe_point_rank(*tid) == rank)
-                    try_thread(round, *tid);
+    tracee_list tracees = {0};
+    tracee_list_survey(&tracees, report->errand.process->pid);
+    for (uint64_t end = clock_now() + ROUND; !is_over(report) && clock_now() < end;) {
+        for (enum safe_point_rank rank = 0; rank < SAFE_POINT_UNFIT; rank++)
+            VECTOR_EACH (tracee, &tracees)
+                if (!is_over(report) && tracee->state == TRACEE_LEFT &&
+                    safe_point_rank(&tracee->watch) == rank)
+                    try_thread(round, tracee);
+        if (is_over(report))
+            break;
+        clock_sleep(200 * MICROSECOND);
+        VECTOR_EACH (tracee, &tracees)
+            thread_watch_update(&tracee->watch);
     }
-    VECTOR_DEINIT(&tids);
+    tracee_list_deinit(&tracees);
 }
 
 const char *errand_find_hindrance(pid_t tid)
@@ -220,7 +231,7 @@ static void run_round(struct report *report)
 {
     struct round round = {report, .injector = {.memory_fd = -1}};
     error_destroy(
-        preview_open(report->errand.process, report->errand.options, NULL, &round.preview));
+        preview_open_with_swapped(report->errand.process, report->errand.options, &round.preview));
     const char *hindrance = round.preview ? errand_find_hindrance(round.preview->reader_tid) : NULL;
     if (!round.preview || hindrance || !has_function(round.preview, report->errand.function)) {
         give_up(report, hindrance);
@@ -232,6 +243,9 @@ static void run_round(struct report *report)
     round.unwinder = unwinder_create(&round.preview->memory, &round.preview->modules,
                                      jvm && jvm->has_stacks ? &jvm->vm : NULL, 0);
     const char *obstacle = injector_init(&round.injector, round.preview->reader_tid);
+    round.policy =
+        (struct stop_policy){ALLOWED_DELAY, mapping_list_libc_code(&round.preview->mappings),
+                             round.injector.memory_fd, report->rounds++ > 0};
     if (round.allocator.libc)
         find_functions(&round);
     if (!obstacle && round.loader)
@@ -250,12 +264,9 @@ static void run_round(struct report *report)
 static _Noreturn void run_child(struct report *report, uint64_t deadline)
 {
     pid_t parent = getppid();
-    setsid();
-    signal(SIGALRM, SIG_DFL);
-    while (!report->is_sent && !report->is_final && clock_now() < deadline && getppid() == parent) {
-        alarm(2 * PATIENCE / SECOND);
+    tracee_prepare_tracer();
+    while (!is_over(report) && clock_now() < deadline && getppid() == parent)
         run_round(report);
-    }
     _exit(0);
 }
 
@@ -267,9 +278,8 @@ struct error *errand_send(struct errand *errand)
     if (shared == MAP_FAILED)
         return error_create(ERROR_FAILED, "%s", strerror(errno));
     shared->errand = *errand;
-    for (uint64_t deadline = clock_now() + PATIENCE; !shared->is_sent && !shared->is_final &&
-                                                     clock_now() < deadline &&
-                                                     (child = fork()) >= 0;) {
+    for (uint64_t deadline = clock_now() + PATIENCE;
+         !is_over(shared) && clock_now() < deadline && (child = fork()) >= 0;) {
         if (!child)
             run_child(shared, deadline);
         int status = 0;
@@ -288,10 +298,11 @@ struct error *errand_send(struct errand *errand)
         return process_explain_loss(pid);
     if (report.is_refused && !report.is_final)
         return process_explain_refusal(pid);
-    return error_create(ERROR_FAILED, "process %d is unchanged: %s", pid,
-                        child < 0 ? "whymem cannot start the process that traces it"
-                        : report.obstacle
-                            ? report.obstacle
-                            : "for 5 s, none of its threads was at a point where it can "
-                              "safely make a call. Try again, or start it with `whymem run`");
+    return error_create(
+        ERROR_FAILED, "process %d is unchanged: %s", pid,
+        child < 0 ? "whymem cannot start the process that traces it"
+        : report.obstacle
+            ? report.obstacle
+            : "for 5 s, none of its threads could make a call without harm to its own "
+              "work. Try again, or start it with `whymem run`");
 }

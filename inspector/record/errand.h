@@ -1,7 +1,4 @@
-/*
- * Has one of the target's threads load the recorder, or call it. The thread is held only to be set
- * on its way. It makes the call untraced, while the others run, and returns to its work by itself.
- */
+/* Has one of the target's threads load the recorder, or call it, while the others run. */
 #ifndef INSPECTOR_RECORD_ERRAND_H
 #define INSPECTOR_RECORD_ERRAND_H
 
@@ -20,7 +17,7 @@ struct errand {
     uint64_t function; /* the recorder's control function; 0 to load the recorder */
     struct recorder_request request;
 
-    uint64_t held; /* nanoseconds: the longest that a thread was stopped */
+    uint64_t held; /* nanoseconds: the longest that a thread was kept from its work */
     pid_t tid;
     int fd; /* in the target, of the library. The thread closes it once dlopen returns */
 };

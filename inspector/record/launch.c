@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
+#include "base/temporary.h"
 #include "inspector/target/recorder_image.h"
 
 /* LD_PRELOAD has no way to quote. */
@@ -24,17 +25,16 @@ static char *write_copy(const char *parent)
     AUTO_FREE char *directory = format_text("%s/whymem-%u", parent, geteuid());
     AUTO_FREE char *build_id = module_build_id_of_image(recorder_image());
     AUTO_FREE char *path = format_text("%s/%.12s-" RECORDER_FILE, directory, build_id);
-    AUTO_FREE char *temporary = concat(path, ".XXXXXX", NULL);
+    CLEANUP(temporary_remove) char *temporary = NULL;
     struct stat status;
     if (mkdir(directory, 0755) == 0)
         chmod(directory, 0755);
     if (lstat(directory, &status) != 0 || !S_ISDIR(status.st_mode) || status.st_uid != geteuid() ||
         status.st_mode & (S_IWGRP | S_IWOTH))
         return NULL;
-    AUTO_CLOSE int fd = is_usable(path) ? -1 : mkostemp(temporary, O_CLOEXEC);
-    if (fd >= 0 &&
-        !(recorder_image_write(fd, NULL) && fchmod(fd, 0755) == 0 && rename(temporary, path) == 0))
-        unlink(temporary);
+    AUTO_CLOSE int fd = is_usable(path) ? -1 : temporary_create(path, &temporary);
+    if (fd >= 0 && recorder_image_write(fd, NULL) && fchmod(fd, 0755) == 0)
+        temporary_rename(&temporary, path);
     /* It fails where the file system is mounted noexec. */
     return is_usable(path) && access(path, X_OK) == 0 ? xstrdup(path) : NULL;
 }

@@ -31,7 +31,7 @@ uint64_t recording_count(const struct memory *memory, const struct recorder_head
     return count;
 }
 
-static uint32_t tick_at(const struct recorder_header *header, uint64_t time)
+uint32_t recording_tick_at(const struct recorder_header *header, uint64_t time)
 {
     return MAX((uint32_t)((time - MIN(time, header->started)) / TICK), header->last_tick);
 }
@@ -39,7 +39,7 @@ static uint32_t tick_at(const struct recorder_header *header, uint64_t time)
 bool recording_is_live(const struct recorder_header *header, uint64_t now)
 {
     return header->state != RECORDER_STOPPED &&
-           (!header->deadline || tick_at(header, now) < header->deadline);
+           (!header->deadline || recording_tick_at(header, now) < header->deadline);
 }
 
 uint64_t recording_age(const struct recording *recording, const struct allocation *allocation)
@@ -206,7 +206,7 @@ struct error *recording_create(struct snapshot *snapshot, struct recording **out
     struct error *error = NULL;
     if (header.version == RECORDER_VERSION) {
         recording->header = header;
-        recording->now = tick_at(&header, snapshot->taken);
+        recording->now = recording_tick_at(&header, snapshot->taken);
         error = read_tables(recording);
     } else {
         string_list_add(&recording->warnings,

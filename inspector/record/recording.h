@@ -60,6 +60,9 @@ void recording_destroy(struct recording *recording);
 /* Whether HEADER's recorder has tables, and is within its deadline at the time NOW. */
 bool recording_is_live(const struct recorder_header *header, uint64_t now);
 
+/* TIME is in nanoseconds since 1970. */
+uint32_t recording_tick_at(const struct recorder_header *header, uint64_t time);
+
 /* How many blocks, stacks and mappings its tables say that they have. */
 uint64_t recording_count(const struct memory *memory, const struct recorder_header *header);
 

@@ -38,7 +38,7 @@ struct error *remote_status(const struct process *process, const struct capture_
                             struct recorder_status *out)
 {
     struct snapshot *preview;
-    TRY(preview_open(process, options, NULL, &preview));
+    TRY(preview_open_with_swapped(process, options, &preview));
     struct error *error = remote_status_of(preview, clock_calendar(), out);
     snapshot_destroy(preview);
     return error;
@@ -121,7 +121,7 @@ static struct error *open_started(const struct errand *errand, struct snapshot *
 {
     for (int checks = 0;; checks++, clock_sleep(ERRAND_START_INTERVAL)) {
         struct allocator allocator;
-        TRY(preview_open(errand->process, errand->options, NULL, preview));
+        TRY(preview_open_with_swapped(errand->process, errand->options, preview));
         allocator_detect(*preview, &allocator);
         if (allocator.libc || checks == ERRAND_START_CHECKS)
             return NULL;
@@ -155,8 +155,8 @@ struct error *remote_request(const struct process *process, const struct capture
     return NULL;
 }
 
-void remote_extend(const struct process *process, const struct recorder_header *header,
-                   uint32_t ticks)
+void remote_set_deadline(const struct process *process, const struct recorder_header *header,
+                         uint32_t deadline, uint32_t standing_order)
 {
     pid_t tid = 0;
     error_destroy(process_open(process, &tid));
@@ -165,9 +165,10 @@ void remote_extend(const struct process *process, const struct recorder_header *
     /* After an exec, something else is at that address. */
     struct recorder_header now;
     if (pread(fd, &now, sizeof now, (off_t)header->self) != sizeof now ||
-        now.magic != RECORDER_MAGIC || now.started != header->started || !now.deadline)
+        now.magic != RECORDER_MAGIC || now.started != header->started)
         return;
-    now.deadline += ticks;
-    (void)!pwrite(fd, &now.deadline, sizeof now.deadline,
+    (void)!pwrite(fd, &standing_order, sizeof standing_order,
+                  (off_t)(header->self + offsetof(struct recorder_header, request.standing_order)));
+    (void)!pwrite(fd, &deadline, sizeof deadline,
                   (off_t)(header->self + offsetof(struct recorder_header, deadline)));
 }

@@ -23,8 +23,8 @@ struct error *remote_status(const struct process *process, const struct capture_
 struct error *remote_request(const struct process *process, const struct capture_options *options,
                              struct recorder_request request, struct recorder_status *out);
 
-/* Puts the deadline off by writing one word, for which no thread is needed. */
-void remote_extend(const struct process *process, const struct recorder_header *header,
-                   uint32_t ticks);
+/* Writes these two words of the header, for which no thread is needed. */
+void remote_set_deadline(const struct process *process, const struct recorder_header *header,
+                         uint32_t deadline, uint32_t standing_order);
 
 #endif

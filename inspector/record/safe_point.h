@@ -3,12 +3,22 @@
 #define INSPECTOR_RECORD_SAFE_POINT_H
 
 #include "inspector/heap/allocator.h"
+#include "inspector/target/tracee.h"
 
-/* From /proc, without a stop. Lower is better, and a thread that is of no use gives -1. */
-int safe_point_rank(pid_t tid);
+/* The best comes first. */
+enum safe_point_rank {
+    SAFE_POINT_WAITING,
+    SAFE_POINT_FIRST_THREAD, /* waiting; but signals for the process would go to another thread */
+    SAFE_POINT_RUNNING,
+    SAFE_POINT_TIMED,
+    SAFE_POINT_UNFIT,
+};
+
+/* By the last look at the thread, without a stop. */
+enum safe_point_rank safe_point_rank(const struct thread_watch *watch);
 
 /* For a thread that the caller has stopped. PREVIEW's memory is read anew. */
 bool safe_point_check(const struct snapshot *preview, const struct allocator *allocator,
-                      struct unwinder *unwinder, pid_t tid);
+                      struct unwinder *unwinder, const struct tracee *tracee);
 
 #endif

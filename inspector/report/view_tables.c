@@ -183,7 +183,9 @@ static void print_leaks(const struct output *output, const struct result *result
     if (print_unknown(output, result))
         return;
     bool is_proven = !print_unexplained(output, total);
-    if (is_proven && !get_number(total, "blocks"))
+    if (is_proven && !get_number(total, "blocks") && get_number(total, "unexplained_blocks"))
+        view_paragraph(output, 0, "No block is known to be lost, but see the warning.");
+    else if (is_proven && !get_number(total, "blocks"))
         view_paragraph(output, 0, "No block is lost. `owners` shows what holds them.");
     else if (is_proven)
         view_paragraph(output, 0,

@@ -1,5 +1,7 @@
 #include "inspector/target/capture.h"
 
+#include <errno.h>
+
 #include "base/clock.h"
 #include "base/progress.h"
 #include "base/units.h"
@@ -11,6 +13,11 @@
 #include "inspector/target/plan.h"
 #include "inspector/target/proc.h"
 #include "inspector/target/stop.h"
+#include "inspector/target/zero_pages.h"
+
+/* For a guess at how long the pause will be. */
+#define LEAST_PAUSE MILLISECOND
+enum { COPIED_BYTES_A_NANOSECOND = 6 };
 
 struct capture {
     const struct process *process;
@@ -20,8 +27,9 @@ struct capture {
     capture_plan plan;
     struct stop stop;
     struct copier copier;
-    range_list resident;
+    range_list resident, shared_or_zero;
     uint64_t estimate, swapped_bytes;
+    uint64_t unfound_bytes; /* of shared memory that is somewhere in swap */
 };
 
 /* Settles the scope and gets the room for it, so that none of that falls in the pause. */
@@ -113,6 +121,7 @@ static struct error *read_layout(struct capture *capture, pid_t twin)
     }
     VECTOR_EACH (mapping, &snapshot->mappings)
         inherit_sizes(mapping, &capture->before);
+    free(snapshot->executable_path);
     proc_read_executable(snapshot);
     const struct capture_guide *guide = capture->options->guide;
     range_list urgent = {0};
@@ -133,6 +142,8 @@ static void take_run(struct capture *capture, const struct plan_part *part,
         VECTOR_PUSH(&capture->resident, run->range);
     else if (run->state == PAGE_SWAPPED)
         VECTOR_PUSH(&snapshot->swapped, run->range);
+    else if (run->state == PAGE_SHARED_OR_ZERO)
+        VECTOR_PUSH(&capture->shared_or_zero, run->range);
     if (part->need == NEED_UNSEARCHED)
         snapshot->unsearched_bytes += range_size(run->range);
     if (part->need > NEED_SHARED || (run->state == PAGE_FILE && !part->mapping->shared))
@@ -163,6 +174,10 @@ static void take_parts(struct capture *capture, enum need need, enum parts which
             continue;
         runs.count = 0;
         pages_scan(capture->copier.pagemap_fd, mapping, part->range, &runs);
+        if (mapping->shared && mapping->swapped_bytes &&
+            !pages_add_swapped_shared(capture->copier.tid, mapping, &runs) &&
+            (int)need <= plan_last_need(capture->snapshot->scope))
+            capture->unfound_bytes += mapping->swapped_bytes;
         VECTOR_EACH (run, &runs)
             take_run(capture, part, run, &copies);
     }
@@ -173,7 +188,14 @@ static void take_parts(struct capture *capture, enum need need, enum parts which
 static void explain_missing(const struct capture *capture, uint64_t failed_bytes)
 {
     struct snapshot *snapshot = capture->snapshot;
-    snapshot->missing_bytes = capture->swapped_bytes + failed_bytes;
+    snapshot->missing_bytes = capture->swapped_bytes + capture->unfound_bytes + failed_bytes;
+    if (capture->unfound_bytes) {
+        string_list_add(&snapshot->warnings,
+                        "%s of the process's shared memory is in swap and was not read, so the "
+                        "results are approximate. Reading it needs root and `--swapped`",
+                        units_size(capture->unfound_bytes).text);
+        snapshot->remedy = snapshot->remedy ? snapshot->remedy : "run as root with `--swapped`";
+    }
     if (capture->swapped_bytes) {
         string_list_add(&snapshot->warnings,
                         "%s of the process is in swap and was not read, so the results are "
@@ -189,32 +211,25 @@ static void explain_missing(const struct capture *capture, uint64_t failed_bytes
     }
 }
 
-/* Where malloc's code is, if the heap is wanted. The modules are not known until after the stop. */
-static struct range find_libc_code(const struct capture *capture)
+static const char *find_fork_hazard(const struct capture *capture)
 {
-    /* On an older glibc, the recorder's patches split it into several mappings. */
-    struct range code = {0};
-    VECTOR_EACH (mapping, &capture->before)
-        if (capture->snapshot->scope == SCOPE_ALL && mapping->executable &&
-            module_is_libc_name(lbasename(mapping->path)) &&
-            (!code.end || code.end == mapping->range.start))
-            code = (struct range){code.end ? code.start : mapping->range.start, mapping->range.end};
-    return code;
-}
-
-/* A fork waits for the thread that handles its faults, which is stopped. */
-static bool has_fault_handler(const struct capture *capture)
-{
-    VECTOR_EACH (mapping, &capture->before)
+    VECTOR_EACH (mapping, &capture->before) {
+        /* A fork waits for the thread that handles its faults, which is stopped. */
         if (mapping->fault_handled)
-            return true;
-    return false;
+            return "it uses userfaultfd";
+        if (mapping->hugetlb && !mapping->shared)
+            return "it has private hugetlb pages, and would be killed if there were none free to "
+                   "duplicate them";
+    }
+    return NULL;
 }
 
 /* Copies what a fork loses while the target is still stopped, and then the rest from its twin. */
 static struct error *take_from_twin(struct capture *capture, pid_t twin)
 {
     struct snapshot *snapshot = capture->snapshot;
+    TRY(read_layout(capture, twin));
+    progress_begin("Copying", capture->estimate);
     for (enum need need = 0; need <= NEED_BULK; need++)
         take_parts(capture, need, UNFORKED_PARTS);
     snapshot->torn = !stop_holds(&capture->stop);
@@ -226,6 +241,10 @@ static struct error *take_from_twin(struct capture *capture, pid_t twin)
     tracer_release(&capture->stop.tracer);
 
     bool opened = copier_open(&capture->copier, twin);
+    if (!opened && errno == EACCES)
+        return error_create(ERROR_PERMISSION,
+                            "the process lets whymem trace it, but kernel.yama.ptrace_scope keeps "
+                            "whymem from reading its fork. Run with sudo, or without --fork");
     for (enum need need = 0; opened && need <= NEED_BULK; need++)
         take_parts(capture, need, FORKED_PARTS);
     if (!opened || !copier_is_open(&capture->copier))
@@ -242,8 +261,9 @@ static struct error *stop_when_settled(struct capture *capture, struct tracer_re
 {
     enum { MAX_ATTEMPTS = 6 };
     const struct capture_guide *guide =
-        request.max_pause && capture->snapshot->scope == SCOPE_ALL ? capture->options->guide : NULL;
-    const uint64_t allowed = request.max_pause, deadline = clock_now() + 2 * SECOND;
+        request.hold.max_pause && capture->snapshot->scope == SCOPE_ALL ? capture->options->guide
+                                                                        : NULL;
+    const uint64_t allowed = request.hold.max_pause, deadline = clock_now() + 2 * SECOND;
     for (int attempt = 1;; attempt++) {
         while (guide && guide->is_unsettled(guide->context) && clock_now() < deadline &&
                !progress_interrupted())
@@ -255,7 +275,31 @@ static struct error *stop_when_settled(struct capture *capture, struct tracer_re
             return NULL;
         stop_cancel(&capture->stop);
         if (allowed != PAUSE_UNLIMITED)
-            request.max_pause = allowed - MIN(allowed - 1, capture->snapshot->pause);
+            request.hold.max_pause = allowed - MIN(allowed - 1, capture->snapshot->pause);
+    }
+}
+
+/* Starts over whenever a thread that was left asleep has woken, as long as the pause allows. */
+static struct error *take_from_target(struct capture *capture, int needs)
+{
+    struct snapshot *snapshot = capture->snapshot;
+    const struct tracer_report *report = capture->stop.tracer.report;
+    for (;;) {
+        TRY(read_layout(capture, 0));
+        /* Should a write to the terminal block, the tracer still ends the pause on time. */
+        progress_begin("Copying", capture->estimate);
+        capture->copier.is_abandoned = report ? &report->wants_new_copy : NULL;
+        for (int need = 0; need < needs; need++)
+            take_parts(capture, (enum need)need, ALL_PARTS);
+        capture->copier.is_abandoned = NULL;
+        snapshot->torn = needs && !stop_holds(&capture->stop);
+        if (!snapshot->torn || !stop_start_over(&capture->stop))
+            return NULL;
+        copier_rewind(&capture->copier);
+        mapping_list_deinit(&snapshot->mappings);
+        capture->plan.count = capture->resident.count = snapshot->swapped.count = 0;
+        capture->shared_or_zero.count = 0;
+        capture->swapped_bytes = 0;
     }
 }
 
@@ -264,29 +308,23 @@ static struct error *take_private(struct capture *capture, uint64_t max_pause, i
 {
     struct snapshot *snapshot = capture->snapshot;
     bool wants_twin = capture->options->fork && snapshot->scope == SCOPE_ALL;
-    bool may_fork = wants_twin && !has_fault_handler(capture);
+    const char *hazard = find_fork_hazard(capture);
+    bool may_fork = wants_twin && !hazard;
+    struct hold_request hold = {
+        snapshot->pid, max_pause, LEAST_PAUSE + capture->estimate / COPIED_BYTES_A_NANOSECOND,
+        mapping_list_libc_code(&capture->before), snapshot->scope == SCOPE_ALL};
     TRY(stop_when_settled(capture,
-                          (struct tracer_request){snapshot->pid, max_pause, find_libc_code(capture),
-                                                  may_fork ? snapshot->reader_tid : 0,
+                          (struct tracer_request){hold, may_fork ? snapshot->reader_tid : 0,
                                                   capture->options->force}));
     const char *obstacle;
     pid_t twin = tracer_twin(&capture->stop.tracer, &obstacle);
-    TRY(read_layout(capture, twin));
     if (wants_twin && !twin)
         string_list_add(&snapshot->warnings, "the process was copied without --fork: %s",
                         obstacle   ? obstacle
                         : may_fork ? "the fork was disturbed each time"
-                                   : "it uses userfaultfd");
-
-    /* Should a write to the terminal block, the tracer still ends the pause on time. */
-    progress_begin("Copying", capture->estimate);
+                                   : hazard);
     *need = MIN(plan_last_need(snapshot->scope), NEED_BULK) + 1;
-    if (twin)
-        return take_from_twin(capture, twin);
-    for (int each = 0; each < *need; each++)
-        take_parts(capture, (enum need)each, ALL_PARTS);
-    snapshot->torn = *need && !stop_holds(&capture->stop);
-    return NULL;
+    return twin ? take_from_twin(capture, twin) : take_from_target(capture, *need);
 }
 
 static struct error *take(struct capture *capture)
@@ -304,6 +342,8 @@ static struct error *take(struct capture *capture)
 
     for (; need <= NEED_NOTHING; need++)
         take_parts(capture, (enum need)need, ALL_PARTS);
+    copier_publish(&capture->copier);
+    zero_pages_sort_out(snapshot, &capture->shared_or_zero, &capture->resident);
     snapshot_set_resident(snapshot, &capture->resident);
     range_list_normalize(&snapshot->swapped);
     if (!copier_is_open(&capture->copier))
@@ -334,6 +374,7 @@ struct error *capture(const struct process *process, const struct capture_option
     mapping_list_deinit(&capture.before);
     VECTOR_DEINIT(&capture.plan);
     VECTOR_DEINIT(&capture.resident);
+    VECTOR_DEINIT(&capture.shared_or_zero);
     if (error)
         snapshot_destroy(capture.snapshot);
     *out = error ? NULL : capture.snapshot;

@@ -32,7 +32,7 @@ void copier_deinit(struct copier *copier)
 {
     cleanup_close(&copier->memory_fd);
     cleanup_close(&copier->pagemap_fd);
-    VECTOR_DEINIT(&copier->spare);
+    VECTOR_DEINIT(&copier->room);
 }
 
 static struct error *add_room(struct copier *copier, uint64_t size)
@@ -42,7 +42,7 @@ static struct error *add_room(struct copier *copier, uint64_t size)
     if (!size)
         return NULL;
     TRY(workspace_allocate(workspace, size, &bytes));
-    VECTOR_PUSH(&copier->spare, workspace->areas.items[workspace->areas.count - 1]);
+    VECTOR_PUSH(&copier->room, workspace->areas.items[workspace->areas.count - 1]);
     return NULL;
 }
 
@@ -56,12 +56,12 @@ struct error *copier_reserve(struct copier *copier, uint64_t size)
     if (!error)
         error = add_room(copier, size - in_memory);
     if (error) {
-        while (copier->spare.count)
-            workspace_release(workspace, copier->spare.items[--copier->spare.count].bytes);
+        while (copier->room.count)
+            workspace_release(workspace, copier->room.items[--copier->room.count].bytes);
         return error;
     }
     progress_begin("Preparing", in_memory);
-    VECTOR_EACH (area, &copier->spare)
+    VECTOR_EACH (area, &copier->room)
         if (!area->on_disk)
             workspace_prefault(area->bytes, area->size);
     return progress_end();
@@ -99,7 +99,7 @@ static void run_job(void *context, size_t index)
     const struct copier *copier = batch->copier;
     struct job *job = &batch->jobs.items[index];
     struct range range = job->copy.range;
-    if (!progress_advance(range_size(range)))
+    if ((copier->is_abandoned && *copier->is_abandoned) || !progress_advance(range_size(range)))
         return;
     /*
      * process_vm_readv is twice as fast as /proc/PID/mem, but it pins pages, and since Linux 5.19
@@ -119,6 +119,7 @@ static void run_job(void *context, size_t index)
         /* The end of the file means that the address space is gone. */
         uint64_t end = size ? align_up(at + 1, PAGE_BYTES) : range.end;
         job->failed = (struct range){job->failed.end ? job->failed.start : at, end};
+        memset(job->bytes + (at - range.start), 0, end - at);
         at = end;
     }
 }
@@ -152,22 +153,24 @@ static void finish_job(struct copier *copier, const struct job *job)
 /* Takes up to *SIZE bytes of room, or returns NULL. WANTED is all that is still to be placed. */
 static uint8_t *take_room(struct copier *copier, uint64_t wanted, uint64_t *size)
 {
-    struct workspace_area *area = NULL;
-    VECTOR_EACH (candidate, &copier->spare)
-        if (!area && candidate->size)
-            area = candidate;
-    if (!area) {
-        struct error *error = add_room(copier, wanted);
-        area = error ? NULL : VECTOR_LAST(&copier->spare);
-        error_destroy(error);
-    }
-    if (!area)
+    uint64_t offset = copier->used_bytes;
+    size_t index = 0;
+    for (; index < copier->room.count && offset >= copier->room.items[index].size; index++)
+        offset -= copier->room.items[index].size;
+    if (index == copier->room.count)
+        error_destroy(add_room(copier, wanted));
+    if (index == copier->room.count)
         return NULL;
-    uint8_t *bytes = area->bytes;
-    *size = MIN(*size, area->size);
-    area->bytes = bytes + *size;
-    area->size -= *size;
-    return bytes;
+    const struct workspace_area *area = &copier->room.items[index];
+    *size = MIN(*size, area->size - offset);
+    copier->used_bytes += *size;
+    return (uint8_t *)area->bytes + offset;
+}
+
+void copier_rewind(struct copier *copier)
+{
+    copier->snapshot->extents.count = 0;
+    copier->used_bytes = copier->failed_bytes = 0;
 }
 
 void copier_copy(struct copier *copier, copy_list *copies)

@@ -2,6 +2,8 @@
 #ifndef INSPECTOR_TARGET_COPIER_H
 #define INSPECTOR_TARGET_COPIER_H
 
+#include <stdatomic.h>
+
 #include "inspector/target/snapshot.h"
 
 struct copy {
@@ -16,8 +18,10 @@ struct copier {
     struct snapshot *snapshot;
     pid_t tid; /* that is being read */
     int memory_fd, pagemap_fd;
-    VECTOR(struct workspace_area) spare; /* room that is ready for use, best first */
-    uint64_t failed_bytes;               /* that could not be read, or found no room */
+    VECTOR(struct workspace_area) room; /* for the copy, best first */
+    uint64_t used_bytes;                /* of that */
+    uint64_t failed_bytes;              /* that could not be read, or found no room */
+    const atomic_bool *is_abandoned;    /* once this is set, nothing more is read; may be NULL */
 };
 
 void copier_init(struct copier *copier, struct snapshot *snapshot);
@@ -34,6 +38,9 @@ bool copier_is_open(const struct copier *copier);
 
 /* Adds the ranges to the snapshot's extents, as missing ones where that fails. Empties the list. */
 void copier_copy(struct copier *copier, copy_list *copies);
+
+/* Drops all that was copied, to use its room again. */
+void copier_rewind(struct copier *copier);
 
 /* Adds the vDSO from whymem's own, which is the same: reading the target's would fault it in. */
 void copier_copy_vdso(struct copier *copier, struct range range);

@@ -1,70 +1,60 @@
 /*
- * Makes a stopped thread run one system call or function, and puts it back exactly as it was.
+ * Borrows a stopped thread to make system calls or call a function, and puts it back exactly as it
+ * was. Its own system call then goes on, or ends for a signal, as the kernel decides.
  *
- * No code is written. The thread is sent to a `syscall; ret` in libc, and returns into a signal
- * frame that holds its own state. So if the tracer dies at any step, the thread finishes the call
- * and restores itself by rt_sigreturn.
+ * The thread runs a small stub, which lies in the unused end of a page of code. The stub ends by
+ * restoring the thread, so the thread finds its own way back if the tracer dies at any step.
  */
 #ifndef INSPECTOR_TARGET_INJECT_H
 #define INSPECTOR_TARGET_INJECT_H
 
+#include "inspector/target/injector.h"
 #include "inspector/target/seccomp.h"
-#include "inspector/target/snapshot.h"
+#include "inspector/target/tracee.h"
 
-struct injector {
-    int memory_fd;
-    mapping_list mappings;
-    uint64_t syscall_code, sigreturn_code;
+/* All of this is for a thread that nothing but the caller has stopped. */
+
+struct injected_call {
+    uint64_t number, arguments[6];
 };
 
-/* The process may be running. Returns NULL, or why it cannot be done. Either way, deinit follows.
- */
-const char *injector_init(struct injector *injector, pid_t tid);
-void injector_deinit(struct injector *injector);
+/* For the call, and for those that the stub makes around it. */
+enum seccomp_verdict injector_check(const struct injector *injector, pid_t tid,
+                                    const struct injected_call *call);
 
-enum injector_hold {
-    HOLD_FREE,    /* nothing but the caller has stopped it */
-    HOLD_BUSY,    /* it is stopped for a signal, and must only be let go */
-    HOLD_PENDING, /* it does not stop, and only the caller's exit lets go of it */
-    HOLD_REFUSED, /* errno says why */
-};
-
-/* Seizes and stops one thread. *SIGNAL is the one to pass on when detaching. */
-enum injector_hold injector_hold(pid_t tid, int *signal);
-
-/* The rest is for a thread that PTRACE_INTERRUPT has stopped, and nothing else. */
-
-/* Whether it is on a stack of its own with room to spare, with no shadow stack or rseq at work. */
-bool injector_suits(const struct injector *injector, pid_t tid);
+/* Likewise for the calls that the stub makes around a function. */
+enum seccomp_verdict injector_check_function(const struct injector *injector, pid_t tid);
 
 struct injection {
-    uint64_t number, arguments[6];
-    /* For clone, whose second argument is filled in: a stack that leads straight to exit. */
-    bool makes_child;
-    const char *text; /* if not NULL, the first argument points at a copy of it */
-
-    int64_t result;
-    pid_t child; /* as whymem numbers it; traced and on its way to stop. 0 if there is none */
-    int signal;  /* on failure: one that the thread has stopped to receive, or 0 */
+    const struct injector *injector;
+    struct tracee *tracee;
+    uint64_t data; /* the address of STUB_DATA_BYTES that the calls may use */
+    pid_t child;   /* that clone has made, as whymem numbers it. It is traced, and will stop */
+    struct borrowed_state *state;
 };
 
-/* For the call, and for those that the thread or its child makes if the tracer dies. */
-enum seccomp_verdict injector_check(const struct injector *injector, pid_t tid,
-                                    const struct injection *injection);
+/*
+ * Takes the thread and blocks its signals. Once any of these has failed, the later ones do nothing,
+ * and the thread is back as it was or on its own way there. injection_end always follows.
+ */
+bool injection_begin(struct injection *injection, const struct injector *injector,
+                     struct tracee *tracee);
+bool injection_write_data(struct injection *injection, const void *bytes, size_t size);
+/* A child that clone makes goes straight to exit. */
+bool injection_system_call(struct injection *injection, const struct injected_call *call,
+                           int64_t *result);
 
-/* On failure the thread may be anywhere on its own way back, and must only be let go. */
-bool injector_run(const struct injector *injector, pid_t tid, struct injection *injection);
+/*
+ * Has the thread call FUNCTION(data, ARGUMENT) on a stack of its own, and then close FD unless that
+ * is -1. This happens during injection_end.
+ */
+bool injection_call_last(struct injection *injection, uint64_t function, uint64_t argument, int fd);
 
-struct call {
-    uint64_t function;
-    const void *data; /* its first argument points at a copy */
-    size_t size;
-    uint64_t second_argument;
-    int fd; /* to close afterwards, or -1 */
-};
-
-/* Sets the thread up to call a function and then restore itself, once the caller has detached. */
-bool injector_call(const struct injector *injector, pid_t tid, const struct call *call);
+/*
+ * Returns whether the thread is back in its stop. If it is not, the caller must only let go of it,
+ * which takes the caller's exit unless its state is TRACEE_STOPPED.
+ */
+bool injection_end(struct injection *injection);
 
 /* FUNCTION is __errno_location, whose code tells where the variable is. 0 if that fails. */
 int injector_read_errno(const struct memory *memory, uint64_t function, pid_t tid);

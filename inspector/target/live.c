@@ -93,7 +93,8 @@ uint64_t live_resident_bytes(const struct live *live, const struct mapping *mapp
     uint64_t total = 0;
     pages_scan(live->pagemap_fd, mapping, range, &runs);
     VECTOR_EACH (run, &runs)
-        total += run->state == PAGE_PRIVATE || run->state == PAGE_FILE ? range_size(run->range) : 0;
+        total +=
+            run->state == PAGE_SWAPPED || run->state == PAGE_DOUBTFUL ? 0 : range_size(run->range);
     VECTOR_DEINIT(&runs);
     return total;
 }

@@ -1,5 +1,6 @@
 #include "inspector/target/pages.h"
 
+#include <fcntl.h>
 #include <sys/ioctl.h>
 
 /* Bits of a pagemap entry. */
@@ -85,37 +86,76 @@ void pages_scan_by_reading(int fd, const struct mapping *mapping, struct range r
 {
     uint64_t expected = mapping->resident_bytes + mapping->swapped_bytes, found = 0;
     bool bounded = range_size(range) >= HUGE_RESERVATION || (!mapping->readable && !expected);
-    bool may_share = mapping->shared_bytes || mapping->type != MAPPING_ANONYMOUS;
     bool has_exclusive = false;
     uint64_t entries[4096];
     size_t first = out->count, count;
-    while ((!bounded || found < expected) &&
+    uint64_t unsure = 0;
+    while ((!bounded || found + MIN(unsure, mapping->shared_bytes) < expected) &&
            (count = read_entries(fd, range, ARRAY_SIZE(entries), entries))) {
         for (size_t i = 0; i < count; i++, range.start += PAGE_BYTES) {
             uint64_t entry = entries[i];
             if (!(entry & (ENTRY_PRESENT | ENTRY_SWAPPED)))
                 continue;
             enum page_state state = state_of(mapping, entry & ENTRY_PRESENT, entry & ENTRY_FILE);
-            /* Where smaps shows no sharing, a page that is not exclusive is the zero page. */
-            if (state == PAGE_PRIVATE && !may_share && !(entry & ENTRY_EXCLUSIVE))
-                state = PAGE_DOUBTFUL;
-            else
-                found += PAGE_BYTES;
+            if (state == PAGE_PRIVATE && mapping->type == MAPPING_ANONYMOUS &&
+                !(entry & ENTRY_EXCLUSIVE))
+                state = PAGE_SHARED_OR_ZERO;
+            *(state == PAGE_SHARED_OR_ZERO ? &unsure : &found) += PAGE_BYTES;
             has_exclusive |= (entry & ENTRY_EXCLUSIVE) != 0;
             append(out, first, (struct range){range.start, range.start + PAGE_BYTES}, state);
         }
     }
-    /* Kernels before 4.2 mark no page as exclusive. */
-    if (!has_exclusive && mapping->resident_bytes)
-        for (size_t i = first; i < out->count; i++)
-            if (out->items[i].state == PAGE_DOUBTFUL)
-                out->items[i].state = PAGE_PRIVATE;
+    /* The sizes in smaps mostly tell which they are. Kernels before 4.2 mark no page exclusive. */
+    enum page_state settled = unsure <= mapping->shared_bytes           ? PAGE_PRIVATE
+                              : !mapping->shared_bytes && has_exclusive ? PAGE_DOUBTFUL
+                                                                        : PAGE_SHARED_OR_ZERO;
+    if (!mapping->resident_bytes)
+        settled = PAGE_DOUBTFUL;
+    for (size_t i = first; i < out->count; i++)
+        if (out->items[i].state == PAGE_SHARED_OR_ZERO)
+            out->items[i].state = settled;
 }
 
 void pages_scan(int fd, const struct mapping *mapping, struct range range, page_run_list *out)
 {
     if (!pages_scan_by_ioctl(fd, mapping, range, out))
         pages_scan_by_reading(fd, mapping, range, out);
+}
+
+/* Reading a part of shared memory that was never written would make the kernel allocate it. */
+static bool find_written(pid_t tid, const struct mapping *mapping, range_list *out)
+{
+    if (mapping->resident_bytes + mapping->swapped_bytes == range_size(mapping->range)) {
+        VECTOR_PUSH(out, mapping->range);
+        return true;
+    }
+    AUTO_FREE char *path = format_text("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, tid,
+                                       mapping->range.start, mapping->range.end);
+    AUTO_CLOSE int fd = file_open_regular(AT_FDCWD, path);
+    uint64_t base = mapping->range.start - mapping->file_offset;
+    for (off_t start, end = (off_t)mapping->file_offset;
+         base + (uint64_t)end < mapping->range.end && (start = lseek(fd, end, SEEK_DATA)) >= 0 &&
+         (end = lseek(fd, start, SEEK_HOLE)) > start;) {
+        struct range data = {base + (uint64_t)start, base + align_up((uint64_t)end, PAGE_BYTES)};
+        VECTOR_PUSH(out, range_intersect(data, mapping->range));
+    }
+    return fd >= 0;
+}
+
+bool pages_add_swapped_shared(pid_t tid, const struct mapping *mapping, page_run_list *runs)
+{
+    range_list written = {0}, present = {0}, swapped = {0};
+    bool is_found = find_written(tid, mapping, &written);
+    VECTOR_EACH (run, runs)
+        range_list_append(&present, run->range);
+    VECTOR_EACH (range, &written)
+        range_subtract(*range, &present, &swapped);
+    VECTOR_EACH (range, &swapped)
+        VECTOR_PUSH(runs, (struct page_run){*range, PAGE_SWAPPED});
+    VECTOR_DEINIT(&written);
+    VECTOR_DEINIT(&present);
+    VECTOR_DEINIT(&swapped);
+    return is_found;
 }
 
 bool pages_look_up(int fd, uint64_t address, enum page_state *out)

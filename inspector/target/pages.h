@@ -8,6 +8,7 @@ enum page_state {
     PAGE_PRIVATE, /* resident, and the process's own */
     PAGE_FILE,    /* resident, and a file's or shared memory's */
     PAGE_SWAPPED,
+    PAGE_SHARED_OR_ZERO, /* resident and shared with a parent or child, or else the zero page */
     /*
      * Not resident, but harmless to read and perhaps not zero: a guard or a page that the kernel is
      * moving, which both look swapped, or one taken for the shared zero page.
@@ -31,6 +32,12 @@ bool pages_scan_by_ioctl(int fd, const struct mapping *mapping, struct range ran
                          page_run_list *out);
 void pages_scan_by_reading(int fd, const struct mapping *mapping, struct range range,
                            page_run_list *out);
+
+/*
+ * Shared memory that is in swap looks absent in the page tables. This appends it to RUNS, the scan
+ * of all of MAPPING. Returns false if it cannot be told from memory that was never written.
+ */
+bool pages_add_swapped_shared(pid_t tid, const struct mapping *mapping, page_run_list *runs);
 
 /* Of one page, which is never doubtful. Returns false if the address space is gone. */
 bool pages_look_up(int fd, uint64_t address, enum page_state *out);

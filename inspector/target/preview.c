@@ -21,7 +21,8 @@ static void leave_the_rest_missing(struct copier *copier)
     VECTOR_DEINIT(&rest);
 }
 
-static struct error *open_memory(struct snapshot *snapshot, const struct capture_options *options)
+static struct error *open_memory(struct snapshot *snapshot, const struct capture_options *options,
+                                 bool with_swapped)
 {
     CLEANUP(copier_deinit) struct copier copier;
     copier_init(&copier, snapshot);
@@ -32,14 +33,15 @@ static struct error *open_memory(struct snapshot *snapshot, const struct capture
     workspace_init(&snapshot->workspace, options->max_memory, options->spill_directory);
     code_files_open(&copier, options->swapped);
     leave_the_rest_missing(&copier);
-    snapshot->live = live_create(copier.memory_fd, copier.pagemap_fd, options->swapped);
+    snapshot->live = live_create(copier.memory_fd, copier.pagemap_fd, with_swapped);
     proc_read_executable(snapshot);
     modules_find(snapshot);
     return NULL;
 }
 
-struct error *preview_open(const struct process *process, const struct capture_options *options,
-                           const char *module, struct snapshot **out)
+static struct error *open_if_loaded(const struct process *process,
+                                    const struct capture_options *options, bool with_swapped,
+                                    const char *module, struct snapshot **out)
 {
     struct snapshot *snapshot = snapshot_create();
     snapshot->pid = process->pid;
@@ -48,9 +50,22 @@ struct error *preview_open(const struct process *process, const struct capture_o
         error = process_explain_failure(process->pid);
     bool is_wanted = !error && (!module || mapping_list_has_file(&snapshot->mappings, module));
     if (is_wanted)
-        error = open_memory(snapshot, options);
+        error = open_memory(snapshot, options, with_swapped);
     *out = is_wanted && !error ? snapshot : NULL;
     if (!*out)
         snapshot_destroy(snapshot);
     return error;
+}
+
+struct error *preview_open(const struct process *process, const struct capture_options *options,
+                           const char *module, struct snapshot **out)
+{
+    return open_if_loaded(process, options, options->swapped, module, out);
+}
+
+struct error *preview_open_with_swapped(const struct process *process,
+                                        const struct capture_options *options,
+                                        struct snapshot **out)
+{
+    return open_if_loaded(process, options, true, NULL, out);
 }

@@ -12,4 +12,9 @@
 struct error *preview_open(const struct process *process, const struct capture_options *options,
                            const char *module, struct snapshot **out);
 
+/* For controlling the recorder. It brings the few pages that it reads back from swap. */
+struct error *preview_open_with_swapped(const struct process *process,
+                                        const struct capture_options *options,
+                                        struct snapshot **out);
+
 #endif

@@ -40,6 +40,12 @@ static uint64_t nth_number(const char *text, const char *key, size_t index)
     return number;
 }
 
+static uint64_t signal_set(const char *text, const char *key)
+{
+    const char *value = proc_field(text, key);
+    return value ? strtoull(value, NULL, 16) : 0;
+}
+
 bool proc_read_status(pid_t id, struct proc_status *out)
 {
     AUTO_FREE char *text = file_read_text("/proc/%d/status", id);
@@ -55,10 +61,23 @@ bool proc_read_status(pid_t id, struct proc_status *out)
         .user = (uid_t)nth_number(text, "Uid:", 0),
         .effective_user = (uid_t)nth_number(text, "Uid:", 1),
         .has_memory = proc_field(text, "VmSize:"),
-        .switches = proc_field_number(text, "voluntary_ctxt_switches:") +
-                    proc_field_number(text, "nonvoluntary_ctxt_switches:"),
+        .switches = proc_field_number(text, "voluntary_ctxt_switches:"),
+        .has_seccomp = proc_field_number(text, "Seccomp:"),
+        .has_blocked_signal = (signal_set(text, "SigPnd:") | signal_set(text, "ShdPnd:")) &
+                              signal_set(text, "SigBlk:"),
+        .has_process_signal = signal_set(text, "ShdPnd:") & ~signal_set(text, "SigBlk:"),
     };
     return true;
+}
+
+uint64_t proc_read_stat_field(pid_t id, int field)
+{
+    /* The second field is the name, which may hold anything. */
+    AUTO_FREE char *text = file_read_text("/proc/%d/task/%d/stat", id, id);
+    const char *at = text ? strrchr(text, ')') : NULL;
+    for (int i = 2; at && i < field; i++)
+        at = strchr(at + 1, ' ');
+    return at ? strtoull(at, NULL, 10) : 0;
 }
 
 void proc_read_name(pid_t id, size_t capacity, char *out)
@@ -189,24 +208,34 @@ void proc_read_auxiliary_vector(struct snapshot *snapshot)
         VECTOR_PUSH(&snapshot->auxiliary_vector, words[i]);
 }
 
-void proc_read_registers(struct thread *thread)
+bool proc_parse_call(const char *text, struct system_call *out)
 {
     /* "number, six arguments, sp, pc" in a system call; "-1, sp, pc" outside one; or "running". */
-    AUTO_FREE char *text = file_read_text("/proc/%d/syscall", thread->tid);
     uint64_t words[9];
     size_t count = 0;
-    for (char *next = text, *end; next && count < ARRAY_SIZE(words); next = end, count++) {
-        words[count] = strtoull(next, &end, 0);
-        if (end == next)
+    for (char *end; text && count < ARRAY_SIZE(words); text = end, count++) {
+        words[count] = strtoull(text, &end, 0);
+        if (end == text)
             break;
     }
     if (count < 3 || !words[count - 2])
+        return false;
+    *out = (struct system_call){(int64_t)words[0], .sp = words[count - 2], .pc = words[count - 1]};
+    memcpy(out->arguments, words + 1, (count - 3) * sizeof *words);
+    return true;
+}
+
+void proc_read_registers(struct thread *thread)
+{
+    AUTO_FREE char *text = file_read_text("/proc/%d/syscall", thread->tid);
+    struct system_call call;
+    if (!proc_parse_call(text, &call))
         return;
-    registers_set(&thread->registers, REGISTER_SP, words[count - 2]);
-    registers_set(&thread->registers, REGISTER_PC, words[count - 1]);
-    thread->in_syscall = count == ARRAY_SIZE(words);
-    for (size_t i = 1; i < count - 2; i++)
-        VECTOR_PUSH(&thread->other_words, words[i]);
+    registers_set(&thread->registers, REGISTER_SP, call.sp);
+    registers_set(&thread->registers, REGISTER_PC, call.pc);
+    thread->in_syscall = call.number >= 0;
+    for (size_t i = 0; thread->in_syscall && i < ARRAY_SIZE(call.arguments); i++)
+        VECTOR_PUSH(&thread->other_words, call.arguments[i]);
 }
 
 int proc_open_root(pid_t tid)

@@ -16,7 +16,10 @@ struct proc_status {
     pid_t own_id; /* in its own pid namespace */
     uid_t user, effective_user;
     bool has_memory;   /* false for a kernel thread and a zombie */
-    uint64_t switches; /* grows whenever the thread has run and left the processor */
+    uint64_t switches; /* grows whenever the thread goes to sleep or stops */
+    bool has_seccomp;
+    bool has_blocked_signal; /* that is pending */
+    bool has_process_signal; /* that is pending for any thread, and that this one would take */
 };
 
 /* Of any thread or process. Returns false if there is none with that id. */
@@ -42,6 +45,17 @@ int proc_open_root(pid_t tid);
 
 void proc_read_executable(struct snapshot *snapshot);
 void proc_read_auxiliary_vector(struct snapshot *snapshot);
+
+struct system_call {
+    int64_t number; /* negative if the thread is in none, as during a page fault */
+    uint64_t arguments[6], sp, pc;
+};
+
+/* Parses the text of /proc/TID/syscall, which may be NULL. Returns false if the thread runs. */
+bool proc_parse_call(const char *text, struct system_call *out);
+
+/* Field number FIELD of /proc/ID/stat, as proc(5) counts them; or 0. */
+uint64_t proc_read_stat_field(pid_t id, int field);
 
 /* Fills in the registers that /proc gives of a thread that is not running: sp, pc, arguments. */
 void proc_read_registers(struct thread *thread);

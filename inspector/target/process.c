@@ -16,16 +16,6 @@
 enum { STAT_FLAGS = 9, STAT_START_TIME = 22, STAT_PENDING_SIGNALS = 31 };
 enum { EXITING_FLAG = 0x4, SIGNALED_FLAG = 0x400, KERNEL_THREAD_FLAG = 0x00200000 };
 
-/* Fields are numbered as in proc(5). The second is the name, which may hold anything. */
-static uint64_t read_stat_field(pid_t pid, int field)
-{
-    AUTO_FREE char *text = file_read_text("/proc/%d/stat", pid);
-    const char *at = text ? strrchr(text, ')') : NULL;
-    for (int i = 2; at && i < field; i++)
-        at = strchr(at + 1, ' ');
-    return at ? strtoull(at, NULL, 10) : 0;
-}
-
 static bool has_name(pid_t pid, const char *wanted)
 {
     char name[64];
@@ -125,7 +115,7 @@ struct error *process_find(const char *text, string_list *warnings, struct proce
     if (status.process != id)
         string_list_add(warnings, "%d is a thread of process %d, which is read as a whole", id,
                         status.process);
-    *out = (struct process){status.process, read_stat_field(status.process, STAT_START_TIME)};
+    *out = (struct process){status.process, proc_read_stat_field(status.process, STAT_START_TIME)};
     return NULL;
 }
 
@@ -196,9 +186,10 @@ static bool has_lasting_thread(pid_t pid)
     bool found = false;
     proc_list(pid, &threads);
     VECTOR_EACH (tid, &threads)
-        found = found || (!(read_stat_field(*tid, STAT_PENDING_SIGNALS) & 1U << (SIGKILL - 1)) &&
-                          !(read_stat_field(*tid, STAT_FLAGS) & (EXITING_FLAG | SIGNALED_FLAG)) &&
-                          proc_read_status(*tid, &status) && status.has_memory);
+        found =
+            found || (!(proc_read_stat_field(*tid, STAT_PENDING_SIGNALS) & 1U << (SIGKILL - 1)) &&
+                      !(proc_read_stat_field(*tid, STAT_FLAGS) & (EXITING_FLAG | SIGNALED_FLAG)) &&
+                      proc_read_status(*tid, &status) && status.has_memory);
     VECTOR_DEINIT(&threads);
     return found;
 }
@@ -245,14 +236,14 @@ struct error *process_open(const struct process *process, pid_t *reader_tid)
 {
     pid_t pid = process->pid;
     struct proc_status status;
-    uint64_t start_time = read_stat_field(pid, STAT_START_TIME);
+    uint64_t start_time = proc_read_stat_field(pid, STAT_START_TIME);
     if ((!start_time && process->start_time) || !proc_read_status(pid, &status))
         return process_explain_loss(pid);
     if (process->start_time && start_time != process->start_time)
         return error_exited(pid);
     if (pid == getpid())
         return error_create(ERROR_UNSUPPORTED, "%d is whymem itself. Give another pid", pid);
-    if (read_stat_field(pid, STAT_FLAGS) & KERNEL_THREAD_FLAG)
+    if (proc_read_stat_field(pid, STAT_FLAGS) & KERNEL_THREAD_FLAG)
         return error_create(ERROR_UNSUPPORTED,
                             "%d is a kernel thread, which has no memory of its own. For the "
                             "kernel's memory, see /proc/meminfo and `slabtop`",

@@ -4,7 +4,7 @@
 
 #include <sys/user.h>
 
-#include "inspector/target/snapshot.h"
+#include "inspector/target/proc.h"
 
 void registers_take_general(struct thread *thread, const struct user_regs_struct *general);
 
@@ -17,7 +17,10 @@ struct user_regs_struct registers_give_general(const struct thread *thread);
 /* For a thread that the caller has stopped with ptrace. On failure they stay unknown. */
 void registers_fetch(struct thread *thread);
 
-/* Whether such a thread is at work in CODE, as against waiting there in a system call. */
-bool registers_busy_in(pid_t tid, struct range code);
+/* The system call that such a thread has just left, if any, and its result so far. */
+bool registers_read_call(pid_t tid, struct system_call *call, int64_t *result);
+
+void registers_set_result(pid_t tid, int64_t result);
+void registers_set_argument(pid_t tid, unsigned index, uint64_t value);
 
 #endif

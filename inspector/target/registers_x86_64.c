@@ -1,7 +1,7 @@
 #include "inspector/target/registers.h"
 
 #include <elf.h>
-#include <errno.h>
+#include <stddef.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 #include <sys/user.h>
@@ -22,17 +22,32 @@ void registers_take_general(struct thread *thread, const struct user_regs_struct
         VECTOR_PUSH(&thread->other_words, general->gs_base);
 }
 
-bool registers_busy_in(pid_t tid, struct range code)
+bool registers_read_call(pid_t tid, struct system_call *call, int64_t *result)
 {
-    /* The kernel's own codes for a call that it will restart. */
-    enum { FIRST_RESTART_CODE = 512, LAST_RESTART_CODE = 516 };
     struct user_regs_struct general;
-    if (ptrace(PTRACE_GETREGS, tid, NULL, &general) != 0 || !range_contains(code, general.rip))
+    if (ptrace(PTRACE_GETREGS, tid, NULL, &general) != 0)
         return false;
-    uint64_t failure = -general.rax;
-    bool was_waiting =
-        failure == EINTR || (failure >= FIRST_RESTART_CODE && failure <= LAST_RESTART_CODE);
-    return (int64_t)general.orig_rax < 0 || !was_waiting;
+    *call = (struct system_call){
+        (int64_t)general.orig_rax,
+        {general.rdi, general.rsi, general.rdx, general.r10, general.r8, general.r9},
+        general.rsp,
+        general.rip};
+    *result = (int64_t)general.rax;
+    return true;
+}
+
+#define OFFSET_OF(name) offsetof(struct user_regs_struct, name)
+
+void registers_set_result(pid_t tid, int64_t result)
+{
+    ptrace(PTRACE_POKEUSER, tid, OFFSET_OF(rax), result);
+}
+
+void registers_set_argument(pid_t tid, unsigned index, uint64_t value)
+{
+    static const size_t offsets[] = {OFFSET_OF(rdi), OFFSET_OF(rsi), OFFSET_OF(rdx),
+                                     OFFSET_OF(r10), OFFSET_OF(r8),  OFFSET_OF(r9)};
+    ptrace(PTRACE_POKEUSER, tid, offsets[index], value);
 }
 
 void registers_take_vectors(struct thread *thread, const uint8_t *area, size_t size)

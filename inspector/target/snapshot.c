@@ -115,6 +115,19 @@ bool mapping_list_has_file(const mapping_list *mappings, const char *name)
     return false;
 }
 
+struct range mapping_list_libc_code(const mapping_list *mappings)
+{
+    /* On an older glibc, the recorder's patches split it into several mappings. */
+    struct range code = {0};
+    VECTOR_EACH (mapping, mappings) {
+        const char *name = lbasename(mapping->path);
+        if (mapping->executable && (module_is_libc_name(name) || starts_with(name, "ld-musl")) &&
+            (!code.end || code.end == mapping->range.start))
+            code = (struct range){code.end ? code.start : mapping->range.start, mapping->range.end};
+    }
+    return code;
+}
+
 void mapping_list_deinit(mapping_list *mappings)
 {
     VECTOR_EACH (mapping, mappings)

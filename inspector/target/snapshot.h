@@ -213,6 +213,9 @@ int thread_compare(const void *left, const void *right);
 /* Whether a file with this name, in any directory, is mapped. */
 bool mapping_list_has_file(const mapping_list *mappings, const char *name);
 
+/* Where the C library's code is, without a look at any module; of size 0 in a static program. */
+struct range mapping_list_libc_code(const mapping_list *mappings);
+
 void mapping_list_deinit(mapping_list *mappings);
 void thread_list_deinit(thread_list *threads);
 

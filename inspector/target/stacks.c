@@ -14,11 +14,28 @@ static pid_t read_tid(const struct snapshot *snapshot, uint64_t address)
     return (pid_t)(uint32_t)memory_word(&snapshot->memory, address);
 }
 
-bool stacks_is_musl_thread(const struct snapshot *snapshot, const struct thread *thread)
+static bool is_musl_record(const struct snapshot *snapshot, uint64_t record, pid_t tid)
 {
-    uint64_t pointer = thread->thread_pointer;
-    return pointer && memory_word(&snapshot->memory, pointer) == pointer &&
-           read_tid(snapshot, pointer + MUSL_RECORD_TID) == thread->own_tid;
+    return record && memory_word(&snapshot->memory, record) == record &&
+           read_tid(snapshot, record + MUSL_RECORD_TID) == tid;
+}
+
+bool stacks_are_musls(const struct snapshot *snapshot, const struct module *program)
+{
+    VECTOR_EACH (thread, &snapshot->threads)
+        if (thread->thread_pointer)
+            return is_musl_record(snapshot, thread->thread_pointer, thread->own_tid);
+    if (!program || !snapshot->threads.count)
+        return false;
+    /* No thread was stopped. musl keeps the first one's record among the program's data. */
+    struct cursor cursor = {.snapshot = snapshot};
+    VECTOR_EACH (segment, &program->segments) {
+        struct range data = segment->writable ? segment->pages : (struct range){0};
+        for (uint64_t at, value; cursor_next_word(&cursor, &data, &at, &value);)
+            if (value == at && is_musl_record(snapshot, at, snapshot->threads.items[0].own_tid))
+                return true;
+    }
+    return false;
 }
 
 /* The first of glibc's records in *REST, which shrinks to what follows it; or 0. */
@@ -38,15 +55,15 @@ static uint64_t next_record(struct cursor *cursor, struct range *rest)
 }
 
 /* glibc and musl both keep the stack's start and size side by side in the record. */
-static struct range stack_in_record(const struct snapshot *snapshot, uint64_t record)
+struct range stacks_in_record(const struct memory *memory, const mapping_list *mappings,
+                              uint64_t record)
 {
     uint64_t start = 0, size;
-    for (uint64_t at = record;
-         at < record + RECORD_BYTES && memory_read_word(&snapshot->memory, at, &size);
+    for (uint64_t at = record; at < record + RECORD_BYTES && memory_read_word(memory, at, &size);
          at += sizeof size, start = size)
         if (start >= PAGE_BYTES && start < record && size < start && start + size > record &&
             start + size - record <= MAX_ABOVE_RECORD && size >= 2 * PAGE_BYTES &&
-            RANGE_FIND(&snapshot->mappings, start))
+            RANGE_FIND(mappings, start))
             return (struct range){start, start + size};
     return (struct range){0};
 }
@@ -96,7 +113,7 @@ static void locate(const struct snapshot *snapshot, uint64_t locals_size, struct
     uint64_t pointer = area->thread_pointer;
     const struct mapping *mapping = RANGE_FIND(&snapshot->mappings, pointer);
     if (mapping) {
-        area->stack = stack_in_record(snapshot, pointer);
+        area->stack = stacks_in_record(&snapshot->memory, &snapshot->mappings, pointer);
         struct range around = {pointer - MIN(pointer, locals_size), pointer + RECORD_BYTES};
         area->locals =
             range_intersect(around, range_size(area->stack) ? area->stack : mapping->range);

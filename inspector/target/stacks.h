@@ -24,10 +24,14 @@ typedef VECTOR(struct thread_area) thread_area_list;
 
 void stacks_find(const struct snapshot *snapshot, thread_area_list *out);
 
+/* The stack that the C library's record at a thread pointer describes; of size 0 if unknown. */
+struct range stacks_in_record(const struct memory *memory, const mapping_list *mappings,
+                              uint64_t record);
+
 /* The part of its stack that a running thread can still use, without its thread-locals. */
 struct range stacks_live_part(const struct thread_area *area);
 
-/* Whether the record at THREAD's pointer has the layout of musl's. */
-bool stacks_is_musl_thread(const struct snapshot *snapshot, const struct thread *thread);
+/* Whether the threads' records have the layout of musl's. PROGRAM is static, or NULL. */
+bool stacks_are_musls(const struct snapshot *snapshot, const struct module *program);
 
 #endif

@@ -76,10 +76,17 @@ static struct error *trace(struct stop *stop, const struct tracer_request *wante
     return NULL;
 }
 
+static void read_missing_registers(struct snapshot *snapshot)
+{
+    VECTOR_EACH (thread, &snapshot->threads)
+        if (!thread->registers.known)
+            proc_read_registers(thread);
+}
+
 struct error *stop_begin(struct stop *stop, const struct tracer_request *request)
 {
     struct snapshot *snapshot = stop->snapshot;
-    if (request->max_pause)
+    if (request->hold.max_pause)
         TRY(trace(stop, request));
     if (stop->kind != STOP_TRACED) {
         if (survey(snapshot->pid, &stop->switches, &stop->other_tracer))
@@ -87,10 +94,18 @@ struct error *stop_begin(struct stop *stop, const struct tracer_request *request
         VECTOR_EACH (thread, &stop->before)
             VECTOR_PUSH(&snapshot->threads, (struct thread){.tid = thread->tid});
     }
-    VECTOR_EACH (thread, &snapshot->threads)
-        if (!thread->registers.known)
-            proc_read_registers(thread);
+    read_missing_registers(snapshot);
     return NULL;
+}
+
+bool stop_start_over(struct stop *stop)
+{
+    if (!tracer_start_over(&stop->tracer, &stop->snapshot->threads)) {
+        stop->woken = stop->tracer.child ? stop->tracer.report->woken : 0;
+        return false;
+    }
+    read_missing_registers(stop->snapshot);
+    return true;
 }
 
 bool stop_holds(const struct stop *stop)
@@ -140,12 +155,17 @@ void stop_explain(const struct stop *stop, uint64_t max_pause)
             string_list_add(
                 &snapshot->warnings,
                 "%s (pid %d) holds the process, so it was read without attaching. /proc "
-                "gives only some registers, and a block that the others hold looks lost",
+                "gives only some of its registers",
                 tracer, stop->other_tracer);
         return;
     }
     AUTO_FREE char *cause = NULL;
-    if (stop->kind == STOP_TRACED) {
+    if (stop->woken && snapshot->pause < max_pause / 2) {
+        cause = format_text("thread %d ran during the copy. It was not stopped, because that would "
+                            "have cut its system call short",
+                            stop->woken);
+        snapshot->remedy = "run again when that thread is idle";
+    } else if (stop->kind == STOP_TRACED) {
         cause = format_text("the copy took longer than --max-pause (%s), so a part of it was made "
                             "while the process ran",
                             units_duration(max_pause).text);

@@ -15,6 +15,7 @@ struct stop {
     } kind;
     uint64_t switches; /* of all threads, to tell later whether any has run */
     pid_t other_tracer;
+    pid_t woken; /* a thread that ran during the copy, and could not be stopped in time */
 };
 
 /* Reads what a stop would change: each thread's kernel stack, and its name with it. */
@@ -25,6 +26,9 @@ struct error *stop_begin(struct stop *stop, const struct tracer_request *request
 
 /* Whether no thread has run since stop_begin. */
 bool stop_holds(const struct stop *stop);
+
+/* Once one has: returns whether to copy again, for which it lists the threads anew. */
+bool stop_start_over(struct stop *stop);
 
 /* Lets the target run, if it does not already. */
 void stop_end(struct stop *stop);

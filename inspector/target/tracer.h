@@ -1,5 +1,5 @@
 /*
- * Stops the target's threads, and sees to it that they run again.
+ * Holds the target's threads still, and sees to it that they run again.
  *
  * The tracing is done by a child process that does nothing else and keeps the deadline itself. So
  * the pause ends on time even if whymem is stopped or stuck, and at once if either is killed. It
@@ -10,25 +10,14 @@
 
 #include <stdatomic.h>
 
-#include "inspector/target/snapshot.h"
+#include "inspector/target/hold.h"
 
 #define PAUSE_UNLIMITED UINT64_MAX
 
 struct tracer_request {
-    pid_t pid;
-    uint64_t max_pause;
-    /* A thread that is running this code gets a moment to leave it: libc's, where malloc is. */
-    struct range avoided_code;
+    struct hold_request hold;
     pid_t fork_reader_tid; /* if not 0, a twin is made, and this thread shows the address space */
     bool force;
-};
-
-struct tracer_report;
-
-struct tracer {
-    pid_t child;
-    int socket;
-    struct tracer_report *report; /* shared with the child */
 };
 
 enum tracer_outcome {
@@ -38,16 +27,36 @@ enum tracer_outcome {
     TRACER_DISTURBED, /* by an exec, or a signal to the tracer; the target runs */
 };
 
+/* Shared with the child, which writes it. */
+struct tracer_report {
+    atomic_bool is_holding;
+    atomic_bool wants_new_copy; /* a thread has woken, and was stopped in time for another copy */
+    _Atomic pid_t woken;        /* a thread that has run since the threads were last listed, or 0 */
+    bool has_sleepers;
+    enum tracer_outcome outcome;
+    uint64_t pause;
+    pid_t twin;
+    const char *twin_obstacle; /* a literal, which is at the same address in both processes */
+};
+
+struct tracer {
+    pid_t child;
+    int socket, threads_fd;
+    struct tracer_report *report;
+};
+
 /*
- * Stops every thread, and gives their registers. A thread that sleeps
- * in the kernel and cannot be woken has none; it will not run while the others are stopped.
- * Whatever the outcome, tracer_resume must follow unless an error is returned.
+ * Holds every thread, and gives their registers. A thread that was left asleep, or that cannot be
+ * woken, has none. Whatever the outcome, tracer_resume must follow unless an error is returned.
  */
 struct error *tracer_stop(struct tracer *tracer, const struct tracer_request *request,
                           enum tracer_outcome *outcome, thread_list *threads);
 
-/* Whether the target has stood still from tracer_stop until now. For any thread. */
+/* Whether the target has stood still since its threads were last listed. */
 bool tracer_holds(const struct tracer *tracer);
+
+/* Once it has not: returns whether the copy is to be made again, and may replace THREADS. */
+bool tracer_start_over(const struct tracer *tracer, thread_list *threads);
 
 /* The frozen fork of the target; or 0, with the reason in *OBSTACLE. */
 pid_t tracer_twin(const struct tracer *tracer, const char **obstacle);

@@ -19,27 +19,26 @@ static bool has_room(pid_t target, uint64_t needed)
     return budget_available("/proc", target) >= needed + LEAST_ROOM;
 }
 
-void twin_init(struct twin *twin, pid_t target, pid_t reader_tid, bool force)
+void twin_init(struct twin *twin, const struct hold_request *target, pid_t reader_tid, bool force)
 {
-    *twin = (struct twin){.target = target, .force = force};
+    *twin = (struct twin){target->pid, target->libc_code, .force = force};
     twin->obstacle = injector_init(&twin->injector, reader_tid);
     /* Its page tables alone take a 512th. */
-    if (!twin->obstacle && !has_room(target, proc_read_resident_bytes(reader_tid) / 256))
+    if (!twin->obstacle && !has_room(target->pid, proc_read_resident_bytes(reader_tid) / 256))
         twin->obstacle = "too little memory is free for the pages that a fork duplicates";
 }
 
-static struct injection reaping(const struct twin *twin)
+static struct injected_call reaping(const struct twin *twin)
 {
-    return (struct injection){
-        SYS_wait4, {(uint64_t)twin->own_pid, 0, __WALL | WNOHANG}, .result = 0};
+    return (struct injected_call){SYS_wait4, {(uint64_t)twin->own_pid, 0, __WALL | WNOHANG}};
 }
 
 static const char *check_thread(const struct twin *twin, pid_t tid,
-                                const struct injection *injection)
+                                const struct injected_call *call)
 {
     if (!injector_suits(&twin->injector, tid))
         return "none of its threads is at a point where it can safely make the call";
-    enum seccomp_verdict verdict = injector_check(&twin->injector, tid, injection);
+    enum seccomp_verdict verdict = injector_check(&twin->injector, tid, call);
     if (verdict == SECCOMP_HIDDEN && !twin->force)
         return "it has a seccomp filter that could kill it for the fork, and checking that needs "
                "CAP_SYS_ADMIN. --force goes ahead unchecked";
@@ -55,19 +54,22 @@ static void secure(pid_t pid)
     ptrace(PTRACE_SETOPTIONS, pid, NULL, (long)PTRACE_O_EXITKILL);
 }
 
-bool twin_make(struct twin *twin, pid_t tid, int *signal)
+bool twin_make(struct twin *twin, struct tracee *tracee)
 {
-    /* No exit signal, so the target's own wait never sees it. Shared files, so it holds none open.
-     */
-    struct injection fork = {SYS_clone, {CLONE_FILES}, .makes_child = true}, reap = reaping(twin);
-    if ((twin->obstacle = check_thread(twin, tid, &fork)) ||
-        (twin->obstacle = check_thread(twin, tid, &reap)))
+    /* With no exit signal, the target's own wait never sees it. It holds no files of its own. */
+    const struct injected_call fork = {SYS_clone, {CLONE_FILES}}, reap = reaping(twin);
+    if ((twin->obstacle = check_thread(twin, tracee->watch.tid, &fork)) ||
+        (twin->obstacle = check_thread(twin, tracee->watch.tid, &reap)))
         return true;
-    bool intact = injector_run(&twin->injector, tid, &fork);
-    *signal = fork.signal;
-    twin->pid = fork.child;
+    struct injection injection;
+    int64_t result;
+    bool intact = injection_begin(&injection, &twin->injector, tracee) &&
+                  injection_system_call(&injection, &fork, &result);
+    intact &= injection_end(&injection);
+    twin->pid = injection.child;
+    twin->made = clock_now();
     twin->obstacle = !intact ? "a signal disturbed the fork"
-                     : !fork.child
+                     : !twin->pid
                          ? "the kernel refused the fork, for a limit on processes or memory"
                          : NULL;
     return intact;
@@ -84,19 +86,41 @@ void twin_keep(struct twin *twin, int socket)
 }
 
 /* Returns true once there is nothing more to try. */
-static bool reap_with(struct twin *twin, pid_t tid, uint64_t *pause)
+static bool reap_with(struct twin *twin, struct tracee *tracee, uint64_t *pause)
 {
-    struct injection reap = reaping(twin);
+    const struct injected_call reap = reaping(twin);
+    /* The thread that forked began its wait again then, and may lose as much once more. */
     uint64_t started = clock_now();
-    enum injector_hold hold = injector_hold(tid, &reap.signal);
-    if (hold == HOLD_REFUSED || hold == HOLD_PENDING)
-        return hold == HOLD_PENDING;
-    bool tried = hold == HOLD_FREE && !check_thread(twin, tid, &reap);
-    if (tried)
-        injector_run(&twin->injector, tid, &reap);
-    ptrace(PTRACE_DETACH, tid, NULL, (long)reap.signal);
-    *pause += clock_now() - started;
-    return tried;
+    const struct stop_policy policy = {started - twin->made + 10 * MILLISECOND, twin->libc_code,
+                                       twin->injector.memory_fd, .is_insistent = true};
+    bool is_reaped = false;
+    if (tracee_hold(tracee, &policy) && !check_thread(twin, tracee->watch.tid, &reap)) {
+        struct injection injection;
+        int64_t result;
+        is_reaped = injection_begin(&injection, &twin->injector, tracee) &&
+                    injection_system_call(&injection, &reap, &result);
+        injection_end(&injection);
+    }
+    *pause += tracee->is_seized ? clock_now() - started : 0;
+    tracee_release(tracee, &policy);
+    return is_reaped || tracee->is_seized;
+}
+
+static bool try_to_reap(struct twin *twin, uint64_t *pause)
+{
+    tracee_list tracees = {0};
+    tracee_list_survey(&tracees, twin->target);
+    bool done = !tracees.count, is_ready = false;
+    VECTOR_EACH (tracee, &tracees) {
+        /* The target has run since the fork, and may even have called exec. */
+        if (!is_ready) {
+            injector_deinit(&twin->injector);
+            is_ready = !injector_init(&twin->injector, tracee->watch.tid);
+        }
+        done = done || (is_ready && reap_with(twin, tracee, pause));
+    }
+    tracee_list_deinit(&tracees);
+    return done;
 }
 
 uint64_t twin_end(struct twin *twin)
@@ -106,17 +130,9 @@ uint64_t twin_end(struct twin *twin)
     while (waitpid(twin->pid, &status, __WALL) > 0 && WIFSTOPPED(status))
         continue;
     uint64_t pause = 0;
-    pid_list tids = {0};
-    bool done = !twin->own_pid;
-    /* The target has run since, and may even have called exec. */
-    for (int attempt = 0; attempt < REAP_ATTEMPTS && !done; attempt++) {
-        /* Another whymem may be holding every thread. */
+    /* Another whymem may be holding every thread. */
+    for (int attempt = 0; twin->own_pid && attempt < REAP_ATTEMPTS && !try_to_reap(twin, &pause);
+         attempt++)
         clock_sleep((uint64_t)(attempt * attempt) * 30 * MICROSECOND);
-        proc_list(twin->target, &tids);
-        pid_t tid = tids.count ? tids.items[(size_t)attempt % tids.count] : 0;
-        injector_deinit(&twin->injector);
-        done = !tid || (!injector_init(&twin->injector, tid) && reap_with(twin, tid, &pause));
-    }
-    VECTOR_DEINIT(&tids);
     return pause;
 }

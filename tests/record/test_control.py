@@ -1,5 +1,5 @@
 """Getting the recorder in and out, and that the target never suffers for it."""
-import itertools
+import contextlib
 import json
 import os
 import re
@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import (MIB, RECORDER, ROOT, TIMEOUT, WHYMEM, Subject, build, functions, run,
-                           site_bytes, wait_until)
+from tests.harness import (MIB, RECORDER, ROOT, TIMEOUT, WHYMEM, Subject, build, functions,
+                           is_killed_at, run, site_bytes, steps, wait_until)
 from tests.recording import allocating, check_spinning, start_spinning
 
 
@@ -67,20 +67,37 @@ def test_start_pause_and_stop(start, tmp_path):
     assert target.ask("sites")["total"]["bytes"] == pytest.approx(12_000_000, rel=0.1)
 
 
-def recording_for(target, duration):
-    process = subprocess.Popen([WHYMEM, str(target.pid), "record", "--for", duration, "--json"],
-                               stdout=subprocess.PIPE)
-    wait_until(lambda: state(target) == "recording", "it records")
-    return process
+def finish(whymem):
+    whymem.send_signal(signal.SIGINT)
+    sites = json.loads(whymem.communicate(timeout=TIMEOUT)[0])
+    assert whymem.returncode == 0, sites
+    return sites["total"]["bytes"]
+
+
+def is_waiting(pid):
+    """Whether this whymem has its lock as a user, and no longer the one for making a change."""
+    with contextlib.suppress(FileNotFoundError):
+        details = "".join(each.read_text() for each in Path(f"/proc/{pid}/fdinfo").iterdir())
+        locks = re.findall(r"OFDLCK .* (\d+) \d+$", details, re.M)
+        starts = [int(each) % 2 ** 40 for each in locks]
+        return starts and all(starts)
+
+
+@contextlib.contextmanager
+def recording_for(target, duration="1h"):
+    with subprocess.Popen([WHYMEM, str(target.pid), "record", "--for", duration, "--json"],
+                          stdout=subprocess.PIPE) as whymem:
+        try:
+            wait_until(lambda: is_waiting(whymem.pid), "it waits")
+            yield whymem
+        finally:
+            whymem.kill()
 
 
 def test_ctrl_c_ends_the_wait_and_still_reports(start):
     target = start("lost_blocks.c")
-    with recording_for(target, "1h") as whymem:
-        stated = target.grow(1)
-        whymem.send_signal(signal.SIGINT)
-        sites = json.loads(whymem.communicate(timeout=TIMEOUT)[0])
-    assert whymem.returncode == 0 and sites["total"]["bytes"] == stated
+    with recording_for(target) as whymem:
+        assert target.grow(1) == finish(whymem)
     assert state(target) == "stopped"
 
 
@@ -102,6 +119,59 @@ def test_a_recording_that_ran_goes_on(start):
     sites, why = target.ask_all("record --for 10ms --by function", "why")
     assert sites["total"]["bytes"] == stated and "parse_header" in functions(why["rows"][0])
     assert state(target) == "recording"
+
+
+@pytest.mark.parametrize("leaves_first", [0, 1])
+def test_overlapping_waits_do_not_end_each_other(start, leaves_first):
+    target = start("lost_blocks.c")
+    with recording_for(target) as first, recording_for(target) as second:
+        stated = target.grow(1)
+        assert finish([first, second][leaves_first]) == stated and state(target) == "recording"
+        stated += target.grow(1)
+        assert finish([second, first][leaves_first]) == stated
+    assert state(target) == "stopped"
+
+
+def test_a_short_wait_does_not_shorten_a_long_one(start):
+    target = start("lost_blocks.c")
+    with recording_for(target) as whymem:
+        target.text("record", "--for", "10ms")
+        target.text("record", "start", "--for", "10ms")
+        time.sleep(2.5)  # past their deadlines
+        assert target.grow(1) == finish(whymem)
+    assert state(target) == "stopped"
+
+
+@pytest.mark.parametrize("before, during, after", [
+    ([], ["start"], "recording"), ([], ["start", "--for", "1h"], "recording"),
+    (["start"], ["stop"], "stopped"), (["start"], ["pause"], "paused"),
+    (["start", "--for", "1h"], ["status"], "recording")])
+def test_an_order_during_a_wait_holds_once_that_is_over(start, before, during, after):
+    target = start("lost_blocks.c")
+    target.text("record", *before or ["status"])
+    with recording_for(target) as whymem:
+        result = target.ask("record", *during)
+        assert result["state"] == "recording" and bool(result["warnings"]) == (after != "recording")
+        assert target.grow(1) == finish(whymem)
+    assert state(target) == after
+
+
+def test_a_wait_that_was_killed_is_no_user(start):
+    target = start("lost_blocks.c")
+    with recording_for(target) as first:
+        with recording_for(target):
+            pass
+        finish(first)
+    assert state(target) == "stopped"
+
+
+def test_stop_ends_a_recording_that_only_waits_keep_going(start):
+    target = start("lost_blocks.c")
+    with recording_for(target) as whymem:
+        assert target.ask("record", "stop")["state"] == "stopped"
+        whymem.send_signal(signal.SIGINT)
+        assert b"has stopped" in whymem.communicate(timeout=TIMEOUT)[0]
+    assert state(target) == "stopped"
 
 
 def test_past_the_cap_it_drops_and_says_so(start, tmp_path):
@@ -215,20 +285,17 @@ def test_wrong_usage(ranks, words):
 
 
 @pytest.mark.parametrize("call", ["ptrace", "pwrite64"])
+@pytest.mark.repeats
 def test_killed_at_each_step_of_the_injection(start, call):
-    """strace kills the process that makes the call, at its first, then at its second, and so on."""
-    env = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}
-    for step in itertools.count(1):
-        target = start("restless.c", "computing", 1)
+    for step in steps(17 if call == "ptrace" else 1):
+        target = start("nice", build("restless.c"), "computing", 1)
         before = target.count()
-        done = run("-f", "-q", "-e", f"trace={call}", "-e",
-                   f"inject={call}:signal=KILL:when={step}",
-                   WHYMEM, target.pid, "record", "start", program="strace", env=env)
+        was_killed = is_killed_at(call, step, target.pid, "record", "start")
         assert target.count() == before and not target.tracer()
         assert target.ask("record", "start")["state"] == "recording"
         assert target.count() == before
         target.end()
-        if "killed by SIGKILL" not in done.stderr:
+        if not was_killed:
             break
     assert step > (20 if call == "ptrace" else 3)
 

@@ -206,7 +206,7 @@ function leaks() {
     const graph = flame("leaks", "lost blocks", "all that nothing points to");
     if (!graph)
         return null;
-    const {total} = parts.leaks, isProven = !total.unexplained_blocks;
+    const {total} = parts.leaks, isProven = total.blocks !== null;
     const bytes = isProven ? total.bytes : total.unexplained_bytes;
     const blocks = countOf(isProven ? total.blocks : total.unexplained_blocks, "block");
     return section("leaks", isProven ? "Lost blocks" : "Unexplained blocks",

@@ -1,35 +1,24 @@
 #include "inspector/record/safe_point.h"
 
-#include <errno.h>
 #include <linux/futex.h>
-#include <sys/ptrace.h>
 #include <sys/syscall.h>
 
 #include "inspector/target/registers.h"
 
-/* The loader and the recorder's start need a few tens of KiB. */
-#define LEAST_STACK (96 * KIB)
-
-/* A call on a socket returns EINTR if the socket has a timeout, which nothing here can tell. */
-enum { UNHARMED, RUNNING, STARTED_OVER, ON_SOCKET, INTERRUPTED };
-
 /* libc makes none of these calls while it holds a lock that dlopen needs. */
-static int rank_call(uint64_t number, const uint64_t arguments[4])
+static bool is_safe_wait(const struct system_call *call)
 {
-    switch (number) {
+    switch (call->number) {
     case SYS_futex:
         /* This is how libc waits for its own locks, an arena's among them. */
-        if ((arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT && (uint32_t)arguments[2] == 2)
-            return -1;
-        return (arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT && arguments[3] ? STARTED_OVER
-                                                                             : UNHARMED;
+        return (call->arguments[1] & FUTEX_CMD_MASK) != FUTEX_WAIT ||
+               (uint32_t)call->arguments[2] != 2;
     case SYS_read:
     case SYS_readv:
     case SYS_recvfrom:
     case SYS_recvmsg:
     case SYS_accept:
     case SYS_accept4:
-        return ON_SOCKET;
     case SYS_pause:
     case SYS_wait4:
     case SYS_waitid:
@@ -37,12 +26,10 @@ static int rank_call(uint64_t number, const uint64_t arguments[4])
     case SYS_select:
     case SYS_pselect6:
     case SYS_ppoll:
-        return UNHARMED;
     case SYS_restart_syscall: /* an earlier stop has interrupted one of the timed ones */
     case SYS_poll:
     case SYS_nanosleep:
     case SYS_clock_nanosleep:
-        return STARTED_OVER;
     case SYS_epoll_wait:
     case SYS_epoll_pwait:
     case SYS_epoll_pwait2:
@@ -53,36 +40,21 @@ static int rank_call(uint64_t number, const uint64_t arguments[4])
     case SYS_mq_timedreceive:
     case SYS_io_getevents:
     case SYS_io_uring_enter:
-        return INTERRUPTED;
+        return true;
     default:
-        return -1;
+        return false;
     }
 }
 
-int safe_point_rank(pid_t tid)
+enum safe_point_rank safe_point_rank(const struct thread_watch *watch)
 {
-    AUTO_FREE char *text = file_read_text("/proc/%d/syscall", tid);
-    uint64_t words[5];
-    if (!text)
-        return -1;
-    if (starts_with(text, "running") || starts_with(text, "-1"))
-        return RUNNING;
-    char *next = text;
-    for (size_t i = 0; i < ARRAY_SIZE(words); i++)
-        words[i] = strtoull(next, &next, 0);
-    int rank = rank_call(words[0], words + 1);
-    AUTO_FREE char *file =
-        rank == ON_SOCKET ? file_read_link("/proc/%d/fd/%d", tid, (int)words[1]) : NULL;
-    return file && !starts_with(file, "socket:") ? UNHARMED : rank;
-}
-
-static bool is_waiting(const struct user_regs_struct *registers)
-{
-    enum { FIRST_RESTART_CODE = 512, LAST_RESTART_CODE = 516 };
-    uint64_t error = -registers->rax;
-    return (error == EINTR || (error >= FIRST_RESTART_CODE && error <= LAST_RESTART_CODE)) &&
-           rank_call(registers->orig_rax, (uint64_t[]){registers->rdi, registers->rsi,
-                                                       registers->rdx, registers->r10}) >= 0;
+    if (!watch->is_blocked || watch->call.number < 0)
+        return SAFE_POINT_RUNNING;
+    if (!is_safe_wait(&watch->call))
+        return SAFE_POINT_UNFIT;
+    if (watch->class.kind != CALL_REPEATABLE)
+        return SAFE_POINT_TIMED;
+    return watch->tid == watch->pid ? SAFE_POINT_FIRST_THREAD : SAFE_POINT_WAITING;
 }
 
 static bool is_libc(const struct frame *frame)
@@ -120,21 +92,14 @@ static bool is_safe(const struct stack *stack, const struct allocator *allocator
 }
 
 bool safe_point_check(const struct snapshot *preview, const struct allocator *allocator,
-                      struct unwinder *unwinder, pid_t tid)
+                      struct unwinder *unwinder, const struct tracee *tracee)
 {
-    struct user_regs_struct registers;
-    if (ptrace(PTRACE_GETREGS, tid, NULL, &registers) != 0)
-        return false;
-    const struct mapping *mapping = RANGE_FIND(&preview->mappings, registers.rsp);
-    if (!mapping || (registers.rsp - mapping->range.start < LEAST_STACK &&
-                     strcmp(mapping->path, "[stack]") != 0))
-        return false;
-    struct thread thread = {0};
+    struct thread thread = {.tid = tracee->watch.tid};
     struct stack stack = {0};
-    registers_take_general(&thread, &registers);
+    registers_fetch(&thread);
     live_forget(preview->live, NULL);
     unwinder_walk(unwinder, &thread.registers, 0, &stack);
-    bool safe = is_safe(&stack, allocator, is_waiting(&registers));
+    bool safe = is_safe(&stack, allocator, tracee->is_waiting && is_safe_wait(&tracee->watch.call));
     VECTOR_DEINIT(&stack.frames);
     VECTOR_DEINIT(&thread.other_words);
     return safe;
