@@ -3,8 +3,8 @@
 # make test       install what is missing, and run the tests
 # make install, static, deb, dist:
 #                 see docs/install.md
-# make lint, bench, soak, sanitize, test-libcs, test-jdks, test-reports, test-packaging,
-#      test-servers, fuzz, clean:
+# make test-all, lint, bench, soak, sanitize, test-libcs, test-jdks, test-kernels, test-reports,
+#      test-packaging, test-servers, fuzz, clean:
 #                 see docs/development.md
 
 BUILD ?= build
@@ -41,9 +41,14 @@ UNIT_TESTS := $(UNIT_SOURCES:%.c=$(BUILD)/%)
 FUZZ_SOURCES := $(wildcard tests/fuzz/*.c)
 FUZZERS := $(FUZZ_SOURCES:%.c=$(BUILD)/%)
 JDK_RELEASES ?= 8 11 17 21 25
-SOAK ?= 1000
-RECORD_SECONDS ?= 60
-FUZZ_OPTIONS ?= -max_total_time=600
+# QUICK=1 gives the short form of each check, as CI runs it.
+QUICK ?=
+SOAK ?= $(if $(QUICK),50,1000)
+RECORD_SECONDS ?= $(if $(QUICK),1,60)
+FUZZ_OPTIONS ?= $(if $(QUICK),-seed=1 -runs=1000,-max_total_time=600)
+# How far the analyzer follows each function. The default is 225000.
+TIDY_FLAGS = $(if $(QUICK),-Xclang -analyzer-config -Xclang max-nodes=20000)
+LINT_BUILD ?= $(BUILD)/lint
 TEST_PROGRAMS := $(FUZZ_SOURCES) $(wildcard tests/targets/*.c tests/targets/*.cpp)
 ALL_SOURCES := $(SOURCES) $(RECORDER_SOURCES) $(PACKAGING_SOURCES) $(UNIT_SOURCES) $(TEST_PROGRAMS)
 HEADERS := $(wildcard base/*.h symbols/*.h symbols/*/*.h unwind/*.h recorder/*.h \
@@ -52,10 +57,13 @@ HEADERS := $(wildcard base/*.h symbols/*.h symbols/*/*.h unwind/*.h recorder/*.h
 JDK_HOME = $(abspath $(dir $(realpath $(shell command -v javac)))..)
 JOBS = -j$(shell nproc)
 SUBMAKE = $(MAKE) --no-print-directory
-PYTEST = WHYMEM=$(abspath $(BUILD)/whymem) $(PYTHON) -B -m pytest -p no:cacheprovider
+# Tests spend half of their time waiting for their targets.
+WORKERS ?= $(shell echo $$(($$(nproc) > 4 ? 8 : 2 * $$(nproc))))
+PYTEST = WHYMEM=$(abspath $(BUILD)/whymem) QUICK=$(QUICK) $(PYTHON) -B -m pytest -q \
+	--numprocesses $(WORKERS) --dist loadgroup
 
-.PHONY: all demo test run-tests sanitize test-libcs test-jdks test-reports test-packaging \
-	test-servers fuzz fuzzers lint soak bench static deb dist install uninstall clean
+.PHONY: all demo test test-all run-tests sanitize test-libcs test-jdks test-kernels test-reports \
+	test-packaging test-servers fuzz fuzzers lint soak bench static deb dist install uninstall clean
 .DELETE_ON_ERROR:
 all: $(BUILD)/whymem $(GENERATED)
 
@@ -104,15 +112,20 @@ demo:
 
 test:
 	@scripts/packages install build test
-	@$(SUBMAKE) $(JOBS) run-tests
+	@$(SUBMAKE) -s $(JOBS) run-tests QUICK=1
+
+test-all:
+	@set -e; for goal in lint run-tests sanitize test-libcs test-jdks test-kernels test-reports \
+		test-packaging test-servers soak fuzz; do echo "make $$goal"; $(SUBMAKE) $$goal; done
 
 run-tests: all $(UNIT_TESTS)
 	@set -e; for test in $(UNIT_TESTS); do $$test; done
-	$(PYTEST) tests/e2e tests/record tests/jvm
+	$(PYTEST) $(SELECTION) tests/jvm tests/record tests/e2e
 
 sanitize:
 	@scripts/packages install build test
-	@$(SUBMAKE) $(JOBS) run-tests BUILD=$(BUILD)/sanitize CFLAGS="-O1 -g $(SANITIZERS)"
+	@$(SUBMAKE) -s $(JOBS) run-tests BUILD=$(BUILD)/sanitize CFLAGS="-O1 -g $(SANITIZERS)" \
+		$(if $(QUICK),SELECTION="-m 'not repeats'")
 
 test-libcs:
 	@scripts/packages install build test
@@ -123,7 +136,13 @@ test-libcs:
 test-jdks:
 	@scripts/packages install build test
 	@$(SUBMAKE) -s $(JOBS) all
-	JDKS=$$(scripts/fetch-jdks build/jdks $(JDK_RELEASES)) && JDKS=$$JDKS $(PYTEST) tests/jvm
+	JDKS=$$(scripts/fetch-jdks build/jdks $(JDK_RELEASES)) && \
+		JDKS=$$JDKS $(PYTEST) -m 'not any_jdk' tests/jvm
+
+test-kernels:
+	@scripts/packages install build test kernels
+	@$(SUBMAKE) -s $(JOBS) all
+	$(PYTEST) tests/kernels
 
 test-reports:
 	@scripts/packages install build test reports
@@ -153,17 +172,18 @@ fuzzers: $(FUZZERS)
 
 lint:
 	@scripts/packages install build test lint
-	clang-format --dry-run --Werror $(ALL_SOURCES) $(HEADERS)
+	@clang-format --dry-run --Werror $(ALL_SOURCES) $(HEADERS)
 	$(PYTHON) -m flake8 tests
 	NODE_PATH=/usr/share/nodejs eslint -f unix inspector/report/page
 	shellcheck scripts/* .ci/run packaging/make-* packaging/whymem.bash
-	@$(SUBMAKE) -s $(JOBS) all $(addprefix tidy/,$(ALL_SOURCES)) BUILD=$(BUILD)/lint WERROR=-Werror
+	@$(SUBMAKE) -s $(JOBS) all $(addprefix tidy/,$(ALL_SOURCES)) BUILD=$(LINT_BUILD) WERROR=-Werror
 
 tidy/%.c:
 	clang-tidy --quiet $*.c -- -std=gnu11 -D_GNU_SOURCE= -I. -Wno-unknown-attributes -DRECORDER_PATH='""' \
+		$(TIDY_FLAGS) -fno-caret-diagnostics \
 		-isystem $(JDK_HOME)/include -isystem $(JDK_HOME)/include/linux
 tidy/%.cpp:
-	clang-tidy --quiet $*.cpp -- -std=gnu++17 -Wno-unknown-attributes
+	clang-tidy --quiet $*.cpp -- -fno-caret-diagnostics -std=gnu++17 -Wno-unknown-attributes
 
 soak:
 	@scripts/packages install build test

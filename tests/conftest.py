@@ -8,10 +8,15 @@ from pathlib import Path
 import pytest
 
 pytest.register_assert_rewrite(
-    "tests.harness", "tests.heap_checks", "tests.servers.tour", "tests.soak.faults"
+    "tests.blocking", "tests.harness", "tests.heap_checks", "tests.recording", "tests.servers.tour",
+    "tests.soak.faults"
 )
 
-from tests.harness import MIB, NOBODY, WHYMEM, Target, build, wait_until  # noqa: E402
+from tests.harness import MIB, NOBODY, QUICK, WHYMEM, Target, build, wait_until  # noqa: E402
+
+
+def pytest_collection_modifyitems(items):
+    items[:] = [item for item in items if not (QUICK and item.get_closest_marker("long"))]
 
 
 @pytest.hookimpl(hookwrapper=True)

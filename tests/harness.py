@@ -1,9 +1,11 @@
 """Builds and starts the programs that whymem is pointed at, and runs whymem."""
 import contextlib
 import ctypes
+import fcntl
 import functools
 import hashlib
 import http.server
+import itertools
 import json
 import os
 import re
@@ -23,10 +25,21 @@ RECORDER = str(Path(WHYMEM).with_name("libwhymem.so"))
 MIB = 1 << 20
 TIMEOUT = 60
 NOBODY = 65534
+# The short form of a run leaves out the tests that are marked "long", and repeats others less.
+QUICK = bool(os.environ.get("QUICK"))
 
 # No test reaches a server that it did not start, and a sanitizer's report is no ordinary failure.
 os.environ.pop("DEBUGINFOD_URLS", None)
 os.environ["ASAN_OPTIONS"] = os.environ["UBSAN_OPTIONS"] = "exitcode=99"
+
+
+@contextlib.contextmanager
+def exclusively(folder):
+    """Tests run side by side, and only one may fill a folder that they share."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with open(folder / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 @functools.lru_cache(maxsize=None)
@@ -38,8 +51,10 @@ def build(source, *flags, compiler=None):
     inputs = [file.read_bytes() for file in [path, *sorted(TARGETS.glob("*.h"))]]
     program = BUILT / hashlib.sha1(repr((command, inputs)).encode()).hexdigest()[:12] / path.stem
     if not program.exists():
-        program.parent.mkdir(parents=True, exist_ok=True)
-        subprocess.run([*command, "-o", program], check=True)
+        with exclusively(program.parent):
+            if not program.exists():
+                subprocess.run([*command, "-o", f"{program}.new"], check=True)
+                os.rename(f"{program}.new", program)
     return program
 
 
@@ -101,7 +116,7 @@ class Subject:
 
 
 class Process(Subject):
-    """A running process, as /proc shows it."""
+    """A running process, as /proc shows it. `grow` and `count` are for one that has a `tell`."""
 
     def __init__(self, pid):
         self.name = self.pid = pid
@@ -129,8 +144,22 @@ class Process(Subject):
     def states(self):
         return {self.proc(f"task/{tid}/stat").rpartition(") ")[2][0] for tid in self.tids()}
 
+    def switches(self):
+        """Counts that change whenever one of its threads runs."""
+        return [re.findall(r"ctxt_switches:.*", self.proc(f"task/{tid}/status"))
+                for tid in self.tids()]
+
     def tracer(self):
         return int(re.search(r"TracerPid:\s+(\d+)", self.proc("status"))[1])
+
+    def grow(self, batches=3):
+        """Returns the bytes that the program says it has grown by."""
+        return sum(int(self.tell("grow").split()[1]) for _ in range(batches))
+
+    def count(self):
+        word, count = self.tell().split()
+        assert word == "alive"
+        return int(count)
 
     def settle(self):
         wait_until(lambda: self.states() == {"S"}, "every thread waits")
@@ -157,15 +186,6 @@ class Target(Process):
     def tell(self, line=""):
         self.process.stdin.write(line.encode() + b"\n")
         return self.read_line()
-
-    def grow(self, batches=3):
-        """Returns the bytes that the program says it has grown by."""
-        return sum(int(self.tell("grow").split()[1]) for _ in range(batches))
-
-    def count(self):
-        word, count = self.tell().split()
-        assert word == "alive"
-        return int(count)
 
     def gcore(self, folder):
         subprocess.run(["gcore", "-o", folder / "gcore", str(self.pid)], check=True,
@@ -194,6 +214,19 @@ class Target(Process):
 
     def __exit__(self, *_):
         self.end()
+
+
+def steps(stride):
+    """1, 2, 3 and so on. QUICK takes only one in STRIDE after the first few."""
+    return (step for step in itertools.count(1) if not QUICK or step <= 5 or step % stride == 0)
+
+
+def is_killed_at(call, step, *arguments):
+    """Runs whymem under strace, which kills the process that makes CALL for the STEP-th time."""
+    done = run("-f", "-q", "-e", f"trace={call}", "-e", f"inject={call}:signal=KILL:when={step}",
+               WHYMEM, *arguments, program="strace",
+               env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"})
+    return "killed by SIGKILL" in done.stderr
 
 
 def site_bytes(sites, function):

@@ -7,12 +7,13 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from tests.harness import BUILT, TARGETS, TIMEOUT, build
+from tests.harness import BUILT, QUICK, TARGETS, TIMEOUT, build, exclusively
 
 SOURCES = TARGETS / "java"
 JARS = [f"/usr/share/java/{name}.jar" for name in (
     "jetty9-server", "jetty9-servlet", "jetty9-http", "jetty9-io", "jetty9-util", "jetty9-security",
     "servlet-api", "netty-buffer", "netty-common", "jctools-core")]
+COLD = "-Dcold=true"
 NEEDS_21 = SOURCES / "Modern.java"
 
 
@@ -27,18 +28,19 @@ class Jdk:
         return f"jdk{self.release}"
 
     def tool(self, name, *arguments):
-        command = [self.home / "bin" / name, *map(str, arguments)]
+        command = [self.home / "bin" / name, "-J-XX:TieredStopAtLevel=1", "-J-XX:+UseSerialGC",
+                   *map(str, arguments)]
         return subprocess.check_output(command, timeout=TIMEOUT).decode(errors="replace")
 
     def compile(self, sources, *options):
         """Gives the folder with the classes."""
         key = repr((self.release, options, [source.read_bytes() for source in sources]))
         folder = BUILT / hashlib.sha1(key.encode()).hexdigest()[:12]
-        if not (folder / "done").exists():
-            folder.mkdir(parents=True, exist_ok=True)
-            self.tool("javac", "-nowarn", "-XDignore.symbol.file", "-cp", ":".join(JARS), "-d",
-                      folder, *options, *sources)
-            (folder / "done").touch()
+        with exclusively(folder):
+            if not (folder / "done").exists():
+                self.tool("javac", "-nowarn", "-XDignore.symbol.file", "-cp", ":".join(JARS), "-d",
+                          folder, *options, *sources)
+                (folder / "done").touch()
         return folder
 
     def command(self, main, *arguments, flags=()):
@@ -48,6 +50,8 @@ class Jdk:
         else:
             classes = self.compile([each for each in sorted(SOURCES.glob("*.java"))
                                     if each != NEEDS_21])
+        # A smaller heap to reserve makes a JVM start faster, and dump its core much faster.
+        flags = ["-XX:MaxRAM=2g"] * QUICK + list(flags)
         return [self.home / "bin" / "java", *flags, "-cp", ":".join([str(classes), *JARS]), main,
                 *arguments]
 

@@ -1,5 +1,4 @@
 """--fork gives the same answers, and leaves nothing behind, whatever happens to whymem."""
-import itertools
 import os
 import random
 import signal
@@ -9,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import WHYMEM, build, row, run, wait_until
+from tests.harness import WHYMEM, build, is_killed_at, row, steps, wait_until
 
 SYS_CLONE, SYS_WAIT4, SYS_REBOOT = 56, 61, 169
 
@@ -59,22 +58,21 @@ def live_children(target):
     return [pid for pid in children(target) if state(pid) != "Z"]
 
 
-@pytest.mark.parametrize("scenario", ["computing", "ballast"])
+@pytest.mark.parametrize("scenario", [pytest.param("computing", marks=pytest.mark.long), "ballast"])
+@pytest.mark.repeats
 def test_the_target_survives_the_tracers_death_at_every_step(start, scenario):
-    """strace kills the tracer at its first ptrace call, then at its second, and so on."""
-    target = start("restless.c", scenario, 1)
+    target = start("nice", build("restless.c"), scenario, 1)
     before = target.count()
-    env = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}
-    for step in itertools.count(1):
-        done = run("-f", "-q", "-e", "trace=ptrace", "-e", f"inject=ptrace:signal=KILL:when={step}",
-                   WHYMEM, target.pid, "save", "/dev/null", "--fork", program="strace", env=env)
+    for step in steps(5 if scenario == "computing" else 2):
+        was_killed = is_killed_at("ptrace", step, target.pid, "maps", "--fork")
         assert target.count() == before and not target.tracer()
         wait_until(lambda: not live_children(target), "the fork has ended")
-        if "killed by SIGKILL" not in done.stderr:
+        if not was_killed:
             break
     assert step > 30
 
 
+@pytest.mark.repeats
 def test_a_killed_whymem_leaves_no_fork_and_loses_no_signal(start):
     target = start("restless.c", "signals", 64)
     generator = random.Random(2)

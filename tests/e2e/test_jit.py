@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import MIB, NOBODY, build, functions, row, wait_until
+from tests.harness import MIB, NOBODY, QUICK, build, functions, row, wait_until
 
 NODE = """
 function leaf(wait) { return require("fs").readSync(0, Buffer.alloc(1), 0, wait); }
@@ -151,7 +151,9 @@ def test_node(start, tmp_path):
     assert thread["complete"] and any("node::Start" in str(each) for each in functions(thread))
 
 
+@pytest.mark.repeats
 def test_node_while_it_runs(start):
     script = NODE.replace("trunk(1);", "for (;;) trunk(0);")
     target = start("node", "-e", script)
-    assert sum(target.ask("threads")["rows"][0]["complete"] for _ in range(20)) >= 16
+    looks, least = (8, 5) if QUICK else (20, 16)
+    assert sum(target.ask("threads")["rows"][0]["complete"] for _ in range(looks)) >= least

@@ -7,11 +7,10 @@ import re
 import signal
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
 
-from tests.harness import MIB, TIMEOUT, WHYMEM, build, functions, row, wait_until
+from tests.harness import MIB, QUICK, TIMEOUT, WHYMEM, build, functions, row, wait_until
 
 
 @contextlib.contextmanager
@@ -54,6 +53,7 @@ def test_pages_shared_with_a_child_stay_shared(start):
 
 
 @pytest.mark.parametrize("victim", ["whymem", "tracer"])
+@pytest.mark.repeats
 def test_no_signal_is_lost_when_killed_in_the_pause(start, victim):
     target = start("restless.c", "signals", 32)
     generator, sent, kills = random.Random(1), 0, 0
@@ -74,6 +74,7 @@ def test_no_signal_is_lost_when_killed_in_the_pause(start, victim):
     assert target.settle().count() == sent
 
 
+@pytest.mark.repeats
 def test_the_pause_ends_even_if_whymem_is_stopped(start):
     target = start("restless.c", "ballast", 768)
 
@@ -119,9 +120,9 @@ def test_past_max_pause_nothing_is_called_lost(start, limit):
 
 def test_max_pause_0_never_stops_it(start):
     target = start("stacks.c", "named", "subject").settle()
-    switches = re.findall(r"ctxt_switches:.*", target.proc("status"))
+    switches = target.switches()
     assert "worker_main" in functions(row(target.ask("threads", "--max-pause", 0), name="subject"))
-    assert re.findall(r"ctxt_switches:.*", target.proc("status")) == switches
+    assert target.switches() == switches
 
 
 def test_a_thread_in_uninterruptible_sleep(start):
@@ -134,6 +135,7 @@ def test_a_thread_in_uninterruptible_sleep(start):
     assert all("TracerPid:\t0" in target.proc(f"task/{tid}/status") for tid in target.tids())
 
 
+@pytest.mark.repeats
 def test_threads_that_come_and_go(start):
     target = start("restless.c", "spawning")
     for _ in range(15):
@@ -144,10 +146,11 @@ def test_threads_that_come_and_go(start):
     wait_until(lambda: target.count() > count, "it has gone on")
 
 
+@pytest.mark.repeats
 def test_threads_that_are_inside_malloc(start):
     target = start("restless.c", "allocating")
     wait_until(lambda: target.count() > 200000, "the heap is full")
-    for _ in range(25):
+    for _ in range(10 if QUICK else 25):
         leaks, owners = target.ask_all("leaks", "owners")
         assert (leaks["total"]["blocks"], leaks["warnings"]) == (0, [])
         assert row(owners, owner="restless!g_slots")["blocks"] == pytest.approx(8000, abs=4)
@@ -185,10 +188,16 @@ def test_two_at_once(start):
 
 
 def test_what_does_not_fit_in_memory_goes_to_disk(start):
-    target = start("bigheap.c", 400000, 4).settle()
-    leaks = target.ask("leaks", "--max-memory", "4M", "--max-pause", "none")
-    assert leaks["total"]["bytes"] == target.facts["leaked_bytes"]
-    assert not list(Path("/var/tmp").glob("whymem.*"))
+    target = start("bigheap.c", 1000000, 4).settle()
+    copied = target.rollup("Anonymous")
+    whymem = start(WHYMEM, target.pid, "--json", "--max-memory", "4M", "--max-pause", "none",
+                   is_silent=True)
+    assert json.loads(whymem.tell("leaks"))["total"]["bytes"] == target.facts["leaked_bytes"]
+    # It waits for its next command, with the snapshot in files that have no name.
+    spills = re.findall(r"(\w+)-(\w+) rw-s .* /var/tmp/whymem\.\w+ \(deleted\)",
+                        whymem.proc("maps"))
+    assert sum(int(end, 16) - int(start, 16) for start, end in spills) >= copied - 4 * MIB
+    assert whymem.rollup("Anonymous") < copied / 2
 
 
 def test_with_no_room_at_all_proc_still_answers(start):

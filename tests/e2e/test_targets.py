@@ -107,7 +107,9 @@ def test_a_process_that_gdb_holds(start):
             gdb.communicate(b"quit\n", timeout=TIMEOUT)
     assert "gdb" in leaks["warnings"][0]
     assert leaks["capture"] == {"pause_ms": 0, "approximate": False}
-    assert leaks["total"]["blocks"] == target.facts["leaked_blocks"]
+    # Each thread has lost one very large block, which a register could just as well hold.
+    assert (leaks["total"]["blocks"] + 4, leaks["total"]["unexplained_blocks"]) == (
+        target.facts["leaked_blocks"], 4)
     assert "main" in functions(row(threads, tid=target.pid))
     assert sum("thread_main" in functions(each) for each in threads["rows"]) == 3
     target.settle()

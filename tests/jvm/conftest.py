@@ -20,8 +20,11 @@ def pytest_generate_tests(metafunc):
         choices["Z-generational"] = [*choices["Z"], "-XX:+ZGenerational"]
         choices["G1-plain"] = [*choices["G1"], "-XX:-UseCompressedOops"]
         choices["G1-compact"] = [*choices["G1"], "-XX:+UseCompactObjectHeaders"]
+        # How references are stored has nothing to do with the regions or with a collection.
+        variants = [] if metafunc.function.__name__ == "test_each_collector" else [pytest.mark.long]
         metafunc.parametrize("collector", [
-            pytest.param((each, name.split("-")[0], flags), id=f"{each}-{name}")
+            pytest.param((each, name.split("-")[0], flags), id=f"{each}-{name}",
+                         marks=variants * name.startswith("G1-"))
             for each in find_jdks() for name, flags in choices.items()
             if each.accepts(*flags) and not (name == "Z-generational" and each.release >= 24)])
 

@@ -51,6 +51,7 @@ def test_a_jvm_in_a_collection(jdk, start):
     assert target.ask("why")["ledger"]["java-heap"] > 40_000_000
 
 
+@pytest.mark.any_jdk
 @pytest.mark.parametrize("field, has_frames",
                          [(b"_scopes_pcs_offset", False), (b"_subklass", True)])
 def test_an_unknown_layout(jdk, start, tmp_path, field, has_frames):
@@ -63,6 +64,7 @@ def test_an_unknown_layout(jdk, start, tmp_path, field, has_frames):
     assert (why["ledger"]["java-heap"] > 0) != has_frames
 
 
+@pytest.mark.any_jdk
 @pytest.mark.parametrize("name, cause", [("libj9vm29.so", "OpenJ9"),
                                          ("libjvm.so", "does not export HotSpot's tables")])
 def test_another_jvm(start, tmp_path, name, cause):

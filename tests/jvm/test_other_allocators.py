@@ -2,6 +2,7 @@
 import pytest
 
 from tests.harness import row
+from tests.java import COLD
 from tests.jvm.test_owners import FAULTS
 
 JEMALLOC = {"LD_PRELOAD": "libjemalloc.so.2"}
@@ -9,7 +10,8 @@ JEMALLOC = {"LD_PRELOAD": "libjemalloc.so.2"}
 
 @pytest.mark.parametrize("main", [name for name in FAULTS if FAULTS[name][0] != "lost"])
 def test_the_holder_is_named(jdk, start, main):
-    target = start(*jdk.command(main, flags=["-Xmn96m"] * (main == "GzipAwaitingGc")), env=JEMALLOC)
+    flags = [COLD] + ["-Xmn96m"] * (main == "GzipAwaitingGc")
+    target = start(*jdk.command(main, flags=flags), env=JEMALLOC)
     stated = target.grow()
     why, owners, leaks = target.ask_all("why", "owners", "leaks", flags=["--max-pause", "none"])
     verdict, owner, step, advice = FAULTS[main]
@@ -23,16 +25,18 @@ def test_the_holder_is_named(jdk, start, main):
     assert leaks["total"]["bytes"] is None
 
 
+@pytest.mark.any_jdk
 def test_memory_of_no_stated_size_stays_unexplained(jdk, start):
-    target = start(*jdk.command("UnsafeLeak"), env=JEMALLOC)
+    target = start(*jdk.command("UnsafeLeak", flags=[COLD]), env=JEMALLOC)
     stated = target.grow()
     findings = target.ask("why")["rows"]
     assert findings[0]["verdict"] == "unexplained" and findings[0]["bytes"] > stated
     assert "lost" not in [each["verdict"] for each in findings]
 
 
+@pytest.mark.any_jdk
 def test_a_sampled_recording_keeps_the_holders(jdk, start):
-    target = start(*jdk.command("DirectBufferCache"), env=JEMALLOC)
+    target = start(*jdk.command("DirectBufferCache", flags=[COLD]), env=JEMALLOC)
     stated = target.grow()
     target.text("record", "start", "--sample", "512k")
     stated += target.grow()
@@ -44,7 +48,7 @@ def test_a_sampled_recording_keeps_the_holders(jdk, start):
 
 def test_zgc_has_its_zlib_streams_scanned_for(jdk, start):
     flags = ["-XX:+UnlockExperimentalVMOptions", "-XX:+UseZGC"] * (jdk.release >= 17)
-    target = start(*jdk.command("DeflaterLeak", flags=flags), env=JEMALLOC)
+    target = start(*jdk.command("DeflaterLeak", flags=[COLD, *flags]), env=JEMALLOC)
     stated = target.grow()
     first = target.ask("why")["rows"][0]
     assert "Deflater" in first["owner"] and first["bytes"] == pytest.approx(stated, rel=0.1)

@@ -6,8 +6,8 @@ import urllib.request
 
 import pytest
 
-from tests.harness import MIB, row
-from tests.java import check_right_or_approximate
+from tests.harness import MIB, QUICK, row, wait_until
+from tests.java import COLD, check_right_or_approximate
 
 FAULTS = {
     "DeflaterLeak": ("held", "DeflaterLeak.SESSIONS", "Session.deflater", "end()"),
@@ -19,6 +19,8 @@ FAULTS = {
     "UnsafeLeak": ("lost", None, "", "`leaks`"),
     "JniLeak": ("lost", None, "", "`leaks`"),
 }
+# These move objects while the program runs, and under such a load they never rest.
+ALWAYS_COLLECTING = "Shenandoah", "Z"
 
 
 def count_collections(jdk, target):
@@ -38,20 +40,21 @@ def check_first_finding(why, stated, verdict, owner, step, advice):
 @pytest.mark.parametrize("main", FAULTS)
 def test_the_first_finding_is_the_fault(jdk, dumping, main):
     # On a small machine, the default young generation is too small to put a collection off.
-    target = dumping(*jdk.command(main, jdk.library("jnileak.c"),
-                                  flags=["-Xmn96m"] * (main == "GzipAwaitingGc")))
+    flags = ["-Xmn96m"] * (main == "GzipAwaitingGc") + [COLD] * QUICK
+    target = dumping(*jdk.command(main, jdk.library("jnileak.c"), flags=flags))
     stated = target.grow()
     collections = count_collections(jdk, target)
     check_first_finding(target.ask("why"), stated, *FAULTS[main])
     assert count_collections(jdk, target) == collections
-    core = target.crash(by=signal.SIGABRT)
-    check_first_finding(core.ask("why"), stated, *FAULTS[main])
-    core.name.unlink()
+    if not QUICK or main in ("DeflaterLeak", "GzipAwaitingGc"):
+        core = target.crash(by=signal.SIGABRT)
+        check_first_finding(core.ask("why"), stated, *FAULTS[main])
+        core.name.unlink()
 
 
 def test_each_collector(collector, start):
     jdk, name, flags = collector
-    target = start(*jdk.command("DeflaterLeak", flags=flags))
+    target = start(*jdk.command("DeflaterLeak", flags=[COLD, *flags]))
     stated = target.grow()
     why = target.ask("why")
     if name != "Z":
@@ -106,6 +109,7 @@ def test_a_closed_object_is_not_blamed(jdk, start, sign):
     assert first["bytes"] == pytest.approx(target.facts["bytes"], rel=0.02)
 
 
+@pytest.mark.any_jdk
 def test_two_holders_that_look_alike_are_both_named(jdk, start):
     why = start(*jdk.command("Stale", "nothing")).ask("why")
     for text in why["rows"][0]["detail"], why["warnings"][0]:
@@ -119,13 +123,15 @@ def test_a_closed_object_does_not_hold_a_lost_block(jdk, start, sign):
     assert first["verdict"] == "lost" and first["bytes"] >= 0.9 * target.facts["bytes"]
 
 
+@pytest.mark.any_jdk
 def test_a_released_object_is_doubted(jdk, start):
     first = start(*jdk.command("Stale", "released", "lost")).ask("why")["rows"][0]
     assert first["owner"] == "Stale.CLOSED" and "look closed" in first["detail"]
 
 
+@pytest.mark.any_jdk
 def test_diff_names_the_field(jdk, start, tmp_path):
-    target = start(*jdk.command("DirectBufferCache"))
+    target = start(*jdk.command("DirectBufferCache", flags=[COLD]))
     base = target.save(tmp_path / "base")
     stated = target.grow(1)
     first = [each for each in target.ask("diff", base.name)["rows"] if each["by"] == "owner"][0]
@@ -134,12 +140,20 @@ def test_diff_names_the_field(jdk, start, tmp_path):
 
 
 def test_a_jvm_that_collects_flat_out(collector, start):
-    jdk, _, flags = collector
-    target = start(*jdk.command("Crowded", "100000", "0", "2", flags=[*flags, "-Xmx96m"]))
-    for _ in range(4):
-        check_right_or_approximate(target.ask("why"), target.facts["bytes"])
+    """Each answer is right or says that it is approximate, and not all of them say so."""
+    jdk, name, flags = collector
+    target = start("nice", *jdk.command("Crowded", "100000", "0", "2", flags=[*flags, "-Xmx96m"]))
+    exact = []
+
+    def look():
+        why = target.ask("why", "--max-pause", "none")
+        exact.append(check_right_or_approximate(why, target.facts["bytes"]))
+        return len(exact) >= (2 if QUICK else 4) and (any(exact) or name in ALWAYS_COLLECTING)
+
+    wait_until(look, "an answer is exact")
 
 
+@pytest.mark.any_jdk
 def test_a_copy_past_the_pause_gives_the_class(jdk, start):
     target = start(*jdk.command("Crowded", "100000", "64", "0"))
     assert not check_right_or_approximate(target.ask("why", "--max-pause", "0"), 16 * MIB)

@@ -48,6 +48,7 @@ def test_a_library_that_leaves_no_frame(jdk, start):
     assert (first["name"], first["bytes"]) == ("(native code of Jumping)", stated)
 
 
+@pytest.mark.any_jdk
 def test_netty_shows_its_pool(jdk, start):
     _, stated, sites = record_one_batch(jdk, start, "NettyLeak")
     assert site_bytes(sites, "io.netty.buffer.PoolArena.allocate") == \
@@ -71,7 +72,7 @@ def test_metaspace(jdk, start):
     assert 0.85 * stated < site_bytes(sites, "ClassLoaderLeak.compileScript") < 1.5 * stated
 
 
-@pytest.mark.parametrize("arguments", [(), ("same name",)])
+@pytest.mark.parametrize("arguments", [pytest.param((), marks=pytest.mark.long), ("same name",)])
 def test_names_stay_right_as_classes_and_code_come_and_go(jdk, start, arguments):
     """Each class allocates a size of its own, so a block's size tells which name is right."""
     target = start(WHYMEM, "run", "--", *jdk.command("Unloading", *arguments, flags=[

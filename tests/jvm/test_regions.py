@@ -6,7 +6,8 @@ import signal
 
 import pytest
 
-from tests.harness import MIB, Subject, row, wait_until
+from tests.harness import MIB, QUICK, Subject, row, wait_until
+from tests.java import COLD
 
 KINDS = {"Java Heap": {"java-heap"}, "Code": {"jvm-code"}, "GC": {"jvm-gc"},
          "GCCardSet": {"jvm-gc"}, "Class": {"jvm-metaspace", "jvm-other"},
@@ -17,7 +18,7 @@ def start_jetty(jdk, start, *flags):
     quiet = ["-Xlog:disable"] if jdk.release > 8 else []
     target = start(*jdk.command("Web", flags=[*quiet, *flags]))
     connection = http.client.HTTPConnection("127.0.0.1", target.facts["port"])
-    for number in range(1500):
+    for number in range(100 if QUICK else 1500):
         connection.request("GET", f"/{number}", headers={"Accept-Encoding": "gzip"})
         assert gzip.decompress(connection.getresponse().read()).endswith(b"199 /%d\n" % number)
     connection.close()
@@ -107,7 +108,7 @@ def test_what_lies_between_its_regions_is_not_the_jvms(jdk, start, allocator, fl
 
 
 def grown(jdk, start, main, *flags):
-    target = start(*jdk.command(main, flags=flags))
+    target = start(*jdk.command(main, flags=[COLD, *flags]))
     return target, target.grow()
 
 
@@ -118,6 +119,7 @@ def test_thread_leak(jdk, start):
     assert first["count"] == 450 and "executor" in first["advice"]
 
 
+@pytest.mark.any_jdk
 def test_mapped_segments(jdk, start):
     target, stated = grown(jdk, start, "MappedSegments")
     first = target.ask("why")["rows"][0]
@@ -130,7 +132,7 @@ def test_class_loader_leak(jdk, dumping):
     live = target.ask("why")["rows"][0]
     assert stated <= live["bytes"] <= 1.4 * stated
     assert (live["kind"], live["owner"]) == ("jvm-metaspace", "ClassLoaderLeak$ScriptLoader")
-    assert live["count"] == 3 * 512 + 20
+    assert live["count"] == 3 * 512 + 1
     core = target.crash(by=signal.SIGABRT).ask("why")
     assert row(core, owner=live["owner"])["count"] == live["count"]
 

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.harness import Target, functions, row, wait_until
+from tests.harness import QUICK, Target, functions, row, wait_until
 from tests.java import java_frames
 
 
@@ -104,17 +104,23 @@ def check_steps(thread):
     return thread["complete"]
 
 
-@pytest.mark.parametrize("flags, count", [([], 500), (["-Xint"], 200), (
-    ["-XX:TieredStopAtLevel=1", "-XX:-Inline"], 200)], ids=["default", "interpreted", "calls"])
+@pytest.mark.repeats
+@pytest.mark.parametrize("flags, count", [
+    pytest.param([], 200 if QUICK else 500, id="default"),
+    pytest.param(["-Xint"], 200, id="interpreted"),
+    pytest.param(["-XX:TieredStopAtLevel=1", "-XX:-Inline"], 200, id="calls",
+                 marks=pytest.mark.long)])
 def test_busy_threads(jdk, start, flags, count):
-    target = start("nice", "-n19", *jdk.command("Busy", "10", flags=flags))
-    threads = [thread for _ in range(count // 10) for thread in target.ask("threads")["rows"]
+    at_once = 25 if QUICK else 10
+    target = start("nice", "-n19", *jdk.command("Busy", str(at_once), flags=flags))
+    threads = [thread for _ in range(count // at_once) for thread in target.ask("threads")["rows"]
                if thread["name"].startswith("busy-")]
     assert len(threads) == count
     assert sum(map(check_steps, threads)) >= 0.95 * count
     assert target.tell() == "alive"
 
 
+@pytest.mark.any_jdk
 def test_a_stopped_jvm(jdk):
     with Target(*waiting(jdk)) as target:
         expected = steady_jstack(jdk, target)

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.harness import ROOT
+from tests.harness import ROOT, exclusively
 
 FOLDER = ROOT / "build" / "libcs"
 CONDA = [f"conda-{version}" for version in ("2.17", "2.28", "2.34", "2.39")]
@@ -22,13 +22,14 @@ def libc(name):
     """The flags that make a program run on a stripped copy of this glibc, and its version."""
     if not (FOLDER / name).exists():
         pytest.skip(f"{name} comes from a Debian mirror, and this machine has none")
-    source = next((FOLDER / name).glob("**/libc.so.6")).parent
+    source = next(each.parent for each in (FOLDER / name).glob("**/libc.so.6")
+                  if each.parent.name != "stripped")
     stripped = FOLDER / name / "stripped"
-    stripped.mkdir(exist_ok=True)
-    for file in "libc.so.6", "libpthread.so.0", "libdl.so.2", "ld-linux-x86-64.so.2":
-        if not (stripped / file).exists():
-            subprocess.run(["strip", "-R", ".gnu_debuglink", "-R", ".gnu_debugdata", "-o",
-                            stripped / file, source / file], check=True)
+    with exclusively(stripped):
+        for file in "libc.so.6", "libpthread.so.0", "libdl.so.2", "ld-linux-x86-64.so.2":
+            if not (stripped / file).exists():
+                subprocess.run(["strip", "-R", ".gnu_debuglink", "-R", ".gnu_debugdata", "-o",
+                                stripped / file, source / file], check=True)
     version = re.search(rb"release version (\d+\.\d+)", (stripped / "libc.so.6").read_bytes())[1]
     flags = (f"-Wl,--dynamic-linker={stripped}/ld-linux-x86-64.so.2",
              f"-Wl,-rpath,{stripped},--disable-new-dtags")

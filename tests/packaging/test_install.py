@@ -16,6 +16,7 @@ from tests.packaging.containers import View
 VERSION = run("--version").stdout.split()[1]
 FILES = ["bin/whymem", "lib/whymem/libwhymem.so", "share/bash-completion/completions/whymem",
          "share/doc/whymem/docs/containers.md"]
+pytestmark = pytest.mark.xdist_group("made")
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from tests.harness import MIB, RECORDER, build, functions, row, site_bytes
+from tests.harness import MIB, QUICK, RECORDER, build, functions, row, site_bytes
 from tests.recording import BLOCKS, MAPPINGS, allocating, check_cases, check_first_rows
 
 ALLOCATORS = {"glibc": "", "jemalloc": "libjemalloc.so.2", "tcmalloc": "libtcmalloc_minimal.so.4",
@@ -176,6 +176,7 @@ def test_churn_is_exact(start, threads):
     assert 0 < sites["total"]["blocks"] - blocks <= threads + 4
 
 
+@pytest.mark.repeats
 def test_churn_sampled(start):
     def error():
         sites, _, size = churn(start, 2, WHYMEM_SAMPLE="512k")
@@ -201,11 +202,12 @@ def test_the_core_of_a_recorded_process(dumping, tmp_path):
         assert status["state"] == "recording"
 
 
+@pytest.mark.repeats
 def test_snapshots_in_the_middle_of_updates(start):
     target = start("nice", "-n10", build("churn.c"), 4, 10**12, 40000, env={"LD_PRELOAD": RECORDER},
                    is_silent=True)
     counts = []
-    while len(counts) < 25:
+    while len(counts) < (10 if QUICK else 25):
         done = target.run("sites", "--by", "function", "--json")
         if found := re.search(r'"blocks": (\d+),[^}]*"name": "operate"', done.stdout):
             assert "cannot be read" not in done.stderr

@@ -7,14 +7,16 @@ import subprocess
 
 import pytest
 
+from tests.debian import unpack
 from tests.harness import MIB, TIMEOUT, WHYMEM, wait_until
-from tests.reports.tools import PROCESS_AS_TEXT, awkward_program, unpack
+from tests.reports.tools import PROCESS_AS_TEXT, awkward_program
 
 WATCH = ["watch", "--format", "prometheus"]
 
 
 def check(text):
-    done = subprocess.run([unpack("prometheus", "promtool"), "check", "metrics"], input=text,
+    promtool = unpack("prometheus") / "usr/bin/promtool"
+    done = subprocess.run([promtool, "check", "metrics"], input=text,
                           capture_output=True, encoding="utf-8", timeout=TIMEOUT)
     assert (done.returncode, done.stdout + done.stderr) == (0, "")
     return text
@@ -86,7 +88,7 @@ def test_node_exporter_serves_an_awkward_name(start, tmp_path):
         with socket.socket() as client:
             return client.connect_ex((host, port)) == 0
 
-    with running(unpack("prometheus-node-exporter", "prometheus-node-exporter"),
+    with running(unpack("prometheus-node-exporter") / "usr/bin/prometheus-node-exporter",
                  f"--web.listen-address={host}:{port}", "--collector.disable-defaults",
                  "--collector.textfile", f"--collector.textfile.directory={tmp_path}"):
         wait_until(is_listening, "node_exporter listens")

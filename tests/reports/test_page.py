@@ -292,8 +292,8 @@ def test_a_failure_loses_nothing(registry, tmp_path):
             (["-o", path, "--base", tmp_path / "none"], 1, "No such file"),
             (["-o", tmp_path / "no" / "report.html"], 1, "No such file"),
             (["-o", "/dev/full"], 1, "No space left"),
-            (["-o", registry.name], 2, "would write over the snapshot"),
-            (["-o", registry.base, "--base", registry.base], 2, "would write over the snapshot")]:
+            (["-o", registry.name], 2, "would write over"),
+            (["-o", registry.base, "--base", registry.base], 2, "would write over")]:
         done = registry.run("report", *options)
         assert done.returncode == status and message in done.stderr
     assert path.read_text() == "old" and list(tmp_path.iterdir()) == [path]

@@ -7,7 +7,7 @@ import subprocess
 from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
 
-from tests.harness import ROOT, TIMEOUT, build
+from tests.harness import TIMEOUT, build
 
 AWKWARD = b"</script>\"';\n\xff\\<!--&x"
 AS_TEXT = "</script>\"';\\x0a\\xff\\<!--&x"
@@ -23,21 +23,6 @@ def awkward_program(folder):
     assert path.stat().st_size == len(image)
     path.chmod(0o755)
     return path
-
-
-def unpack(package, program):
-    """A program of a Debian package, unpacked: installing it would start a service."""
-    if not shutil.which("apt-get"):
-        return shutil.which(program)
-    folder = ROOT / "build" / "servers" / package
-    if not (folder / "usr/bin" / program).exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        download = ["apt-get", "-qq", "download", package]
-        if subprocess.run(download, cwd=folder).returncode:
-            subprocess.run(["apt-get", "-qq", "update"])
-            subprocess.run(download, cwd=folder, check=True)
-        subprocess.run(["dpkg", "-x", max(folder.glob("*.deb")), folder], check=True)
-    return folder / "usr/bin" / program
 
 
 def chromium():

@@ -6,9 +6,9 @@ import subprocess
 
 import pytest
 
+from tests.debian import unpack, unpack_postgresql
 from tests.harness import (MIB, NOBODY, TIMEOUT, Process, Target, functions, row, site_bytes,
                            wait_until)
-from tests.servers.debian import unpack, unpack_postgresql
 from tests.servers.loads import free_port, is_listening, pgbench, redis_benchmark, wrk
 from tests.servers.tour import leading_function, tour
 
@@ -75,6 +75,7 @@ def test_postgresql(nobody, tmp_path):
             pid, = ask("SELECT min(pid) FROM pg_stat_activity WHERE application_name = 'pgbench'")
             before, after = tour(Process(int(pid)), tmp_path, wait_for_transactions)
     assert site_bytes(after["sites"], "PrepareQuery") > after["sites"]["total"]["bytes"] / 4
+    assert site_bytes(after["timed"], "PrepareQuery") > after["timed"]["total"]["bytes"] / 4
     assert not any("Alloc" in (leading_function(each) or "") for each in after["sites"]["rows"])
     # Several globals lead into its caches, and which of them is nearest changes as it works.
     held = sum(each["bytes"] for each in after["diff"]["rows"]
@@ -105,7 +106,7 @@ def test_nginx(nobody, tmp_path):
             before, after = tour(worker, tmp_path)
         assert children() == [str(worker.pid)]
         assert f"`whymem {worker.pid} why`" in master.ask("why")["notes"][-1]
-    assert after["sites"]["total"]["bytes"] < MIB
+    assert after["sites"]["total"]["bytes"] < MIB and after["timed"]["total"]["bytes"] < MIB
     for results in before, after:
         owners = [each["owner"] or "" for each in results["why"]["rows"]]
         assert owners[0].startswith("nginx!")
@@ -134,5 +135,6 @@ def test_redis(start, tmp_path):
     first = before["why"]["rows"][0]
     assert "jemalloc" in first["summary"] and first["bytes"] > 90_000_000
     assert "--memkeys" in " ".join(before["why"]["notes"])
-    assert site_bytes(after["sites"], "evalGenericCommand") == pytest.approx(20000 * 1000, rel=0.1)
-    assert leading_function(after["sites"]["rows"][0]) == "_sdsnewlen"
+    for sites in after["sites"], after["timed"]:
+        assert site_bytes(sites, "evalGenericCommand") == pytest.approx(20000 * 1000, rel=0.1)
+        assert leading_function(sites["rows"][0]) == "_sdsnewlen"

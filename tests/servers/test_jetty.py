@@ -21,7 +21,10 @@ def test_jetty(tmp_path, launcher, preload):
             before, after = tour(jvm, tmp_path, lambda: counts.append(get(jvm.port, "/leak", 100)))
         counts.append(get(jvm.port))
         assert f"`whymem {jvm.pid} why`" in jvm.script.ask("why")["notes"][-1]
-    first, second, last = counts
+    first, second, third, final = counts
+    last = third - 100
+    timed = site_bytes(after["timed"], "Shop.compress") / DEFLATER
+    assert 0.99 * 100 <= timed <= final - second + 4
     for results, least, most in (before, first, second), (after, second, last):
         why = results["why"]
         leak = row(why, owner="Shop.AUDIT")

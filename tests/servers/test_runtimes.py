@@ -8,6 +8,12 @@ from tests.servers.tour import tour
 KEPT = 100000
 
 
+def count_kept(sites):
+    """The handler's stack changes when a JIT compiles it."""
+    return sum(each["blocks"] for each in sites["rows"]
+               if each["bytes"] == pytest.approx(each["blocks"] * KEPT, rel=0.01))
+
+
 @pytest.mark.parametrize("program, script, owner, loop", [
     ("/usr/bin/python3", "shop.py", "Python objects", "_PyEval_EvalFrameDefault"),
     ("node", "shop.js", "JavaScript objects", "uv_run")], ids=["python", "node"])
@@ -26,4 +32,5 @@ def test_runtime(start, tmp_path, program, script, owner, loop):
         assert results["leaks"]["total"]["bytes"] < MIB
         assert loop in functions(row(results["threads"], tid=server.pid))
     assert row(after["diff"], by="owner", name=owner)["bytes"] > 0.8 * 100 * KEPT
-    assert 100 <= after["sites"]["rows"][0]["bytes"] / KEPT <= 1.01 * (last - first)
+    assert 100 <= count_kept(after["sites"]) <= 1.01 * (last - first)
+    assert 100 <= count_kept(after["timed"]) <= 1.01 * (last - first - 100)

@@ -1,10 +1,12 @@
 """What someone on call would do to a server: every command, a recording, a save and a diff."""
+import json
 import os
+import signal
 import time
 
 import pytest
 
-from tests.harness import Subject, execute, row
+from tests.harness import TIMEOUT, WHYMEM, Subject, Target, execute, row, wait_until
 
 SECONDS = float(os.environ.get("RECORD_SECONDS", 3))
 # On a busy machine, a copy within the default pause would be approximate now and then.
@@ -38,8 +40,23 @@ def look(server, folder, name, *more):
     return results
 
 
+def record_while(server, during):
+    """The result of a `record --for` that Ctrl-C ends once DURING has returned."""
+    with Target(WHYMEM, str(server.pid), "record", "--for", "1h", "--json", *WHOLE,
+                is_silent=True) as whymem:
+        wait_until(lambda: server.ask("record", "status")["state"] == "recording", "it records")
+        during()
+        whymem.process.send_signal(signal.SIGINT)
+        output = whymem.process.stdout.read()
+        assert whymem.process.wait(TIMEOUT) == 0
+    return json.loads(output)
+
+
 def tour(server, folder, during=lambda: None):
-    """Gives the results from before a recording and at its end. DURING is called as it begins."""
+    """Gives the results from before a recording and at its end, and as "timed" a second one's.
+
+    DURING is called as each of them begins.
+    """
     before = look(server, folder, "before")
     assert len(server.ask_all("watch --every 100ms --count 2")) == 2
     assert server.ask("record", "start")["state"] == "recording"
@@ -51,7 +68,7 @@ def tour(server, folder, during=lambda: None):
     assert after["diff"]["total"]["before_bytes"] == before["why"]["total"]["bytes"]
     assert server.ask("record", "pause")["state"] == "paused"
     assert server.ask("record", "stop")["state"] == "stopped"
-    assert server.ask("record", "--for", "200ms")["total"]["bytes"] >= 0
+    after["timed"] = record_while(server, during)
     assert server.ask("record", "status")["state"] == "stopped"
 
     least = server.rollup()

@@ -161,7 +161,8 @@ def test_two_at_once(tmp_path):
                 os.kill(target.pid, signal.SIGRTMIN)
                 for attempt in first, second:
                     failure = attempt.finish()
-                    assert not failure or attempt.job == "record" and "has stopped" in failure
+                    assert not failure or attempt.job == "record" and "stop" in jobs and \
+                        "has stopped" in failure
                     attempt.check_output()
             check_unharmed(target, signals=1)
             assert count_recorders(target) <= 1
