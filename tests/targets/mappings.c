@@ -1,6 +1,8 @@
 /* Resident memory that is not malloc's. */
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 
 #include "scenario.h"
 
@@ -111,12 +113,60 @@ static void sparse(void)
     memset(huge, 1, 16 * MIB);
 }
 
+/* Every other page has only been read, and a child shares the rest. */
+static void forked_with_zeros(void)
+{
+    volatile char *mixed = map(8 * MIB, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+    madvise((void *)mixed, 8 * MIB, MADV_NOHUGEPAGE);
+    for (size_t i = 0; i < 8 * MIB; i += 8 * KIB)
+        mixed[i] = (char)(mixed[i + 4 * KIB] + 1);
+    memset((void *)mixed, 0, 64 * KIB);
+    if (fork() == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        idle();
+    }
+}
+
+void *volatile *g_holder;
+
+static void *write_forever(void *unused)
+{
+    for (;; usleep(200))
+        g_holder[1] = unused;
+    return unused;
+}
+
+/*
+ * 16 MiB of hugetlb memory, half of it used, holds a block. ARGUMENT is "private", "shared" or
+ * "written": private, with no pages set aside for it, and written to all the time.
+ */
+static void hugetlb(void)
+{
+    int kind = strcmp(argument, "shared") == 0    ? MAP_SHARED
+               : strcmp(argument, "private") == 0 ? MAP_PRIVATE
+                                                  : MAP_PRIVATE | MAP_NORESERVE;
+    g_holder = memset(map(16 * MIB, kind | MAP_ANONYMOUS | MAP_HUGETLB, -1), 0, 8 * MIB);
+    g_holder[3 * MIB / sizeof(void *)] = calloc(1, 5000);
+    if (kind & MAP_NORESERVE)
+        start_thread(write_forever, NULL, NULL);
+}
+
+/* Only shared memory holds a block. */
+static void shared_holder(void)
+{
+    g_holder = map(MIB, MAP_SHARED | MAP_ANONYMOUS, -1);
+    g_holder[MIB / 2 / sizeof(void *)] = calloc(1, 5000);
+}
+
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {{"threads", threads},
                                                 {"unjoined", unjoined},
                                                 {"segments", segments},
                                                 {"sparse", sparse},
+                                                {"forked-with-zeros", forked_with_zeros},
+                                                {"hugetlb", hugetlb},
+                                                {"shared-holder", shared_holder},
                                                 {"temporary-files", temporary_files},
                                                 {"scattered", scattered},
                                                 {0}};
