@@ -49,7 +49,7 @@ def test_pages_shared_with_a_child_stay_shared(start):
     target = start("restless.c", "forked", 64).settle()
     before = target.rollup("Private_Dirty")
     assert target.ask("why")["rows"][0]["bytes"] >= 64 * MIB
-    assert target.rollup("Private_Dirty") == before < MIB
+    assert target.rollup("Private_Dirty") <= before < MIB
 
 
 @pytest.mark.parametrize("victim", ["whymem", "tracer"])

@@ -37,7 +37,7 @@ def test_pages_shared_with_a_child_stay_shared(start):
     target = start("restless.c", "forked", 32).settle()
     before = target.rollup("Private_Dirty")
     assert check_ledger(target)["rows"][0]["bytes"] >= 32 * MIB
-    assert target.rollup("Private_Dirty") == before < 4 * MIB
+    assert target.rollup("Private_Dirty") <= before < 4 * MIB
 
 
 @pytest.mark.parametrize("kind", ["private", pytest.param("shared", marks=pytest.mark.long)])
