@@ -22,7 +22,8 @@ LIBRARIES = -lreadline -lunwind-ptrace -lunwind-generic -lunwind -ldw -lelf -lib
 STATIC_LIBRARIES = -liberty $(LIBRARIES) -ltinfo -llzma -lbz2
 SANITIZERS = -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
-SOURCES := $(wildcard base/*.c symbols/*.c symbols/*/*.c unwind/*.c inspector/*/*.c)
+SOURCES := $(wildcard base/*.c symbols/*.c symbols/*/*.c unwind/*.c) \
+	$(shell find inspector -name '*.c' | sort)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 # The recorder runs inside other programs, so it takes none of the user's flags. It names no library
 # and no symbol version, and so loads on any glibc. Its hooks rely on tail calls and frame pointers.
@@ -52,7 +53,7 @@ LINT_BUILD ?= $(BUILD)/lint
 TEST_PROGRAMS := $(FUZZ_SOURCES) $(wildcard tests/targets/*.c tests/targets/*.cpp)
 ALL_SOURCES := $(SOURCES) $(RECORDER_SOURCES) $(PACKAGING_SOURCES) $(UNIT_SOURCES) $(TEST_PROGRAMS)
 HEADERS := $(wildcard base/*.h symbols/*.h symbols/*/*.h unwind/*.h recorder/*.h \
-	inspector/*/*.h tests/*/*.h)
+	tests/*/*.h) $(shell find inspector -name '*.h')
 
 JDK_HOME = $(abspath $(dir $(realpath $(shell command -v javac)))..)
 JOBS = -j$(shell nproc)
@@ -173,6 +174,7 @@ fuzzers: $(FUZZERS)
 lint:
 	@scripts/packages install build test lint
 	@clang-format --dry-run --Werror $(ALL_SOURCES) $(HEADERS)
+	scripts/check-includes
 	$(PYTHON) -m flake8 tests
 	NODE_PATH=/usr/share/nodejs eslint -f unix inspector/report/page
 	shellcheck scripts/* .ci/run packaging/make-* packaging/whymem.bash

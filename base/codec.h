@@ -15,7 +15,6 @@ struct codec {
     FILE *out;         /* NULL when reading */
     const uint8_t *in; /* what is left to read */
     uint64_t left;
-    uint64_t version; /* of the format, for its own code to set and consult */
     bool failed;
 };
 
@@ -36,7 +35,7 @@ size_t codec_count(struct codec *codec, size_t count);
     do {                                                                      \
         size_t codec_length = codec_count(codec, (vector)->count);            \
         if (!(codec)->out) {                                                  \
-            free((vector)->items);                                            \
+            VECTOR_DEINIT(vector);                                            \
             (vector)->items = xcalloc(codec_length, sizeof *(vector)->items); \
             (vector)->count = (vector)->capacity = codec_length;              \
         }                                                                     \

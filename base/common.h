@@ -56,6 +56,12 @@ static inline uint64_t align_up(uint64_t value, uint64_t alignment)
     return align_down(value + alignment - 1, alignment);
 }
 
+/* Of the machine that whymem runs on, and so of any running target. */
+static inline uint64_t native_page_bytes(void)
+{
+    return (uint64_t)getpagesize();
+}
+
 static inline uint64_t load_word(const void *bytes)
 {
     uint64_t word;

@@ -82,12 +82,12 @@ int file_open_regular(int root, const char *path)
 
 ssize_t file_write_sparse(int fd, const void *bytes, uint64_t size, uint64_t offset)
 {
-    static const uint8_t zeros[PAGE_BYTES];
+    static const uint8_t zeros[MIN_PAGE_BYTES];
     const uint8_t *data = bytes;
     ssize_t total = 0;
-    for (uint64_t start = 0, end = 0; start < size; start = end = MIN(end + PAGE_BYTES, size)) {
-        while (end < size && memcmp(data + end, zeros, MIN(size - end, PAGE_BYTES)) != 0)
-            end = MIN(end + PAGE_BYTES, size);
+    for (uint64_t start = 0, end = 0; start < size; start = end = MIN(end + MIN_PAGE_BYTES, size)) {
+        while (end < size && memcmp(data + end, zeros, MIN(size - end, MIN_PAGE_BYTES)) != 0)
+            end = MIN(end + MIN_PAGE_BYTES, size);
         for (ssize_t written; start < end; start += (uint64_t)written, total += written)
             if ((written = pwrite(fd, data + start, end - start, (off_t)(offset + start))) < 0)
                 return -1;
@@ -99,10 +99,10 @@ ssize_t file_write_sparse(int fd, const void *bytes, uint64_t size, uint64_t off
 static void zero_missing_page(int number, siginfo_t *info, void *context)
 {
     (void)context;
-    char *page = (char *)info->si_addr - (uintptr_t)info->si_addr % PAGE_BYTES;
+    char *page = (char *)info->si_addr - (uintptr_t)info->si_addr % native_page_bytes();
     if (info->si_code != BUS_ADRERR ||
-        mmap(page, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
-             0) == MAP_FAILED) {
+        mmap(page, native_page_bytes(), PROT_READ | PROT_WRITE,
+             MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == MAP_FAILED) {
         signal(number, SIG_DFL);
         raise(number);
     }

@@ -1,14 +1,16 @@
 #include "base/map.h"
 
+#include "base/budgeted.h"
+
 static void grow(struct map *map)
 {
     struct map old = *map;
     map->capacity = old.capacity ? old.capacity * 2 : 64;
-    map->slots = xcalloc(map->capacity, sizeof *map->slots);
+    map->slots = budgeted_allocate_zeroed(map->capacity * sizeof *map->slots);
     for (size_t i = 0; i < old.capacity; i++)
         if (old.slots[i].used)
             *map_probe(map, old.slots[i].key) = old.slots[i];
-    free(old.slots);
+    map_deinit(&old);
 }
 
 void map_put(struct map *map, uint64_t key, uint32_t value)
@@ -22,6 +24,6 @@ void map_put(struct map *map, uint64_t key, uint32_t value)
 
 void map_deinit(struct map *map)
 {
-    free(map->slots);
+    budgeted_free(map->slots, map->capacity * sizeof *map->slots);
     *map = (struct map){0};
 }

@@ -7,13 +7,15 @@
 #include <stdint.h>
 #include <string.h>
 
-#define PAGE_BYTES UINT64_C(4096)
+/* The smallest page of any processor. Memory is readable in whole units of it, and not below it. */
+#define MIN_PAGE_BYTES UINT64_C(4096)
 
 struct memory {
     /* Fills all of OUT, or returns false. Any address and size may be asked for. */
     bool (*read)(const struct memory *memory, uint64_t address, size_t size, void *out);
     /* May be NULL, for memory that is only a file. */
     bool (*is_executable)(const struct memory *memory, uint64_t address);
+    uint64_t page_bytes; /* the target's own page size; 0 for memory that is only a file */
 };
 
 static inline bool memory_read(const struct memory *memory, uint64_t address, size_t size,
@@ -39,7 +41,7 @@ static inline bool memory_read_string(const struct memory *memory, uint64_t addr
                                       size_t capacity, char *out)
 {
     for (size_t done = 0, size; done < capacity; done += size) {
-        size = PAGE_BYTES - (address + done) % PAGE_BYTES;
+        size = MIN_PAGE_BYTES - (address + done) % MIN_PAGE_BYTES;
         size = size < capacity - done ? size : capacity - done;
         if (!memory_read(memory, address + done, size, out + done))
             return false;

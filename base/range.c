@@ -9,8 +9,7 @@ int range_compare(const void *left, const void *right)
 
 void range_disjoin(void *items, size_t count, size_t stride)
 {
-    if (count)
-        qsort(items, count, stride, range_compare);
+    budgeted_sort(items, count, stride, range_compare);
     uint64_t covered = 0;
     for (size_t i = 0; i < count; i++) {
         struct range *range = (void *)((char *)items + i * stride);

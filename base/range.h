@@ -61,6 +61,12 @@ static inline void *range_find(void *items, size_t count, size_t stride, uint64_
     ((__typeof__((vector)->items))range_find((vector)->items, (vector)->count, \
                                              sizeof *(vector)->items, address))
 
+/* Whether any item of a sorted vector has a part of RANGE. */
+#define RANGE_OVERLAPS(vector, wanted)                                                       \
+    (RANGE_SEARCH(vector, (wanted).start) < (vector)->count &&                               \
+     ((const struct range *)&(vector)->items[RANGE_SEARCH(vector, (wanted).start)])->start < \
+         (wanted).end)
+
 /* For qsort, on any items that begin with a range. */
 int range_compare(const void *left, const void *right);
 

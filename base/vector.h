@@ -2,7 +2,7 @@
 #ifndef BASE_VECTOR_H
 #define BASE_VECTOR_H
 
-#include "base/common.h"
+#include "base/budgeted.h"
 
 #define VECTOR(type)            \
     struct {                    \
@@ -10,15 +10,19 @@
         size_t count, capacity; \
     }
 
+typedef VECTOR(uint64_t) number_list;
+
 /* Appends the value, which may be a compound literal. Pointers to earlier items go stale. */
-#define VECTOR_PUSH(vector, ...)                                                                   \
-    do {                                                                                           \
-        __typeof__(*(vector)->items) vector_value = (__VA_ARGS__);                                 \
-        if (!(vector)->items || (vector)->count == (vector)->capacity) {                           \
-            (vector)->capacity = (vector)->capacity * 2 + 8;                                       \
-            (vector)->items = xrealloc((vector)->items, (vector)->capacity * sizeof vector_value); \
-        }                                                                                          \
-        (vector)->items[(vector)->count++] = vector_value;                                         \
+#define VECTOR_PUSH(vector, ...)                                                         \
+    do {                                                                                 \
+        __typeof__(*(vector)->items) vector_value = (__VA_ARGS__);                       \
+        if (!(vector)->items || (vector)->count == (vector)->capacity) {                 \
+            size_t vector_old = (vector)->capacity * sizeof vector_value;                \
+            (vector)->capacity = (vector)->capacity * 2 + 8;                             \
+            (vector)->items = budgeted_resize((vector)->items, vector_old,               \
+                                              (vector)->capacity * sizeof vector_value); \
+        }                                                                                \
+        (vector)->items[(vector)->count++] = vector_value;                               \
     } while (0)
 
 /* The last item, or NULL if there is none. */
@@ -29,17 +33,14 @@
     for (__auto_type item = (vector)->items; \
          (vector)->count && (item) < (vector)->items + (vector)->count; (item)++)
 
-#define VECTOR_SORT(vector, compare)                                                   \
-    do {                                                                               \
-        if ((vector)->count > 1)                                                       \
-            qsort((vector)->items, (vector)->count, sizeof *(vector)->items, compare); \
-    } while (0)
+#define VECTOR_SORT(vector, compare) \
+    budgeted_sort((vector)->items, (vector)->count, sizeof *(vector)->items, compare)
 
-#define VECTOR_DEINIT(vector)                     \
-    do {                                          \
-        free((vector)->items);                    \
-        (vector)->items = NULL;                   \
-        (vector)->count = (vector)->capacity = 0; \
+#define VECTOR_DEINIT(vector)                                                         \
+    do {                                                                              \
+        budgeted_free((vector)->items, (vector)->capacity * sizeof *(vector)->items); \
+        (vector)->items = NULL;                                                       \
+        (vector)->count = (vector)->capacity = 0;                                     \
     } while (0)
 
 #endif

@@ -4,8 +4,8 @@
  */
 #include <dwarf.h>
 
+#include "base/registers_x86_64.h"
 #include "recorder/rules.h"
-#include "unwind/registers_x86_64.h"
 
 enum { MAX_REMEMBERED = 8, OTHER_REGISTER = 0xff };
 

@@ -11,7 +11,8 @@
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define OUT_OF_LINE __attribute__((noinline))
-#define PAGE_ALIGNED __attribute__((aligned(4096)))
+#define PAGE_BYTES MIN_PAGE_BYTES
+#define PAGE_ALIGNED __attribute__((aligned(PAGE_BYTES)))
 #define AT(type, address) (*(type *)(uintptr_t)(address))
 /* For what other threads or a snapshot can see at any moment. */
 #define LOAD(place) __atomic_load_n(&(place), __ATOMIC_RELAXED)

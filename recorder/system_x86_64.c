@@ -77,7 +77,7 @@ static bool read_carefully(const struct memory *memory, uint64_t address, size_t
     return true;
 }
 
-const struct memory careful_memory = {read_carefully, NULL};
+const struct memory careful_memory = {read_carefully, NULL, PAGE_BYTES};
 
 bool system_lock_slowly(uint32_t *lock)
 {

@@ -80,7 +80,7 @@ static bool find_bias(const struct headers *headers, uint64_t address, uint64_t 
     bool found = false;
     for (size_t i = 0; i < headers->file.e_phnum; i++) {
         const Elf64_Phdr *load = &headers->programs[i];
-        struct range in_file = {align_down(load->p_offset, PAGE_BYTES),
+        struct range in_file = {align_down(load->p_offset, MIN_PAGE_BYTES),
                                 load->p_offset + load->p_filesz};
         /* lld lets segments share a page of the file. A mapping past the header is one of code. */
         if (load->p_type == PT_LOAD && range_contains(in_file, file_offset) &&
@@ -142,9 +142,10 @@ bool module_init(struct module *module, const struct memory *memory, struct file
     if (!module->header_in_memory)
         module->build_id = module_build_id_of_image(image);
     module->entry = headers.file.e_entry ? module->bias + headers.file.e_entry : 0;
-    module->range.start = align_down(module->segments.items[0].range.start, PAGE_BYTES);
-    module->range.end =
-        align_up(module->segments.items[module->segments.count - 1].range.end, PAGE_BYTES);
+    module->range.start =
+        align_down(module->segments.items[0].range.start, module->memory->page_bytes);
+    module->range.end = align_up(module->segments.items[module->segments.count - 1].range.end,
+                                 module->memory->page_bytes);
     return true;
 }
 
@@ -165,9 +166,9 @@ static uint64_t find_in_range(const struct memory *memory, struct range range, c
 {
     size_t length = strlen(text), kept = 0;
     range.end = MIN(range.end, range.start + MAX_TEXT_SEARCHED);
-    AUTO_FREE uint8_t *window = xmalloc(length + PAGE_BYTES);
+    AUTO_FREE uint8_t *window = xmalloc(length + MIN_PAGE_BYTES);
     for (uint64_t at = range.start, size; at < range.end; at += size) {
-        size = MIN(range.end, align_up(at + 1, PAGE_BYTES)) - at;
+        size = MIN(range.end, align_up(at + 1, MIN_PAGE_BYTES)) - at;
         size_t filled = memory_read(memory, at, size, window + kept) ? kept + size : 0;
         const uint8_t *found = memmem(window, filled, text, length);
         if (found)

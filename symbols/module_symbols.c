@@ -18,7 +18,7 @@ static Elf *image_from_memory(struct module *module)
     VECTOR_EACH (segment, &module->segments) {
         if (segment->file_offset > MAX_MEMORY_IMAGE || segment->file_size > MAX_MEMORY_IMAGE)
             return NULL;
-        size = MAX(size, align_up(segment->file_offset + segment->file_size, PAGE_BYTES));
+        size = MAX(size, align_up(segment->file_offset + segment->file_size, MIN_PAGE_BYTES));
     }
     if (size < sizeof(Elf64_Ehdr))
         return NULL;
@@ -26,7 +26,7 @@ static Elf *image_from_memory(struct module *module)
     VECTOR_EACH (segment, &module->segments) {
         for (uint64_t at = 0, length; at < segment->file_size; at += length) {
             uint64_t address = segment->range.start + at;
-            length = MIN(segment->file_size - at, align_up(address + 1, PAGE_BYTES) - address);
+            length = MIN(segment->file_size - at, align_up(address + 1, MIN_PAGE_BYTES) - address);
             if (!memory_read(module->memory, address, length, image + segment->file_offset + at))
                 memset(image + segment->file_offset + at, 0xff, length);
         }
@@ -68,7 +68,7 @@ int symbols_fetch_file(const char *build_id)
 {
     static const Dwfl_Callbacks callbacks = {0};
     Dwfl *dwfl = dwfl_begin(&callbacks);
-    Dwfl_Module *handle = dwfl ? dwfl_report_module(dwfl, "", 0, PAGE_BYTES) : NULL;
+    Dwfl_Module *handle = dwfl ? dwfl_report_module(dwfl, "", 0, MIN_PAGE_BYTES) : NULL;
     AUTO_FREE char *path = NULL;
     Elf *elf = NULL;
     int fd = -1;

@@ -1,5 +1,6 @@
 #include "unwind/java.h"
 
+#include "base/registers_x86_64.h"
 #include "symbols/hotspot/method.h"
 #include "unwind/step.h"
 
@@ -94,7 +95,7 @@ static struct hotspot_position leave_by_pointer(const struct hotspot *vm,
                                       memory_word(vm->memory, at.fp)};
     struct hotspot_frame frame;
     uint64_t target;
-    return at.fp - at.sp < PAGE_BYTES && step_follows_call(vm->memory, caller.pc, &target) &&
+    return at.fp - at.sp < MIN_PAGE_BYTES && step_follows_call(vm->memory, caller.pc, &target) &&
                    hotspot_read_frame(vm, caller, &frame) &&
                    (frame.kind == HOTSPOT_INTERPRETED ||
                     (frame.kind == HOTSPOT_COMPILED && !frame.is_exact))

@@ -2,6 +2,7 @@
  * The top frame of a thread that was running Java code. The stack is never searched for a likely
  * return address, since a stale one would lead to frames that are no longer there.
  */
+#include "base/registers_x86_64.h"
 #include "symbols/hotspot/method.h"
 #include "unwind/instruction_x86_64.h"
 #include "unwind/java.h"
@@ -143,7 +144,7 @@ static void leave_adapter(const struct top *top)
 {
     uint64_t sp = top->values[REGISTER_SP], caller_sp = top->values[REGISTER_R13];
     bool is_on_stack = hotspot_code_heap_at(top->vm, word_at(top, sp));
-    if (caller_sp - sp < PAGE_BYTES)
+    if (caller_sp - sp < MIN_PAGE_BYTES)
         top->frame->caller =
             (struct hotspot_position){is_on_stack ? word_at(top, sp) : top->values[REGISTER_RAX],
                                       caller_sp, top->values[REGISTER_FP]};

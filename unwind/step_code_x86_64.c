@@ -4,6 +4,7 @@
  * only if it comes right after a call.
  */
 #include "base/map.h"
+#include "base/registers_x86_64.h"
 #include "unwind/instruction_x86_64.h"
 #include "unwind/step.h"
 

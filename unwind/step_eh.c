@@ -5,6 +5,7 @@
 #include <elf.h>
 #include <libunwind-ptrace.h>
 
+#include "base/registers_x86_64.h"
 #include "unwind/step.h"
 
 /* Exported by libunwind, though in none of its headers. */

@@ -1,6 +1,8 @@
 /* Code that a JIT has made has no unwind tables, but most keeps a chain of frame pointers. */
 #include "unwind/step.h"
 
+#include "base/registers_x86_64.h"
+
 #define MAX_FRAME_BYTES MIB
 
 static bool follow_pointer(const struct memory *memory, const module_list *modules,

@@ -1,6 +1,7 @@
 /* Applies the call frame rules that libdw has decoded. */
 #include <dwarf.h>
 
+#include "base/registers_x86_64.h"
 #include "symbols/module_symbols.h"
 #include "unwind/step.h"
 

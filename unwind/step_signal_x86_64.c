@@ -2,6 +2,7 @@
 #include <stddef.h>
 #include <sys/ucontext.h>
 
+#include "base/registers_x86_64.h"
 #include "unwind/step.h"
 
 bool step_is_signal_trampoline(const struct memory *memory, uint64_t pc)

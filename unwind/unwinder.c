@@ -1,5 +1,6 @@
 #include "unwind/unwinder.h"
 
+#include "base/registers_x86_64.h"
 #include "symbols/dynamic.h"
 #include "unwind/java.h"
 #include "unwind/step.h"
@@ -89,7 +90,7 @@ static bool advance(struct unwinder *unwinder, const struct frame *frame,
         *cut = "the next frame needs a register or memory that the snapshot lacks";
     else if (step == STEP_MOVED && !frame->is_signal &&
              (registers->values[REGISTER_SP] < frame->sp + frame->is_return ||
-              registers->values[REGISTER_PC] < PAGE_BYTES))
+              registers->values[REGISTER_PC] < MIN_PAGE_BYTES))
         *cut = "the stack holds no valid return address here";
     return step == STEP_MOVED && !*cut;
 }

@@ -4,9 +4,9 @@
 
 #include <sys/types.h>
 
+#include "base/processor.h"
 #include "symbols/hotspot/layout.h"
 #include "symbols/module.h"
-#include "unwind/registers_x86_64.h"
 
 enum { UNWINDER_MAX_FRAMES = 2048 };
 
@@ -28,6 +28,8 @@ struct stack {
     VECTOR(struct frame) frames; /* innermost first */
     const char *cut;             /* why frames are missing; NULL if none is */
 };
+
+typedef VECTOR(struct stack) stack_list;
 
 /* An address within the frame's instruction: the one to look names up by. */
 static inline uint64_t frame_instruction(const struct frame *frame)

@@ -11,17 +11,19 @@ const struct command command_table[] = {
      "step. "
      "Lost: nothing points to it. Held: a global or a thread does. Retained: it is free, but the "
      "allocator keeps it. Unexplained: whymem cannot tell.",
-     command_why, .scope = SCOPE_ALL, .part = MODEL_HEAP, .text_rows = 5},
+     command_why, .scope = SCOPE_ALL, .part = MODEL_HEAP, .text_rows = 5,
+     .topics = TOPIC_LEDGER | TOPIC_POINTERS | TOPIC_LOSS},
     {"maps", "", "Each region: its kind, and what is resident, swapped and huge",
      "The address space in order, with the mappings that the kernel has merged split again into "
      "arenas, "
      "mapped chunks and stacks. --top keeps the regions with the most resident memory.",
-     command_maps, .scope = SCOPE_ALL, .part = MODEL_HEAP, .text_rows = 30},
+     command_maps, .scope = SCOPE_ALL, .part = MODEL_HEAP, .text_rows = 30, .topics = TOPIC_LEDGER},
     {"heap", "", "Used and free bytes in each arena, and what trimming would return",
      "A block's bytes are its usable size. Chunks in a tcache or a fastbin count as free. Blocks "
      "with a "
      "mapping of their own belong to no arena, and have a row to themselves.",
-     command_heap, .scope = SCOPE_ALL, .part = MODEL_HEAP, .text_rows = 20},
+     command_heap, .scope = SCOPE_ALL, .part = MODEL_HEAP, .text_rows = 20,
+     .topics = TOPIC_HEAP_TOTALS},
     {"blocks", "", "Used blocks by size, type or arena",
      "Sizes are usable sizes, up to 23 bytes more than the program asked for, or a page more for a "
      "mapped "
@@ -29,7 +31,7 @@ const struct command command_table[] = {
      command_blocks,
      .options =
          FILTERS | OPTION_BIT(OPTION_BY) | OPTION_BIT(OPTION_OWNER) | OPTION_BIT(OPTION_LOST),
-     .scope = SCOPE_ALL, .part = MODEL_HEAP, .text_rows = 20},
+     .scope = SCOPE_ALL, .part = MODEL_HEAP, .text_rows = 20, .topics = TOPIC_BLOCKS},
     {"owners", "[OWNER]", "What each global and thread holds; with a name, its tree",
      "Each block counts once, for the nearest global that reaches it, else a thread-local, else a "
      "stack. "
@@ -37,18 +39,19 @@ const struct command command_table[] = {
      "target, which "
      "may be chance. Any part of a name will do if only one owner has it.",
      command_owners, .max_arguments = SIZE_MAX, .scope = SCOPE_ALL, .part = MODEL_OWNERSHIP,
-     .text_rows = 20, .formats = FORMATS_OF_STACKS},
+     .text_rows = 20, .formats = FORMATS_OF_STACKS, .topics = TOPIC_OWNERS},
     {"leaks", "", "Lost blocks, by stack where recorded, else by type and size",
      "A block is lost if no global, thread or mapping leads to it. It is lost directly if nothing "
      "at all "
      "points to it, and indirectly if only lost blocks do. Each ring has one direct block.",
      command_leaks, .options = FILTERS, .scope = SCOPE_ALL, .part = MODEL_LOSS, .text_rows = 20,
-     .formats = FORMATS_OF_STACKS},
+     .formats = FORMATS_OF_STACKS, .topics = TOPIC_BLOCKS},
     {"who", "ADDRESS", "All that is known of an address",
      "Its region, its block and that block's type, the path from its owner, and every pointer to "
      "it. "
      "ADDRESS is a global's name or hex, either with an optional +offset in hex.",
-     command_who, 1, SIZE_MAX, .scope = SCOPE_ALL, .part = MODEL_OWNERSHIP, .text_rows = 10},
+     command_who, 1, SIZE_MAX, .scope = SCOPE_ALL, .part = MODEL_OWNERSHIP, .text_rows = 10,
+     .topics = TOPIC_OWNERS},
     {"dump", "ADDRESS [SIZE]", "Memory, each word with what it points at",
      "Without SIZE, it goes to the end of the block or the global, but no further than 256 bytes.",
      command_dump, 1, 2, .scope = SCOPE_ALL, .part = MODEL_HEAP, .text_rows = SIZE_MAX},
@@ -68,7 +71,8 @@ const struct command command_table[] = {
      "still follows frees. `stop` unhooks it and gives its memory back. `record --for 60s` starts, "
      "waits, prints `sites` and stops, unless a recording was under way. To record from a "
      "program's start: `whymem run -- PROGRAM`.",
-     command_record, 0, 1, OF_START | OF_SITES, SCOPE_ALL, MODEL_HEAP, 5, true, FORMATS_OF_STACKS},
+     command_record, 0, 1, OF_START | OF_SITES, SCOPE_ALL, MODEL_HEAP, 5, true,
+     .formats = FORMATS_OF_STACKS},
     {"sites", "", "Recorded live memory, by the code that allocated it",
      "Blocks count by the size asked for, beside mappings and thread stacks. Each stack is named "
      "by its innermost frame that is not libc's or the JDK's. `--by library` gives the account "
@@ -89,13 +93,13 @@ const struct command command_table[] = {
      "BASE is a saved snapshot or a core. Growth of resident memory is given by owner and by kind. "
      "Owners are matched by name, so two runs of one program compare too.",
      command_diff, 0, 1, OPTION_BIT(OPTION_FOR), SCOPE_ALL, MODEL_HEAP, 10,
-     .takes_own_snapshots = true},
+     .takes_own_snapshots = true, .topics = TOPIC_LEDGER},
     {"watch", "", "The ledger over time, and an action at a threshold",
      "It stops nothing, unless --full is given. `watch --above 3G --then "
      "'save spike.core'` catches a spike before the OOM killer does. Ctrl-C ends it. `watch "
      "--format prometheus -o FILE` keeps a file for node_exporter.",
      command_watch, 0, 0, OPTION_BIT(OPTION_JSON) - OPTION_BIT(OPTION_FOR), SCOPE_ALL, MODEL_HEAP,
-     SIZE_MAX, true, FORMAT_BIT(FORMAT_PROMETHEUS)},
+     SIZE_MAX, true, .formats = FORMAT_BIT(FORMAT_PROMETHEUS)},
     {"refresh", "", "Drop the snapshot, so that the next command takes a new one",
      "Commands share one snapshot, whose age the prompt shows. An option of the snapshot, such as "
      "--max-pause, drops it as well and holds from then on.",

@@ -31,6 +31,7 @@ struct command {
     size_t text_rows;         /* shown as text unless --top says otherwise */
     bool takes_own_snapshots; /* and gets no model with the request */
     unsigned formats;         /* that it has beside text and JSON, by FORMAT_BIT */
+    unsigned topics;          /* what its answer rests on, beyond what its part implies */
 };
 
 /* Ends with one that has no name. */
@@ -58,23 +59,13 @@ struct error *command_run(const struct options *options);
 
 /* For the commands. */
 
-/* Names the allocator. If its heap is unreadable, warns, makes the total unknown and returns false.
- */
-bool describe_allocator(const struct model *model, struct result *result);
-
-/* What stands in for a heap that is unreadable, and how far it can be trusted. */
-const char *explain_unreadable(const struct model *model);
+/* Names the allocator. Unless blocks ARE_KNOWN, makes the total unknown. Returns ARE_KNOWN. */
+bool describe_allocator(const struct model *model, bool are_known, struct result *result);
 
 /* Adds the total and the TOP rows of `sites`. */
 void describe_sites(struct model *model, enum site_grouping by, const struct site_filter *filter,
                     size_t top, struct result *result);
 
 void describe_region(const struct regions *regions, const struct region *region, json_t *out);
-
-/* Warns if there are unreached blocks and memory that was not searched for pointers to them. */
-void warn_of_unsearched(const struct model *model, struct result *result);
-
-/* Says how far the Java objects among the owners can be trusted. */
-void warn_of_holders(const struct model *model, struct result *result);
 
 #endif

@@ -2,8 +2,8 @@
 #ifndef INSPECTOR_CLI_OPTIONS_H
 #define INSPECTOR_CLI_OPTIONS_H
 
-#include "inspector/analysis/census.h"
-#include "inspector/target/capture.h"
+#include "inspector/findings/block_groups.h"
+#include "inspector/target/live/capture.h"
 
 enum option_id {
     /* Of some commands. */

@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "base/progress.h"
-#include "inspector/target/saved.h"
+#include "inspector/target/core/saved.h"
 
 #define BLANKS " \t\r\n"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"

@@ -4,8 +4,7 @@
 #include "base/progress.h"
 #include "base/units.h"
 #include "inspector/cli/terminal.h"
-#include "inspector/jvm/capture.h"
-#include "inspector/target/core.h"
+#include "inspector/target/core/core.h"
 #include "inspector/target/jit_map.h"
 
 /* An option of the snapshot holds from the command that gives it on. */
@@ -66,7 +65,7 @@ struct error *session_require_model(struct session *session, enum snapshot_scope
         /* Later commands share the snapshot, so only a lone one may do with less than all. */
         options->scope = session->is_one_command ? scope : SCOPE_ALL;
         TRY(session->file ? core_open(session->file, options, &snapshot)
-                          : jvm_capture(&session->process, options, &snapshot));
+                          : runtimes_capture(&session->process, options, &snapshot));
         struct error *error = options->perf_map ? jit_map_open(snapshot, options->perf_map) : NULL;
         if (error) {
             snapshot_destroy(snapshot);
@@ -99,7 +98,7 @@ struct error *session_wait(struct session *session, uint64_t duration)
     return progress_end();
 }
 
-/* What holds for the snapshot and its heap goes before the command's own warnings. */
+/* The doubts go before the command's own warnings. */
 void session_describe_capture(const struct session *session, const struct command *command,
                               struct result *result)
 {
@@ -107,18 +106,11 @@ void session_describe_capture(const struct session *session, const struct comman
     string_list own = result->warnings;
     result->warnings = (string_list){0};
     string_list_merge(&result->warnings, &session->warnings);
-    string_list_merge(&result->warnings, &model->snapshot->warnings);
-    if (model->jvm)
-        string_list_merge(&result->warnings, &model->jvm->warnings);
-    result->approximate |= snapshot_is_approximate(model->snapshot);
-    if (command->part >= MODEL_HEAP && model->heap) {
-        if (model->recording)
-            string_list_merge(&result->warnings, &model->recording->warnings);
-        string_list_merge(&result->warnings, &model->heap->warnings);
-        result->approximate |= model->heap->incomplete;
-    }
-    if (command->part >= MODEL_LOSS)
-        warn_of_holders(model, result);
+    unsigned topics = TOPIC_SNAPSHOT | command->topics | result->topics |
+                      (command->part >= MODEL_HEAP ? TOPIC_HEAP : 0) |
+                      (command->part >= MODEL_LOSS ? TOPIC_POINTERS : 0);
+    doubts_warn(&model->doubts, topics, "", &result->warnings);
+    result->approximate |= doubts_make_approximate(&model->doubts, topics);
     string_list_merge(&result->warnings, &own);
     string_list_deinit(&own);
     uint64_t microseconds = model->snapshot->pause / MICROSECOND;

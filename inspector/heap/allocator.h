@@ -1,19 +1,67 @@
-/* Which allocator serves the target's malloc. */
+/*
+ * The table that each allocator fills in. Only the allocator's own folder knows its headers, arenas
+ * and caches. To add one, write a folder with such a table, and add it to the list in allocators.c.
+ *
+ * There are three levels of support:
+ *  - With a name, signatures and advice, whymem names the allocator and leaves its heap
+ * unexplained.
+ *  - With `walk`, every command works on its blocks.
+ *  - The remaining functions refine the answers. Each of them may be NULL.
+ *
+ * Other sources of blocks, such as the recorder, have a table with only `walk`.
+ */
 #ifndef INSPECTOR_HEAP_ALLOCATOR_H
 #define INSPECTOR_HEAP_ALLOCATOR_H
 
-#include "inspector/target/snapshot.h"
+#include "inspector/target/stacks.h"
 
-struct allocator {
-    const char *name; /* "glibc", "jemalloc", "tcmalloc", "mimalloc", "musl", "go", "unknown" */
-    char version[16]; /* empty if unknown */
-    struct module *module; /* that holds it; NULL if none does */
-    struct module *libc;   /* glibc, or the program if that is static; else NULL */
-    const char *second;    /* another one that the program has built in, or NULL */
-    const char *advice;    /* how to look into this one or the second, if whymem cannot */
+struct heap;
+
+/* One allocator in one snapshot. */
+struct heap_source {
+    const struct allocator *allocator;
+    void *state; /* the allocator's own */
 };
 
-/* A static program comes back as "unknown": only a search for glibc's arena can tell. */
-void allocator_detect(const struct snapshot *snapshot, struct allocator *out);
+struct heap_request {
+    const thread_area_list *threads;
+    const range_list *foreign; /* memory that is known not to be a heap, whatever it looks like */
+    doubt_list *doubts;
+};
+
+struct free_block {
+    struct range chunk; /* with the allocator's header */
+    struct range block; /* as it was while it was in use */
+};
+
+struct allocator {
+    const char *name;
+    const char *exports[2]; /* functions that only this allocator has */
+    const char *texts[2];   /* strings that survive static linking and strip */
+    const char *advice;     /* how to look into its heap where whymem cannot */
+
+    /*
+     * Adds its arenas, areas and used blocks to the heap. It sets *STATE if it has done so. If it
+     * is in the process but cannot be walked, it says why in the heap's `failure`.
+     */
+    struct error *(*walk)(struct heap *heap, const struct heap_request *request, void **state);
+    void (*destroy)(void *state);
+
+    bool (*find_free)(const void *state, uint64_t address, struct free_block *out);
+    /* Appends the blocks that a thread inside the allocator holds by no ordinary pointer. */
+    void (*find_blocks_in_hand)(const void *state, const struct thread *thread, range_list *out);
+    /*
+     * The word at ADDRESS in the block HOLDER points at the last word of another block. Returns
+     * whether the allocator has left it there, from a time when HOLDER was free.
+     */
+    bool (*is_stale_link)(const void *state, struct range holder, uint64_t address);
+    /* Whether an unmapped address is where a large block that was freed would have begun. */
+    bool (*was_large_block)(const void *state, uint64_t address);
+    /* A guess from a mapping's shape alone, for `watch`. */
+    bool (*looks_like_heap)(const struct mapping *mapping);
+    /* What to do about free memory. TRIM_ADVICE is a runtime's own way to trim, or NULL. */
+    char *(*advise_on_free)(const struct heap *heap, const char *trim_advice);
+    const char *trim_function; /* that gives the trimmable bytes back */
+};
 
 #endif

@@ -1,86 +1,134 @@
-/* Builds the heap's model, and looks blocks up in it. */
 #include "inspector/heap/heap.h"
 
-#include "inspector/heap/glibc.h"
+#include "base/units.h"
 
-struct error *heap_create(struct snapshot *snapshot, const thread_area_list *threads,
-                          const range_list *foreign, struct heap **out)
+/* The numbers of blocks, and those of the other nodes after them, have 31 bits. */
+#define MAX_BLOCKS 2000000000
+
+struct heap *heap_create(const struct snapshot *snapshot, const struct malloc_provider *provider)
 {
-    struct heap *heap = xcalloc(1, sizeof *heap);
-    struct allocator *allocator = &heap->allocator;
-    heap->snapshot = snapshot;
-    VECTOR_EACH (range, foreign)
-        VECTOR_PUSH(&heap->foreign, *range);
-    allocator_detect(snapshot, allocator);
-    bool may_be_glibc =
-        (allocator->libc || snapshot->missing_bytes) &&
-        (strcmp(allocator->name, "glibc") == 0 || strcmp(allocator->name, "unknown") == 0);
-    struct error *error = NULL;
-    if (snapshot->scope != SCOPE_ALL)
-        heap->unreadable = xstrdup(snapshot->scope_reason);
-    else if (may_be_glibc)
-        error = glibc_read(heap, &snapshot->workspace, threads);
-    else
-        heap->unreadable = heap_explain_foreign(allocator);
-    if (error)
-        heap_destroy(heap);
-    *out = error ? NULL : heap;
+    struct heap *heap = xmalloc(sizeof *heap);
+    *heap = (struct heap){snapshot, .provider = *provider};
+    return heap;
+}
+
+struct error *heap_add_source(struct heap *heap, const struct allocator *allocator,
+                              const struct heap_request *request, void *state)
+{
+    struct error *error = allocator->walk(heap, request, &state);
+    if (state)
+        VECTOR_PUSH(&heap->sources, (struct heap_source){allocator, state});
     return error;
 }
 
-char *heap_explain_foreign(const struct allocator *allocator)
+uint32_t heap_add_arena(struct heap *heap, char *name, bool is_real)
 {
-    const char *place = allocator->module ? allocator->module->name : "the program";
-    if (strcmp(allocator->name, "unknown") == 0)
-        return format_text(
-            "malloc comes from %s and is none that whymem knows, so its blocks cannot "
-            "be counted. `why`, `maps` and `threads` still work",
-            place);
-    return format_text("the allocator is %s (in %s). whymem walks only glibc's heap, so its blocks "
-                       "cannot be counted. `why`, `maps` and `threads` still work",
-                       allocator->name, place);
+    VECTOR_PUSH(&heap->arenas, (struct heap_arena){name, .is_real = is_real});
+    return (uint32_t)heap->arenas.count - 1;
+}
+
+static uint64_t count_words(const struct heap_run *run)
+{
+    return bitmap_words(range_size(run->range) / run->slot_bytes);
+}
+
+struct error *heap_finish(struct heap *heap)
+{
+    VECTOR_SORT(&heap->runs, range_compare);
+    VECTOR_SORT(&heap->singles, range_compare);
+    range_list_normalize(&heap->unwalked);
+    range_list_normalize(&heap->metadata);
+    VECTOR_EACH (arena, &heap->arenas)
+        heap_totals_add(&heap->totals, &arena->totals);
+    uint64_t words = 0, blocks = 0;
+    VECTOR_EACH (run, &heap->runs)
+        words += count_words(run);
+    void *memory = NULL;
+    if (words)
+        TRY(workspace_allocate(heap->snapshot->workspace, words * sizeof(uint32_t), &memory));
+    uint32_t *ranks = memory;
+    VECTOR_EACH (run, &heap->runs) {
+        run->ranks = ranks;
+        run->reciprocal = UINT64_MAX / run->slot_bytes + 1;
+        run->first_block = (uint32_t)blocks;
+        for (uint64_t i = 0, count = count_words(run); i < count; i++) {
+            *ranks++ = (uint32_t)blocks - run->first_block;
+            blocks += (uint64_t)__builtin_popcountll(run->starts[i]);
+        }
+        run->block_count = (uint32_t)blocks - run->first_block;
+    }
+    heap->run_block_count = (uint32_t)blocks;
+    blocks += heap->singles.count;
+    heap->block_count = (uint32_t)blocks;
+    if (blocks > MAX_BLOCKS)
+        return error_create(ERROR_FAILED, "the heap has %s, and whymem's limit is %s",
+                            units_of(blocks, "block").text, units_count(MAX_BLOCKS).text);
+    return NULL;
 }
 
 void heap_destroy(struct heap *heap)
 {
     if (!heap)
         return;
-    free(heap->unreadable);
-    string_list_deinit(&heap->warnings);
+    VECTOR_EACH (source, &heap->sources)
+        if (source->allocator->destroy)
+            source->allocator->destroy(source->state);
+    VECTOR_EACH (arena, &heap->arenas)
+        free(arena->name);
+    free(heap->failure);
+    VECTOR_DEINIT(&heap->sources);
     VECTOR_DEINIT(&heap->arenas);
-    VECTOR_DEINIT(&heap->spans);
-    VECTOR_DEINIT(&heap->mapped);
+    VECTOR_DEINIT(&heap->areas);
+    VECTOR_DEINIT(&heap->runs);
+    VECTOR_DEINIT(&heap->singles);
     VECTOR_DEINIT(&heap->unwalked);
-    VECTOR_DEINIT(&heap->foreign);
+    VECTOR_DEINIT(&heap->metadata);
     free(heap);
 }
 
-bool heap_may_be_in_use_by(const struct heap *heap, const struct thread *thread)
+bool heap_has_source(const struct heap *heap, const struct allocator *allocator)
 {
-    const uint64_t *registers = thread->registers.values;
-    if (!thread->in_syscall)
-        return heap->allocator.module &&
-               range_contains(heap->allocator.module->range, registers[REGISTER_PC]);
-    /* An arena begins with its lock, which is then the first argument of a futex call. */
-    VECTOR_EACH (arena, &heap->arenas)
-        if (arena->address == registers[REGISTER_FIRST_ARGUMENT])
+    VECTOR_EACH (source, &heap->sources)
+        if (source->allocator == allocator)
             return true;
     return false;
 }
 
-uint64_t heap_next_in_fastbin(const struct heap *heap, struct range block)
+size_t heap_count_real_arenas(const struct heap *heap)
 {
-    enum { LARGEST_FAST_BLOCK = 168 };
-    struct cursor cursor = {.snapshot = heap->snapshot};
-    struct block next;
-    uint64_t stored = memory_word(&heap->snapshot->memory, block.start);
-    const uint64_t links[] = {stored ^ block.start >> 12, stored};
-    for (size_t i = 0; i < ARRAY_SIZE(links) && range_size(block) <= LARGEST_FAST_BLOCK; i++)
-        if (heap_find(heap, &cursor, links[i] + HEAP_GRANULE, &next) &&
-            next.range.start == links[i] + HEAP_GRANULE &&
-            range_size(next.range) == range_size(block))
-            return links[i];
-    return 0;
+    size_t count = 0;
+    VECTOR_EACH (arena, &heap->arenas)
+        count += arena->is_real;
+    return count;
+}
+
+#define RETURN_WHETHER_ANY_SOURCE(heap, function, ...)               \
+    VECTOR_EACH (source, &(heap)->sources)                           \
+        if (source->allocator->function &&                           \
+            source->allocator->function(source->state, __VA_ARGS__)) \
+            return true;                                             \
+    return false
+
+bool heap_find_free(const struct heap *heap, uint64_t address, struct free_block *out)
+{
+    RETURN_WHETHER_ANY_SOURCE(heap, find_free, address, out);
+}
+
+bool heap_is_stale_link(const struct heap *heap, struct range holder, uint64_t address)
+{
+    RETURN_WHETHER_ANY_SOURCE(heap, is_stale_link, holder, address);
+}
+
+bool heap_was_large_block(const struct heap *heap, uint64_t address)
+{
+    RETURN_WHETHER_ANY_SOURCE(heap, was_large_block, address);
+}
+
+void heap_find_blocks_in_hand(const struct heap *heap, const struct thread *thread, range_list *out)
+{
+    VECTOR_EACH (source, &heap->sources)
+        if (source->allocator->find_blocks_in_hand)
+            source->allocator->find_blocks_in_hand(source->state, thread, out);
 }
 
 void heap_totals_add(struct heap_totals *sum, const struct heap_totals *more)
@@ -97,91 +145,64 @@ void heap_totals_add(struct heap_totals *sum, const struct heap_totals *more)
     sum->resident_bytes += more->resident_bytes;
 }
 
-uint64_t heap_span_select(const struct heap_span *span, uint64_t word, uint32_t rank)
+uint64_t heap_run_select(const struct heap_run *run, uint64_t word, uint32_t rank)
 {
-    /* Gallop back, as the block is seldom far, to the last word with no more than RANK before it.
-     */
+    /* The block is seldom far back, so the search for its word takes growing steps from there. */
     uint64_t low = word, high = word + 1;
-    for (uint64_t step = 1; span->ranks[low] > rank; step *= 2) {
+    for (uint64_t step = 1; run->ranks[low] > rank; step *= 2) {
         high = low;
         low -= MIN(low, step);
     }
     while (high - low > 1) {
         uint64_t middle = (low + high) / 2;
-        *(span->ranks[middle] > rank ? &high : &low) = middle;
+        *(run->ranks[middle] > rank ? &high : &low) = middle;
     }
-    uint64_t bits = span->starts[low];
-    for (uint32_t skipped = span->ranks[low]; skipped < rank; skipped++)
+    uint64_t bits = run->starts[low];
+    for (uint32_t skipped = run->ranks[low]; skipped < rank; skipped++)
         bits &= bits - 1;
-    return span->range.start + (low * 64 + (uint64_t)__builtin_ctzll(bits)) * HEAP_GRANULE;
+    return run->range.start + (low * 64 + (uint64_t)__builtin_ctzll(bits)) * run->slot_bytes;
 }
 
-static struct block mapped_block(const struct heap *heap, size_t index)
+static struct block single_block(const struct heap *heap, size_t index)
 {
-    return (struct block){heap->mapped.items[index].block, heap->span_block_count + (uint32_t)index,
-                          HEAP_MAPPED};
+    const struct heap_single *single = &heap->singles.items[index];
+    return (struct block){single->range, heap->run_block_count + (uint32_t)index, single->arena};
 }
 
-static struct block span_block(const struct heap_span *span, struct cursor *cursor, uint64_t start,
-                               uint32_t number)
+static struct block run_block(const struct heap_run *run, struct cursor *cursor, uint64_t start,
+                              uint32_t number)
 {
-    return (struct block){{start, heap_block_end(cursor, start)}, number, (int)span->arena};
+    return (struct block){{start, heap_run_block_end(run, cursor, start)}, number, run->arena};
 }
 
 bool heap_find(const struct heap *heap, struct cursor *cursor, uint64_t address, struct block *out)
 {
-    const struct heap_span *span = RANGE_FIND(&heap->spans, address);
-    const struct heap_mapped *mapped = span ? NULL : RANGE_FIND(&heap->mapped, address);
+    const struct heap_run *run = RANGE_FIND(&heap->runs, address);
+    const struct heap_single *single = run ? NULL : RANGE_FIND(&heap->singles, address);
     uint32_t number;
     uint64_t start;
-    if (span && heap_span_candidate(span, address, &number, &start))
-        *out = span_block(span, cursor, start, number);
-    else if (mapped)
-        *out = mapped_block(heap, (size_t)(mapped - heap->mapped.items));
+    if (run && heap_run_candidate(run, address, &number, &start))
+        *out = run_block(run, cursor, start, number);
+    else if (single)
+        *out = single_block(heap, (size_t)(single - heap->singles.items));
     else
         return false;
     return range_contains(out->range, address);
 }
 
-bool heap_find_free(const struct heap *heap, uint64_t address, struct range *out)
-{
-    const struct heap_span *span = RANGE_FIND(&heap->spans, address);
-    struct cursor cursor = {.snapshot = heap->snapshot};
-    struct block block;
-    if (!span || RANGE_FIND(&heap->unwalked, address) || heap_find(heap, &cursor, address, &block))
-        return false;
-    if (span->top && address >= span->top) {
-        *out = (struct range){span->top, span->range.end};
-        return true;
-    }
-    /* Every chunk between the used block before the address and the one after it is free. */
-    uint32_t number;
-    uint64_t start;
-    out->end = heap_span_candidate(span, address, &number, &start)
-                   ? heap_block_end(&cursor, start) - 8
-                   : span->range.start;
-    do {
-        out->start = out->end;
-        out->end = heap_block_end(&cursor, out->start + HEAP_GRANULE) - 8;
-    } while (out->end > out->start && out->end <= address);
-    return range_contains(*out, address) &&
-           !heap_find(heap, &cursor, out->start + HEAP_GRANULE, &block);
-}
-
 struct block heap_advance(struct heap_iterator *iterator, uint32_t number)
 {
     const struct heap *heap = iterator->heap;
-    if (number >= heap->span_block_count)
-        return mapped_block(heap, number - heap->span_block_count);
-    const struct heap_span *span = &heap->spans.items[iterator->span];
-    for (; number - span->first_block >= span->totals.blocks; span++) {
-        iterator->span++;
+    if (number >= heap->run_block_count)
+        return single_block(heap, number - heap->run_block_count);
+    const struct heap_run *run = &heap->runs.items[iterator->run];
+    for (; number - run->first_block >= run->block_count; run++) {
+        iterator->run++;
         iterator->word = 0;
     }
-    uint32_t rank = number - span->first_block;
-    uint64_t words = bitmap_words(range_size(span->range) / HEAP_GRANULE);
-    while (iterator->word + 1 < words && span->ranks[iterator->word + 1] <= rank)
+    uint32_t rank = number - run->first_block;
+    uint64_t words = bitmap_words(heap_run_slot(run, run->range.end));
+    while (iterator->word + 1 < words && run->ranks[iterator->word + 1] <= rank)
         iterator->word++;
-    return span_block(span, &iterator->cursor, heap_span_select(span, iterator->word, rank),
-                      number);
+    return run_block(run, &iterator->cursor, heap_run_select(run, iterator->word, rank), number);
 }

@@ -1,101 +1,132 @@
 /*
- * The allocator's heap as an index of its used blocks. Blocks in arenas cost a bit and a half for
- * each 16 bytes of heap and nothing for each block: their sizes stay in the snapshot's headers.
+ * The index of used blocks, for all allocators of a process together. An allocator adds its blocks
+ * in runs, which cost a bit and a half for each slot and nothing for each block, or singly.
  */
 #ifndef INSPECTOR_HEAP_HEAP_H
 #define INSPECTOR_HEAP_HEAP_H
 
 #include "base/bitmap.h"
 #include "inspector/heap/allocator.h"
-#include "inspector/target/stacks.h"
 
-enum { HEAP_GRANULE = 16, HEAP_MAPPED = -1 };
+/* Who serves the program's calls to malloc. */
+struct malloc_provider {
+    const struct allocator *allocator; /* NULL if it is none that whymem knows */
+    const struct allocator *second;    /* another one that the program has built in, or NULL */
+    char version[16];                  /* empty if unknown */
+    struct module *module;             /* that holds malloc; NULL if none does */
+    struct module *libc; /* glibc, or the program if that may have it built in; else NULL */
+    bool has_musl;
+};
+
+static inline const char *malloc_provider_name(const struct malloc_provider *provider)
+{
+    return provider->allocator ? provider->allocator->name : "unknown";
+}
 
 struct heap_totals {
     uint64_t blocks, bytes; /* used; bytes are usable sizes */
     uint64_t free_blocks, free_bytes, free_resident_bytes;
-    uint64_t cached_blocks, cached_bytes; /* the part of the free ones in tcaches and fastbins */
-    uint64_t trimmable_bytes;             /* resident, and malloc_trim would give them back */
+    uint64_t cached_blocks, cached_bytes; /* the part of the free ones that waits in caches */
+    uint64_t trimmable_bytes;             /* resident, and the allocator can give them back */
     uint64_t system_bytes, resident_bytes;
 };
 
+/* A row of the `heap` command. Each block belongs to one. */
 struct heap_arena {
-    uint64_t address;
+    char *name;
     struct heap_totals totals;
+    bool is_real; /* and not just a name for the blocks that are in no arena */
 };
 
-/* A stretch of an arena that is chunks from end to end. */
-struct heap_span {
-    struct range range;  /* from the first chunk's header */
-    struct range region; /* with the allocator's own records before it, and room to grow after */
+/* Where two areas overlap, the earlier kind wins. */
+enum heap_area_kind { HEAP_AREA_UNWALKED, HEAP_AREA_ARENA, HEAP_AREA_BLOCK };
+
+/* Memory that the ledger counts as the allocator's. */
+struct heap_area {
+    struct range range;
+    enum heap_area_kind kind;
+    const char *label; /* lives as long as the heap */
+    uint64_t free_resident_bytes;
+};
+
+/*
+ * A stretch of equal slots, with a bit for each slot where a used block begins. Without headers, a
+ * block is one slot. With them, a block is any number of slots: the word before it has its size,
+ * including that word, and its lowest bits may be flags.
+ */
+struct heap_run {
+    struct range range; /* a whole number of slots */
+    const uint64_t *starts;
+    uint32_t slot_bytes; /* a multiple of 8, and a power of two if there are headers */
+    uint32_t arena : 31;
+    uint32_t has_headers : 1;
+
+    /* heap_finish fills these in. */
+    uint32_t first_block, block_count;
+    const uint32_t *ranks; /* for each word of the starts: how many blocks begin before it */
+    uint64_t reciprocal;   /* of the slot size, as a fraction of 2^64 */
+};
+
+struct heap_single {
+    struct range range;
     uint32_t arena;
-    uint64_t top;     /* the chunk that ends the arena's last span; else 0 */
-    uint64_t *starts; /* a bit for each granule: a used block begins there */
-    uint32_t *ranks;  /* for each word of those: the blocks in the span before it */
-    uint32_t first_block;
-    struct heap_totals totals;
-};
-
-/* A block that has a mapping to itself. */
-struct heap_mapped {
-    struct range region, block;
 };
 
 struct heap {
     const struct snapshot *snapshot;
-    struct allocator allocator;
-    char *unreadable; /* why there are no blocks or totals, or NULL if there are */
-    bool is_recorded; /* it is unreadable, but the blocks that were recorded stand in as mapped ones
-                       */
-    bool incomplete;  /* some of it could not be walked, so the totals are approximate */
-    bool free_uncertain; /* a free list is broken, so free chunks may pass for used ones */
-    string_list warnings;
+    struct malloc_provider provider;
+    VECTOR(struct heap_source) sources;
+    char *failure;   /* why there are no sources; NULL if there are some */
+    bool is_partial; /* the sources know only some of the allocator's blocks */
 
-    VECTOR(struct heap_arena) arenas; /* the main one first */
-    VECTOR(struct heap_span) spans;   /* in address order, as are the next two */
-    VECTOR(struct heap_mapped) mapped;
-    range_list unwalked; /* parts of spans that are damaged or not malloc's */
-    range_list foreign;
-    struct range own_state; /* what the allocator keeps among the globals */
-    struct heap_totals totals, mapped_totals;
-    /* Blocks are numbered in address order within the spans, and the mapped ones follow. */
-    uint32_t span_block_count, block_count;
+    /* The sources append to these, in any order. */
+    VECTOR(struct heap_arena) arenas;
+    VECTOR(struct heap_area) areas;
+    VECTOR(struct heap_run) runs;
+    VECTOR(struct heap_single) singles;
+    range_list unwalked; /* parts of runs that are damaged, or are not the allocator's */
+    range_list metadata; /* what the allocators keep among the globals, which is no root */
+
+    /* Blocks are numbered in address order: first those in runs, and then the single ones. */
+    uint32_t run_block_count, block_count;
+    struct heap_totals totals;
 };
 
-/* FOREIGN is known not to be malloc's, whatever it looks like. */
-struct error *heap_create(struct snapshot *snapshot, const thread_area_list *threads,
-                          const range_list *foreign, struct heap **out);
+/* Building a heap takes these steps in order. A source that finds nothing is left out. */
+struct heap *heap_create(const struct snapshot *snapshot, const struct malloc_provider *provider);
+struct error *heap_add_source(struct heap *heap, const struct allocator *allocator,
+                              const struct heap_request *request, void *state);
+struct error *heap_finish(struct heap *heap);
 void heap_destroy(struct heap *heap);
 
-/* Why this allocator gives no blocks or totals. The caller frees it. */
-char *heap_explain_foreign(const struct allocator *allocator);
-
-/* Whether the thread may have been inside the allocator, or was waiting for an arena's lock. */
-bool heap_may_be_in_use_by(const struct heap *heap, const struct thread *thread);
-
-/* The header that the block's first word would lead to, were it a chunk in a fastbin; or 0. */
-uint64_t heap_next_in_fastbin(const struct heap *heap, struct range block);
-
+/* For a source. Takes NAME, and returns the arena's number. */
+uint32_t heap_add_arena(struct heap *heap, char *name, bool is_real);
 void heap_totals_add(struct heap_totals *sum, const struct heap_totals *more);
+
+bool heap_has_source(const struct heap *heap, const struct allocator *allocator);
+size_t heap_count_real_arenas(const struct heap *heap);
+
+/* These ask each source; see allocator.h. */
+bool heap_find_free(const struct heap *heap, uint64_t address, struct free_block *out);
+void heap_find_blocks_in_hand(const struct heap *heap, const struct thread *thread,
+                              range_list *out);
+bool heap_is_stale_link(const struct heap *heap, struct range holder, uint64_t address);
+bool heap_was_large_block(const struct heap *heap, uint64_t address);
 
 struct block {
     struct range range; /* what malloc_usable_size gives */
-    uint32_t number;
-    int arena; /* or HEAP_MAPPED */
+    uint32_t number, arena;
 };
 
 /* The used block that holds ADDRESS. */
 bool heap_find(const struct heap *heap, struct cursor *cursor, uint64_t address, struct block *out);
 
-/* The free chunk that holds ADDRESS, with its header. */
-bool heap_find_free(const struct heap *heap, uint64_t address, struct range *out);
-
 /* Goes through the used blocks by number. Initialize it with heap_iterate. */
 struct heap_iterator {
     const struct heap *heap;
     struct cursor cursor;
-    size_t span;
-    uint64_t word; /* of the span's starts */
+    size_t run;
+    uint64_t word; /* of the run's starts */
 };
 
 static inline struct heap_iterator heap_iterate(const struct heap *heap)
@@ -106,39 +137,50 @@ static inline struct heap_iterator heap_iterate(const struct heap *heap)
 /* The block with this number, which is no less than the last one asked for. */
 struct block heap_advance(struct heap_iterator *iterator, uint32_t number);
 
-/* The rest is the fast path of heap_find, for the marker. */
+/* The rest is the fast path of heap_find, for the search for pointers. */
 
-/* The end of the block in a span that begins at START. */
-static inline uint64_t heap_block_end(struct cursor *cursor, uint64_t start)
+static ALWAYS_INLINE uint64_t heap_run_slot(const struct heap_run *run, uint64_t address)
+{
+    return (uint64_t)((unsigned __int128)(address - run->range.start) * run->reciprocal >> 64);
+}
+
+/* HEADER is the word before the block. */
+static ALWAYS_INLINE uint64_t heap_run_block_size(const struct heap_run *run, uint64_t header)
+{
+    return run->has_headers ? align_down(header, run->slot_bytes) - 8 : run->slot_bytes;
+}
+
+static inline uint64_t heap_run_block_end(const struct heap_run *run, struct cursor *cursor,
+                                          uint64_t start)
 {
     uint64_t header = 0;
-    cursor_read_word(cursor, start - 8, &header);
-    /* A used chunk also has the first word of the next one's header. */
-    return start + align_down(header, HEAP_GRANULE) - 8;
+    if (run->has_headers)
+        cursor_read_word(cursor, start - 8, &header);
+    return start + heap_run_block_size(run, header);
 }
 
-/* The start of the span's block with this rank, which lies in or before WORD of its starts. */
-uint64_t heap_span_select(const struct heap_span *span, uint64_t word, uint32_t rank);
+/* The start of the run's block with this rank, which lies in or before WORD of its starts. */
+uint64_t heap_run_select(const struct heap_run *run, uint64_t word, uint32_t rank);
 
-static ALWAYS_INLINE void heap_span_prefetch(const struct heap_span *span, uint64_t address)
+static ALWAYS_INLINE void heap_run_prefetch(const struct heap_run *run, uint64_t address)
 {
-    uint64_t word = (address - span->range.start) / HEAP_GRANULE / 64;
-    __builtin_prefetch(&span->starts[word]);
-    __builtin_prefetch(&span->ranks[word]);
+    uint64_t word = heap_run_slot(run, address) / 64;
+    __builtin_prefetch(&run->starts[word]);
+    __builtin_prefetch(&run->ranks[word]);
 }
 
-/* The last block to start at or before ADDRESS, which is in the span. It may end before it. */
-static inline bool heap_span_candidate(const struct heap_span *span, uint64_t address,
-                                       uint32_t *number, uint64_t *start)
+/* The only block of the run that can hold ADDRESS. With headers, it may end before ADDRESS. */
+static inline bool heap_run_candidate(const struct heap_run *run, uint64_t address,
+                                      uint32_t *number, uint64_t *start)
 {
-    uint64_t granule = (address - span->range.start) / HEAP_GRANULE, word = granule / 64;
-    uint64_t bits = span->starts[word] << (63 - granule % 64);
-    uint32_t rank = span->ranks[word] + (uint32_t)__builtin_popcountll(bits);
-    if (!rank)
+    uint64_t slot = heap_run_slot(run, address), word = slot / 64;
+    uint64_t bits = run->starts[word] << (63 - slot % 64);
+    uint32_t rank = run->ranks[word] + (uint32_t)__builtin_popcountll(bits);
+    if (run->has_headers ? !rank : !(bits >> 63))
         return false;
-    *number = span->first_block + rank - 1;
-    *start = bits ? span->range.start + (granule - (uint64_t)__builtin_clzll(bits)) * HEAP_GRANULE
-                  : heap_span_select(span, word, rank - 1);
+    *number = run->first_block + rank - 1;
+    *start = bits ? run->range.start + (slot - (uint64_t)__builtin_clzll(bits)) * run->slot_bytes
+                  : heap_run_select(run, word, rank - 1);
     return true;
 }
 

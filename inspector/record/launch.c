@@ -120,7 +120,7 @@ static const char *check_elf(int fd)
     if (pread(fd, &file, sizeof file, 0) != sizeof file ||
         memcmp(file.e_ident, ELFMAG, SELFMAG) != 0)
         return NULL;
-    if (file.e_machine != EM_X86_64)
+    if (file.e_machine != processor_native()->elf_machine)
         return "is not an x86-64 program";
     for (size_t i = 0;
          i < file.e_phnum && pread(fd, &segment, sizeof segment,

@@ -65,12 +65,12 @@ static void find_own(struct recording *recording, range_list *tables)
 {
     const struct recorder_header *header = &recording->header;
     const struct memory *memory = &recording->snapshot->memory;
-    struct range globals = {header->globals, align_up(header->globals_end, PAGE_BYTES)};
+    struct range globals = {header->globals, align_up(header->globals_end, MIN_PAGE_BYTES)};
     struct range recent = {header->recent,
                            header->recent + RECORDER_RECENT_BLOCKS * sizeof(struct recorder_block)};
     if (header->globals_end - header->globals < MOST_GLOBALS) {
         VECTOR_PUSH(&recording->own, globals);
-        if (recent.start % PAGE_BYTES == 0 && range_contains(globals, recent.start) &&
+        if (recent.start % MIN_PAGE_BYTES == 0 && range_contains(globals, recent.start) &&
             range_contains(globals, recent.end - 1))
             VECTOR_PUSH(tables, recent);
     }
@@ -160,7 +160,7 @@ static void sort_and_thin(struct allocations *list)
     list->count = kept;
 }
 
-static struct error *read_tables(struct recording *recording)
+static struct error *read_tables(struct recording *recording, doubt_list *doubts)
 {
     const struct recorder_header *header = &recording->header;
     range_list tables = {0};
@@ -168,7 +168,7 @@ static struct error *read_tables(struct recording *recording)
     read_blocks(recording, &tables, false);
     void *room;
     struct error *error =
-        workspace_allocate(&recording->snapshot->workspace,
+        workspace_allocate(recording->snapshot->workspace,
                            (recording->blocks.capacity + 1) * sizeof(struct allocation), &room);
     recording->blocks.items = error ? NULL : room;
     uint64_t damaged = error ? 0 : read_blocks(recording, &tables, true) + read_mappings(recording);
@@ -178,12 +178,12 @@ static struct error *read_tables(struct recording *recording)
     sort_and_thin(&recording->threads);
     recording_read_thread_names(recording);
     if (damaged)
-        string_list_add(&recording->warnings,
-                        "%s in the recorder's tables cannot be read, and are left out",
-                        units_of(damaged, "block").text);
+        doubts_add(doubts, DOUBT_HEAP_NOTE,
+                   "%s in the recorder's tables cannot be read, and are left out",
+                   units_of(damaged, "block").text);
     if (header->dropped_blocks)
-        string_list_add(
-            &recording->warnings,
+        doubts_add(
+            doubts, DOUBT_DROPPED_BLOCKS,
             header->table_bytes > header->cap_bytes / 4
                 ? "the recorder has dropped %s of %s in all, since its tables were at their "
                   "cap of %s. Start it anew with a larger --cap, or with --sample"
@@ -195,7 +195,8 @@ static struct error *read_tables(struct recording *recording)
     return error;
 }
 
-struct error *recording_create(struct snapshot *snapshot, struct recording **out)
+struct error *recording_create(struct snapshot *snapshot, doubt_list *doubts,
+                               struct recording **out)
 {
     struct recorder_header header;
     *out = NULL;
@@ -207,12 +208,10 @@ struct error *recording_create(struct snapshot *snapshot, struct recording **out
     if (header.version == RECORDER_VERSION) {
         recording->header = header;
         recording->now = recording_tick_at(&header, snapshot->taken);
-        error = read_tables(recording);
+        error = read_tables(recording, doubts);
     } else {
-        string_list_add(&recording->warnings,
-                        "the process has a recorder of version %" PRIu64
-                        ", and this whymem reads version %d. Use the whymem that it came with",
-                        header.version, RECORDER_VERSION);
+        doubts_add(doubts, DOUBT_HEAP_NOTE, RECORDING_OTHER_VERSION, header.version,
+                   RECORDER_VERSION);
     }
     if (error)
         recording_destroy(recording);
@@ -224,9 +223,8 @@ void recording_destroy(struct recording *recording)
 {
     if (!recording)
         return;
-    workspace_release(&recording->snapshot->workspace, recording->blocks.items);
+    workspace_release(recording->snapshot->workspace, recording->blocks.items);
     VECTOR_DEINIT(&recording->own);
-    string_list_deinit(&recording->warnings);
     VECTOR_DEINIT(&recording->mappings);
     VECTOR_DEINIT(&recording->threads);
     VECTOR_DEINIT(&recording->sites);

@@ -5,6 +5,11 @@
 
 #include "inspector/target/recorder_image.h"
 
+/* A message that takes the recorder's version and whymem's own. */
+#define RECORDING_OTHER_VERSION                      \
+    "the process has a recorder of version %" PRIu64 \
+    ", and this whymem reads version %d. Use the whymem that it came with"
+
 struct recorded_frame {
     uint64_t return_address;     /* 0 for a Java frame */
     struct module *module;       /* NULL unless the same one is still there */
@@ -42,7 +47,6 @@ struct recording {
     struct recorder_header header;
     uint32_t now;   /* the snapshot's tick */
     range_list own; /* the recorder's memory, normalized */
-    string_list warnings;
 
     struct allocations blocks; /* in the workspace */
     struct allocations mappings, threads;
@@ -53,8 +57,10 @@ struct recording {
     struct map thread_names;                /* from a tid to the number of a text */
 };
 
-/* *OUT is NULL if there is no recorder. One of a later version has a warning and nothing else. */
-struct error *recording_create(struct snapshot *snapshot, struct recording **out);
+/* *OUT is NULL if there is no recorder. One of a later version adds a doubt, and has nothing else.
+ */
+struct error *recording_create(struct snapshot *snapshot, doubt_list *doubts,
+                               struct recording **out);
 void recording_destroy(struct recording *recording);
 
 /* Whether HEADER's recorder has tables, and is within its deadline at the time NOW. */

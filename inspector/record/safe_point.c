@@ -63,16 +63,16 @@ static bool is_libc(const struct frame *frame)
                              starts_with(frame->module->name, "libpthread"));
 }
 
-static bool may_hold_lock(const struct frame *frame, const struct allocator *allocator)
+static bool may_hold_lock(const struct frame *frame, const struct malloc_provider *provider)
 {
     const struct module *module = frame->module;
     return frame->is_signal || is_libc(frame) ||
            (module && (starts_with(module->name, "ld-") || starts_with(module->name, "libdl") ||
                        strstr(module->name, "libwhymem") ||
-                       (module == allocator->module && !module->is_executable)));
+                       (module == provider->module && !module->is_executable)));
 }
 
-static bool is_safe(const struct stack *stack, const struct allocator *allocator, bool waits)
+static bool is_safe(const struct stack *stack, const struct malloc_provider *provider, bool waits)
 {
     const struct frame *first = stack->frames.items, *end = first + stack->frames.count;
     /* libc's start has two frames at least. A coroutine's has one, and its stack may be small. */
@@ -83,15 +83,15 @@ static bool is_safe(const struct stack *stack, const struct allocator *allocator
     while (waits && first < end && is_libc(first) && !first->is_signal)
         first++;
     /* Where malloc is in the program, nothing tells its code from the rest. */
-    if (!waits && (first == end || (allocator->module && allocator->module->is_executable)))
+    if (!waits && (first == end || (provider->module && provider->module->is_executable)))
         return false;
     for (const struct frame *frame = first; frame < end; frame++)
-        if (may_hold_lock(frame, allocator) || (!waits && frame == first && !frame->module))
+        if (may_hold_lock(frame, provider) || (!waits && frame == first && !frame->module))
             return false;
     return true;
 }
 
-bool safe_point_check(const struct snapshot *preview, const struct allocator *allocator,
+bool safe_point_check(const struct snapshot *preview, const struct malloc_provider *provider,
                       struct unwinder *unwinder, const struct tracee *tracee)
 {
     struct thread thread = {.tid = tracee->watch.tid};
@@ -99,7 +99,7 @@ bool safe_point_check(const struct snapshot *preview, const struct allocator *al
     registers_fetch(&thread);
     live_forget(preview->live, NULL);
     unwinder_walk(unwinder, &thread.registers, 0, &stack);
-    bool safe = is_safe(&stack, allocator, tracee->is_waiting && is_safe_wait(&tracee->watch.call));
+    bool safe = is_safe(&stack, provider, tracee->is_waiting && is_safe_wait(&tracee->watch.call));
     VECTOR_DEINIT(&stack.frames);
     VECTOR_DEINIT(&thread.other_words);
     return safe;

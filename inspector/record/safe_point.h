@@ -2,8 +2,8 @@
 #ifndef INSPECTOR_RECORD_SAFE_POINT_H
 #define INSPECTOR_RECORD_SAFE_POINT_H
 
-#include "inspector/heap/allocator.h"
-#include "inspector/target/tracee.h"
+#include "inspector/heap/allocators.h"
+#include "inspector/target/trace/tracee.h"
 
 /* The best comes first. */
 enum safe_point_rank {
@@ -18,7 +18,7 @@ enum safe_point_rank {
 enum safe_point_rank safe_point_rank(const struct thread_watch *watch);
 
 /* For a thread that the caller has stopped. PREVIEW's memory is read anew. */
-bool safe_point_check(const struct snapshot *preview, const struct allocator *allocator,
+bool safe_point_check(const struct snapshot *preview, const struct malloc_provider *provider,
                       struct unwinder *unwinder, const struct tracee *tracee);
 
 #endif

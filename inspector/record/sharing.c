@@ -49,11 +49,11 @@ static struct order standing_order(const struct shared_recording *recording)
 
 static struct error *ask(struct shared_recording *recording, struct order order)
 {
-    return remote_request(recording->process, recording->options,
-                          (struct recorder_request){0, recording->sample_bytes,
-                                                    recording->cap_bytes, order.state,
-                                                    .ticks_allowed = order.ticks},
-                          &recording->status);
+    return control_request(recording->process, recording->options,
+                           (struct recorder_request){0, recording->sample_bytes,
+                                                     recording->cap_bytes, order.state,
+                                                     .ticks_allowed = order.ticks},
+                           &recording->status);
 }
 
 /* Brings the recorder in line with the standing order and with those who wait. */
@@ -72,17 +72,17 @@ static struct error *settle(struct shared_recording *recording, struct order sta
         TRY(ask(recording, wanted));
     uint32_t now = current_tick(recording);
     if (wanted.state != RECORDER_STOPPED)
-        remote_set_deadline(recording->process, &recording->status.header,
-                            wanted.ticks ? now + wanted.ticks : 0,
-                            (uint32_t)standing.state << RECORDER_ORDER_STATE_SHIFT |
-                                (standing.ticks ? now + standing.ticks : 0));
+        control_set_deadline(recording->process, &recording->status.header,
+                             wanted.ticks ? now + wanted.ticks : 0,
+                             (uint32_t)standing.state << RECORDER_ORDER_STATE_SHIFT |
+                                 (standing.ticks ? now + standing.ticks : 0));
     return NULL;
 }
 
 struct error *sharing_lock(struct shared_recording *recording)
 {
     recording_users_lock(&recording->users);
-    return remote_status(recording->process, recording->options, &recording->status);
+    return control_status(recording->process, recording->options, &recording->status);
 }
 
 void sharing_unlock(const struct shared_recording *recording)

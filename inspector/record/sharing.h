@@ -6,7 +6,7 @@
 #ifndef INSPECTOR_RECORD_SHARING_H
 #define INSPECTOR_RECORD_SHARING_H
 
-#include "inspector/record/remote.h"
+#include "inspector/record/control.h"
 #include "inspector/record/users.h"
 
 struct shared_recording {

@@ -28,6 +28,7 @@ struct result {
     struct row_source source;
     size_t omitted_rows; /* that the command itself left out, to keep to --top */
     bool approximate;
+    unsigned topics;         /* what it rests on, besides what its command always does */
     const struct view *view; /* how it looks as text; NULL if there is nothing to print */
 };
 

@@ -22,7 +22,7 @@ uint64_t budget_available(const char *proc, pid_t pid)
     /* Linux before 3.14 has no such line, and a root without /proc no such file. */
     uint64_t room = proc_field(machine, "MemAvailable:")
                         ? KIB * proc_field_number(machine, "MemAvailable:")
-                        : (uint64_t)get_avphys_pages() * PAGE_BYTES;
+                        : (uint64_t)get_avphys_pages() * native_page_bytes();
     CLEANUP(cgroup_list_deinit) cgroup_list cgroups;
     cgroup_read_all(proc, pid, &cgroups);
     VECTOR_EACH (cgroup, &cgroups)

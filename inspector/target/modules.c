@@ -12,20 +12,20 @@ static bool same_file(const struct mapping *left, const struct mapping *right)
 /* A saved snapshot has no files. Code that is mapped a second time has its header with the first.
  */
 static struct file_image find_header(const struct snapshot *snapshot, const struct mapping *code,
-                                     uint8_t page[PAGE_BYTES])
+                                     uint8_t page[MIN_PAGE_BYTES])
 {
     VECTOR_EACH (first, &snapshot->modules)
         if (!code->file.image.bytes && first->header_in_memory &&
             !strcmp(first->path, code->path) &&
-            memory_read(&snapshot->memory, first->range.start, PAGE_BYTES, page))
-            return (struct file_image){page, PAGE_BYTES};
+            memory_read(&snapshot->memory, first->range.start, MIN_PAGE_BYTES, page))
+            return (struct file_image){page, MIN_PAGE_BYTES};
     return code->file.image;
 }
 
 static bool init_at(const struct snapshot *snapshot, const struct mapping *base,
                     const struct mapping *code, struct module *module)
 {
-    uint8_t page[PAGE_BYTES];
+    uint8_t page[MIN_PAGE_BYTES];
     if (!module_init(module, &snapshot->memory,
                      base->file_offset ? find_header(snapshot, code, page) : code->file.image,
                      base->range.start, base->file_offset))
@@ -55,8 +55,8 @@ static void find_pages(const struct snapshot *snapshot, const struct mapping *co
                        const struct module *module, struct module_segment *segment)
 {
     const mapping_list *mappings = &snapshot->mappings;
-    struct range claimed = {align_down(segment->range.start, PAGE_BYTES),
-                            align_up(segment->range.end, PAGE_BYTES)};
+    struct range claimed = {align_down(segment->range.start, snapshot->memory.page_bytes),
+                            align_up(segment->range.end, snapshot->memory.page_bytes)};
     for (size_t i = RANGE_SEARCH(mappings, claimed.start);
          i < mappings->count && mappings->items[i].range.start < claimed.end; i++) {
         const struct mapping *mapping = &mappings->items[i];

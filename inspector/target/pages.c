@@ -76,8 +76,9 @@ bool pages_scan_by_ioctl(int fd, const struct mapping *mapping, struct range ran
 
 static size_t read_entries(int fd, struct range range, size_t capacity, uint64_t *entries)
 {
-    size_t wanted = MIN(range_size(range) / PAGE_BYTES, capacity) * sizeof *entries;
-    ssize_t size = pread(fd, entries, wanted, (off_t)(range.start / PAGE_BYTES * sizeof *entries));
+    size_t wanted = MIN(range_size(range) / native_page_bytes(), capacity) * sizeof *entries;
+    ssize_t size =
+        pread(fd, entries, wanted, (off_t)(range.start / native_page_bytes() * sizeof *entries));
     return size > 0 ? (size_t)size / sizeof *entries : 0;
 }
 
@@ -92,7 +93,7 @@ void pages_scan_by_reading(int fd, const struct mapping *mapping, struct range r
     uint64_t unsure = 0;
     while ((!bounded || found + MIN(unsure, mapping->shared_bytes) < expected) &&
            (count = read_entries(fd, range, ARRAY_SIZE(entries), entries))) {
-        for (size_t i = 0; i < count; i++, range.start += PAGE_BYTES) {
+        for (size_t i = 0; i < count; i++, range.start += native_page_bytes()) {
             uint64_t entry = entries[i];
             if (!(entry & (ENTRY_PRESENT | ENTRY_SWAPPED)))
                 continue;
@@ -100,9 +101,10 @@ void pages_scan_by_reading(int fd, const struct mapping *mapping, struct range r
             if (state == PAGE_PRIVATE && mapping->type == MAPPING_ANONYMOUS &&
                 !(entry & ENTRY_EXCLUSIVE))
                 state = PAGE_SHARED_OR_ZERO;
-            *(state == PAGE_SHARED_OR_ZERO ? &unsure : &found) += PAGE_BYTES;
+            *(state == PAGE_SHARED_OR_ZERO ? &unsure : &found) += native_page_bytes();
             has_exclusive |= (entry & ENTRY_EXCLUSIVE) != 0;
-            append(out, first, (struct range){range.start, range.start + PAGE_BYTES}, state);
+            append(out, first, (struct range){range.start, range.start + native_page_bytes()},
+                   state);
         }
     }
     /* The sizes in smaps mostly tell which they are. Kernels before 4.2 mark no page exclusive. */
@@ -136,7 +138,8 @@ static bool find_written(pid_t tid, const struct mapping *mapping, range_list *o
     for (off_t start, end = (off_t)mapping->file_offset;
          base + (uint64_t)end < mapping->range.end && (start = lseek(fd, end, SEEK_DATA)) >= 0 &&
          (end = lseek(fd, start, SEEK_HOLE)) > start;) {
-        struct range data = {base + (uint64_t)start, base + align_up((uint64_t)end, PAGE_BYTES)};
+        struct range data = {base + (uint64_t)start,
+                             base + align_up((uint64_t)end, native_page_bytes())};
         VECTOR_PUSH(out, range_intersect(data, mapping->range));
     }
     return fd >= 0;
@@ -161,7 +164,7 @@ bool pages_add_swapped_shared(pid_t tid, const struct mapping *mapping, page_run
 bool pages_look_up(int fd, uint64_t address, enum page_state *out)
 {
     uint64_t entry;
-    if (!read_entries(fd, (struct range){address, address + PAGE_BYTES}, 1, &entry))
+    if (!read_entries(fd, (struct range){address, address + native_page_bytes()}, 1, &entry))
         return false;
     if (entry & ENTRY_PRESENT)
         *out = entry & ENTRY_FILE ? PAGE_FILE : PAGE_PRIVATE;
@@ -176,5 +179,6 @@ bool pages_are_exclusive(int fd, struct range range)
     size_t count = read_entries(fd, range, ARRAY_SIZE(entries), entries);
     for (size_t i = 0; i < count; i++)
         all &= entries[i];
-    return count * PAGE_BYTES == range_size(range) && all == (ENTRY_PRESENT | ENTRY_EXCLUSIVE);
+    return count * native_page_bytes() == range_size(range) &&
+           all == (ENTRY_PRESENT | ENTRY_EXCLUSIVE);
 }

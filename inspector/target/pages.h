@@ -2,7 +2,7 @@
 #ifndef INSPECTOR_TARGET_PAGES_H
 #define INSPECTOR_TARGET_PAGES_H
 
-#include "inspector/target/snapshot.h"
+#include "inspector/target/mapping.h"
 
 enum page_state {
     PAGE_PRIVATE, /* resident, and the process's own */

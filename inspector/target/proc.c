@@ -191,21 +191,22 @@ uint64_t proc_read_resident_bytes(pid_t id)
     return KIB * (proc_field_number(text, "VmRSS:") + proc_field_number(text, "HugetlbPages:"));
 }
 
-void proc_read_executable(struct snapshot *snapshot)
+char *proc_read_executable(pid_t tid)
 {
-    snapshot->executable_path = file_read_link("/proc/%d/exe", snapshot->reader_tid);
-    if (snapshot->executable_path)
-        path_strip_deleted(snapshot->executable_path);
+    char *path = file_read_link("/proc/%d/exe", tid);
+    if (path)
+        path_strip_deleted(path);
+    return path;
 }
 
-void proc_read_auxiliary_vector(struct snapshot *snapshot)
+void proc_read_auxiliary_vector(pid_t tid, number_list *out)
 {
-    AUTO_FREE char *path = format_text("/proc/%d/auxv", snapshot->reader_tid);
+    AUTO_FREE char *path = format_text("/proc/%d/auxv", tid);
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     uint64_t words[128];
     ssize_t size = read(fd, words, sizeof words);
     for (ssize_t i = 0; i < size / (ssize_t)sizeof *words; i++)
-        VECTOR_PUSH(&snapshot->auxiliary_vector, words[i]);
+        VECTOR_PUSH(out, words[i]);
 }
 
 bool proc_parse_call(const char *text, struct system_call *out)
@@ -223,19 +224,6 @@ bool proc_parse_call(const char *text, struct system_call *out)
     *out = (struct system_call){(int64_t)words[0], .sp = words[count - 2], .pc = words[count - 1]};
     memcpy(out->arguments, words + 1, (count - 3) * sizeof *words);
     return true;
-}
-
-void proc_read_registers(struct thread *thread)
-{
-    AUTO_FREE char *text = file_read_text("/proc/%d/syscall", thread->tid);
-    struct system_call call;
-    if (!proc_parse_call(text, &call))
-        return;
-    registers_set(&thread->registers, REGISTER_SP, call.sp);
-    registers_set(&thread->registers, REGISTER_PC, call.pc);
-    thread->in_syscall = call.number >= 0;
-    for (size_t i = 0; thread->in_syscall && i < ARRAY_SIZE(call.arguments); i++)
-        VECTOR_PUSH(&thread->other_words, call.arguments[i]);
 }
 
 int proc_open_root(pid_t tid)

@@ -2,7 +2,9 @@
 #ifndef INSPECTOR_TARGET_PROC_H
 #define INSPECTOR_TARGET_PROC_H
 
-#include "inspector/target/snapshot.h"
+#include <sys/types.h>
+
+#include "inspector/target/mapping.h"
 
 typedef VECTOR(pid_t) pid_list;
 
@@ -43,8 +45,10 @@ uint64_t proc_read_resident_bytes(pid_t id);
 /* Its root directory. AT_FDCWD where that is whymem's own, which then needs no openat2. */
 int proc_open_root(pid_t tid);
 
-void proc_read_executable(struct snapshot *snapshot);
-void proc_read_auxiliary_vector(struct snapshot *snapshot);
+/* The program's path, or NULL. The caller frees it. */
+char *proc_read_executable(pid_t tid);
+
+void proc_read_auxiliary_vector(pid_t tid, number_list *out);
 
 struct system_call {
     int64_t number; /* negative if the thread is in none, as during a page fault */
@@ -56,8 +60,5 @@ bool proc_parse_call(const char *text, struct system_call *out);
 
 /* Field number FIELD of /proc/ID/stat, as proc(5) counts them; or 0. */
 uint64_t proc_read_stat_field(pid_t id, int field);
-
-/* Fills in the registers that /proc gives of a thread that is not running: sp, pc, arguments. */
-void proc_read_registers(struct thread *thread);
 
 #endif

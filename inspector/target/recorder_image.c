@@ -19,7 +19,7 @@ bool recorder_image_write(int fd, const struct recorder_request *request)
     struct file_image image = recorder_image();
     AUTO_FREE uint8_t *bytes = xmemdup(image.bytes, image.size, image.size);
     for (uint64_t at = 0; request && at + sizeof(struct recorder_header) <= image.size;
-         at += PAGE_BYTES)
+         at += MIN_PAGE_BYTES)
         if (load_word(bytes + at) == ~RECORDER_MAGIC)
             memcpy(bytes + at + offsetof(struct recorder_header, request), request,
                    sizeof *request);
@@ -34,7 +34,7 @@ bool recorder_find(const struct snapshot *snapshot, struct recorder_header *out)
         if (mapping->type == MAPPING_ANONYMOUS || mapping->type == MAPPING_SPECIAL ||
             !mapping->writable || range_size(mapping->range) > MAX_DATA_BYTES)
             continue;
-        for (uint64_t at = mapping->range.start; at < mapping->range.end; at += PAGE_BYTES)
+        for (uint64_t at = mapping->range.start; at < mapping->range.end; at += MIN_PAGE_BYTES)
             if (memory_read(&snapshot->memory, at, sizeof *out, out) &&
                 out->magic == RECORDER_MAGIC && out->self == at)
                 return true;

@@ -5,6 +5,20 @@
 #include <sys/user.h>
 
 #include "inspector/target/proc.h"
+#include "inspector/target/snapshot.h"
+
+/* Results of a system call that only a tracer sees. The kernel turns each into a restart or into
+ * EINTR. */
+enum {
+    RESULT_RESTART = -512,
+    RESULT_RESTART_UNLESS_HANDLER = -514, /* EINTR only if a signal handler runs */
+    RESULT_RESTART_BY_KERNEL = -516,      /* the thread goes on with restart_syscall */
+};
+
+static inline bool result_is_restart(int64_t result)
+{
+    return result <= RESULT_RESTART && result >= RESULT_RESTART_BY_KERNEL;
+}
 
 void registers_take_general(struct thread *thread, const struct user_regs_struct *general);
 

@@ -1,5 +1,7 @@
 #include "inspector/target/registers.h"
 
+#include "base/registers_x86_64.h"
+
 #include <elf.h>
 #include <stddef.h>
 #include <sys/ptrace.h>

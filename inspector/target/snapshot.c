@@ -17,7 +17,7 @@ static bool read_uncopied(const struct snapshot *snapshot, uint64_t address, siz
     uint64_t offset = mapping->file_offset + (address - mapping->range.start);
     if (offset < image.size)
         memcpy(out, image.bytes + offset, MIN(size, image.size - offset));
-    return offset < align_up(image.size, PAGE_BYTES);
+    return offset < align_up(image.size, snapshot->memory.page_bytes);
 }
 
 static bool read_missing(const struct snapshot *snapshot, uint64_t address, size_t size, void *out)
@@ -25,11 +25,12 @@ static bool read_missing(const struct snapshot *snapshot, uint64_t address, size
     const struct mapping *mapping =
         snapshot->live ? RANGE_FIND(&snapshot->mappings, address) : NULL;
     bool is_unwritten = false;
-    const uint8_t *page = mapping ? live_page(snapshot->live, align_down(address, PAGE_BYTES),
-                                              !mapping->file.image.bytes, &is_unwritten)
-                                  : NULL;
+    const uint8_t *page =
+        mapping ? live_page(snapshot->live, align_down(address, snapshot->memory.page_bytes),
+                            !mapping->file.image.bytes, &is_unwritten)
+                : NULL;
     if (page)
-        memcpy(out, page + address % PAGE_BYTES, size);
+        memcpy(out, page + address % snapshot->memory.page_bytes, size);
     return page || (is_unwritten && read_uncopied(snapshot, address, size, out));
 }
 
@@ -39,8 +40,9 @@ static bool read_snapshot(const struct memory *memory, uint64_t address, size_t 
     for (uint8_t *next = out; size;) {
         const struct extent *extent = RANGE_FIND(&snapshot->extents, address);
         bool is_copied = extent && extent->bytes;
-        size_t length =
-            MIN(size, is_copied ? extent->range.end - address : PAGE_BYTES - address % PAGE_BYTES);
+        size_t length = MIN(size, is_copied ? extent->range.end - address
+                                            : snapshot->memory.page_bytes -
+                                                  address % snapshot->memory.page_bytes);
         if (is_copied)
             memcpy(next, extent->bytes + (address - extent->range.start), length);
         else if (!(extent ? read_missing : read_uncopied)(snapshot, address, length, next))
@@ -62,77 +64,16 @@ static bool is_executable(const struct memory *memory, uint64_t address)
 struct snapshot *snapshot_create(void)
 {
     struct snapshot *snapshot = xcalloc(1, sizeof *snapshot);
-    snapshot->memory = (struct memory){read_snapshot, is_executable};
+    snapshot->memory = (struct memory){read_snapshot, is_executable, native_page_bytes()};
+    snapshot->processor = processor_native();
+    snapshot->workspace = xcalloc(1, sizeof *snapshot->workspace);
     snapshot->debug_search.root = AT_FDCWD;
     return snapshot;
-}
-
-static enum mapping_type classify(const struct mapping *mapping)
-{
-    static const char *const memory_paths[] = {"/dev/zero",    "/dev/shm/",      "/run/shm/",
-                                               "/SYSV",        "/memfd:",        "/anon_hugepage",
-                                               "[anon_shmem:", "/dev/hugepages/"};
-    const char *path = mapping->path;
-    if (!*path || starts_with(path, "[heap]") || starts_with(path, "[stack") ||
-        starts_with(path, "[anon:"))
-        return MAPPING_ANONYMOUS;
-    if (!mapping->shared && (starts_with(path, "/dev/zero") || starts_with(path, "/anon_hugepage")))
-        return MAPPING_ANONYMOUS;
-    for (size_t i = 0; i < ARRAY_SIZE(memory_paths); i++)
-        if (starts_with(path, memory_paths[i]))
-            return mapping->shared ? MAPPING_SHARED_MEMORY : MAPPING_FILE;
-    bool ordinary = *path == '/' && !starts_with(path, "/dev/") && !starts_with(path, "/sys/");
-    return ordinary ? MAPPING_FILE : MAPPING_SPECIAL;
-}
-
-bool path_strip_deleted(char *path)
-{
-    static const char mark[] = " (deleted)";
-    bool deleted = ends_with(path, mark);
-    if (deleted)
-        path[strlen(path) - strlen(mark)] = '\0';
-    return deleted;
-}
-
-void mapping_set_path(struct mapping *mapping, const char *path, size_t length)
-{
-    free(mapping->path);
-    mapping->path = xstrndup(path, length);
-    mapping->deleted = path_strip_deleted(mapping->path);
-    mapping->type = classify(mapping);
 }
 
 int thread_compare(const void *left, const void *right)
 {
     return COMPARE(((const struct thread *)left)->tid, ((const struct thread *)right)->tid);
-}
-
-bool mapping_list_has_file(const mapping_list *mappings, const char *name)
-{
-    VECTOR_EACH (mapping, mappings)
-        if (strcmp(lbasename(mapping->path), name) == 0)
-            return true;
-    return false;
-}
-
-struct range mapping_list_libc_code(const mapping_list *mappings)
-{
-    /* On an older glibc, the recorder's patches split it into several mappings. */
-    struct range code = {0};
-    VECTOR_EACH (mapping, mappings) {
-        const char *name = lbasename(mapping->path);
-        if (mapping->executable && (module_is_libc_name(name) || starts_with(name, "ld-musl")) &&
-            (!code.end || code.end == mapping->range.start))
-            code = (struct range){code.end ? code.start : mapping->range.start, mapping->range.end};
-    }
-    return code;
-}
-
-void mapping_list_deinit(mapping_list *mappings)
-{
-    VECTOR_EACH (mapping, mappings)
-        free(mapping->path);
-    VECTOR_DEINIT(mappings);
 }
 
 void thread_list_deinit(thread_list *threads)
@@ -166,10 +107,11 @@ void snapshot_destroy(struct snapshot *snapshot)
     perf_map_deinit(&snapshot->perf_map);
     VECTOR_DEINIT(&snapshot->resident);
     VECTOR_DEINIT(&snapshot->swapped);
-    string_list_deinit(&snapshot->warnings);
+    doubts_deinit(&snapshot->doubts);
     VECTOR_DEINIT(&snapshot->auxiliary_vector);
     names_deinit(&snapshot->texts);
-    workspace_deinit(&snapshot->workspace);
+    workspace_deinit(snapshot->workspace);
+    free(snapshot->workspace);
     cgroup_deinit(&snapshot->cgroup);
     free(snapshot->name);
     free(snapshot->executable_path);
@@ -183,7 +125,7 @@ void snapshot_read_cgroup(struct snapshot *snapshot)
     /* From a debug container, the pod's limit over both cannot be seen. The target's stands in. */
     if (snapshot->cgroup.is_foreign) {
         uint64_t available = budget_available("/proc", snapshot->reader_tid);
-        snapshot->workspace.budget = MIN(snapshot->workspace.budget, available);
+        snapshot->workspace->budget = MIN(snapshot->workspace->budget, available);
     }
 }
 
@@ -196,6 +138,23 @@ void snapshot_set_resident(struct snapshot *snapshot, range_list *pages)
         total += range_size(*run);
     }
     VECTOR_DEINIT(pages);
+}
+
+struct snapshot *snapshot_create_view(const struct snapshot *snapshot, range_list *pages)
+{
+    struct snapshot *view = xmemdup(snapshot, sizeof *view, sizeof *view);
+    VECTOR_EACH (run, &snapshot->resident)
+        VECTOR_PUSH(pages, run->range);
+    memset(&view->resident, 0, sizeof view->resident);
+    snapshot_set_resident(view, pages);
+    return view;
+}
+
+void snapshot_destroy_view(struct snapshot *view)
+{
+    if (view)
+        VECTOR_DEINIT(&view->resident);
+    free(view);
 }
 
 static uint64_t resident_below(const struct snapshot *snapshot, uint64_t address)

@@ -9,37 +9,12 @@
 
 #include "base/names.h"
 #include "inspector/target/cgroup.h"
-#include "inspector/target/live.h"
+#include "inspector/target/doubts.h"
+#include "inspector/target/live_pages.h"
 #include "inspector/target/workspace.h"
 #include "symbols/module.h"
 #include "symbols/perf_map.h"
 #include "unwind/unwinder.h"
-
-enum mapping_type {
-    MAPPING_ANONYMOUS, /* private, and zero until written */
-    MAPPING_FILE,
-    MAPPING_SHARED_MEMORY, /* shared with no file on a disk behind it */
-    MAPPING_SPECIAL,       /* the kernel's or a device's; reading it could have an effect */
-};
-
-struct mapped_file {
-    int fd;
-    struct file_image image;
-};
-
-struct mapping {
-    struct range range;
-    enum mapping_type type;
-    bool readable, writable, executable, shared, deleted, hugetlb;
-    bool unreserved, not_forked, fault_handled; /* MAP_NORESERVE; lost to a fork; userfaultfd's */
-    uint64_t file_offset, device, inode;
-    char *path; /* without " (deleted)"; "[heap]" and the like; or empty */
-    /* As smaps gave them, shortly before the stop. */
-    uint64_t resident_bytes, anonymous_bytes, shared_bytes, swapped_bytes, huge_bytes;
-    struct mapped_file file; /* without an image unless code_files.h has opened it */
-};
-
-typedef VECTOR(struct mapping) mapping_list;
 
 /* Pages that were copied, or that should have been. */
 struct extent {
@@ -62,7 +37,7 @@ struct thread {
     bool in_syscall;
     VECTOR(uint64_t) other_words; /* vector registers, if they can be live */
     char *kernel_stack;           /* as /proc prints it, or NULL if it is hidden */
-    struct stack saved_stack;     /* as it was unwound for a saved snapshot; else without frames */
+    struct stack saved_stack;     /* from a saved snapshot; else without frames */
 };
 
 typedef VECTOR(struct thread) thread_list;
@@ -84,6 +59,7 @@ struct crash {
 
 struct snapshot {
     struct memory memory; /* first, so that a reader finds the snapshot */
+    const struct processor *processor;
     enum snapshot_source source;
     bool
         has_residency; /* if not, as in a core, the pages that are not all zero pass for resident */
@@ -95,14 +71,10 @@ struct snapshot {
     uint64_t taken;        /* nanoseconds since 1970 */
     uint64_t pause;        /* nanoseconds */
     enum snapshot_scope scope;
-    char *scope_reason;        /* why the scope is less than was asked for, or NULL */
-    bool torn;                 /* some memory was copied while the target ran */
-    uint64_t missing_bytes;    /* that might hold pointers, and were not copied */
-    uint64_t unsearched_bytes; /* of shared memory, left out for its size */
-    const char *remedy;        /* what would give an exact snapshot, or NULL if this is one */
-    struct cgroup cgroup;      /* whose limit binds the process, before whymem took any memory */
-    string_list warnings;
-    VECTOR(uint64_t) auxiliary_vector;
+    char *scope_reason; /* why the scope is less than was asked for, or NULL */
+    doubt_list doubts;
+    struct cgroup cgroup; /* whose limit binds the process, before whymem took any memory */
+    number_list auxiliary_vector;
     struct names texts; /* that were read from a file, for the members that do not own theirs */
 
     mapping_list mappings;
@@ -115,16 +87,37 @@ struct snapshot {
     module_list modules;
     struct perf_map perf_map;
     struct debug_search debug_search;
-    struct workspace workspace; /* holds the copy, and the models' large arrays */
+    struct workspace *workspace; /* holds the copy, and the models' large arrays */
 };
 
-/* An empty snapshot, whose memory can be read. */
+/* An empty snapshot of the native processor, whose memory can be read. */
 struct snapshot *snapshot_create(void);
 void snapshot_destroy(struct snapshot *snapshot);
 
+/* The same snapshot with more pages counted as resident. Takes the list. It shares all the rest. */
+struct snapshot *snapshot_create_view(const struct snapshot *snapshot, range_list *pages);
+void snapshot_destroy_view(struct snapshot *view);
+
 static inline bool snapshot_is_approximate(const struct snapshot *snapshot)
 {
-    return snapshot->torn || snapshot->missing_bytes;
+    return doubts_make_approximate(&snapshot->doubts, TOPIC_SNAPSHOT);
+}
+
+static inline uint64_t thread_sp(const struct snapshot *snapshot, const struct thread *thread)
+{
+    return thread->registers.values[snapshot->processor->stack_pointer];
+}
+
+static inline uint64_t thread_pc(const struct snapshot *snapshot, const struct thread *thread)
+{
+    return thread->registers.values[snapshot->processor->program_counter];
+}
+
+/* RANGE, widened to whole pages. */
+static inline struct range snapshot_pages_of(const struct snapshot *snapshot, struct range range)
+{
+    uint64_t page = snapshot->memory.page_bytes;
+    return (struct range){align_down(range.start, page), align_up(range.end, page)};
 }
 
 /* Of a process, once it has its workspace, whose budget this may lower. */
@@ -193,30 +186,9 @@ static inline uint64_t cursor_resident_bytes(const struct cursor *cursor, struct
     return snapshot_resident_bytes(cursor->snapshot, range);
 }
 
-/* Sets the path, without the mark of a deleted file, and the type that goes with it. */
-void mapping_set_path(struct mapping *mapping, const char *path, size_t length);
-
-/* Whether this is one of ZGC's views of the Java heap, which is shared memory. */
-static inline bool mapping_is_java_heap(const struct mapping *mapping)
-{
-    return mapping && mapping->type != MAPPING_ANONYMOUS && mapping->deleted &&
-           starts_with(lbasename(mapping->path) + (starts_with(mapping->path, "/memfd:") ? 6 : 0),
-                       "java_heap");
-}
-
-/* Cuts the mark of a deleted file off PATH, and returns whether it had one. */
-bool path_strip_deleted(char *path);
-
 /* Sorts the threads by tid. */
 int thread_compare(const void *left, const void *right);
 
-/* Whether a file with this name, in any directory, is mapped. */
-bool mapping_list_has_file(const mapping_list *mappings, const char *name);
-
-/* Where the C library's code is, without a look at any module; of size 0 in a static program. */
-struct range mapping_list_libc_code(const mapping_list *mappings);
-
-void mapping_list_deinit(mapping_list *mappings);
 void thread_list_deinit(thread_list *threads);
 
 #endif

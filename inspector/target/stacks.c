@@ -7,7 +7,7 @@ enum { RECORD_SELF = 16, RECORD_TID = 720, RECORD_ALIGNMENT = 64, RECORD_BYTES =
 enum { RECORD_STATE = 776, STATE_EXITING = 0x10 };
 enum { MUSL_RECORD_TID = 48 };
 /* The record is at the top of its stack, give or take the alignment of the thread-locals. */
-#define MAX_ABOVE_RECORD (2 * PAGE_BYTES)
+#define MAX_ABOVE_RECORD (2 * MIN_PAGE_BYTES)
 
 static pid_t read_tid(const struct snapshot *snapshot, uint64_t address)
 {
@@ -61,8 +61,8 @@ struct range stacks_in_record(const struct memory *memory, const mapping_list *m
     uint64_t start = 0, size;
     for (uint64_t at = record; at < record + RECORD_BYTES && memory_read_word(memory, at, &size);
          at += sizeof size, start = size)
-        if (start >= PAGE_BYTES && start < record && size < start && start + size > record &&
-            start + size - record <= MAX_ABOVE_RECORD && size >= 2 * PAGE_BYTES &&
+        if (start >= MIN_PAGE_BYTES && start < record && size < start && start + size > record &&
+            start + size - record <= MAX_ABOVE_RECORD && size >= 2 * MIN_PAGE_BYTES &&
             RANGE_FIND(mappings, start))
             return (struct range){start, start + size};
     return (struct range){0};
@@ -100,8 +100,7 @@ static struct range stack_by_mapping(const struct snapshot *snapshot, const stru
     if (thread->tid == snapshot->pid && range_size(first_stack(snapshot)))
         return first_stack(snapshot);
     /* Without a record, only a guard below it shows that a mapping is a stack and no more. */
-    const struct mapping *mapping =
-        RANGE_FIND(&snapshot->mappings, thread->registers.values[REGISTER_SP]);
+    const struct mapping *mapping = RANGE_FIND(&snapshot->mappings, thread_sp(snapshot, thread));
     const struct mapping *below =
         mapping ? RANGE_FIND(&snapshot->mappings, mapping->range.start - 1) : NULL;
     bool guarded = below && !below->readable && range_size(below->range) <= 64 * KIB;
@@ -114,7 +113,9 @@ static void locate(const struct snapshot *snapshot, uint64_t locals_size, struct
     const struct mapping *mapping = RANGE_FIND(&snapshot->mappings, pointer);
     if (mapping) {
         area->stack = stacks_in_record(&snapshot->memory, &snapshot->mappings, pointer);
-        struct range around = {pointer - MIN(pointer, locals_size), pointer + RECORD_BYTES};
+        uint64_t start = processor_locals_start(snapshot->processor, pointer, locals_size);
+        struct range around = {MIN(start, pointer),
+                               MAX(start + locals_size, pointer + RECORD_BYTES)};
         area->locals =
             range_intersect(around, range_size(area->stack) ? area->stack : mapping->range);
     }
@@ -138,7 +139,7 @@ static void find_exited(const struct snapshot *snapshot, uint64_t locals_size,
     struct cursor cursor = {.snapshot = snapshot};
     while (tops.count) {
         uint64_t top = tops.items[--tops.count].end;
-        struct range rest = {top - MIN(top, PAGE_BYTES), top};
+        struct range rest = {top - MIN(top, MIN_PAGE_BYTES), top};
         struct thread_area area = {.thread_pointer = next_record(&cursor, &rest), .name = ""};
         if (!area.thread_pointer || map_get(&live, area.thread_pointer) != MAP_ABSENT)
             continue;
@@ -184,13 +185,13 @@ void stacks_find(const struct snapshot *snapshot, thread_area_list *out)
     add_first_stack(snapshot, out);
 }
 
-struct range stacks_live_part(const struct thread_area *area)
+struct range stacks_live_part(const struct snapshot *snapshot, const struct thread_area *area)
 {
     /* While it runs on another stack, nothing tells which part of its own is dead. */
     struct range live = area->stack;
-    uint64_t sp = area->thread->registers.values[REGISTER_SP];
+    uint64_t sp = thread_sp(snapshot, area->thread);
     if (range_contains(live, sp))
-        live.start = MAX(live.start, align_down(sp - RED_ZONE_BYTES, 8));
+        live.start = MAX(live.start, align_down(sp - snapshot->processor->red_zone_bytes, 8));
     if (range_contains(live, area->locals.start))
         live.end = area->locals.start;
     return live;

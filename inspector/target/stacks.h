@@ -28,8 +28,17 @@ void stacks_find(const struct snapshot *snapshot, thread_area_list *out);
 struct range stacks_in_record(const struct memory *memory, const mapping_list *mappings,
                               uint64_t record);
 
+/* The thread's thread-local variables, without the C library's record of it. */
+static inline struct range stacks_variables(const struct snapshot *snapshot,
+                                            const struct thread_area *area)
+{
+    return range_intersect(area->locals, snapshot->processor->has_locals_below_pointer
+                                             ? (struct range){0, area->thread_pointer}
+                                             : (struct range){area->thread_pointer, UINT64_MAX});
+}
+
 /* The part of its stack that a running thread can still use, without its thread-locals. */
-struct range stacks_live_part(const struct thread_area *area);
+struct range stacks_live_part(const struct snapshot *snapshot, const struct thread_area *area);
 
 /* Whether the threads' records have the layout of musl's. PROGRAM is static, or NULL. */
 bool stacks_are_musls(const struct snapshot *snapshot, const struct module *program);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/statfs.h>
 
@@ -33,10 +34,48 @@ static void *map_memory(uint64_t size)
     return mapped + before;
 }
 
+/* Vectors and maps take from the newest workspace, and may outlive it. */
+static struct workspace *current;
+static struct workspace arrays;
+static pthread_mutex_t arrays_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void *allocate_array(size_t size)
+{
+    void *bytes = NULL;
+    pthread_mutex_lock(&arrays_lock);
+    if (current)
+        error_destroy(workspace_allocate(current, size, &bytes));
+    if (bytes) {
+        struct workspace_area area = current->areas.items[--current->areas.count];
+        /* The tracer is a fork, and reads some of them. */
+        madvise(bytes, area.size, MADV_DOFORK);
+        VECTOR_PUSH(&arrays.areas, area);
+    }
+    pthread_mutex_unlock(&arrays_lock);
+    return bytes;
+}
+
+static bool release_array(void *bytes)
+{
+    pthread_mutex_lock(&arrays_lock);
+    size_t count = arrays.areas.count;
+    arrays.budget = 0;
+    workspace_release(&arrays, bytes);
+    if (current)
+        current->budget += arrays.budget;
+    bool is_released = arrays.areas.count < count;
+    pthread_mutex_unlock(&arrays_lock);
+    return is_released;
+}
+
 void workspace_init(struct workspace *workspace, uint64_t max_memory, const char *spill_directory)
 {
     uint64_t available = budget_available("/proc", 0);
-    *workspace = (struct workspace){MIN(available, max_memory), spill_directory, {0}};
+    *workspace = (struct workspace){MIN(available, max_memory), spill_directory, {0}, NULL};
+    static const struct budgeted_source source = {allocate_array, release_array};
+    budgeted_set_source(&source);
+    workspace->earlier = current;
+    current = workspace;
 }
 
 const char *workspace_check_room(const char *directory, uint64_t size, bool on_disk)
@@ -79,7 +118,7 @@ static const char *map_disk(const struct workspace *workspace, uint64_t size, vo
 
 struct error *workspace_allocate(struct workspace *workspace, uint64_t size, void **out)
 {
-    size = align_up(MAX(size, 1), PAGE_BYTES);
+    size = align_up(MAX(size, 1), native_page_bytes());
     struct workspace_area area = {size <= workspace->budget ? map_memory(size) : MAP_FAILED, size,
                                   false};
     if (area.bytes == MAP_FAILED) {
@@ -121,7 +160,7 @@ static void prefault_part(void *context, size_t index)
     const struct workspace_area *area = context;
     uint64_t start = index * PREFAULT_STEP, end = MIN(start + PREFAULT_STEP, area->size);
     if (progress_advance(end - start))
-        for (uint64_t at = start; at < end; at += PAGE_BYTES)
+        for (uint64_t at = start; at < end; at += MIN_PAGE_BYTES)
             ((volatile char *)area->bytes)[at] = 0;
 }
 
@@ -143,6 +182,12 @@ static void empty_spill(const struct workspace_area *area)
 
 void workspace_deinit(struct workspace *workspace)
 {
+    for (struct workspace **link = &current; *link; link = &(*link)->earlier) {
+        if (*link == workspace) {
+            *link = workspace->earlier;
+            break;
+        }
+    }
     VECTOR_EACH (area, &workspace->areas)
         if (area->on_disk)
             empty_spill(area);

@@ -18,9 +18,10 @@ struct workspace {
     uint64_t budget; /* bytes of memory that may still be taken */
     const char *spill_directory;
     VECTOR(struct workspace_area) areas;
+    struct workspace *earlier; /* that is still open */
 };
 
-/* The budget is what budget.h allows, and at most MAX_MEMORY. */
+/* The budget is what budget.h allows, and at most MAX_MEMORY. Large vectors take from it too. */
 void workspace_init(struct workspace *workspace, uint64_t max_memory, const char *spill_directory);
 
 /* Why DIRECTORY cannot take SIZE more bytes, or NULL. With ON_DISK, one in memory cannot. */

@@ -315,7 +315,7 @@ uint64_t hotspot_read(const struct hotspot *vm, uint64_t object, enum hotspot_it
 {
     const struct hotspot_entry *entry = &vm->entries[item];
     uint64_t value = 0;
-    return entry->spelling && (entry->is_static || object >= PAGE_BYTES) &&
+    return entry->spelling && (entry->is_static || object >= MIN_PAGE_BYTES) &&
                    memory_read(vm->memory, entry->value + (entry->is_static ? 0 : object),
                                entry->width, &value)
                ? value

@@ -58,7 +58,7 @@ def test_diff_says_when_blocks_only_changed_hands(start, tmp_path):
     diff = target.ask("diff", base.name)
     assert row(diff, name="holders!a_far")["allocated_bytes"] == 8000 * 1000
     warning, = diff["warnings"]
-    assert "about 7.6 MiB of the growth of holders!a_far is no new memory" in warning
+    assert "about 7.6 MiB of the growth of holders!a_far is not new memory" in warning
 
 
 def follow(*arguments):

@@ -11,7 +11,8 @@ def test_ranks_nearness_and_strength(ranks):
     owners, leaks = ranks.ask_all("owners", "leaks")
     assert leaks["total"]["blocks"] == 0
     assert row(owners, owner="holders!g_list")["blocks"] == 40001
-    assert row(owners, owner="holders!g_list")["path"][1:] == ["200-byte block x40,000"]
+    assert row(owners, owner="holders!g_list")["path"][1:] == [
+        "40,000 linked blocks (200 bytes each)"]
     assert "holders!g_junk" not in [each["owner"] for each in owners["rows"]]
     assert row(owners, owner="holders!z_near")["bytes"] > MIB
     assert row(owners, owner="holders!a_far")["blocks"] == 2
@@ -48,9 +49,9 @@ def test_the_tree_below_an_owner(start):
     target.grow(1)
     tree, short = target.ask_all("owners g_sessions", "owners sessions --top 3")
     assert [(each["path"][-1], each["own_blocks"]) for each in tree["rows"]] == [
-        ("session_registry!g_sessions", 0), ("56-byte block x4,096", 4096), ("TlsSession", 3072),
-        ("8,200-byte block", 3072), ("2,056-byte block", 3072), ("PlainSession", 1024),
-        ("2,056-byte block", 1024)]
+        ("session_registry!g_sessions", 0), ("4,096 linked blocks (56 bytes each)", 4096),
+        ("TlsSession", 3072), ("8,200-byte block", 3072), ("2,056-byte block", 3072),
+        ("PlainSession", 1024), ("2,056-byte block", 1024)]
     assert sum(each["own_bytes"] for each in tree["rows"]) == tree["total"]["bytes"]
     assert (short["rows"], short["omitted_rows"]) == (tree["rows"][:3], 4)
 
@@ -67,7 +68,8 @@ def test_who_gives_the_path_and_every_referrer(ranks):
         f"who {ranks.facts['last'] + 20:x}", f"who {ranks.facts['shared']:#X}",
         f"who {ranks.facts['freed']:#x}", "who g_list")
     assert int(last["block"]["address"], 16) == ranks.facts["last"]
-    assert last["path"] == ["holders!g_list", "200-byte block x39,999", "200-byte block"]
+    assert last["path"] == ["holders!g_list", "39,999 linked blocks (200 bytes each)",
+                            "200-byte block"]
     assert (shared["verdict"], shared["owner"]) == ("held", "holders!z_near")
     assert {each["owner"] for each in shared["rows"]} >= {"holders!a_far", "holders!z_near"}
     assert (freed["block"]["state"], freed["block"]["size"]) == ("free", 3000)

@@ -22,8 +22,8 @@ static uint64_t patched_value(const struct patch *patch, const struct word *word
                                 (uint8_t)patch->value,
                                 load_word(word->bytes) + (uint64_t)(int16_t)patch->value,
                                 load_word(word->bytes) ^ UINT64_C(1) << (patch->value & 63),
-                                align_down(other->address, HEAP_GRANULE),
-                                align_down(other->address, HEAP_GRANULE) ^ word->address >> 12,
+                                align_down(other->address, 16),
+                                align_down(other->address, 16) ^ word->address >> 12,
                                 load_word(other->bytes),
                                 other->address - word->address};
     return choices[patch->how % ARRAY_SIZE(choices)];

@@ -21,7 +21,7 @@ def test_the_holder_is_named(jdk, start, main):
     assert step in " > ".join(finding["path"]) and advice in finding["advice"]
     assert sum(each["bytes"] for each in why["rows"]) <= why["total"]["bytes"]
     assert row(owners, owner=owner)["resident_bytes"] >= finding["bytes"]
-    assert owners["capture"]["approximate"] and "state the size" in owners["warnings"][0]
+    assert owners["capture"]["approximate"] and "direct buffers" in owners["warnings"][0]
     assert leaks["total"]["bytes"] is None
 
 

@@ -12,9 +12,9 @@ from tests.packaging.containers import STATIC, Container
 
 def test_it_runs_in_an_empty_root(root, tmp_path):
     shutil.copy(STATIC, tmp_path)
-    shutil.copy(ROOT / "tests/e2e/format-1.zst", tmp_path)
+    shutil.copy(ROOT / "tests/e2e/format-3.zst", tmp_path)
     assert run(tmp_path, "/whymem", "--version", program="chroot").stdout == run("--version").stdout
-    done = run(tmp_path, "/whymem", "/format-1.zst", "why", "--json", program="chroot")
+    done = run(tmp_path, "/whymem", "/format-3.zst", "why", "--json", program="chroot")
     assert json.loads(done.stdout)["process"]["name"] == "bare"
     done = run(tmp_path, "/whymem", 1 << 30, "why", program="chroot")
     assert done.returncode == 3 and "/proc is not mounted" in done.stderr
@@ -22,12 +22,12 @@ def test_it_runs_in_an_empty_root(root, tmp_path):
 
 def test_the_prompt_needs_no_terminfo_locale_or_users(root, tmp_path):
     shutil.copy(STATIC, tmp_path)
-    shutil.copy(ROOT / "tests/e2e/format-1.zst", tmp_path)
-    prompt = pexpect.spawn(shutil.which("chroot"), [str(tmp_path), "/whymem", "/format-1.zst"],
+    shutil.copy(ROOT / "tests/e2e/format-3.zst", tmp_path)
+    prompt = pexpect.spawn(shutil.which("chroot"), [str(tmp_path), "/whymem", "/format-3.zst"],
                            env={"TERM": "xterm-256color", "LANG": "en_US.UTF-8"}, timeout=TIMEOUT)
-    prompt.expect_exact("format-1.zst> ")
+    prompt.expect_exact("format-3.zst> ")
     prompt.send("source ~no\t\x15thr\t\r")
-    prompt.expect_exact("wait_forever")
+    prompt.expect_exact("bare+0x401008")
     prompt.sendeof()
     prompt.expect(pexpect.EOF)
     assert prompt.wait() == 0

@@ -48,7 +48,7 @@ def test_an_allocator_inside_the_program(start, tmp_path):
     stated = int(target.tell("by_large_malloc"))
     sites = check_cases(target, MAPPINGS)
     assert "by_large_malloc" in functions(sites["rows"][0]) and sites["rows"][0]["bytes"] >= stated
-    assert any("cannot be followed" in warning for warning in sites["warnings"])
+    assert any("cannot follow its blocks" in warning for warning in sites["warnings"])
 
 
 def test_unusual_stacks(start, tmp_path):
@@ -159,7 +159,7 @@ def test_owners_and_leaks_of_another_allocator(start, allocator):
     target = recorded(start, "session_registry.cpp", env={"LD_PRELOAD": ALLOCATORS[allocator]})
     target.grow(1)
     leaks = target.ask("leaks")
-    assert leaks["total"]["bytes"] == 0 and "more may be" in leaks["warnings"][0]
+    assert leaks["total"]["bytes"] == 0 and "Others may be lost too" in leaks["warnings"][0]
 
 
 def churn(start, threads, **env):

@@ -185,7 +185,7 @@ static void let_go(int signal_number)
 }
 
 /* Both globals reach a list of 8,000. It is z_near's until SIGUSR1 leaves it to a_far. */
-static void handover(void)
+static void owner_change(void)
 {
     a_far = make_list(2, 24);
     z_near = a_far->next->payload = make_list(8000, 1000);
@@ -222,7 +222,7 @@ int main(int argc, char **argv)
                                                 {"written-data", written_data},
                                                 {"stale-link", stale_link},
                                                 {"hooks", hooks},
-                                                {"handover", handover},
+                                                {"handover", owner_change},
                                                 {"forked", forked},
                                                 {0}};
     return run_scenario(scenarios, argc, argv);

@@ -16,7 +16,7 @@ enum { PAGES = 3000 };
 static void check_runs(const page_run_list *runs, const char *start, const bool *written)
 {
     for (size_t page = 0; page < PAGES; page++) {
-        const struct page_run *run = RANGE_FIND(runs, (uintptr_t)start + page * PAGE_BYTES);
+        const struct page_run *run = RANGE_FIND(runs, (uintptr_t)start + page * MIN_PAGE_BYTES);
         assert_int_equal(run && run->state == PAGE_PRIVATE, written[page]);
     }
 }
@@ -25,19 +25,19 @@ static void check_runs(const page_run_list *runs, const char *start, const bool 
 TEST(both_ways_find_the_written_pages)
 {
     char *start =
-        mmap(NULL, (PAGES + 2) * PAGE_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    start += PAGE_BYTES;
-    mprotect(start, PAGES * PAGE_BYTES, PROT_READ | PROT_WRITE);
-    madvise(start, PAGES * PAGE_BYTES, MADV_NOHUGEPAGE);
+        mmap(NULL, (PAGES + 2) * MIN_PAGE_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    start += MIN_PAGE_BYTES;
+    mprotect(start, PAGES * MIN_PAGE_BYTES, PROT_READ | PROT_WRITE);
+    madvise(start, PAGES * MIN_PAGE_BYTES, MADV_NOHUGEPAGE);
     static bool written[PAGES];
     unsigned seed = 1;
     for (size_t page = 0; page < PAGES; page++) {
         int use = rand_r(&seed) % 3;
         written[page] = use == 0;
         if (use == 0)
-            start[page * PAGE_BYTES] = 1;
+            start[page * MIN_PAGE_BYTES] = 1;
         else if (use == 1)
-            assert_int_equal(((volatile char *)start)[page * PAGE_BYTES], 0);
+            assert_int_equal(((volatile char *)start)[page * MIN_PAGE_BYTES], 0);
     }
     CLEANUP(mapping_list_deinit) mapping_list mappings = {0};
     assert_true(proc_read_mappings(getpid(), true, &mappings));
@@ -58,13 +58,13 @@ TEST(a_newline_in_a_path_is_told_from_its_escape)
     const char *const names[] = {"two\nlines", "two\\012lines"};
     for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
         AUTO_CLOSE int fd = memfd_create(names[i], 0);
-        void *start = mmap(NULL, PAGE_BYTES, PROT_READ, MAP_SHARED, fd, 0);
+        void *start = mmap(NULL, MIN_PAGE_BYTES, PROT_READ, MAP_SHARED, fd, 0);
         CLEANUP(mapping_list_deinit) mapping_list mappings = {0};
         assert_true(proc_read_mappings(getpid(), false, &mappings));
         const struct mapping *mapping = RANGE_FIND(&mappings, (uintptr_t)start);
         assert_made(format_text("/memfd:%s", names[i]), mapping->path);
         assert_true(mapping->deleted);
-        munmap(start, PAGE_BYTES);
+        munmap(start, MIN_PAGE_BYTES);
     }
 }
 
@@ -75,16 +75,16 @@ TEST(swapped_pages_are_told_from_guards)
     const uint64_t entries[] = {present, swapped, swapped, 0};
     AUTO_CLOSE int fd = memfd_create("pagemap", 0);
     assert_int_equal(write(fd, entries, sizeof entries), sizeof entries);
-    for (uint64_t in_swap = 0; in_swap <= 2 * PAGE_BYTES; in_swap += 2 * PAGE_BYTES) {
-        struct mapping mapping = {{0, 4 * PAGE_BYTES},
+    for (uint64_t in_swap = 0; in_swap <= 2 * MIN_PAGE_BYTES; in_swap += 2 * MIN_PAGE_BYTES) {
+        struct mapping mapping = {{0, 4 * MIN_PAGE_BYTES},
                                   .readable = true,
-                                  .resident_bytes = PAGE_BYTES,
+                                  .resident_bytes = MIN_PAGE_BYTES,
                                   .swapped_bytes = in_swap};
         page_run_list runs = {0};
         pages_scan(fd, &mapping, mapping.range, &runs);
         assert_int_equal(runs.count, 2);
         assert_int_equal(runs.items[1].state, in_swap ? PAGE_SWAPPED : PAGE_DOUBTFUL);
-        assert_int_equal(range_size(runs.items[1].range), 2 * PAGE_BYTES);
+        assert_int_equal(range_size(runs.items[1].range), 2 * MIN_PAGE_BYTES);
         VECTOR_DEINIT(&runs);
     }
 }
@@ -136,10 +136,10 @@ TEST(the_budget_keeps_to_the_tightest_limit)
 TEST(a_file_that_is_cut_while_mapped_reads_as_zeros)
 {
     AUTO_CLOSE int fd = memfd_create("library", 0);
-    assert_int_equal(pwrite(fd, "x", 1, 2 * PAGE_BYTES), 1);
+    assert_int_equal(pwrite(fd, "x", 1, 2 * MIN_PAGE_BYTES), 1);
     struct file_image image = file_image_map(fd);
     assert_int_equal(ftruncate(fd, 0), 0);
-    assert_int_equal(image.bytes[2 * PAGE_BYTES], 0);
+    assert_int_equal(image.bytes[2 * MIN_PAGE_BYTES], 0);
     file_image_unmap(image);
 }
 

@@ -1,0 +1,56 @@
+#include "base/budgeted.h"
+
+#define LARGE_BYTES MIB
+
+static const struct budgeted_source *large;
+
+void budgeted_set_source(const struct budgeted_source *source)
+{
+    large = source;
+}
+
+void *budgeted_allocate_zeroed(size_t size)
+{
+    void *bytes = large && size >= LARGE_BYTES ? large->allocate(size) : NULL;
+    return bytes ? bytes : xcalloc(size, 1);
+}
+
+void budgeted_free(void *bytes, size_t size)
+{
+    if (!large || size < LARGE_BYTES || !large->release(bytes))
+        free(bytes);
+}
+
+void *budgeted_resize(void *bytes, size_t old_size, size_t size)
+{
+    if (MAX(old_size, size) < LARGE_BYTES)
+        return xrealloc(bytes, size);
+    void *moved = budgeted_allocate_zeroed(size);
+    if (bytes)
+        memcpy(moved, bytes, MIN(old_size, size));
+    budgeted_free(bytes, old_size);
+    return moved;
+}
+
+void budgeted_sort(void *items, size_t count, size_t size,
+                   int (*compare)(const void *, const void *))
+{
+    if (count * size < LARGE_BYTES) {
+        if (count > 1)
+            qsort(items, count, size, compare);
+        return;
+    }
+    size_t half = count / 2 * size;
+    char *out = items, *right = out + half, *end = out + count * size;
+    budgeted_sort(out, count / 2, size, compare);
+    budgeted_sort(right, count - count / 2, size, compare);
+    if (compare(right - size, right) <= 0)
+        return;
+    char *copy = memcpy(budgeted_allocate_zeroed(half), out, half);
+    for (char *left = copy; left < copy + half; out += size) {
+        char **next = right < end && compare(right, left) < 0 ? &right : &left;
+        memcpy(out, *next, size);
+        *next += size;
+    }
+    budgeted_free(copy, half);
+}

@@ -1,0 +1,177 @@
+/* `diff` and `save`: one snapshot against another, and keeping one for later. */
+#include "base/clock.h"
+#include "inspector/cli/session.h"
+#include "inspector/findings/growth.h"
+#include "inspector/target/core/core.h"
+#include "inspector/target/core/saved.h"
+
+struct error *command_save(const struct request *request, struct result *result)
+{
+    struct model *model = request->model;
+    uint64_t size = 0;
+    if (model->snapshot->scope != SCOPE_ALL)
+        return error_create(ERROR_NO_MEMORY, "%s", model->snapshot->scope_reason);
+    stack_list stacks = {0};
+    struct error *error = model_unwind_all(model, &stacks);
+    error = error ? error : saved_write(model->snapshot, &stacks, request->arguments[0], &size);
+    VECTOR_EACH (stack, &stacks)
+        VECTOR_DEINIT(&stack->frames);
+    VECTOR_DEINIT(&stacks);
+    TRY(error);
+    if (file_is_same(request->destination->path, request->arguments[0]))
+        return destination_refuse(request->arguments[0]);
+    result->view = &view_save;
+    put_text(result->extras, "file", request->arguments[0]);
+    put_number(result->total, "bytes", size);
+    put_number(result->total, "resident_bytes",
+               snapshot_resident_bytes(model->snapshot, (struct range){0, UINT64_MAX}));
+    return NULL;
+}
+
+/* A site is the same in two snapshots if each frame has the same place in the source or the code.
+ */
+static char *identify_site(const json_t *row)
+{
+    static const char *const in_source[] = {"function", "file", "line"};
+    static const char *const in_module[] = {"module", "offset", "unloaded"};
+    static const char *const in_memory[] = {"address", "module", "signal"};
+    json_auto_t *identity = json_array();
+    size_t depth;
+    const json_t *frame;
+    json_array_foreach (json_object_get(row, "frames"), depth, frame) {
+        const char *const *keys = is_known(frame, "function") ? in_source
+                                  : is_known(frame, "offset") ? in_module
+                                                              : in_memory;
+        for (size_t i = 0; i < ARRAY_SIZE(in_source); i++)
+            json_array_append(identity, json_object_get(frame, keys[i]));
+    }
+    return json_dumps(identity, JSON_COMPACT);
+}
+
+/* SITES has a row for each identity. */
+static void add_sites(struct model *model, json_t *sites, int side)
+{
+    if (!model->recording)
+        return;
+    CLEANUP(result_deinit) struct result result;
+    result_init(&result, "sites");
+    describe_sites(model, SITES_BY_STACK, &(struct site_filter){0}, SIZE_MAX, &result);
+    const char *field = side == GROWTH_BEFORE ? "before_bytes" : "after_bytes";
+    size_t index;
+    json_t *row;
+    json_array_foreach (result.rows, index, row) {
+        AUTO_FREE char *key = identify_site(row);
+        json_t *known = json_object_get(sites, key);
+        if (!known)
+            json_object_set(sites, key, known = row);
+        put_number(known, field, get_number(known, field) + get_number(row, "resident_bytes"));
+    }
+}
+
+static struct error *add_base(struct session *session, const char *path, struct growth *growth,
+                              json_t *sites)
+{
+    struct snapshot *snapshot;
+    session->capture.scope = SCOPE_ALL;
+    struct error *error = core_open(path, &session->capture, &snapshot);
+    if (error) {
+        /* The exit code for a target that cannot be opened is for the target alone. */
+        error->code = error->code == ERROR_INTERRUPTED ? error->code : ERROR_FAILED;
+        return error;
+    }
+    struct model *model = model_create(snapshot);
+    error = growth_add(growth, model, GROWTH_BEFORE);
+    if (!error)
+        add_sites(model, sites, GROWTH_BEFORE);
+    model_destroy(model);
+    return error;
+}
+
+static struct error *add_current(struct session *session, struct growth *growth, json_t *sites,
+                                 int side)
+{
+    TRY(session_require_model(session, SCOPE_ALL, MODEL_HEAP));
+    add_sites(session->model, sites, side);
+    return growth_add(growth, session->model, side);
+}
+
+/* SECONDS is 0 where a rate has no meaning. */
+static void put_growth(json_t *out, const uint64_t bytes[2], double seconds)
+{
+    put_number(out, "bytes", (uint64_t)growth_of(bytes));
+    put_number(out, "before_bytes", bytes[GROWTH_BEFORE]);
+    put_number(out, "after_bytes", bytes[GROWTH_AFTER]);
+    if (seconds > 0)
+        put_number(out, "bytes_per_second",
+                   (uint64_t)(int64_t)((double)growth_of(bytes) / seconds));
+    else
+        put_unknown(out, "bytes_per_second");
+}
+
+static void describe_site_growth(json_t *sites, double seconds, struct result *result)
+{
+    static const char *const kept[] = {"frames", "leading_frame", "complete"};
+    const char *key;
+    json_t *site;
+    json_object_foreach (sites, key, site) {
+        uint64_t bytes[] = {get_number(site, "before_bytes"), get_number(site, "after_bytes")};
+        if (!growth_of(bytes))
+            continue;
+        json_t *row = result_add_row(result);
+        AUTO_FREE char *name = view_frame_name(view_leading_frame(site), true);
+        put_text(row, "by", "site");
+        put_text(row, "name", name);
+        put_growth(row, bytes, seconds);
+        for (size_t i = 0; i < ARRAY_SIZE(kept); i++)
+            json_object_set(row, kept[i], json_object_get(site, kept[i]));
+    }
+    result_sort_rows(result, "bytes");
+}
+
+static void describe_growth(const struct growth *growth, json_t *sites, struct result *result)
+{
+    const struct growth_side *before = &growth->sides[GROWTH_BEFORE],
+                             *after = &growth->sides[GROWTH_AFTER];
+    bool is_timed = before->pid == after->pid && after->taken >= before->taken + MILLISECOND;
+    uint64_t milliseconds = is_timed ? (after->taken - before->taken) / MILLISECOND : 0;
+    double seconds = (double)milliseconds / 1000;
+    json_object_set_new(result->extras, "seconds", is_timed ? json_real(seconds) : json_null());
+    put_growth(result->total, (uint64_t[]){before->resident_bytes, after->resident_bytes}, seconds);
+    VECTOR_EACH (entry, &growth->entries) {
+        json_t *row = result_add_row(result);
+        put_text(row, "by", entry->is_kind ? "kind" : "owner");
+        AUTO_FREE char *name = growth_name(entry);
+        put_text(row, "name", name);
+        put_growth(row, entry->bytes, seconds);
+        if (entry->is_kind)
+            continue;
+        put_number(row, "allocated_bytes", (uint64_t)growth_of(entry->allocated_bytes));
+        put_text(row, "verdict", verdict_name(entry->verdict));
+    }
+    describe_site_growth(sites, seconds, result);
+    string_list_merge(&result->warnings, &growth->warnings);
+    if (after->taken < before->taken && before->pid == after->pid)
+        string_list_add(&result->warnings, "the base is the later of the two, so growth shows as "
+                                           "shrinking. Give the earlier one as the base");
+    result->approximate = before->is_approximate;
+    result->view = &view_diff;
+}
+
+struct error *command_diff(const struct request *request, struct result *result)
+{
+    struct session *session = request->session;
+    CLEANUP(growth_deinit) struct growth growth = {0};
+    json_auto_t *sites = json_object();
+    if (request->argument_count) {
+        TRY(add_base(session, request->arguments[0], &growth, sites));
+    } else {
+        TRY(session_require_process(session, "diff --for"));
+        session_drop_snapshot(session);
+        TRY(add_current(session, &growth, sites, GROWTH_BEFORE));
+        TRY(session_wait(session, request->options->duration));
+    }
+    TRY(add_current(session, &growth, sites, GROWTH_AFTER));
+    growth_finish(&growth);
+    describe_growth(&growth, sites, result);
+    return NULL;
+}

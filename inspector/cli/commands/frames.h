@@ -1,0 +1,43 @@
+/* Frames as results have them, with their names. */
+#ifndef INSPECTOR_CLI_COMMANDS_FRAMES_H
+#define INSPECTOR_CLI_COMMANDS_FRAMES_H
+
+#include "inspector/findings/model.h"
+#include "inspector/report/result.h"
+#include "symbols/symbols.h"
+
+/* Stacks have most of their frames in common, so each is built once and shared. */
+struct frame_namer {
+    struct model *model;
+    struct names keys;
+    json_t *named; /* by the number of the key, an array: the inlined frames and their function's */
+    bool has_unnamed_jit;
+};
+
+void frame_namer_init(struct frame_namer *namer, struct model *model);
+void frame_namer_deinit(struct frame_namer *namer);
+
+/* Frames with the same number are shown alike. */
+uint32_t frame_namer_number(struct frame_namer *namer, const struct frame *frame);
+
+/* Appends what that number stands for. */
+void frame_namer_append(const struct frame_namer *namer, uint32_t number, json_t *frames);
+
+/* Says what is wrong with the perf map, and how to get names for JIT frames that had none. */
+void frame_namer_warn(const struct frame_namer *namer, string_list *warnings);
+
+/* Appends a frame without an address, and returns it. */
+json_t *frames_add(json_t *frames, const char *kind, const struct source_frame *source,
+                   const char *module);
+
+/* Sets `frames`, `complete` and `cut_reason`. THREAD may be NULL. */
+void frames_describe_stack(struct model *model, const struct thread *thread, json_t *out,
+                           string_list *warnings);
+
+/* Sets `frames`, `leading_frame` and `complete`, from the recorded stack with this number. */
+void frames_describe_recorded(struct frame_namer *namer, uint32_t number, json_t *out);
+
+/* The native library that such a stack allocates for. The caller frees it. */
+char *frames_library(const struct model *model, uint32_t number);
+
+#endif

@@ -1,0 +1,149 @@
+/* Recorded stacks, and which of their frames is the user's own. */
+#include <fnmatch.h>
+
+#include "inspector/cli/commands/frames.h"
+
+enum { WRAPPER_DEPTH = 4 };
+
+static bool has_prefix(const char *text, const char *const *prefixes)
+{
+    for (; text && *prefixes; prefixes++)
+        if (starts_with(text, *prefixes))
+            return true;
+    return false;
+}
+
+/* These only pass a call on to malloc. */
+static bool is_plumbing(const struct model *model, const struct module *module)
+{
+    static const char *const names[] = {"libc.so",    "libc-2.", "libstdc++", "libc++", "libgcc_s",
+                                        "libpthread", "libdl",   "ld-",       NULL};
+    return module && (has_prefix(module->name, names) ||
+                      (module == model->heap->provider.module && !module->is_executable));
+}
+
+/* A program's own way to malloc, through which all of its code goes. */
+static bool is_wrapper(const char *function)
+{
+    static const char *const patterns[] = {
+        "?(_)[a-z]?(try)@(m|c|re)alloc?(_usable|array)", /* xmalloc, and Redis's */
+        "[a-z]str?(n)dup",
+        "@(g|av|CRYPTO|sqlite3|my|ruby|apr|ngx)_?([px])@(m|c|re|z|n|)alloc?(0|z|64|_large|_block)",
+        "?(_)Py@(Object|Mem)_?(Raw)@(M|C|Re)alloc",
+        "@(?(re)palloc?(0)|pstrdup|MemoryContextAlloc*|MemoryContextStrdup|AllocSet*)",
+    };
+    for (size_t i = 0; function && i < ARRAY_SIZE(patterns); i++)
+        if (fnmatch(patterns[i], function, FNM_EXTMATCH) == 0)
+            return true;
+    return false;
+}
+
+/* How likely it is that the user has written a frame, from 0 up. */
+static int rate_frame(const struct model *model, const struct recorded_frame *frame,
+                      const char *function)
+{
+
+    static const char *const standard[] = {
+        "std::", "__gnu_cxx::", "operator new", "alloc::", "core::", "__rust", "__rdl", NULL};
+    static const char *const system[] = {"/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/", NULL};
+    const struct module *module = frame->module;
+    if (!frame->return_address)
+        return function && runtimes_recorded->is_standard_function(function) ? 1 : 4;
+    if (is_plumbing(model, module) || has_prefix(function, standard))
+        return 0;
+    VECTOR_EACH (instance, &model->runtimes.list)
+        if ((*instance)->module && module &&
+            (module == (*instance)->module || module->is_executable ||
+             starts_with(module->name, (*instance)->runtime->launcher)))
+            return 1;
+    return module && !module->is_executable && has_prefix(module->path, system) ? 2 : 3;
+}
+
+/* A managed frame, or one whose library has gone: the recorder has kept its names. */
+static void add_named(const struct recorded_frame *frame, json_t *frames)
+{
+    json_t *object = frames_add(
+        frames, frame->return_address ? "native" : runtimes_recorded->language_key,
+        &(struct source_frame){frame->function, frame->file, frame->line}, frame->gone_module);
+    put_flag(object, "inlined", frame->is_inlined);
+    if (!frame->return_address) {
+        put_flag(object, "hidden",
+                 frame->function && runtimes_recorded->is_hidden_function(frame->function));
+        return;
+    }
+    put_address(object, "address", frame->return_address);
+    put_address(object, "offset", frame->offset);
+    put_flag(object, "unloaded", true);
+}
+
+static void add_recorded(struct frame_namer *namer, const struct recorded_frame *frame,
+                         json_t *frames)
+{
+    if (frame->return_address && !frame->gone_module) {
+        struct frame plain = {frame->return_address, .module = frame->module, .is_return = true,
+                              .inferred = frame->inferred};
+        frame_namer_append(namer, frame_namer_number(namer, &plain), frames);
+        return;
+    }
+    /* The recording has one copy of each text, so its address stands for it. */
+    char key[128];
+    snprintf(key, sizeof key, "named %p %p %p %" PRIx64 " %" PRIx64 " %d %d", frame->function,
+             frame->file, frame->gone_module, frame->return_address, frame->offset, frame->line,
+             frame->is_inlined);
+    uint32_t number = names_intern(&namer->keys, key);
+    if (number == json_array_size(namer->named)) {
+        json_array_append_new(namer->named, json_array());
+        add_named(frame, json_array_get(namer->named, number));
+    }
+    frame_namer_append(namer, number, frames);
+}
+
+void frames_describe_recorded(struct frame_namer *namer, uint32_t number, json_t *out)
+{
+    const struct recorded_stack *stack = &namer->model->recording->stacks.items[number];
+    json_t *frames = json_array();
+    size_t leading = 0;
+    int best = -1;
+    VECTOR_EACH (frame, &stack->frames) {
+        size_t first = json_array_size(frames);
+        add_recorded(namer, frame, frames);
+        for (size_t i = first; i < json_array_size(frames); i++) {
+            const char *function = get_text(json_array_get(frames, i), "function");
+            int rating = rate_frame(namer->model, frame, function);
+            /* What a wrapper calls is a part of it, and has no name in a stripped program. */
+            if (i < WRAPPER_DEPTH && is_wrapper(function)) {
+                leading = i;
+                best = -1;
+                continue;
+            }
+            leading = rating > best ? i : leading;
+            best = MAX(best, rating);
+        }
+    }
+    json_object_set_new(out, "frames", frames);
+    put_number(out, "leading_frame", leading);
+    put_flag(out, "complete", !stack->is_cut);
+}
+
+char *frames_library(const struct model *model, uint32_t number)
+{
+    const char *fallback = NULL;
+    const struct runtime_instance *runtime = NULL;
+    VECTOR_EACH (frame, &model->recording->stacks.items[number].frames) {
+        const char *name = frame->module ? frame->module->name : frame->gone_module;
+        /* A native method that ends by jumping to malloc leaves no frame. */
+        const char *method = !fallback && frame->function ? strrchr(frame->function, '.') : NULL;
+        if (method && !runtimes_recorded->is_standard_function(frame->function))
+            return format_text("(native code of %.*s)", (int)(method - frame->function),
+                               frame->function);
+        if (!name || (runtime && starts_with(name, runtime->runtime->launcher)))
+            break;
+        /* A runtime allocates on behalf of native code that calls it. */
+        if (runtimes_in_module(&model->runtimes, frame->module))
+            runtime = runtimes_in_module(&model->runtimes, frame->module);
+        else if (!is_plumbing(model, frame->module))
+            return xstrdup(name);
+        fallback = fallback ? fallback : name;
+    }
+    return xstrdup(runtime ? runtime->module->name : fallback ? fallback : "(generated code)");
+}

@@ -1,0 +1,168 @@
+/* `watch`: one result for each tick. */
+
+#include "base/clock.h"
+#include "base/progress.h"
+#include "base/units.h"
+#include "inspector/cli/script.h"
+#include "inspector/ledger/quick_ledger.h"
+#include "inspector/target/live/preview.h"
+#include "inspector/target/proc.h"
+
+/* Between ticks, the threshold is checked this often, by a counter that costs next to nothing. */
+#define THRESHOLD_INTERVAL (20 * MILLISECOND)
+
+struct watch {
+    const struct request *request;
+    uint64_t started, ticks, first_bytes;
+    pid_t reader_tid;
+    char name[64];
+};
+
+static struct error *measure(struct watch *watch, struct quick_ledger *out)
+{
+    struct session *session = watch->request->session;
+    TRY(process_open(&session->process, &watch->reader_tid));
+    if (options_has(watch->request->options, OPTION_FULL)) {
+        TRY(session_require_model(session, SCOPE_ALL, MODEL_HEAP));
+        const struct regions *regions = session->model->regions;
+        *out = (struct quick_ledger){.resident_bytes = regions->resident_bytes,
+                                     .swapped_bytes = regions->swapped_bytes};
+        memcpy(out->ledger, regions->ledger, sizeof out->ledger);
+        return NULL;
+    }
+    CLEANUP(mapping_list_deinit) mapping_list mappings = {0};
+    if (!proc_read_mappings(watch->reader_tid, true, &mappings))
+        return process_explain_loss(session->process.pid);
+    struct snapshot *preview = NULL;
+    if (runtimes_may_be_in(&mappings))
+        TRY(preview_open(&session->process, &session->capture, NULL, &preview));
+    *out = quick_ledger_take(&mappings, preview);
+    snapshot_destroy(preview);
+    return NULL;
+}
+
+static json_t *describe_ledger(const struct quick_ledger *quick_ledger, bool is_full)
+{
+    json_t *ledger = json_object();
+    for (enum memory_kind kind = 0; kind < KIND_COUNT; kind++)
+        if (is_full || kind != KIND_MALLOC_FREE)
+            put_number(ledger,
+                       !is_full && kind == KIND_MALLOC_USED ? "malloc" : memory_kind_name(kind),
+                       quick_ledger->ledger[kind]);
+    return ledger;
+}
+
+static void describe_process(const struct watch *watch, struct result *result)
+{
+    json_t *process = json_object();
+    put_number(process, "pid", (uint64_t)watch->request->session->process.pid);
+    put_text(process, "name", watch->name);
+    json_object_set_new(result->extras, "process", process);
+}
+
+/* The last figures would otherwise be scraped for ever. */
+static struct error *retire_metrics(const struct watch *watch)
+{
+    CLEANUP(result_deinit) struct result result;
+    result_init(&result, "watch");
+    describe_process(watch, &result);
+    return session_print(watch->request, &result);
+}
+
+static struct error *tick(struct watch *watch, bool *is_above)
+{
+    const struct options *options = watch->request->options;
+    struct quick_ledger quick_ledger = {0};
+    progress_postpone();
+    TRY(measure(watch, &quick_ledger));
+    watch->first_bytes = watch->ticks ? watch->first_bytes : quick_ledger.resident_bytes;
+    *is_above |= options_has(options, OPTION_ABOVE) && quick_ledger.resident_bytes > options->above;
+
+    CLEANUP(result_deinit) struct result result;
+    result_init(&result, "watch");
+    uint64_t milliseconds = (clock_now() - watch->started) / MILLISECOND;
+    result.view = &view_watch;
+    result.capture = json_pack("{s:f, s:b}", "pause_ms", 0.0, "approximate", false);
+    describe_process(watch, &result);
+    put_text(result.extras, "time", units_date(clock_calendar()).text);
+    json_object_set_new(result.extras, "seconds", json_real((double)milliseconds / 1000));
+    put_number(result.extras, "tick", watch->ticks++);
+    put_flag(result.extras, "above", *is_above);
+    json_object_set_new(result.extras, "ledger",
+                        describe_ledger(&quick_ledger, options_has(options, OPTION_FULL)));
+    put_number(result.total, "bytes", quick_ledger.resident_bytes);
+    put_number(result.total, "growth_bytes", quick_ledger.resident_bytes - watch->first_bytes);
+    put_number(result.total, "swapped_bytes", quick_ledger.swapped_bytes);
+    struct error *error = session_emit(watch->request, &result);
+    session_drop_snapshot(watch->request->session);
+    return error;
+}
+
+/* Returns true as soon as the process is above the threshold. */
+static bool wait_until(const struct watch *watch, uint64_t deadline)
+{
+    const struct options *options = watch->request->options;
+    for (uint64_t now; (now = clock_now()) < deadline && !progress_interrupted();) {
+        clock_sleep(MIN(deadline - now, THRESHOLD_INTERVAL));
+        uint64_t resident = proc_read_resident_bytes(watch->reader_tid);
+        if (options_has(options, OPTION_ABOVE) && resident > options->above)
+            return true;
+        if (!resident)
+            break;
+    }
+    return false;
+}
+
+static struct error *run_ticks(struct watch *watch, bool *is_above)
+{
+    const struct options *options = watch->request->options;
+    uint64_t end =
+        options_has(options, OPTION_FOR) ? watch->started + options->duration : UINT64_MAX;
+    for (uint64_t next = watch->started;;) {
+        TRY(tick(watch, is_above));
+        uint64_t now = clock_now();
+        if (*is_above || now >= end || watch->ticks == options->count)
+            return NULL;
+        next = MAX(next + options->interval, now);
+        *is_above = wait_until(watch, MIN(next, end));
+        if (progress_interrupted())
+            return NULL;
+    }
+}
+
+struct error *command_watch(const struct request *request, struct result *result)
+{
+    struct session *session = request->session;
+    const struct options *options = request->options;
+    TRY(session_require_process(session, "watch"));
+    /* A mistake in the action must show now, and not hours later at the spike. */
+    struct error *error = options->action ? script_check_line(session, options->action) : NULL;
+    if (error)
+        return error_prefix(error, "--then");
+    session_drop_snapshot(session);
+    struct watch watch = {request, .started = clock_now()};
+    proc_read_name(session->process.pid, sizeof watch.name, watch.name);
+    bool is_above = false;
+    error = run_ticks(&watch, &is_above);
+    /* Ctrl-C is the usual way to end it, and so is the end of the process. */
+    progress_set_interrupted(false);
+    if (error && error->code == ERROR_NO_TARGET && options->format == FORMAT_PROMETHEUS) {
+        struct error *writing = retire_metrics(&watch);
+        if (writing) {
+            error_destroy(error);
+            return writing;
+        }
+    }
+    if (error && watch.ticks &&
+        (error->code == ERROR_INTERRUPTED ||
+         (error->code == ERROR_NO_TARGET && !options->action))) {
+        if (error->code == ERROR_NO_TARGET)
+            string_list_add(&result->warnings, "process %d has exited", session->process.pid);
+        error_destroy(error);
+        return NULL;
+    }
+    if (error || !is_above || !options->action)
+        return error;
+    session->is_one_command = false;
+    return script_run_action(session, options, options->action);
+}

@@ -1,0 +1,236 @@
+/* `why` and `maps`: the resident memory as a whole. */
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/units.h"
+#include "inspector/cli/commands.h"
+#include "inspector/cli/commands/describe_cgroup.h"
+#include "inspector/cli/commands/frames.h"
+#include "inspector/findings/crash.h"
+#include "inspector/findings/wording.h"
+#include "inspector/target/proc.h"
+
+static void describe_total(const struct model *model, struct result *result)
+{
+    const struct regions *regions = model->regions;
+    put_number(result->total, "bytes", regions->resident_bytes);
+    put_number(result->total, "swapped_bytes", regions->swapped_bytes);
+    put_number(result->total, "huge_bytes", regions->huge_bytes);
+    json_t *ledger = json_object();
+    for (enum memory_kind kind = 0; kind < KIND_COUNT; kind++)
+        put_number(ledger, memory_kind_name(kind), regions->ledger[kind]);
+    json_object_set_new(result->extras, "ledger", ledger);
+}
+
+static void describe_process(const struct model *model, struct result *result)
+{
+    const struct malloc_provider *provider = &model->heap->provider;
+    json_t *process = json_object();
+    put_number(process, "pid", (uint64_t)model->snapshot->pid);
+    /* The kernel keeps 15 bytes of a name. */
+    const char *name = model->snapshot->name, *path = model->snapshot->executable_path;
+    put_text(process, "name",
+             path && strlen(name) == 15 && starts_with(lbasename(path), name) ? lbasename(path)
+                                                                              : name);
+    static const char *const sources[] = {
+        [SOURCE_PROCESS] = "process", [SOURCE_CORE] = "core", [SOURCE_SAVED] = "saved"};
+    put_text(process, "source", sources[model->snapshot->source]);
+    put_text(process, "time", units_date(model->snapshot->taken).text);
+    put_flag(process, "has_residency", model->snapshot->has_residency);
+    put_text(process, "executable", model->snapshot->executable_path);
+    put_number(process, "threads", model->snapshot->threads.count);
+    put_text(process, "allocator", malloc_provider_name(provider));
+    put_text(process, "allocator_version", *provider->version ? provider->version : NULL);
+    json_object_set_new(result->extras, "process", process);
+}
+
+static json_t *describe_crash(struct model *model, string_list *warnings)
+{
+    const struct crash *crash = &model->snapshot->crash;
+    if (!crash->signal)
+        return json_null();
+    json_t *object = json_object();
+    const char *abbreviation = sigabbrev_np(crash->signal);
+    AUTO_FREE char *name =
+        abbreviation ? concat("SIG", abbreviation, NULL) : format_text("signal %d", crash->signal);
+    AUTO_FREE char *description =
+        crash_has_address(crash) ? crash_describe_address(model, crash->address) : NULL;
+    CLEANUP(string_list_deinit) string_list clues = {0};
+    crash_find_clues(model, &clues);
+    put_text(object, "signal", name);
+    put_number(object, "signal_number", (uint64_t)crash->signal);
+    put_number(object, "tid", (uint64_t)crash->tid);
+    if (description)
+        put_address(object, "address", crash->address);
+    else
+        put_unknown(object, "address");
+    put_text(object, "description", description);
+    put_texts(object, "clues", &clues);
+    frames_describe_stack(model, crash_thread(model->snapshot), object, warnings);
+    return object;
+}
+
+static void describe_runtimes(const struct model *model, json_t *out)
+{
+    for (const struct runtime *const *runtime = runtimes_known; *runtime; runtime++)
+        if ((*runtime)->describe)
+            put_unknown(out, (*runtime)->key);
+    VECTOR_EACH (each, &model->runtimes.list)
+        if ((*each)->module && (*each)->runtime->describe)
+            json_object_set_new(out, (*each)->runtime->key,
+                                (*each)->runtime->describe(*each, model->heap));
+}
+
+static void describe_finding(struct frame_namer *namer, const struct findings *findings,
+                             const struct finding *finding, json_t *row)
+{
+    const struct model *model = namer->model;
+    put_text(row, "verdict", verdict_name(finding->verdict));
+    put_text(row, "kind", memory_kind_name(finding->kind));
+    put_number(row, "bytes", finding->bytes);
+    put_number(row, "allocated_bytes", finding->allocated_bytes);
+    put_number(row, "count", finding->count);
+    if (finding->kind == KIND_MALLOC_FREE)
+        put_number(row, "trimmable_bytes", model->heap->totals.trimmable_bytes);
+    AUTO_FREE char *owner =
+        identity_is_owner(&finding->owner) ? identity_name(&finding->owner) : NULL;
+    put_text(row, "owner", owner);
+    put_texts(row, "path", &finding->path);
+    CLEANUP(wording_deinit) struct wording wording = {model, findings, .finding = finding};
+    wording_write(&wording);
+    AUTO_FREE char *detail = string_list_join(&wording.detail, " ");
+    AUTO_FREE char *advice = string_list_join(&wording.advice, " ");
+    put_text(row, "summary", wording.summary);
+    put_text(row, "detail", wording.detail.count ? detail : NULL);
+    put_text(row, "advice", advice);
+    if (finding->stack_bytes) {
+        frames_describe_recorded(namer, finding->stack, row);
+        put_number(row, "site_bytes", MIN(finding->stack_bytes, finding->bytes));
+    }
+}
+
+/* The pid at hand is often that of a start script, or of a master whose workers have the memory. */
+static void note_descendants(const struct model *model, string_list *notes)
+{
+    enum { MAX_FAMILY = 4096 };
+    pid_list family = {0};
+    pid_t largest = 0;
+    uint64_t most = 0, all = 0;
+    VECTOR_PUSH(&family, model->snapshot->pid);
+    for (size_t i = 0; i < MIN(family.count, MAX_FAMILY); i++) {
+        pid_t pid = family.items[i];
+        uint64_t bytes = i ? proc_read_resident_bytes(pid) : 0;
+        largest = bytes > most ? pid : largest;
+        most = MAX(most, bytes);
+        all += bytes;
+        AUTO_FREE char *children = file_read_text("/proc/%d/task/%d/children", pid, pid);
+        for (char *rest = children; rest && (pid = (pid_t)strtol(rest, &rest, 10));)
+            if (pid != getpid())
+                VECTOR_PUSH(&family, pid);
+    }
+    VECTOR_DEINIT(&family);
+    if (all <= 2 * model->regions->resident_bytes)
+        return;
+    char name[32];
+    proc_read_name(largest, sizeof name, name);
+    string_list_add(notes,
+                    "The processes that it has started use more than it does. The largest is %s, "
+                    "with %s resident: try `whymem %d why`.",
+                    name, units_size(most).text, largest);
+}
+
+struct error *command_why(const struct request *request, struct result *result)
+{
+    struct model *model = request->model;
+    /* With no room to follow pointers, the ledger is still worth having. */
+    struct error *error = model_require(model, MODEL_OWNERSHIP);
+    if (error && error->code != ERROR_NO_MEMORY)
+        return error;
+    if (error)
+        string_list_add(&result->warnings, "owners were not searched for: %s", error->message);
+    error_destroy(error);
+
+    CLEANUP(findings_deinit) struct findings findings;
+    TRY(findings_init(&findings, model));
+    result->view = &view_why;
+    describe_process(model, result);
+    json_object_set_new(result->extras, "crash", describe_crash(model, &result->warnings));
+    describe_runtimes(model, result->extras);
+    describe_total(model, result);
+    json_object_set_new(result->extras, "cgroup", describe_cgroup(model->snapshot));
+    if (model->snapshot->source == SOURCE_PROCESS)
+        note_descendants(model, &findings.notes);
+    put_texts(result->extras, "notes", &findings.notes);
+    CLEANUP(frame_namer_deinit) struct frame_namer namer;
+    frame_namer_init(&namer, model);
+    VECTOR_EACH (finding, &findings.list)
+        describe_finding(&namer, &findings, finding, result_add_row(result));
+    return NULL;
+}
+
+void describe_region(const struct regions *regions, const struct region *region, json_t *out)
+{
+    const struct mapping *mapping = region->mapping;
+    AUTO_FREE char *label = regions_label(regions, region);
+    char permissions[] = {mapping->readable ? 'r' : '-', mapping->writable ? 'w' : '-',
+                          mapping->executable ? 'x' : '-', mapping->shared ? 's' : 'p', '\0'};
+    put_address(out, "start", region->range.start);
+    put_address(out, "end", region->range.end);
+    put_text(out, "kind", memory_kind_name(region->kind));
+    put_text(out, "label", label);
+    put_flag(out, "inferred",
+             region->role == ROLE_RUNTIME &&
+                 regions->runtime_areas.items[region->index].is_inferred);
+    put_text(out, "permissions", permissions);
+    put_number(out, "size_bytes", range_size(region->range));
+    put_number(out, "resident_bytes", region->resident_bytes);
+    put_number(out, "free_resident_bytes", region->free_resident_bytes);
+    put_number(out, "swapped_bytes", region->swapped_bytes);
+    put_number(out, "huge_bytes", region->huge_bytes);
+}
+
+struct listing {
+    const struct regions *regions;
+    const struct region *shown[];
+};
+
+static json_t *make_region_row(void *context, size_t index)
+{
+    const struct listing *listing = context;
+    json_t *row = json_object();
+    describe_region(listing->regions, listing->shown[index], row);
+    return row;
+}
+
+static int compare_addresses(const void *left, const void *right)
+{
+    return range_compare(*(const struct region *const *)left, *(const struct region *const *)right);
+}
+
+static int compare_weights(const void *left, const void *right)
+{
+    const struct region *first = *(const struct region *const *)left,
+                        *second = *(const struct region *const *)right;
+    int order = COMPARE(second->resident_bytes + second->swapped_bytes,
+                        first->resident_bytes + first->swapped_bytes);
+    return order ? order : compare_addresses(left, right);
+}
+
+struct error *command_maps(const struct request *request, struct result *result)
+{
+    const struct regions *regions = request->model->regions;
+    size_t count = regions->list.count, shown = MIN(count, request->top),
+           size = sizeof(const struct region *);
+    struct listing *listing = xmalloc(sizeof *listing + count * size);
+    listing->regions = regions;
+    for (size_t i = 0; i < count; i++)
+        listing->shown[i] = &regions->list.items[i];
+    qsort(listing->shown, count, size, compare_weights);
+    qsort(listing->shown, shown, size, compare_addresses);
+    result->view = &view_maps;
+    result->source = (struct row_source){shown, make_region_row, free, listing};
+    result->omitted_rows = count - shown;
+    describe_total(request->model, result);
+    put_number(result->total, "regions", count);
+    return NULL;
+}

@@ -1,0 +1,122 @@
+#include "inspector/findings/findings.h"
+
+#include "base/units.h"
+#include "inspector/findings/servers.h"
+
+const char *verdict_name(enum verdict verdict)
+{
+    static const char *const names[] = {[VERDICT_LOST] = "lost",
+                                        [VERDICT_HELD] = "held",
+                                        [VERDICT_AWAITING_GC] = "awaiting-gc",
+                                        [VERDICT_RETAINED] = "retained",
+                                        [VERDICT_UNEXPLAINED] = "unexplained"};
+    return names[verdict];
+}
+
+static void add_notes(struct findings *findings, const struct model *model)
+{
+    const struct regions *regions = model->regions;
+    if (!model->snapshot->has_residency)
+        string_list_add(
+            &findings->notes,
+            "A core does not tell what was resident. These figures count its pages that are not "
+            "all zero, so they include swap. Files that are mapped read-only are left out.%s",
+            model->recounted
+                ? " Each used block counts in full, because the runtime zeroes its buffers."
+                : "");
+    uint64_t modules = 0;
+    VECTOR_EACH (region, &regions->list)
+        if (region->role == ROLE_MODULE && region->kind == KIND_FILE)
+            modules += region->resident_bytes -
+                       MIN(region->resident_bytes, region->mapping->anonymous_bytes);
+    if (modules > regions->resident_bytes / 2 && model->snapshot->has_residency)
+        string_list_add(
+            &findings->notes,
+            "Most of the memory, %s, is the program and its libraries. The kernel shares such "
+            "pages between processes and can drop them; `modules` lists them.",
+            units_size(modules).text);
+    if (runtimes_advice(&model->runtimes))
+        string_list_add(&findings->notes, "%s", runtimes_advice(&model->runtimes));
+    const char *server_advice = servers_advice(model->snapshot);
+    if (server_advice)
+        string_list_add(&findings->notes, "%s", server_advice);
+    if (regions->hugetlb_bytes)
+        string_list_add(&findings->notes,
+                        "%s of the memory is in hugetlb pages, which `ps` and `top` leave out.",
+                        units_size(regions->hugetlb_bytes).text);
+}
+
+static void add_runtime(struct findings *findings, const struct model *model)
+{
+    const struct regions *regions = model->regions;
+    if (!regions->managed)
+        return;
+    const struct runtime_usage usage = {model->heap, &regions->runtime_areas, regions->ledger,
+                                        regions->resident_bytes, regions->repeated_bytes};
+    regions->managed->runtime->add_findings(regions->managed, &usage, &findings->of_runtime,
+                                            &findings->notes);
+    VECTOR_EACH (each, &findings->of_runtime) {
+        struct finding finding = {CAUSE_RUNTIME,
+                                  VERDICT_HELD,
+                                  each->kind,
+                                  each->bytes,
+                                  each->bytes,
+                                  each->count,
+                                  {IDENTITY_MANAGED, .name = xstrdup(each->owner)},
+                                  .of_runtime = each};
+        string_list_add(&finding.path, "%s", each->owner);
+        VECTOR_PUSH(&findings->list, finding);
+    }
+}
+
+static int compare_findings(const void *left, const void *right)
+{
+    const struct finding *first = left, *second = right;
+    int order = COMPARE(second->bytes, first->bytes);
+    order = order ? order : COMPARE(first->verdict, second->verdict);
+    order = order ? order : COMPARE(first->cause, second->cause);
+    if (!order && first->group)
+        order = COMPARE(first->count, second->count);
+    if (!order && first->cause == CAUSE_OWNER)
+        order = strcmp(first->root->name, second->root->name);
+    return order ? order : identity_compare(&first->owner, &second->owner);
+}
+
+static void finding_deinit(struct finding *finding)
+{
+    identity_deinit(&finding->owner);
+    identity_deinit(&finding->files);
+    string_list_deinit(&finding->path);
+}
+
+struct error *findings_init(struct findings *findings, struct model *model)
+{
+    *findings = (struct findings){0};
+    TRY(findings_add_heap(findings, model));
+    findings_add_groups(findings, model);
+    findings_add_regions(findings, model);
+    add_notes(findings, model);
+    add_runtime(findings, model);
+    VECTOR_SORT(&findings->list, compare_findings);
+    while (findings->list.count && !findings->list.items[findings->list.count - 1].bytes)
+        finding_deinit(&findings->list.items[--findings->list.count]);
+    findings_add_sites(findings, model);
+    return NULL;
+}
+
+void findings_deinit(struct findings *findings)
+{
+    VECTOR_EACH (finding, &findings->list)
+        finding_deinit(finding);
+    VECTOR_EACH (each, &findings->of_runtime) {
+        free(each->owner);
+        free(each->summary);
+        free(each->detail);
+        free(each->advice);
+    }
+    VECTOR_DEINIT(&findings->list);
+    VECTOR_DEINIT(&findings->of_runtime);
+    string_list_deinit(&findings->notes);
+    block_groups_deinit(&findings->unreached);
+    map_deinit(&findings->region_groups);
+}

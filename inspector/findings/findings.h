@@ -1,0 +1,84 @@
+/*
+ * The findings of `why`: the resident memory as a few things that someone can act on. A finding is
+ * data. wording.h turns it into sentences.
+ */
+#ifndef INSPECTOR_FINDINGS_FINDINGS_H
+#define INSPECTOR_FINDINGS_FINDINGS_H
+
+#include "inspector/findings/block_groups.h"
+
+/* Of findings with equal bytes, the earlier verdict comes first, and then the earlier cause. */
+enum verdict {
+    VERDICT_AWAITING_GC,
+    VERDICT_HELD,
+    VERDICT_LOST,
+    VERDICT_RETAINED,
+    VERDICT_UNEXPLAINED
+};
+
+enum finding_cause {
+    CAUSE_OWNER,   /* a root leads to these blocks and mappings */
+    CAUSE_FILES,   /* mapped files, or shared memory */
+    CAUSE_RUNTIME, /* a runtime's own finding */
+    CAUSE_FREE,    /* the allocator keeps what the program has freed */
+    CAUSE_STACKS,
+    CAUSE_STATIC_DATA,
+    CAUSE_UNREACHED, /* no pointer to these blocks was found */
+    CAUSE_ANONYMOUS, /* mappings with no owner */
+    CAUSE_NO_SEARCH, /* there was no room to look for owners */
+};
+
+/* As JSON spells it. */
+const char *verdict_name(enum verdict verdict);
+
+static inline enum verdict verdict_of_owner(const struct owner *owner)
+{
+    if (owner->rank == RANK_UNREAD)
+        return VERDICT_UNEXPLAINED;
+    return owner->rank == RANK_AWAITING_GC ? VERDICT_AWAITING_GC : VERDICT_HELD;
+}
+
+/* It has none of a block's contents. */
+struct finding {
+    enum finding_cause cause;
+    enum verdict verdict;
+    enum memory_kind kind;
+    uint64_t bytes; /* resident */
+    uint64_t allocated_bytes;
+    uint64_t count; /* of blocks, threads, classes or mappings, as the kind has it */
+    struct identity owner;
+    string_list path;
+
+    /* Each cause has some of these. */
+    const struct owner *root;    /* that holds it; or the stand-in for unreached blocks */
+    bool has_weak_step;          /* in its path */
+    uint32_t group;              /* of stacks or files: its number, from 1 */
+    struct thread_group threads; /* whose stacks these are */
+    struct identity files;       /* that are mapped, whoever holds them */
+    uint64_t private_bytes;      /* of those files' pages, that the program has written to */
+    uint64_t largest_bytes, largest_address; /* among anonymous mappings */
+    const struct runtime_finding *of_runtime;
+
+    uint32_t stack;       /* the recorded stack that has allocated most of it */
+    uint64_t stack_bytes; /* how much of that is resident; 0 if there is no such stack */
+};
+
+struct findings {
+    VECTOR(struct finding) list; /* largest first */
+    string_list notes;           /* on the process as a whole */
+    struct block_groups unreached;
+    runtime_finding_list of_runtime;
+    struct map region_groups; /* from the start of a stack or a mapped file to its group's number */
+};
+
+/* The model has the ownership if any blocks are known and there was room for it. */
+struct error *findings_init(struct findings *findings, struct model *model);
+void findings_deinit(struct findings *findings);
+
+/* The parts of findings_init, each in a file of_*.c. The last needs the findings in order. */
+struct error *findings_add_heap(struct findings *findings, struct model *model);
+void findings_add_groups(struct findings *findings, const struct model *model);
+void findings_add_regions(struct findings *findings, const struct model *model);
+void findings_add_sites(struct findings *findings, const struct model *model);
+
+#endif

@@ -1,0 +1,176 @@
+#include "inspector/findings/growth.h"
+
+#include "base/text.h"
+#include "base/units.h"
+
+static void add_finding(struct growth *growth, const struct finding *finding, int side)
+{
+    struct identity owner = finding->owner;
+    /* One file goes by its name, but the next snapshot may have ten of its kind. */
+    bool is_files = owner.kind == IDENTITY_FILES || owner.kind == IDENTITY_DELETED_FILES;
+    AUTO_FREE char *pattern = is_files ? text_pattern(owner.name) : NULL;
+    owner.name = is_files ? pattern : owner.name;
+    struct growth_entry entry = {.owner = identity_copy(&owner), .verdict = finding->verdict};
+    entry.bytes[side] = finding->bytes;
+    entry.allocated_bytes[side] = finding->allocated_bytes;
+    VECTOR_PUSH(&growth->entries, entry);
+}
+
+/* The findings are about to become entries, in their order. */
+static void follow_blocks(struct growth *growth, const struct findings *findings,
+                          const struct ownership *ownership, int side)
+{
+    size_t size = ownership->roots.owners.count * sizeof(uint32_t);
+    AUTO_FREE uint32_t *labels = memset(xmalloc(size), 0xff, size);
+    for (size_t i = 0; i < findings->list.count; i++)
+        if (findings->list.items[i].root && !findings->list.items[i].group)
+            labels[findings->list.items[i].root - ownership->roots.owners.items] =
+                (uint32_t)(growth->entries.count + i);
+    (side == GROWTH_BEFORE ? owner_changes_begin : owner_changes_end)(&growth->owner_changes,
+                                                                      ownership, labels);
+}
+
+struct error *growth_add(struct growth *growth, struct model *model, int side)
+{
+    const struct snapshot *snapshot = model->snapshot;
+    TRY(model_require(model, MODEL_OWNERSHIP));
+    CLEANUP(findings_deinit) struct findings findings;
+    TRY(findings_init(&findings, model));
+    if (model->ownership &&
+        (side == GROWTH_BEFORE || snapshot->pid == growth->sides[GROWTH_BEFORE].pid))
+        follow_blocks(growth, &findings, model->ownership, side);
+    VECTOR_EACH (finding, &findings.list)
+        add_finding(growth, finding, side);
+    for (enum memory_kind kind = 0; kind < KIND_COUNT; kind++) {
+        struct growth_entry entry = {true, .kind = kind};
+        entry.bytes[side] = model->regions->ledger[kind];
+        VECTOR_PUSH(&growth->entries, entry);
+    }
+    const unsigned topics = TOPIC_SNAPSHOT | TOPIC_HEAP | TOPIC_POINTERS;
+    growth->sides[side] = (struct growth_side){model->regions->resident_bytes, snapshot->taken,
+                                               snapshot->pid, snapshot->has_residency,
+                                               doubts_make_approximate(&model->doubts, topics)};
+    doubts_warn(&model->doubts, side == GROWTH_BEFORE ? topics : TOPIC_POINTERS,
+                side == GROWTH_BEFORE ? "in the base: " : "", &growth->warnings);
+    return NULL;
+}
+
+char *growth_name(const struct growth_entry *entry)
+{
+    return entry->is_kind ? xstrdup(memory_kind_name(entry->kind)) : identity_name(&entry->owner);
+}
+
+static int compare_identities(const void *left, const void *right)
+{
+    const struct growth_entry *first = left, *second = right;
+    int order = COMPARE(second->is_kind, first->is_kind);
+    order = order ? order : COMPARE(first->kind, second->kind);
+    return order ? order : identity_compare(&first->owner, &second->owner);
+}
+
+static int compare_growth(const void *left, const void *right)
+{
+    const struct growth_entry *first = left, *second = right;
+    int order = COMPARE(growth_of(second->bytes), growth_of(first->bytes));
+    order = order ? order : COMPARE(second->is_kind, first->is_kind);
+    if (order)
+        return order;
+    AUTO_FREE char *first_name = growth_name(first), *second_name = growth_name(second);
+    return strcmp(first_name, second_name);
+}
+
+/* A table without a symbol is known by the words that are in use, and those change as it fills. */
+static bool is_same(const struct growth_entry *first, const struct growth_entry *second)
+{
+    return first->is_kind == second->is_kind && first->kind == second->kind &&
+           identity_compare_names(&first->owner, &second->owner) == 0 &&
+           first->owner.words.start <= second->owner.words.end &&
+           second->owner.words.start <= first->owner.words.end;
+}
+
+static bool absorb(struct growth_entry *entry, struct growth_entry *next)
+{
+    if (!is_same(entry, next))
+        return false;
+    entry->taken_over_bytes += next->taken_over_bytes;
+    entry->owner.words.end = MAX(entry->owner.words.end, next->owner.words.end);
+    entry->verdict = next->bytes[GROWTH_AFTER] ? next->verdict : entry->verdict;
+    for (int side = 0; side < 2; side++) {
+        entry->bytes[side] += next->bytes[side];
+        entry->allocated_bytes[side] += next->allocated_bytes[side];
+    }
+    identity_deinit(&next->owner);
+    return true;
+}
+
+/* A core has no names for its threads, so against a snapshot that has, all go together. */
+static void drop_thread_names(struct growth *growth)
+{
+    VECTOR_EACH (entry, &growth->entries) {
+        struct identity *owner = &entry->owner;
+        if (owner->kind == IDENTITY_STACKS || owner->kind == IDENTITY_THREAD_LOCALS) {
+            identity_deinit(owner);
+            *owner = (struct identity){owner->kind, .name = xstrdup("*")};
+        }
+    }
+}
+
+static void count_owner_changes(struct growth *growth)
+{
+    struct growth_entry *entries = growth->entries.items;
+    VECTOR_EACH (sample, &growth->owner_changes)
+        if (sample->from != MAP_ABSENT && sample->to != MAP_ABSENT &&
+            !is_same(&entries[sample->from], &entries[sample->to]))
+            entries[sample->to].taken_over_bytes += sample->bytes;
+}
+
+static void warn_of_owner_changes(struct growth *growth)
+{
+    enum { MAX_WARNINGS = 3 };
+    int given = 0;
+    VECTOR_EACH (entry, &growth->entries) {
+        int64_t grown = growth_of(entry->allocated_bytes);
+        int64_t taken = MIN((int64_t)entry->taken_over_bytes, grown);
+        AUTO_FREE char *name = growth_name(entry);
+        if (taken >= (int64_t)MIB && taken >= grown / 4 && given++ < MAX_WARNINGS)
+            string_list_add(&growth->warnings,
+                            "about %s of the growth of %s is not new memory: another owner had "
+                            "these blocks in the base. The growth by kind is not affected",
+                            units_size((uint64_t)taken).text, name);
+    }
+}
+
+void growth_finish(struct growth *growth)
+{
+    if (growth->sides[GROWTH_BEFORE].has_residency != growth->sides[GROWTH_AFTER].has_residency)
+        drop_thread_names(growth);
+    count_owner_changes(growth);
+    VECTOR_SORT(&growth->entries, compare_identities);
+    struct growth_entry *entries = growth->entries.items;
+    size_t kept = 0;
+    for (size_t i = 0, count = growth->entries.count; i < count;) {
+        struct growth_entry entry = entries[i++];
+        while (i < count && absorb(&entry, &entries[i]))
+            i++;
+        if (growth_of(entry.bytes) || growth_of(entry.allocated_bytes))
+            entries[kept++] = entry;
+        else
+            identity_deinit(&entry.owner);
+    }
+    growth->entries.count = kept;
+    VECTOR_SORT(&growth->entries, compare_growth);
+    warn_of_owner_changes(growth);
+    if (growth->sides[GROWTH_BEFORE].has_residency != growth->sides[GROWTH_AFTER].has_residency)
+        string_list_add(&growth->warnings,
+                        "one side is a core, which does not tell what was resident, so mapped "
+                        "files and pages of zeros differ for that reason alone");
+}
+
+void growth_deinit(struct growth *growth)
+{
+    VECTOR_EACH (entry, &growth->entries)
+        identity_deinit(&entry->owner);
+    VECTOR_DEINIT(&growth->entries);
+    VECTOR_DEINIT(&growth->owner_changes);
+    string_list_deinit(&growth->warnings);
+}

@@ -1,0 +1,49 @@
+/* What grew between two snapshots. It goes by identities, so two runs of one program compare too.
+ */
+#ifndef INSPECTOR_FINDINGS_GROWTH_H
+#define INSPECTOR_FINDINGS_GROWTH_H
+
+#include "inspector/findings/findings.h"
+#include "inspector/findings/owner_changes.h"
+
+enum { GROWTH_BEFORE, GROWTH_AFTER };
+
+struct growth_entry {
+    bool is_kind; /* a line of the ledger, and not an owner */
+    enum memory_kind kind;
+    struct identity owner;
+    enum verdict verdict;
+    uint64_t bytes[2], allocated_bytes[2];
+    uint64_t taken_over_bytes; /* an estimate of its blocks that another owner had before */
+};
+
+/* All zero is empty. */
+struct growth {
+    VECTOR(struct growth_entry) entries;
+    struct growth_side {
+        uint64_t resident_bytes, taken;
+        pid_t pid;
+        bool has_residency, is_approximate;
+    } sides[2];
+    owner_change_list owner_changes; /* labelled with the entries' numbers until they are joined */
+    string_list warnings;            /* the doubts about the base, and about the comparison */
+};
+
+/* Keeps what is needed of the model, so that only one snapshot need be in memory at a time. */
+struct error *growth_add(struct growth *growth, struct model *model, int side);
+
+/* Joins the two sides, drops what has not changed, and puts what grew most first. */
+void growth_finish(struct growth *growth);
+
+/* The caller frees it. */
+char *growth_name(const struct growth_entry *entry);
+
+/* Negative if it shrank. */
+static inline int64_t growth_of(const uint64_t bytes[2])
+{
+    return (int64_t)(bytes[GROWTH_AFTER] - bytes[GROWTH_BEFORE]);
+}
+
+void growth_deinit(struct growth *growth);
+
+#endif

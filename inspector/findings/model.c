@@ -1,0 +1,194 @@
+#include "inspector/findings/model.h"
+
+#include "base/progress.h"
+#include "inspector/heap/allocators.h"
+
+static struct runtime_thread runtime_thread_of(const struct model *model, size_t index)
+{
+    const struct runtime_instance *unwound = model->runtimes.unwound;
+    return unwound ? unwound->runtime->thread(unwound, index) : (struct runtime_thread){0};
+}
+
+struct model *model_create(struct snapshot *snapshot)
+{
+    struct model *model = xcalloc(1, sizeof *model);
+    model->snapshot = snapshot;
+    doubts_copy(&model->doubts, &snapshot->doubts);
+    model->types = types_create(snapshot);
+    runtimes_open(snapshot, &model->doubts, &model->runtimes);
+    stacks_find(snapshot, &model->threads);
+    for (size_t i = 0; i < snapshot->threads.count; i++)
+        if (runtime_thread_of(model, i).name)
+            model->threads.items[i].name = runtime_thread_of(model, i).name;
+    return model;
+}
+
+static void set_blocks(struct model *model, struct heap *blocks)
+{
+    if (model->blocks != model->heap)
+        heap_destroy(model->blocks);
+    model->blocks = blocks;
+}
+
+void model_destroy(struct model *model)
+{
+    if (!model)
+        return;
+    ownership_destroy(model->ownership);
+    set_blocks(model, NULL);
+    allocations_deinit(&model->allocations);
+    regions_destroy(model->regions);
+    heap_destroy(model->heap);
+    snapshot_destroy_view(model->recounted);
+    recording_destroy(model->recording);
+    unwinder_destroy(model->unwinder);
+    types_destroy(model->types);
+    VECTOR_DEINIT(&model->threads);
+    runtimes_close(&model->runtimes);
+    doubts_deinit(&model->doubts);
+    snapshot_destroy(model->snapshot);
+    free(model);
+}
+
+/*
+ * In a core, a page of zeros passes for one that was never touched. Some runtimes zero the buffers
+ * that they allocate, so there all pages of used blocks count as resident.
+ */
+static struct snapshot *recount_used_blocks(const struct heap *heap)
+{
+    const struct snapshot *snapshot = heap->snapshot;
+    struct heap_iterator iterator = heap_iterate(heap);
+    range_list pages = {0};
+    for (uint32_t number = 0; number < heap->block_count; number++) {
+        struct range block = heap_advance(&iterator, number).range;
+        if (range_size(block) > snapshot->memory.page_bytes)
+            VECTOR_PUSH(&pages, snapshot_pages_of(snapshot, block));
+    }
+    return snapshot_create_view(snapshot, &pages);
+}
+
+static struct error *walk_heap(struct model *model, const runtime_area_list *areas)
+{
+    const struct snapshot *snapshot = model->snapshot;
+    const struct runtime_instance *managed = model->runtimes.managed;
+    range_list foreign = {0};
+    if (model->recording)
+        VECTOR_EACH (range, &model->recording->own)
+            VECTOR_PUSH(&foreign, *range);
+    VECTOR_EACH (area, areas)
+        if (!area->is_guessed)
+            VECTOR_PUSH(&foreign, area->range);
+    struct malloc_provider provider;
+    allocators_find_provider(snapshot, runtimes_allocators(), &provider);
+    const struct heap_request request = {&model->threads, &foreign, &model->doubts};
+    struct error *error = allocators_walk(snapshot, &provider, &request, &model->heap);
+    if (model->heap && managed && managed->runtime->zeroes_blocks && !snapshot->has_residency) {
+        snapshot_destroy_view(model->recounted);
+        model->recounted = recount_used_blocks(model->heap);
+        heap_destroy(model->heap);
+        error = allocators_walk(model->recounted, &provider, &request, &model->heap);
+    }
+    VECTOR_DEINIT(&foreign);
+    return error;
+}
+
+static struct error *require_recording(struct model *model)
+{
+    return model->recording ? NULL
+                            : recording_create(model->snapshot, &model->doubts, &model->recording);
+}
+
+static struct error *build_regions(struct model *model)
+{
+    struct runtime_instance *managed = model->runtimes.managed;
+    runtime_area_list areas = {0};
+    TRY(require_recording(model));
+    if (managed)
+        managed->runtime->find_areas(managed, &areas);
+    struct error *error = walk_heap(model, &areas);
+    if (model->heap) {
+        model->regions =
+            regions_create(model->heap, &model->threads, managed, &areas, model->recording);
+        allocations_init(&model->allocations, model->regions, &model->doubts);
+        model->known = known_blocks_find(model->regions, &model->allocations, &model->doubts);
+    }
+    VECTOR_DEINIT(&areas);
+    return error;
+}
+
+static struct error *index_known_blocks(struct model *model, bool with_sized)
+{
+    struct heap *blocks = model->heap;
+    if (model->heap->failure)
+        TRY(known_blocks_index(&model->known, with_sized, &blocks));
+    set_blocks(model, blocks);
+    return NULL;
+}
+
+static struct error *build_ownership(struct model *model, enum model_part part)
+{
+    if (model->known.has_sized)
+        TRY(index_known_blocks(model, true));
+    else if (!model_counts_blocks(model))
+        return NULL;
+    /* With managed objects, who holds a block decides what else is reached. */
+    const struct ownership_request request = {
+        &model->known, model->blocks,  &model->runtimes,
+        model->types,  &model->doubts, part == MODEL_LOSS && !model->runtimes.managed};
+    return ownership_create(&request, &model->ownership);
+}
+
+struct error *model_require(struct model *model, enum model_part part)
+{
+    if (part == MODEL_SNAPSHOT)
+        return NULL;
+    if (!model->heap)
+        TRY(build_regions(model));
+    if (model->heap && !model->blocks)
+        TRY(index_known_blocks(model, false));
+    if (part == MODEL_OWNERSHIP && model->ownership && model->ownership->is_only_loss) {
+        ownership_destroy(model->ownership);
+        model->ownership = NULL;
+    }
+    if (part >= MODEL_LOSS && model->heap && !model->ownership)
+        TRY(build_ownership(model, part));
+    return NULL;
+}
+
+const struct stack *model_stack(struct model *model, const struct thread *thread,
+                                struct stack *scratch)
+{
+    struct snapshot *snapshot = model->snapshot;
+    if (thread->saved_stack.frames.count)
+        return &thread->saved_stack;
+    if (!model->unwinder)
+        model->unwinder =
+            runtimes_create_unwinder(&model->runtimes, snapshot, snapshot->reader_tid);
+    unwinder_walk(model->unwinder, &thread->registers,
+                  runtime_thread_of(model, (size_t)(thread - snapshot->threads.items)).record,
+                  scratch);
+    return scratch;
+}
+
+struct error *model_unwind_all(struct model *model, stack_list *out)
+{
+    const struct source_frame *unused;
+    /* Reading the recorded stacks looks their names up, so that those are saved too. */
+    TRY(require_recording(model));
+    progress_begin("Unwinding", model->snapshot->threads.count);
+    VECTOR_EACH (thread, &model->snapshot->threads) {
+        if (!progress_advance(1))
+            break;
+        struct stack scratch = {0};
+        const struct stack *stack = model_stack(model, thread, &scratch);
+        struct stack copy = {.cut = stack->cut};
+        VECTOR_EACH (frame, &stack->frames) {
+            VECTOR_PUSH(&copy.frames, *frame);
+            if (frame->module)
+                symbols_source_frames(frame->module, frame_instruction(frame), &unused);
+        }
+        VECTOR_PUSH(out, copy);
+        VECTOR_DEINIT(&scratch.frames);
+    }
+    return progress_end();
+}

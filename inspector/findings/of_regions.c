@@ -1,0 +1,149 @@
+/* Findings on the rest of the private memory: static data, and mappings with no owner. */
+#include "inspector/findings/findings.h"
+#include "symbols/demangle.h"
+#include "symbols/symbols.h"
+
+/* Less than this of a module's own data is just a part of loading it. */
+#define NOTABLE_STATIC_BYTES (256 * KIB)
+
+static void add_static(struct findings *findings, struct identity owner, enum memory_kind kind,
+                       uint64_t resident, uint64_t size)
+{
+    struct finding finding = {
+        CAUSE_STATIC_DATA, VERDICT_HELD, kind, resident, size, 1, .owner = identity_copy(&owner)};
+    VECTOR_PUSH(&finding.path, identity_name(&owner));
+    VECTOR_PUSH(&findings->list, finding);
+}
+
+/* What the program has written of it, as against the pages that its file still has. */
+static uint64_t written_bytes(const struct snapshot *snapshot, struct range range)
+{
+    struct cursor cursor = {.snapshot = snapshot};
+    uint64_t total = 0;
+    for (struct range part; cursor_next(&cursor, &range, &part);)
+        total += snapshot_resident_bytes(snapshot, part);
+    return total;
+}
+
+/* Without the tables that the loader fills in and then protects, which come first. */
+static struct range writable_part(const struct snapshot *snapshot, struct range data)
+{
+    const struct mapping *mapping;
+    while (range_size(data) && (mapping = RANGE_FIND(&snapshot->mappings, data.start)) &&
+           !mapping->writable)
+        data.start = MIN(mapping->range.end, data.end);
+    return data;
+}
+
+/* A saved snapshot has the unwritten pages too, so the kernel's count of the others decides. */
+static uint64_t private_bytes(const struct snapshot *snapshot, struct range data)
+{
+    const struct mapping *mapping = RANGE_FIND(&snapshot->mappings, data.start);
+    return mapping && snapshot->has_residency && data.end <= mapping->range.end
+               ? MIN(snapshot_resident_bytes(snapshot, data), mapping->anonymous_bytes)
+               : written_bytes(snapshot, data);
+}
+
+static void add_static_data(struct findings *findings, const struct snapshot *snapshot,
+                            struct module *module, struct range data, enum memory_kind kind)
+{
+    uint64_t resident = private_bytes(snapshot, data), size = range_size(data);
+    if (resident < NOTABLE_STATIC_BYTES)
+        return;
+    for (const struct symbol *symbol = symbols_from(module, data.start);
+         symbol && symbol->range.start < data.end;
+         symbol = symbols_from(module, symbol->range.end)) {
+        struct range range = range_intersect(symbol->range, data);
+        uint64_t own = MIN(resident, written_bytes(snapshot, range));
+        if (own < NOTABLE_STATIC_BYTES)
+            continue;
+        AUTO_FREE char *name = demangle_symbol(symbol->name);
+        add_static(findings, (struct identity){IDENTITY_GLOBAL, module->name, .name = name}, kind,
+                   own, range_size(range));
+        resident -= own;
+        size -= range_size(range);
+    }
+    if (resident >= NOTABLE_STATIC_BYTES)
+        add_static(findings,
+                   (struct identity){IDENTITY_GLOBAL, module->name,
+                                     .name = kind == KIND_FILE ? ".data" : ".bss"},
+                   kind, resident, size);
+}
+
+static void add_statics(struct findings *findings, const struct model *model)
+{
+    VECTOR_EACH (module, &model->snapshot->modules) {
+        if (model->recording && range_contains(module->range, model->recording->header.self))
+            continue;
+        VECTOR_EACH (segment, &module->segments) {
+            struct range data = writable_part(model->snapshot, module_segment_data(segment));
+            struct range zeroed = {segment->range.start + segment->file_size, segment->range.end};
+            add_static_data(findings, model->snapshot, module, data, KIND_FILE);
+            if (segment->writable)
+                add_static_data(findings, model->snapshot, module,
+                                range_intersect(zeroed, segment->pages), KIND_ANONYMOUS);
+        }
+    }
+    VECTOR_EACH (region, &model->regions->list)
+        if (region->role == ROLE_THREAD_LOCALS && region->resident_bytes >= NOTABLE_STATIC_BYTES)
+            add_static(findings, (struct identity){.kind = IDENTITY_FIRST_THREAD_LOCALS},
+                       region->kind, region->resident_bytes, range_size(region->range));
+}
+
+/* The anonymous mappings that no owner was found for. */
+struct leftover {
+    uint64_t count, bytes, resident_bytes, largest, largest_address;
+};
+
+static void add_leftover(struct leftover *leftover, const struct snapshot *snapshot,
+                         struct range range)
+{
+    uint64_t resident = snapshot_resident_bytes(snapshot, range);
+    leftover->count += resident > 0;
+    leftover->bytes += resident ? range_size(range) : 0;
+    leftover->resident_bytes += resident;
+    if (resident > leftover->largest) {
+        leftover->largest = resident;
+        leftover->largest_address = range.start;
+    }
+}
+
+static struct leftover find_leftover(const struct model *model)
+{
+    const struct ownership *ownership = model->ownership;
+    struct leftover leftover = {0};
+    if (!ownership || model->heap->failure) {
+        VECTOR_EACH (region, &model->regions->list)
+            if (region->kind == KIND_ANONYMOUS && region->role == ROLE_MAPPING)
+                add_leftover(&leftover, model->heap->snapshot, region->range);
+        /* The blocks that are known in them have findings of its own. */
+        for (uint32_t owner = 0; ownership && owner < ownership->roots.owners.count; owner++) {
+            const struct tally *total = ownership_total(ownership, owner);
+            leftover.resident_bytes -=
+                MIN(leftover.resident_bytes, total->resident_bytes - total->file_bytes);
+        }
+        return leftover;
+    }
+    for (uint32_t node = model->blocks->block_count; node < ownership->graph.node_count; node++) {
+        const struct graph_mapping *mapping = graph_mapping(&ownership->graph, node);
+        if (mapping->region->kind == KIND_ANONYMOUS &&
+            !ownership_counts_mappings(ownership, ownership_owner_of(ownership, node)))
+            add_leftover(&leftover, model->heap->snapshot, mapping->range);
+    }
+    return leftover;
+}
+
+void findings_add_regions(struct findings *findings, const struct model *model)
+{
+    add_statics(findings, model);
+    struct leftover leftover = find_leftover(model);
+    VECTOR_PUSH(&findings->list, (struct finding){CAUSE_ANONYMOUS,
+                                                  VERDICT_UNEXPLAINED,
+                                                  KIND_ANONYMOUS,
+                                                  leftover.resident_bytes,
+                                                  leftover.bytes,
+                                                  leftover.count,
+                                                  {.kind = IDENTITY_ANONYMOUS},
+                                                  .largest_bytes = leftover.largest,
+                                                  .largest_address = leftover.largest_address});
+}

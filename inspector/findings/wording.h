@@ -1,0 +1,30 @@
+/* The sentences of a finding. They are made last, and nothing reads them but the user. */
+#ifndef INSPECTOR_FINDINGS_WORDING_H
+#define INSPECTOR_FINDINGS_WORDING_H
+
+#include "inspector/findings/findings.h"
+
+struct wording {
+    const struct model *model;
+    const struct findings *findings;
+    const struct finding *finding;
+    char *summary;              /* goes on from the size: "held by ..." */
+    string_list detail, advice; /* sentences; there may be no detail */
+};
+
+/* Fills in the sentences, once the first three members are set. */
+void wording_write(struct wording *wording);
+void wording_deinit(struct wording *wording);
+
+/* The rest is shared with wording_owners.c. */
+
+void wording_write_owner(struct wording *wording);
+
+/* Suggests a recording with SENTENCE, unless the finding has a recorded stack already. */
+static inline void wording_suggest_recording(struct wording *wording, const char *sentence)
+{
+    if (!wording->finding->stack_bytes)
+        string_list_add(&wording->advice, "%s", sentence);
+}
+
+#endif

@@ -1,0 +1,166 @@
+/* The sentences of a finding on what one root holds: by which objects, how surely, and the cure. */
+#include "base/units.h"
+#include "inspector/findings/wording.h"
+
+static const char names_adder[] = "`record --for 60s` names the code that adds to it.";
+
+static uint64_t weight_of(const struct ownership *ownership, const struct claim_step *step)
+{
+    const struct tally *total = &ownership->path_tree.list.items[step->path_step].total;
+    return step->won ? 1 + total->resident_bytes - total->file_bytes : 0;
+}
+
+static uint32_t find_heaviest_step(const struct ownership *ownership, uint32_t owner)
+{
+    const struct claim_step *steps = ownership->claims->steps.items;
+    uint32_t best = 0;
+    for (uint32_t i = 1; i < ownership->claims->steps.count; i++)
+        if (steps[i].owner == owner &&
+            weight_of(ownership, &steps[i]) > weight_of(ownership, &steps[best]))
+            best = i;
+    return best;
+}
+
+static void say_how_sure(const struct ownership *ownership, uint32_t owner, uint32_t number,
+                         string_list *sentences)
+{
+    const struct claim_step *step = &ownership->claims->steps.items[number];
+    AUTO_FREE char *rivalry = ownership_describe_rivalry(ownership, owner);
+    if (rivalry)
+        string_list_add(sentences, "%s.", rivalry);
+    if (references_step(&ownership->references, number)->kind == MANAGED_UNKNOWN)
+        string_list_add(sentences, "This is approximate: the objects may be garbage.");
+    else if (2 * step->won_though_stale > step->won)
+        string_list_add(sentences, "Most of these objects look closed, so their addresses may be "
+                                   "stale. Other code may have lost this memory.");
+    else if (claims_is_suspect(step) && 2 * step->vouched < step->won)
+        string_list_add(
+            sentences,
+            "Of such objects, %s point at freed memory and %s at another object's block. "
+            "If they keep their address after they are closed, some of this memory "
+            "belongs to other code.",
+            units_count(step->freed).text, units_count(step->repeated).text);
+}
+
+/* STEP is that of the objects that hold most of it. */
+static void write_managed(struct wording *wording, uint32_t owner, uint32_t step)
+{
+    const struct ownership *ownership = wording->model->ownership;
+    const struct references *references = &ownership->references;
+    const struct runtime *runtime = references->regions->managed->runtime;
+    CLEANUP(string_list_deinit) string_list path = {0};
+    references_path(references, step, &path);
+    struct holder_advice advice = runtime->advise_on_holder(&path);
+    const char *type = references_step(references, step)->type;
+    uint64_t objects = 0;
+    for (uint32_t i = 1; type && i < ownership->claims->steps.count; i++)
+        if (ownership->claims->steps.items[i].owner == owner &&
+            references_step(references, i)->type == type)
+            objects += ownership->claims->steps.items[i].won;
+    if (type)
+        string_list_add(&wording->detail, "%s in objects of %s lead%s to it.",
+                        units_of(objects, "pointer").text, type, objects == 1 ? "s" : "");
+    if (advice.fact)
+        string_list_add(&wording->detail, "%s", advice.fact);
+    say_how_sure(ownership, owner, step, &wording->detail);
+    if (wording->finding->verdict != VERDICT_AWAITING_GC) {
+        string_list_add(&wording->advice, "If it keeps growing, %s", advice.cure);
+        wording_suggest_recording(wording, names_adder);
+        return;
+    }
+    string_list_add(&wording->advice,
+                    "These objects are garbage. They are so small on the %s heap that the "
+                    "collection which frees their native memory may take long to come. To free it "
+                    "at once, %s",
+                    runtime->language, advice.fact ? advice.cure : "close each one.");
+    wording_suggest_recording(wording, "`record --for 60s` names the code that creates them.");
+    string_list_add(&wording->advice, "%s", runtime->garbage_advice);
+}
+
+/* What this kind of root means for the reader, or NULL for an ordinary variable. */
+static const char *explain_root(const struct wording *wording)
+{
+    const struct owner *owner = wording->finding->root;
+    if (wording->finding->kind == KIND_ANONYMOUS && runtimes_advice(&wording->model->runtimes))
+        return "The mappings are most likely the language runtime's own; see the note above.";
+    if (owner->identity.kind == IDENTITY_UNNAMED_WORDS)
+        return "The module has no symbol at that address. With its debug file (--debug-dir), this "
+               "variable gets a name.";
+    switch (owner->rank) {
+    case RANK_MANAGED_HEAP:
+        return "Words in the runtime's heap point at this memory, but their objects were not "
+               "found. They may be in an array of numbers.";
+    case RANK_UNRECORDED:
+        return "Either an older block holds this memory, or it is lost and only the allocator "
+               "still points at it.";
+    case RANK_UNREAD:
+        return "No pointer to this memory was found, but a thread could not be stopped to read its "
+               "registers. If it grows, it is a leak.";
+    case RANK_STACK:
+        return "A local variable holds it. `threads` shows what each thread is doing.";
+    case RANK_MAPPING:
+        return "Only memory outside malloc points at it, such as a garbage-collected heap.";
+    default:
+        return NULL;
+    }
+}
+
+static void advise_on_native(struct wording *wording)
+{
+    const struct owner *owner = wording->finding->root;
+    /* Single quotes suit the prompt and a shell alike, where ! and * have a meaning. */
+    if (owner->rank == RANK_RUNTIME) {
+        string_list_add(&wording->advice, "%s",
+                        wording->model->regions->managed->runtime->own_advice);
+        wording_suggest_recording(wording,
+                                  "If it keeps growing, `record --for 60s` shows which part does.");
+    } else if (owner->is_whole_heap) {
+        string_list_add(
+            &wording->advice,
+            "whymem cannot tell these objects apart. The note above names the tool that "
+            "can. `blocks --owner '%s'` gives the sizes of their buffers.",
+            owner->name);
+    } else {
+        string_list_add(&wording->advice, "`owners '%s'` shows what it holds.", owner->name);
+        if (explain_root(wording))
+            string_list_add(&wording->advice, "%s", explain_root(wording));
+        else
+            wording_suggest_recording(
+                wording, "If it keeps growing, `record --for 60s` names the code that adds to it.");
+        if (wording->finding->has_weak_step)
+            string_list_add(
+                &wording->advice,
+                "An inner pointer leads into the middle of a block, and may be a chance match.");
+    }
+}
+
+void wording_write_owner(struct wording *wording)
+{
+    const struct ownership *ownership = wording->model->ownership;
+    const struct finding *finding = wording->finding;
+    const struct owner *owner = finding->root;
+    uint32_t number = (uint32_t)(owner - ownership->roots.owners.items);
+    const struct tally *total = ownership_total(ownership, number);
+    wording->summary =
+        format_text("%s by %s%s",
+                    owner->rank == RANK_AWAITING_GC  ? "awaiting a GC, and held only"
+                    : owner->rank == RANK_UNRECORDED ? "allocated while recording, and held"
+                    : owner->rank == RANK_UNREAD     ? "unexplained: either lost, or held"
+                                                     : "held",
+                    owner->threads.count ? "the " : "", finding->path.items[0]);
+    bool has_mappings = total->mapped_resident_bytes > finding->bytes / 100;
+    if (has_mappings)
+        string_list_add(&wording->detail,
+                        "%s is resident in anonymous mappings. The kernel merges neighbouring "
+                        "mappings, so a part of that may belong to other code.",
+                        units_size(total->mapped_resident_bytes).text);
+    if (total->blocks || !has_mappings)
+        string_list_add(&wording->detail, "%s is allocated in %s.",
+                        units_size(finding->allocated_bytes - total->mapped_bytes).text,
+                        units_of(total->blocks, "block").text);
+    uint32_t step = owner->is_managed ? find_heaviest_step(ownership, number) : 0;
+    if (step)
+        write_managed(wording, number, step);
+    else
+        advise_on_native(wording);
+}

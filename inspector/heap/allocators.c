@@ -1,0 +1,188 @@
+#include "inspector/heap/allocators.h"
+
+#include <stdio.h>
+
+#include "inspector/target/modules.h"
+#include "inspector/target/recorder_image.h"
+#include "symbols/dynamic.h"
+
+extern const struct allocator allocator_glibc, allocator_jemalloc, allocator_tcmalloc,
+    allocator_mimalloc, allocator_musl;
+
+static const struct allocator *const allocators[] = {&allocator_glibc,    &allocator_jemalloc,
+                                                     &allocator_tcmalloc, &allocator_mimalloc,
+                                                     &allocator_musl,     NULL};
+
+static bool is_exported_by(const struct allocator *allocator, const struct module *module)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(allocator->exports) && allocator->exports[i]; i++)
+        if (dynamic_export(module, allocator->exports[i]) ||
+            (module->fd < 0 && starts_with(module->name, "lib") &&
+             starts_with(module->name + 3, allocator->name)))
+            return true;
+    return false;
+}
+
+static const struct allocator *identify_by_export(const struct module *module)
+{
+    for (const struct allocator *const *each = allocators; *each; each++)
+        if (is_exported_by(*each, module))
+            return *each;
+    return NULL;
+}
+
+static const struct allocator *identify_by_text(const struct allocator *const *list,
+                                                const struct module *module)
+{
+    for (; list && *list; list++)
+        for (size_t i = 0; i < ARRAY_SIZE((*list)->texts) && (*list)->texts[i]; i++)
+            if (module_find_text(module, (*list)->texts[i]))
+                return *list;
+    return NULL;
+}
+
+static const struct allocator *identify(const struct module *module,
+                                        const struct allocator *const *others)
+{
+    const struct allocator *found = identify_by_export(module);
+    found = found ? found : identify_by_text(allocators, module);
+    return found ? found : identify_by_text(others, module);
+}
+
+static struct module *find_exporter(const struct snapshot *snapshot, const char *name)
+{
+    /* From the top, where the first library to be loaded is: dlmopen can load a second libc. */
+    for (size_t i = snapshot->modules.count; i-- > 0;)
+        if (dynamic_export(&snapshot->modules.items[i], name))
+            return &snapshot->modules.items[i];
+    return NULL;
+}
+
+/* A core that comes without its files has only their names, and the data that was written. */
+static struct module *find_libc_by_name(const struct snapshot *snapshot)
+{
+    VECTOR_EACH (module, &snapshot->modules)
+        if (module_is_libc_name(module->name) || starts_with(module->name, "ld-musl"))
+            return module;
+    return NULL;
+}
+
+static struct module *find_provider_by_data(const struct snapshot *snapshot, struct module *libc)
+{
+    struct cursor cursor = {.snapshot = snapshot};
+    VECTOR_EACH (segment, &libc->segments) {
+        struct range data = module_segment_data(segment);
+        for (uint64_t at, value; cursor_next_word(&cursor, &data, &at, &value);) {
+            struct module *other = module_at(&snapshot->modules, value);
+            if (other && other != libc && identify_by_export(other))
+                return other;
+        }
+    }
+    return libc;
+}
+
+/* The loader bound libc's own calls to the allocator in use. One that is merely loaded is not. */
+static struct module *find_provider(const struct snapshot *snapshot, struct module *libc)
+{
+    struct recorder_header recorder;
+    uint64_t bound = recorder_find(snapshot, &recorder) && recorder.version == RECORDER_VERSION
+                         ? recorder.real_free
+                         : dynamic_binding(libc, "free");
+    struct module *module = module_at(&snapshot->modules, bound);
+    if (module && dynamic_export(module, "malloc"))
+        return module;
+    /* A program that is not position independent binds it to a stub of its own; musl, to none. */
+    VECTOR_EACH (other, &snapshot->modules)
+        if (other != libc && dynamic_export(other, "malloc") &&
+            (other->is_executable || identify_by_export(other)))
+            return other;
+    return libc;
+}
+
+static void read_glibc_version(struct malloc_provider *provider)
+{
+    static const char banner[] = "release version ";
+    char text[sizeof provider->version] = "";
+    uint64_t found = module_find_text(provider->libc, banner);
+    unsigned major, minor;
+    if (found &&
+        memory_read(provider->libc->memory, found + strlen(banner), sizeof text - 1, text) &&
+        sscanf(text, "%3u.%3u", &major, &minor) == 2)
+        snprintf(provider->version, sizeof provider->version, "%u.%u", major, minor);
+}
+
+void allocators_find_provider(const struct snapshot *snapshot,
+                              const struct allocator *const *others, struct malloc_provider *out)
+{
+    struct module *program = modules_executable(snapshot);
+    struct module *libc = find_exporter(snapshot, "__libc_start_main");
+    bool is_glibc = libc && dynamic_export(libc, "gnu_get_libc_version"), by_name = !libc;
+    if (by_name && (libc = find_libc_by_name(snapshot)))
+        is_glibc = !strstr(libc->path, "musl");
+    bool is_musl =
+        libc ? !is_glibc && (strstr(libc->path, "musl") || module_find_text(libc, "musl libc"))
+             : stacks_are_musls(snapshot, program);
+    *out = (struct malloc_provider){.module = !libc     ? program
+                                              : by_name ? find_provider_by_data(snapshot, libc)
+                                                        : find_provider(snapshot, libc),
+                                    .libc = is_glibc          ? libc
+                                            : libc || is_musl ? NULL
+                                                              : program,
+                                    .has_musl = is_musl};
+
+    out->allocator = out->module && out->module != libc ? identify(out->module, others) : NULL;
+    if (out->allocator)
+        return;
+    if (is_musl && (!libc || out->module == libc)) {
+        out->allocator = &allocator_musl;
+    } else if (is_glibc) {
+        out->allocator = out->module == libc ? &allocator_glibc : NULL;
+        read_glibc_version(out);
+        /* Rust programs and Redis may link one in under other names, and Go has its own heap. */
+        out->second = program && program != out->module ? identify(program, others) : NULL;
+    }
+}
+
+static char *explain_no_walk(const struct malloc_provider *provider)
+{
+    const char *place = provider->module ? provider->module->name : "the program";
+    AUTO_FREE char *cause =
+        provider->allocator
+            ? format_text("the allocator is %s (in %s), and whymem cannot walk its heap",
+                          provider->allocator->name, place)
+            : format_text("malloc comes from %s, and is not an allocator that whymem knows", place);
+    return concat(
+        cause, ", so its blocks cannot be counted. `why`, `maps` and `threads` still work", NULL);
+}
+
+struct error *allocators_walk(const struct snapshot *snapshot,
+                              const struct malloc_provider *provider,
+                              const struct heap_request *request, struct heap **out)
+{
+    struct heap *heap = heap_create(snapshot, provider);
+    struct error *error = NULL;
+    if (snapshot->scope != SCOPE_ALL)
+        heap->failure = xstrdup(snapshot->scope_reason);
+    for (const struct allocator *const *each = allocators;
+         *each && !error && snapshot->scope == SCOPE_ALL; each++)
+        error = (*each)->walk ? heap_add_source(heap, *each, request, NULL) : NULL;
+    if (heap->sources.count) {
+        free(heap->failure);
+        heap->failure = NULL;
+    } else if (!heap->failure) {
+        heap->failure = explain_no_walk(provider);
+    }
+    error = error ? error : heap_finish(heap);
+    if (error)
+        heap_destroy(heap);
+    *out = error ? NULL : heap;
+    return error;
+}
+
+bool allocators_may_own(const struct mapping *mapping)
+{
+    for (const struct allocator *const *each = allocators; *each; each++)
+        if ((*each)->looks_like_heap && (*each)->looks_like_heap(mapping))
+            return true;
+    return false;
+}

@@ -1,0 +1,117 @@
+/*
+ * What the files of this folder share. They read glibc's malloc, 2.17 to 2.43. Everything is found
+ * by its shape, never by a symbol or a version number: users lack libc's debug symbols, and
+ * distributions backport changes.
+ */
+#ifndef INSPECTOR_HEAP_GLIBC_GLIBC_H
+#define INSPECTOR_HEAP_GLIBC_GLIBC_H
+
+#include "inspector/heap/heap.h"
+
+/* The most that one heap of a thread arena has. Each heap is aligned to this size. */
+#define HEAP_MAX_SIZE (64 * MIB)
+
+/* A chunk has the size of the chunk before it if that is free, its own size and flags, and data. */
+enum {
+    CHUNK_SIZE_FIELD = 8,
+    CHUNK_HEADER = 16,
+    CHUNK_ALIGNMENT = 16,
+    CHUNK_MIN_SIZE = 32,
+    CHUNK_PREVIOUS_USED = 1,
+    CHUNK_IS_MAPPED = 2,
+    CHUNK_NON_MAIN = 4,
+    CHUNK_FLAGS = 15,
+};
+
+/* Offsets in struct malloc_state. */
+struct arena_layout {
+    uint64_t fastbins; /* 0 if there are none */
+    uint64_t top;      /* last_remainder, the bins, the bin map and `next` follow it */
+    bool has_attached_threads;
+};
+
+enum { ARENA_FASTBIN_COUNT = 10, ARENA_BIN_COUNT = 127 };
+
+/* How a chunk that looks used is marked as free: by the bit of its data, or the one after. */
+enum cache_kind { CACHE_TCACHE, CACHE_FASTBIN };
+
+/* A stretch of an arena that is chunks from end to end. */
+struct glibc_span {
+    struct range range;  /* from the first chunk's header */
+    struct range region; /* with the allocator's own records before it, and room to grow after */
+    uint32_t arena;
+    uint64_t top;            /* the chunk that ends the arena's last span; else 0 */
+    uint64_t *starts;        /* a bit for each 16 bytes: a used block begins there */
+    uint64_t *cached;        /* likewise for a block in a cache; only during the walk */
+    struct range last_chunk; /* that is used */
+    struct heap_totals totals;
+};
+
+/* A block that has a mapping to itself. */
+struct glibc_mapped {
+    struct range region, block;
+};
+
+struct glibc {
+    struct heap *heap;
+    const struct snapshot *snapshot;
+    const struct memory *memory;
+    uint64_t page_bytes;
+    doubt_list *doubts;
+    const range_list *foreign;
+    const struct module *libc; /* NULL if its data is missing */
+
+    VECTOR(uint64_t) arenas;         /* their addresses, the main one first */
+    VECTOR(struct glibc_span) spans; /* in address order, as are the mapped chunks */
+    VECTOR(struct glibc_mapped) mapped;
+    struct range own_state; /* the main arena, among libc's globals */
+    struct arena_layout layout;
+    uint64_t main_system_bytes; /* as the main arena counts them */
+    bool main_is_scattered;     /* brk has failed, and the main arena has gone on with mmap */
+    bool masks_links;           /* a whole free list has shown that it does */
+    bool is_in_use;             /* by a thread that may have left an arena half changed */
+    size_t damage_count;
+};
+
+/* Counts a finding of damage, and makes a warning of the first few. */
+void glibc_report_damage(struct glibc *glibc, const char *format, ...) PRINTF_LIKE(2, 3);
+
+enum arena_search { ARENA_FOUND, ARENA_UNUSED, ARENA_NOT_FOUND };
+
+/* Lists the arenas and their spans, but for the scattered parts of the main one. */
+enum arena_search glibc_find_arenas(struct glibc *glibc);
+
+/* Without the main arena: lists what has the shape of a span. Returns false if nothing has. */
+bool glibc_salvage(struct glibc *glibc);
+
+/* Searches the anonymous memory that is left for mapped chunks, and for those scattered parts. */
+void glibc_find_mapped(struct glibc *glibc);
+
+/* Marks the chunks in the fastbins and in each thread's tcache. */
+void glibc_mark_cached(struct glibc *glibc, const thread_area_list *threads);
+
+/* Fills in each span's starts and totals. */
+struct error *glibc_walk(struct glibc *glibc);
+
+/*
+ * Follows at most LIMIT chunks from ADDRESS within SPAN. Returns where they end: at the span's top
+ * or end, past the fenceposts that close a stretch, or at the limit. Returns 0 if one is invalid.
+ */
+uint64_t glibc_follow_chunks(struct cursor *cursor, const struct glibc_span *span, uint64_t address,
+                             uint64_t limit);
+
+/* The first address from FROM on at which valid chunks begin, or the span's top or end. */
+uint64_t glibc_resynchronize(struct cursor *cursor, const struct glibc_span *span, uint64_t from);
+
+/* Whether the thread may have been inside the allocator, or was waiting for an arena's lock. */
+bool glibc_may_be_in_use_by(const struct glibc *glibc, const struct thread *thread);
+
+/* The functions of the table; see allocator.h. */
+bool glibc_find_free(const void *state, uint64_t address, struct free_block *out);
+void glibc_find_blocks_in_hand(const void *state, const struct thread *thread, range_list *out);
+bool glibc_is_stale_link(const void *state, struct range holder, uint64_t address);
+bool glibc_was_large_block(const void *state, uint64_t address);
+bool glibc_looks_like_heap(const struct mapping *mapping);
+char *glibc_advise_on_free(const struct heap *heap, const char *trim_advice);
+
+#endif

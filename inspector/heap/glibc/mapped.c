@@ -1,0 +1,169 @@
+/* Finds what glibc has mapped without keeping a list of it. */
+#include "base/units.h"
+#include "inspector/heap/glibc/glibc.h"
+
+/* From 2.43, the lowest bit of a mapped chunk's offset says that it is in huge pages. */
+enum { OFFSET_HUGE_FLAG = 1 };
+#define MAX_MOVED_ALIGNMENT (2 * MIB)
+
+/* Whether a mapped chunk is LEAD bytes into a mapping at BASE, that ends by LIMIT. */
+static bool read_chunk(struct cursor *cursor, uint64_t base, uint64_t lead, uint64_t limit,
+                       struct glibc_mapped *out)
+{
+    uint64_t chunk = base + lead, offset, size;
+    if (!cursor_read_word(cursor, chunk + CHUNK_SIZE_FIELD, &size) ||
+        (size & CHUNK_FLAGS) != CHUNK_IS_MAPPED || !cursor_read_word(cursor, chunk, &offset) ||
+        (offset & ~(uint64_t)OFFSET_HUGE_FLAG) != lead || size > limit - chunk + CHUNK_FLAGS)
+        return false;
+    /* From 2.43 the size leaves out the mapping's last 16 bytes, and half of those are usable. */
+    uint64_t end = chunk + size - CHUNK_IS_MAPPED;
+    bool short_form = (end + CHUNK_HEADER) % cursor->snapshot->memory.page_bytes == 0;
+    *out = (struct glibc_mapped){{base, align_up(end, cursor->snapshot->memory.page_bytes)},
+                                 {chunk + CHUNK_HEADER, end + (short_form ? 8 : 0)}};
+    return (short_form || end % cursor->snapshot->memory.page_bytes == 0) &&
+           size > CHUNK_MIN_SIZE && out->region.end <= limit;
+}
+
+static bool find_chunk(struct cursor *cursor, uint64_t base, uint64_t limit,
+                       struct glibc_mapped *out)
+{
+    uint64_t first_size = load_word(cursor_at(cursor, base + CHUNK_SIZE_FIELD));
+    if ((first_size & CHUNK_FLAGS) != CHUNK_IS_MAPPED ||
+        load_word(cursor_at(cursor, base)) > OFFSET_HUGE_FLAG)
+        return false;
+    /* memalign leaves the first header as it was, and writes the true one further in. */
+    uint64_t size = MIN(first_size, limit - base);
+    for (uint64_t alignment = 32; alignment < size; alignment *= 2) {
+        uint64_t lead = align_up(base + CHUNK_HEADER, alignment) - CHUNK_HEADER - base;
+        if (read_chunk(cursor, base, lead, limit, out) ||
+            (lead < CHUNK_MIN_SIZE && read_chunk(cursor, base, lead + alignment, limit, out)))
+            return true;
+    }
+    /* realloc may have moved it since, which keeps only its place within a page. */
+    for (uint64_t data = cursor->snapshot->memory.page_bytes;
+         data < MIN(size, MAX_MOVED_ALIGNMENT + 1); data += cursor->snapshot->memory.page_bytes)
+        if (read_chunk(cursor, base, data - CHUNK_HEADER, limit, out))
+            return true;
+    return read_chunk(cursor, base, 0, limit, out);
+}
+
+/* A part of the main arena that came from mmap: chunks from a page's start to a page's end. */
+static bool find_scattered(const struct glibc *glibc, struct cursor *cursor, struct range room,
+                           struct glibc_span *out)
+{
+    uint64_t top = memory_word(glibc->memory, glibc->arenas.items[0] + glibc->layout.top);
+    *out = (struct glibc_span){.range = room, .top = range_contains(room, top) ? top : 0};
+    if (load_word(cursor_at(cursor, room.start)) ||
+        (load_word(cursor_at(cursor, room.start + CHUNK_SIZE_FIELD)) & CHUNK_FLAGS) !=
+            CHUNK_PREVIOUS_USED)
+        return false;
+    uint64_t end = glibc_follow_chunks(cursor, out, room.start, UINT64_MAX);
+    if (end && end == out->top)
+        end += align_down(memory_word(glibc->memory, top + CHUNK_SIZE_FIELD), CHUNK_ALIGNMENT);
+    else
+        out->top = 0;
+    out->region = out->range = (struct range){room.start, end};
+    return end > room.start && end % glibc->page_bytes == 0 && end <= room.end;
+}
+
+static void search(struct glibc *glibc, struct range room)
+{
+    struct cursor cursor = {.snapshot = glibc->snapshot};
+    room.start = align_up(room.start, glibc->page_bytes);
+    for (struct range part; cursor_next(&cursor, &room, &part);) {
+        struct glibc_mapped mapped;
+        struct glibc_span span;
+        /* The checks move their cursor, so they get one of their own. */
+        for (uint64_t page = part.start; page + CHUNK_HEADER <= part.end;) {
+            struct cursor probe = cursor, second_probe = cursor;
+            if (find_chunk(&probe, page, room.end, &mapped)) {
+                VECTOR_PUSH(&glibc->mapped, mapped);
+                page = mapped.region.end;
+            } else if (glibc->main_is_scattered &&
+                       find_scattered(glibc, &second_probe, (struct range){page, room.end},
+                                      &span)) {
+                VECTOR_PUSH(&glibc->spans, span);
+                page = span.range.end;
+            } else {
+                page += glibc->page_bytes;
+            }
+            room.start = MAX(room.start, page);
+        }
+    }
+}
+
+/*
+ * In struct malloc_par, the counts of mapped chunks stand a fixed way before sbrk_base, which is
+ * where the main arena begins. Returns the count if FIELD is that, else -1.
+ */
+static int read_count(const struct glibc *glibc, uint64_t field)
+{
+    /* From 2.24; from 2.35, which pads the counts; and before 2.24, with one more total. */
+    static const uint64_t distances[] = {32, 36, 40};
+    struct {
+        int32_t now, limit, highest, has_fixed_threshold;
+    } counts;
+    for (size_t i = 0; i < ARRAY_SIZE(distances); i++)
+        if (memory_read(glibc->memory, field - distances[i], sizeof counts, &counts) &&
+            counts.now >= 0 && counts.now <= counts.highest && counts.highest <= counts.limit &&
+            counts.limit > 0 && (uint32_t)counts.has_fixed_threshold <= 1)
+            return counts.now;
+    return -1;
+}
+
+static void check_count(struct glibc *glibc)
+{
+    uint64_t base = 0;
+    int count = -1;
+    VECTOR_EACH (span, &glibc->spans)
+        base = span->arena == 0 ? span->range.start : base;
+    VECTOR_EACH (segment, &glibc->libc->segments) {
+        struct range data = module_segment_data(segment);
+        struct cursor cursor = {.snapshot = glibc->snapshot};
+        for (uint64_t at, value;
+             base && count < 0 && cursor_next_word(&cursor, &data, &at, &value);)
+            if (base - value < CHUNK_ALIGNMENT && !range_contains(glibc->own_state, at))
+                count = read_count(glibc, at);
+    }
+    if (count > (int)glibc->mapped.count)
+        glibc_report_damage(glibc, "glibc counts %s, but only %s have a valid header",
+                            units_of((uint64_t)count, "mapped chunk").text,
+                            units_count(glibc->mapped.count).text);
+}
+
+void glibc_find_mapped(struct glibc *glibc)
+{
+    range_list anonymous = {0}, taken = {0}, rooms = {0};
+    VECTOR_EACH (mapping, &glibc->snapshot->mappings)
+        if (mapping->type == MAPPING_ANONYMOUS)
+            range_list_append(&anonymous, mapping->range);
+    VECTOR_EACH (span, &glibc->spans)
+        VECTOR_PUSH(&taken, span->region);
+    VECTOR_EACH (part, &glibc->snapshot->modules.parts)
+        VECTOR_PUSH(&taken, part->pages);
+    VECTOR_EACH (range, glibc->foreign)
+        VECTOR_PUSH(&taken, *range);
+    /* Stacks are searched too, since a program may have got one from malloc. */
+    range_list_normalize(&taken);
+    VECTOR_EACH (range, &anonymous)
+        range_subtract(*range, &taken, &rooms);
+    VECTOR_EACH (room, &rooms)
+        search(glibc, *room);
+    VECTOR_DEINIT(&anonymous);
+    VECTOR_DEINIT(&taken);
+    VECTOR_DEINIT(&rooms);
+
+    if (!glibc->main_is_scattered) {
+        if (glibc->libc)
+            check_count(glibc);
+        return;
+    }
+    uint64_t found = 0;
+    VECTOR_EACH (span, &glibc->spans)
+        found += span->arena == 0 ? range_size(span->range) : 0;
+    if (found + glibc->page_bytes < glibc->main_system_bytes) {
+        glibc_report_damage(glibc, "the main arena counts %s, of which only %s can be found",
+                            units_size(glibc->main_system_bytes).text, units_size(found).text);
+        doubts_add_silent(glibc->doubts, DOUBT_BROKEN_FREE_LIST);
+    }
+}

@@ -1,0 +1,124 @@
+#include "inspector/ledger/known_blocks.h"
+
+static struct error *add_recorded(struct heap *heap, const struct heap_request *request,
+                                  void **state)
+{
+    (void)request;
+    const struct known_blocks *known = *state;
+    VECTOR_EACH (block, &known->allocations->blocks) {
+        struct range range = {block->range.start, MAX(block->range.end, block->range.start + 1)};
+        VECTOR_PUSH(&heap->singles, (struct heap_single){range, 0});
+    }
+    return NULL;
+}
+
+static bool may_be_block(void *regions, uint64_t address)
+{
+    const struct region *region = RANGE_FIND(&((const struct regions *)regions)->list, address);
+    return region && region->role == ROLE_MAPPING && region->kind == KIND_ANONYMOUS;
+}
+
+static int compare_outermost_first(const void *left, const void *right)
+{
+    const struct range *first = left, *second = right;
+    int order = COMPARE(first->start, second->start);
+    return order ? order : COMPARE(second->end, first->end);
+}
+
+static struct error *add_sized(struct heap *heap, const struct heap_request *request, void **state)
+{
+    (void)request;
+    const struct known_blocks *known = *state;
+    const struct live_allocations *recorded = known->allocations;
+    struct range everywhere = {MIN_PAGE_BYTES, processor_address_limit(heap->snapshot->processor)};
+    struct managed_heap *objects = regions_open_managed_heap(
+        known->regions,
+        (struct reference_sink){everywhere, may_be_block, NULL, (void *)known->regions});
+    range_list found = {0};
+    struct error *error = known->regions->managed->runtime->find_sized_blocks(objects, &found);
+    objects->functions->destroy(objects);
+    VECTOR_SORT(&found, compare_outermost_first);
+    uint64_t covered = 0;
+    VECTOR_EACH (range, &found) {
+        if (range->start < covered ||
+            (known->has_recorded && (RANGE_OVERLAPS(&recorded->blocks, *range) ||
+                                     RANGE_OVERLAPS(&recorded->mappings, *range))))
+            continue;
+        VECTOR_PUSH(&heap->singles, (struct heap_single){*range, 0});
+        covered = range->end;
+    }
+    VECTOR_DEINIT(&found);
+    return error;
+}
+
+static const struct allocator recorded_source = {"recorded", .walk = add_recorded};
+static const struct allocator sized_source = {"sized", .walk = add_sized};
+
+struct error *known_blocks_index(const struct known_blocks *known, bool with_sized,
+                                 struct heap **out)
+{
+    const struct heap *walked = known->regions->heap;
+    struct heap *heap = heap_create(walked->snapshot, &walked->provider);
+    struct error *error = NULL;
+    heap->is_partial = true;
+    /* Results have this name for every block that is in no arena. */
+    heap_add_arena(heap, xstrdup("mapped chunks"), false);
+    if (known->has_recorded)
+        error = heap_add_source(heap, &recorded_source, NULL, (void *)known);
+    if (!error && with_sized && known->has_sized)
+        error = heap_add_source(heap, &sized_source, NULL, (void *)known);
+    error = error ? error : heap_finish(heap);
+    if (error)
+        heap_destroy(heap);
+    *out = error ? NULL : heap;
+    return error;
+}
+
+static void add_doubts(const struct known_blocks *known, doubt_list *doubts)
+{
+    const char *cause = "whymem cannot walk this allocator's heap, so it knows only";
+    const char *sized = known->has_sized ? known->regions->managed->runtime->sized_blocks : NULL;
+    const struct doubt *partial = NULL;
+    if (!known->has_recorded && sized)
+        partial = doubts_add(doubts, DOUBT_SIZED_BLOCKS,
+                             "%s %s. `record start` adds everything that is allocated from then on",
+                             cause, sized);
+    else if (known->has_recorded && known->allocations->recording->header.has_gaps)
+        partial =
+            doubts_add(doubts, DOUBT_RECORDED_BLOCKS,
+                       "%s the blocks that were recorded%s%s. Any word in the rest of the heap "
+                       "counts as a pointer, even in free memory. The blocks listed as lost "
+                       "are lost. Others may be lost too",
+                       cause, sized ? ", and " : "", sized ? sized : "");
+    else if (known->has_recorded)
+        partial = doubts_add(doubts, DOUBT_RECORDED_BLOCKS,
+                             "%s the blocks that were recorded, by the sizes that were asked for. "
+                             "The recorder has run from the start, so only the loader's own blocks "
+                             "and those from the allocator's private functions are missing",
+                             cause);
+    unsigned answered = partial ? partial->topics : 0;
+    doubts_add(doubts, DOUBT_NOT_WALKED, "%s", known->regions->heap->failure)->topics &= ~answered;
+}
+
+struct known_blocks known_blocks_find(const struct regions *regions,
+                                      const struct live_allocations *allocations,
+                                      doubt_list *doubts)
+{
+    const struct heap *heap = regions->heap;
+    const struct malloc_provider *provider = &heap->provider;
+    const struct recording *recording = allocations->recording;
+    struct known_blocks known = {regions, .allocations = allocations};
+    if (!heap->failure)
+        return known;
+    /* A sampled block says nothing about the blocks around it. */
+    known.has_recorded = recording && recording->header.state != RECORDER_STOPPED &&
+                         !recording->header.sample_bytes &&
+                         !(provider->module && provider->module->is_executable);
+    /* An allocator that has a walk and failed it is damaged or missing, and nothing is guessed. */
+    known.has_sized = regions->managed && regions->managed->runtime->find_sized_blocks &&
+                      heap->snapshot->scope == SCOPE_ALL && provider->allocator &&
+                      !provider->allocator->walk &&
+                      (!known.has_recorded || recording->header.has_gaps);
+    add_doubts(&known, doubts);
+    return known;
+}

@@ -1,0 +1,118 @@
+#include "inspector/ownership/build.h"
+
+#include "base/units.h"
+#include "inspector/ownership/marker.h"
+#include "inspector/runtime/zlib.h"
+
+static void warn_of_rivals(const struct ownership *ownership, doubt_list *doubts)
+{
+    for (uint32_t owner = 0; ownership->claims && owner < ownership->roots.owners.count; owner++) {
+        AUTO_FREE char *rivalry = ownership_total(ownership, owner)->bytes >= MIB
+                                      ? ownership_describe_rivalry(ownership, owner)
+                                      : NULL;
+        if (rivalry)
+            doubts_add(doubts, DOUBT_HOLDERS_NOTE, "%s", rivalry);
+    }
+}
+
+/* Too few to matter are not worth a pass over the whole managed heap. */
+static struct error *name_dropped(struct ownership *ownership)
+{
+    if (!ownership->claims || ownership->references.has_scanned ||
+        ownership_total(ownership, ownership->lost_owner)->bytes < MIB)
+        return NULL;
+    return claims_find_dropped(ownership->claims, ownership->types);
+}
+
+/* zlib does not clear its buffers, so they are full of the pointers that were there before. */
+static void find_plain_data(struct ownership *ownership)
+{
+    const struct memory *memory = &ownership->graph.heap->snapshot->memory;
+    struct zlib_block blocks[ZLIB_MAX_BLOCKS];
+    VECTOR_EACH (claim, &ownership->claims->list)
+        for (size_t i = claim->has_won ? zlib_find_blocks(memory, claim->value, blocks) : 0; i--;)
+            if (blocks[i].data < blocks[i].range.end)
+                VECTOR_PUSH(&ownership->plain_data,
+                            (struct range){blocks[i].data, blocks[i].range.end});
+    RANGE_DISJOIN(&ownership->plain_data);
+}
+
+static void warn_of_unseen_pointers(const struct ownership *ownership, doubt_list *doubts)
+{
+    const struct tally *unread = ownership_total(ownership, ownership->unread_owner);
+    if (unread->blocks)
+        doubts_add(doubts, DOUBT_MAYBE_HELD,
+                   "%s in %s may be lost, or may be held by a thread whose registers could not be "
+                   "read without disturbing it. They count as unexplained",
+                   units_size(unread->bytes).text, units_of(unread->blocks, "block").text);
+    /* A core lacks the small file in which a runtime may keep its counters. */
+    uint64_t unsearched = doubts_bytes(doubts, DOUBT_UNSEARCHED);
+    if (unsearched > (ownership->claims ? 64 * KIB : 0) &&
+        ownership_total(ownership, ownership->lost_owner)->blocks)
+        doubts_add(doubts, DOUBT_MAYBE_HELD,
+                   "%s of shared memory was not searched for pointers. A block that only this "
+                   "memory points to looks lost",
+                   units_size(unsearched).text);
+}
+
+static uint32_t add_last_owner(struct roots *roots, enum identity_kind kind, enum rank rank,
+                               const char *root_kind)
+{
+    return roots_add_owner(roots, (struct owner){{.kind = kind}, rank, .root_kind = root_kind});
+}
+
+static struct error *build(struct ownership *ownership, const struct ownership_request *request)
+{
+    struct roots *roots = &ownership->roots;
+    struct references *references = &ownership->references;
+    TRY(references_gather(references, request->known->regions, request->doubts));
+    graph_init(&ownership->graph, request->blocks, request->known, references);
+    roots_init(roots, &ownership->graph, request->known, request->runtimes,
+               references->has_scanned);
+    if (references->heap) {
+        ownership->claims = claims_create(&ownership->graph, references);
+        claims_add_owners(ownership->claims, roots);
+        find_plain_data(ownership);
+    }
+    ownership->mappings_owner =
+        add_last_owner(roots, IDENTITY_UNHELD_MAPPINGS, RANK_MAPPING, "mapping");
+    ownership->unread_owner =
+        add_last_owner(roots, IDENTITY_UNREAD_REGISTERS, RANK_UNREAD, "stack");
+    ownership->lost_owner = add_last_owner(roots, IDENTITY_LOST, RANK_LOST, NULL);
+    path_tree_init(&ownership->path_tree, roots->owners.count);
+    if (ownership->claims)
+        claims_add_path_steps(ownership->claims, &ownership->path_tree, ownership->types);
+    TRY(marker_run(ownership, request->blocks->snapshot->workspace));
+    path_tree_finish(&ownership->path_tree);
+    warn_of_rivals(ownership, request->doubts);
+    warn_of_unseen_pointers(ownership, request->doubts);
+    return name_dropped(ownership);
+}
+
+struct error *ownership_create(const struct ownership_request *request, struct ownership **out)
+{
+    struct ownership *ownership = xcalloc(1, sizeof *ownership);
+    ownership->doubts = request->doubts;
+    ownership->types = request->types;
+    ownership->is_only_loss = request->is_only_loss;
+    struct error *error = build(ownership, request);
+    if (error)
+        ownership_destroy(ownership);
+    *out = error ? NULL : ownership;
+    return error;
+}
+
+void ownership_destroy(struct ownership *ownership)
+{
+    if (!ownership)
+        return;
+    if (ownership->links)
+        workspace_release(ownership->graph.heap->snapshot->workspace, ownership->links);
+    claims_destroy(ownership->claims);
+    references_deinit(&ownership->references);
+    VECTOR_DEINIT(&ownership->plain_data);
+    graph_deinit(&ownership->graph);
+    roots_deinit(&ownership->roots);
+    path_tree_deinit(&ownership->path_tree);
+    free(ownership);
+}

@@ -1,0 +1,19 @@
+/* The order in which ownership is worked out. */
+#ifndef INSPECTOR_OWNERSHIP_BUILD_H
+#define INSPECTOR_OWNERSHIP_BUILD_H
+
+#include "inspector/ownership/ownership.h"
+
+struct ownership_request {
+    const struct known_blocks *known;
+    const struct heap *blocks;
+    const struct runtimes *runtimes;
+    struct types *types;
+    doubt_list *doubts;
+    bool is_only_loss; /* of a node that is held, nothing more need be known */
+};
+
+struct error *ownership_create(const struct ownership_request *request, struct ownership **out);
+void ownership_destroy(struct ownership *ownership);
+
+#endif

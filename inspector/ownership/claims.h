@@ -1,0 +1,72 @@
+/*
+ * Which managed object holds which node. A closed object may keep its address, which malloc then
+ * gives to another. So the claims on each node are weighed, and a close rival is reported.
+ */
+#ifndef INSPECTOR_OWNERSHIP_CLAIMS_H
+#define INSPECTOR_OWNERSHIP_CLAIMS_H
+
+#include "inspector/ownership/path_tree.h"
+#include "inspector/ownership/roots.h"
+
+/* It stands for all fields of one step that point into one node. */
+struct claim {
+    uint64_t address, value; /* of the best of them */
+    uint32_t node, step;
+    uint32_t earlier;     /* the number, from 1, of another claim on the node */
+    bool is_head : 1;     /* it points into the node's first bytes */
+    bool fits : 1;        /* its object has the node's size in a field */
+    unsigned closing : 2; /* what its object says of that */
+    bool has_won : 1;
+    bool is_weak : 1; /* it yields to any strong pointer */
+};
+
+/* What the fields of one step point at. */
+struct claim_step {
+    uint64_t heads, inner, fitting, freed, repeated;
+    uint64_t won, won_though_stale, vouched; /* nodes. A cleaner vouches for its object */
+    uint32_t owner, path_step;
+};
+
+struct rivalry {
+    uint32_t owner, rival;
+    uint64_t nodes;
+    uint32_t node; /* the last of them */
+};
+
+struct claims {
+    const struct references *references;
+    struct graph_reader reader;
+    uint32_t *latest; /* by node: the number, from 1, of its last claim */
+    VECTOR(struct claim) list;
+    VECTOR(struct claim_step) steps; /* by the number of the managed step */
+    VECTOR(struct rivalry) rivalries;
+    struct map rivalry_indexes;
+    struct map dropped; /* from a node to the type of the garbage that points at it */
+};
+
+struct claims *claims_create(const struct graph *graph, const struct references *references);
+void claims_destroy(struct claims *claims);
+
+/* These follow in this order. The first picks each node's winner. */
+void claims_add_owners(struct claims *claims, struct roots *roots);
+void claims_add_path_steps(struct claims *claims, struct path_tree *path_tree, struct types *types);
+
+/* Scans the managed heap for the dead objects that were dropped without being closed. */
+struct error *claims_find_dropped(struct claims *claims, struct types *types);
+
+static inline uint32_t claims_path_step(const struct claims *claims, const struct claim *claim)
+{
+    return claims->steps.items[claim->step].path_step;
+}
+
+static inline uint32_t claims_owner(const struct claims *claims, const struct claim *claim)
+{
+    return claims->steps.items[claim->step].owner;
+}
+
+void claims_add_rival(struct claims *claims, uint32_t node, uint32_t owner, uint32_t rival);
+
+/* Whether many of the step's objects have addresses that cannot all be their own. */
+bool claims_is_suspect(const struct claim_step *step);
+
+#endif

@@ -1,0 +1,161 @@
+/* Picks the winner among the claims on each node, and gives the winners owners and path steps. */
+#include "inspector/ownership/claims.h"
+
+/* Fewer objects than this show no habit. */
+enum { LEAST_SAMPLE = 4 };
+
+static const struct managed_step *step_of(const struct claims *claims, const struct claim *claim)
+{
+    return references_step(claims->references, claim->step);
+}
+
+static struct claim *claim_at(const struct claims *claims, uint32_t number)
+{
+    return number ? &claims->list.items[number - 1] : NULL;
+}
+
+#define EACH_CLAIM_ON(node, each)                                           \
+    for (struct claim *each = claim_at(claims, claims->latest[node]); each; \
+         (each) = claim_at(claims, (each)->earlier))
+
+bool claims_is_suspect(const struct claim_step *step)
+{
+    return (step->freed >= 2 && 10 * step->freed >= step->heads + step->inner) ||
+           (step->heads >= LEAST_SAMPLE && 2 * step->repeated >= step->heads);
+}
+
+/* A cleaner that has yet to run proves that its object has not been closed. */
+static bool is_vouched(const struct claims *claims, const struct claim *claim)
+{
+    EACH_CLAIM_ON (claim->node, other)
+        if (step_of(claims, other)->is_cleaner && other->is_head &&
+            step_of(claims, other)->root == step_of(claims, claim)->root)
+            return true;
+    return false;
+}
+
+/* It says that it is closed, or its block is not of the size that it says, as the blocks of similar
+ * objects are. */
+static bool is_stale(const struct claims *claims, const struct claim *claim)
+{
+    const struct claim_step *step = &claims->steps.items[claim->step];
+    return claim->closing || (claim->is_head && !claim->fits && step->heads >= LEAST_SAMPLE &&
+                              2 * step->fitting > step->heads && !is_vouched(claims, claim));
+}
+
+static unsigned score(const struct claims *claims, struct claim *claim)
+{
+    const struct claim_step *step = &claims->steps.items[claim->step];
+    bool vouched = is_vouched(claims, claim), stale = is_stale(claims, claim);
+    claim->is_weak = (!claim->is_head && !vouched) || stale ||
+                     (step->freed > step->heads + step->inner && !vouched);
+    bool merits[] = {claim->closing != CLOSING_SURE,
+                     !claim->is_weak,
+                     vouched,
+                     !stale,
+                     step_of(claims, claim)->kind < MANAGED_GARBAGE,
+                     !step_of(claims, claim)->is_boxed,
+                     !step_of(claims, claim)->is_cleaner,
+                     claim->fits,
+                     !claims_is_suspect(step)};
+    unsigned total = 0;
+    for (size_t i = 0; i < ARRAY_SIZE(merits); i++)
+        total = 2 * total + merits[i];
+    return 8 * total + MANAGED_UNKNOWN - step_of(claims, claim)->kind;
+}
+
+/* The earlier claim is the nearer. A scan has no order, so there the plainer name wins. */
+static bool wins_tie(const struct claims *claims, const struct claim *earlier,
+                     const struct claim *later)
+{
+    const char *first = step_of(claims, earlier)->label, *second = step_of(claims, later)->label;
+    int order = COMPARE(strlen(first), strlen(second));
+    return step_of(claims, earlier)->kind != MANAGED_UNKNOWN ||
+           (order ? order : strcmp(first, second)) < 0;
+}
+
+void claims_add_rival(struct claims *claims, uint32_t node, uint32_t owner, uint32_t rival)
+{
+    uint64_t key = (uint64_t)owner << 32 | rival;
+    uint32_t index = map_get(&claims->rivalry_indexes, key);
+    if (index == MAP_ABSENT) {
+        map_put(&claims->rivalry_indexes, key, index = (uint32_t)claims->rivalries.count);
+        VECTOR_PUSH(&claims->rivalries, (struct rivalry){owner, rival, 0, UINT32_MAX});
+    }
+    struct rivalry *rivalry = &claims->rivalries.items[index];
+    rivalry->nodes += rivalry->node != node;
+    rivalry->node = node;
+}
+
+static void judge(struct claims *claims, uint32_t node)
+{
+    struct claim *winner = claim_at(claims, claims->latest[node]);
+    unsigned best = 0;
+    EACH_CLAIM_ON (node, claim) {
+        unsigned own = score(claims, claim);
+        winner = own > best || (own == best && wins_tie(claims, claim, winner)) ? claim : winner;
+        best = MAX(best, own);
+    }
+    if (winner->closing == CLOSING_SURE)
+        return;
+    winner->has_won = true;
+    struct claim_step *step = &claims->steps.items[winner->step];
+    step->won++;
+    step->won_though_stale += is_stale(claims, winner);
+    step->vouched += is_vouched(claims, winner);
+    /* What a thread has in hand is mostly a passing view of another's buffer. */
+    enum managed_root end = is_vouched(claims, winner) ? MANAGED_THREAD : MANAGED_GARBAGE;
+    EACH_CLAIM_ON (node, claim)
+        if (claims_owner(claims, claim) != claims_owner(claims, winner) &&
+            claim->is_head >= winner->is_head && !is_stale(claims, claim) &&
+            !step_of(claims, claim)->is_boxed && step_of(claims, claim)->kind < end)
+            claims_add_rival(claims, node, claims_owner(claims, winner),
+                             claims_owner(claims, claim));
+}
+
+static struct owner owner_of_root(const struct runtime *runtime, const struct managed_step *root)
+{
+    const char *const kinds[] = {[MANAGED_STATIC] = "static",
+                                 [MANAGED_THREAD_LOCAL] = "thread-local",
+                                 [MANAGED_HANDLE] = runtime->handles_key,
+                                 [MANAGED_THREAD] = "stack",
+                                 [MANAGED_RUNTIME] = runtime->language_key,
+                                 [MANAGED_GARBAGE] = "awaiting-gc",
+                                 [MANAGED_UNKNOWN] = runtime->language_key};
+    enum rank rank = root->kind == MANAGED_STATIC    ? RANK_GLOBAL
+                     : root->kind == MANAGED_GARBAGE ? RANK_AWAITING_GC
+                                                     : RANK_MANAGED;
+    return (struct owner){{IDENTITY_MANAGED, .name = root->label},
+                          rank,
+                          kinds[root->kind],
+                          .is_managed = true,
+                          .managed_root = root->kind};
+}
+
+void claims_add_owners(struct claims *claims, struct roots *roots)
+{
+    const struct managed_step *steps = claims->references->heap->steps.items;
+    const struct runtime *runtime = claims->references->regions->managed->runtime;
+    for (size_t i = 1; i < claims->steps.count; i++)
+        claims->steps.items[i].owner =
+            steps[i].parent ? claims->steps.items[steps[i].parent].owner
+                            : roots_add_owner(roots, owner_of_root(runtime, &steps[i]));
+    for (uint32_t i = 0; i < claims->list.count; i++)
+        if (claims->latest[claims->list.items[i].node] == i + 1)
+            judge(claims, claims->list.items[i].node);
+}
+
+void claims_add_path_steps(struct claims *claims, struct path_tree *path_tree, struct types *types)
+{
+    const struct managed_step *steps = claims->references->heap->steps.items;
+    for (size_t i = 1; i < claims->steps.count; i++) {
+        struct claim_step *step = &claims->steps.items[i];
+        uint32_t type = steps[i].type ? names_intern(&types->names, steps[i].type) : TYPE_NONE;
+        step->path_step =
+            steps[i].parent
+                ? path_tree_add_managed(path_tree, claims->steps.items[steps[i].parent].path_step,
+                                        names_intern(&types->names, steps[i].label), type)
+                : path_tree_root_of(step->owner);
+        path_tree->list.items[step->path_step].holder_type = type;
+    }
+}

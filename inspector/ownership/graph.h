@@ -1,0 +1,125 @@
+/*
+ * The nodes of the ownership graph: the heap's used blocks by their numbers, then the mappings that
+ * belong to no allocator, stack or module. There is no list of edges; they are read as needed.
+ */
+#ifndef INSPECTOR_OWNERSHIP_GRAPH_H
+#define INSPECTOR_OWNERSHIP_GRAPH_H
+
+#include "inspector/ledger/known_blocks.h"
+#include "inspector/ownership/references.h"
+
+/* A pointer into a node's first bytes is strong. Junk often points deeper, which is weak. */
+enum { GRAPH_STRONG_BYTES = 64 };
+
+/* Memory that pointers may lead to: a run of blocks, or one node. */
+struct graph_zone {
+    struct range range;
+    const struct heap_run *run; /* NULL for one node */
+    uint32_t node;
+    struct extent extent; /* the first copied part of it, which is most often all that is used */
+};
+
+struct graph_mapping {
+    struct range range;
+    const struct region *region;
+};
+
+struct graph {
+    const struct heap *heap;
+    VECTOR(struct graph_mapping) mappings; /* the nodes from heap->block_count on */
+    VECTOR(struct graph_zone) zones;
+    struct range bounds; /* of all zones */
+    uint32_t node_count;
+};
+
+void graph_init(struct graph *graph, const struct heap *heap, const struct known_blocks *known,
+                const struct references *references);
+void graph_deinit(struct graph *graph);
+
+enum { GRAPH_RECENT_ZONES = 256, GRAPH_RECENT_SHIFT = 24 };
+
+/* Remembers a zone for each 16 MiB of addresses, which spares most pointers a search. */
+struct graph_reader {
+    const struct graph *graph;
+    const struct graph_zone *zone; /* of the last candidate */
+    struct cursor cursor;
+    const struct graph_zone *recent[GRAPH_RECENT_ZONES];
+};
+
+struct graph_reader graph_reader_begin(const struct graph *graph);
+
+struct graph_node {
+    struct range range;
+    uint32_t number;
+};
+
+/* NULL if ADDRESS is in none. */
+static inline const struct graph_zone *graph_zone(struct graph_reader *reader, uint64_t address)
+{
+    const struct graph_zone **recent =
+        &reader->recent[(address >> GRAPH_RECENT_SHIFT) % GRAPH_RECENT_ZONES];
+    if (__builtin_expect(*recent && range_contains((*recent)->range, address), 1))
+        return *recent;
+    const struct graph_zone *zone = range_contains(reader->graph->bounds, address)
+                                        ? RANGE_FIND(&reader->graph->zones, address)
+                                        : NULL;
+    *recent = zone ? zone : *recent;
+    return zone;
+}
+
+/* Gives the number and start of the only node that can hold ADDRESS. It may end before it. */
+static ALWAYS_INLINE bool graph_candidate(struct graph_reader *reader, uint64_t address,
+                                          uint32_t *number, uint64_t *start)
+{
+    const struct graph_zone *zone = reader->zone = graph_zone(reader, address);
+    if (!zone)
+        return false;
+    if (zone->run)
+        return heap_run_candidate(zone->run, address, number, start);
+    *number = zone->node;
+    *start = zone->range.start;
+    return true;
+}
+
+/* The end of the candidate that was just found. The reader's cursor moves to it. */
+static inline uint64_t graph_candidate_end(struct graph_reader *reader, uint64_t start)
+{
+    const struct graph_zone *zone = reader->zone;
+    if (range_contains(zone->extent.range, start))
+        reader->cursor.extent = zone->extent;
+    return zone->run ? heap_run_block_end(zone->run, &reader->cursor, start) : zone->range.end;
+}
+
+/* Asks for the first bytes of the candidate that was just found, ahead of their use. */
+static ALWAYS_INLINE void graph_candidate_prefetch(const struct graph_reader *reader,
+                                                   uint64_t start)
+{
+    const struct extent *extent = &reader->zone->extent;
+    const char *header =
+        (const char *)((uintptr_t)extent->bytes + (start - 8 - extent->range.start));
+    __builtin_prefetch(header);
+    __builtin_prefetch(header + 64);
+    __builtin_prefetch(header + 128);
+}
+
+/* The node that holds ADDRESS. */
+static inline bool graph_find(struct graph_reader *reader, uint64_t address, struct graph_node *out)
+{
+    if (!graph_candidate(reader, address, &out->number, &out->range.start))
+        return false;
+    out->range.end = graph_candidate_end(reader, out->range.start);
+    return address < out->range.end;
+}
+
+/* The node with this number, which is no less than the last one asked of the iterator. */
+struct graph_node graph_advance(const struct graph *graph, struct heap_iterator *iterator,
+                                uint32_t number);
+
+/* NULL for a block. */
+static inline const struct graph_mapping *graph_mapping(const struct graph *graph, uint32_t number)
+{
+    uint32_t blocks = graph->heap->block_count;
+    return number < blocks ? NULL : &graph->mappings.items[number - blocks];
+}
+
+#endif

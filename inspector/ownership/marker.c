@@ -1,0 +1,278 @@
+#include "inspector/ownership/marker.h"
+
+#include "base/progress.h"
+#include "inspector/ownership/search.h"
+#include "inspector/ownership/unread_registers.h"
+
+#define UNWATCHED (MANAGED_HOLDER - 1)
+
+typedef VECTOR(struct entry) entry_list;
+
+static void scan_registers(struct search *search, const struct holder *holder,
+                           const struct thread *thread)
+{
+    const struct heap *heap = search->ownership->graph.heap;
+    for (unsigned number = 0; number < heap->snapshot->processor->register_count; number++)
+        search_take(search, holder, thread->registers.values[number]);
+    VECTOR_EACH (value, &thread->other_words)
+        search_take(search, holder, *value);
+    range_list in_hand = {0};
+    heap_find_blocks_in_hand(heap, thread, &in_hand);
+    VECTOR_EACH (block, &in_hand)
+        search_take(search, holder, block->start);
+    VECTOR_DEINIT(&in_hand);
+}
+
+/* The block that the first word of BLOCK is the address of, if it is large and not yet reached. */
+static bool find_next_chunk(struct search *search, struct graph_node block, struct graph_node *out)
+{
+    enum { LEAST_CHUNK = 8 << 10 };
+    uint64_t link = memory_word(&search->nodes.cursor.snapshot->memory, block.range.start);
+    return graph_find(&search->nodes, link, out) && out->range.start == link &&
+           range_size(out->range) >= LEAST_CHUNK && !search->links[out->number].path_step;
+}
+
+/* A runtime keeps its free chunks in lists of one size. A list may have a small head. */
+static void reserve_pool(struct search *search, size_t index, entry_list *of_runtime)
+{
+    enum { ROUNDING = 16 };
+    struct graph_node block, next;
+    if (!graph_find(&search->nodes, search_start_of(of_runtime->items[index]), &block))
+        return;
+    for (bool is_first = true; find_next_chunk(search, block, &next); is_first = false) {
+        bool is_alike =
+            range_size(next.range) - range_size(block.range) + ROUNDING <= 2UL * ROUNDING;
+        if (!is_alike && !is_first)
+            return;
+        if (is_alike)
+            of_runtime->items[index].field = FIELD_OF_POOL;
+        search->links[next.number] =
+            (struct link){search->links[block.number].path_step, block.number};
+        index = of_runtime->count;
+        VECTOR_PUSH(of_runtime, (struct entry){next.range.start / 8,
+                                               is_alike ? FIELD_OF_POOL : FIELD_ELEMENT, false});
+        block = next;
+    }
+}
+
+/*
+ * What a managed object points at is its own from the start. So is what the runtime's globals point
+ * at. A buffer that malloc has reused is full of old pointers, and one of those would otherwise
+ * take all of the runtime's own memory.
+ */
+static void reserve_for_runtime(struct search *search, entry_list *of_runtime)
+{
+    const struct claims *claims = search->ownership->claims;
+    VECTOR_EACH (claim, &claims->list)
+        if (claim->has_won && !claim->is_weak)
+            search->links[claim->node] =
+                (struct link){claims_path_step(claims, claim), MANAGED_HOLDER};
+    const struct module *module = claims->references->regions->managed->module;
+    search->mode = MODE_STRONG;
+    search->rank = RANK_RUNTIME;
+    VECTOR_EACH (root, &search->ownership->roots.list)
+        if (range_contains(module->range, root->range.start))
+            search_scan(
+                search,
+                &(struct holder){NO_HOLDER, path_tree_root_of(root->owner), root->range, false},
+                root->range);
+    for (size_t i = 0; i < search->next_count; i++)
+        VECTOR_PUSH(of_runtime, search->next_level[(ptrdiff_t)i * search->direction]);
+    for (size_t i = 0; i < search->next_count; i++)
+        reserve_pool(search, i, of_runtime);
+    search->next_count = 0;
+    search->mode = MODE_HELD;
+    search->guarded = module->range;
+    search->watched = MANAGED_HOLDER;
+}
+
+static void claim_from_objects(struct search *search)
+{
+    const struct ownership *ownership = search->ownership;
+    VECTOR_EACH (claim, &ownership->claims->list) {
+        uint32_t path_step = claims_path_step(ownership->claims, claim), node;
+        uint64_t start;
+        if (!claim->has_won ||
+            ownership->roots.owners.items[ownership->path_tree.list.items[path_step].owner].rank !=
+                search->rank ||
+            !graph_candidate(&search->pointers, claim->value, &node, &start))
+            continue;
+        struct entry entry = {start / 8, FIELD_ELEMENT, claim->is_weak};
+        if (claim->is_weak)
+            search_hold_weakly(search, node, (struct link){path_step, MANAGED_HOLDER}, entry);
+        else
+            search_enqueue(search, entry);
+    }
+}
+
+static void claim_from_roots(struct search *search)
+{
+    const struct roots *roots = &search->ownership->roots;
+    VECTOR_EACH (root, &roots->list) {
+        if (roots->owners.items[root->owner].rank != search->rank)
+            continue;
+        struct holder holder = {NO_HOLDER, path_tree_root_of(root->owner), root->range,
+                                !root->thread && range_size(root->range) <= LARGEST_STRUCTURE};
+        if (range_size(root->range))
+            search_scan(search, &holder, root->range);
+        else if (root->thread)
+            scan_registers(search, &holder, root->thread);
+    }
+    search_spread(search);
+}
+
+/* Lets the pending entries from FIRST to END claim their nodes, and then those that this adds. */
+static void claim_weakly(struct search *search, size_t first, size_t end)
+{
+    size_t base = search->pending_count;
+    while (first < end && !search->interrupted) {
+        for (size_t i = first; i < end; i++) {
+            uint32_t node;
+            uint64_t start;
+            if (graph_candidate(&search->nodes, search_start_of(search->pending[i]), &node,
+                                &start) &&
+                (search->links[node].path_step & PENDING)) {
+                search->links[node].path_step &= ~PENDING;
+                search_enqueue(search, search->pending[i]);
+            }
+        }
+        search->pending_count = base;
+        search_spread(search);
+        first = base;
+        end = search->pending_count;
+    }
+}
+
+/* Makes a root of a node that nothing has reached. */
+static void adopt(struct search *search, uint32_t node, uint64_t start, uint32_t owner)
+{
+    search->links[node] = (struct link){path_tree_root_of(owner), NO_HOLDER};
+    search_enqueue(search, (struct entry){start / 8, FIELD_ELEMENT, false});
+}
+
+static void mark_held(struct search *search)
+{
+    const struct graph *graph = &search->ownership->graph;
+    size_t pending_ends[RANK_MAPPING + 1] = {0};
+    entry_list of_runtime = {0};
+    if (search->ownership->claims)
+        reserve_for_runtime(search, &of_runtime);
+    const struct roots *roots = &search->ownership->roots;
+    VECTOR_EACH (each, &roots->heap_nodes)
+        adopt(search, each->node, graph_mapping(graph, each->node)->range.start, each->owner);
+    for (search->rank = 0; search->rank < RANK_MAPPING; search->rank++) {
+        if (search->ownership->claims)
+            claim_from_objects(search);
+        if (search->rank == RANK_RUNTIME) {
+            search->guarded = (struct range){0};
+            VECTOR_EACH (entry, &of_runtime)
+                search_enqueue(search, *entry);
+        }
+        claim_from_roots(search);
+        search->watched = UNWATCHED;
+        pending_ends[search->rank + 1] = search->pending_count;
+    }
+    VECTOR_DEINIT(&of_runtime);
+    for (search->rank = 0; search->rank < RANK_MAPPING; search->rank++)
+        claim_weakly(search, pending_ends[search->rank], pending_ends[search->rank + 1]);
+
+    search->pending_count = 0;
+    for (uint32_t node = graph->heap->block_count; node < graph->node_count; node++)
+        if (!search->links[node].path_step)
+            adopt(search, node, graph_mapping(graph, node)->range.start,
+                  search->ownership->mappings_owner);
+    search_spread(search);
+    claim_weakly(search, 0, search->pending_count);
+}
+
+/* First the blocks that nothing points at, then one of each ring: those are lost directly. */
+static void mark_lost(struct search *search)
+{
+    const struct heap *heap = search->ownership->graph.heap;
+    enum { PASS_REFERRED, PASS_UNREFERRED, PASS_RINGS, PASS_COUNT };
+    uint64_t unreached = 0;
+    search->visited = 0;
+    for (int pass = 0; pass < PASS_COUNT && (pass == PASS_REFERRED || search->visited < unreached);
+         pass++) {
+        search->mode = pass == PASS_REFERRED ? MODE_REFERRED : MODE_LOST;
+        search->watched = pass == PASS_REFERRED ? UNWATCHED : NO_HOLDER;
+        struct heap_iterator iterator = heap_iterate(heap);
+        for (uint32_t node = 0; node < heap->block_count && !search->interrupted; node++) {
+            const struct link *link = &search->links[node];
+            if (link->path_step || (pass == PASS_UNREFERRED && link->holder))
+                continue;
+            struct block block = heap_advance(&iterator, node);
+            if (pass == PASS_REFERRED) {
+                unreached++;
+                search_scan(search, &(struct holder){.node = node, .range = block.range},
+                            block.range);
+                continue;
+            }
+            search->leader = node;
+            adopt(search, node, block.range.start, search->ownership->lost_owner);
+            search_spread(search);
+        }
+    }
+}
+
+/* Gives the groups that unread registers may hold an owner, and marks the rest again. */
+static void excuse_unread(struct search *search)
+{
+    struct ownership *ownership = search->ownership;
+    lost_group_list groups = {0};
+    if (!search->interrupted)
+        unread_registers_find_groups(ownership, &groups);
+    if (!groups.count)
+        return;
+    for (uint32_t node = 0; node < ownership->graph.heap->block_count; node++)
+        if (ownership_owner_of(ownership, node) == ownership->lost_owner)
+            search->links[node] = (struct link){0};
+    VECTOR_EACH (path_step, &ownership->path_tree.list)
+        if (path_step->owner == ownership->lost_owner)
+            path_step->own = (struct tally){0};
+    search->mode = MODE_LOST;
+    search->watched = UNWATCHED;
+    VECTOR_EACH (group, &groups)
+        adopt(search, group->node, group->start, ownership->unread_owner);
+    search_spread(search);
+    VECTOR_DEINIT(&groups);
+    mark_lost(search);
+}
+
+struct error *marker_run(struct ownership *ownership, struct workspace *workspace)
+{
+    const struct graph *graph = &ownership->graph;
+    uint64_t count = graph->node_count + UINT64_C(1);
+    void *links = NULL, *queue = NULL, *pending = NULL;
+    struct error *error = workspace_allocate(workspace, count * sizeof(struct link), &links);
+    ownership->links = links;
+    if (!error)
+        error = workspace_allocate(workspace, count * sizeof(struct entry), &queue);
+    /* A node waits there a second time if a better rank finds it late. */
+    if (!error)
+        error = workspace_allocate(workspace, 2 * count * sizeof(struct entry), &pending);
+    if (!error) {
+        struct search search = {ownership,
+                                links,
+                                graph_reader_begin(graph),
+                                graph_reader_begin(graph),
+                                .watched = UNWATCHED,
+                                .pointer_filter = pointer_filter_choose(),
+                                .level = (struct entry *)queue + count - 1,
+                                .next_level = queue,
+                                .direction = 1,
+                                .pending = pending};
+        progress_begin("Following pointers", count);
+        search.parallel_mark =
+            ownership->is_only_loss ? parallel_mark_create(workspace, count) : NULL;
+        mark_held(&search);
+        parallel_mark_destroy(search.parallel_mark, workspace);
+        search.parallel_mark = NULL;
+        mark_lost(&search);
+        excuse_unread(&search);
+        error = progress_end();
+    }
+    workspace_release(workspace, queue);
+    workspace_release(workspace, pending);
+    return error;
+}

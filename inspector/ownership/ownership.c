@@ -1,0 +1,101 @@
+#include "inspector/ownership/ownership.h"
+
+#include "base/units.h"
+
+/* A thread mostly has one buffer of a pool in hand, or a stale word of its stack has. */
+static bool is_passing(const struct ownership *ownership, const struct rivalry *rivalry)
+{
+    const struct owner *rival = &ownership->roots.owners.items[rivalry->rival];
+    return rivalry->nodes == 1 && rival->is_managed && rival->managed_root == MANAGED_THREAD;
+}
+
+char *ownership_describe_rivalry(const struct ownership *ownership, uint32_t owner)
+{
+    const struct rivalry *most = NULL;
+    uint64_t won = 0;
+    VECTOR_EACH (rivalry, &ownership->claims->rivalries)
+        if (rivalry->owner == owner && (!most || rivalry->nodes > most->nodes))
+            most = rivalry;
+    if (!most)
+        return NULL;
+    VECTOR_EACH (step, &ownership->claims->steps)
+        won += step->owner == owner ? step->won : 0;
+    const struct owner *owners = ownership->roots.owners.items;
+    return 20 * most->nodes < won || (won > 1 && is_passing(ownership, most))
+               ? NULL
+               : format_text("%s also points at %s of the %s that %s points at. Either they share "
+                             "them, or one has closed its objects and keeps stale addresses",
+                             owners[most->rival].name, units_count(MIN(most->nodes, won)).text,
+                             units_of(won, "block").text, owners[owner].name);
+}
+
+uint32_t ownership_type_of(const struct ownership *ownership, struct types *types,
+                           struct cursor *cursor, const struct block *block)
+{
+    uint32_t type = types_of_block(types, cursor, block->range);
+    if (type >= TYPE_FIRST_CLASS || !ownership || !ownership->claims)
+        return type;
+    const struct path_step *path_step =
+        &ownership->path_tree.list.items[ownership->links[block->number].path_step];
+    uint32_t managed = path_step->owner == ownership->lost_owner
+                           ? map_get(&ownership->claims->dropped, block->number)
+                           : path_step->holder_type;
+    return managed == MAP_ABSENT || managed == TYPE_NONE ? type : managed;
+}
+
+bool ownership_path(const struct ownership *ownership, uint32_t number, bool by_resident,
+                    string_list *path)
+{
+    const struct owner *owner = &ownership->roots.owners.items[number];
+    VECTOR_PUSH(path, identity_label(&owner->identity, &owner->threads));
+    return path_tree_heaviest_path(&ownership->path_tree, ownership->types,
+                                   path_tree_root_of(number), by_resident, path);
+}
+
+enum match { MATCH_WHOLE, MATCH_SYMBOL, MATCH_PART, MATCH_NONE };
+
+static enum match match_name(const char *name, const char *text)
+{
+    const char *bang = strchr(name, '!');
+    if (strcmp(name, text) == 0)
+        return MATCH_WHOLE;
+    const char *end = ends_with(name, text) ? name + strlen(name) - strlen(text) : name;
+    /* A static field may be given without its package, or without its class too. */
+    if ((bang && strcmp(bang + 1, text) == 0) || (!bang && end > name && strchr(".$", end[-1])))
+        return MATCH_SYMBOL;
+    return strcasestr(name, text) ? MATCH_PART : MATCH_NONE;
+}
+
+struct error *ownership_find_owner(const struct ownership *ownership, const char *text,
+                                   uint32_t *owner)
+{
+    enum { MAX_LISTED = 8 };
+    CLEANUP(string_list_deinit) string_list matches = {0};
+    enum match best = MATCH_NONE;
+    size_t count = 0;
+    for (uint32_t i = 0; i < ownership->roots.owners.count; i++) {
+        const char *name = ownership->roots.owners.items[i].name;
+        const struct owner *each = &ownership->roots.owners.items[i];
+        AUTO_FREE char *label = identity_label(&each->identity, &each->threads);
+        enum match match = strcmp(label, text) == 0 ? MATCH_WHOLE : match_name(name, text);
+        bool is_empty = !ownership_total(ownership, i)->bytes;
+        if (match == MATCH_NONE || match > best || (match == MATCH_PART && is_empty) ||
+            i == ownership->lost_owner)
+            continue;
+        if (match < best) {
+            string_list_deinit(&matches);
+            count = 0;
+        }
+        best = match;
+        *owner = i;
+        if (count++ < MAX_LISTED)
+            string_list_add(&matches, "%s", name);
+    }
+    if (!count)
+        return error_create(ERROR_FAILED, "no owner is named '%s'. `owners` lists them", text);
+    AUTO_FREE char *list = string_list_join(&matches, ", ");
+    if (count > 1)
+        return error_create(ERROR_FAILED, "%zu owners match '%s': %s%s. Give more of the name",
+                            count, text, list, count > MAX_LISTED ? ", ..." : "");
+    return NULL;
+}

@@ -1,0 +1,93 @@
+/*
+ * Who holds each node. Strong pointers spread first, from the roots of each rank in turn and
+ * nearest first; weak ones then claim what is left. A block that nothing reaches is lost.
+ */
+#ifndef INSPECTOR_OWNERSHIP_OWNERSHIP_H
+#define INSPECTOR_OWNERSHIP_OWNERSHIP_H
+
+#include "inspector/ownership/claims.h"
+
+#define NO_HOLDER UINT32_MAX
+#define MANAGED_HOLDER (NO_HOLDER - 1)
+
+struct link {
+    uint32_t path_step;
+    /* The node that points at this one, or MANAGED_HOLDER; NO_HOLDER below a root, or if none does.
+     */
+    uint32_t holder;
+};
+
+struct ownership {
+    const doubt_list *doubts;
+    struct references references;
+    struct graph graph;
+    struct roots roots;
+    struct path_tree path_tree;
+    struct types *types;
+    struct claims *claims; /* NULL unless there is a runtime whose objects can be read */
+    range_list plain_data; /* the ends of blocks that are known to hold nothing */
+    struct link *links;    /* by node */
+    /* The owners of the nodes that no root reaches. */
+    uint32_t mappings_owner, unread_owner, lost_owner;
+    bool is_only_loss; /* of a node that is held, nothing more is known */
+};
+
+/* The part of a node whose words may be pointers. */
+static inline struct range ownership_pointer_part(const struct ownership *ownership,
+                                                  struct range node)
+{
+    enum { MAX_ROUNDING = 32 };
+    const range_list *plain = &ownership->plain_data;
+    size_t next = plain->count ? RANGE_SEARCH(plain, node.start) : 0;
+    /* In a pool's block, other things follow. */
+    if (next < plain->count && plain->items[next].start >= node.start &&
+        node.end - plain->items[next].end < MAX_ROUNDING)
+        node.end = plain->items[next].start;
+    return node;
+}
+
+static inline uint32_t ownership_owner_of(const struct ownership *ownership, uint32_t node)
+{
+    return ownership->path_tree.list.items[ownership->links[node].path_step].owner;
+}
+
+static inline const struct tally *ownership_total(const struct ownership *ownership, uint32_t owner)
+{
+    return &ownership->path_tree.list.items[path_tree_root_of(owner)].total;
+}
+
+/* The loader's own few pages are merged with whatever was mapped next, which is not its to own. */
+static inline bool ownership_counts_mappings(const struct ownership *ownership, uint32_t owner)
+{
+    return owner != ownership->mappings_owner &&
+           ownership->roots.owners.items[owner].rank != RANK_LIBC;
+}
+
+static inline uint32_t ownership_type_of_mapping(const struct graph_mapping *mapping)
+{
+    return mapping->region->kind == KIND_ANONYMOUS ? TYPE_MAPPING : TYPE_FILE;
+}
+
+/* Its C++ class, else that of the managed object that holds it, else what its contents are.
+ * OWNERSHIP may be NULL. */
+uint32_t ownership_type_of(const struct ownership *ownership, struct types *types,
+                           struct cursor *cursor, const struct block *block);
+
+/* Whether being unreached proves a block lost: nothing that might point at it went unseen. */
+static inline bool ownership_proves_loss(const struct ownership *ownership)
+{
+    return doubts_allow_loss(ownership->doubts);
+}
+
+/* Who else points at what this managed owner has, as a sentence; or NULL. The caller frees it. */
+char *ownership_describe_rivalry(const struct ownership *ownership, uint32_t owner);
+
+/* The owner's label, then its heaviest path. Returns whether a pointer on the way is weak. */
+bool ownership_path(const struct ownership *ownership, uint32_t owner, bool by_resident,
+                    string_list *path);
+
+/* Finds an owner by its whole name, its symbol, or a part of either that only one owner has. */
+struct error *ownership_find_owner(const struct ownership *ownership, const char *text,
+                                   uint32_t *owner);
+
+#endif

@@ -1,0 +1,99 @@
+/*
+ * The shape of what each owner holds. A step of the tree stands for all nodes that are reached in
+ * the same way: the entries of one table, say, or the buffers of those entries. Lists and trees of
+ * any length fold into one step. Steps through managed objects and native blocks can alternate.
+ */
+#ifndef INSPECTOR_OWNERSHIP_PATH_TREE_H
+#define INSPECTOR_OWNERSHIP_PATH_TREE_H
+
+#include "inspector/ownership/types.h"
+
+/* Instead of a pointer's offset, for a holder that looks like an array. */
+enum { FIELD_ELEMENT = 0x7fff };
+/* The same for a block in a list of free ones, whose contents are dead. */
+enum { FIELD_OF_POOL = FIELD_ELEMENT - 1 };
+
+struct tally {
+    uint64_t blocks, bytes, resident_bytes; /* the bytes are of blocks and mappings */
+    uint64_t mapped_bytes, mapped_resident_bytes;
+    uint64_t file_bytes; /* the resident part of the files that managed objects map */
+};
+
+/* How a node is reached from a node of the parent step, and what it is. */
+struct step_key {
+    uint32_t parent, type;
+    uint64_t size;
+    uint16_t field;
+    bool weak;
+};
+
+struct path_step {
+    struct step_key key; /* of its first node. An owner's own step has the parent 0 */
+    uint32_t owner;
+    uint32_t first_child, next_sibling; /* heaviest first; 0 ends the list */
+    uint16_t depth;
+    uint16_t
+        native_depth; /* native steps in a row down to this one; 0 for a managed step or a root */
+    uint32_t holder_type; /* of the managed object that it is below, or TYPE_NONE */
+    bool folded;          /* some of its nodes are reached from it, or from a step below it */
+    uint64_t smallest, largest;
+    struct tally own, total; /* the total has the steps below it too */
+};
+
+enum { STEP_CACHE_SIZE = 1 << 13 };
+
+struct path_tree {
+    VECTOR(struct path_step) list; /* the first is unused; then the owners' own, by number */
+    size_t limit;
+    struct map children;
+    struct step_cache_entry {
+        uint64_t key, size;
+        uint32_t path_step;
+    } cache[STEP_CACHE_SIZE];
+};
+
+void path_tree_init(struct path_tree *path_tree, size_t owner_count);
+void path_tree_deinit(struct path_tree *path_tree);
+
+static inline uint32_t path_tree_root_of(uint32_t owner)
+{
+    return owner + 1;
+}
+
+/* A new step through managed objects, whose LABEL is among the types' names. */
+uint32_t path_tree_add_managed(struct path_tree *path_tree, uint32_t parent, uint32_t label,
+                               uint32_t holder_type);
+
+uint32_t path_tree_find_slowly(struct path_tree *path_tree, const struct step_key *key);
+
+/* The step of a node that is reached this way. */
+static inline uint32_t path_tree_find(struct path_tree *path_tree, const struct step_key *key)
+{
+    uint64_t packed = (uint64_t)key->parent << 40 | (uint64_t)key->type << 16 |
+                      (uint64_t)key->field << 1 | key->weak;
+    /* Neighbouring sizes get neighbouring entries, which keeps the usual ones in few cache lines.
+     */
+    uint64_t hash = (packed * UINT64_C(0x9e3779b97f4a7c15) >> 40) + key->size / 16;
+    struct step_cache_entry *entry = &path_tree->cache[hash % STEP_CACHE_SIZE];
+    if (entry->key != packed || entry->size != key->size)
+        *entry =
+            (struct step_cache_entry){packed, key->size, path_tree_find_slowly(path_tree, key)};
+    return entry->path_step;
+}
+
+/* Sums the totals and orders the children, once every node has its step. */
+void path_tree_finish(struct path_tree *path_tree);
+
+void tally_add(struct tally *sum, const struct tally *more);
+
+/* "TlsSession", "8,200-byte block", "101 linked blocks (72 to 152 bytes)". The caller frees it. */
+char *path_tree_label(const struct path_step *path_step, const struct types *types);
+
+/*
+ * Appends the labels from below a step down to where most of its bytes are. BY_RESIDENT weighs the
+ * resident bytes that are not files. Returns whether a pointer on the way is weak.
+ */
+bool path_tree_heaviest_path(const struct path_tree *path_tree, const struct types *types,
+                             uint32_t path_step, bool by_resident, string_list *path);
+
+#endif

@@ -1,0 +1,14 @@
+/* Picks out the words that may be pointers, with no branch on their values. */
+#ifndef INSPECTOR_OWNERSHIP_POINTER_FILTER_H
+#define INSPECTOR_OWNERSHIP_POINTER_FILTER_H
+
+#include "base/range.h"
+
+/* A bit for each of COUNT words, at most 64, that lies within BOUNDS. */
+typedef uint64_t pointer_filter(const uint8_t *words, uint64_t count, struct range bounds);
+
+/* The fastest that this processor can run, and the one that any can. */
+pointer_filter *pointer_filter_choose(void);
+pointer_filter pointer_filter_plain;
+
+#endif

@@ -1,0 +1,222 @@
+#include "inspector/ownership/roots.h"
+
+#include "base/text.h"
+#include "inspector/ownership/globals.h"
+#include "inspector/target/modules.h"
+#include "symbols/demangle.h"
+
+uint32_t roots_add_owner(struct roots *roots, struct owner owner)
+{
+    const struct identity *identity = &owner.identity;
+    AUTO_FREE char *key =
+        format_text("%d %" PRIx64 " %" PRIx64 " %s/%s", identity->kind, identity->words.start,
+                    identity->words.end, identity->module ? identity->module : "",
+                    identity->name ? identity->name : "");
+    uint32_t number = names_intern(&roots->keys, key);
+    if (number == roots->owners.count) {
+        owner.identity = identity_copy(identity);
+        owner.name = identity_name(&owner.identity);
+        VECTOR_PUSH(&roots->owners, owner);
+    }
+    return number;
+}
+
+static struct owner *add_root(struct roots *roots, struct owner owner, struct range range,
+                              const struct thread *thread)
+{
+    uint32_t number = roots_add_owner(roots, owner);
+    VECTOR_PUSH(&roots->list, (struct root){range, thread, number});
+    return &roots->owners.items[number];
+}
+
+struct module_roots {
+    struct roots *roots;
+    struct module *module;
+    enum rank rank;
+};
+
+static void add_global(void *context, struct identity identity, struct range range)
+{
+    const struct module_roots *of = context;
+    add_root(of->roots, (struct owner){identity, of->rank, "global", .module = of->module}, range,
+             NULL);
+}
+
+/* The program's own thread-locals are next to the thread pointer, so their symbols can be placed.
+ */
+static void add_named_locals(struct roots *roots, const struct graph *graph,
+                             const struct thread_area *area)
+{
+    const struct snapshot *snapshot = graph->heap->snapshot;
+    struct module *program = modules_executable(snapshot);
+    if (!program || program->tls_size > range_size(stacks_variables(snapshot, area)))
+        return;
+    struct graph_reader reader = graph_reader_begin(graph);
+    struct cursor cursor = {.snapshot = snapshot};
+    struct graph_node node;
+    uint64_t base =
+        processor_locals_start(snapshot->processor, area->thread_pointer, program->tls_size);
+    struct range rest = {base, base + program->tls_size};
+    for (uint64_t at, value; cursor_next_word(&cursor, &rest, &at, &value);) {
+        if (!graph_find(&reader, value, &node))
+            continue;
+        const struct symbol *symbol = symbols_thread_local_at(program, at - base);
+        if (!symbol || symbol->range.end > program->tls_size)
+            continue;
+        AUTO_FREE char *name = demangle_symbol(symbol->name);
+        add_root(roots,
+                 (struct owner){{IDENTITY_THREAD_LOCAL, program->name, .name = name},
+                                RANK_THREAD_LOCAL,
+                                .root_kind = "thread-local"},
+                 (struct range){base + symbol->range.start, base + symbol->range.end},
+                 area->thread);
+        rest.start = base + symbol->range.end;
+    }
+}
+
+static void add_thread(struct roots *roots, const struct graph *graph,
+                       const struct thread_area *area)
+{
+    const struct thread *thread = area->thread;
+    AUTO_FREE char *pattern = thread ? text_pattern(area->name) : NULL;
+    struct owner stack = {{IDENTITY_STACKS, .name = pattern}, RANK_STACK, .root_kind = "stack"};
+    struct owner locals = {
+        {IDENTITY_THREAD_LOCALS, .name = pattern}, RANK_THREAD_LOCAL, .root_kind = "thread-local"};
+    if (area->inherited) {
+        stack.identity.kind = IDENTITY_PARENTS_STACKS;
+        add_root(roots, stack, area->stack, NULL);
+        return;
+    }
+    if (!thread) {
+        /* Its stack and thread-locals are dead. The C library still uses its record. */
+        locals.identity.kind = IDENTITY_EXITED_RECORDS;
+        add_root(roots, locals, (struct range){area->thread_pointer, area->locals.end}, NULL);
+        return;
+    }
+    if (range_size(area->locals)) {
+        add_named_locals(roots, graph, area);
+        thread_group_add(&add_root(roots, locals, area->locals, thread)->threads, area->name);
+    }
+    struct range live = stacks_live_part(graph->heap->snapshot, area);
+    if (range_size(live))
+        add_root(roots, stack, live, thread);
+    thread_group_add(&add_root(roots, stack, (struct range){0}, thread)->threads, area->name);
+}
+
+static void add_runtime(struct roots *roots, const struct regions *regions, bool with_managed_heap)
+{
+    const struct runtime_instance *managed = regions->managed;
+    const struct runtime *runtime = managed->runtime;
+    const struct owner own = {
+        {IDENTITY_MANAGED, .name = runtime->own_owner}, RANK_RUNTIME, .root_kind = runtime->key};
+    const struct owner objects = {{IDENTITY_MANAGED, .name = runtime->objects_owner},
+                                  RANK_MANAGED_HEAP,
+                                  .root_kind = runtime->language_key};
+    VECTOR_EACH (region, &regions->list) {
+        bool has_objects = memory_kind_has_objects(region->kind);
+        if (region->role == ROLE_RUNTIME && (!has_objects || with_managed_heap) &&
+            (!memory_kind_is_collectors(region->kind) || managed->collector_has_pointers))
+            add_root(roots, has_objects ? objects : own, region->range, NULL);
+    }
+    VECTOR_EACH (segment, &managed->module->segments)
+        if (segment->writable)
+            add_root(roots, own, segment->pages, NULL);
+}
+
+/* It has the blocks from before the recording, but also free ones and the allocator's records. */
+static void add_unrecorded(struct roots *roots, const struct graph *graph,
+                           const struct regions *regions)
+{
+    enum { SMALLEST_GAP = 16 };
+    uint32_t owner = roots_add_owner(
+        roots,
+        (struct owner){{.kind = IDENTITY_UNRECORDED}, RANK_UNRECORDED, .root_kind = "mapping"});
+    VECTOR_EACH (region, &regions->list) {
+        struct range rest = region->role == ROLE_MAPPING && region->kind == KIND_ANONYMOUS
+                                ? region->range
+                                : (struct range){0};
+        for (size_t i = RANGE_SEARCH(&graph->zones, rest.start); rest.start < rest.end; i++) {
+            struct range next = i < graph->zones.count ? graph->zones.items[i].range
+                                                       : (struct range){rest.end, rest.end};
+            struct range gap = range_intersect(rest, (struct range){0, next.start});
+            if (range_size(gap) >= SMALLEST_GAP)
+                VECTOR_PUSH(&roots->list, (struct root){gap, NULL, owner});
+            rest.start = next.end;
+        }
+    }
+}
+
+/* Otherwise the heap would go, with all that it holds, to whichever global is nearest. */
+static void add_whole_heap(struct roots *roots, const struct graph *graph,
+                           const struct runtime *runtime)
+{
+    uint32_t owner =
+        roots_add_owner(roots, (struct owner){{IDENTITY_MANAGED, .name = runtime->objects_owner},
+                                              RANK_GLOBAL,
+                                              "runtime",
+                                              .is_whole_heap = true});
+    for (uint32_t node = graph->heap->block_count; node < graph->node_count; node++) {
+        const struct graph_mapping *mapping = graph_mapping(graph, node);
+        if (mapping->region->kind == KIND_ANONYMOUS &&
+            runtime->is_heap(graph->heap->snapshot, mapping->range))
+            VECTOR_PUSH(&roots->heap_nodes, (struct heap_node){node, owner});
+    }
+}
+
+/* Among equals the program goes before libraries, and a name before none, so answers repeat. */
+static int compare_roots(const void *left, const void *right, void *context)
+{
+    const struct root *left_root = left, *right_root = right;
+    const struct owner *owners = context;
+    const struct owner *first = &owners[left_root->owner], *second = &owners[right_root->owner];
+    int order = COMPARE(first->rank, second->rank);
+    if (!order && first->module && second->module)
+        order = COMPARE(second->module->is_executable, first->module->is_executable);
+    if (!order)
+        order = COMPARE(first->identity.kind == IDENTITY_UNNAMED_WORDS,
+                        second->identity.kind == IDENTITY_UNNAMED_WORDS);
+    if (!order)
+        order = strcmp(first->name, second->name);
+    return order ? order : range_compare(left, right);
+}
+
+void roots_init(struct roots *roots, const struct graph *graph, const struct known_blocks *known,
+                const struct runtimes *runtimes, bool with_managed_heap)
+{
+    const struct regions *regions = known->regions;
+    const struct recording *recording = regions->recording;
+    *roots = (struct roots){0};
+    VECTOR_EACH (module, &graph->heap->snapshot->modules) {
+        bool is_libc = (module == graph->heap->provider.libc && !module->is_executable) ||
+                       starts_with(module->name, "ld-");
+        if ((!regions->managed || module != regions->managed->module) &&
+            !(recording && range_contains(module->range, recording->header.self)))
+            globals_find(graph, module, add_global,
+                         &(struct module_roots){roots, module, is_libc ? RANK_LIBC : RANK_GLOBAL});
+    }
+    if (regions->managed)
+        add_runtime(roots, regions, with_managed_heap);
+    VECTOR_EACH (instance, &runtimes->list)
+        if ((*instance)->runtime->is_heap)
+            add_whole_heap(roots, graph, (*instance)->runtime);
+    VECTOR_EACH (area, regions->threads)
+        add_thread(roots, graph, area);
+    if (roots->list.count)
+        qsort_r(roots->list.items, roots->list.count, sizeof *roots->list.items, compare_roots,
+                roots->owners.items);
+    /* These come last by their rank, and are too many to sort. */
+    if (known->has_recorded && recording->header.has_gaps)
+        add_unrecorded(roots, graph, regions);
+}
+
+void roots_deinit(struct roots *roots)
+{
+    VECTOR_EACH (owner, &roots->owners) {
+        identity_deinit(&owner->identity);
+        free(owner->name);
+    }
+    VECTOR_DEINIT(&roots->owners);
+    VECTOR_DEINIT(&roots->list);
+    VECTOR_DEINIT(&roots->heap_nodes);
+    names_deinit(&roots->keys);
+}

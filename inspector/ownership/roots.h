@@ -1,0 +1,63 @@
+/* Where ownership begins: the words that the program can reach without following a pointer. */
+#ifndef INSPECTOR_OWNERSHIP_ROOTS_H
+#define INSPECTOR_OWNERSHIP_ROOTS_H
+
+#include "base/names.h"
+#include "inspector/ownership/graph.h"
+#include "inspector/ownership/identity.h"
+#include "inspector/runtime/runtimes.h"
+
+/* A node belongs to the best-ranked owner that reaches it. */
+enum rank {
+    RANK_GLOBAL,  /* and the static fields of a runtime's classes */
+    RANK_LIBC,    /* libc's and the loader's globals, whose many numbers can pass for pointers */
+    RANK_MANAGED, /* a runtime's other roots */
+    RANK_AWAITING_GC,
+    RANK_RUNTIME, /* a runtime's own globals, metadata and code */
+    RANK_THREAD_LOCAL,
+    RANK_STACK,
+    RANK_MANAGED_HEAP, /* every word of it, where it could not be marked */
+    RANK_UNRECORDED,   /* where only recorded blocks are known: the memory between them */
+    RANK_MAPPING,
+    RANK_UNREAD, /* what registers that could not be read may hold */
+    RANK_LOST,
+};
+
+struct owner {
+    struct identity identity;
+    enum rank rank;
+    const char *root_kind; /* as JSON spells it */
+    struct module *module; /* of a global */
+    bool is_whole_heap;    /* all objects of a language whose references whymem does not know */
+    bool is_managed;       /* it is a root of a runtime's objects */
+    enum managed_root managed_root;
+    struct thread_group threads;
+    char *name; /* for printing; roots_add_owner sets it */
+};
+
+struct root {
+    struct range range;          /* of size 0 for registers */
+    const struct thread *thread; /* whose registers, stack or thread-locals these are; else NULL */
+    uint32_t owner;
+};
+
+struct heap_node {
+    uint32_t node, owner;
+};
+
+struct roots {
+    VECTOR(struct owner) owners;
+    VECTOR(struct root) list; /* in the order in which they claim: by rank, then to break ties */
+    struct names keys;        /* one for each identity, by the owner's number */
+    /* The mappings of a runtime's heap, as nodes. They are their owner's from the start. */
+    VECTOR(struct heap_node) heap_nodes;
+};
+
+void roots_init(struct roots *roots, const struct graph *graph, const struct known_blocks *known,
+                const struct runtimes *runtimes, bool with_managed_heap);
+void roots_deinit(struct roots *roots);
+
+/* The number of the owner with this identity, which is added if it is new. */
+uint32_t roots_add_owner(struct roots *roots, struct owner owner);
+
+#endif

@@ -1,0 +1,399 @@
+#include "inspector/ownership/search.h"
+
+#include "base/progress.h"
+
+/* A block with a header has at least this much, so a pointer to its first words needs no check. */
+enum { SMALLEST_BLOCK = 24 };
+enum { NARROW_LEVEL = 1024, LOOKAHEAD = 12, PROGRESS_STEP = 1 << 16 };
+/* Visits that make it worth starting threads, and waking one. */
+enum { WORTH_THREADS = 1 << 14, WORTH_AN_OFFER = 1 << 12 };
+
+static const struct owner *owner_at(const struct search *search, uint32_t path_step)
+{
+    const struct ownership *ownership = search->ownership;
+    return &ownership->roots.owners
+                .items[ownership->path_tree.list.items[path_step & ~PENDING].owner];
+}
+
+void search_hold_weakly(struct search *search, uint32_t node, struct link link, struct entry entry)
+{
+    struct search *lead = search->lead ? search->lead : search;
+    uint32_t path_step = search->links[node].path_step;
+    if ((path_step &&
+         (!(path_step & PENDING) || owner_at(search, path_step)->rank <= search->rank)) ||
+        !__atomic_compare_exchange_n(&search->links[node].path_step, &path_step,
+                                     link.path_step | PENDING, false, __ATOMIC_RELAXED,
+                                     __ATOMIC_RELAXED))
+        return;
+    search->links[node].holder = link.holder;
+    search->pending[__atomic_fetch_add(&lead->pending_count, 1, __ATOMIC_RELAXED)] = entry;
+}
+
+/*
+ * A large mapping is an easy target for junk, and the kernel may have merged it with libc's own.
+ * So only the program's globals can claim one by a weak pointer. A runtime keeps the start of each
+ * of its blocks, or one that it has aligned, and has junk in plenty.
+ */
+static bool may_claim_weakly(const struct search *search, uint32_t node, uint64_t offset)
+{
+    return search->mode != MODE_STRONG &&
+           (search->rank != RANK_RUNTIME ||
+            offset <= search->nodes.cursor.snapshot->memory.page_bytes) &&
+           (!graph_mapping(&search->ownership->graph, node) || search->rank == RANK_GLOBAL);
+}
+
+/*
+ * Blocks that were allocated together mostly point at each other, so the search drifts through
+ * memory, too unevenly for the processor to see. On a new page next to a recent one, this asks for
+ * all of a page further on, with its part of the index and its links.
+ */
+static void prefetch_drift(struct search *search, uint64_t start, const struct link *link)
+{
+    enum { COUNT = ARRAY_SIZE(search->recent_pages), PAGES_AHEAD = 3, LINE = 64 };
+    uint32_t page = (uint32_t)(start / MIN_PAGE_BYTES), *recent = search->recent_pages;
+    uint32_t skew = (uint32_t)(start >> 26) * 37;
+    if (recent[(page + skew) % COUNT] == page)
+        return;
+    recent[(page + skew) % COUNT] = page;
+    int64_t way = (recent[(page + skew - 1) % COUNT] == page - 1) -
+                  (recent[(page + skew + 1) % COUNT] == page + 1);
+    const struct graph_zone *zone = search->pointers.zone;
+    uint64_t ahead =
+        align_down(start, MIN_PAGE_BYTES) + (uint64_t)(way * PAGES_AHEAD) * MIN_PAGE_BYTES;
+    if (!way || !zone->run ||
+        !range_contains(range_intersect(zone->range, zone->extent.range), ahead))
+        return;
+    heap_run_prefetch(zone->run, ahead);
+    for (int64_t line = 8; line < 20; line++)
+        __builtin_prefetch((const char *)((uintptr_t)link + (uint64_t)(way * line * LINE)), 1);
+    uintptr_t bytes = (uintptr_t)zone->extent.bytes + (ahead - zone->extent.range.start);
+    for (uint64_t offset = 0; offset < MIN_PAGE_BYTES; offset += LINE)
+        __builtin_prefetch((const char *)(bytes + offset), 0, 2);
+}
+
+static void take_pointer(struct search *search, const struct holder *holder, uint64_t address,
+                         uint64_t value, uint32_t node, uint64_t start)
+{
+    struct link *link = &search->links[node];
+    uint64_t offset = value - start;
+    bool weak = offset >= GRAPH_STRONG_BYTES;
+    if (search->guarded.end &&
+        range_contains(search->guarded, memory_word(&search->nodes.cursor.snapshot->memory, start)))
+        return;
+    if (offset >= SMALLEST_BLOCK - 8) {
+        uint64_t end = graph_candidate_end(&search->pointers, start);
+        const struct heap *heap = search->ownership->graph.heap;
+        const struct heap_run *run = search->pointers.zone->run;
+        /* An allocator that counts down keeps only the end. On a stack, that is left by a loop. */
+        if (value > end || (value == end && search->rank != RANK_GLOBAL))
+            return;
+        bool may_be_link = value + 8 >= end && !(run && !run->has_headers);
+        if (may_be_link && value + 8 == end && holder->node < heap->block_count &&
+            heap_is_stale_link(heap, holder->range, address))
+            return;
+        weak |= may_be_link;
+    }
+    struct entry entry = {start / 8,
+                          holder->has_fields ? address - holder->range.start : FIELD_ELEMENT, weak};
+    if (search->mode == MODE_REFERRED) {
+        link->holder |= node != holder->node;
+    } else if (!weak || search->mode == MODE_LOST) {
+        /* Two threads may both get here, and then both visit it, which does no harm. */
+        __atomic_store_n(&link->path_step, holder->path_step, __ATOMIC_RELAXED);
+        __atomic_store_n(&link->holder, holder->node, __ATOMIC_RELAXED);
+        search_enqueue(search, entry);
+        if (search->next_count <= NARROW_LEVEL) {
+            graph_candidate_prefetch(&search->pointers, start);
+            prefetch_drift(search, start, link);
+        }
+    } else if (may_claim_weakly(search, node, offset)) {
+        search_hold_weakly(search, node, (struct link){holder->path_step, holder->node}, entry);
+    }
+}
+
+/* A lost block was taken for the first of its group, but a later group turns out to hold it. */
+static void demote_leader(struct search *search, const struct holder *holder, uint64_t value)
+{
+    struct graph_node node;
+    if (graph_find(&search->pointers, value, &node) && node.number != search->leader &&
+        ownership_owner_of(search->ownership, node.number) == search->ownership->lost_owner)
+        search->links[node.number].holder = holder->node;
+}
+
+/* A managed object has this node, and a global of the native code leads to it too. */
+static void note_rival(struct search *search, const struct holder *holder, uint32_t node)
+{
+    struct ownership *ownership = search->ownership;
+    const struct owner *rival = owner_at(search, holder->path_step);
+    if (!rival->is_managed && rival->identity.kind != IDENTITY_UNNAMED_WORDS &&
+        !graph_mapping(&ownership->graph, node))
+        claims_add_rival(ownership->claims, node, ownership_owner_of(ownership, node),
+                         (uint32_t)(rival - ownership->roots.owners.items));
+}
+
+static ALWAYS_INLINE void take_candidate(struct search *search, const struct holder *holder,
+                                         uint64_t address, uint64_t value, uint32_t node,
+                                         uint64_t start)
+{
+    const struct link *link = &search->links[node];
+    if (!link->path_step || (link->path_step & PENDING))
+        take_pointer(search, holder, address, value, node, start);
+    else if (link->holder != search->watched)
+        return;
+    else if (search->mode == MODE_LOST)
+        demote_leader(search, holder, value);
+    else if (value - start < SMALLEST_BLOCK)
+        note_rival(search, holder, node);
+}
+
+static ALWAYS_INLINE void take_word(struct search *search, const struct holder *holder,
+                                    uint64_t address, uint64_t value)
+{
+    uint32_t node;
+    uint64_t start;
+    if (graph_candidate(&search->pointers, value, &node, &start))
+        take_candidate(search, holder, address, value, node, start);
+}
+
+/*
+ * Where many pointers lead anywhere, as in a hash table or a wide level of the search, each costs
+ * up to three cache misses in a row. These two start them early, so that they overlap.
+ */
+static ALWAYS_INLINE void prefetch_index(struct search *search, uint64_t address)
+{
+    const struct graph_zone *zone = graph_zone(&search->pointers, address);
+    if (zone && zone->run)
+        heap_run_prefetch(zone->run, address);
+}
+
+static ALWAYS_INLINE void prefetch_node(struct search *search, uint64_t address, bool with_contents)
+{
+    uint32_t node;
+    uint64_t start;
+    if (!graph_candidate(&search->pointers, address, &node, &start))
+        return;
+    __builtin_prefetch(&search->links[node], 1);
+    if (with_contents)
+        graph_candidate_prefetch(&search->pointers, start);
+}
+
+static void prefetch_targets(struct search *search, const uint8_t *words, uint64_t candidates)
+{
+    for (uint64_t mask = candidates; mask; mask &= mask - 1)
+        prefetch_index(search, load_word(words + 8 * (size_t)__builtin_ctzll(mask)));
+    for (uint64_t mask = candidates; mask; mask &= mask - 1)
+        prefetch_node(search, load_word(words + 8 * (size_t)__builtin_ctzll(mask)), false);
+}
+
+static ALWAYS_INLINE void scan(struct search *search, const struct holder *holder,
+                               struct range range)
+{
+    const struct range bounds = search->ownership->graph.bounds;
+    for (struct range part; cursor_next(&search->nodes.cursor, &range, &part);) {
+        for (uint64_t at = align_up(part.start, 8); at + 8 <= part.end; at += UINT64_C(64) * 8) {
+            const uint8_t *words = cursor_at(&search->nodes.cursor, at);
+            uint64_t mask = search->pointer_filter(words, MIN((part.end - at) / 8, 64), bounds);
+            if (__builtin_popcountll(mask) > LOOKAHEAD)
+                prefetch_targets(search, words, mask);
+            for (; mask; mask &= mask - 1) {
+                uint64_t offset = 8 * (uint64_t)__builtin_ctzll(mask);
+                take_word(search, holder, at + offset, load_word(words + offset));
+            }
+        }
+    }
+}
+
+/*
+ * Files and shared memory have findings of their own. They count here only for a managed object,
+ * which alone keeps its buffer mapped, and by what is resident.
+ */
+static struct tally tally_of_mapping(const struct search *search,
+                                     const struct graph_mapping *mapping, struct link link)
+{
+    const struct ownership *ownership = search->ownership;
+    uint64_t bytes = range_size(mapping->range);
+    uint64_t resident = cursor_resident_bytes(&search->nodes.cursor, mapping->range);
+    if (mapping->region->kind != KIND_ANONYMOUS) {
+        resident = link.holder == MANAGED_HOLDER ? resident : 0;
+        return (struct tally){0, resident, resident, .file_bytes = resident};
+    }
+    return ownership_counts_mappings(ownership,
+                                     ownership->path_tree.list.items[link.path_step].owner)
+               ? (struct tally){0, bytes, resident, bytes, resident, 0}
+               : (struct tally){0};
+}
+
+static void visit(struct search *search, struct entry entry)
+{
+    struct ownership *ownership = search->ownership;
+    struct graph_node node;
+    if (!graph_find(&search->nodes, search_start_of(entry), &node))
+        return;
+    struct link *link = &search->links[node.number];
+    if (search->parallel_mark) {
+        scan(search, &(struct holder){node.number, link->path_step, node.range, false}, node.range);
+        return;
+    }
+    const struct graph_mapping *mapping = graph_mapping(&ownership->graph, node.number);
+    uint64_t size = range_size(node.range);
+    struct step_key key = {
+        link->path_step,
+        mapping ? ownership_type_of_mapping(mapping)
+                : types_of_block(ownership->types, &search->nodes.cursor, node.range),
+        size, entry.field, entry.weak};
+    link->path_step = path_tree_find(&ownership->path_tree, &key);
+    struct tally *own = &ownership->path_tree.list.items[link->path_step].own;
+    if (mapping) {
+        struct tally tally = tally_of_mapping(search, mapping, *link);
+        tally_add(own, &tally);
+    } else {
+        own->blocks++;
+        own->bytes += size;
+        own->resident_bytes += cursor_resident_bytes(&search->nodes.cursor, node.range);
+    }
+    bool has_fields = size <= (key.type >= TYPE_FIRST_CLASS ? FIELD_ELEMENT : LARGEST_STRUCTURE);
+    if (entry.field != FIELD_OF_POOL)
+        scan(search, &(struct holder){node.number, link->path_step, node.range, has_fields},
+             ownership_pointer_part(ownership, node.range));
+}
+
+/*
+ * A visit is one long chain of loads. So small blocks go through each stage of it together, and
+ * their chains overlap. Only the last stage changes anything, and it keeps their order.
+ */
+enum { BATCH = 32, SMALL_BYTES = 512, FEW_POINTERS = 4 };
+
+struct staged {
+    const uint8_t *bytes; /* NULL if it takes a plain visit */
+    uint64_t start, size, mask;
+    uint32_t node, type;
+    struct {
+        const struct graph_zone *zone;
+        uint64_t start;
+        uint32_t node;
+    } targets[FEW_POINTERS];
+};
+
+static ALWAYS_INLINE void stage_block(struct search *search, uint64_t start, struct staged *out)
+{
+    const struct graph_zone *zone = graph_zone(&search->nodes, start);
+    out->bytes = NULL;
+    if (!zone || !zone->run || !zone->extent.resident || start - 8 < zone->extent.range.start ||
+        start + SMALL_BYTES > zone->extent.range.end ||
+        !heap_run_candidate(zone->run, start, &out->node, &out->start))
+        return;
+    const uint8_t *bytes = zone->extent.bytes + (start - zone->extent.range.start);
+    out->size = heap_run_block_size(zone->run, load_word(bytes - 8));
+    out->bytes = out->size <= SMALL_BYTES && out->start == start ? bytes : NULL;
+}
+
+static ALWAYS_INLINE void stage_targets(struct search *search, struct staged *block)
+{
+    if (__builtin_popcountll(block->mask) > FEW_POINTERS) {
+        block->bytes = NULL;
+        return;
+    }
+    size_t count = 0;
+    for (uint64_t mask = block->mask; mask; mask &= mask - 1, count++) {
+        __auto_type target = &block->targets[count];
+        bool found = graph_candidate(&search->pointers,
+                                     load_word(block->bytes + 8 * (size_t)__builtin_ctzll(mask)),
+                                     &target->node, &target->start);
+        target->zone = found ? search->pointers.zone : NULL;
+        if (found)
+            __builtin_prefetch(&search->links[target->node], 1);
+    }
+    block->type = search->parallel_mark
+                      ? 0
+                      : types_of_bytes(search->ownership->types, block->bytes, block->size);
+}
+
+static ALWAYS_INLINE void visit_staged(struct search *search, struct entry entry,
+                                       const struct staged *block)
+{
+    struct path_tree *path_tree = &search->ownership->path_tree;
+    struct link *link = &search->links[block->node];
+    if (!search->parallel_mark) {
+        link->path_step =
+            path_tree_find(path_tree, &(struct step_key){link->path_step, block->type, block->size,
+                                                         entry.field, entry.weak});
+        struct tally *own = &path_tree->list.items[link->path_step].own;
+        own->blocks++;
+        own->bytes += block->size;
+        own->resident_bytes += block->size;
+    }
+    struct holder holder = {block->node,
+                            link->path_step,
+                            {block->start, block->start + block->size},
+                            block->size <= LARGEST_STRUCTURE || block->type >= TYPE_FIRST_CLASS};
+    size_t count = 0;
+    for (uint64_t mask = block->mask; mask; mask &= mask - 1, count++) {
+        uint64_t offset = 8 * (uint64_t)__builtin_ctzll(mask);
+        if ((search->pointers.zone = block->targets[count].zone))
+            take_candidate(search, &holder, block->start + offset, load_word(block->bytes + offset),
+                           block->targets[count].node, block->targets[count].start);
+    }
+}
+
+static void visit_batch(struct search *search, const struct entry *entries, ptrdiff_t direction,
+                        ptrdiff_t count)
+{
+    const struct range bounds = search->ownership->graph.bounds;
+    struct staged blocks[BATCH];
+    for (ptrdiff_t i = 0; i < count; i++)
+        stage_block(search, search_start_of(entries[i * direction]), &blocks[i]);
+    for (struct staged *block = blocks; block < blocks + count; block++)
+        if (block->bytes)
+            block->mask = search->pointer_filter(block->bytes, block->size / 8, bounds);
+    for (struct staged *block = blocks; block < blocks + count; block++)
+        if (block->bytes)
+            stage_targets(search, block);
+    for (ptrdiff_t i = 0; i < count; i++) {
+        if (blocks[i].bytes)
+            visit_staged(search, entries[i * direction], &blocks[i]);
+        else
+            visit(search, entries[i * direction]);
+    }
+}
+
+void search_take(struct search *search, const struct holder *holder, uint64_t value)
+{
+    take_word(search, holder, 0, value);
+}
+
+void search_scan(struct search *search, const struct holder *holder, struct range range)
+{
+    scan(search, holder, range);
+}
+
+void search_spread(struct search *search)
+{
+    uint64_t before = search->visited;
+    while (search->next_count && !search->interrupted) {
+        if (search->parallel_mark && !search->lead &&
+            search->visited - before + search->next_count >= WORTH_THREADS) {
+            parallel_mark_spread(search->parallel_mark, search);
+            return;
+        }
+        struct entry *level = search->next_level;
+        ptrdiff_t direction = search->direction, count = (ptrdiff_t)search->next_count;
+        search->next_level = search->level;
+        search->level = level;
+        search->direction = -direction;
+        search->next_count = 0;
+        for (ptrdiff_t i = 0; i < count && !search->interrupted; i += BATCH) {
+            if (search->lead && search->visited - before >= WORTH_AN_OFFER && count - i > 1) {
+                count -= (ptrdiff_t)parallel_mark_offer(
+                    search->parallel_mark, level + i * direction, direction, (size_t)(count - i));
+                before = search->visited;
+            }
+            for (ptrdiff_t next = i + BATCH;
+                 count > NARROW_LEVEL && next < MIN(i + 2L * BATCH, count); next++)
+                prefetch_node(search, search_start_of(level[next * direction]), true);
+            uint64_t size = (uint64_t)MIN(count - i, BATCH);
+            visit_batch(search, level + i * direction, direction, (ptrdiff_t)size);
+            if ((search->visited += size) % PROGRESS_STEP < size)
+                search->interrupted = !progress_advance(PROGRESS_STEP);
+        }
+    }
+}

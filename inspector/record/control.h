@@ -1,0 +1,30 @@
+/* Starts, pauses and stops the recorder in a running process. */
+#ifndef INSPECTOR_RECORD_CONTROL_H
+#define INSPECTOR_RECORD_CONTROL_H
+
+#include "inspector/record/remote_call.h"
+
+struct recorder_status {
+    bool is_loaded;
+    struct recorder_header header; /* its state is "stopped" once the deadline has passed */
+    uint64_t blocks;
+    uint64_t held; /* nanoseconds, for which the last change stopped a thread */
+};
+
+/* Fails on a recorder of another version. */
+struct error *control_status_of(const struct snapshot *snapshot, uint64_t now,
+                                struct recorder_status *out);
+
+/* Stops nothing. */
+struct error *control_status(const struct process *process, const struct capture_options *options,
+                             struct recorder_status *out);
+
+/* Loads the recorder if there is none, and waits until it has carried out the request. */
+struct error *control_request(const struct process *process, const struct capture_options *options,
+                              struct recorder_request request, struct recorder_status *out);
+
+/* Writes these two words of the header, for which no thread is needed. */
+void control_set_deadline(const struct process *process, const struct recorder_header *header,
+                          uint32_t deadline, uint32_t standing_order);
+
+#endif

@@ -1,0 +1,124 @@
+#include "inspector/runtime/hotspot/findings.h"
+
+#include "base/text.h"
+#include "base/units.h"
+#include "inspector/runtime/hotspot/loaders.h"
+#include "inspector/runtime/hotspot/nmt.h"
+
+/* An application server has a loader for each application. Far more than that is a leak. */
+enum { MANY_LOADERS = 100 };
+
+static struct runtime_finding describe_loaders(const struct loader_group *group, double share,
+                                               uint64_t metaspace)
+{
+    return (struct runtime_finding){
+        KIND_JVM_METASPACE,
+        (uint64_t)(share * (double)metaspace),
+        group->classes,
+        xstrdup(group->name),
+        format_text("held in the metaspace by the classes of %s", group->name),
+        format_text("%s class%s, defined by %s. The share of the metaspace is an estimate.",
+                    units_count(group->classes).text, group->classes == 1 ? "" : "es",
+                    units_of(group->loaders, "loader").text),
+        xstrdup(group->loaders >= MANY_LOADERS && !group->is_builtin
+                    ? "A class is unloaded only with its loader, once nothing refers to either. "
+                      "Look for what keeps these loaders, or make fewer. -XX:MaxMetaspaceSize "
+                      "turns the growth into an OutOfMemoryError."
+                    : "Every Java program has these. If the count keeps growing, look for what "
+                      "generates classes: proxies, scripts or serializers.")};
+}
+
+static void add_metaspace(const struct jvm *jvm, const struct runtime_usage *usage,
+                          runtime_finding_list *findings)
+{
+    CLEANUP(loaders_deinit) struct loader_groups loaders;
+    loaders_count(jvm, &jvm->classes, usage->areas, &loaders);
+    struct loader_group builtin = {.name = "the JDK and the class path", .is_builtin = true};
+    uint64_t total = 0, metaspace = usage->ledger[KIND_JVM_METASPACE];
+    VECTOR_EACH (group, &loaders.groups)
+        total += group->bytes;
+    VECTOR_EACH (group, &loaders.groups) {
+        if (!group->is_builtin) {
+            VECTOR_PUSH(findings,
+                        describe_loaders(group, (double)group->bytes / (double)total, metaspace));
+            continue;
+        }
+        builtin.loaders += group->loaders;
+        builtin.classes += group->classes;
+        builtin.bytes += group->bytes;
+    }
+    if (builtin.classes)
+        VECTOR_PUSH(findings,
+                    describe_loaders(&builtin, (double)builtin.bytes / (double)total, metaspace));
+}
+
+static void add_nmt_note(const struct jvm *jvm, const struct heap *heap, string_list *notes)
+{
+    CLEANUP(nmt_deinit) struct nmt nmt;
+    nmt_read(jvm, heap->singles.count, &nmt);
+    uint64_t used = heap->totals.bytes, tracked = nmt.bytes + nmt.overhead_bytes;
+    if (nmt.is_on && !nmt.categories.count)
+        string_list_add(
+            notes, "NMT is on, but its counters cannot be found without the symbols of " JVM_LIBRARY
+                   ". Give its debug file with --debug-dir.");
+    else if (nmt.is_on && heap->failure)
+        string_list_add(notes, "NMT tracks %s of what the JVM has allocated from malloc.",
+                        units_size(tracked).text);
+    else if (nmt.is_on)
+        string_list_add(
+            notes,
+            "Of the %s allocated from malloc, NMT tracks about %s. The other %s belongs to "
+            "native libraries, such as zlib and JNI code, which NMT cannot see.",
+            units_size(used).text, units_size(MIN(tracked, used)).text,
+            units_size(used - MIN(tracked, used)).text);
+}
+
+void jvm_add_findings(const struct runtime_instance *instance, const struct runtime_usage *usage,
+                      runtime_finding_list *findings, string_list *notes)
+{
+    const struct jvm *jvm = jvm_of(instance);
+    add_metaspace(jvm, usage, findings);
+    add_nmt_note(jvm, usage->heap, notes);
+    uint64_t heap = usage->ledger[KIND_JAVA_HEAP];
+    if (heap > usage->resident_bytes / 2)
+        string_list_add(
+            notes,
+            "Most of the memory is the Java heap: %s, which may grow to %s (-Xmx). `jcmd %d "
+            "GC.class_histogram` or a heap dump shows what fills it.",
+            units_size(heap).text, units_size(jvm_flag(jvm, "MaxHeapSize", 8)).text,
+            jvm->snapshot->pid);
+    if (usage->repeated_bytes)
+        string_list_add(notes,
+                        "ZGC maps its heap three times. It is counted once here, so `ps` and `top` "
+                        "show %s more than the process really uses.",
+                        units_size(usage->repeated_bytes).text);
+}
+
+static json_t *describe_nmt(const struct jvm *jvm, const struct heap *heap)
+{
+    CLEANUP(nmt_deinit) struct nmt nmt = {0};
+    if (jvm->base.has_objects)
+        nmt_read(jvm, heap->singles.count, &nmt);
+    if (!nmt.categories.count)
+        return json_null();
+    json_t *categories = json_object();
+    VECTOR_EACH (category, &nmt.categories)
+        if (category->bytes)
+            json_object_set_new(categories, category->name,
+                                json_integer((json_int_t)category->bytes));
+    uint64_t used = heap->totals.bytes, tracked = MIN(nmt.bytes + nmt.overhead_bytes, used);
+    return json_pack("{s:I, s:I, s:o, s:o}", "tracked_bytes", (json_int_t)nmt.bytes,
+                     "overhead_bytes", (json_int_t)nmt.overhead_bytes, "untracked_bytes",
+                     heap->failure ? json_null() : json_integer((json_int_t)(used - tracked)),
+                     "categories", categories);
+}
+
+json_t *jvm_describe(const struct runtime_instance *instance, const struct heap *heap)
+{
+    const struct jvm *jvm = jvm_of(instance);
+    if (!jvm->version)
+        return json_null();
+    AUTO_FREE char *version = text_valid(jvm->version);
+    return json_pack("{s:s, s:s?, s:o}", "version", version, "collector", jvm->collector, "nmt",
+                     describe_nmt(jvm, heap));
+}

@@ -1,0 +1,13 @@
+/* Findings and notes on the memory that a JVM has mapped for itself. */
+#ifndef INSPECTOR_RUNTIME_HOTSPOT_FINDINGS_H
+#define INSPECTOR_RUNTIME_HOTSPOT_FINDINGS_H
+
+#include "inspector/runtime/runtime.h"
+
+void jvm_add_findings(const struct runtime_instance *instance, const struct runtime_usage *usage,
+                      runtime_finding_list *findings, string_list *notes);
+
+/* Its version, its collector and NMT's counters. */
+json_t *jvm_describe(const struct runtime_instance *instance, const struct heap *heap);
+
+#endif

@@ -1,0 +1,214 @@
+/* The steps of the ways to holders, and their labels. */
+#include "inspector/runtime/hotspot/heap/holders.h"
+
+#include <ctype.h>
+
+#include "symbols/hotspot/method.h"
+
+/* Past these, the middle of a way is left out. */
+enum { MAX_DEPTH = 20, MAX_INNER_STEPS = 1 << 14 };
+
+struct holders *holders_create(const struct jvm *jvm, const thread_area_list *threads,
+                               const runtime_area_list *areas, struct reference_sink sink)
+{
+    struct holders *holders = xcalloc(1, sizeof *holders);
+    holders->jvm = jvm;
+    holders->threads = threads;
+    holders->base.sink = sink;
+    holders->shapes = (struct shapes){jvm, .areas = areas};
+    space_init(&holders->space, jvm->snapshot, areas);
+    VECTOR_PUSH(&holders->base.steps, (struct managed_step){0});
+    return holders;
+}
+
+void holders_destroy(struct holders *holders)
+{
+    if (!holders)
+        return;
+    space_deinit(&holders->space);
+    shapes_deinit(&holders->shapes);
+    VECTOR_DEINIT(&holders->base.steps);
+    names_deinit(&holders->labels);
+    map_deinit(&holders->children);
+    map_deinit(&holders->edges);
+    free(holders);
+}
+
+/* Takes LABEL. The new step is like its parent. */
+static struct managed_step *add_step(struct holders *holders, uint32_t parent, char *label)
+{
+    uint32_t number = names_intern(&holders->labels, label);
+    uint64_t key = (uint64_t)parent << 32 | number;
+    uint32_t index = map_get(&holders->children, key);
+    free(label);
+    if (index == MAP_ABSENT && holders->base.steps.count + 1 >= 1 << HOLDERS_STEP_BITS)
+        index = (uint32_t)holders->base.steps.count - 1;
+    if (index == MAP_ABSENT) {
+        struct managed_step step = holders->base.steps.items[parent];
+        index = (uint32_t)holders->base.steps.count;
+        step.label = holders->labels.list.items[number];
+        step.type = NULL;
+        step.is_boxed = false;
+        step.parent = parent;
+        step.root = parent ? step.root : index;
+        step.depth += parent != 0;
+        VECTOR_PUSH(&holders->base.steps, step);
+        map_put(&holders->children, key, index);
+    }
+    return &holders->base.steps.items[index];
+}
+
+static uint32_t number_of(const struct holders *holders, const struct managed_step *step)
+{
+    return (uint32_t)(step - holders->base.steps.items);
+}
+
+uint32_t holders_root(struct holders *holders, enum managed_root kind, char *name)
+{
+    struct managed_step *step = add_step(holders, 0, name);
+    step->kind = kind;
+
+    return number_of(holders, step);
+}
+
+uint32_t holders_step_to_cleaner(struct holders *holders, uint32_t parent, bool is_due)
+{
+    struct managed_step *step =
+        add_step(holders, parent, xstrdup(is_due ? "(waiting to be run)" : "(its cleaner)"));
+    step->is_cleaner = true;
+    return number_of(holders, step);
+}
+
+/* The address in the name of a lambda or a hidden class differs from run to run. */
+static int stable_length(const char *class)
+{
+    const char *lambda = strstr(class, "$$Lambda");
+    return (int)(lambda ? (size_t)(lambda - class) + strlen("$$Lambda") : strcspn(class, "/"));
+}
+
+char *holders_field_name(const struct holders *holders, const char *class, uint64_t field)
+{
+    char name[256];
+    hotspot_symbol_text(&holders->jvm->vm, field, sizeof name, name);
+    return format_text("%.*s%s%s", stable_length(class), class, *class ? "." : "", name);
+}
+
+static size_t package_length(const char *class)
+{
+    const char *dot = memrchr(class, '.', (size_t)stable_length(class));
+    return dot ? (size_t)(dot + 1 - class) : 0;
+}
+
+/* As its source names it. A class without a name of its own goes by the outer one. */
+static const char *short_name(const char *class)
+{
+    const char *name = class + package_length(class);
+    for (const char *at = name + 1; *name && *at && !starts_with(at, "$$"); at++)
+        if (*at == '$' && isalpha((unsigned char)at[1]))
+            name = at + 1;
+    return name;
+}
+
+static bool is_collection(const char *class)
+{
+    size_t length = package_length(class);
+    return (starts_with(class, "java.util.") && length == strlen("java.util.")) ||
+           starts_with(class, "java.util.concurrent.") ||
+           starts_with(class, "java.lang.ThreadLocal$");
+}
+
+bool holders_is_part(const struct shape *inner, const struct shape *outer)
+{
+    size_t length = package_length(inner->name);
+    return starts_with(inner->name, "java.") && inner != outer && !is_collection(inner->name) &&
+           package_length(outer->name) == length && !strncmp(inner->name, outer->name, length);
+}
+
+/* A way that comes to a field of some class again goes on from where it first met that. */
+static uint32_t find_earlier(const struct holders *holders, uint32_t parent, const char *label)
+{
+    const struct managed_step *steps = holders->base.steps.items;
+    for (uint32_t at = parent; steps[at].parent && steps[at].is_cleaner == steps[parent].is_cleaner;
+         at = steps[at].parent)
+        if (strcmp(steps[at].label, label) == 0)
+            return at;
+    return 0;
+}
+
+static uint32_t make_step(struct holders *holders, uint32_t parent, const struct shape *from,
+                          const struct shape_field *field, bool to_array)
+{
+    bool is_inside = !field || is_collection(from->name);
+    AUTO_FREE char *name =
+        field ? holders_field_name(holders, is_inside ? "" : short_name(from->name), field->name)
+              : xstrdup(from->kind == SHAPE_SOFT_REFERENCE ? "(soft reference)" : "(frames)");
+    AUTO_FREE char *label = concat(name, to_array ? "[]" : "", NULL);
+    uint32_t earlier = is_inside ? 0 : find_earlier(holders, parent, label);
+    const struct managed_step *above = &holders->base.steps.items[parent];
+    if (earlier)
+        return earlier;
+    if (above->depth >= MAX_DEPTH || holders->edges.count >= MAX_INNER_STEPS)
+        return strcmp(above->label, "...") == 0
+                   ? parent
+                   : number_of(holders, add_step(holders, parent, xstrdup("...")));
+    return number_of(holders, add_step(holders, parent, xstrdup(label)));
+}
+
+static uint64_t edge_key(uint32_t parent, const struct shape_field *first, uint64_t second)
+{
+    return (uint64_t)parent << 44 | (uint64_t)(first ? first->number : 0) << 23 | second;
+}
+
+uint32_t holders_step(struct holders *holders, uint32_t parent, const struct shape *from,
+                      const struct shape_field *field, const struct shape *to)
+{
+    /* An array's elements, and the links of a list or a tree, are no steps of their own. */
+    if (shape_is_array(from) || (field && shape_is_a(to, field->declarer)))
+        return parent;
+    uint64_t key = edge_key(parent, field, (uint64_t)from->kind << 2 | shape_is_array(to) << 1);
+    uint32_t step = map_get(&holders->edges, key);
+    if (step == MAP_ABSENT)
+        map_put(&holders->edges, key,
+                step = make_step(holders, parent, from, field, shape_is_array(to)));
+    return step;
+}
+
+uint32_t holders_last_step(struct holders *holders, uint32_t parent, struct holder_field outer,
+                           struct holder_field inner)
+{
+    uint64_t key =
+        edge_key(parent, inner.field, (uint64_t)(outer.shape ? outer.field->number : 0) << 1 | 1);
+    uint32_t number = map_get(&holders->edges, key);
+    if (number != MAP_ABSENT)
+        return number;
+    struct holder_field first = outer.shape ? outer : inner;
+    AUTO_FREE char *type = xstrndup(first.shape->name, (size_t)stable_length(first.shape->name));
+    char *label = holders_field_name(holders, type, first.field->name);
+    if (outer.shape) {
+        AUTO_FREE char *rest =
+            inner.field ? holders_field_name(holders, "", inner.field->name) : NULL;
+        label = reconcat(label, label, rest ? "." : "[]", rest, NULL);
+    }
+    /* With no way to it known, the field is all the name that its owner has. */
+    struct managed_step *step = add_step(holders, parent, label);
+    step->kind = parent ? step->kind : MANAGED_UNKNOWN;
+    step->type = names_keep(&holders->labels, type);
+    step->is_boxed = strcmp(type, "java.lang.Long") == 0;
+    map_put(&holders->edges, key, number_of(holders, step));
+    return number_of(holders, step);
+}
+
+bool holders_has_number(struct holders *holders, const struct native_reference *reference,
+                        uint64_t low, uint64_t high)
+{
+    struct range wanted = {MAX(low, 1), high + 1};
+    if (!reference->shape)
+        return false;
+    VECTOR_EACH (field, &reference->shape->ints)
+        if (range_contains(wanted, space_half(&holders->space, reference->object + field->offset)))
+            return true;
+    VECTOR_EACH (field, &reference->shape->longs)
+        if (range_contains(wanted, space_word(&holders->space, reference->object + field->offset)))
+            return true;
+    return false;
+}

@@ -1,0 +1,242 @@
+/* What keeps Java objects alive: static fields, threads, JNI handles, frames and classes. */
+#include "base/text.h"
+#include "inspector/runtime/hotspot/heap/marking.h"
+#include "inspector/runtime/hotspot/objects.h"
+#include "symbols/hotspot/method.h"
+
+enum { MAX_HANDLE_BLOCKS = 1 << 22 };
+
+struct static_field {
+    const char *class;
+    uint64_t name, object;
+    uint32_t offset;
+    int order;
+};
+
+typedef VECTOR(struct static_field) static_list;
+
+static uint64_t mirror_of(const struct marking *marking, uint64_t class)
+{
+    return objects_read_root(marking->holders->jvm, class, VM_CLASS_MIRROR);
+}
+
+static void show_static_long(struct marking *marking, const char *class, uint64_t name,
+                             uint64_t address)
+{
+    const struct reference_sink *sink = &marking->holders->base.sink;
+    uint64_t value = space_word(&marking->holders->space, address);
+    if (!sink->wants(sink->context, value))
+        return;
+    uint32_t root =
+        marking_add_root(marking, (struct marking_root){MANAGED_STATIC, class, .field = name});
+    sink->take(sink->context, &(struct native_reference){address, value,
+                                                         .step = marking_root_step(marking, root)});
+}
+
+static void list_statics(struct marking *marking, uint64_t class, static_list *out)
+{
+    struct holders *holders = marking->holders;
+    const struct jvm *jvm = holders->jvm;
+    uint64_t mirror = marking_follow(marking, mirror_of(marking, class));
+    const char *name = NULL;
+    struct field_iterator iterator = classes_fields(jvm, class);
+    for (struct class_field field;
+         mirror && mirror % 8 == 0 && classes_next_field(&iterator, &field);) {
+        char type[8];
+        if (!field.is_static ||
+            !hotspot_symbol_text(&jvm->vm, field.signature, sizeof type, type) ||
+            !strchr("JL[", *type) || field.offset % (*type == 'J' ? 8 : jvm_reference_size(jvm)))
+            continue;
+        if (!name) {
+            AUTO_FREE char *text = classes_name(jvm, class);
+            name = names_keep(&holders->labels, text ? text : "?");
+        }
+        uint64_t object = *type == 'J' ? 0 : marking_read(marking, mirror + field.offset);
+        if (*type == 'J')
+            show_static_long(marking, name, field.name, mirror + field.offset);
+        if (!object)
+            continue;
+        /* Many fields may have one shared instance. It goes by the one in its own class. */
+        bool is_own = objects_class(jvm, object) == class;
+        VECTOR_PUSH(out, (struct static_field){name, field.name, object, field.offset,
+                                               2 * classes_is_of_jdk(name) + !is_own});
+    }
+}
+
+/* The application before the JDK, and then by name, so that answers repeat. */
+static int compare_statics(const void *left, const void *right)
+{
+    const struct static_field *first = left, *second = right;
+    int order = COMPARE(first->order, second->order);
+    if (!order && first->class != second->class)
+        order = strcmp(first->class, second->class);
+    return order ? order : COMPARE(first->offset, second->offset);
+}
+
+static void mark_statics(struct marking *marking, const class_list *classes)
+{
+    static_list fields = {0};
+    VECTOR_EACH (class, classes)
+        list_statics(marking, *class, &fields);
+    VECTOR_SORT(&fields, compare_statics);
+    VECTOR_EACH (field, &fields)
+        marking_reach(marking, field->object,
+                      marking_add_root(marking, (struct marking_root){MANAGED_STATIC, field->class,
+                                                                      .field = field->name}));
+    VECTOR_DEINIT(&fields);
+}
+
+static uint32_t add_thread_root(struct marking *marking, enum managed_root kind, const char *prefix,
+                                const struct thread_area *area)
+{
+    AUTO_FREE char *pattern = text_pattern(area->name), *name = concat(prefix, pattern, NULL);
+    return marking_add_root(
+        marking, (struct marking_root){kind, .name = names_keep(&marking->holders->labels, name)});
+}
+
+/* A Thread has two or three maps of thread-locals, and subclasses such as Netty's add their own. */
+static void reach_locals(struct marking *marking, uint64_t object, const struct shape *shape,
+                         uint32_t root)
+{
+    VECTOR_EACH (field, &shape->references) {
+        char name[64];
+        hotspot_symbol_text(&marking->holders->jvm->vm, field->name, sizeof name, name);
+        if (strcasestr(name, "threadLocal"))
+            marking_reach(marking, marking_read(marking, object + field->offset), root);
+    }
+}
+
+static void mark_thread_locals(struct marking *marking, const struct java_thread *thread,
+                               const struct thread_area *area)
+{
+    uint64_t object = marking_follow(marking, thread->object);
+    const struct shape *shape = marking_block(marking, object);
+    if (!shape)
+        return;
+    uint32_t root = add_thread_root(marking, MANAGED_THREAD_LOCAL, "Java thread-locals of ", area);
+    reach_locals(marking, object, shape, root);
+    /* Since JDK 19, some of its fields are in an object of their own. */
+    VECTOR_EACH (field, &shape->references) {
+        uint64_t part = marking_read(marking, object + field->offset);
+        const struct shape *inner =
+            part % 8 ? NULL : shapes_of(&marking->holders->shapes, &marking->holders->space, part);
+        if (inner && starts_with(inner->name, "java.lang.Thread$"))
+            reach_locals(marking, part, inner, root);
+    }
+}
+
+static void mark_thread_fields(struct marking *marking, const struct java_thread *thread,
+                               const struct thread_area *area)
+{
+    uint64_t object = marking_follow(marking, thread->object);
+    const struct shape *shape = marking_block(marking, object);
+    if (!shape)
+        return;
+    uint32_t root = add_thread_root(marking, MANAGED_THREAD, "Java thread ", area);
+    VECTOR_EACH (field, &shape->references) {
+        struct marking_root own = marking->roots.items[root];
+        own.through = (struct holder_field){shape, field};
+        marking_reach(marking, marking_read(marking, object + field->offset),
+                      marking_add_root(marking, own));
+    }
+    const struct reference_sink *sink = &marking->holders->base.sink;
+    VECTOR_EACH (field, &shape->longs) {
+        uint64_t value = space_word(&marking->holders->space, object + field->offset);
+        if (!sink->wants(sink->context, value))
+            continue;
+        uint32_t step =
+            holders_last_step(marking->holders, marking_root_step(marking, root),
+                              (struct holder_field){0}, (struct holder_field){shape, field});
+        sink->take(sink->context,
+                   &(struct native_reference){object + field->offset, value, step, object, shape});
+    }
+}
+
+/* A free slot of these holds a link, which is no object. */
+static void mark_handle_blocks(struct marking *marking, uint64_t block, uint32_t root)
+{
+    enum { MAX_HANDLES = 64 };
+    const struct hotspot *vm = &marking->holders->jvm->vm;
+    CLEANUP(map_deinit) struct map seen = {0};
+    while (block && seen.count < MAX_HANDLE_BLOCKS && map_get(&seen, block) == MAP_ABSENT) {
+        map_put(&seen, block, 0);
+        uint64_t first = block + hotspot_value(vm, VM_HANDLES);
+        uint64_t count = MIN(hotspot_read(vm, block, VM_HANDLES_COUNT), MAX_HANDLES);
+        marking_guess(marking, (struct range){first, first + 8 * count}, root);
+        block = count ? hotspot_read(vm, block, VM_HANDLES_NEXT) : 0;
+    }
+}
+
+/*
+ * The layout of JDK 11's storage is not exported. One of its first words leads to an array of
+ * blocks, and each block has 64 slots, a bitmap, and the storage's address.
+ */
+static void mark_storage(struct marking *marking, uint64_t storage, uint32_t root)
+{
+    enum { STORAGE_WORDS = 8, COUNT = 8, BLOCKS = 24, SLOTS_END = 512, OWNER = 520 };
+    const struct memory *memory = marking->holders->jvm->vm.memory;
+    for (uint64_t word = 0; storage && word < STORAGE_WORDS; word++) {
+        uint64_t array = memory_word(memory, storage + 8 * word), block;
+        uint64_t count = MIN(memory_word(memory, array + COUNT), MAX_HANDLE_BLOCKS);
+        for (uint64_t i = 0; i < count && (block = memory_word(memory, array + BLOCKS + 8 * i)) &&
+                             memory_word(memory, block + OWNER) == storage;
+             i++)
+            for (uint64_t slot = block; slot < block + SLOTS_END; slot += 8)
+                marking_reach(marking, memory_word(memory, slot), root);
+    }
+}
+
+static void mark_global_handles(struct marking *marking)
+{
+    const struct hotspot *vm = &marking->holders->jvm->vm;
+    uint32_t root = marking_add_root(
+        marking, (struct marking_root){MANAGED_HANDLE, .name = "JNI global references"});
+    (hotspot_type_is(vm, VM_GLOBAL_HANDLES, "JNIHandleBlock*") ? mark_handle_blocks : mark_storage)(
+        marking, hotspot_read(vm, 0, VM_GLOBAL_HANDLES), root);
+}
+
+/* A thread that is stopped at any instruction has no map of its references. */
+static void mark_frames(struct marking *marking, const struct java_thread *thread,
+                        const struct thread_area *area)
+{
+    const struct registers *registers = &area->thread->registers;
+    uint32_t root = add_thread_root(marking, MANAGED_THREAD, "Java thread ", area);
+    for (size_t i = 0; i < MAX_REGISTERS; i++)
+        marking_guess_word(marking, registers->values[i], root);
+    VECTOR_EACH (word, &area->thread->other_words)
+        marking_guess_word(marking, *word, root);
+    marking_guess(marking, stacks_live_part(marking->holders->jvm->snapshot, area), root);
+    mark_handle_blocks(
+        marking, hotspot_read(&marking->holders->jvm->vm, thread->record, VM_THREAD_HANDLES), root);
+}
+
+void marking_from_roots(struct marking *marking)
+{
+    const java_thread_list *threads = &marking->holders->jvm->threads;
+    const struct thread_area *areas = marking->holders->threads->items;
+    /* Static fields lead to every thread, through its group or its pool. */
+    VECTOR_EACH (thread, threads)
+        marking_block(marking, marking_follow(marking, thread->object));
+    mark_statics(marking, &marking->holders->jvm->classes);
+    marking_spread(marking);
+    for (size_t i = 0; i < threads->count; i++)
+        mark_thread_locals(marking, &threads->items[i], &areas[i]);
+    marking_spread(marking);
+    mark_global_handles(marking);
+    marking_spread(marking);
+    for (size_t i = 0; i < threads->count; i++)
+        mark_thread_fields(marking, &threads->items[i], &areas[i]);
+    marking_spread(marking);
+    /* Before a stale word in a frame can lead to a part of one. */
+    marking_open_cleaners(marking);
+    marking_spread(marking);
+    for (size_t i = 0; i < threads->count; i++)
+        if (threads->items[i].record)
+            mark_frames(marking, &threads->items[i], &areas[i]);
+    marking_spread(marking);
+    uint32_t root =
+        marking_add_root(marking, (struct marking_root){MANAGED_RUNTIME, .name = "Java classes"});
+    VECTOR_EACH (class, &marking->holders->jvm->classes)
+        marking_reach(marking, mirror_of(marking, *class), root);
+    marking_spread(marking);
+}

@@ -1,0 +1,49 @@
+/* Finds holders without following a reference, so it works on a heap that is moving. */
+#include "base/progress.h"
+#include "inspector/runtime/hotspot/heap/holders.h"
+
+enum { MAX_WORDS_BACK = 64, STRETCH = 1 << 20 };
+
+/* Looks back for the header of an object whose class has a long field just there. */
+static void explain_word(struct holders *holders, uint64_t address, uint64_t value)
+{
+    for (uint64_t offset = 8; offset <= UINT64_C(8) * MAX_WORDS_BACK; offset += 8) {
+        const struct shape *shape = shapes_of(&holders->shapes, &holders->space, address - offset);
+        if (!shape)
+            continue;
+        VECTOR_EACH (field, &shape->longs) {
+            if (field->offset != offset)
+                continue;
+            uint32_t step = holders_last_step(holders, 0, (struct holder_field){0},
+                                              (struct holder_field){shape, field});
+            holders->base.sink.take(
+                holders->base.sink.context,
+                &(struct native_reference){address, value, step, address - offset, shape});
+            return;
+        }
+    }
+}
+
+static void scan_stretch(struct holders *holders, const struct space_part *part, struct range range)
+{
+    const struct range wanted = holders->base.sink.bounds, heap = holders->space.bounds;
+    for (uint64_t at = range.start; at < range.end; at += 8) {
+        uint64_t value = load_word(space_at(part, at));
+        if (range_contains(wanted, value) && !range_contains(heap, value) &&
+            holders->base.sink.wants(holders->base.sink.context, value))
+            explain_word(holders, at, value);
+    }
+}
+
+struct error *holders_scan(struct holders *holders)
+{
+    progress_begin("Scanning the Java heap", 8 * holders->space.word_count);
+    VECTOR_EACH (part, &holders->space.parts) {
+        for (uint64_t at = part->range.start; at < part->range.end; at += STRETCH) {
+            struct range range = {at, MIN(at + STRETCH, part->range.end)};
+            if (progress_advance(range_size(range)))
+                scan_stretch(holders, part, range);
+        }
+    }
+    return progress_end();
+}

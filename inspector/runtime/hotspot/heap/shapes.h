@@ -1,0 +1,88 @@
+/* What the objects of each class have in them, worked out when the first one is met. */
+#ifndef INSPECTOR_RUNTIME_HOTSPOT_HEAP_SHAPES_H
+#define INSPECTOR_RUNTIME_HOTSPOT_HEAP_SHAPES_H
+
+#include "inspector/runtime/hotspot/heap/space.h"
+
+enum shape_kind {
+    SHAPE_PLAIN,
+    SHAPE_OBJECT_ARRAY,
+    SHAPE_LONG_ARRAY,
+    SHAPE_OTHER_ARRAY,
+    SHAPE_SOFT_REFERENCE,
+
+    SHAPE_CLEANER,     /* a phantom reference or a finalizer */
+    SHAPE_STACK_CHUNK, /* the frames of a virtual thread */
+};
+
+/* What a field's name says of it. */
+enum field_role {
+    FIELD_REFERENT, /* these three are Reference's. Only the second is among the references */
+    FIELD_NEXT_IN_QUEUE,
+    FIELD_NEXT_PENDING,
+    FIELD_CLOSED, /* these three are booleans or references */
+    FIELD_OPEN,
+    FIELD_RELEASED, /* perhaps only to a pool */
+    FIELD_CLEANER,
+    FIELD_SCOPE,
+    FIELD_STATE, /* an int in the scope of memory segments, which is negative once it is closed */
+    FIELD_ROLE_COUNT
+};
+
+struct shape_field {
+    uint32_t offset; /* a multiple of the field's size */
+    uint32_t number; /* among the fields of all shapes */
+    uint64_t name;   /* a symbol */
+    uint64_t declarer;
+};
+
+typedef VECTOR(struct shape_field) shape_field_list;
+
+struct shape {
+    uint64_t class;
+    enum shape_kind kind;
+    uint32_t size; /* of an object, or of an array's header */
+
+    shape_field_list references, longs, ints;
+    uint32_t roles[FIELD_ROLE_COUNT]; /* offsets; 0 for none */
+    const struct shape *super;
+    char *name;
+};
+
+struct shapes {
+    const struct jvm *jvm;
+    const runtime_area_list *areas;
+    VECTOR(struct shape *) list;
+    struct map by_class;
+    uint32_t field_count;
+};
+
+void shapes_deinit(struct shapes *shapes);
+
+/* NULL unless there is a class at that address. */
+const struct shape *shapes_add(struct shapes *shapes, uint64_t class);
+
+/* The shape of an object with these first two words, or NULL if it is none. */
+static inline const struct shape *shapes_of_header(struct shapes *shapes, uint64_t first,
+                                                   uint64_t second)
+{
+    uint64_t class = jvm_class_of_header(shapes->jvm, first, second);
+    uint32_t index = map_get(&shapes->by_class, class);
+    return index != MAP_ABSENT ? shapes->list.items[index] : shapes_add(shapes, class);
+}
+
+static inline const struct shape *shapes_of(struct shapes *shapes, struct space *space,
+                                            uint64_t object)
+{
+    return shapes_of_header(shapes, space_word(space, object), space_word(space, object + 8));
+}
+
+static inline bool shape_is_array(const struct shape *shape)
+{
+    return shape->kind >= SHAPE_OBJECT_ARRAY && shape->kind <= SHAPE_OTHER_ARRAY;
+}
+
+/* Whether its class is CLASS, or extends it. */
+bool shape_is_a(const struct shape *shape, uint64_t class);
+
+#endif

@@ -1,0 +1,66 @@
+/* The copied parts of the Java heap, for code that reads all of it. */
+#ifndef INSPECTOR_RUNTIME_HOTSPOT_HEAP_SPACE_H
+#define INSPECTOR_RUNTIME_HOTSPOT_HEAP_SPACE_H
+
+#include "inspector/runtime/hotspot/areas.h"
+
+struct space_part {
+    struct range range;
+    const uint8_t *bytes;
+    uint64_t first_word; /* how many words the earlier parts have */
+};
+
+enum { SPACE_RECENT_PARTS = 4096, SPACE_RECENT_SHIFT = 20 };
+
+struct space {
+    VECTOR(struct space_part) parts;
+    struct range bounds;
+    uint64_t word_count;
+    VECTOR(uint8_t *) copies; /* of what only a file has */
+    const struct space_part *recent[SPACE_RECENT_PARTS];
+};
+
+void space_init(struct space *space, const struct snapshot *snapshot,
+                const runtime_area_list *areas);
+void space_deinit(struct space *space);
+
+/* NULL if ADDRESS is in none. */
+static inline const struct space_part *space_find(struct space *space, uint64_t address)
+{
+    const struct space_part **recent =
+        &space->recent[(address >> SPACE_RECENT_SHIFT) % SPACE_RECENT_PARTS];
+    if (*recent && range_contains((*recent)->range, address))
+        return *recent;
+    const struct space_part *part =
+        range_contains(space->bounds, address) ? RANGE_FIND(&space->parts, address) : NULL;
+    *recent = part ? part : *recent;
+    return part;
+}
+
+static inline const uint8_t *space_at(const struct space_part *part, uint64_t address)
+{
+    return part->bytes + (address - part->range.start);
+}
+
+/* ADDRESS is a multiple of 8. What was not copied is zero. */
+static inline uint64_t space_word(struct space *space, uint64_t address)
+{
+    const struct space_part *part = space_find(space, address);
+    return part ? load_word(space_at(part, address)) : 0;
+}
+
+/* The same for half a word. */
+static inline uint32_t space_half(struct space *space, uint64_t address)
+{
+    return (uint32_t)(space_word(space, align_down(address, 8)) >> (address & 4) * 8);
+}
+
+/* What the field or element at ADDRESS refers to, unless the collector is ZGC. */
+static inline uint64_t space_reference(struct space *space, const struct jvm *jvm, uint64_t address)
+{
+    return jvm->references == JVM_COMPRESSED ? jvm_widen(jvm, space_half(space, address))
+           : jvm->references == JVM_PLAIN    ? space_word(space, address)
+                                             : 0;
+}
+
+#endif

@@ -1,0 +1,79 @@
+#include "inspector/runtime/hotspot/heap/table.h"
+
+#include "base/units.h"
+#include "inspector/runtime/hotspot/heap/holders.h"
+
+/* A thread may be stopped between two stores. A heap that has moved has hundreds of these. */
+enum { TOLERATED_BROKEN = 8 };
+
+static struct error *mark(struct managed_heap *heap, doubt_list *doubts,
+                          struct marking_outcome *out)
+{
+    struct holders *holders = (struct holders *)heap;
+    const struct jvm *jvm = holders->jvm;
+    const struct snapshot *snapshot = jvm->snapshot;
+    *out = (struct marking_outcome){0};
+    if (!hotspot_has(&jvm->vm, VM_GLOBAL_HANDLES))
+        doubts_add(doubts, DOUBT_HOLDERS_NOTE,
+                   "the tables of this JVM lack JNIHandles::_global_handles, so memory that only "
+                   "JNI code refers to looks lost");
+    if (jvm->references >= JVM_COLOURED_ABOVE || jvm->is_collecting) {
+        out->obstacle = xstrdup(jvm->references >= JVM_COLOURED_ABOVE
+                                    ? "whymem does not decode ZGC's references"
+                                    : "a garbage collection was moving them; run again");
+        return NULL;
+    }
+    struct marking_counts counts;
+    struct error *error = holders_mark(holders, &counts);
+    if (error && error->code != ERROR_NO_MEMORY)
+        return error;
+    bool is_approximate = snapshot_is_approximate(snapshot);
+    /* In a torn copy, the objects that are newer than their page are missing. */
+    out->is_useless =
+        error || counts.broken > TOLERATED_BROKEN + (is_approximate ? counts.objects / 1000 : 0);
+    bool may_fork =
+        doubts_have(&snapshot->doubts, DOUBT_TORN) && snapshot->source == SOURCE_PROCESS;
+    if (error)
+        out->obstacle = xstrdup(error->message);
+    else if (is_approximate)
+        out->obstacle =
+            format_text("the Java heap was not all copied at one moment; %s%s",
+                        doubts_remedy(&snapshot->doubts), may_fork ? " or `--fork`" : "");
+    else if (out->is_useless)
+        out->obstacle =
+            format_text("%s lead to no object", units_of(counts.broken, "reference").text);
+    error_destroy(error);
+    return NULL;
+}
+
+static struct error *scan(struct managed_heap *heap)
+{
+    return holders_scan((struct holders *)heap);
+}
+
+static enum closing closing(struct managed_heap *heap, const struct native_reference *reference)
+{
+    return holders_closing((struct holders *)heap, reference);
+}
+
+static bool has_number(struct managed_heap *heap, const struct native_reference *reference,
+                       uint64_t low, uint64_t high)
+{
+    return holders_has_number((struct holders *)heap, reference, low, high);
+}
+
+static void destroy(struct managed_heap *heap)
+{
+    holders_destroy((struct holders *)heap);
+}
+
+struct managed_heap *jvm_open_heap(const struct runtime_instance *instance,
+                                   const thread_area_list *threads, const runtime_area_list *areas,
+                                   struct reference_sink sink)
+{
+    static const struct managed_heap_functions functions = {mark, scan, closing, has_number,
+                                                            destroy};
+    struct holders *holders = holders_create(jvm_of(instance), threads, areas, sink);
+    holders->base.functions = &functions;
+    return &holders->base;
+}

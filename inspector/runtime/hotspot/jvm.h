@@ -1,0 +1,84 @@
+/* A HotSpot JVM in a snapshot, as its own tables describe it. */
+#ifndef INSPECTOR_RUNTIME_HOTSPOT_JVM_H
+#define INSPECTOR_RUNTIME_HOTSPOT_JVM_H
+
+#include "inspector/runtime/runtime.h"
+#include "symbols/hotspot/layout.h"
+
+#define JVM_LIBRARY "libjvm.so"
+
+/* How a word in the Java heap becomes an address. */
+enum jvm_references {
+    JVM_PLAIN,
+    JVM_COMPRESSED,
+    JVM_COLOURED_ABOVE, /* ZGC: a high bit picks one of three views of the heap */
+    JVM_COLOURED_BELOW, /* generational ZGC: the low bits say how far it is shifted */
+};
+
+typedef VECTOR(uint64_t) class_list; /* a class is the address of its record */
+
+struct java_thread {
+    uint64_t record; /* HotSpot's; 0 for a thread that is not Java's */
+    uint64_t object; /* its Thread, or 0 if that cannot be read */
+    char *name;      /* NULL likewise */
+};
+
+typedef VECTOR(struct java_thread) java_thread_list;
+
+struct jvm {
+    struct runtime_instance base;
+    const struct snapshot *snapshot;
+    struct hotspot vm;
+    char *version;            /* NULL if unknown */
+    const char *collector;    /* likewise */
+    java_thread_list threads; /* one for each of the snapshot's */
+    class_list classes;       /* once the areas have been found */
+
+    uint64_t heap;           /* the collector's record */
+    struct range heap_range; /* as reserved; of size 0 under ZGC */
+    bool is_collecting;
+    enum jvm_references references;
+    bool has_compressed_classes, has_compact_headers;
+    uint64_t reference_base, class_base;
+    unsigned reference_shift, class_shift;
+};
+
+/* NULL unless the process has HotSpot. One that cannot be read has neither stacks nor objects. */
+struct jvm *jvm_create(const struct snapshot *snapshot, doubt_list *doubts);
+
+static inline const struct jvm *jvm_of(const struct runtime_instance *instance)
+{
+    return (const struct jvm *)instance;
+}
+
+/* The value of a -XX flag that is a number of SIZE bytes, or 0 if there is no such flag. */
+uint64_t jvm_flag(const struct jvm *jvm, const char *name, size_t size);
+
+static inline uint32_t jvm_reference_size(const struct jvm *jvm)
+{
+    return jvm->references == JVM_COMPRESSED ? 4 : 8;
+}
+
+static inline uint64_t jvm_widen(const struct jvm *jvm, uint32_t reference)
+{
+    return reference ? jvm->reference_base + ((uint64_t)reference << jvm->reference_shift) : 0;
+}
+
+/* Where the class is that an object with these first two words would have. */
+static inline uint64_t jvm_class_of_header(const struct jvm *jvm, uint64_t first, uint64_t second)
+{
+    uint64_t class = jvm->has_compact_headers
+                         ? first >> hotspot_value(&jvm->vm, VM_HEADER_CLASS_SHIFT) % 64
+                         : second;
+    if (!jvm->has_compressed_classes)
+        return class;
+    return (uint32_t) class ? jvm->class_base + ((class & UINT32_MAX) << jvm->class_shift) : 0;
+}
+
+/* An array's length follows the header. */
+static inline uint64_t jvm_length_offset(const struct jvm *jvm)
+{
+    return jvm->has_compact_headers ? 8 : jvm->has_compressed_classes ? 12 : 16;
+}
+
+#endif

@@ -1,0 +1,127 @@
+/* HotSpot's table. */
+#include "inspector/runtime/hotspot/heap/table.h"
+#include "inspector/runtime/hotspot/advice.h"
+#include "inspector/runtime/hotspot/areas.h"
+#include "inspector/runtime/hotspot/capture.h"
+#include "inspector/runtime/hotspot/findings.h"
+#include "inspector/runtime/hotspot/sized_blocks.h"
+#include "inspector/runtime/hotspot/threads.h"
+#include "symbols/hotspot/code.h"
+#include "symbols/hotspot/method.h"
+
+extern const struct runtime runtime_hotspot;
+
+static struct runtime_instance *open_jvm(const struct snapshot *snapshot, doubt_list *doubts)
+{
+    struct jvm *jvm = jvm_create(snapshot, doubts);
+    if (!jvm)
+        return NULL;
+    jvm->base.runtime = &runtime_hotspot;
+    java_threads_find(jvm, &snapshot->threads, &jvm->threads);
+    return &jvm->base;
+}
+
+static void close_jvm(struct runtime_instance *instance)
+{
+    struct jvm *jvm = (struct jvm *)instance;
+    free(jvm->version);
+    java_threads_deinit(&jvm->threads);
+    VECTOR_DEINIT(&jvm->classes);
+}
+
+static struct runtime_thread thread(const struct runtime_instance *instance, size_t index)
+{
+    const struct java_thread *java = &jvm_of(instance)->threads.items[index];
+    return (struct runtime_thread){java->name, java->record};
+}
+
+static struct unwinder *create_unwinder(const struct runtime_instance *instance,
+                                        module_list *modules, pid_t pid)
+{
+    const struct hotspot *vm = &jvm_of(instance)->vm;
+    return unwinder_create(vm->memory, modules, vm, pid);
+}
+
+static struct runtime_frame name_frame(const struct runtime_instance *instance,
+                                       const struct frame *frame)
+{
+    const struct hotspot *vm = &jvm_of(instance)->vm;
+    struct hotspot_source source;
+    if (!hotspot_describe(vm, frame->method, frame->bytecode, &source))
+        return (struct runtime_frame){.is_interpreted = hotspot_is_interpreter(vm, frame->pc)};
+    return (struct runtime_frame){xstrdup(source.function),
+                                  *source.file ? xstrdup(source.file) : NULL, source.line,
+                                  hotspot_is_interpreter(vm, frame->pc)};
+}
+
+static char *name_code(const struct runtime_instance *instance, uint64_t pc)
+{
+    struct hotspot_blob blob;
+    return hotspot_find_blob(&jvm_of(instance)->vm, pc, &blob) ? xstrdup(blob.name) : NULL;
+}
+
+static void find_areas(struct runtime_instance *instance, runtime_area_list *out)
+{
+    struct jvm *jvm = (struct jvm *)instance;
+    if (!jvm->classes.count)
+        classes_list(jvm, &jvm->classes);
+    jvm_areas_find(jvm, &jvm->classes, out);
+}
+
+static void guess_areas(const struct runtime_instance *instance, const range_list *foreign,
+                        runtime_area_list *areas)
+{
+    jvm_areas_add_tables(jvm_of(instance), foreign, areas);
+}
+
+static const char *advise_on_trimming(const struct runtime_instance *instance)
+{
+    return hotspot_find_flag(&jvm_of(instance)->vm, "TrimNativeHeapInterval")
+               ? "`jcmd PID System.trim_native_heap` gives the memory back now. "
+                 "-XX:TrimNativeHeapInterval=60000 does so every minute."
+               : "This JVM cannot trim by itself, as later versions can. "
+                 "MALLOC_TRIM_THRESHOLD_=131072 makes malloc give more memory back.";
+}
+
+const struct runtime runtime_hotspot = {
+    .export = "JNI_CreateJavaVM",
+    .advice = "This is a JVM, which keeps its heap, metaspace and code in anonymous mappings. "
+              "`jcmd PID GC.heap_info` gives their sizes.",
+    .perf_map_flag = "`-Xjit:perfTool` (OpenJ9), or run `jcmd PID Compiler.perfmap` (HotSpot)",
+    .objects_owner = "Java objects",
+    .open = open_jvm,
+    .close = close_jvm,
+    .language = "Java",
+    .language_key = "java",
+    .key = "jvm",
+    .handles_key = "jni",
+    .library = JVM_LIBRARY,
+    .capture = jvm_capture,
+    .thread = thread,
+    .create_unwinder = create_unwinder,
+    .name_frame = name_frame,
+    .name_code = name_code,
+    .is_standard_function = classes_is_of_jdk,
+    .is_hidden_function = hotspot_is_glue,
+    .launcher = "libjli",
+    .find_areas = find_areas,
+    .guess_areas = guess_areas,
+    .find_repeats = jvm_areas_find_repeats,
+    .zeroes_blocks = true,
+    .open_heap = jvm_open_heap,
+    .find_sized_blocks = sized_blocks_find,
+    .sized_blocks = "Java's direct buffers, zlib streams and mapped files",
+    .own_owner = "the JVM itself",
+    .advise_on_holder = advice_find,
+    .advise_on_trimming = advise_on_trimming,
+    .own_advice = "Nothing to do: this is the JVM's own working memory, for its compilers, "
+                  "collectors and classes.",
+    .free_advice = "Nothing to do: a JVM's compilers work in bursts and leave this much free "
+                   "memory. malloc will use it again.",
+    .garbage_advice =
+        "If collections do run, check in `threads` whether the Finalizer thread is stuck.",
+    .mapped_file_advice = "Look for what keeps each MappedByteBuffer. Its file is unmapped only "
+                          "once the buffer has been collected.",
+    .add_findings = jvm_add_findings,
+    .describe = jvm_describe,
+};

@@ -1,0 +1,138 @@
+/*
+ * The table that each language runtime fills in. Only the runtime's own folder knows its objects
+ * and collectors. To add one, write a folder with such a table, and add it to the list in
+ * runtimes.c.
+ *
+ * There are three levels of support. Any function and text that a level does not need may be NULL.
+ *  - With `export` and the advice, whymem names the runtime's own tools.
+ *  - With `is_heap`, its whole heap is one owner.
+ *  - With `open`, it gives regions, named threads and frames, roots, paths and findings.
+ */
+#ifndef INSPECTOR_RUNTIME_RUNTIME_H
+#define INSPECTOR_RUNTIME_RUNTIME_H
+
+#include <jansson.h>
+
+#include "inspector/heap/heap.h"
+#include "inspector/runtime/managed_heap.h"
+#include "inspector/runtime/memory_kind.h"
+#include "inspector/target/options.h"
+#include "inspector/target/process.h"
+#include "symbols/symbols.h"
+
+/* Memory that a runtime has mapped for itself. */
+struct runtime_area {
+    struct range range;
+    enum memory_kind kind;
+    const char *label;
+    bool is_inferred; /* the runtime's tables do not give it */
+    bool is_guessed;  /* it is a whole mapping, which the kernel may have merged with another's */
+};
+
+typedef VECTOR(struct runtime_area) runtime_area_list;
+
+/* One runtime in one snapshot. The runtime's own structure begins with this. */
+struct runtime_instance {
+    const struct runtime *runtime;
+    struct module *module; /* that holds it; NULL unless `open` has made the instance */
+    bool has_objects;      /* whether its regions and objects can be read */
+    bool has_stacks;
+    bool collector_has_pointers; /* to native memory, in its tables */
+};
+
+struct runtime_thread {
+    const char *name; /* NULL if the runtime has none for it */
+    uint64_t record;  /* for the unwinder; 0 if the thread is not the runtime's */
+};
+
+struct runtime_frame {
+    char *function, *file; /* either may be NULL. The caller frees them */
+    int line;
+    bool is_interpreted;
+};
+
+/* What the ledger has found, for a runtime's own findings. */
+struct runtime_usage {
+    const struct heap *heap;
+    const runtime_area_list *areas;
+    const uint64_t *ledger; /* by kind */
+    uint64_t resident_bytes, repeated_bytes;
+};
+
+/* Memory that a runtime holds for a part of the program. The caller frees the texts. */
+struct runtime_finding {
+    enum memory_kind kind;
+    uint64_t bytes, count;
+    char *owner, *summary, *detail, *advice;
+};
+
+typedef VECTOR(struct runtime_finding) runtime_finding_list;
+
+/* What is known of a class that holds native memory. */
+struct holder_advice {
+    const char *fact; /* how such an object keeps its memory; may be NULL */
+    const char *cure; /* as a command to the reader */
+};
+
+struct runtime {
+    const char *export;                /* a function by which it is known */
+    const char *advice;                /* how to look into its heap, where whymem cannot */
+    const char *perf_map_flag;         /* what makes its JIT write a perf map */
+    const char *objects_owner;         /* the name for its whole heap as one owner */
+    const struct allocator *allocator; /* if it has one in place of malloc */
+
+    bool (*is_heap)(const struct snapshot *snapshot, struct range mapping);
+
+    /* Returns NULL if the process lacks it, or it cannot be read. The instance is from malloc. */
+    struct runtime_instance *(*open)(const struct snapshot *snapshot, doubt_list *doubts);
+    void (*close)(struct runtime_instance *instance);
+    const char *language;     /* in a sentence, such as "Java" */
+    const char *language_key; /* in JSON, for its frames and path steps */
+    const char *key;          /* in JSON, for the runtime itself */
+    const char *handles_key;  /* in JSON, for the roots that native code makes */
+
+    /* Takes the snapshot of a process that has this library loaded. */
+    const char *library;
+    struct error *(*capture)(const struct runtime_instance *preview, const struct process *process,
+                             const struct capture_options *options, struct snapshot **out);
+
+    /* Threads and frames. INDEX is among the snapshot's threads. */
+    struct runtime_thread (*thread)(const struct runtime_instance *instance, size_t index);
+    struct unwinder *(*create_unwinder)(const struct runtime_instance *instance,
+                                        module_list *modules, pid_t pid);
+    struct runtime_frame (*name_frame)(const struct runtime_instance *instance,
+                                       const struct frame *frame);
+    /* Of code that it has generated and that is no function, or NULL. The caller frees it. */
+    char *(*name_code)(const struct runtime_instance *instance, uint64_t pc);
+    bool (*is_standard_function)(const char *name); /* of the language's own library */
+    bool (*is_hidden_function)(const char *name);   /* that its own stack traces leave out */
+    const char *launcher;                           /* a library that only starts it */
+
+    /* Regions. The areas that it knows surely come first, and the heap is walked around those. */
+    void (*find_areas)(struct runtime_instance *instance, runtime_area_list *out);
+    void (*guess_areas)(const struct runtime_instance *instance, const range_list *foreign,
+                        runtime_area_list *areas);
+    /* Appends resident pages that are also mapped at a lower address. */
+    void (*find_repeats)(const struct snapshot *snapshot, range_list *out);
+    bool zeroes_blocks; /* so that in a core, a page of zeros in a used block was resident */
+
+    /* Ownership. */
+    struct managed_heap *(*open_heap)(const struct runtime_instance *instance,
+                                      const thread_area_list *threads,
+                                      const runtime_area_list *areas, struct reference_sink sink);
+    /* Gives the blocks whose sizes its objects state, where their allocator cannot be walked. */
+    struct error *(*find_sized_blocks)(struct managed_heap *heap, range_list *out);
+    const char *sized_blocks; /* what those are */
+    const char *own_owner;    /* the name for its globals, code and metadata as one owner */
+
+    /* Findings. */
+    struct holder_advice (*advise_on_holder)(const string_list *path);
+    const char *(*advise_on_trimming)(const struct runtime_instance *instance);
+    const char *own_advice, *free_advice, *garbage_advice, *mapped_file_advice;
+    void (*add_findings)(const struct runtime_instance *instance, const struct runtime_usage *usage,
+                         runtime_finding_list *findings, string_list *notes);
+    /* The value under `key` in the result of `why`. */
+    json_t *(*describe)(const struct runtime_instance *instance, const struct heap *heap);
+};
+
+#endif

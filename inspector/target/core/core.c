@@ -1,0 +1,225 @@
+/* A core's ELF headers, and the order in which the rest is read. */
+#include "inspector/target/core/core.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/units.h"
+
+static bool read_bytes(struct file_image image, uint64_t offset, size_t size, void *out)
+{
+    return offset <= image.size && size <= image.size - offset &&
+           memcpy(out, image.bytes + offset, size);
+}
+
+static struct error *refuse(const struct core *core, const char *reason)
+{
+    return error_create(ERROR_UNSUPPORTED, "%s %s", core->path, reason);
+}
+
+static bool begins_with(struct file_image image, const char *magic)
+{
+    return image.size >= strlen(magic) && memcmp(image.bytes, magic, strlen(magic)) == 0;
+}
+
+static struct error *check_header(const struct core *core, Elf64_Ehdr *header)
+{
+    struct file_image image = core->file.image;
+    if (!image.size)
+        return refuse(
+            core,
+            "is empty. A core is written only within `ulimit -c`, and while the disk has room");
+    if (begins_with(image, "\xfd"
+                           "7zXZ") ||
+        begins_with(image, "\x04\x22\x4d\x18") || begins_with(image, "BZh"))
+        return refuse(core, "is compressed with xz, lz4 or bzip2. Decompress it first; zstd and "
+                            "gzip open directly");
+    if (begins_with(image, "ProblemType:"))
+        return refuse(core,
+                      "is a report of Apport's. `apport-unpack` gives the core in it, as CoreDump");
+    if (!begins_with(image, ELFMAG))
+        return refuse(core, "is neither a core file nor a saved snapshot");
+    if (!read_bytes(image, 0, sizeof *header, header))
+        return refuse(
+            core, "is cut off within its first header, so nothing can be known. Check `ulimit -c`");
+    if (header->e_ident[EI_DATA] == ELFDATA2LSB && header->e_type != ET_CORE)
+        return refuse(core, "is a program or a library, not a core. Give the pid of a process that "
+                            "runs it, or its core; --exe names a core's program");
+    if (header->e_ident[EI_CLASS] != ELFCLASS64)
+        return refuse(
+            core,
+            "is the core of a 32-bit program, and whymem reads only x86-64 ones. gdb can open it");
+    if (header->e_ident[EI_DATA] != ELFDATA2LSB || !processor_find(header->e_machine) ||
+        (header->e_ident[EI_OSABI] != ELFOSABI_NONE && header->e_ident[EI_OSABI] != ELFOSABI_LINUX))
+        return refuse(core, "is a core from another processor or system, and whymem reads only "
+                            "those of x86-64 Linux. gdb-multiarch can open it");
+    return header->e_phentsize == sizeof(Elf64_Phdr) ? NULL
+                                                     : refuse(core, "has a damaged ELF header");
+}
+
+/* From 65,535 on, the count is in the first section header, which stands at the end of the file. */
+static uint64_t count_segments(const struct core *core, const Elf64_Ehdr *header)
+{
+    Elf64_Shdr section;
+    Elf64_Phdr first;
+    if (header->e_phnum != PN_XNUM)
+        return header->e_phnum;
+    if (read_bytes(core->file.image, header->e_shoff, sizeof section, &section))
+        return section.sh_info;
+    /* It is cut off, but the kernel puts the notes right after the program headers. */
+    if (read_bytes(core->file.image, header->e_phoff, sizeof first, &first) &&
+        first.p_offset > header->e_phoff)
+        return (first.p_offset - header->e_phoff) / sizeof first;
+    return PN_XNUM;
+}
+
+static void take_segment(struct core *core, const Elf64_Phdr *program)
+{
+    struct file_image image = core->file.image;
+    uint64_t limit = processor_address_limit(core->snapshot->processor);
+    if (program->p_offset >= CORE_OFFSET_LIMIT || program->p_filesz >= CORE_OFFSET_LIMIT)
+        return;
+    if (program->p_filesz)
+        core->whole_size = MAX(core->whole_size, program->p_offset + program->p_filesz);
+    if (program->p_type == PT_NOTE) {
+        uint64_t offset = MIN(program->p_offset, image.size),
+                 size = MIN(program->p_filesz, image.size - offset);
+        core->lacks_notes |= size < program->p_filesz;
+        core_read_notes(core, (struct file_image){image.bytes + offset, size},
+                        program->p_align == 8 ? 8 : 4);
+    } else if (program->p_type == PT_LOAD && program->p_memsz && program->p_vaddr < limit &&
+               program->p_memsz <= limit - program->p_vaddr &&
+               (program->p_vaddr | program->p_memsz) % MIN_PAGE_BYTES == 0) {
+        VECTOR_PUSH(&core->segments,
+                    (struct core_segment){{program->p_vaddr, program->p_vaddr + program->p_memsz},
+                                          program->p_offset,
+                                          MIN(program->p_filesz, program->p_memsz),
+                                          program->p_flags});
+    }
+}
+
+static struct error *read_headers(struct core *core)
+{
+    Elf64_Ehdr header = {0};
+    TRY(check_header(core, &header));
+    core->snapshot->processor = processor_find(header.e_machine);
+    core->snapshot->memory.page_bytes = MIN_PAGE_BYTES;
+    uint64_t count = count_segments(core, &header);
+    for (uint64_t i = 0; i < count; i++) {
+        Elf64_Phdr program;
+        if (header.e_phoff >= CORE_OFFSET_LIMIT ||
+            !read_bytes(core->file.image, header.e_phoff + i * sizeof program, sizeof program,
+                        &program))
+            return refuse(core, "is cut off within its list of segments, so nothing can be known. "
+                                "Check `ulimit -c`");
+        take_segment(core, &program);
+    }
+    VECTOR_SORT(&core->segments, range_compare);
+    for (size_t i = 1; i < core->segments.count; i++)
+        if (core->segments.items[i].range.start < core->segments.items[i - 1].range.end)
+            return refuse(core, "is damaged: two of its segments overlap");
+    return core->segments.count ? NULL : refuse(core, "is a core with no memory in it");
+}
+
+struct range core_segment_present(const struct core *core, const struct core_segment *segment)
+{
+    uint64_t size = core->file.image.size;
+    size = MIN(segment->size, size - MIN(size, segment->offset));
+    return (struct range){segment->range.start,
+                          segment->range.start + align_down(size, MIN_PAGE_BYTES)};
+}
+
+static void explain_missing(struct core *core)
+{
+    struct snapshot *snapshot = core->snapshot;
+    uint64_t size = core->file.image.size;
+    bool lacks_threads = core->lacks_notes || !snapshot->threads.count;
+    enum doubt_cause cause =
+        core->missing_bytes || lacks_threads ? DOUBT_MISSING : DOUBT_SNAPSHOT_NOTE;
+    struct doubt *doubt;
+    if (size < core->whole_size) {
+        doubt = doubts_add(
+            &snapshot->doubts, cause,
+            "the file is cut off after %s of %s, as by `ulimit -c` or a full disk. %s of memory is "
+            "missing%s, so the results are approximate",
+            units_size(size).text, units_size(core->whole_size).text,
+            units_size(core->missing_bytes).text,
+            core->lacks_notes ? ", with some or all of the threads and the list of files" : "");
+        doubt->remedy = "get a whole core, with `ulimit -c unlimited` or systemd's "
+                        "ProcessSizeMax and ExternalSizeMax";
+    } else if (lacks_threads) {
+        doubt = doubts_add(&snapshot->doubts, cause,
+                           "the core's notes are damaged, so threads may be missing and the "
+                           "results are approximate");
+        doubt->remedy = "get another core";
+    } else if (core->missing_bytes) {
+        doubt = doubts_add(
+            &snapshot->doubts, cause,
+            "the core leaves out the process's own memory, so the results are approximate");
+        doubt->remedy = "get a core with the default /proc/PID/coredump_filter, 0x33";
+    } else {
+        return;
+    }
+    /* A saved snapshot keeps only this count, and a missing thread may hold pointers too. */
+    doubt->bytes = MAX(core->missing_bytes, 1);
+}
+
+static struct error *open_file(struct core *core)
+{
+    struct snapshot *snapshot = core->snapshot;
+    struct stat status;
+    if (stat(core->path, &status) == 0 && !S_ISREG(status.st_mode))
+        return refuse(core, S_ISDIR(status.st_mode)
+                                ? "is a directory. Name the core file in it"
+                                : "is a pipe or a device. Write the core to a file first");
+    int fd = open(core->path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, &status) != 0)
+        return error_create(errno == EACCES ? ERROR_PERMISSION : ERROR_NO_TARGET,
+                            "cannot open %s: %s%s", core->path, strerror(errno),
+                            errno == EACCES ? ". A core is its owner's alone; use sudo" : "");
+    snapshot->taken = (uint64_t)status.st_mtim.tv_sec * SECOND + (uint64_t)status.st_mtim.tv_nsec;
+    core->file = (struct mapped_file){fd, file_image_map(fd)};
+    struct error *error = core_decompress(core);
+    VECTOR_PUSH(&snapshot->files, core->file);
+    return error;
+}
+
+static struct error *read_core(struct core *core)
+{
+    struct snapshot *snapshot = core->snapshot;
+    const struct capture_options *options = core->options;
+    snapshot->source = SOURCE_CORE;
+    snapshot->scope = SCOPE_ALL;
+    snapshot->name = xstrdup("");
+    snapshot->debug_search.directories = options->debug_directories;
+    if (options->sysroot)
+        snapshot->debug_search.root = open(options->sysroot, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    workspace_init(snapshot->workspace, options->max_memory, options->spill_directory);
+    TRY(open_file(core));
+    TRY(read_headers(core));
+    if (core->saved_note.bytes) {
+        TRY(core_read_saved(core));
+    } else {
+        TRY(core_build_memory(core));
+        core_find_modules(core);
+        VECTOR_SORT(&snapshot->threads, thread_compare);
+    }
+    explain_missing(core);
+    return NULL;
+}
+
+struct error *core_open(const char *path, const struct capture_options *options,
+                        struct snapshot **out)
+{
+    struct core core = {snapshot_create(), options, .path = path};
+    struct error *error = read_core(&core);
+    VECTOR_DEINIT(&core.segments);
+    mapping_list_deinit(&core.file_mappings);
+    if (error)
+        snapshot_destroy(core.snapshot);
+    *out = error ? NULL : core.snapshot;
+    return error;
+}

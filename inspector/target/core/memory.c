@@ -1,0 +1,190 @@
+/*
+ * A core's mappings and pages. It does not say what was resident, and gcore writes out even what
+ * was never touched, so the pages that are not all zero stand in for that.
+ */
+#include <elf.h>
+#include <errno.h>
+#include <sys/mman.h>
+
+#include "base/parallel.h"
+#include "base/progress.h"
+#include "inspector/target/core/core.h"
+
+#define PIECE_BYTES (16 * MIB)
+
+/* The kernel has a segment for every mapping. gcore leaves out those that a file has. */
+static void build_mappings(struct core *core)
+{
+    mapping_list *mappings = &core->snapshot->mappings;
+    range_list dumped = {0}, rest = {0};
+    VECTOR_EACH (segment, &core->segments) {
+        const struct mapping *file = RANGE_FIND(&core->file_mappings, segment->range.start);
+        struct mapping mapping = file ? *file : (struct mapping){0};
+        mapping.path = xstrdup(file ? file->path : "");
+        mapping.file_offset += file ? segment->range.start - file->range.start : 0;
+        mapping.range = segment->range;
+        mapping.readable = segment->flags & PF_R;
+        mapping.writable = segment->flags & PF_W;
+        mapping.executable = segment->flags & PF_X;
+        mapping.anonymous_bytes = mapping.writable ? segment->size : 0;
+        VECTOR_PUSH(mappings, mapping);
+        range_list_append(&dumped, segment->range);
+    }
+    VECTOR_EACH (file, &core->file_mappings) {
+        rest.count = 0;
+        range_subtract(file->range, &dumped, &rest);
+        VECTOR_EACH (range, &rest) {
+            struct mapping mapping = *file;
+            mapping.path = xstrdup(file->path);
+            mapping.file_offset += range->start - file->range.start;
+            mapping.range = *range;
+            /* It may be code. Its module's headers will tell. */
+            mapping.readable = mapping.executable = true;
+            VECTOR_PUSH(mappings, mapping);
+        }
+    }
+    VECTOR_SORT(mappings, range_compare);
+    VECTOR_DEINIT(&dumped);
+    VECTOR_DEINIT(&rest);
+}
+
+static void name_mapping(struct snapshot *snapshot, uint64_t inside, const char *name)
+{
+    struct mapping *mapping = RANGE_FIND(&snapshot->mappings, inside);
+    if (mapping && !*mapping->path)
+        mapping_set_path(mapping, name, strlen(name));
+}
+
+/* A part of a segment that the file has data for. */
+struct piece {
+    struct extent extent;
+    bool is_anonymous;
+    range_list filled;
+};
+
+typedef VECTOR(struct piece) piece_list;
+
+static void find_filled_pages(void *context, size_t index)
+{
+    static const uint8_t zeros[MIN_PAGE_BYTES];
+    struct piece *piece = &((piece_list *)context)->items[index];
+    const struct extent *extent = &piece->extent;
+    if (!progress_advance(range_size(extent->range)))
+        return;
+    /* One call maps them all, which is faster than a fault for every sixteen. */
+    uint64_t skew = (uintptr_t)extent->bytes % MIN_PAGE_BYTES;
+    madvise((void *)(extent->bytes - skew), range_size(extent->range) + skew, MADV_POPULATE_READ);
+    for (uint64_t at = 0; at < range_size(extent->range); at += MIN_PAGE_BYTES) {
+        __builtin_prefetch((const void *)((uintptr_t)extent->bytes + at + 8 * MIN_PAGE_BYTES));
+        if (load_word(extent->bytes + at) | load_word(extent->bytes + at + 8) ||
+            memcmp(extent->bytes + at, zeros, MIN_PAGE_BYTES) != 0)
+            range_list_append(&piece->filled,
+                              (struct range){extent->range.start + at,
+                                             extent->range.start + at + MIN_PAGE_BYTES});
+    }
+}
+
+static void add_extent(struct snapshot *snapshot, struct extent extent)
+{
+    struct extent *last = VECTOR_LAST(&snapshot->extents);
+    if (last && last->bytes && last->range.end == extent.range.start &&
+        last->resident == extent.resident && last->bytes + range_size(last->range) == extent.bytes)
+        last->range.end = extent.range.end;
+    else if (range_size(extent.range))
+        VECTOR_PUSH(&snapshot->extents, extent);
+}
+
+/* The next pages of REST that are not in a hole of the file. Reading a hole would fill memory. */
+static struct range next_data(const struct core *core, const struct core_segment *segment,
+                              struct range rest)
+{
+    uint64_t base = segment->range.start - segment->offset;
+    off_t start = lseek(core->file.fd, (off_t)(rest.start - base), SEEK_DATA);
+    off_t end = start < 0 ? -1 : lseek(core->file.fd, start, SEEK_HOLE);
+    if (end < 0)
+        return errno == ENXIO ? (struct range){rest.end, rest.end} : rest;
+    return range_intersect(rest, (struct range){align_down(base + (uint64_t)start, MIN_PAGE_BYTES),
+                                                align_up(base + (uint64_t)end, MIN_PAGE_BYTES)});
+}
+
+static void take_segment(struct core *core, const struct core_segment *segment, piece_list *pieces)
+{
+    struct snapshot *snapshot = core->snapshot;
+    const struct mapping *mapping = RANGE_FIND(&snapshot->mappings, segment->range.start);
+    struct range present = core_segment_present(core, segment);
+    struct range cut = {present.end,
+                        segment->range.start + align_down(segment->size, MIN_PAGE_BYTES)};
+    bool is_anonymous = mapping->type == MAPPING_ANONYMOUS;
+    /* Stacks need no count of a large heap's pages, for which all of it would be read from disk. */
+    bool is_counted = core->options->scope == SCOPE_ALL || range_size(present) <= PIECE_BYTES;
+    /* A JVM has its files dumped whole, resident or not. */
+    is_counted &= mapping->type != MAPPING_FILE || mapping->writable;
+    if (range_size(present) && (!is_anonymous || !is_counted))
+        VECTOR_PUSH(&snapshot->extents,
+                    (struct extent){present, core->file.image.bytes + segment->offset, false});
+    for (struct range rest = present, data; is_counted && range_size(rest); rest.start = data.end) {
+        data = next_data(core, segment, rest);
+        if (!range_size(data))
+            break;
+        for (uint64_t at = data.start; at < data.end; at += PIECE_BYTES) {
+            const uint8_t *bytes =
+                core->file.image.bytes + segment->offset + (at - segment->range.start);
+            VECTOR_PUSH(pieces, (struct piece){{{at, MIN(at + PIECE_BYTES, data.end)}, bytes, true},
+                                               .is_anonymous = is_anonymous});
+        }
+    }
+    if (range_size(cut))
+        VECTOR_PUSH(&snapshot->extents, (struct extent){cut, NULL, false});
+    core->missing_bytes += mapping->writable ? range_size(cut) : 0;
+}
+
+/* A mapping that is left out looks untouched. But no thread's stack is that. */
+static void check_filter(struct core *core)
+{
+    struct snapshot *snapshot = core->snapshot;
+    bool is_filtered = false;
+    VECTOR_EACH (thread, &snapshot->threads) {
+        const struct core_segment *stack = RANGE_FIND(&core->segments, thread_sp(snapshot, thread));
+        is_filtered |= stack && (stack->flags & PF_W) && !stack->size;
+    }
+    VECTOR_EACH (segment, &core->segments) {
+        if (is_filtered && (segment->flags & PF_W) && !segment->size) {
+            VECTOR_PUSH(&snapshot->extents, (struct extent){segment->range, NULL, false});
+            core->missing_bytes += range_size(segment->range);
+        }
+    }
+}
+
+struct error *core_build_memory(struct core *core)
+{
+    struct snapshot *snapshot = core->snapshot;
+    build_mappings(core);
+    name_mapping(snapshot, core_auxiliary(snapshot, AT_RANDOM), "[stack]");
+    name_mapping(snapshot, core_auxiliary(snapshot, AT_SYSINFO_EHDR), "[vdso]");
+    const struct mapping *program =
+        RANGE_FIND(&snapshot->mappings, core_auxiliary(snapshot, AT_ENTRY));
+    snapshot->executable_path = program && *program->path ? xstrdup(program->path) : NULL;
+
+    piece_list pieces = {0};
+    range_list filled = {0};
+    VECTOR_EACH (segment, &core->segments)
+        take_segment(core, segment, &pieces);
+    check_filter(core);
+    progress_begin("Reading the core", core->file.image.size);
+    parallel_for(pieces.count, find_filled_pages, &pieces);
+    VECTOR_EACH (piece, &pieces) {
+        VECTOR_EACH (range, &piece->filled) {
+            range_list_append(&filled, *range);
+            if (piece->is_anonymous)
+                add_extent(snapshot, (struct extent){*range,
+                                                     piece->extent.bytes +
+                                                         (range->start - piece->extent.range.start),
+                                                     true});
+        }
+        VECTOR_DEINIT(&piece->filled);
+    }
+    VECTOR_DEINIT(&pieces);
+    VECTOR_SORT(&snapshot->extents, range_compare);
+    snapshot_set_resident(snapshot, &filled);
+    return progress_end();
+}

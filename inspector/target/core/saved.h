@@ -1,0 +1,26 @@
+/* Saved snapshots: ELF cores with one more note. docs/snapshots.md has the format. */
+#ifndef INSPECTOR_TARGET_CORE_SAVED_H
+#define INSPECTOR_TARGET_CORE_SAVED_H
+
+#include "base/codec.h"
+#include "inspector/target/snapshot.h"
+
+#define SAVED_NOTE_NAME "WHYMEM"
+#define SAVED_NOTE_TYPE 0x574d454d
+/* Every later whymem must read this version too. */
+#define SAVED_VERSION 3
+
+/*
+ * Writes the file with mode 0600, whole or not at all. STACKS has one for each thread, whose
+ * source frames have been looked up. Gives the bytes that it takes on the disk.
+ */
+struct error *saved_write(const struct snapshot *snapshot, const stack_list *stacks,
+                          const char *path, uint64_t *size);
+
+/* Whether a snapshot of SIZE bytes can be saved there. */
+struct error *saved_check_place(const char *path, uint64_t size);
+
+/* The contents of the note. */
+void saved_write_note(struct codec *codec, struct snapshot *snapshot);
+
+#endif

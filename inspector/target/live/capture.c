@@ -1,0 +1,391 @@
+#include "inspector/target/live/capture.h"
+
+#include <errno.h>
+
+#include "base/clock.h"
+#include "base/progress.h"
+#include "base/units.h"
+#include "inspector/target/budget.h"
+#include "inspector/target/jit_map.h"
+#include "inspector/target/live/code_files.h"
+#include "inspector/target/live/plan.h"
+#include "inspector/target/live/zero_pages.h"
+#include "inspector/target/modules.h"
+#include "inspector/target/pages.h"
+#include "inspector/target/proc.h"
+#include "inspector/target/trace/stop.h"
+
+/* For a guess at how long the pause will be. */
+#define LEAST_PAUSE MILLISECOND
+enum { COPIED_BYTES_A_NANOSECOND = 6 };
+
+struct capture {
+    const struct process *process;
+    const struct capture_options *options;
+    struct snapshot *snapshot;
+    mapping_list before; /* from smaps, which is too slow for the pause */
+    capture_plan plan;
+    struct stop stop;
+    struct copier copier;
+    range_list resident, shared_or_zero;
+    uint64_t estimate, swapped_bytes;
+    uint64_t unfound_bytes; /* of shared memory that is somewhere in swap */
+    bool is_torn;
+};
+
+/* Settles the scope and gets the room for it, so that none of that falls in the pause. */
+static struct error *reserve(struct capture *capture)
+{
+    struct snapshot *snapshot = capture->snapshot;
+    const struct capture_options *options = capture->options;
+    workspace_init(snapshot->workspace, options->max_memory, options->spill_directory);
+    snapshot_read_cgroup(snapshot);
+    /* What a budget cannot count, as a debug file's tables, must cost whymem and not the target. */
+    budget_volunteer(getpid());
+    snapshot->scope = options->scope;
+    if (!budget_available("/proc", 0)) {
+        snapshot->scope = SCOPE_NONE;
+        snapshot->scope_reason = xstrdup(
+            "the process's memory was not copied: whymem needs at least 24 MiB of memory, and less "
+            "is free here. Run it outside this cgroup, as from the host");
+    }
+    for (;; snapshot->scope--) {
+        capture->estimate = plan_estimate(&capture->before, capture->stop.before.count,
+                                          snapshot->scope, options->swapped);
+        struct error *error = copier_reserve(&capture->copier, capture->estimate);
+        if (!error || error->code != ERROR_NO_MEMORY)
+            return error;
+        if (!snapshot->scope_reason)
+            snapshot->scope_reason =
+                format_text("the process's memory was not copied: %s", error->message);
+        error_destroy(error);
+    }
+}
+
+static struct error *prepare(struct capture *capture)
+{
+    struct snapshot *snapshot = capture->snapshot;
+    char name[64];
+    snapshot->pid = capture->process->pid;
+    proc_read_name(snapshot->pid, sizeof name, name);
+    snapshot->name = xstrdup(name);
+    TRY(process_open(capture->process, &snapshot->reader_tid));
+    snapshot->debug_search = (struct debug_search){proc_open_root(snapshot->reader_tid),
+                                                   capture->options->debug_directories};
+    progress_begin("Reading the mappings", proc_read_resident_bytes(snapshot->reader_tid));
+    if (!proc_read_mappings(snapshot->reader_tid, true, &capture->before))
+        return process_explain_failure(snapshot->pid);
+    TRY(progress_end());
+    snapshot->has_residency = true;
+    proc_read_auxiliary_vector(snapshot->reader_tid, &snapshot->auxiliary_vector);
+    stop_init(&capture->stop, snapshot);
+    return reserve(capture);
+}
+
+static void inherit_sizes(struct mapping *mapping, const mapping_list *before)
+{
+    for (size_t i = RANGE_SEARCH(before, mapping->range.start);
+         i < before->count && before->items[i].range.start < mapping->range.end; i++) {
+        const struct mapping *old = &before->items[i];
+        if (old->inode != mapping->inode)
+            continue;
+        mapping->resident_bytes += old->resident_bytes;
+        mapping->anonymous_bytes += old->anonymous_bytes;
+        mapping->shared_bytes += old->shared_bytes;
+        mapping->swapped_bytes += old->swapped_bytes;
+        mapping->huge_bytes += old->huge_bytes;
+        mapping->hugetlb |= old->hugetlb;
+        mapping->not_forked |= old->not_forked;
+        if (old->type == MAPPING_SPECIAL)
+            mapping->type = MAPPING_SPECIAL;
+    }
+}
+
+static struct error *read_layout(struct capture *capture, pid_t frozen_fork)
+{
+    struct snapshot *snapshot = capture->snapshot;
+    /* The thread that was chosen may have exited since. These are stopped, and cannot. */
+    bool listed = false;
+    VECTOR_EACH (thread, &snapshot->threads)
+        listed |= thread->tid == snapshot->reader_tid;
+    if (!listed && snapshot->threads.count)
+        snapshot->reader_tid = snapshot->threads.items[0].tid;
+    if (!copier_open(&capture->copier, snapshot->reader_tid) ||
+        !proc_read_mappings(snapshot->reader_tid, false, &snapshot->mappings))
+        return process_explain_failure(snapshot->pid);
+    /* If the fork has used up the pause, the target runs again, and only its frozen fork has the
+     * layout.
+     */
+    if (frozen_fork && !stop_holds(&capture->stop)) {
+        mapping_list_deinit(&snapshot->mappings);
+        if (!proc_read_mappings(frozen_fork, false, &snapshot->mappings))
+            return process_explain_failure(snapshot->pid);
+    }
+    VECTOR_EACH (mapping, &snapshot->mappings)
+        inherit_sizes(mapping, &capture->before);
+    free(snapshot->executable_path);
+    snapshot->executable_path = proc_read_executable(snapshot->reader_tid);
+    const struct capture_guide *guide = capture->options->guide;
+    range_list urgent = {0};
+    if (guide && !frozen_fork)
+        guide->find_urgent(guide->context, &snapshot->threads, &urgent);
+    plan_build(&snapshot->mappings, &snapshot->threads, &urgent,
+               guide ? guide->bulk : (struct range){0}, &capture->plan);
+    VECTOR_DEINIT(&urgent);
+    return NULL;
+}
+
+static void take_run(struct capture *capture, const struct plan_part *part,
+                     const struct page_run *run, copy_list *copies)
+{
+    struct snapshot *snapshot = capture->snapshot;
+    bool resident = run->state == PAGE_PRIVATE || run->state == PAGE_FILE;
+    if (resident)
+        VECTOR_PUSH(&capture->resident, run->range);
+    else if (run->state == PAGE_SWAPPED)
+        VECTOR_PUSH(&snapshot->swapped, run->range);
+    else if (run->state == PAGE_SHARED_OR_ZERO)
+        VECTOR_PUSH(&capture->shared_or_zero, run->range);
+    if (part->need == NEED_UNSEARCHED)
+        doubts_add_silent(&snapshot->doubts, DOUBT_UNSEARCHED)->bytes += range_size(run->range);
+    if (part->need > NEED_SHARED || (run->state == PAGE_FILE && !part->mapping->shared))
+        return;
+
+    bool wanted = (int)part->need <= plan_last_need(snapshot->scope);
+    if (wanted && (run->state != PAGE_SWAPPED || capture->options->swapped)) {
+        bool optional = run->state == PAGE_DOUBTFUL || !part->mapping->readable;
+        VECTOR_PUSH(copies, (struct copy){run->range, resident, optional});
+        return;
+    }
+    VECTOR_PUSH(&snapshot->extents, (struct extent){run->range, NULL, resident});
+    capture->swapped_bytes += wanted ? range_size(run->range) : 0;
+}
+
+enum parts { ALL_PARTS, FORKED_PARTS, UNFORKED_PARTS };
+
+/* Finds the pages of the parts with this need, and copies them if the scope has it. */
+static void take_parts(struct capture *capture, enum need need, enum parts which)
+{
+    page_run_list runs = {0};
+    copy_list copies = {0};
+    VECTOR_EACH (part, &capture->plan) {
+        const struct mapping *mapping = part->mapping;
+        if (part->need != need ||
+            (which != ALL_PARTS && mapping->not_forked != (which == UNFORKED_PARTS)) ||
+            (mapping->type == MAPPING_SPECIAL && !mapping->resident_bytes))
+            continue;
+        runs.count = 0;
+        pages_scan(capture->copier.pagemap_fd, mapping, part->range, &runs);
+        if (mapping->shared && mapping->swapped_bytes &&
+            !pages_add_swapped_shared(capture->copier.tid, mapping, &runs) &&
+            (int)need <= plan_last_need(capture->snapshot->scope))
+            capture->unfound_bytes += mapping->swapped_bytes;
+        VECTOR_EACH (run, &runs)
+            take_run(capture, part, run, &copies);
+    }
+    VECTOR_DEINIT(&runs);
+    copier_copy(&capture->copier, &copies);
+}
+
+static void add_missing(struct snapshot *snapshot, uint64_t bytes, const char *what,
+                        const char *remedy)
+{
+    if (!bytes)
+        return;
+    struct doubt *doubt = doubts_add(&snapshot->doubts, DOUBT_MISSING,
+                                     "%s %s. The results are approximate. For exact ones, %s",
+                                     units_size(bytes).text, what, remedy);
+    doubt->bytes = bytes;
+    doubt->remedy = remedy;
+}
+
+static void explain_missing(const struct capture *capture, uint64_t failed_bytes)
+{
+    struct snapshot *snapshot = capture->snapshot;
+    add_missing(snapshot, capture->unfound_bytes,
+                "of the process's shared memory is in swap and was not read",
+                "run as root with `--swapped`");
+    add_missing(snapshot, capture->swapped_bytes, "of the process is in swap and was not read",
+                "run again with `--swapped`, which brings it back into memory");
+    /* A process that runs during the copy unmaps memory, which needs no warning of its own. */
+    if (failed_bytes && capture->is_torn)
+        doubts_add_silent(&snapshot->doubts, DOUBT_MISSING)->bytes = failed_bytes;
+    else
+        add_missing(snapshot, failed_bytes, "could not be copied", "run again");
+}
+
+static const char *find_fork_hazard(const struct capture *capture)
+{
+    VECTOR_EACH (mapping, &capture->before) {
+        /* A fork waits for the thread that handles its faults, which is stopped. */
+        if (mapping->fault_handled)
+            return "it uses userfaultfd";
+        if (mapping->hugetlb && !mapping->shared)
+            return "it has private hugetlb pages, and would be killed if there were none free to "
+                   "duplicate them";
+    }
+    return NULL;
+}
+
+/* Copies what a fork loses while the target is still stopped, and then the rest from its frozen
+ * fork. */
+static struct error *take_from_frozen_fork(struct capture *capture, pid_t frozen_fork)
+{
+    struct snapshot *snapshot = capture->snapshot;
+    TRY(read_layout(capture, frozen_fork));
+    progress_begin("Copying", capture->estimate);
+    for (enum need need = 0; need <= NEED_BULK; need++)
+        take_parts(capture, need, UNFORKED_PARTS);
+    capture->is_torn = !stop_holds(&capture->stop);
+    /* The frozen fork itself is exact, however long it took to make. */
+    bool has_unforked = false;
+    VECTOR_EACH (mapping, &capture->before)
+        has_unforked |= mapping->not_forked && mapping->resident_bytes;
+    capture->is_torn &= has_unforked;
+    tracer_release(&capture->stop.tracer);
+
+    bool opened = copier_open(&capture->copier, frozen_fork);
+    if (!opened && errno == EACCES)
+        return error_create(ERROR_PERMISSION,
+                            "the process lets whymem trace it, but kernel.yama.ptrace_scope keeps "
+                            "whymem from reading its fork. Run with sudo, or without --fork");
+    for (enum need need = 0; opened && need <= NEED_BULK; need++)
+        take_parts(capture, need, FORKED_PARTS);
+    if (!opened || !copier_is_open(&capture->copier))
+        return error_create(ERROR_FAILED,
+                            "the fork was given up during the copy, since the process's memory was "
+                            "about to run out. Run again without --fork");
+    return copier_open(&capture->copier, snapshot->reader_tid)
+               ? NULL
+               : process_explain_failure(snapshot->pid);
+}
+
+/* Tries a few times to stop it between two collections. All the stops share one --max-pause. */
+static struct error *stop_when_settled(struct capture *capture, struct tracer_request request)
+{
+    enum { MAX_ATTEMPTS = 6 };
+    const struct capture_guide *guide =
+        request.hold.max_pause && capture->snapshot->scope == SCOPE_ALL ? capture->options->guide
+                                                                        : NULL;
+    const uint64_t allowed = request.hold.max_pause, deadline = clock_now() + 2 * SECOND;
+    for (int attempt = 1;; attempt++) {
+        while (guide && guide->is_unsettled(guide->context) && clock_now() < deadline &&
+               !progress_interrupted())
+            clock_sleep(200 * MICROSECOND);
+        TRY(stop_begin(&capture->stop, &request));
+        if (!guide || capture->stop.kind != STOP_TRACED || attempt == MAX_ATTEMPTS ||
+            clock_now() >= deadline || capture->snapshot->pause > allowed / 8 ||
+            !stop_holds(&capture->stop) || !guide->is_unsettled(guide->context))
+            return NULL;
+        stop_cancel(&capture->stop);
+        if (allowed != PAUSE_UNLIMITED)
+            request.hold.max_pause = allowed - MIN(allowed - 1, capture->snapshot->pause);
+    }
+}
+
+/* Starts over whenever a thread that was left asleep has woken, as long as the pause allows. */
+static struct error *take_from_target(struct capture *capture, int needs)
+{
+    struct snapshot *snapshot = capture->snapshot;
+    const struct tracer_report *report = capture->stop.tracer.report;
+    for (;;) {
+        TRY(read_layout(capture, 0));
+        /* Should a write to the terminal block, the tracer still ends the pause on time. */
+        progress_begin("Copying", capture->estimate);
+        capture->copier.is_abandoned = report ? &report->wants_new_copy : NULL;
+        for (int need = 0; need < needs; need++)
+            take_parts(capture, (enum need)need, ALL_PARTS);
+        capture->copier.is_abandoned = NULL;
+        capture->is_torn = needs && !stop_holds(&capture->stop);
+        if (!capture->is_torn || !stop_start_over(&capture->stop))
+            return NULL;
+        copier_rewind(&capture->copier);
+        mapping_list_deinit(&snapshot->mappings);
+        capture->plan.count = capture->resident.count = snapshot->swapped.count = 0;
+        capture->shared_or_zero.count = 0;
+        capture->swapped_bytes = 0;
+    }
+}
+
+/* Stops the target and copies its private memory. Gives the first need that is left. */
+static struct error *take_private(struct capture *capture, uint64_t max_pause, int *need)
+{
+    struct snapshot *snapshot = capture->snapshot;
+    bool wants_frozen_fork = capture->options->fork && snapshot->scope == SCOPE_ALL;
+    const char *hazard = find_fork_hazard(capture);
+    bool may_fork = wants_frozen_fork && !hazard;
+    struct hold_request hold = {snapshot->pid,
+                                max_pause,
+                                LEAST_PAUSE + capture->estimate / COPIED_BYTES_A_NANOSECOND,
+                                mapping_list_libc_code(&capture->before),
+                                snapshot->scope == SCOPE_ALL,
+                                may_fork};
+    TRY(stop_when_settled(capture,
+                          (struct tracer_request){hold, may_fork ? snapshot->reader_tid : 0,
+                                                  capture->options->force}));
+    const char *obstacle;
+    pid_t frozen_fork = tracer_frozen_fork(&capture->stop.tracer, &obstacle);
+    if (wants_frozen_fork && !frozen_fork)
+        doubts_add(&snapshot->doubts, DOUBT_SNAPSHOT_NOTE,
+                   "the process was copied without --fork: %s",
+                   obstacle   ? obstacle
+                   : may_fork ? "the fork was disturbed each time"
+                              : hazard);
+    *need = MIN(plan_last_need(snapshot->scope), NEED_BULK) + 1;
+    return frozen_fork ? take_from_frozen_fork(capture, frozen_fork)
+                       : take_from_target(capture, *need);
+}
+
+static struct error *take(struct capture *capture)
+{
+    struct snapshot *snapshot = capture->snapshot;
+    uint64_t max_pause = snapshot->scope == SCOPE_NONE ? 0 : capture->options->max_pause;
+    snapshot->taken = clock_calendar();
+    int need;
+    TRY(take_private(capture, max_pause, &need));
+    uint64_t failed_bytes = capture->copier.failed_bytes;
+    if (snapshot->scope == SCOPE_ALL)
+        take_parts(capture, (enum need)need++, ALL_PARTS);
+    stop_end(&capture->stop);
+    jit_map_find(snapshot, capture->process);
+
+    for (; need <= NEED_NOTHING; need++)
+        take_parts(capture, (enum need)need, ALL_PARTS);
+    copier_publish(&capture->copier);
+    zero_pages_sort_out(snapshot, &capture->shared_or_zero, &capture->resident);
+    snapshot_set_resident(snapshot, &capture->resident);
+    range_list_normalize(&snapshot->swapped);
+    if (!copier_is_open(&capture->copier))
+        return process_explain_loss(snapshot->pid);
+    code_files_open(&capture->copier, capture->options->swapped);
+    TRY(progress_end());
+    stop_explain(&capture->stop, max_pause, capture->is_torn);
+    explain_missing(capture, failed_bytes);
+    modules_find(snapshot);
+    if (snapshot->scope == SCOPE_STACKS)
+        snapshot->live = live_create(capture->copier.memory_fd, capture->copier.pagemap_fd,
+                                     capture->options->swapped);
+    return NULL;
+}
+
+struct error *capture(const struct process *process, const struct capture_options *options,
+                      struct snapshot **out)
+{
+    struct capture capture = {
+        .process = process, .options = options, .snapshot = snapshot_create()};
+    copier_init(&capture.copier, capture.snapshot);
+    struct error *error = prepare(&capture);
+    if (!error)
+        error = take(&capture);
+    error_destroy(progress_end());
+    stop_deinit(&capture.stop);
+    copier_deinit(&capture.copier);
+    mapping_list_deinit(&capture.before);
+    VECTOR_DEINIT(&capture.plan);
+    VECTOR_DEINIT(&capture.resident);
+    VECTOR_DEINIT(&capture.shared_or_zero);
+    if (error)
+        snapshot_destroy(capture.snapshot);
+    *out = error ? NULL : capture.snapshot;
+    return error;
+}

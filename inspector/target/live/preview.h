@@ -1,0 +1,20 @@
+/* A look at a running process that stops nothing and copies nothing beforehand. */
+#ifndef INSPECTOR_TARGET_LIVE_PREVIEW_H
+#define INSPECTOR_TARGET_LIVE_PREVIEW_H
+
+#include "inspector/target/options.h"
+#include "inspector/target/process.h"
+
+/*
+ * A snapshot with the process's mappings and modules, whose memory is read live. It has no threads
+ * and no residency. *OUT is NULL if IS_WANTED is given and returns false.
+ */
+struct error *preview_open(const struct process *process, const struct capture_options *options,
+                           bool (*is_wanted)(const mapping_list *), struct snapshot **out);
+
+/* For controlling the recorder. It brings the few pages that it reads back from swap. */
+struct error *preview_open_with_swapped(const struct process *process,
+                                        const struct capture_options *options,
+                                        struct snapshot **out);
+
+#endif

@@ -1,0 +1,55 @@
+/* One mapping of the target's address space, as /proc/PID/maps or a core lists it. */
+#ifndef INSPECTOR_TARGET_MAPPING_H
+#define INSPECTOR_TARGET_MAPPING_H
+
+#include "symbols/module.h"
+
+enum mapping_type {
+    MAPPING_ANONYMOUS, /* private, and zero until written */
+    MAPPING_FILE,
+    MAPPING_SHARED_MEMORY, /* shared with no file on a disk behind it */
+    MAPPING_SPECIAL,       /* the kernel's or a device's; reading it could have an effect */
+};
+
+struct mapped_file {
+    int fd;
+    struct file_image image;
+};
+
+struct mapping {
+    struct range range;
+    enum mapping_type type;
+    bool readable, writable, executable, shared, deleted, hugetlb;
+    bool unreserved, not_forked, fault_handled; /* MAP_NORESERVE; lost to a fork; userfaultfd's */
+    uint64_t file_offset, device, inode;
+    char *path; /* without " (deleted)"; "[heap]" and the like; or empty */
+    /* As smaps gave them, shortly before the stop. */
+    uint64_t resident_bytes, anonymous_bytes, shared_bytes, swapped_bytes, huge_bytes;
+    struct mapped_file file; /* without an image unless code_files.h has opened it */
+};
+
+typedef VECTOR(struct mapping) mapping_list;
+
+/* Sets the path, without the mark of a deleted file, and the type that goes with it. */
+void mapping_set_path(struct mapping *mapping, const char *path, size_t length);
+
+/* Whether this is one of ZGC's views of the Java heap, which is shared memory. */
+static inline bool mapping_is_java_heap(const struct mapping *mapping)
+{
+    return mapping && mapping->type != MAPPING_ANONYMOUS && mapping->deleted &&
+           starts_with(lbasename(mapping->path) + (starts_with(mapping->path, "/memfd:") ? 6 : 0),
+                       "java_heap");
+}
+
+/* Cuts the mark of a deleted file off PATH, and returns whether it had one. */
+bool path_strip_deleted(char *path);
+
+/* Whether a file with this name, in any directory, is mapped. */
+bool mapping_list_has_file(const mapping_list *mappings, const char *name);
+
+/* Where the C library's code is, without a look at any module; of size 0 in a static program. */
+struct range mapping_list_libc_code(const mapping_list *mappings);
+
+void mapping_list_deinit(mapping_list *mappings);
+
+#endif

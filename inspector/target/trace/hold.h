@@ -1,0 +1,46 @@
+/*
+ * Keeps all threads of a process from running their own code. Most are stopped. One whose system
+ * call would not survive that is left asleep and watched, and is stopped if it wakes.
+ */
+#ifndef INSPECTOR_TARGET_TRACE_HOLD_H
+#define INSPECTOR_TARGET_TRACE_HOLD_H
+
+#include "base/map.h"
+#include "inspector/target/trace/tracee.h"
+
+struct hold_request {
+    pid_t pid;
+    uint64_t max_pause, expected_pause; /* nanoseconds */
+    struct range libc_code;
+    bool avoids_libc; /* a thread that is at work there, as in malloc, gets a moment to leave */
+    bool will_fork;   /* the tracer will live on, and so must not attach to a sleeper */
+};
+
+struct hold {
+    struct hold_request request;
+    struct stop_policy policy;
+    uint64_t started; /* when the first thread was asked to stop; 0 until then */
+    tracee_list tracees;
+    struct map seen; /* their ids */
+};
+
+void hold_init(struct hold *hold, const struct hold_request *request);
+
+/* Stops the threads that can be stopped now. Returns false if the kernel refuses one. */
+bool hold_stop(struct hold *hold);
+
+size_t hold_count(const struct hold *hold, enum tracee_state state);
+
+/* For how long threads have been stopped. */
+uint64_t hold_pause(const struct hold *hold);
+
+/* Attaches to sleeping threads whose call can be repaired. Only the tracer's exit undoes that. */
+void hold_guard_sleepers(struct hold *hold);
+
+/* A thread that was left asleep and has run since the last look, or 0. */
+pid_t hold_find_woken(struct hold *hold);
+
+/* Lets the threads run, and returns the length of the pause. */
+uint64_t hold_release(struct hold *hold);
+
+#endif

@@ -1,0 +1,260 @@
+#include "inspector/target/trace/injection.h"
+
+#include <fcntl.h>
+#include <linux/audit.h>
+#include <stddef.h>
+#include <sys/mman.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/user.h>
+
+#include "base/clock.h"
+#include "base/registers_x86_64.h"
+#include "unwind/instruction_x86_64.h"
+
+/* Copying the page tables of a terabyte takes about this long. */
+#define CALL_PATIENCE (20 * SECOND)
+/* A function that takes longer waits for a lock, and is left to finish by itself. */
+#define FUNCTION_PATIENCE (2 * SECOND)
+
+enum { SYSCALL_STOP = SIGTRAP | 0x80, SYSCALL_BYTES = 2 };
+
+static const struct injected_call map_stack = {
+    SYS_mmap,
+    {0, STUB_MAPPING_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, UINT64_MAX}};
+
+struct borrowed_state {
+    struct user_regs_struct saved;
+    uint64_t frame;
+    struct stub_frame overwritten;
+    bool is_in_hand; /* it is stopped in the stub, and goes where the tracer says */
+    bool is_back;
+};
+
+static uint64_t place_frame(const struct user_regs_struct *registers)
+{
+    return registers->rsp - RED_ZONE_BYTES - sizeof(struct stub_frame);
+}
+
+static enum seccomp_verdict check_calls(const struct injector *injector, pid_t tid,
+                                        const struct injected_call *calls, size_t count)
+{
+    enum seccomp_verdict verdict = SECCOMP_ALLOWS;
+    for (size_t i = 0; i < count && verdict == SECCOMP_ALLOWS; i++) {
+        struct seccomp_data data = {
+            (int)calls[i].number, AUDIT_ARCH_X86_64, injector_address(injector, stub_leave), {0}};
+        memcpy(data.args, calls[i].arguments, sizeof data.args);
+        verdict = seccomp_check(tid, &data);
+    }
+    return verdict;
+}
+
+enum seccomp_verdict injector_check(const struct injector *injector, pid_t tid,
+                                    const struct injected_call *call)
+{
+    const struct injected_call calls[] = {
+        *call,
+        {SYS_rt_sigprocmask, {SIG_BLOCK, MIN_PAGE_BYTES, MIN_PAGE_BYTES, sizeof(uint64_t)}},
+        {SYS_rt_sigprocmask, {SIG_SETMASK, MIN_PAGE_BYTES, 0, sizeof(uint64_t)}},
+        {.number = SYS_exit}};
+    return check_calls(injector, tid, calls, ARRAY_SIZE(calls) - (call->number != SYS_clone));
+}
+
+enum seccomp_verdict injector_check_function(const struct injector *injector, pid_t tid)
+{
+    const struct injected_call unmap = {SYS_munmap, {MIN_PAGE_BYTES, STUB_MAPPING_BYTES}};
+    enum seccomp_verdict verdict = injector_check(injector, tid, &map_stack);
+    return verdict == SECCOMP_ALLOWS ? check_calls(injector, tid, &unmap, 1) : verdict;
+}
+
+/* Without a tracer, nothing restarts the thread's own call, so it is set up to be made again. */
+static struct stub_frame make_frame(struct user_regs_struct from)
+{
+    if ((int64_t)from.orig_rax >= 0 && result_is_restart((int64_t)from.rax)) {
+        from.rax =
+            (int64_t)from.rax == RESULT_RESTART_BY_KERNEL ? SYS_restart_syscall : from.orig_rax;
+        from.rip -= SYSCALL_BYTES;
+    }
+    return (struct stub_frame){.registers = {from.rax, from.rbx, from.rcx, from.rdx, from.rsi,
+                                             from.rdi, from.rbp, from.r8, from.r9, from.r10,
+                                             from.r11, from.r12, from.r13, from.r14, from.r15},
+                               from.eflags,
+                               from.rip};
+}
+
+static struct user_regs_struct aim(const struct injection *injection, const uint8_t *entry,
+                                   const struct injected_call *call)
+{
+    struct user_regs_struct registers = injection->state->saved;
+    /* With no call in progress, the kernel does not wind the new pc back. */
+    registers.orig_rax = UINT64_MAX;
+    registers.rip = injector_address(injection->injector, entry);
+    registers.rsp = injection->state->frame;
+    registers.rax = call->number;
+    registers.rdi = call->arguments[0];
+    registers.rsi = call->arguments[1];
+    registers.rdx = call->arguments[2];
+    registers.r10 = call->arguments[3];
+    registers.r8 = call->arguments[4];
+    registers.r9 = call->arguments[5];
+    return registers;
+}
+
+static bool set_registers(const struct injection *injection, const struct user_regs_struct *to)
+{
+    return ptrace(PTRACE_SETREGS, injection->tracee->watch.tid, NULL, to) == 0;
+}
+
+/* Lets the thread go on to its next stop, and gives that stop's si_code; or 0 if there is none. */
+static int next_stop(struct injection *injection, enum __ptrace_request request, uint64_t patience,
+                     struct user_regs_struct *registers)
+{
+    struct tracee *tracee = injection->tracee;
+    siginfo_t stop;
+    if (ptrace(request, tracee->watch.tid, NULL, (long)tracee->signal) != 0)
+        return 0;
+    tracee->state = TRACEE_STOPPING;
+    if (!tracee_await(tracee->watch.tid, patience, &stop))
+        return 0;
+    tracee_note_stop(tracee, &stop);
+    if (ptrace(PTRACE_GETREGS, tracee->watch.tid, NULL, registers) != 0)
+        return 0;
+    return tracee->signal ? -1 : stop.si_code;
+}
+
+/* At a stop for a signal or an interrupt, the kernel then goes on as if from the first stop. */
+static void put_back(struct injection *injection)
+{
+    struct borrowed_state *state = injection->state;
+    state->is_in_hand = false;
+    if ((state->is_back = set_registers(injection, &state->saved)))
+        injector_write(injection->injector, state->frame, &state->overwritten,
+                       sizeof(struct stub_frame));
+}
+
+/*
+ * Follows the thread to its next stop at a system call's entry or exit. A signal that cannot be
+ * blocked is passed on. If that stops the process, the thread is left to itself.
+ */
+static bool follow(struct injection *injection, uint64_t patience, struct user_regs_struct *now)
+{
+    enum { CLONE_STOP = PTRACE_EVENT_CLONE << 8 | SIGTRAP };
+    const struct tracee *tracee = injection->tracee;
+    unsigned long child;
+    for (int stop; (stop = next_stop(injection, PTRACE_SYSCALL, patience, now));) {
+        if (stop == SYSCALL_STOP)
+            return true;
+        if (stop == CLONE_STOP && ptrace(PTRACE_GETEVENTMSG, tracee->watch.tid, NULL, &child) == 0)
+            injection->child = (pid_t)child;
+        else if (!tracee->signal && !tracee->may_go_on)
+            break;
+    }
+    return injection->state->is_in_hand = false;
+}
+
+/* Up to the entry or the exit of the system call that ends at PC. */
+static bool follow_to(struct injection *injection, uint64_t pc, uint64_t patience,
+                      struct user_regs_struct *now)
+{
+    while (follow(injection, patience, now))
+        if (now->rip == pc)
+            return true;
+    return false;
+}
+
+bool injection_begin(struct injection *injection, const struct injector *injector,
+                     struct tracee *tracee)
+{
+    enum { FIRST_LIBC_SIGNAL = 32 };
+    /* A fault must still reach its handler, and setuid in another thread waits for libc's two. */
+    const uint64_t blocked = ~(UINT64_C(3) << (FIRST_LIBC_SIGNAL - 1) | 1U << (SIGSEGV - 1) |
+                               1U << (SIGBUS - 1) | 1U << (SIGSYS - 1));
+    struct borrowed_state *state = xcalloc(1, sizeof *state);
+    pid_t tid = tracee->watch.tid;
+    *injection = (struct injection){injector, tracee, .state = state};
+    state->is_back = true;
+    if (ptrace(PTRACE_GETREGS, tid, NULL, &state->saved) != 0 ||
+        !stub_install(&injector->memory, injector->stub, tid))
+        return false;
+    state->frame = place_frame(&state->saved);
+    injection->data = state->frame + offsetof(struct stub_frame, data);
+    struct stub_frame frame = make_frame(state->saved);
+    memcpy(frame.data, &blocked, sizeof blocked);
+    struct user_regs_struct registers =
+        aim(injection, stub_system_call,
+            &(struct injected_call){SYS_rt_sigprocmask,
+                                    {SIG_BLOCK, injection->data, state->frame, sizeof blocked}});
+    if (!memory_read(&injector->memory, state->frame, sizeof frame, &state->overwritten) ||
+        ptrace(PTRACE_SETOPTIONS, tid, NULL, (long)(PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE)) !=
+            0 ||
+        !injector_write(injector, state->frame, &frame, sizeof frame) ||
+        !set_registers(injection, &registers))
+        return false;
+    state->is_back = false;
+    /* A signal that comes before the others are blocked is for the thread's own call to see. */
+    int stop = next_stop(injection, PTRACE_SYSCALL, CALL_PATIENCE, &registers);
+    if (stop && stop != SYSCALL_STOP)
+        put_back(injection);
+    return state->is_in_hand = stop == SYSCALL_STOP && follow(injection, CALL_PATIENCE, &registers);
+}
+
+bool injection_write_data(struct injection *injection, const void *bytes, size_t size)
+{
+    return injection->state->is_in_hand && size <= STUB_DATA_BYTES &&
+           injector_write(injection->injector, injection->data, bytes, size);
+}
+
+bool injection_system_call(struct injection *injection, const struct injected_call *call,
+                           int64_t *result)
+{
+    struct user_regs_struct registers =
+        aim(injection, call->number == SYS_clone ? stub_clone : stub_system_call, call);
+    uint64_t after = registers.rip + SYSCALL_BYTES;
+    if (!injection->state->is_in_hand || !set_registers(injection, &registers) ||
+        !follow_to(injection, after, CALL_PATIENCE, &registers) ||
+        !follow(injection, CALL_PATIENCE, &registers))
+        return false;
+    *result = (int64_t)registers.rax;
+    return true;
+}
+
+bool injection_call_last(struct injection *injection, uint64_t function, uint64_t argument, int fd)
+{
+    struct user_regs_struct registers = aim(injection, stub_function, &map_stack);
+    registers.r15 = function;
+    registers.r13 = argument;
+    registers.r14 = (uint64_t)fd;
+    return injection->state->is_in_hand && set_registers(injection, &registers);
+}
+
+bool injection_end(struct injection *injection)
+{
+    AUTO_FREE struct borrowed_state *state = injection->state;
+    struct user_regs_struct registers;
+    /* The thread stops once more after it has unblocked its signals, and before it takes any. */
+    if (state->is_in_hand &&
+        follow_to(injection, injector_address(injection->injector, stub_unblocked),
+                  FUNCTION_PATIENCE, &registers) &&
+        ptrace(PTRACE_INTERRUPT, injection->tracee->watch.tid, NULL, NULL) == 0 &&
+        next_stop(injection, PTRACE_CONT, CALL_PATIENCE, &registers) >> 8 == PTRACE_EVENT_STOP)
+        put_back(injection);
+    /* Its registers are the stub's, and no call's to change. */
+    injection->tracee->is_shortened &= state->is_back;
+    injection->state = NULL;
+    return state->is_back;
+}
+
+int injector_read_errno(const struct memory *memory, uint64_t function, pid_t tid)
+{
+    /* It loads the variable's offset from the thread pointer, perhaps after an endbr64. */
+    struct user_regs_struct registers;
+    struct instruction in;
+    for (int i = 0; i < 2 && instruction_decode(memory, function, &in); i++) {
+        function += in.length;
+        if (in.rip_relative && ptrace(PTRACE_GETREGS, tid, NULL, &registers) == 0)
+            return (int)memory_word(memory,
+                                    registers.fs_base +
+                                        memory_word(memory, function + (uint64_t)in.displacement));
+    }
+    return 0;
+}

@@ -1,0 +1,44 @@
+/* Holds the target still for a copy where that is possible, and lists its threads either way. */
+#ifndef INSPECTOR_TARGET_TRACE_STOP_H
+#define INSPECTOR_TARGET_TRACE_STOP_H
+
+#include "inspector/target/trace/tracer.h"
+
+struct stop {
+    struct snapshot *snapshot;
+    thread_list before; /* as /proc showed them just before */
+    struct tracer tracer;
+    enum {
+        STOP_TRACED,  /* by whymem */
+        STOP_FOREIGN, /* a debugger or a signal has stopped it */
+        STOP_NONE,    /* it runs */
+    } kind;
+    uint64_t switches; /* of all threads, to tell later whether any has run */
+    pid_t other_tracer;
+    pid_t woken; /* a thread that ran during the copy, and could not be stopped in time */
+};
+
+/* Reads what a stop would change: each thread's kernel stack, and its name with it. */
+void stop_init(struct stop *stop, struct snapshot *snapshot);
+
+/* Fills in the snapshot's threads. A request for a pause of 0 stops nothing. */
+struct error *stop_begin(struct stop *stop, const struct tracer_request *request);
+
+/* Whether no thread has run since stop_begin. */
+bool stop_holds(const struct stop *stop);
+
+/* Once one has: returns whether to copy again, for which it lists the threads anew. */
+bool stop_start_over(struct stop *stop);
+
+/* Lets the target run, if it does not already. */
+void stop_end(struct stop *stop);
+
+/* Instead of that, if the moment was a bad one. It can then begin again. */
+void stop_cancel(struct stop *stop);
+
+/* Adds the doubts about a snapshot that was taken this way. */
+void stop_explain(const struct stop *stop, uint64_t max_pause, bool is_torn);
+
+void stop_deinit(struct stop *stop);
+
+#endif

@@ -1,0 +1,52 @@
+/*
+ * Follows a thread from /proc without waking it: which call it is blocked in, since when, and
+ * whether it has run. From that follows whether it can be stopped without noticing.
+ */
+#ifndef INSPECTOR_TARGET_TRACE_THREAD_WATCH_H
+#define INSPECTOR_TARGET_TRACE_THREAD_WATCH_H
+
+#include "inspector/target/trace/blocked_call.h"
+#include "inspector/target/trace/sleep_time.h"
+
+struct thread_watch {
+    pid_t pid, tid;
+    int call_fd;             /* /proc/TID/syscall */
+    bool is_blocked;         /* at the last look */
+    char state;              /* then, as /proc spells it; not read in a repeatable call */
+    struct system_call call; /* the last that it was seen in */
+    struct call_class class;
+    struct range began; /* the span of time in which a timed call began */
+
+    uint64_t last_look, last_transfer; /* times */
+    uint64_t progress;                 /* a count that grows once the call has returned */
+    bool is_in_call;                   /* as long as that count stands */
+};
+
+/* What a stop may do to a timed call. */
+struct stop_policy {
+    uint64_t allowed_delay; /* of its timeout, beyond the time that the thread is stopped */
+    struct range libc_code;
+    int memory_fd;     /* to write a shorter timeout to the thread's stack; or -1 */
+    bool is_insistent; /* a timeout that can be shortened may be late by any amount */
+};
+
+/* Takes the first look. */
+void thread_watch_init(struct thread_watch *watch, pid_t pid, pid_t tid);
+void thread_watch_deinit(struct thread_watch *watch);
+
+/* Looks again. Returns false if the thread has certainly run none of its own code meanwhile. */
+bool thread_watch_update(struct thread_watch *watch);
+
+/* Turns to a call that the thread was found in when it stopped. */
+void thread_watch_adopt(struct thread_watch *watch, const struct system_call *call);
+
+/* For a thread that has stopped: forgets when the call began if it may be a later one. */
+void thread_watch_confirm_start(struct thread_watch *watch);
+
+/* Whether the timed call can be made again with only the rest of its timeout. */
+bool thread_watch_can_shorten(const struct thread_watch *watch, const struct stop_policy *policy);
+
+/* By the last look. */
+bool thread_watch_allows_stop(const struct thread_watch *watch, const struct stop_policy *policy);
+
+#endif
