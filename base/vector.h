@@ -12,6 +12,17 @@
 
 typedef VECTOR(uint64_t) number_list;
 
+/* Makes room for WANTED items in all, if there is less. Pointers to items go stale. */
+#define VECTOR_RESERVE(vector, wanted)                                                           \
+    do {                                                                                         \
+        size_t vector_wanted = (wanted), vector_item = sizeof *(vector)->items;                  \
+        if (vector_wanted > (vector)->capacity) {                                                \
+            (vector)->items = budgeted_resize((vector)->items, (vector)->capacity * vector_item, \
+                                              vector_wanted * vector_item);                      \
+            (vector)->capacity = vector_wanted;                                                  \
+        }                                                                                        \
+    } while (0)
+
 /* Appends the value, which may be a compound literal. Pointers to earlier items go stale. */
 #define VECTOR_PUSH(vector, ...)                                                         \
     do {                                                                                 \

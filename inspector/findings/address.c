@@ -47,7 +47,7 @@ static bool parse_base(const struct snapshot *snapshot, const char *text, uint64
 
 struct error *address_parse(const struct snapshot *snapshot, const char *text, uint64_t *out)
 {
-    /* An owner of unnamed words is written as a range, whose start will do. */
+    /* An owner without a symbol is written as a range. Its start is the address. */
     AUTO_FREE char *copy = xstrdup(text + (*text == '&'));
     char *dots = strstr(copy, "..0x"), *plus = strrchr(copy, '+');
     uint64_t offset = 0;

@@ -1,4 +1,4 @@
-/* From what people type to an address, and from an address to words. */
+/* Parses an address that a user has typed, and describes what is at an address. */
 #ifndef INSPECTOR_FINDINGS_ADDRESS_H
 #define INSPECTOR_FINDINGS_ADDRESS_H
 

@@ -7,7 +7,7 @@
 struct block_filter {
     uint64_t smallest, largest; /* inclusive */
     const char *type;           /* a part of the type's name, or NULL */
-    uint32_t owner;             /* other than ANY_OWNER, it needs the ownership */
+    uint32_t owner;             /* anything but ANY_OWNER needs the model's ownership */
 };
 
 #define ALL_BLOCKS ((struct block_filter){0, UINT64_MAX, NULL, ANY_OWNER})
@@ -16,16 +16,16 @@ enum grouping {
     GROUP_BY_SIZE = 1,
     GROUP_BY_TYPE = 2,
     GROUP_BY_ARENA = 4,
-    GROUP_BY_STACK = 8, /* for a block that was recorded, in place of the others */
+    GROUP_BY_STACK = 8, /* for a recorded block, this replaces the other flags */
 };
 
 struct block_group {
-    uint64_t size; /* of these three, those that the grouping has */
+    uint64_t size; /* size, type and arena are set only if the grouping has them */
     uint32_t type;
     uint32_t arena;
     uint32_t stack; /* NO_STACK unless it is grouped by that */
     uint64_t blocks, bytes, resident_bytes;
-    uint64_t direct_blocks, direct_bytes; /* that no other node holds; with an owner only */
+    uint64_t direct_blocks, direct_bytes; /* that no other block holds; only with an owner */
     uint64_t example;                     /* an address, of a direct block if there is one */
 };
 

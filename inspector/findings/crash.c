@@ -6,7 +6,7 @@
 #include "inspector/findings/address.h"
 #include "symbols/dynamic.h"
 
-/* Nothing is mapped below this, and a guard or an overrun is no wider. */
+/* Nothing is mapped below this address. A stack's guard or an overrun is at most this wide. */
 #define NEARBY (64 * KIB)
 
 const struct thread *crash_thread(const struct snapshot *snapshot)

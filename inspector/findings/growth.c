@@ -6,7 +6,7 @@
 static void add_finding(struct growth *growth, const struct finding *finding, int side)
 {
     struct identity owner = finding->owner;
-    /* One file goes by its name, but the next snapshot may have ten of its kind. */
+    /* One file is known by its name, but the next snapshot may have ten with numbered names. */
     bool is_files = owner.kind == IDENTITY_FILES || owner.kind == IDENTITY_DELETED_FILES;
     AUTO_FREE char *pattern = is_files ? text_pattern(owner.name) : NULL;
     owner.name = is_files ? pattern : owner.name;
@@ -103,7 +103,7 @@ static bool absorb(struct growth_entry *entry, struct growth_entry *next)
     return true;
 }
 
-/* A core has no names for its threads, so against a snapshot that has, all go together. */
+/* A core has no thread names. If the other side has names, all threads count as one group. */
 static void drop_thread_names(struct growth *growth)
 {
     VECTOR_EACH (entry, &growth->entries) {

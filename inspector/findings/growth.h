@@ -1,4 +1,5 @@
-/* What grew between two snapshots. It goes by identities, so two runs of one program compare too.
+/*
+ * What grew between two snapshots. It goes by identities, so two runs of one program compare too.
  */
 #ifndef INSPECTOR_FINDINGS_GROWTH_H
 #define INSPECTOR_FINDINGS_GROWTH_H
@@ -25,7 +26,7 @@ struct growth {
         pid_t pid;
         bool has_residency, is_approximate;
     } sides[2];
-    owner_change_list owner_changes; /* labelled with the entries' numbers until they are joined */
+    owner_change_list owner_changes; /* these refer to entries by number, until growth_finish */
     string_list warnings;            /* the doubts about the base, and about the comparison */
 };
 

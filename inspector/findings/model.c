@@ -103,6 +103,9 @@ static struct error *build_regions(struct model *model)
     struct runtime_instance *managed = model->runtimes.managed;
     runtime_area_list areas = {0};
     TRY(require_recording(model));
+    if (model->recording)
+        TRY(workspace_check(model->snapshot->workspace,
+                            model->recording->blocks.count * sizeof(struct allocation)));
     if (managed)
         managed->runtime->find_areas(managed, &areas);
     struct error *error = walk_heap(model, &areas);

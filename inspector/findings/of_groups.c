@@ -29,7 +29,7 @@ static struct group *find_group(struct groups *groups, const char *prefix, const
     return &groups->list.items[index];
 }
 
-/* A thread or a file can have several regions in a row, which MEMBER tells from the next one's. */
+/* A thread or a file can have several regions in a row. MEMBER is the same for all of them. */
 static void add_to_group(struct groups *groups, const char *prefix, const char *name,
                          uint64_t member, const struct region *region)
 {
@@ -122,7 +122,7 @@ static void group_files(struct groups *groups, const struct model *model, struct
             const char *prefix = mapping->deleted ? "d" : "f";
             AUTO_FREE char *wide = directory_pattern(mapping),
                            *narrow = text_pattern(mapping->path);
-            /* A directory's members are its patterns, each when it is first seen. */
+            /* A directory counts how many different patterns its files have. */
             size_t known = patterns.list.count;
             uint32_t pattern = names_intern(&patterns, narrow);
             struct group *directory =

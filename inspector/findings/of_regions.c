@@ -15,7 +15,7 @@ static void add_static(struct findings *findings, struct identity owner, enum me
     VECTOR_PUSH(&findings->list, finding);
 }
 
-/* What the program has written of it, as against the pages that its file still has. */
+/* The resident bytes that the program has written to. The other pages still belong to the file. */
 static uint64_t written_bytes(const struct snapshot *snapshot, struct range range)
 {
     struct cursor cursor = {.snapshot = snapshot};
@@ -25,7 +25,7 @@ static uint64_t written_bytes(const struct snapshot *snapshot, struct range rang
     return total;
 }
 
-/* Without the tables that the loader fills in and then protects, which come first. */
+/* Leaves out the tables at the start, which the loader fills in and then makes read-only. */
 static struct range writable_part(const struct snapshot *snapshot, struct range data)
 {
     const struct mapping *mapping;
@@ -116,7 +116,7 @@ static struct leftover find_leftover(const struct model *model)
         VECTOR_EACH (region, &model->regions->list)
             if (region->kind == KIND_ANONYMOUS && region->role == ROLE_MAPPING)
                 add_leftover(&leftover, model->heap->snapshot, region->range);
-        /* The blocks that are known in them have findings of its own. */
+        /* The blocks that are known in these mappings have findings of their own. */
         for (uint32_t owner = 0; ownership && owner < ownership->roots.owners.count; owner++) {
             const struct tally *total = ownership_total(ownership, owner);
             leftover.resident_bytes -=

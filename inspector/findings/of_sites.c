@@ -26,7 +26,7 @@ static void vote(struct votes *votes, uint32_t number, uint32_t stack, double by
     }
 }
 
-/* Which finding has an allocation. Each of these gives a finding's number, or MAP_ABSENT. */
+/* From an owner, a group or a kind to the number of its finding, or MAP_ABSENT. */
 struct finding_index {
     struct map by_owner, by_group;
     uint32_t anonymous, of_runtime[KIND_COUNT];

@@ -10,7 +10,7 @@
 
 struct owner_change {
     struct range block;
-    uint64_t bytes; /* that it stands for */
+    uint64_t bytes; /* that this sample stands for */
     uint32_t from, to;
 };
 

@@ -9,13 +9,13 @@ static bool was_freed(const struct regions *regions, struct cursor *cursor, stru
         return !snapshot_is_approximate(heap->snapshot);
     if (region->role != ROLE_ARENA || snapshot_is_approximate(heap->snapshot))
         return false;
-    /* A later block that was not recorded can have its address, but seldom its size. */
+    /* A later block that was not recorded can have the same address, but seldom the same size. */
     return !heap_find(heap, cursor, range.start, &block) || range.end > block.range.end ||
            (block.range.start == range.start &&
             block.range.end - range.end >= heap->snapshot->memory.page_bytes);
 }
 
-/* A managed heap is charged to no stack, since whoever makes it grow is not who fills it. */
+/* A managed heap is charged to no stack: the code that makes it grow need not be what fills it. */
 static bool is_charged(const struct live_allocations *live, const struct snapshot *snapshot,
                        const struct region *region, struct range part)
 {
@@ -85,6 +85,7 @@ void allocations_init(struct live_allocations *live, const struct regions *regio
     /* Such a program frees what libc has allocated without the hooks seeing it. */
     const struct module *allocator = regions->heap->provider.module;
     bool is_linked_in = allocator && allocator->is_executable;
+    VECTOR_RESERVE(&live->blocks, recording->blocks.count);
     VECTOR_EACH (block, &recording->blocks)
         if (!is_linked_in && !was_freed(regions, &cursor, block->range))
             VECTOR_PUSH(&live->blocks, *block);

@@ -5,6 +5,9 @@ static struct error *add_recorded(struct heap *heap, const struct heap_request *
 {
     (void)request;
     const struct known_blocks *known = *state;
+    size_t count = known->allocations->blocks.count;
+    TRY(workspace_check(heap->snapshot->workspace, count * sizeof *heap->singles.items));
+    VECTOR_RESERVE(&heap->singles, count);
     VECTOR_EACH (block, &known->allocations->blocks) {
         struct range range = {block->range.start, MAX(block->range.end, block->range.start + 1)};
         VECTOR_PUSH(&heap->singles, (struct heap_single){range, 0});

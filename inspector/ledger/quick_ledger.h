@@ -5,13 +5,16 @@
 #include "inspector/ledger/regions.h"
 
 struct quick_ledger {
-    /* The arenas as a whole are under KIND_MALLOC_USED. A block with its own mapping counts as
-     * anonymous. */
+    /*
+     * The arenas as a whole are under KIND_MALLOC_USED. A block with its own mapping counts as
+     * anonymous.
+     */
     uint64_t ledger[KIND_COUNT];
     uint64_t resident_bytes, swapped_bytes;
 };
 
-/* The mappings have their sizes. PREVIEW is of the same process if that has a runtime, else NULL.
+/*
+ * The mappings have their sizes. PREVIEW is of the same process if that has a runtime, else NULL.
  */
 struct quick_ledger quick_ledger_take(const mapping_list *mappings, const struct snapshot *preview);
 

@@ -42,7 +42,7 @@ static void claim_for_runtime(struct regions *regions, claim_list claims[ROLE_CO
     VECTOR_DEINIT(&foreign);
 }
 
-/* The region with which REST begins. */
+/* The region at the start of REST. */
 static struct region first_region(const claim_list claims[ROLE_COUNT], struct range rest)
 {
     struct region region = {.range = rest, .role = ROLE_MAPPING};

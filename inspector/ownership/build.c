@@ -15,7 +15,7 @@ static void warn_of_rivals(const struct ownership *ownership, doubt_list *doubts
     }
 }
 
-/* Too few to matter are not worth a pass over the whole managed heap. */
+/* Naming lost blocks takes a pass over the whole managed heap, so it needs enough of them. */
 static struct error *name_dropped(struct ownership *ownership)
 {
     if (!ownership->claims || ownership->references.has_scanned ||
@@ -66,7 +66,13 @@ static struct error *build(struct ownership *ownership, const struct ownership_r
     struct roots *roots = &ownership->roots;
     struct references *references = &ownership->references;
     TRY(references_gather(references, request->known->regions, request->doubts));
-    graph_init(&ownership->graph, request->blocks, request->known, references);
+    const struct heap *heap = request->blocks;
+    TRY(workspace_check(heap->snapshot->workspace,
+                        (heap->runs.count + heap->singles.count) *
+                                (sizeof(struct graph_zone) + sizeof(struct root)) +
+                            references->list.count * sizeof(struct claim) +
+                            heap->block_count * sizeof(uint32_t)));
+    graph_init(&ownership->graph, heap, request->known, references);
     roots_init(roots, &ownership->graph, request->known, request->runtimes,
                references->has_scanned);
     if (references->heap) {
@@ -82,7 +88,7 @@ static struct error *build(struct ownership *ownership, const struct ownership_r
     path_tree_init(&ownership->path_tree, roots->owners.count);
     if (ownership->claims)
         claims_add_path_steps(ownership->claims, &ownership->path_tree, ownership->types);
-    TRY(marker_run(ownership, request->blocks->snapshot->workspace));
+    TRY(marker_run(ownership, heap->snapshot->workspace));
     path_tree_finish(&ownership->path_tree);
     warn_of_rivals(ownership, request->doubts);
     warn_of_unseen_pointers(ownership, request->doubts);

@@ -10,7 +10,7 @@ struct ownership_request {
     const struct runtimes *runtimes;
     struct types *types;
     doubt_list *doubts;
-    bool is_only_loss; /* of a node that is held, nothing more need be known */
+    bool is_only_loss; /* the owners and paths of held nodes are not needed */
 };
 
 struct error *ownership_create(const struct ownership_request *request, struct ownership **out);

@@ -1,7 +1,9 @@
 /* Turns the references of managed objects into claims on nodes. */
 #include "inspector/ownership/claims.h"
 
-/* A pool's chunk has any number of views. Cleaners come last, and have places kept for them. */
+/*
+ * Any number of objects can point into a pool's block. Room is kept for cleaners, which come last.
+ */
 enum { MAX_CLAIMS_ON_NODE = 12, MAX_WITH_CLEANERS = 16 };
 
 /* malloc rounds a size up to 16 bytes or to a page, and a runtime adds a header or an alignment. */
@@ -36,7 +38,7 @@ static bool examine(struct claims *claims, const struct native_reference *refere
         step->freed += !closing && reference->value % 8 == 0;
         return false;
     }
-    /* The runtime's own structures have its vtables. The object of a thread points at one. */
+    /* A thread's object points at one of the runtime's own structures, known by its vtable. */
     if (reference->value == node.range.start &&
         range_contains(claims->references->regions->managed->module->range,
                        memory_word(&claims->reader.cursor.snapshot->memory, node.range.start)))

@@ -8,14 +8,14 @@
 #include "inspector/ownership/path_tree.h"
 #include "inspector/ownership/roots.h"
 
-/* It stands for all fields of one step that point into one node. */
+/* One claim stands for all fields of one step that point into one node. */
 struct claim {
     uint64_t address, value; /* of the best of them */
     uint32_t node, step;
     uint32_t earlier;     /* the number, from 1, of another claim on the node */
     bool is_head : 1;     /* it points into the node's first bytes */
     bool fits : 1;        /* its object has the node's size in a field */
-    unsigned closing : 2; /* what its object says of that */
+    unsigned closing : 2; /* whether its object says that it is closed */
     bool has_won : 1;
     bool is_weak : 1; /* it yields to any strong pointer */
 };
@@ -23,7 +23,7 @@ struct claim {
 /* What the fields of one step point at. */
 struct claim_step {
     uint64_t heads, inner, fitting, freed, repeated;
-    uint64_t won, won_though_stale, vouched; /* nodes. A cleaner vouches for its object */
+    uint64_t won, won_though_stale, vouched; /* counts of nodes; see is_vouched */
     uint32_t owner, path_step;
 };
 
@@ -47,7 +47,7 @@ struct claims {
 struct claims *claims_create(const struct graph *graph, const struct references *references);
 void claims_destroy(struct claims *claims);
 
-/* These follow in this order. The first picks each node's winner. */
+/* Call these in this order. The first picks the winning claim on each node. */
 void claims_add_owners(struct claims *claims, struct roots *roots);
 void claims_add_path_steps(struct claims *claims, struct path_tree *path_tree, struct types *types);
 

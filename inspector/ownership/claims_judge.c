@@ -1,7 +1,7 @@
 /* Picks the winner among the claims on each node, and gives the winners owners and path steps. */
 #include "inspector/ownership/claims.h"
 
-/* Fewer objects than this show no habit. */
+/* Fewer objects than this say nothing about their class. */
 enum { LEAST_SAMPLE = 4 };
 
 static const struct managed_step *step_of(const struct claims *claims, const struct claim *claim)
@@ -34,8 +34,7 @@ static bool is_vouched(const struct claims *claims, const struct claim *claim)
     return false;
 }
 
-/* It says that it is closed, or its block is not of the size that it says, as the blocks of similar
- * objects are. */
+/* The object says that it is closed, or it lacks its block's size while similar objects have it. */
 static bool is_stale(const struct claims *claims, const struct claim *claim)
 {
     const struct claim_step *step = &claims->steps.items[claim->step];
@@ -103,7 +102,7 @@ static void judge(struct claims *claims, uint32_t node)
     step->won++;
     step->won_though_stale += is_stale(claims, winner);
     step->vouched += is_vouched(claims, winner);
-    /* What a thread has in hand is mostly a passing view of another's buffer. */
+    /* An object on a thread's stack is mostly a short-lived view of another owner's buffer. */
     enum managed_root end = is_vouched(claims, winner) ? MANAGED_THREAD : MANAGED_GARBAGE;
     EACH_CLAIM_ON (node, claim)
         if (claims_owner(claims, claim) != claims_owner(claims, winner) &&

@@ -113,7 +113,7 @@ void globals_find(const struct graph *graph, struct module *module, global_funct
 {
     struct scan scan = {module, take, .context = context};
     range_list parts = {0};
-    /* Whole pages, as the loader keeps its first allocations in the rest of its last one. */
+    /* Whole pages are scanned, because the loader allocates from the rest of its last page. */
     VECTOR_EACH (segment, &module->segments)
         if (segment->writable)
             range_subtract(segment->pages, &graph->heap->metadata, &parts);

@@ -49,7 +49,8 @@ static void add_mappings(struct graph *graph, const struct known_blocks *known,
              regions_may_be_held(known->regions, region) && range_size(rest);) {
             size_t next = RANGE_SEARCH(&cuts, rest.start);
             uint64_t end = next < cuts.count ? MIN(cuts.items[next].start, rest.end) : rest.end;
-            /* If only some blocks are known, the anonymous memory around them is the allocator's.
+            /*
+             * If only some blocks are known, the anonymous memory around them is the allocator's.
              */
             if (!graph->heap->is_partial || region->kind != KIND_ANONYMOUS ||
                 (known->has_recorded && RANGE_FIND(&known->allocations->mappings, rest.start)))
@@ -65,6 +66,8 @@ void graph_init(struct graph *graph, const struct heap *heap, const struct known
 {
     *graph = (struct graph){.heap = heap, .node_count = heap->run_block_count};
     add_mappings(graph, known, references);
+    VECTOR_RESERVE(&graph->zones, heap->runs.count + heap->unwalked.count + heap->singles.count +
+                                      graph->mappings.count);
     range_list parts = {0};
     VECTOR_EACH (run, &heap->runs) {
         parts.count = 0;

@@ -23,7 +23,7 @@ static void scan_registers(struct search *search, const struct holder *holder,
     VECTOR_DEINIT(&in_hand);
 }
 
-/* The block that the first word of BLOCK is the address of, if it is large and not yet reached. */
+/* Follows the first word of BLOCK to the start of a large block that has not been reached yet. */
 static bool find_next_chunk(struct search *search, struct graph_node block, struct graph_node *out)
 {
     enum { LEAST_CHUNK = 8 << 10 };
@@ -185,7 +185,7 @@ static void mark_held(struct search *search)
     claim_weakly(search, 0, search->pending_count);
 }
 
-/* First the blocks that nothing points at, then one of each ring: those are lost directly. */
+/* The blocks that nothing points at are lost directly. So is one block of each ring. */
 static void mark_lost(struct search *search)
 {
     const struct heap *heap = search->ownership->graph.heap;
@@ -248,7 +248,7 @@ struct error *marker_run(struct ownership *ownership, struct workspace *workspac
     ownership->links = links;
     if (!error)
         error = workspace_allocate(workspace, count * sizeof(struct entry), &queue);
-    /* A node waits there a second time if a better rank finds it late. */
+    /* A node can be pending twice, if a better rank finds it later. */
     if (!error)
         error = workspace_allocate(workspace, 2 * count * sizeof(struct entry), &pending);
     if (!error) {

@@ -2,7 +2,7 @@
 
 #include "base/units.h"
 
-/* A thread mostly has one buffer of a pool in hand, or a stale word of its stack has. */
+/* A thread that points at one buffer of a pool is just using it, or has a stale word. */
 static bool is_passing(const struct ownership *ownership, const struct rivalry *rivalry)
 {
     const struct owner *rival = &ownership->roots.owners.items[rivalry->rival];

@@ -12,7 +12,8 @@
 
 struct link {
     uint32_t path_step;
-    /* The node that points at this one, or MANAGED_HOLDER; NO_HOLDER below a root, or if none does.
+    /*
+     * The node that points at this one, or MANAGED_HOLDER; NO_HOLDER below a root, or if none does.
      */
     uint32_t holder;
 };
@@ -25,11 +26,11 @@ struct ownership {
     struct path_tree path_tree;
     struct types *types;
     struct claims *claims; /* NULL unless there is a runtime whose objects can be read */
-    range_list plain_data; /* the ends of blocks that are known to hold nothing */
+    range_list plain_data; /* the ends of blocks that are known to have no pointers */
     struct link *links;    /* by node */
     /* The owners of the nodes that no root reaches. */
     uint32_t mappings_owner, unread_owner, lost_owner;
-    bool is_only_loss; /* of a node that is held, nothing more is known */
+    bool is_only_loss; /* the owners and paths of held nodes are not known */
 };
 
 /* The part of a node whose words may be pointers. */
@@ -39,7 +40,7 @@ static inline struct range ownership_pointer_part(const struct ownership *owners
     enum { MAX_ROUNDING = 32 };
     const range_list *plain = &ownership->plain_data;
     size_t next = plain->count ? RANGE_SEARCH(plain, node.start) : 0;
-    /* In a pool's block, other things follow. */
+    /* If more of the block follows, it is a pool, and the rest may have pointers. */
     if (next < plain->count && plain->items[next].start >= node.start &&
         node.end - plain->items[next].end < MAX_ROUNDING)
         node.end = plain->items[next].start;
@@ -56,7 +57,7 @@ static inline const struct tally *ownership_total(const struct ownership *owners
     return &ownership->path_tree.list.items[path_tree_root_of(owner)].total;
 }
 
-/* The loader's own few pages are merged with whatever was mapped next, which is not its to own. */
+/* The kernel merges the loader's few pages with the next mapping, which the loader does not own. */
 static inline bool ownership_counts_mappings(const struct ownership *ownership, uint32_t owner)
 {
     return owner != ownership->mappings_owner &&
@@ -68,12 +69,14 @@ static inline uint32_t ownership_type_of_mapping(const struct graph_mapping *map
     return mapping->region->kind == KIND_ANONYMOUS ? TYPE_MAPPING : TYPE_FILE;
 }
 
-/* Its C++ class, else that of the managed object that holds it, else what its contents are.
- * OWNERSHIP may be NULL. */
+/*
+ * Its C++ class, else that of the managed object that holds it, else what its contents are.
+ * OWNERSHIP may be NULL.
+ */
 uint32_t ownership_type_of(const struct ownership *ownership, struct types *types,
                            struct cursor *cursor, const struct block *block);
 
-/* Whether being unreached proves a block lost: nothing that might point at it went unseen. */
+/* Whether a block that was not reached is certainly lost. */
 static inline bool ownership_proves_loss(const struct ownership *ownership)
 {
     return doubts_allow_loss(ownership->doubts);

@@ -12,7 +12,7 @@ struct parallel_mark {
     uint64_t count;
     struct entry *queues[MOST_HELPERS];
     size_t helpers;
-    struct search *lead, start; /* each helper begins as a copy of the latter */
+    struct search *lead, start; /* each helper begins as a copy of `start` */
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
@@ -96,7 +96,7 @@ static void take_part(void *context, size_t index)
     for (bool is_busy = !index || wait_for_shared_work(parallel_mark, member, false); is_busy;
          is_busy = wait_for_shared_work(parallel_mark, member, true)) {
         search_spread(member);
-        /* Only Ctrl-C leaves any. */
+        /* Entries are left only after Ctrl-C. */
         member->next_count = 0;
     }
 }

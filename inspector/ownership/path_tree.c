@@ -2,9 +2,9 @@
 
 #include "base/units.h"
 
-/* Past these, as in an interpreter's web of objects, a node stays in the step of its holder. */
+/* Past these limits, as among an interpreter's objects, a node stays in its holder's step. */
 enum { MAX_DEPTH = 24, MAX_STEPS = 1 << 15 };
-/* Further up, two kinds of block without a class are alike more often by chance than not. */
+/* Beyond this many steps up, two blocks without a class are mostly alike only by chance. */
 enum { LONGEST_CYCLE = 3 };
 
 void path_tree_init(struct path_tree *path_tree, size_t owner_count)
@@ -34,7 +34,7 @@ uint32_t path_tree_add_managed(struct path_tree *path_tree, uint32_t parent, uin
     return (uint32_t)path_tree->list.count - 1;
 }
 
-/* Whether the node is one more of those that an ancestor DISTANCE steps up stands for. */
+/* Whether the node belongs to the same list or tree as an ancestor DISTANCE steps up. */
 static bool repeats(const struct path_step *ancestor, const struct step_key *key, size_t distance)
 {
     if (ancestor->key.type != key->type)
@@ -71,7 +71,7 @@ static uint32_t find_child(struct path_tree *path_tree, const struct step_key *k
     child = map_get(&path_tree->children, child_key(key, true));
     const struct path_step *parent = &path_tree->list.items[key->parent];
     if (child == MAP_ABSENT) {
-        /* Even a full tree gives an owner children, so that its own step has no nodes. */
+        /* Even in a full tree an owner gets children, because its own step must have no nodes. */
         if (parent->native_depth == MAX_DEPTH ||
             (parent->native_depth && path_tree->list.count >= path_tree->limit))
             return 0;

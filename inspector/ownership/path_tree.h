@@ -71,7 +71,8 @@ static inline uint32_t path_tree_find(struct path_tree *path_tree, const struct 
 {
     uint64_t packed = (uint64_t)key->parent << 40 | (uint64_t)key->type << 16 |
                       (uint64_t)key->field << 1 | key->weak;
-    /* Neighbouring sizes get neighbouring entries, which keeps the usual ones in few cache lines.
+    /*
+     * Neighbouring sizes get neighbouring entries, which keeps the usual ones in few cache lines.
      */
     uint64_t hash = (packed * UINT64_C(0x9e3779b97f4a7c15) >> 40) + key->size / 16;
     struct step_cache_entry *entry = &path_tree->cache[hash % STEP_CACHE_SIZE];

@@ -7,7 +7,7 @@
 /* A bit for each of COUNT words, at most 64, that lies within BOUNDS. */
 typedef uint64_t pointer_filter(const uint8_t *words, uint64_t count, struct range bounds);
 
-/* The fastest that this processor can run, and the one that any can. */
+/* The fastest filter that this processor can run, and one that any processor can. */
 pointer_filter *pointer_filter_choose(void);
 pointer_filter pointer_filter_plain;
 

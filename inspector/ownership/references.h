@@ -11,7 +11,8 @@ struct references {
     bool has_scanned; /* marking could not be trusted, so some of them have no path */
 };
 
-/* Marks the runtime's heap, and scans it if that is not enough. references_deinit always follows.
+/*
+ * Marks the runtime's heap, and scans it if that is not enough. references_deinit always follows.
  */
 struct error *references_gather(struct references *references, const struct regions *regions,
                                 doubt_list *doubts);

@@ -102,7 +102,10 @@ static void add_upper_steps(const struct ownership *ownership, uint32_t number,
 
 void referrers_path(const struct ownership *ownership, uint32_t node, string_list *path)
 {
-    /* Upward, keeping the runs nearest to the node and, in a ring of their own, to the root. */
+    /*
+     * This goes up to the root, and keeps the chains at both ends. Those near the root go in a
+     * ring.
+     */
     struct chain near_node[MAX_PATH_STEPS / 2], near_root[MAX_PATH_STEPS / 2], *last = NULL;
     const size_t half = ARRAY_SIZE(near_node);
     size_t count = 0;

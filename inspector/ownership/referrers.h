@@ -19,7 +19,7 @@ struct referrers {
     uint64_t count;               /* with those that were not kept */
 };
 
-/* The words of roots and nodes that point into TARGET, but for its own. */
+/* The words of roots and nodes that point into TARGET. The words of TARGET itself are left out. */
 struct error *referrers_find(const struct ownership *ownership, struct range target,
                              struct referrers *out);
 

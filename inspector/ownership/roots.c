@@ -42,7 +42,8 @@ static void add_global(void *context, struct identity identity, struct range ran
              NULL);
 }
 
-/* The program's own thread-locals are next to the thread pointer, so their symbols can be placed.
+/*
+ * The program's own thread-locals are next to the thread pointer, so their symbols can be placed.
  */
 static void add_named_locals(struct roots *roots, const struct graph *graph,
                              const struct thread_area *area)
@@ -123,7 +124,7 @@ static void add_runtime(struct roots *roots, const struct regions *regions, bool
             add_root(roots, own, segment->pages, NULL);
 }
 
-/* It has the blocks from before the recording, but also free ones and the allocator's records. */
+/* The memory between recorded blocks has older blocks, free ones and the allocator's records. */
 static void add_unrecorded(struct roots *roots, const struct graph *graph,
                            const struct regions *regions)
 {
@@ -163,7 +164,7 @@ static void add_whole_heap(struct roots *roots, const struct graph *graph,
     }
 }
 
-/* Among equals the program goes before libraries, and a name before none, so answers repeat. */
+/* Within a rank, the program comes before libraries and symbols before unnamed words. */
 static int compare_roots(const void *left, const void *right, void *context)
 {
     const struct root *left_root = left, *right_root = right;

@@ -5,7 +5,7 @@
 /* A block with a header has at least this much, so a pointer to its first words needs no check. */
 enum { SMALLEST_BLOCK = 24 };
 enum { NARROW_LEVEL = 1024, LOOKAHEAD = 12, PROGRESS_STEP = 1 << 16 };
-/* Visits that make it worth starting threads, and waking one. */
+/* How many visits make it worth starting threads, and worth waking one. */
 enum { WORTH_THREADS = 1 << 14, WORTH_AN_OFFER = 1 << 12 };
 
 static const struct owner *owner_at(const struct search *search, uint32_t path_step)
@@ -30,9 +30,9 @@ void search_hold_weakly(struct search *search, uint32_t node, struct link link, 
 }
 
 /*
- * A large mapping is an easy target for junk, and the kernel may have merged it with libc's own.
- * So only the program's globals can claim one by a weak pointer. A runtime keeps the start of each
- * of its blocks, or one that it has aligned, and has junk in plenty.
+ * Random numbers easily point into a large mapping, and the kernel may have merged it with one of
+ * libc's. So only the program's globals can claim a mapping by a weak pointer. A runtime has many
+ * such numbers, and keeps the start of each of its blocks or an aligned address just after it.
  */
 static bool may_claim_weakly(const struct search *search, uint32_t node, uint64_t offset)
 {
@@ -44,8 +44,8 @@ static bool may_claim_weakly(const struct search *search, uint32_t node, uint64_
 
 /*
  * Blocks that were allocated together mostly point at each other, so the search drifts through
- * memory, too unevenly for the processor to see. On a new page next to a recent one, this asks for
- * all of a page further on, with its part of the index and its links.
+ * memory. It does so too unevenly for the processor's own prefetching. When it enters a page next
+ * to a recent one, this prefetches a page further on, with its part of the index and its links.
  */
 static void prefetch_drift(struct search *search, uint64_t start, const struct link *link)
 {
@@ -84,7 +84,7 @@ static void take_pointer(struct search *search, const struct holder *holder, uin
         uint64_t end = graph_candidate_end(&search->pointers, start);
         const struct heap *heap = search->ownership->graph.heap;
         const struct heap_run *run = search->pointers.zone->run;
-        /* An allocator that counts down keeps only the end. On a stack, that is left by a loop. */
+        /* A pool that allocates downward keeps only its end. On a stack, a loop has left that. */
         if (value > end || (value == end && search->rank != RANK_GLOBAL))
             return;
         bool may_be_link = value + 8 >= end && !(run && !run->has_headers);
@@ -204,8 +204,8 @@ static ALWAYS_INLINE void scan(struct search *search, const struct holder *holde
 }
 
 /*
- * Files and shared memory have findings of their own. They count here only for a managed object,
- * which alone keeps its buffer mapped, and by what is resident.
+ * Files and shared memory have findings of their own. Here they count only for a managed object
+ * that keeps them mapped, and only by their resident bytes.
  */
 static struct tally tally_of_mapping(const struct search *search,
                                      const struct graph_mapping *mapping, struct link link)

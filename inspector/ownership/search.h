@@ -45,9 +45,9 @@ struct search {
     enum rank rank;
     uint32_t leader;      /* the lost block that is being followed */
     uint32_t watched;     /* a second pointer to a node with this holder is of interest */
-    struct range guarded; /* a block with a vtable in here is passed by */
+    struct range guarded; /* a block whose vtable is in here is skipped */
 
-    /* One level of the search grows from each end, so only its width is ever touched. */
+    /* Two levels of the search share one array, and grow toward each other from its ends. */
     struct entry *level, *next_level;
     ptrdiff_t direction; /* of the next level */
     size_t next_count;
@@ -58,7 +58,7 @@ struct search {
     bool interrupted;
     pointer_filter *pointer_filter;
     struct parallel_mark
-        *parallel_mark;  /* with one, a node keeps its holder's step, and counts nowhere */
+        *parallel_mark;  /* if set, nodes are only marked, and get no step of their own */
     struct search *lead; /* while several threads are at work; it keeps the pending entries */
     uint32_t recent_pages[256];
 };
@@ -88,14 +88,14 @@ void search_spread(struct search *search);
  * of a rank gets a node, so this serves only where nothing but the loss is asked for.
  */
 
-/* It has as many members as there is room for. COUNT is the most entries that a queue can get. */
+/* Uses as many threads as there is room for. COUNT is the most entries that a queue can get. */
 struct parallel_mark *parallel_mark_create(struct workspace *workspace, uint64_t count);
 void parallel_mark_destroy(struct parallel_mark *parallel_mark, struct workspace *workspace);
 
 /* As search_spread, which each member calls for its share. */
 void parallel_mark_spread(struct parallel_mark *parallel_mark, struct search *lead);
 
-/* Gives an idle member, if there is one, some from the end of COUNT entries. Returns how many. */
+/* Gives an idle thread, if there is one, some of the last of COUNT entries. Returns how many. */
 size_t parallel_mark_offer(struct parallel_mark *parallel_mark, const struct entry *entries,
                            ptrdiff_t direction, size_t count);
 

@@ -37,7 +37,7 @@ const char *types_name(const struct types *types, uint32_t type)
     return type == TYPE_NONE ? NULL : types->names.list.items[type];
 }
 
-/* Before a vtable's functions stand the object's offset in the whole, and its type_info. */
+/* Before a vtable's functions come the offset within the whole object, and the type_info. */
 static char *class_of_vtable(const struct snapshot *snapshot, struct module *module,
                              uint64_t pointer)
 {
@@ -67,7 +67,8 @@ static char *class_of_vtable(const struct snapshot *snapshot, struct module *mod
     return demangle_class(name);
 }
 
-/* make_shared puts the object inside its control block, whose own name hides the one that counts.
+/*
+ * make_shared puts the object inside its control block, whose own name hides the one that counts.
  */
 static char *unwrap_shared(const char *name)
 {
@@ -101,7 +102,7 @@ uint32_t types_of_vtable(struct types *types, uint64_t pointer)
     return type;
 }
 
-/* Text that ends or goes on, and is not one character repeated, as a fill pattern is. */
+/* Printable text that is not one character repeated, as a fill pattern would be. */
 static bool is_string(const uint8_t *bytes, uint64_t size)
 {
     bool varies = false;
@@ -118,7 +119,7 @@ static bool is_string(const uint8_t *bytes, uint64_t size)
 uint32_t types_of_bytes(struct types *types, const uint8_t *bytes, uint64_t size)
 {
     uint64_t first = load_word(bytes);
-    /* An address ends in zero bytes, and the first eight of a string have none. */
+    /* The top byte of an address is zero, and the first eight bytes of a string are not. */
     if (first >> 56)
         return is_string(bytes, size) ? TYPE_STRING : TYPE_NONE;
     return !first || range_contains(types->no_modules, first) ? TYPE_NONE

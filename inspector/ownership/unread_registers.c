@@ -19,7 +19,7 @@ static bool is_lost(const struct ownership *ownership, uint32_t node)
     return ownership_owner_of(ownership, node) == ownership->lost_owner;
 }
 
-/* A leak repeats itself. A size that more groups begin with than there are registers is one. */
+/* If more groups begin with one size than there are unread registers, that size is a leak. */
 static void find_rare_groups(const struct ownership *ownership, size_t unread, lost_group_list *out)
 {
     const struct heap *heap = ownership->graph.heap;
@@ -39,7 +39,7 @@ static void find_rare_groups(const struct ownership *ownership, size_t unread, l
     }
 }
 
-/* Shortens the way for the next time, as a lost list may be millions long. */
+/* This shortens the chain for the next time, since a lost list may have millions of blocks. */
 static uint32_t find_first_of_group(struct link *links, uint32_t node)
 {
     uint32_t first = node;
@@ -83,7 +83,10 @@ void unread_registers_find_groups(struct ownership *ownership, lost_group_list *
     find_rare_groups(ownership, unread, out);
     if (out->count <= unread)
         return;
-    /* At least one is a leak, then. So are those like it: only a far heavier group is in doubt. */
+    /*
+     * At least one of them is a leak, and so are similar ones. Only far heavier groups are in
+     * doubt.
+     */
     weigh_groups(ownership, out);
     VECTOR_SORT(out, compare_heaviest_first);
     uint64_t leaked = out->items[unread].bytes;

@@ -141,6 +141,15 @@ struct error *workspace_allocate(struct workspace *workspace, uint64_t size, voi
     return NULL;
 }
 
+struct error *workspace_check(struct workspace *workspace, uint64_t size)
+{
+    void *bytes = NULL;
+    if (size > MAX(workspace->budget, MIB))
+        TRY(workspace_allocate(workspace, size, &bytes));
+    workspace_release(workspace, bytes);
+    return NULL;
+}
+
 void workspace_release(struct workspace *workspace, void *bytes)
 {
     VECTOR_EACH (area, &workspace->areas) {

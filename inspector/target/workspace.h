@@ -33,6 +33,10 @@ int workspace_open_spill(const struct workspace *workspace, uint64_t size, const
 /* Zeroed, and kept until it is released or the workspace ends. */
 struct error *workspace_allocate(struct workspace *workspace, uint64_t size, void **out);
 
+/* Fails as workspace_allocate would. A vector cannot fail, so a stage checks before it fills one.
+ */
+struct error *workspace_check(struct workspace *workspace, uint64_t size);
+
 /* Accepts NULL. */
 void workspace_release(struct workspace *workspace, void *bytes);
 

@@ -16,7 +16,8 @@ def test_ranks_nearness_and_strength(ranks):
     assert "holders!g_junk" not in [each["owner"] for each in owners["rows"]]
     assert row(owners, owner="holders!z_near")["bytes"] > MIB
     assert row(owners, owner="holders!a_far")["blocks"] == 2
-    assert row(owners, owner="holders!g_interior")["path"][1:] == ["2.0 MiB block (by an inner pointer)"]
+    assert row(owners, owner="holders!g_interior")["path"][1:] == [
+        "2.0 MiB block (by an inner pointer)"]
     assert row(owners, owner="holders!t_cache (thread-local)")["blocks"] == 300
     assert row(owners, owner="stack of worker-*")["blocks"] == 600
 

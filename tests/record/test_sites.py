@@ -139,6 +139,14 @@ def test_by_owner_and_age(start):
                pytest.approx(first, rel=0.05) for _ in range(5))
 
 
+def test_recorded_blocks_keep_to_the_memory_budget(start, tmp_path):
+    env = {"LD_PRELOAD": f"{ALLOCATORS['jemalloc']}:{RECORDER}"}
+    saved = start("bigheap.c", 200000, 1, env=env).save(tmp_path / "saved")
+    assert saved.ask("owners", "--max-memory", "16M")["rows"] == saved.ask("owners")["rows"]
+    done = saved.run("owners", "--max-memory", "16M", "--spill-dir", "/dev/shm")
+    assert done.returncode == 1 and "--spill-dir" in done.stderr
+
+
 @pytest.mark.parametrize("allocator", ["jemalloc", "tcmalloc", "mimalloc"])
 def test_owners_and_leaks_of_another_allocator(start, allocator):
     env = {"LD_PRELOAD": f"{ALLOCATORS[allocator]}:{RECORDER}"}

@@ -107,7 +107,7 @@ static struct error *list_referrers(struct model *model, struct range target, st
     return error;
 }
 
-/* Returns the memory that a pointer must lead into, to count as one to ADDRESS. */
+/* Returns the block around ADDRESS. A pointer into any part of it counts as a referrer. */
 static struct range describe_owner(struct model *model, uint64_t address, struct result *result)
 {
     const struct ownership *ownership = model->ownership;

@@ -28,7 +28,8 @@ struct error *command_save(const struct request *request, struct result *result)
     return NULL;
 }
 
-/* A site is the same in two snapshots if each frame has the same place in the source or the code.
+/*
+ * A site is the same in two snapshots if each frame has the same place in the source or the code.
  */
 static char *identify_site(const json_t *row)
 {
@@ -75,7 +76,7 @@ static struct error *add_base(struct session *session, const char *path, struct 
     session->capture.scope = SCOPE_ALL;
     struct error *error = core_open(path, &session->capture, &snapshot);
     if (error) {
-        /* The exit code for a target that cannot be opened is for the target alone. */
+        /* Exit code 3 means that the target cannot be opened, so a bad base must not use it. */
         error->code = error->code == ERROR_INTERRUPTED ? error->code : ERROR_FAILED;
         return error;
     }

@@ -1,4 +1,4 @@
-/* Frames as results have them, with their names. */
+/* Names stack frames, and writes them into results. */
 #ifndef INSPECTOR_CLI_COMMANDS_FRAMES_H
 #define INSPECTOR_CLI_COMMANDS_FRAMES_H
 
@@ -10,7 +10,7 @@
 struct frame_namer {
     struct model *model;
     struct names keys;
-    json_t *named; /* by the number of the key, an array: the inlined frames and their function's */
+    json_t *named; /* for each key, an array: the inlined frames, and then the real frame */
     bool has_unnamed_jit;
 };
 

@@ -22,7 +22,7 @@ static bool is_plumbing(const struct model *model, const struct module *module)
                       (module == model->heap->provider.module && !module->is_executable));
 }
 
-/* A program's own way to malloc, through which all of its code goes. */
+/* A program's own wrapper around malloc, which all of its code calls. */
 static bool is_wrapper(const char *function)
 {
     static const char *const patterns[] = {

@@ -41,8 +41,7 @@ static int compare_descending(const void *left, const void *right)
     return COMPARE(*(const uint64_t *)right, *(const uint64_t *)left);
 }
 
-/* The least that a step needs to be among the TOP heaviest. A parent has no less than its child.
- */
+/* The bytes that a step needs to be among the TOP heaviest. Its parent then is too. */
 static uint64_t find_threshold(const struct path_tree *path_tree, uint32_t owner, size_t top,
                                size_t *count)
 {

@@ -101,7 +101,7 @@ static struct error *gather(struct report *report)
     CLEANUP(options_deinit) struct options options;
     options_init(&options);
     options.format = FORMAT_COLLAPSED; /* for which `owners` gives whole trees */
-    /* The base goes first, so that it has left memory before the target is copied. */
+    /* The base is read first, so that its memory is free again before the target is copied. */
     if (report->request->options->base)
         TRY(add_growth(report, &options));
     TRY(add_why(report, &options));

@@ -7,7 +7,7 @@
 
 struct row {
     struct site_tally tally;
-    uint32_t number, site; /* of its name; of its heaviest group */
+    uint32_t number, site; /* the number of its name, and the site of its heaviest group */
     double heaviest;
 };
 

@@ -109,7 +109,7 @@ static void describe_finding(struct frame_namer *namer, const struct findings *f
     }
 }
 
-/* The pid at hand is often that of a start script, or of a master whose workers have the memory. */
+/* The pid that a user has is often that of a start script, or of the workers' master. */
 static void note_descendants(const struct model *model, string_list *notes)
 {
     enum { MAX_FAMILY = 4096 };
