@@ -163,7 +163,7 @@ PASSED_THROUGH static uint64_t hook_dlclose(uint64_t handle)
 {
     loaded_begin_closing();
     uint64_t status = real_dlclose(handle, 0, 0, 0, 0, 0);
-    __atomic_add_fetch(&rules_generation, UINT64_C(1) << 47, __ATOMIC_RELAXED);
+    __atomic_add_fetch(&rule_cache_generation, UINT64_C(1) << 47, __ATOMIC_RELAXED);
     loaded_end_closing();
     return status;
 }

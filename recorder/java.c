@@ -149,7 +149,7 @@ OUT_OF_LINE static struct rule make_interpreted(struct hotspot_position at, uint
         notice_loader(frame.scope.method);
         rule.kind = RULE_INTERPRETED;
         rule.witness = java_fingerprint(frame.scope.method);
-        rules_store(key, rule);
+        rule_cache_store(key, rule);
     } else if (!has_no_room) {
         rule.kind = RULE_CUT;
     }
@@ -163,7 +163,7 @@ struct rule java_interpreted_rule(struct hotspot_position at, uint32_t recording
     uint64_t bytecode = AT(uint64_t, hotspot_slot(at.fp, hotspot_bytecode_slot(&java_vm)));
     uint64_t key = (method * HASH_FACTOR + bytecode) | UINT64_C(1) << 63;
     struct rule rule;
-    return rules_look_up(key, &rule) && rule.witness == java_fingerprint(method)
+    return rule_cache_look_up(key, &rule) && rule.witness == java_fingerprint(method)
                ? rule
                : make_interpreted(at, key, recording);
 }

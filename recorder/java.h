@@ -5,8 +5,9 @@
 #ifndef RECORDER_JAVA_H
 #define RECORDER_JAVA_H
 
-#include "recorder/memo.h"
-#include "recorder/rules.h"
+#include "recorder/loaded.h"
+#include "recorder/rule_cache.h"
+#include "unwind/hotspot.h"
 
 extern struct hotspot java_vm;
 
@@ -56,7 +57,7 @@ static inline uint64_t java_fingerprint(uint64_t method)
     /* A method without lines may end there, and its page too. */
     uint64_t first_lines = (lines - 1) % PAGE_BYTES < PAGE_BYTES - 4 ? AT(uint32_t, lines) : 0;
     uint64_t class = java_field(java_field(pool, VM_POOL_CLASS), VM_CLASS_NAME);
-    return memo_mix(java_symbol_print(class), java_symbol_print(name & ~UINT64_C(7)) + first_lines);
+    return hash_mix(java_symbol_print(class), java_symbol_print(name & ~UINT64_C(7)) + first_lines);
 }
 
 /* If it has, that address alone tells the method. A native method has none. */

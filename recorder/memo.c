@@ -93,7 +93,7 @@ void trace_blob(struct trace *trace, uint64_t blob)
 /* Threads that are equally deep in the same function mostly have the same shape. */
 static uint64_t key_of(struct hotspot_position at)
 {
-    return memo_mix(self.stack_end - at.sp, at.pc) * HASH_FACTOR;
+    return hash_mix(self.stack_end - at.sp, at.pc) * HASH_FACTOR;
 }
 
 /* Random, and never cleared: a sum of products with them is a universal hash. */
@@ -141,7 +141,7 @@ static inline uint64_t hash_words(union shape shape, const uint64_t *units,
         sum += stack[(uint16_t)unit] * factor[0] + stack[(uint32_t)unit >> 16] * factor[1] +
                stack[(uint16_t)(unit >> 32)] * factor[2] + stack[unit >> 48] * factor[3];
     }
-    return memo_mix(memo_mix(hash ^ at.pc ^ hash_blobs(shape), shape.bits << 16) + at.sp, sum) *
+    return hash_mix(hash_mix(hash ^ at.pc ^ hash_blobs(shape), shape.bits << 16) + at.sp, sum) *
            HASH_FACTOR;
 }
 
@@ -185,7 +185,7 @@ static union shape keep_shape(const struct trace *trace, const uint64_t *units, 
     uint32_t *ways = memo.shapes[key >> (64 - SHAPE_BITS)], tag = (uint16_t)(key >> 32);
     uint64_t check = trace->uses_first_fp;
     for (size_t i = 0; i < trace->word_count + trace->blob_count; i++)
-        check = memo_mix(check, i < trace->word_count ? trace->places[i]
+        check = hash_mix(check, i < trace->word_count ? trace->places[i]
                                                       : trace->blobs[i - trace->word_count]);
     union shape shape = {{trace->word_count, trace->blob_count, trace->uses_first_fp,
                           trace->method_count, check, 0}};
@@ -216,7 +216,7 @@ static union shape keep_shape(const struct trace *trace, const uint64_t *units, 
 void memo_learn(struct hotspot_position at, uint64_t hash, const struct trace *trace, uint32_t site)
 {
     for (size_t i = 0; !LOAD(factors[4 * MOST_UNITS - 1]); i++)
-        STORE(factors[i], memo_mix(memo_mix(i, i), i) | 1);
+        STORE(factors[i], hash_mix(hash_mix(i, i), i) | 1);
     uint64_t units[MOST_UNITS] = {0};
     for (size_t i = 0; i < trace->word_count || i % 4; i++)
         ((uint16_t *)units)[i] = trace->places[i < trace->word_count ? i : trace->word_count - 1U];

@@ -62,11 +62,4 @@ void memo_put(uint64_t hash, uint32_t site);
 
 void memo_release(void);
 
-static inline uint64_t memo_mix(uint64_t left, uint64_t right)
-{
-    __uint128_t product =
-        (__uint128_t)(left ^ HASH_FACTOR) * (right ^ UINT64_C(0xd6e8feb86659fd93));
-    return (uint64_t)product ^ (uint64_t)(product >> 64);
-}
-
 #endif

@@ -3,29 +3,8 @@
 #include "recorder/java.h"
 #include "recorder/log.h"
 
-struct rule_entry rules_cache[1 << RULES_CACHE_BITS] PAGE_ALIGNED;
-uint64_t rules_generation;
-
 extern char passed_start[] __asm__("__start_passed_through") __attribute__((visibility("hidden")));
 extern char passed_end[] __asm__("__stop_passed_through") __attribute__((visibility("hidden")));
-
-static void put(struct rule_entry *entry, uint64_t check, struct rule rule)
-{
-    STORE(entry->check, check);
-    STORE(entry->rule.bits, rule.bits);
-    STORE(entry->rule.witness, rule.witness);
-}
-
-void rules_store(uint64_t key, struct rule rule)
-{
-    struct rule_entry *entry = rules_entry(key);
-    struct rule old;
-    if (rule.kind == RULE_NO_ROOM)
-        return;
-    if (!rules_read(entry, key, &old))
-        put(&rules_cache[(entry - rules_cache) ^ 1], entry->check, old);
-    put(entry, key ^ rule.bits ^ rule.witness, rule);
-}
 
 static struct rule make_native(uint64_t return_address, const loaded_module *module)
 {
@@ -58,7 +37,7 @@ OUT_OF_LINE struct rule rules_make(uint64_t return_address, uint64_t key, uint32
         java_notice_module(&module);
         rule = make_native(return_address, &module);
     }
-    rules_store(key, rule);
+    rule_cache_store(key, rule);
     log_end();
     return rule;
 }

@@ -5,6 +5,7 @@
 #include "recorder/java.h"
 #include "recorder/log.h"
 #include "recorder/memo.h"
+#include "recorder/rules.h"
 
 extern void *first_stack_end __asm__("__libc_stack_end") __attribute__((weak));
 
@@ -155,7 +156,7 @@ static inline __attribute__((always_inline)) bool step(struct walk *walk, bool i
 {
     uint64_t pc = walk->at.pc, key = pc ^ walk->generation;
     struct rule rule;
-    if (UNLIKELY(!rules_look_up(key, &rule) || (rule.witness && !java_is_current(pc, rule))))
+    if (UNLIKELY(!rule_cache_look_up(key, &rule) || (rule.witness && !java_is_current(pc, rule))))
         rule = rules_make(pc, key, walk->recording);
     if (is_traced && rule.witness)
         trace_blob(&walk->trace, pc - (uint32_t)rule.witness);
@@ -165,7 +166,7 @@ static inline __attribute__((always_inline)) bool step(struct walk *walk, bool i
                        : rule.kind != RULE_FIRST && rule.kind != RULE_CUT && step_rarely(walk);
     walk->stack.frames[walk->count] = (uint32_t)walk->rule.frame;
     walk->count += walk->rule.frame != 0;
-    walk->hash = memo_mix(walk->hash, walk->rule.frame);
+    walk->hash = hash_mix(walk->hash, walk->rule.frame);
     return goes_on;
 }
 
@@ -176,7 +177,7 @@ OUT_OF_LINE static uint32_t find_site(struct walk *walk, struct recorder_site si
     if (walk->rule.kind >= RULE_NESTED + walk->is_in_handler)
         return walk->rule.kind == RULE_NESTED ? SITE_NESTED : SITE_NO_ROOM;
     stack->is_cut = walk->rule.kind != RULE_FIRST;
-    uint64_t hash = memo_mix(walk->hash, (uint64_t)stack->is_cut << 32) * HASH_FACTOR;
+    uint64_t hash = hash_mix(walk->hash, (uint64_t)stack->is_cut << 32) * HASH_FACTOR;
     uint32_t reference = memo_get(hash);
     if (reference || !log_begin(walk->recording))
         return reference;
@@ -227,7 +228,7 @@ uint32_t sites_find(const uint64_t *frame, enum recorder_kind kind, uint32_t rec
     struct walk walk;
     walk.at = (struct hotspot_position){frame[1], (uintptr_t)(frame + 2), frame[0]};
     walk.recording = recording;
-    walk.generation = LOAD(rules_generation);
+    walk.generation = LOAD(rule_cache_generation);
     walk.hash = ((uint64_t)recording << 26 ^ site.tid << 2 ^ kind) + walk.generation * HASH_FACTOR;
     walk.count = 0;
     walk.is_in_handler = false;
@@ -247,5 +248,5 @@ uint32_t sites_find(const uint64_t *frame, enum recorder_kind kind, uint32_t rec
 void sites_release(void)
 {
     memo_release();
-    system_clear(rules_cache, sizeof rules_cache);
+    system_clear(rule_cache, sizeof rule_cache);
 }

@@ -19,6 +19,13 @@
 #define STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
 #define HASH_FACTOR UINT64_C(0x9e3779b97f4a7c15)
 
+static inline uint64_t hash_mix(uint64_t left, uint64_t right)
+{
+    __uint128_t product =
+        (__uint128_t)(left ^ HASH_FACTOR) * (right ^ UINT64_C(0xd6e8feb86659fd93));
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
 extern struct recorder_header header;
 
 /* Counts the recordings. What a hook has found out under one is not stored in the next. */

@@ -5,6 +5,7 @@
 #include <zlib.h>
 
 #include "base/text.h"
+#include "symbols/module.h"
 #include "symbols/module_symbols.h"
 
 #define SYSTEM_DIRECTORY "/usr/lib/debug"

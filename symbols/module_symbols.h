@@ -5,7 +5,7 @@
 #include <elfutils/libdwfl.h>
 
 #include "base/names.h"
-#include "symbols/symbols.h"
+#include "symbols/symbol.h"
 
 typedef VECTOR(struct symbol) symbol_table; /* in address order, not overlapping */
 
@@ -37,9 +37,6 @@ struct module_symbols {
     VECTOR(struct source_frame) frames;
     struct names names;
 };
-
-/* Never NULL. Files are opened only when libdw first needs them. */
-struct module_symbols *module_symbols_get(struct module *module);
 
 /* Accepts NULL. */
 void module_symbols_destroy(struct module_symbols *symbols);

@@ -1,5 +1,6 @@
 /* Where a module's names come from, and what stands in the way of more. */
 #include "symbols/module_symbols.h"
+#include "symbols/symbols.h"
 
 static Elf_Scn *find_section(Elf *elf, const char *name, GElf_Shdr *header)
 {

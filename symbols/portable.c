@@ -1,6 +1,7 @@
 #include "symbols/portable.h"
 
 #include "symbols/module_symbols.h"
+#include "symbols/symbols.h"
 
 /* Reading keeps the text among the module's names. */
 static void code_name(struct codec *codec, struct module_symbols *symbols, const char **name,

@@ -3,6 +3,7 @@
 
 #include "symbols/demangle.h"
 #include "symbols/module_symbols.h"
+#include "symbols/symbols.h"
 
 enum { MAX_NESTING = 256 };
 
@@ -146,7 +147,7 @@ static struct source_frame add_inlined(struct module_symbols *symbols, uint64_t 
 size_t symbols_source_frames(struct module *module, uint64_t address,
                              const struct source_frame **frames)
 {
-    struct module_symbols *symbols = module_symbols_get(module);
+    struct module_symbols *symbols = symbols_open(module);
     uint32_t index = map_get(&symbols->span_by_address, address);
     if (index == MAP_ABSENT) {
         uint32_t first = (uint32_t)symbols->frames.count;

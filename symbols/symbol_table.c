@@ -1,6 +1,7 @@
 /* A sorted table of each module's symbols. libdw's own lookup is a linear search. */
 #include "symbols/demangle.h"
 #include "symbols/module_symbols.h"
+#include "symbols/symbols.h"
 
 struct candidate {
     struct symbol symbol;
@@ -66,7 +67,7 @@ static void load_sections(const struct module *module, struct module_symbols *sy
 
 static struct module_symbols *load(struct module *module)
 {
-    struct module_symbols *symbols = module_symbols_get(module);
+    struct module_symbols *symbols = symbols_open(module);
     if (symbols->tables_built || !symbols->handle)
         return symbols;
     symbols->tables_built = true;

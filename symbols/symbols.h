@@ -3,11 +3,10 @@
 #define SYMBOLS_SYMBOLS_H
 
 #include "symbols/module.h"
+#include "symbols/symbol.h"
 
-struct symbol {
-    struct range range; /* in the target; for a thread-local, within the module's block */
-    const char *name;   /* as linked: see demangle.h */
-};
+/* For symbols/ and unwind/ only. Never NULL. Files are opened when libdw first needs them. */
+struct module_symbols *symbols_open(struct module *module);
 
 /* The symbol whose extent holds ADDRESS, or NULL: never merely the nearest. */
 const struct symbol *symbols_at(struct module *module, uint64_t address);
@@ -28,11 +27,6 @@ struct symbol symbols_section_named(struct module *module, const char *name);
 /* "module!symbol+0x10", or "module+0x1234" outside every symbol. The caller frees it. */
 char *symbols_describe(struct module *module, uint64_t address);
 
-struct source_frame {
-    const char *function, *file; /* NULL if unknown */
-    int line;                    /* 0 if unknown */
-};
-
 /*
  * The functions that are active at the instruction at ADDRESS: those inlined there, innermost
  * first, then the one that holds them. There is at least one. The array is valid until the next
@@ -40,15 +34,6 @@ struct source_frame {
  */
 size_t symbols_source_frames(struct module *module, uint64_t address,
                              const struct source_frame **frames);
-
-struct symbols_origin {
-    /* "debug file", "debuginfod", "symtab", "minidebuginfo", "dynsym" or "none" */
-    const char *source;
-    const char *debug_file; /* NULL if none is in use */
-    const char *problem;    /* what was found but could not be used, or NULL */
-    size_t count;
-    bool has_lines;
-};
 
 struct symbols_origin symbols_origin(struct module *module);
 

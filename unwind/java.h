@@ -2,8 +2,9 @@
 #ifndef UNWIND_JAVA_H
 #define UNWIND_JAVA_H
 
+#include "base/processor.h"
 #include "unwind/hotspot.h"
-#include "unwind/unwinder.h"
+#include "unwind/stack.h"
 
 struct java_walk {
     const struct hotspot *vm;

@@ -2,7 +2,8 @@
 #ifndef UNWIND_STEP_H
 #define UNWIND_STEP_H
 
-#include "unwind/unwinder.h"
+#include "base/processor.h"
+#include "unwind/stack.h"
 
 enum step {
     STEP_MOVED,

@@ -3,6 +3,7 @@
 
 #include "base/registers_x86_64.h"
 #include "symbols/module_symbols.h"
+#include "symbols/symbols.h"
 #include "unwind/step.h"
 
 struct evaluation {
@@ -51,7 +52,7 @@ static bool evaluate(const struct evaluation *evaluation, const Dwarf_Op *operat
 
 static Dwarf_Frame *find_rules(const struct frame *frame)
 {
-    Dwfl_Module *handle = module_symbols_get(frame->module)->handle;
+    Dwfl_Module *handle = symbols_open(frame->module)->handle;
     Dwarf_CFI *(*const sources[])(Dwfl_Module *, Dwarf_Addr *) = {dwfl_module_eh_cfi,
                                                                   dwfl_module_dwarf_cfi};
     for (size_t i = 0; handle && i < ARRAY_SIZE(sources); i++) {

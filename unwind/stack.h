@@ -1,0 +1,36 @@
+/* The frames of a thread, as the unwinder returns them. */
+#ifndef UNWIND_STACK_H
+#define UNWIND_STACK_H
+
+#include "symbols/module.h"
+
+enum { UNWINDER_MAX_FRAMES = 2048 };
+
+struct frame {
+    uint64_t pc, sp;
+    struct module *module; /* NULL for code in no module, such as a JIT's */
+    bool is_return; /* the pc follows a call, and the frame's instruction is the one before */
+    bool is_signal; /* the trampoline between a handler and what it interrupted */
+    bool inferred;  /* found by reading machine code, for want of unwind tables */
+    bool after_gap; /* frames are missing between the one before and this one */
+
+    /* Each Java method that is inlined at a pc is a frame of its own. */
+    bool is_inlined;
+    int32_t bytecode; /* its index, or -1 */
+    uint64_t method;  /* HotSpot's record of it; 0 for any other frame */
+};
+
+struct stack {
+    VECTOR(struct frame) frames; /* innermost first */
+    const char *cut;             /* why frames are missing; NULL if none is */
+};
+
+typedef VECTOR(struct stack) stack_list;
+
+/* An address within the frame's instruction: the one to look names up by. */
+static inline uint64_t frame_instruction(const struct frame *frame)
+{
+    return frame->pc - frame->is_return;
+}
+
+#endif
