@@ -10,7 +10,7 @@
 #include "inspector/target/live/preview.h"
 #include "inspector/target/proc.h"
 
-/* The thread may have to wait for another's dlopen. */
+/* The thread may have to wait for another thread's dlopen. */
 #define ANSWER_PATIENCE (20 * SECOND)
 
 struct error *control_status_of(const struct snapshot *snapshot, uint64_t now,
@@ -23,9 +23,9 @@ struct error *control_status_of(const struct snapshot *snapshot, uint64_t now,
     }
     if (out->header.version != RECORDER_VERSION)
         return error_create(ERROR_FAILED,
-                            "process %d has a recorder of version %" PRIu64
-                            " inside, and this whymem has version %d. Nothing was changed. Use the "
-                            "whymem that it came with, or restart the process",
+                            "process %d has recorder version %" PRIu64
+                            ", but this whymem needs version %d. Nothing was changed. Use the "
+                            "whymem that loaded the recorder, or restart the process",
                             snapshot->pid, out->header.version, RECORDER_VERSION);
     if (recording_is_live(&out->header, now))
         out->blocks = recording_count(&snapshot->memory, &out->header);
@@ -61,8 +61,8 @@ static const char *find_obstacle(const struct snapshot *preview, bool is_loaded)
     AUTO_FREE char *root = format_text("/proc/%d/root", preview->reader_tid);
     /* A thread that has just exited has no root at all. */
     return lstat(path, &entry) != 0 && stat(root, &entry) == 0
-               ? "it has no /proc, through which it would load the recorder. Mount that in its "
-                 "root, or start it with `whymem run`"
+               ? "it has no /proc, which it needs to load the recorder. Mount /proc in its root "
+                 "directory, or start it with `whymem run`"
                : NULL;
 }
 
@@ -79,7 +79,7 @@ static struct error *await_answer(const struct remote_call *remote_call,
          waited = clock_now() - started) {
         struct proc_status status;
         live_forget(before->live, NULL);
-        /* Another whymem's answer may have come after this one's. Serials are times. */
+        /* Another whymem's request may have been answered since. Serials are timestamps. */
         if (remote_call->function
                 ? memory_word(&before->memory,
                               header.self + offsetof(struct recorder_header, answered)) >=
@@ -90,15 +90,16 @@ static struct error *await_answer(const struct remote_call *remote_call,
             return process_explain_loss(before->pid);
         if (proc_read_status(remote_call->tid, &status) && status.state == 'T')
             return error_create(ERROR_FAILED,
-                                "process %d was stopped meanwhile, and will do as asked after "
-                                "`kill -CONT`. `record status` will show the outcome",
+                                "process %d was stopped by a signal. It will carry out the request "
+                                "after `kill -CONT`. `record status` will show the result",
                                 before->pid);
         clock_sleep(200 * MICROSECOND + waited / 16);
     }
-    return error_create(ERROR_FAILED,
-                        "thread %d is still waiting for the loader's lock, and will go on once it "
-                        "has that. `record status` will show the outcome",
-                        remote_call->tid);
+    return error_create(
+        ERROR_FAILED,
+        "thread %d is still waiting for the dynamic loader's lock. It will carry out the request "
+        "when it has the lock. `record status` will show the result",
+        remote_call->tid);
 }
 
 static struct error *send(struct remote_call *remote_call, const struct snapshot *preview,
@@ -137,7 +138,7 @@ struct error *control_request(const struct process *process, const struct captur
     remote_call.request.serial = clock_now();
     TRY(open_started(&remote_call, &preview));
     struct error *error = send(&remote_call, preview, out);
-    /* An exit or an exec looks like any other failure from within. */
+    /* An exit or an exec of the target looks like any other failure, so check for them here. */
     if ((error || !out->is_loaded) &&
         (!live_is_open(preview->live) || process_is_ending(process->pid))) {
         error_destroy(error);
@@ -148,9 +149,9 @@ struct error *control_request(const struct process *process, const struct captur
     out->held = remote_call.held;
     if (!out->is_loaded)
         return error_create(ERROR_FAILED,
-                            "process %d could not load the recorder, and goes on as before. The "
-                            "cause may be SELinux, vm.memfd_noexec, or too little room for "
-                            "thread-locals. Start it with `whymem run` instead",
+                            "process %d could not load the recorder, and is running as before. The "
+                            "cause may be SELinux, vm.memfd_noexec, or too little space for "
+                            "thread-local variables. Start it with `whymem run` instead",
                             process->pid);
     return NULL;
 }

@@ -8,14 +8,14 @@ struct recorder_status {
     bool is_loaded;
     struct recorder_header header; /* its state is "stopped" once the deadline has passed */
     uint64_t blocks;
-    uint64_t held; /* nanoseconds, for which the last change stopped a thread */
+    uint64_t held; /* how long the last change stopped a thread, in nanoseconds */
 };
 
-/* Fails on a recorder of another version. */
+/* Fails if the recorder has another version. */
 struct error *control_status_of(const struct snapshot *snapshot, uint64_t now,
                                 struct recorder_status *out);
 
-/* Stops nothing. */
+/* Does not stop the process. */
 struct error *control_status(const struct process *process, const struct capture_options *options,
                              struct recorder_status *out);
 
@@ -23,7 +23,7 @@ struct error *control_status(const struct process *process, const struct capture
 struct error *control_request(const struct process *process, const struct capture_options *options,
                               struct recorder_request request, struct recorder_status *out);
 
-/* Writes these two words of the header, for which no thread is needed. */
+/* Writes these two fields of the header directly, without borrowing a thread. */
 void control_set_deadline(const struct process *process, const struct recorder_header *header,
                           uint32_t deadline, uint32_t standing_order);
 

@@ -9,7 +9,7 @@
 #include "base/temporary.h"
 #include "inspector/target/recorder_image.h"
 
-/* LD_PRELOAD has no way to quote. */
+/* LD_PRELOAD cannot quote a space or a colon in a path. */
 static bool is_usable(const char *path)
 {
     AUTO_CLOSE int fd = strpbrk(path, " :") ? -1 : file_open_regular(AT_FDCWD, path);
@@ -19,7 +19,7 @@ static bool is_usable(const char *path)
     return same;
 }
 
-/* Every later child loads it by that path too, so it stays there, and any user may read it. */
+/* Child processes load the copy from the same path later, so it stays, readable by all users. */
 static char *write_copy(const char *parent)
 {
     AUTO_FREE char *directory = format_text("%s/whymem-%u", parent, geteuid());
@@ -35,7 +35,7 @@ static char *write_copy(const char *parent)
     AUTO_CLOSE int fd = is_usable(path) ? -1 : temporary_create(path, &temporary);
     if (fd >= 0 && recorder_image_write(fd, NULL) && fchmod(fd, 0755) == 0)
         temporary_rename(&temporary, path);
-    /* It fails where the file system is mounted noexec. */
+    /* access fails on a file system that is mounted noexec. */
     return is_usable(path) && access(path, X_OK) == 0 ? xstrdup(path) : NULL;
 }
 
@@ -84,7 +84,7 @@ static bool has_sanitizer(int fd)
     bool found = false;
     for (const char *letter = "atml"; image.size && *letter; letter++) {
         AUTO_FREE char *name = format_text("__%csan_init", *letter);
-        /* whymem itself has the recorder's, after its own code. */
+        /* whymem itself contains these names in its copy of the recorder, after its own code. */
         found |= memmem(image.bytes, MIN(image.size, 256 * KIB), name, strlen(name) + 1) != NULL;
     }
     file_image_unmap(image);
@@ -93,17 +93,17 @@ static bool has_sanitizer(int fd)
 
 struct error *launch_prepare(const char *program, uint64_t sample_bytes, uint64_t cap_bytes)
 {
-    /* With AddressSanitizer, it would exit at once if any library were preloaded. */
+    /* A program with AddressSanitizer exits at once if any library is preloaded. */
     AUTO_FREE char *file = search_path(program);
     AUTO_CLOSE int fd = file_open_regular(AT_FDCWD, file);
     if (has_sanitizer(fd))
         return NULL;
     AUTO_FREE char *path = find_library();
     if (!path)
-        return error_create(ERROR_FAILED, RECORDER_FILE
-                            " is not installed beside whymem, and neither /var/tmp, "
-                            "/tmp nor /dev/shm takes a copy. Start the program as usual, and use "
-                            "`whymem PID record start`, which needs no file");
+        return error_create(
+            ERROR_FAILED, RECORDER_FILE
+            " is not installed next to whymem, and cannot be copied to /var/tmp, /tmp or /dev/shm. "
+            "Start the program as usual, then use `whymem PID record start`, which needs no file");
     const char *others = getenv("LD_PRELOAD");
     AUTO_FREE char *list = others && *others ? concat(others, ":", path, NULL) : xstrdup(path);
     setenv("LD_PRELOAD", list, true);
@@ -129,7 +129,7 @@ static const char *check_elf(int fd)
         if (segment.p_type == PT_INTERP &&
             pread(fd, loader, sizeof loader - 1, (off_t)segment.p_offset) > 0)
             return strstr(loader, "musl") ? "uses musl, and the recorder needs glibc" : NULL;
-    return "is linked statically, and loads no library";
+    return "is linked statically and cannot load the recorder";
 }
 
 char *launch_foresee_loss(const char *program)
@@ -140,10 +140,9 @@ char *launch_foresee_loss(const char *program)
     struct stat status;
     for (size_t i = 0; i < ARRAY_SIZE(resetters); i++)
         if (strcmp(lbasename(program), resetters[i]) == 0)
-            return format_text(
-                "%s drops LD_PRELOAD, so nothing will be recorded. Put it first: `%s "
-                "whymem run -- PROGRAM`",
-                resetters[i], resetters[i]);
+            return format_text("%s drops LD_PRELOAD, so nothing will be recorded. Use `%s whymem "
+                               "run -- PROGRAM` instead",
+                               resetters[i], resetters[i]);
     if (stat(path, &status) == 0 &&
         ((status.st_mode & S_ISUID && status.st_uid != getuid()) ||
          (status.st_mode & S_ISGID && status.st_gid != getgid()) ||
@@ -154,8 +153,8 @@ char *launch_foresee_loss(const char *program)
             "PID record start`",
             program);
     const char *fault =
-        has_sanitizer(fd) ? "has a sanitizer, with an allocator of its own" : check_elf(fd);
-    /* The loader itself can be run with a program, and has no loader of its own. */
+        has_sanitizer(fd) ? "uses a sanitizer, which has its own allocator" : check_elf(fd);
+    /* The dynamic loader can be run as a program. It has no PT_INTERP, so it looks static. */
     return fault && !starts_with(lbasename(path), "ld-")
                ? format_text("%s %s, so it will not be recorded", program, fault)
                : NULL;

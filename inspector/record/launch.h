@@ -1,4 +1,4 @@
-/* `whymem run`: becomes a program, with the recorder preloaded. */
+/* `whymem run`: executes a program with the recorder preloaded. */
 #ifndef INSPECTOR_RECORD_LAUNCH_H
 #define INSPECTOR_RECORD_LAUNCH_H
 
@@ -8,7 +8,7 @@
 /* Sets the environment. Either size may be 0, for the default. */
 struct error *launch_prepare(const char *program, uint64_t sample_bytes, uint64_t cap_bytes);
 
-/* Why PROGRAM, as PATH finds it, will not be recorded; or NULL. The caller frees it. */
+/* Why PROGRAM, as found in PATH, will not be recorded; or NULL. The caller frees the text. */
 char *launch_foresee_loss(const char *program);
 
 #endif

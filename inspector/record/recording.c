@@ -44,12 +44,12 @@ bool recording_is_live(const struct recorder_header *header, uint64_t now)
 
 uint64_t recording_age(const struct recording *recording, const struct allocation *allocation)
 {
-    /* A tick begins up to one before the time that it stands for. */
+    /* A recorded tick can be one ahead of the snapshot's tick. */
     uint32_t ticks = (recording->now + 1 - allocation->tick) % (1U << RECORDER_TICK_BITS);
     return (ticks - MIN(ticks, 1)) * TICK;
 }
 
-/* Only what is mapped as the recorder would map it counts, whatever a damaged word says. */
+/* The header may be damaged, so accept only memory that is mapped as the recorder maps it. */
 static bool add_own(struct recording *recording, struct range range)
 {
     const struct mapping *first = RANGE_FIND(&recording->snapshot->mappings, range.start);
@@ -88,8 +88,7 @@ static void find_own(struct recording *recording, range_list *tables)
     range_list_normalize(&recording->own);
 }
 
-/* Counts the blocks and threads, and with IS_SECOND_PASS, keeps them. Returns how many make no
- * sense. */
+/* The first pass counts the entries and the second stores them. Returns how many are damaged. */
 static uint64_t read_blocks(struct recording *recording, const range_list *tables,
                             bool is_second_pass)
 {
@@ -143,7 +142,7 @@ static uint64_t read_mappings(struct recording *recording)
     return damaged;
 }
 
-/* Of two that overlap, one is a repeat, or the older was freed out of the hooks' sight. */
+/* Keeps the newer of two overlapping entries. The other is a duplicate, or was freed unseen. */
 static void sort_and_thin(struct allocations *list)
 {
     if (list->items)
@@ -185,11 +184,10 @@ static struct error *read_tables(struct recording *recording, doubt_list *doubts
         doubts_add(
             doubts, DOUBT_DROPPED_BLOCKS,
             header->table_bytes > header->cap_bytes / 4
-                ? "the recorder has dropped %s of %s in all, since its tables were at their "
-                  "cap of %s. Start it anew with a larger --cap, or with --sample"
-                : "the recorder has dropped %s of %s in all: in signal handlers that interrupted "
-                  "it, "
-                  "or while its tables were at their cap of %s",
+                ? "the recorder has dropped %s (%s in total), because its tables reached their cap "
+                  "of %s. Restart the recording with a larger --cap, or with --sample"
+                : "the recorder has dropped %s (%s in total). Either a signal handler interrupted "
+                  "the recorder, or its tables were at their cap of %s",
             units_of(header->dropped_blocks, "allocation").text,
             units_size(header->dropped_bytes).text, units_size(header->cap_bytes).text);
     return error;

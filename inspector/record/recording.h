@@ -1,26 +1,25 @@
-/* What the recorder's tables in a snapshot hold. They may be in the middle of an update, or
- * damaged. */
+/* Reads the recorder's tables from a snapshot. They may be half updated or damaged. */
 #ifndef INSPECTOR_RECORD_RECORDING_H
 #define INSPECTOR_RECORD_RECORDING_H
 
 #include "inspector/target/recorder_image.h"
 
-/* A message that takes the recorder's version and whymem's own. */
-#define RECORDING_OTHER_VERSION                      \
-    "the process has a recorder of version %" PRIu64 \
-    ", and this whymem reads version %d. Use the whymem that it came with"
+/* A format whose arguments are the recorder's version and whymem's version. */
+#define RECORDING_OTHER_VERSION                 \
+    "the process has recorder version %" PRIu64 \
+    ", but this whymem reads version %d. Use the whymem that loaded the recorder"
 
 struct recorded_frame {
     uint64_t return_address;     /* 0 for a Java frame */
-    struct module *module;       /* NULL unless the same one is still there */
-    const char *gone_module;     /* else the name of one that was */
-    uint64_t offset;             /* in that one */
+    struct module *module;       /* NULL if the module has been unloaded */
+    const char *gone_module;     /* the name of the unloaded module */
+    uint64_t offset;             /* within the unloaded module */
     const char *function, *file; /* of a Java frame */
     int line;
     bool is_inlined, inferred;
 };
 
-/* Those that read alike are one, wherever in a line or a function the calls were. */
+/* Stacks that print the same are merged, even if their return addresses differ. */
 struct recorded_stack {
     VECTOR(struct recorded_frame) frames; /* innermost first */
     bool is_cut;
@@ -33,7 +32,7 @@ struct recorded_site {
 };
 
 struct allocation {
-    struct range range; /* as asked for; for a thread, of size 0 at its thread pointer */
+    struct range range; /* as requested; for a thread, an empty range at its thread pointer */
     uint32_t site, tick;
 };
 
@@ -53,12 +52,11 @@ struct recording {
     VECTOR(struct recorded_site) sites;
     VECTOR(struct recorded_stack) stacks;
     struct names texts, stack_keys;
-    struct map site_numbers, stack_numbers; /* by their references */
+    struct map site_numbers, stack_numbers; /* keyed by the recorder's references */
     struct map thread_names;                /* from a tid to the number of a text */
 };
 
-/* *OUT is NULL if there is no recorder. One of a later version adds a doubt, and has nothing else.
- */
+/* *OUT is NULL if there is no recorder. Another version adds a doubt and gives empty tables. */
 struct error *recording_create(struct snapshot *snapshot, doubt_list *doubts,
                                struct recording **out);
 void recording_destroy(struct recording *recording);
@@ -69,14 +67,13 @@ bool recording_is_live(const struct recorder_header *header, uint64_t now);
 /* TIME is in nanoseconds since 1970. */
 uint32_t recording_tick_at(const struct recorder_header *header, uint64_t time);
 
-/* How many blocks, stacks and mappings its tables say that they have. */
+/* The number of blocks, stacks and mappings, according to the tables' own counters. */
 uint64_t recording_count(const struct memory *memory, const struct recorder_header *header);
 
 /* In nanoseconds. */
 uint64_t recording_age(const struct recording *recording, const struct allocation *allocation);
 
-/* For recording_create: the number of the site with this reference, or MAP_ABSENT; and the names.
- */
+/* Internal. Returns the number of the site with this reference, or MAP_ABSENT. */
 uint32_t recording_read_site(struct recording *recording, uint32_t reference);
 void recording_read_thread_names(struct recording *recording);
 

@@ -1,4 +1,4 @@
-/* The records that blocks refer to: sites, stacks, frames and names. */
+/* Reads the recorder's log: the sites, stacks, frames and names that blocks refer to. */
 #include <stdio.h>
 
 #include "inspector/record/recording.h"
@@ -13,7 +13,7 @@ static uint64_t chunk_at(const struct recording *recording, uint64_t index)
                : 0;
 }
 
-/* Gives the size of the record, or 0 unless it has that type and fits. */
+/* Returns the size of the record, or 0 if it has another type or exceeds CAPACITY. */
 static size_t read_record(const struct recording *recording, uint32_t reference,
                           enum recorder_type type, size_t capacity, void *out)
 {
@@ -29,7 +29,7 @@ static size_t read_record(const struct recording *recording, uint32_t reference,
                : 0;
 }
 
-/* NULL if it is empty. */
+/* Returns NULL for an empty text. */
 static const char *read_text(struct recording *recording, uint32_t reference)
 {
     char text[1100] = "";
@@ -86,7 +86,7 @@ static void read_frames(struct recording *recording, const uint32_t *references,
             stack->is_cut = true;
             return;
         }
-        /* A frame pointer that was none leads to words that are no code. */
+        /* An invalid frame pointer leads to return addresses that are not in code. */
         if (!native.module && !memory->is_executable(memory, native.return_address)) {
             stack->is_cut = true;
             return;
@@ -97,7 +97,7 @@ static void read_frames(struct recording *recording, const uint32_t *references,
     }
 }
 
-/* Texts are kept once each, so their addresses tell them apart. */
+/* Texts are interned, so their addresses identify them. */
 static void write_key(FILE *stream, const struct recorded_frame *frame)
 {
     const struct source_frame *sources = &(struct source_frame){frame->function, NULL, frame->line};
@@ -110,7 +110,7 @@ static void write_key(FILE *stream, const struct recorded_frame *frame)
             (const void *)frame->gone_module);
 }
 
-/* Without lines, one function's calls of malloc and of mmap differ only by their KIND. */
+/* Without line numbers, only KIND tells one function's malloc calls from its mmap calls. */
 static uint32_t read_stack(struct recording *recording, uint32_t reference, uint64_t kind)
 {
     uint32_t number = map_get(&recording->stack_numbers, kind << 32 | reference);
@@ -139,8 +139,7 @@ static uint32_t read_stack(struct recording *recording, uint32_t reference, uint
     return number;
 }
 
-/* Before 2.34, glibc keeps a thread's id only if libpthread is loaded, without which there is one.
- */
+/* Before 2.34, glibc stores thread ids only with libpthread. Without it there is one thread. */
 static pid_t find_lone_thread(const struct snapshot *snapshot)
 {
     enum { ID_OFFSET = 720 };

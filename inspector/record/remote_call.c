@@ -20,9 +20,9 @@
 #include "symbols/dynamic.h"
 
 #define PATIENCE (5 * SECOND)
-/* Mappings and threads are listed anew after this. */
+/* Mappings and threads are listed again after this time. */
 #define ROUND (200 * MILLISECOND)
-/* A timeout may be late by this much. Most waits end or are shortened, and lose nothing. */
+/* A thread's timeout may be this late. Most waits end first or are shortened, and are not late. */
 #define ALLOWED_DELAY (10 * MILLISECOND)
 
 /* Shared with the child that does the tracing. */
@@ -61,14 +61,13 @@ static enum seccomp_verdict check_older_calls(const struct round *round, pid_t t
     /* The loader has used openat only since glibc 2.26. An unknown version counts as old. */
     if (strverscmp(round->provider.version, "2.26") < 0)
         verdict = injector_check(&round->injector, tid, &opening);
-    /* Older linkers put the symbols, which the recorder changes, in the same segment as the code.
-     */
+    /* Older linkers put the symbol table, which the recorder patches, in the code segment. */
     if (verdict == SECCOMP_ALLOWS && round->provider.libc->segments.items[0].executable)
         verdict = injector_check(&round->injector, tid, &patching);
     return verdict;
 }
 
-/* What dlopen and the recorder's start and stop ask of the kernel. */
+/* Checks the system calls that dlopen and the recorder's start and stop make. */
 static bool check_filter(const struct round *round, pid_t tid)
 {
     static const struct injected_call calls[] = {
@@ -77,7 +76,7 @@ static bool check_filter(const struct round *round, pid_t tid)
         {SYS_mprotect, .arguments = {MIN_PAGE_BYTES, MIN_PAGE_BYTES, PROT_READ | PROT_WRITE}},
         {.number = SYS_munmap},
         {SYS_futex, .arguments = {MIN_PAGE_BYTES, 128}},
-        /* The rest only to load it. */
+        /* The remaining calls are needed only to load the recorder. */
         {SYS_memfd_create, .arguments = {MIN_PAGE_BYTES, MFD_CLOEXEC}},
         {SYS_openat, .arguments = {(uint64_t)AT_FDCWD, MIN_PAGE_BYTES, O_RDONLY | O_CLOEXEC}},
         {SYS_mmap, .arguments = {MIN_PAGE_BYTES, MIN_PAGE_BYTES, PROT_READ | PROT_EXEC,
@@ -97,13 +96,13 @@ static bool check_filter(const struct round *round, pid_t tid)
     if (verdict == SECCOMP_ALLOWS && !remote_call->function)
         verdict = check_older_calls(round, tid);
     if (verdict == SECCOMP_FORBIDS)
-        give_up(round->report,
-                "its seccomp filter forbids calls that the recorder needs, and could "
-                "kill it for them. Start it with `whymem run` instead");
+        give_up(round->report, "its seccomp filter forbids system calls that the recorder needs, "
+                               "and could kill the process. Start it with `whymem run` instead");
     else if (verdict == SECCOMP_HIDDEN && !remote_call->options->force)
-        give_up(round->report,
-                "it has a seccomp filter that could kill it, and checking that needs "
-                "CAP_SYS_ADMIN. --force goes ahead unchecked");
+        give_up(
+            round->report,
+            "it has a seccomp filter that could kill it for loading or calling the recorder. "
+            "Checking the filter needs CAP_SYS_ADMIN. Use --force to go ahead without the check");
     return !round->report->is_final;
 }
 
@@ -118,22 +117,22 @@ static bool load(const struct round *round, struct injection *injection)
         !injection_system_call(injection, &create, &result))
         return false;
     if (result < 0) {
-        give_up(report, "it cannot create a file in memory: it is out of descriptors, or Linux is "
-                        "older than 3.17. Start it with `whymem run` instead");
+        give_up(report, "memfd_create failed in it. Either it has run out of file descriptors, or "
+                        "Linux is older than 3.17. Start it with `whymem run` instead");
         return false;
     }
     remote_call->fd = (int)result;
     AUTO_FREE char *from_here = format_text("/proc/%d/fd/%d", remote_call->tid, remote_call->fd);
     AUTO_CLOSE int fd = open(from_here, O_WRONLY | O_CLOEXEC);
-    /* The loader gives the earlier library for a path that it has seen, so this one is odd. */
+    /* dlopen returns the earlier library for a path that it has seen, so use an unusual path. */
     AUTO_FREE char *path = format_text("/proc/thread-self/fd/.//./%d", remote_call->fd);
     if (recorder_image_write(fd, &remote_call->request))
         return injection_write_data(injection, path, strlen(path) + 1) &&
                injection_call_last(injection, round->loader, round->loader_flags, remote_call->fd);
     const struct injected_call undo = {SYS_close, {(uint64_t)remote_call->fd}};
-    /* Otherwise the cause is that the thread has gone. */
+    /* If close fails too, the real cause is that the thread has exited. */
     if (injection_system_call(injection, &undo, &result))
-        give_up(report, "the library cannot be written to it; its cgroup may be out of memory");
+        give_up(report, "the recorder cannot be copied into it. Its cgroup may be out of memory");
     return false;
 }
 
@@ -176,7 +175,7 @@ static void try_thread(const struct round *round, struct tracee *tracee)
 
 static void find_functions(struct round *round)
 {
-    /* __RTLD_DLOPEN, which tells the loader of an older glibc that this is no program's start. */
+    /* __RTLD_DLOPEN tells the loader of an older glibc that this is not a program's startup. */
     const uint64_t by_libc = 0x80000000;
     struct module *libc = round->provider.libc;
     round->loader_flags = RTLD_NOW;
@@ -218,8 +217,8 @@ const char *remote_call_find_hindrance(pid_t tid)
     if (!proc_read_status(tid, &status))
         return NULL;
     if (status.tracer && !process_is_whymem(status.tracer))
-        return "a debugger is attached to it. Try again once that has left";
-    return status.state == 'T' ? "it is stopped. Let it go on with `kill -CONT` first" : NULL;
+        return "a debugger is attached to it. Detach the debugger and try again";
+    return status.state == 'T' ? "it is stopped. Resume it with `kill -CONT` first" : NULL;
 }
 
 /* After an exec, something else is at the address of the function. */
@@ -263,7 +262,8 @@ static void run_round(struct report *report)
     snapshot_destroy(round.preview);
 }
 
-/* As in tracer.c, a child does this, so that a whymem which is stopped holds no thread. */
+/* As in tracer.c, a child does the tracing, so that stopping whymem cannot keep a thread
+ * stopped. */
 static _Noreturn void run_child(struct report *report, uint64_t deadline)
 {
     pid_t parent = getppid();
@@ -279,7 +279,7 @@ struct error *remote_call_send(struct remote_call *remote_call)
     struct report *shared =
         mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (shared == MAP_FAILED)
-        return error_create(ERROR_FAILED, "%s", strerror(errno));
+        return error_create(ERROR_FAILED, "cannot map memory for the tracer: %s", strerror(errno));
     shared->remote_call = *remote_call;
     for (uint64_t deadline = clock_now() + PATIENCE;
          !is_over(shared) && clock_now() < deadline && (child = fork()) >= 0;) {
@@ -289,7 +289,7 @@ struct error *remote_call_send(struct remote_call *remote_call)
         while (waitpid(child, &status, 0) < 0 && errno == EINTR)
             continue;
         if (WIFSIGNALED(status))
-            give_up(shared, "the process that traces it was killed. Try again");
+            give_up(shared, "whymem's tracer process was killed. Try again");
     }
     struct report report = *shared;
     munmap(shared, sizeof *shared);
@@ -301,11 +301,10 @@ struct error *remote_call_send(struct remote_call *remote_call)
         return process_explain_loss(pid);
     if (report.is_refused && !report.is_final)
         return process_explain_refusal(pid);
-    return error_create(
-        ERROR_FAILED, "process %d is unchanged: %s", pid,
-        child < 0 ? "whymem cannot start the process that traces it"
-        : report.obstacle
-            ? report.obstacle
-            : "for 5 s, none of its threads could make a call without harm to its own "
-              "work. Try again, or start it with `whymem run`");
+    return error_create(ERROR_FAILED, "process %d is unchanged: %s", pid,
+                        child < 0 ? "whymem cannot start its tracer process"
+                        : report.obstacle
+                            ? report.obstacle
+                            : "for 5 s, none of its threads was at a point where it could safely "
+                              "call the recorder. Try again, or start it with `whymem run`");
 }

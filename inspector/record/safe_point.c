@@ -10,7 +10,7 @@ static bool is_safe_wait(const struct system_call *call)
 {
     switch (call->number) {
     case SYS_futex:
-        /* This is how libc waits for its own locks, an arena's among them. */
+        /* libc waits for its own locks, including an arena's, with FUTEX_WAIT on the value 2. */
         return (call->arguments[1] & FUTEX_CMD_MASK) != FUTEX_WAIT ||
                (uint32_t)call->arguments[2] != 2;
     case SYS_read:
@@ -26,7 +26,7 @@ static bool is_safe_wait(const struct system_call *call)
     case SYS_select:
     case SYS_pselect6:
     case SYS_ppoll:
-    case SYS_restart_syscall: /* an earlier stop has interrupted one of the timed ones */
+    case SYS_restart_syscall: /* an earlier stop has interrupted a timed call */
     case SYS_poll:
     case SYS_nanosleep:
     case SYS_clock_nanosleep:
@@ -75,14 +75,15 @@ static bool may_hold_lock(const struct frame *frame, const struct malloc_provide
 static bool is_safe(const struct stack *stack, const struct malloc_provider *provider, bool waits)
 {
     const struct frame *first = stack->frames.items, *end = first + stack->frames.count;
-    /* libc's start has two frames at least. A coroutine's has one, and its stack may be small. */
+    /* A normal stack starts with two or more libc frames. A coroutine's has one, and may be
+     * small. */
     if (stack->cut || stack->frames.count < 2 || !is_libc(end - 2))
         return false;
     for (end--; end > first && is_libc(end - 1);)
         end--;
     while (waits && first < end && is_libc(first) && !first->is_signal)
         first++;
-    /* Where malloc is in the program, nothing tells its code from the rest. */
+    /* If malloc is part of the executable, its code cannot be told from the program's code. */
     if (!waits && (first == end || (provider->module && provider->module->is_executable)))
         return false;
     for (const struct frame *frame = first; frame < end; frame++)

@@ -3,7 +3,7 @@
 #include "inspector/record/recording.h"
 
 #define TICK (SECOND / RECORDER_TICKS_A_SECOND)
-/* Years; the ticks share a word with a state. */
+/* Several years. The ticks share a word with the state. */
 #define MAX_TICKS (UINT32_C(1) << (RECORDER_ORDER_STATE_SHIFT - 1))
 
 struct order {
@@ -56,7 +56,7 @@ static struct error *ask(struct shared_recording *recording, struct order order)
                            &recording->status);
 }
 
-/* Brings the recorder in line with the standing order and with those who wait. */
+/* Updates the recorder to satisfy both the standing order and the waiting users. */
 static struct error *settle(struct shared_recording *recording, struct order standing)
 {
     struct order wanted = standing, current = current_order(recording);
@@ -66,7 +66,7 @@ static struct error *settle(struct shared_recording *recording, struct order sta
         wanted =
             (struct order){RECORDER_RECORDING, is_open_ended ? 0 : MAX(standing.ticks, waited_for)};
     }
-    /* A new deadline takes no thread, unless the recorder may be stopping itself just now. */
+    /* A new deadline needs no remote call, unless the recorder may be stopping itself right now. */
     if (wanted.state != current.state || wanted.state == RECORDER_STOPPED ||
         (current.ticks && current.ticks < RECORDER_TICKS_A_SECOND))
         TRY(ask(recording, wanted));
@@ -94,7 +94,7 @@ struct error *sharing_order(struct shared_recording *recording, enum recorder_st
                             uint64_t duration)
 {
     struct order standing = standing_order(recording), order = {state, ticks_of(duration)};
-    /* With nothing of its own left to stop, `record stop` is meant for everyone. */
+    /* If there is no standing order to stop, `record stop` stops the recording for all users. */
     if (state == RECORDER_STOPPED && standing.state == RECORDER_STOPPED)
         return ask(recording, order);
     if (standing.state == RECORDER_RECORDING && order.ticks)

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "inspector/target/proc.h"
 
-/* A process's first byte is its mutex. A user locks the byte that is its end, in these units. */
+/* The first byte of a target's range is its mutex. A user locks the byte at its end time. */
 #define TIME_UNIT (20 * MILLISECOND)
 #define BYTES_A_PROCESS (UINT64_C(1) << 40)
 #define LOCK_PATIENCE (8 * SECOND)
@@ -24,7 +24,7 @@ void recording_users_deinit(struct recording_users *users)
     cleanup_close(&users->fd);
 }
 
-/* The file opens only for reading, so all locks are shared ones. */
+/* The file can be opened only for reading, so all locks are shared locks. */
 static void set_lock(const struct recording_users *users, short type, uint64_t from, uint64_t to)
 {
     fcntl(
@@ -32,7 +32,7 @@ static void set_lock(const struct recording_users *users, short type, uint64_t f
         &(struct flock){type, SEEK_SET, (off_t)(users->first_byte + from), (off_t)(to - from), 0});
 }
 
-/* Finds any lock of another whymem's between FROM and TO, and gives its byte. */
+/* Finds a lock of another whymem between FROM and TO, and stores its position in *OUT. */
 static bool find_lock(const struct recording_users *users, uint64_t from, uint64_t to,
                       uint64_t *out)
 {
@@ -46,7 +46,7 @@ static bool find_lock(const struct recording_users *users, uint64_t from, uint64
 
 void recording_users_lock(const struct recording_users *users)
 {
-    /* Two that announce themselves at once both step back, each for a time of its own. */
+    /* If two whymems lock at the same time, both back off, each for a different time. */
     for (uint64_t deadline = clock_now() + LOCK_PATIENCE, unused;;) {
         set_lock(users, F_RDLCK, 0, 1);
         if (!find_lock(users, 0, 1, &unused) || clock_now() > deadline)

@@ -1,7 +1,7 @@
 /*
- * The whymems that are waiting in `record --for` on one process. Each holds a file lock that says
- * until when, so one that dies is no longer counted. The locks are on the file of the process's pid
- * namespace, which is the same file on the host and in any container.
+ * Tracks the whymem processes that wait in `record --for` on one target. Each holds a file lock
+ * whose position encodes its end time, so the lock goes away if it dies. The locked file is the
+ * target's pid namespace, which is the same file on the host and in any container.
  */
 #ifndef INSPECTOR_RECORD_USERS_H
 #define INSPECTOR_RECORD_USERS_H
@@ -17,11 +17,11 @@ struct recording_users {
 void recording_users_init(struct recording_users *users, const struct process *process);
 void recording_users_deinit(struct recording_users *users);
 
-/* Between these, no other whymem changes the recording, unless it has waited for seconds. */
+/* Keeps other whymems from changing the recording. They ignore the lock after some seconds. */
 void recording_users_lock(const struct recording_users *users);
 void recording_users_unlock(const struct recording_users *users);
 
-/* Makes this whymem a user for DURATION from now, or with 0 no longer one. */
+/* Makes this whymem a user for DURATION from now. A DURATION of 0 ends its use. */
 void recording_users_set(struct recording_users *users, uint64_t duration);
 
 /* The time until the last user is done, this whymem included; 0 if there is none. */

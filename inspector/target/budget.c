@@ -7,7 +7,7 @@
 #include "inspector/target/cgroup.h"
 #include "inspector/target/proc.h"
 
-/* For symbols, results and the rest of what is not counted. */
+/* Set aside for symbols, results and other memory that the budget does not count. */
 #define UNCOUNTED (24 * MIB)
 
 static uint64_t room_in(const struct cgroup *cgroup)
@@ -19,7 +19,7 @@ static uint64_t room_in(const struct cgroup *cgroup)
 uint64_t budget_available(const char *proc, pid_t pid)
 {
     AUTO_FREE char *machine = file_read_text("%s/meminfo", proc);
-    /* Linux before 3.14 has no such line, and a root without /proc no such file. */
+    /* Linux before 3.14 lacks this line, and /proc may not be mounted. */
     uint64_t room = proc_field(machine, "MemAvailable:")
                         ? KIB * proc_field_number(machine, "MemAvailable:")
                         : (uint64_t)get_avphys_pages() * native_page_bytes();

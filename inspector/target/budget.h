@@ -6,13 +6,13 @@
 #include <sys/types.h>
 
 /*
- * Half of the least that is free: on the machine, or under any limit of a cgroup and those
- * above it. The other half is for a target that is still growing. The cgroup is that of PID,
- * or whymem's if that is 0. PROC is "/proc" but in tests. 0 means that not even symbols fit.
+ * Half of the free memory on the machine or under the tightest cgroup limit, whichever is less. The
+ * other half is left for a growing target. PID selects the cgroup; 0 means whymem's own. PROC is
+ * "/proc" except in tests. A result of 0 means that not even the symbols fit.
  */
 uint64_t budget_available(const char *proc, pid_t pid);
 
-/* Makes the process the OOM killer's first choice. Its later children inherit that. */
+/* Makes the process the OOM killer's first choice. Children that it starts later inherit this. */
 void budget_volunteer(pid_t pid);
 
 #endif

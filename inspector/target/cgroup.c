@@ -13,7 +13,7 @@ struct version {
     const char *anonymous, *cache, *tmpfs, *active, *inactive; /* keys of memory.stat */
 };
 
-/* Where both are mounted, the memory controller belongs to the first. */
+/* If both versions are mounted, the memory controller belongs to v1. */
 static const struct version versions[] = {
     {1, "cgroup", "memory", "memory.limit_in_bytes", NULL, "memory.usage_in_bytes",
      "memory.max_usage_in_bytes", "memory.oom_control", "total_rss", "total_cache", "total_shmem",
@@ -24,7 +24,7 @@ static const struct version versions[] = {
 
 struct mount {
     const struct version *version;
-    int root; /* of the process that has it */
+    int root; /* the root directory of the process that has this mount */
     char top[1024], point[1024];
 };
 
@@ -41,7 +41,7 @@ void cgroup_list_deinit(cgroup_list *list)
     VECTOR_DEINIT(list);
 }
 
-/* The target can have put anything at a path of its own. A file that cannot be read is empty. */
+/* The target's mounts are untrusted, so only regular files are read. Others read as empty. */
 static char *read_text(const struct mount *mount, const char *below, const char *name)
 {
     enum { CAPACITY = 16 << 10 };
@@ -65,7 +65,7 @@ static uint64_t read_figure(const struct mount *mount, const char *below, const 
     return parse_figure(text);
 }
 
-/* v2 has no such files in its root, nor where the controller is off. */
+/* v2 has no memory files in its root cgroup, or where the controller is off. */
 static void add_level(const struct mount *mount, const char *path, const char *below,
                       cgroup_list *out)
 {
@@ -78,7 +78,7 @@ static void add_level(const struct mount *mount, const char *path, const char *b
     AUTO_FREE char *events = read_text(mount, below, version->events);
     cgroup.path = xstrdup(*path ? path : "/");
     cgroup.limit_bytes = read_figure(mount, below, version->limit);
-    /* v1 also tells the limits above a container's mount. */
+    /* v1 also reports the limits of ancestors above a container's mount. */
     if (!*below)
         cgroup.limit_bytes = MIN(cgroup.limit_bytes,
                                  parse_figure(proc_field(statistics, "hierarchical_memory_limit")));
@@ -88,7 +88,8 @@ static void add_level(const struct mount *mount, const char *path, const char *b
     cgroup.oom_kills = parse_figure(proc_field(events, "oom_kill"));
     cgroup.anonymous_bytes = proc_field_number(statistics, version->anonymous);
     cgroup.inactive_bytes = proc_field_number(statistics, version->inactive);
-    /* The cache includes tmpfs, which older kernels do not count, but keep off the file lists. */
+    /* The cache includes tmpfs. Older kernels do not count tmpfs, but keep it off the file
+     * lists. */
     uint64_t cache = proc_field_number(statistics, version->cache);
     uint64_t listed = cgroup.inactive_bytes + proc_field_number(statistics, version->active);
     cgroup.tmpfs_bytes = proc_field(statistics, version->tmpfs)
@@ -98,7 +99,7 @@ static void add_level(const struct mount *mount, const char *path, const char *b
     VECTOR_PUSH(out, cgroup);
 }
 
-/* In a container, the mount begins at the container's own cgroup, and leads to no other's. */
+/* In a container, the mount begins at the container's own cgroup, so other cgroups are hidden. */
 static void add_levels(const struct mount *mount, const char *cgroup, cgroup_list *out)
 {
     AUTO_FREE char *path = concat(cgroup, strcmp(cgroup, "/") ? "/" : "", NULL);
@@ -117,7 +118,7 @@ static bool list_has(const char *list, const char *item)
     return strstr(padded, wanted);
 }
 
-/* mountinfo writes a blank or a backslash, which systemd's names often have, as \ooo. */
+/* mountinfo escapes spaces and backslashes as \ooo. systemd's names often have them. */
 static void unescape(char *path)
 {
     for (char *at = path; (at = strchr(at, '\\')) && strspn(at + 1, "01234567") >= 3; at++) {
@@ -126,7 +127,7 @@ static void unescape(char *path)
     }
 }
 
-/* The kernel spells the top of anyone's mount, like anyone's cgroup, for the reader's namespace. */
+/* The kernel prints both mount roots and cgroup paths relative to the reader's namespace. */
 static void search_mounts(const char *process, struct mount *mount, const char *cgroup,
                           cgroup_list *out)
 {

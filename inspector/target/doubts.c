@@ -21,7 +21,7 @@ static const struct {
     [DOUBT_MAYBE_HELD] = {TOPIC_LOSS, 0, false},
 };
 
-/* Takes WARNING. */
+/* Takes ownership of WARNING. */
 static struct doubt *add(doubt_list *doubts, enum doubt_cause cause, char *warning)
 {
     VECTOR_EACH (doubt, doubts) {

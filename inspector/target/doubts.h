@@ -7,7 +7,7 @@
 
 #include "base/string_list.h"
 
-/* What an answer rests on. A command has several of these topics, and so has a doubt. */
+/* What an answer depends on. Each command and each doubt has a set of these topics. */
 enum topic {
     TOPIC_SNAPSHOT = 1 << 0,    /* every answer */
     TOPIC_HEAP = 1 << 1,        /* the walk of the heap, or the recorder's tables */
@@ -32,7 +32,7 @@ enum doubt_cause {
     DOUBT_BROKEN_FREE_LIST, /* free blocks may pass for used ones */
     DOUBT_NOT_WALKED,       /* the heap could not be walked at all */
     DOUBT_RECORDED_BLOCKS,  /* only recorded blocks are known */
-    DOUBT_SIZED_BLOCKS,     /* only blocks whose size a runtime knows are known */
+    DOUBT_SIZED_BLOCKS,     /* the only known blocks are those whose size a runtime knows */
     DOUBT_DROPPED_BLOCKS,   /* the recorder could not keep every block */
     DOUBT_HEAP_NOTE,
 
@@ -43,16 +43,16 @@ enum doubt_cause {
 
 struct doubt {
     enum doubt_cause cause;
-    unsigned topics; /* whose answers carry the warning */
-    uint64_t bytes;  /* that it concerns, where that is known */
-    char *warning;   /* NULL if another doubt says it */
-    /* What would remove the doubt, as a command to the reader. It outlives the list; or NULL. */
+    unsigned topics; /* answers on these topics show the warning */
+    uint64_t bytes;  /* the affected bytes, if known */
+    char *warning;   /* NULL if another doubt has the warning */
+    /* An instruction to the user that would remove the doubt, or NULL. It must outlive the list. */
     const char *remedy;
 };
 
 typedef VECTOR(struct doubt) doubt_list;
 
-/* These return the entry, for the caller to fill in more. The same doubt is listed only once. */
+/* These return the entry, so that the caller can set more fields. Duplicates are merged. */
 struct doubt *doubts_add(doubt_list *doubts, enum doubt_cause cause, const char *format, ...)
     PRINTF_LIKE(3, 4);
 struct doubt *doubts_add_silent(doubt_list *doubts, enum doubt_cause cause);
@@ -66,7 +66,7 @@ uint64_t doubts_bytes(const doubt_list *doubts, enum doubt_cause cause);
 /* Whether an answer on any of these topics is approximate. */
 bool doubts_make_approximate(const doubt_list *doubts, unsigned topics);
 
-/* Whether a block that no pointer was found to is certainly lost. */
+/* Whether a block is certainly lost if no pointer to it was found. */
 bool doubts_allow_loss(const doubt_list *doubts);
 
 /* The first remedy in the list, or NULL. */

@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "inspector/target/proc.h"
 
-/* Anyone can write to /tmp, and a map outlives its process until another gets the same pid. */
+/* Anyone can write to /tmp, and a map may be left over from an earlier process with this pid. */
 static const char *find_fault(int fd, const struct process *process,
                               const struct proc_status *status)
 {
@@ -42,20 +42,19 @@ void jit_map_find(struct snapshot *snapshot, const struct process *process)
     struct stat entry;
     AUTO_FREE char *from_here = format_text("/proc/%d/root%s", snapshot->reader_tid, path);
     if (lstat(from_here, &entry) == 0)
-        string_list_add(&snapshot->perf_map.warnings,
-                        "the perf map %s is not used: %s. If it is right, name it with --perf-map",
-                        path,
-                        fd < 0 && S_ISLNK(entry.st_mode)
-                            ? "it is a link that leads to no file inside the process's root"
-                            : fault);
+        string_list_add(
+            &snapshot->perf_map.warnings,
+            "the perf map %s is not used: %s. To use it anyway, name it with --perf-map", path,
+            fd < 0 && S_ISLNK(entry.st_mode)
+                ? "it is a link that leads to no file inside the process's root"
+                : fault);
 }
 
 struct error *jit_map_open(struct snapshot *snapshot, const char *path)
 {
     AUTO_CLOSE int fd = file_open_regular(AT_FDCWD, path);
     if (fd < 0)
-        return error_create(ERROR_USAGE, "--perf-map: '%s' is not a regular file that can be read",
-                            path);
+        return error_create(ERROR_USAGE, "--perf-map: '%s' is not a readable regular file", path);
     perf_map_deinit(&snapshot->perf_map);
     snapshot->perf_map = (struct perf_map){xstrdup(path), .image = file_image_map(fd)};
     return NULL;

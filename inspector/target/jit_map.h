@@ -5,10 +5,10 @@
 #include "inspector/target/process.h"
 #include "inspector/target/snapshot.h"
 
-/* The process's own, if it has one that can be trusted. */
+/* Uses the process's own perf map, if it has one that can be trusted. */
 void jit_map_find(struct snapshot *snapshot, const struct process *process);
 
-/* The user's, in place of any other. */
+/* Uses the perf map that the user has named, instead of any other. */
 struct error *jit_map_open(struct snapshot *snapshot, const char *path);
 
 #endif

@@ -45,7 +45,7 @@ bool mapping_list_has_file(const mapping_list *mappings, const char *name)
 
 struct range mapping_list_libc_code(const mapping_list *mappings)
 {
-    /* On an older glibc, the recorder's patches split it into several mappings. */
+    /* On an older glibc, the recorder's patches split the code into several mappings. */
     struct range code = {0};
     VECTOR_EACH (mapping, mappings) {
         const char *name = lbasename(mapping->path);

@@ -7,8 +7,8 @@
 enum mapping_type {
     MAPPING_ANONYMOUS, /* private, and zero until written */
     MAPPING_FILE,
-    MAPPING_SHARED_MEMORY, /* shared with no file on a disk behind it */
-    MAPPING_SPECIAL,       /* the kernel's or a device's; reading it could have an effect */
+    MAPPING_SHARED_MEMORY, /* shared, and not backed by a file on disk */
+    MAPPING_SPECIAL,       /* of the kernel or a device; reading it may have side effects */
 };
 
 struct mapped_file {
@@ -20,17 +20,17 @@ struct mapping {
     struct range range;
     enum mapping_type type;
     bool readable, writable, executable, shared, deleted, hugetlb;
-    bool unreserved, not_forked, fault_handled; /* MAP_NORESERVE; lost to a fork; userfaultfd's */
+    bool unreserved, not_forked, fault_handled; /* MAP_NORESERVE; not in a fork; userfaultfd */
     uint64_t file_offset, device, inode;
     char *path; /* without " (deleted)"; "[heap]" and the like; or empty */
-    /* As smaps gave them, shortly before the stop. */
+    /* From smaps, read shortly before the stop. */
     uint64_t resident_bytes, anonymous_bytes, shared_bytes, swapped_bytes, huge_bytes;
     struct mapped_file file; /* without an image unless code_files.h has opened it */
 };
 
 typedef VECTOR(struct mapping) mapping_list;
 
-/* Sets the path, without the mark of a deleted file, and the type that goes with it. */
+/* Sets the path without any " (deleted)" suffix, and derives the mapping's type from it. */
 void mapping_set_path(struct mapping *mapping, const char *path, size_t length);
 
 /* Whether this is one of ZGC's views of the Java heap, which is shared memory. */
@@ -41,13 +41,13 @@ static inline bool mapping_is_java_heap(const struct mapping *mapping)
                        "java_heap");
 }
 
-/* Cuts the mark of a deleted file off PATH, and returns whether it had one. */
+/* Removes a " (deleted)" suffix from PATH, and returns whether it had one. */
 bool path_strip_deleted(char *path);
 
 /* Whether a file with this name, in any directory, is mapped. */
 bool mapping_list_has_file(const mapping_list *mappings, const char *name);
 
-/* Where the C library's code is, without a look at any module; of size 0 in a static program. */
+/* The C library's code, found from the mappings alone. It is empty in a static program. */
 struct range mapping_list_libc_code(const mapping_list *mappings);
 
 void mapping_list_deinit(mapping_list *mappings);

@@ -9,8 +9,7 @@ static bool same_file(const struct mapping *left, const struct mapping *right)
            strcmp(left->path, right->path) == 0;
 }
 
-/* A saved snapshot has no files. Code that is mapped a second time has its header with the first.
- */
+/* A saved snapshot has no files. For code that is mapped twice, use the first mapping's header. */
 static struct file_image find_header(const struct snapshot *snapshot, const struct mapping *code,
                                      uint8_t page[MIN_PAGE_BYTES])
 {
@@ -37,7 +36,7 @@ static bool init_at(const struct snapshot *snapshot, const struct mapping *base,
     return false;
 }
 
-/* Gives the mapping that the module begins with. A small lld library maps offset 0 many times. */
+/* Returns the module's first mapping. A small library from lld maps offset 0 several times. */
 static const struct mapping *init_module(const struct snapshot *snapshot,
                                          const struct mapping *code, struct module *module)
 {
@@ -50,7 +49,7 @@ static const struct mapping *init_module(const struct snapshot *snapshot,
     return code->file_offset && init_at(snapshot, code, code, module) ? code : NULL;
 }
 
-/* Headers are only a claim: a segment has the pages that map its part of the file, and its .bss. */
+/* Headers may be wrong, so a segment gets only the pages that map its file range or its .bss. */
 static void find_pages(const struct snapshot *snapshot, const struct mapping *code,
                        const struct module *module, struct module_segment *segment)
 {
@@ -109,7 +108,7 @@ void modules_find(struct snapshot *snapshot)
                                          : NULL;
         if (!base)
             continue;
-        /* V8 maps a part of its own program a second time. That is not the program. */
+        /* V8 maps a part of its executable a second time. Only the first mapping is the program. */
         module.is_executable = !base->file_offset && snapshot->executable_path &&
                                strcmp(code->path, snapshot->executable_path) == 0 &&
                                !modules_executable(snapshot);

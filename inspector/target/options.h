@@ -1,17 +1,17 @@
-/* How a snapshot is to be taken or opened. What these point at must outlive it. */
+/* Options for taking or opening a snapshot. The data they point at must outlive the snapshot. */
 #ifndef INSPECTOR_TARGET_OPTIONS_H
 #define INSPECTOR_TARGET_OPTIONS_H
 
 #include "inspector/target/snapshot.h"
 
-/* What is known of a process's language runtime, which says what to copy first and last. */
+/* A language runtime's hints on what to copy first and what to copy last. */
 struct capture_guide {
     /* Called during the pause. Appends the pages, besides the stacks, that the stacks depend on. */
     void (*find_urgent)(void *context, const thread_list *threads, range_list *pages);
-    /* Whether its collector is moving objects at this moment. */
+    /* Whether the runtime's collector is moving objects right now. */
     bool (*is_unsettled)(void *context);
     void *context;
-    struct range bulk; /* its own heap */
+    struct range bulk; /* the runtime's heap, which is copied last */
 };
 
 struct capture_options {
@@ -24,7 +24,7 @@ struct capture_options {
     /* For a process. */
     uint64_t max_pause; /* nanoseconds; 0 never stops the target; or PAUSE_UNLIMITED */
     bool swapped;       /* fault in what is not resident */
-    bool fork, force;   /* copy from a fork; even if its seccomp filter cannot be checked */
+    bool fork, force;   /* copy from a fork; do so even if seccomp cannot be checked */
     const struct capture_guide *guide; /* may be NULL */
 
     /* For a core; either may be NULL. */

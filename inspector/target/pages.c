@@ -22,7 +22,7 @@ struct scan_request {
 #define SCAN_IOCTL _IOWR('f', 16, struct scan_request)
 enum { SCAN_FILE = 1 << 2, SCAN_PRESENT = 1 << 3, SCAN_SWAPPED = 1 << 4, SCAN_ZERO = 1 << 5 };
 
-/* Reading costs 8 bytes a page, touched or not. A sanitizer or V8 reserves terabytes. */
+/* pagemap has 8 bytes for each page, even an untouched one. Sanitizers and V8 reserve terabytes. */
 #define HUGE_RESERVATION (16 * GIB)
 
 static void append(page_run_list *out, size_t first, struct range range, enum page_state state)
@@ -55,7 +55,7 @@ bool pages_scan_by_ioctl(int fd, const struct mapping *mapping, struct range ran
         .inverted = SCAN_ZERO,
         .required = SCAN_ZERO,
         .any_of = SCAN_PRESENT | SCAN_SWAPPED,
-        /* Telling a file's page costs a look at each one, which anonymous memory can spare. */
+        /* SCAN_FILE makes the kernel inspect each page, so skip it for anonymous memory. */
         .reported = SCAN_PRESENT | (mapping->type == MAPPING_ANONYMOUS ? 0 : SCAN_FILE),
     };
     size_t first = out->count;
@@ -107,7 +107,7 @@ void pages_scan_by_reading(int fd, const struct mapping *mapping, struct range r
                    state);
         }
     }
-    /* The sizes in smaps mostly tell which they are. Kernels before 4.2 mark no page exclusive. */
+    /* smaps mostly tells shared pages from zero pages. Linux before 4.2 marks no page exclusive. */
     enum page_state settled = unsure <= mapping->shared_bytes           ? PAGE_PRIVATE
                               : !mapping->shared_bytes && has_exclusive ? PAGE_DOUBTFUL
                                                                         : PAGE_SHARED_OR_ZERO;

@@ -1,4 +1,4 @@
-/* Which pages of a process are in memory, from its page tables. Asking faults nothing in. */
+/* Reads from the page tables which pages of a process are in memory. This faults nothing in. */
 #ifndef INSPECTOR_TARGET_PAGES_H
 #define INSPECTOR_TARGET_PAGES_H
 
@@ -6,13 +6,11 @@
 
 enum page_state {
     PAGE_PRIVATE, /* resident, and the process's own */
-    PAGE_FILE,    /* resident, and a file's or shared memory's */
+    PAGE_FILE,    /* resident, and part of a file or of shared memory */
     PAGE_SWAPPED,
     PAGE_SHARED_OR_ZERO, /* resident and shared with a parent or child, or else the zero page */
-    /*
-     * Not resident, but harmless to read and perhaps not zero: a guard or a page that the kernel is
-     * moving, which both look swapped, or one taken for the shared zero page.
-     */
+    /* Not resident, but harmless to read and perhaps not zero. It may be a guard page or a page
+     * that the kernel is moving (both look swapped), or a page assumed to be the zero page. */
     PAGE_DOUBTFUL,
     PAGE_ABSENT, /* never written; scans leave these out */
 };
@@ -27,24 +25,22 @@ typedef VECTOR(struct page_run) page_run_list;
 /* Appends the pages of RANGE, a part of MAPPING, that are not absent. FD is /proc/PID/pagemap. */
 void pages_scan(int fd, const struct mapping *mapping, struct range range, page_run_list *out);
 
-/* The two ways in which it does so. The first needs Linux 6.7, and skips empty ranges for free. */
+/* The two methods of pages_scan. The ioctl needs Linux 6.7, and skips empty ranges at no cost. */
 bool pages_scan_by_ioctl(int fd, const struct mapping *mapping, struct range range,
                          page_run_list *out);
 void pages_scan_by_reading(int fd, const struct mapping *mapping, struct range range,
                            page_run_list *out);
 
-/*
- * Shared memory that is in swap looks absent in the page tables. This appends it to RUNS, the scan
- * of all of MAPPING. Returns false if it cannot be told from memory that was never written.
- */
+/* Shared memory in swap looks absent in the page tables. This appends it to RUNS, the scan of the
+ * whole MAPPING. Returns false if it cannot be told apart from memory that was never written. */
 bool pages_add_swapped_shared(pid_t tid, const struct mapping *mapping, page_run_list *runs);
 
-/* Of one page, which is never doubtful. Returns false if the address space is gone. */
+/* The state of one page, never PAGE_DOUBTFUL. Returns false if the address space is gone. */
 bool pages_look_up(int fd, uint64_t address, enum page_state *out);
 
 enum { PAGES_MAX_CHECKED = 512 };
 
-/* Whether every page of RANGE, at most that many, is resident and mapped by this process alone. */
+/* Whether all pages of RANGE (at most PAGES_MAX_CHECKED) are resident and not shared. */
 bool pages_are_exclusive(int fd, struct range range);
 
 #endif

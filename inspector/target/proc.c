@@ -27,7 +27,7 @@ uint64_t proc_field_number(const char *text, const char *key)
     return value ? strtoull(value, NULL, 10) : 0;
 }
 
-/* The number at INDEX on the line of KEY, or its last if it has fewer. */
+/* The number at INDEX on the line of KEY, or the last number if the line has fewer. */
 static uint64_t nth_number(const char *text, const char *key, size_t index)
 {
     const char *next = proc_field(text, key);
@@ -120,7 +120,7 @@ static struct mapping parse_mapping(pid_t id, char *line)
     mapping.device = makedev(major, strtoul(line + 1, &line, 16));
     mapping.inode = strtoull(line, &line, 10);
     line += strspn(line, " ");
-    /* A newline in a path is written as \012, but so are those four characters. */
+    /* maps prints a newline in a path as \012, and does not escape a literal \012. */
     AUTO_FREE char *exact = strstr(line, "\\012")
                                 ? file_read_link("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, id,
                                                  mapping.range.start, mapping.range.end)
@@ -144,7 +144,7 @@ static void parse_detail(const char *line, struct mapping *mapping)
     uint64_t bytes = colon ? KIB * strtoull(colon + 1, NULL, 10) : 0;
     if (!bytes)
         return;
-    /* The kernel leaves hugetlb pages out of Rss, though they are as resident as any. */
+    /* The kernel leaves hugetlb pages out of Rss, although they are resident. */
     bool hugetlb = strstr(line, "_Hugetlb:");
     if (starts_with(line, "Rss:") || hugetlb) {
         mapping->resident_bytes += bytes;

@@ -1,4 +1,4 @@
-/* What the text files of /proc say of processes, threads and mappings. */
+/* Parses the text files in /proc that describe processes, threads and mappings. */
 #ifndef INSPECTOR_TARGET_PROC_H
 #define INSPECTOR_TARGET_PROC_H
 
@@ -8,7 +8,7 @@
 
 typedef VECTOR(pid_t) pid_list;
 
-/* What follows KEY, and any blanks, where KEY is the first word of a line of TEXT; else NULL. */
+/* The value on the line of TEXT whose first word is KEY, without leading blanks; or NULL. */
 const char *proc_field(const char *text, const char *key);
 uint64_t proc_field_number(const char *text, const char *key);
 
@@ -20,17 +20,17 @@ struct proc_status {
     bool has_memory;   /* false for a kernel thread and a zombie */
     uint64_t switches; /* grows whenever the thread goes to sleep or stops */
     bool has_seccomp;
-    bool has_blocked_signal; /* that is pending */
-    bool has_process_signal; /* that is pending for any thread, and that this one would take */
+    bool has_blocked_signal; /* a blocked signal is pending */
+    bool has_process_signal; /* a signal that this thread would take is pending for the process */
 };
 
-/* Of any thread or process. Returns false if there is none with that id. */
+/* ID is a thread or a process. Returns false if it does not exist. */
 bool proc_read_status(pid_t id, struct proc_status *out);
 
 /* The short name of any thread or process; empty if it is gone. */
 void proc_read_name(pid_t id, size_t capacity, char *out);
 
-/* Replaces OUT with the threads of PID or, if that is 0, with all processes. Ascending. */
+/* Replaces OUT with the sorted thread ids of PID, or with all process ids if PID is 0. */
 void proc_list(pid_t pid, pid_list *out);
 
 /*
@@ -39,10 +39,11 @@ void proc_list(pid_t pid, pid_list *out);
  */
 bool proc_read_mappings(pid_t id, bool with_sizes, mapping_list *out);
 
-/* By the kernel's running count, which is cheap and may be a little off. 0 if it has no memory. */
+/* The kernel's running count, which is cheap and may be slightly off. 0 without an address
+ * space. */
 uint64_t proc_read_resident_bytes(pid_t id);
 
-/* Its root directory. AT_FDCWD where that is whymem's own, which then needs no openat2. */
+/* Opens the thread's root directory. Returns AT_FDCWD for whymem's own root, to avoid openat2. */
 int proc_open_root(pid_t tid);
 
 /* The program's path, or NULL. The caller frees it. */
@@ -51,7 +52,7 @@ char *proc_read_executable(pid_t tid);
 void proc_read_auxiliary_vector(pid_t tid, number_list *out);
 
 struct system_call {
-    int64_t number; /* negative if the thread is in none, as during a page fault */
+    int64_t number; /* negative outside a system call, such as during a page fault */
     uint64_t arguments[6], sp, pc;
 };
 

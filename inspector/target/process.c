@@ -20,7 +20,7 @@ static bool has_name(pid_t pid, const char *wanted)
 {
     char name[64];
     proc_read_name(pid, sizeof name, name);
-    /* The kernel keeps 15 bytes of a name, so the program and its first argument count too. */
+    /* The kernel keeps only 15 bytes of a name, so also compare the executable and argv[0]. */
     AUTO_FREE char *first_argument = file_read_text("/proc/%d/cmdline", pid);
     AUTO_FREE char *executable = file_read_link("/proc/%d/exe", pid);
     return strcmp(name, wanted) == 0 ||
@@ -46,7 +46,8 @@ static struct error *find_by_name(const char *name, pid_t *pid)
     if (!matches)
         return error_create(
             ERROR_NO_TARGET,
-            "no process is named '%s', and no file either. Find its pid with `pgrep -af`", name);
+            "no process is named '%s', and there is no such file. Find the pid with `pgrep -af`",
+            name);
     AUTO_FREE char *pids = string_list_join(&listed, ", ");
     if (matches > 1)
         return error_create(ERROR_NO_TARGET, "%zu processes are named '%s': %s%s. Give one pid",
@@ -69,7 +70,7 @@ static pid_t find_thread_once(pid_t pid)
     return found;
 }
 
-/* While a thread calls exec and takes over the first one's id, none may show the memory. */
+/* While a thread calls exec and takes over the main thread's id, no thread may show the memory. */
 static pid_t find_thread_with_memory(pid_t pid)
 {
     pid_t found = find_thread_once(pid);
@@ -80,7 +81,7 @@ static pid_t find_thread_with_memory(pid_t pid)
     return found;
 }
 
-/* With another namespace's /proc, one number would read one process and stop another. */
+/* If /proc belongs to another pid namespace, whymem would read one process and stop another. */
 static struct error *check_proc(void)
 {
     AUTO_FREE char *status = file_read_text("/proc/self/status");
@@ -88,7 +89,7 @@ static struct error *check_proc(void)
     if (status && (!ids || ids[strcspn(ids, "\t\n")] != '\t'))
         return NULL;
     return error_create(ERROR_NO_TARGET,
-                        "/proc is not mounted, or is that of another pid namespace. Mount it with "
+                        "/proc is not mounted, or belongs to another pid namespace. Mount it with "
                         "`mount -t proc proc /proc`, or give nsenter both -m and -p");
 }
 
@@ -109,11 +110,11 @@ struct error *process_find(const char *text, string_list *warnings, struct proce
     if (!proc_read_status(id, &status) &&
         (!find_thread_with_memory(id) || !proc_read_status(id, &status)))
         return error_create(ERROR_NO_TARGET,
-                            "there is no process with pid %s. Check it with `ps`; a container's "
-                            "processes have other pids outside it",
+                            "there is no process with pid %s. Check the pid with `ps`. A process "
+                            "has different pids inside and outside its container",
                             text);
     if (status.process != id)
-        string_list_add(warnings, "%d is a thread of process %d, which is read as a whole", id,
+        string_list_add(warnings, "%d is a thread of process %d, so the whole process is read", id,
                         status.process);
     *out = (struct process){status.process, proc_read_stat_field(status.process, STAT_START_TIME)};
     return NULL;
@@ -124,7 +125,7 @@ bool process_is_whymem(pid_t pid)
     char name[64], own[64];
     proc_read_name(pid, sizeof name, name);
     proc_read_name(getpid(), sizeof own, own);
-    /* One that has no name has just gone. */
+    /* A process without a name has just exited. */
     return !*name || strcmp(name, own) == 0;
 }
 
@@ -143,11 +144,12 @@ static char *refusal_cause(pid_t pid, const struct proc_status *status)
         return xstrdup("kernel.yama.ptrace_scope is 3, which forbids ptrace until a reboot");
     if (has_capability(CAP_SYS_PTRACE) && !has_capability(CAP_DAC_OVERRIDE) &&
         status->effective_user != geteuid())
-        return xstrdup("it belongs to another user, whose files in /proc need CAP_DAC_OVERRIDE as "
-                       "well as CAP_SYS_PTRACE. Add it (docker: --cap-add DAC_OVERRIDE)");
+        return xstrdup("it belongs to another user, so whymem needs CAP_DAC_OVERRIDE as well as "
+                       "CAP_SYS_PTRACE. Add that capability (docker: --cap-add DAC_OVERRIDE)");
     if (has_capability(CAP_SYS_PTRACE))
-        return xstrdup("the kernel refuses although whymem has CAP_SYS_PTRACE. Look for a seccomp, "
-                       "AppArmor or SELinux rule, or run whymem on the host");
+        return xstrdup(
+            "the kernel refuses access although whymem has CAP_SYS_PTRACE. Look for a seccomp, "
+            "AppArmor or SELinux rule, or run whymem on the host");
     if (geteuid() == 0)
         return xstrdup("whymem is root but lacks CAP_SYS_PTRACE, as in most containers. Add it "
                        "(docker: --cap-add SYS_PTRACE), or run whymem on the host");
@@ -161,8 +163,8 @@ static char *refusal_cause(pid_t pid, const struct proc_status *status)
     struct stat memory;
     AUTO_FREE char *path = format_text("/proc/%d/mem", pid);
     if (stat(path, &memory) == 0 && memory.st_uid != owner)
-        return xstrdup("it is not dumpable, as after a change of user or a prctl. Run whymem with "
-                       "sudo");
+        return xstrdup("it is not dumpable, which happens after a change of user or a call of "
+                       "prctl(PR_SET_DUMPABLE). Run whymem with sudo");
     if (scope > 0)
         return format_text("kernel.yama.ptrace_scope is %ld, which keeps users from attaching to "
                            "their own processes. Run whymem with sudo",
@@ -177,8 +179,7 @@ static struct error *error_exited(pid_t pid)
                         "process %d has exited. If it was OOM-killed, `dmesg` says so", pid);
 }
 
-/* A thread that is killed keeps its memory until it next runs, which takes long on a busy machine.
- */
+/* A killed thread keeps its memory until it next runs, which can take long on a busy machine. */
 static bool has_lasting_thread(pid_t pid)
 {
     pid_list threads = {0};
@@ -196,7 +197,7 @@ static bool has_lasting_thread(pid_t pid)
 
 bool process_is_ending(pid_t pid)
 {
-    /* One look can miss the thread that calls exec, whose id changes. */
+    /* A single check can miss a thread that is calling exec, because its id changes. */
     for (unsigned attempt = 0; attempt < 5; clock_sleep(MILLISECOND << attempt++))
         if (has_lasting_thread(pid))
             return false;
@@ -205,13 +206,13 @@ bool process_is_ending(pid_t pid)
 
 struct error *process_explain_loss(pid_t pid)
 {
-    /* Between taking its SIGKILL and marking itself, a thread shows neither. */
+    /* A thread that has taken its SIGKILL but is not yet marked as exiting briefly looks alive. */
     clock_sleep(20 * MILLISECOND);
     if (process_is_ending(pid))
         return error_exited(pid);
-    return error_create(ERROR_NO_TARGET,
-                        "process %d started another program while it was read. Run whymem again",
-                        pid);
+    return error_create(
+        ERROR_NO_TARGET,
+        "process %d executed another program while whymem was reading it. Run whymem again", pid);
 }
 
 struct error *process_explain_refusal(pid_t pid)
@@ -260,10 +261,11 @@ struct error *process_open(const struct process *process, pid_t *reader_tid)
     if (fd < 0 && (errno == EACCES || errno == EPERM))
         return process_explain_refusal(pid);
     if (is_32_bit(*reader_tid))
-        return error_create(ERROR_UNSUPPORTED,
-                            "process %d is a 32-bit program, and whymem reads only x86-64 ones. "
-                            "`pmap -X %d` shows its mappings",
-                            pid, pid);
+        return error_create(
+            ERROR_UNSUPPORTED,
+            "process %d is a 32-bit program, and whymem reads only x86-64 programs. "
+            "`pmap -X %d` shows its mappings",
+            pid, pid);
     return NULL;
 }
 

@@ -26,7 +26,7 @@ bool recorder_image_write(int fd, const struct recorder_request *request)
     return pwrite(fd, bytes, image.size, 0) == (ssize_t)image.size;
 }
 
-/* It is found without its symbols, as a core may come without its file. */
+/* This uses no symbols, because a core may come without the recorder's file. */
 bool recorder_find(const struct snapshot *snapshot, struct recorder_header *out)
 {
     enum { MAX_DATA_BYTES = 64 << 10 };

@@ -1,4 +1,4 @@
-/* The recorder's library, which whymem carries inside itself; and any recorder in a snapshot. */
+/* The copy of the recorder library that is embedded in whymem, and finding a loaded recorder. */
 #ifndef INSPECTOR_TARGET_RECORDER_IMAGE_H
 #define INSPECTOR_TARGET_RECORDER_IMAGE_H
 
@@ -10,11 +10,10 @@
 
 struct file_image recorder_image(void);
 
-/* Writes the library to FD. With a REQUEST, that is what it starts with. Returns false with errno.
- */
+/* Writes the library to FD, with REQUEST as its first request if given. Sets errno on failure. */
 bool recorder_image_write(int fd, const struct recorder_request *request);
 
-/* Whether there is a recorder. Of a header of another version, only the version is of use. */
+/* Whether there is a recorder. If its version differs, only the header's version field is valid. */
 bool recorder_find(const struct snapshot *snapshot, struct recorder_header *out);
 
 #endif

@@ -122,7 +122,7 @@ void snapshot_destroy(struct snapshot *snapshot)
 void snapshot_read_cgroup(struct snapshot *snapshot)
 {
     cgroup_read_binding("/proc", snapshot->reader_tid, &snapshot->cgroup);
-    /* From a debug container, the pod's limit over both cannot be seen. The target's stands in. */
+    /* A debug container cannot see the limit of its pod, so use the target's limit instead. */
     if (snapshot->cgroup.is_foreign) {
         uint64_t available = budget_available("/proc", snapshot->reader_tid);
         snapshot->workspace->budget = MIN(snapshot->workspace->budget, available);

@@ -61,8 +61,7 @@ struct snapshot {
     struct memory memory; /* first, so that a reader finds the snapshot */
     const struct processor *processor;
     enum snapshot_source source;
-    bool
-        has_residency; /* if not, as in a core, the pages that are not all zero pass for resident */
+    bool has_residency; /* false for a core, where pages with nonzero bytes count as resident */
     struct crash crash;
     pid_t pid;
     pid_t reader_tid; /* a thread whose /proc directory shows the address space; 0 for a file */
@@ -73,13 +72,13 @@ struct snapshot {
     enum snapshot_scope scope;
     char *scope_reason; /* why the scope is less than was asked for, or NULL */
     doubt_list doubts;
-    struct cgroup cgroup; /* whose limit binds the process, before whymem took any memory */
+    struct cgroup cgroup; /* the one with the tightest limit, read before whymem took any memory */
     number_list auxiliary_vector;
-    struct names texts; /* that were read from a file, for the members that do not own theirs */
+    struct names texts; /* read from a file, for the members that only borrow their text */
 
     mapping_list mappings;
     VECTOR(struct extent) extents; /* anonymous memory outside them is zero */
-    struct live *live; /* reads those that are missing, in a scope of less than all; else NULL */
+    struct live *live; /* reads missing extents if the scope is not SCOPE_ALL; else NULL */
     VECTOR(struct resident_run) resident;
     range_list swapped;
     thread_list threads; /* by tid */
@@ -94,7 +93,7 @@ struct snapshot {
 struct snapshot *snapshot_create(void);
 void snapshot_destroy(struct snapshot *snapshot);
 
-/* The same snapshot with more pages counted as resident. Takes the list. It shares all the rest. */
+/* A view of SNAPSHOT that also counts PAGES as resident. It consumes PAGES and shares the rest. */
 struct snapshot *snapshot_create_view(const struct snapshot *snapshot, range_list *pages);
 void snapshot_destroy_view(struct snapshot *view);
 
@@ -120,10 +119,10 @@ static inline struct range snapshot_pages_of(const struct snapshot *snapshot, st
     return (struct range){align_down(range.start, page), align_up(range.end, page)};
 }
 
-/* Of a process, once it has its workspace, whose budget this may lower. */
+/* Call this after workspace_init, because it may lower the workspace's budget. */
 void snapshot_read_cgroup(struct snapshot *snapshot);
 
-/* Records which pages are resident. Takes the list. */
+/* Records which pages are resident, and frees the list. */
 void snapshot_set_resident(struct snapshot *snapshot, range_list *pages);
 
 uint64_t snapshot_resident_bytes(const struct snapshot *snapshot, struct range range);
@@ -131,10 +130,10 @@ uint64_t snapshot_resident_bytes(const struct snapshot *snapshot, struct range r
 /* Reads many nearby addresses without a search for each. Initialize it as {snapshot}. */
 struct cursor {
     const struct snapshot *snapshot;
-    struct extent extent; /* the last one used, which is not a missing one */
+    struct extent extent; /* the last extent used, which is never a missing one */
 };
 
-/* Moves to the first copied memory in RANGE and returns that part of it, of size 0 if none. */
+/* Moves to the first copied memory in RANGE and returns that part, or an empty range. */
 struct range cursor_seek(struct cursor *cursor, struct range range);
 
 static inline const uint8_t *cursor_at(const struct cursor *cursor, uint64_t address)
@@ -165,7 +164,7 @@ static inline bool cursor_next(struct cursor *cursor, struct range *rest, struct
     return part->start < part->end;
 }
 
-/* The next aligned word of *REST that was copied, for scans that need not be the fastest. */
+/* The next copied, aligned word of *REST. This is simpler but slower than cursor_next. */
 static inline bool cursor_next_word(struct cursor *cursor, struct range *rest, uint64_t *address,
                                     uint64_t *value)
 {
@@ -186,7 +185,7 @@ static inline uint64_t cursor_resident_bytes(const struct cursor *cursor, struct
     return snapshot_resident_bytes(cursor->snapshot, range);
 }
 
-/* Sorts the threads by tid. */
+/* Compares threads by tid. */
 int thread_compare(const void *left, const void *right);
 
 void thread_list_deinit(thread_list *threads);

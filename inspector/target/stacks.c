@@ -2,11 +2,11 @@
 
 #include "base/map.h"
 
-/* glibc's struct pthread starts at the thread pointer. These have held since before 2.17. */
+/* glibc's struct pthread starts at the thread pointer. These offsets are older than 2.17. */
 enum { RECORD_SELF = 16, RECORD_TID = 720, RECORD_ALIGNMENT = 64, RECORD_BYTES = 2368 };
 enum { RECORD_STATE = 776, STATE_EXITING = 0x10 };
 enum { MUSL_RECORD_TID = 48 };
-/* The record is at the top of its stack, give or take the alignment of the thread-locals. */
+/* The record is at the top of its stack, apart from the alignment of the thread-locals. */
 #define MAX_ABOVE_RECORD (2 * MIN_PAGE_BYTES)
 
 static pid_t read_tid(const struct snapshot *snapshot, uint64_t address)
@@ -27,7 +27,7 @@ bool stacks_are_musls(const struct snapshot *snapshot, const struct module *prog
             return is_musl_record(snapshot, thread->thread_pointer, thread->own_tid);
     if (!program || !snapshot->threads.count)
         return false;
-    /* No thread was stopped. musl keeps the first one's record among the program's data. */
+    /* No thread was stopped. musl keeps the main thread's record in the program's data. */
     struct cursor cursor = {.snapshot = snapshot};
     VECTOR_EACH (segment, &program->segments) {
         struct range data = segment->writable ? segment->pages : (struct range){0};
@@ -38,7 +38,7 @@ bool stacks_are_musls(const struct snapshot *snapshot, const struct module *prog
     return false;
 }
 
-/* The first of glibc's records in *REST, which shrinks to what follows it; or 0. */
+/* Returns the first struct pthread in *REST and advances *REST past it, or returns 0. */
 static uint64_t next_record(struct cursor *cursor, struct range *rest)
 {
     for (struct range part; cursor_next(cursor, rest, &part);) {
@@ -99,7 +99,7 @@ static struct range stack_by_mapping(const struct snapshot *snapshot, const stru
 {
     if (thread->tid == snapshot->pid && range_size(first_stack(snapshot)))
         return first_stack(snapshot);
-    /* Without a record, only a guard below it shows that a mapping is a stack and no more. */
+    /* Without a record, only a guard page below a mapping shows that all of it is a stack. */
     const struct mapping *mapping = RANGE_FIND(&snapshot->mappings, thread_sp(snapshot, thread));
     const struct mapping *below =
         mapping ? RANGE_FIND(&snapshot->mappings, mapping->range.start - 1) : NULL;
@@ -155,7 +155,7 @@ static void find_exited(const struct snapshot *snapshot, uint64_t locals_size,
     VECTOR_DEINIT(&tops);
 }
 
-/* The first thread's stack outlives it, and it has no record there. */
+/* The main thread's stack remains after that thread exits, and contains no record. */
 static void add_first_stack(const struct snapshot *snapshot, thread_area_list *out)
 {
     struct range first = first_stack(snapshot);
@@ -170,7 +170,7 @@ static void add_first_stack(const struct snapshot *snapshot, thread_area_list *o
 
 void stacks_find(const struct snapshot *snapshot, thread_area_list *out)
 {
-    /* An upper bound: the modules that were loaded later have theirs in malloc's blocks. */
+    /* An upper bound: modules that were loaded later keep their thread-locals in malloc blocks. */
     uint64_t locals_size = 0;
     VECTOR_EACH (module, &snapshot->modules)
         locals_size += module->tls_size ? align_up(module->tls_size, RECORD_ALIGNMENT) : 0;
@@ -187,7 +187,7 @@ void stacks_find(const struct snapshot *snapshot, thread_area_list *out)
 
 struct range stacks_live_part(const struct snapshot *snapshot, const struct thread_area *area)
 {
-    /* While it runs on another stack, nothing tells which part of its own is dead. */
+    /* If the thread is running on another stack, all of its own stack counts as live. */
     struct range live = area->stack;
     uint64_t sp = thread_sp(snapshot, area->thread);
     if (range_contains(live, sp))

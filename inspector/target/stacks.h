@@ -1,22 +1,20 @@
-/*
- * Where each thread's stack and thread-locals are. The kernel merges neighbouring mappings, so
- * their bounds come from the C library's own record of each thread, which is found by its shape.
- */
+/* Finds each thread's stack and thread-locals. The kernel merges neighbouring mappings, so the
+ * bounds come from the C library's record of the thread (struct pthread), found by its layout. */
 #ifndef INSPECTOR_TARGET_STACKS_H
 #define INSPECTOR_TARGET_STACKS_H
 
 #include "inspector/target/snapshot.h"
 
-/* glibc keeps no more than this of the stacks of joined threads. */
+/* The most memory that glibc keeps in its cache of stacks from joined threads. */
 #define STACKS_CACHE_BYTES (40 * MIB)
 
 struct thread_area {
-    struct range stack;          /* all that was set aside for it; of size 0 if unknown */
-    struct range locals;         /* static thread-locals and the thread's record; likewise */
+    struct range stack;          /* the whole reservation; empty if unknown */
+    struct range locals;         /* static thread-locals and the thread's record; may be empty */
     uint64_t thread_pointer;     /* 0 if unknown */
-    const char *name;            /* its thread's, as well as that is known; else empty */
+    const char *name;            /* the thread's name; empty if unknown */
     const struct thread *thread; /* NULL if it has exited and left its stack behind */
-    bool inherited; /* or rather, it is the parent's, and a fork has brought only its stack */
+    bool inherited; /* the thread did not exit: its stack came from the parent in a fork */
 };
 
 /* The snapshot's threads in their order, then those that have exited. */
@@ -40,7 +38,7 @@ static inline struct range stacks_variables(const struct snapshot *snapshot,
 /* The part of its stack that a running thread can still use, without its thread-locals. */
 struct range stacks_live_part(const struct snapshot *snapshot, const struct thread_area *area);
 
-/* Whether the threads' records have the layout of musl's. PROGRAM is static, or NULL. */
+/* Whether the threads' records have musl's layout. PROGRAM is a static executable, or NULL. */
 bool stacks_are_musls(const struct snapshot *snapshot, const struct module *program);
 
 #endif

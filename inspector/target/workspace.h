@@ -1,7 +1,5 @@
-/*
- * Memory for what grows with the target: the copy and the models' arrays. It keeps to a budget, so
- * that whymem never causes the OOM kill, and puts the rest in unlinked files on a disk.
- */
+/* Memory for data that grows with the target: the copy and the models' arrays. It stays within a
+ * budget, so that whymem never causes the OOM kill. The rest goes to unlinked files on disk. */
 #ifndef INSPECTOR_TARGET_WORKSPACE_H
 #define INSPECTOR_TARGET_WORKSPACE_H
 
@@ -18,13 +16,13 @@ struct workspace {
     uint64_t budget; /* bytes of memory that may still be taken */
     const char *spill_directory;
     VECTOR(struct workspace_area) areas;
-    struct workspace *earlier; /* that is still open */
+    struct workspace *earlier; /* the previous workspace that is still open */
 };
 
-/* The budget is what budget.h allows, and at most MAX_MEMORY. Large vectors take from it too. */
+/* The budget comes from budget.h, and is at most MAX_MEMORY. Large vectors also draw on it. */
 void workspace_init(struct workspace *workspace, uint64_t max_memory, const char *spill_directory);
 
-/* Why DIRECTORY cannot take SIZE more bytes, or NULL. With ON_DISK, one in memory cannot. */
+/* Why DIRECTORY cannot take SIZE more bytes, or NULL. ON_DISK rules out tmpfs and ramfs. */
 const char *workspace_check_room(const char *directory, uint64_t size, bool on_disk);
 
 /* An unlinked file on a disk with room for SIZE bytes, or -1 with *OBSTACLE set. */
@@ -40,7 +38,7 @@ struct error *workspace_check(struct workspace *workspace, uint64_t size);
 /* Accepts NULL. */
 void workspace_release(struct workspace *workspace, void *bytes);
 
-/* Takes the page faults now, on every core, that a first write would take later. */
+/* Faults the pages in now, in parallel, so that the first write to them is fast. */
 void workspace_prefault(void *bytes, uint64_t size);
 
 void workspace_deinit(struct workspace *workspace);

@@ -1,11 +1,11 @@
-/* Finds the main arena by its shape, and from it every arena and every heap of each. */
+/* Finds the main arena by its layout, and from there all other arenas and their heaps. */
 #include "base/map.h"
 #include "inspector/heap/glibc/glibc.h"
 
 static const struct arena_layout layouts[] = {
     {16, 96, true}, /* 2.27 to 2.42 */
     {0, 8, true},   /* 2.43 has no fastbins */
-    {8, 88, true},  /* before have_fastchunks. Whether it has attached_threads is settled later */
+    {8, 88, true},  /* before have_fastchunks; attached_threads is detected later */
 };
 
 enum {
@@ -15,7 +15,7 @@ enum {
     TOP_TO_NEXT = TOP_TO_BINS + 16 * ARENA_BIN_COUNT + 16,
 };
 
-/* struct heap_info begins each heap of a thread arena. It has 32 bytes, and from 2.35 48. */
+/* Each heap of a thread arena begins with a heap_info: 32 bytes, or 48 since glibc 2.35. */
 enum { HEAP_ARENA = 0, HEAP_PREVIOUS = 8, HEAP_SIZE = 16, HEAP_MAPPED_SIZE = 24 };
 
 static uint64_t word(const struct glibc *glibc, uint64_t address)
@@ -28,20 +28,20 @@ static uint64_t next_arena(const struct glibc *glibc, uint64_t arena)
     return word(glibc, arena + glibc->layout.top + TOP_TO_NEXT);
 }
 
-/* Where system_mem is. max_system_mem follows it and ends the arena. */
+/* The address of system_mem. max_system_mem follows it, and is the arena's last field. */
 static uint64_t system_field(const struct glibc *glibc, uint64_t arena)
 {
     return arena + glibc->layout.top + TOP_TO_NEXT + (glibc->layout.has_attached_threads ? 24 : 16);
 }
 
-/* A thread arena follows the record of its first heap, which points back at it. */
+/* A thread arena follows the heap_info of its first heap, which points back at the arena. */
 static bool is_thread_arena(const struct glibc *glibc, uint64_t arena)
 {
     uint64_t offset = arena % MIN_PAGE_BYTES;
     return (offset == 32 || offset == 48) && word(glibc, arena - offset + HEAP_ARENA) == arena;
 }
 
-/* An empty bin points at itself, taken as a chunk. No size belongs in the last one. */
+/* An empty bin points at itself as if it were a chunk. The last bin is always empty. */
 static bool has_bins(const struct glibc *glibc, uint64_t arena)
 {
     uint64_t last = arena + glibc->layout.top + TOP_TO_BINS + 16 * (ARENA_BIN_COUNT - UINT64_C(1));
@@ -57,10 +57,8 @@ static bool is_zero(const struct glibc *glibc, struct range range)
     return true;
 }
 
-/*
- * Layouts differ only in what precedes `top`. With the right one, the ring comes back to this very
- * address or, should it be broken further on, at least reaches a second thread arena.
- */
+/* The layouts differ only in the fields before `top`. With the right layout, the circular list of
+ * arenas returns to MAIN_ARENA. If it breaks later on, it still reaches a second thread arena. */
 static bool has_ring(const struct glibc *glibc, uint64_t main_arena)
 {
     uint64_t first = next_arena(glibc, main_arena), second = next_arena(glibc, first);
@@ -103,7 +101,7 @@ static enum arena_search find_main_arena(struct glibc *glibc, uint64_t *out)
     return best;
 }
 
-/* How far anonymous memory goes on from ADDRESS in each direction. mprotect splits mappings. */
+/* The contiguous anonymous memory around ADDRESS. mprotect may have split it into mappings. */
 static struct range anonymous_around(const struct glibc *glibc, uint64_t address)
 {
     const mapping_list *mappings = &glibc->snapshot->mappings;
@@ -150,7 +148,8 @@ static void add_main_span(struct glibc *glibc, uint64_t arena)
     /* A core does not name the brk area. */
     if (!range_size(brk) && !glibc->main_is_scattered)
         brk = around;
-    /* A thread that is cutting a block off the top has moved it, but not yet written its size. */
+    /* A thread that is splitting the top chunk may have moved `top` but not yet written its
+     * size. */
     if (end <= top || end > around.end || end % glibc->page_bytes)
         end = range_contains(brk, top) ? brk.end : end;
     struct glibc_span span = {
@@ -162,8 +161,9 @@ static void add_main_span(struct glibc *glibc, uint64_t arena)
         return;
     }
     if (!glibc->main_is_scattered)
-        glibc_report_damage(glibc, "the main arena's top, 0x%" PRIx64 ", does not fit its size",
-                            top);
+        glibc_report_damage(
+            glibc, "the main arena's top chunk at 0x%" PRIx64 " does not match the arena's size",
+            top);
     span = (struct glibc_span){
         .range = brk, .top = range_contains(brk, top) && top % CHUNK_ALIGNMENT == 0 ? top : 0};
     span.range.start = glibc_resynchronize(&cursor, &span, brk.start);
@@ -171,7 +171,7 @@ static void add_main_span(struct glibc *glibc, uint64_t arena)
     add_span(glibc, span);
 }
 
-/* Heaps are aligned to their largest size: 64 MiB, or four huge pages where those are asked for. */
+/* Heaps are aligned to their maximum size: 64 MiB, or four huge pages if those are enabled. */
 static uint64_t heap_of_top(const struct glibc *glibc, uint64_t arena, uint64_t top)
 {
     static const uint64_t alignments[] = {HEAP_MAX_SIZE, 8 * MIB, 4 * GIB};
@@ -189,7 +189,7 @@ static void add_thread_spans(struct glibc *glibc, uint32_t index, struct map *se
     uint64_t top = word(glibc, arena + glibc->layout.top), found = 0, first = arena - record_size;
     uint64_t heap = top % CHUNK_ALIGNMENT ? 0 : heap_of_top(glibc, arena, top);
     if (!heap) {
-        glibc_report_damage(glibc, "the top of arena %u, 0x%" PRIx64 ", is in none of its heaps",
+        glibc_report_damage(glibc, "arena %u's top chunk at 0x%" PRIx64 " is outside its heaps",
                             index, top);
         heap = first;
         top = 0;
@@ -200,7 +200,7 @@ static void add_thread_spans(struct glibc *glibc, uint32_t index, struct map *se
             size % glibc->page_bytes || limit <= heap || size > limit - heap ||
             map_get(seen, heap) != MAP_ABSENT) {
             glibc_report_damage(glibc,
-                                "the record of arena %u's heap at 0x%" PRIx64 " is overwritten",
+                                "the header of arena %u's heap at 0x%" PRIx64 " is overwritten",
                                 index, heap);
             doubts_add_silent(glibc->doubts, DOUBT_BROKEN_FREE_LIST);
             return;
@@ -209,7 +209,7 @@ static void add_thread_spans(struct glibc *glibc, uint32_t index, struct map *se
         found += size;
         uint64_t start = heap == first ? align_up(system_field(glibc, arena) + 16, CHUNK_ALIGNMENT)
                                        : heap + record_size;
-        /* The heap's reservation, where it is still to be seen as such. */
+        /* Include the heap's reserved address space, if it is still recognizable. */
         uint64_t end = MIN(heap + MAX(size, word(glibc, heap + HEAP_MAPPED_SIZE)), limit);
         const struct mapping *rest = RANGE_FIND(&glibc->snapshot->mappings, end);
         if (rest && !rest->writable && rest->type == MAPPING_ANONYMOUS &&
@@ -222,7 +222,8 @@ static void add_thread_spans(struct glibc *glibc, uint32_t index, struct map *se
     }
     uint64_t counted = word(glibc, system_field(glibc, arena));
     if (found != counted)
-        glibc_report_damage(glibc, "arena %u counts %" PRIu64 " bytes, but its heaps have %" PRIu64,
+        glibc_report_damage(glibc,
+                            "arena %u counts %" PRIu64 " bytes, but its heaps add up to %" PRIu64,
                             index, counted, found);
 }
 
@@ -236,7 +237,7 @@ enum arena_search glibc_find_arenas(struct glibc *glibc)
     if (search == ARENA_UNUSED)
         return search;
 
-    /* attached_threads came with 2.23, and with Red Hat's 2.17. An arena's size is far larger. */
+    /* glibc 2.23 and Red Hat's 2.17 have attached_threads, which is far smaller than system_mem. */
     glibc->layout.has_attached_threads =
         word(glibc, system_field(glibc, main_arena) - 8) < 64 * KIB;
     glibc->own_state = (struct range){main_arena, system_field(glibc, main_arena) + 16};
@@ -256,7 +257,7 @@ enum arena_search glibc_find_arenas(struct glibc *glibc)
         glibc_report_damage(glibc, "the list of arenas breaks at 0x%" PRIx64, arena);
         doubts_add_silent(glibc->doubts, DOUBT_BROKEN_FREE_LIST);
     }
-    /* The ring has the newest first. Numbered by age, an arena keeps its number. */
+    /* The list has the newest arena first. Numbering by age keeps each arena's number stable. */
     while (ring.count) {
         VECTOR_PUSH(&glibc->arenas, ring.items[--ring.count].start);
         add_thread_spans(glibc, (uint32_t)glibc->arenas.count - 1, &seen);

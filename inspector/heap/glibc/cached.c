@@ -1,4 +1,4 @@
-/* Chunks in a tcache or a fastbin are free, though their neighbours' headers call them used. */
+/* Marks the chunks in tcaches and fastbins. They are free, but the headers show them as used. */
 #include "inspector/heap/glibc/glibc.h"
 
 struct tcache_layout {
@@ -9,7 +9,7 @@ struct tcache_layout {
 static const struct tcache_layout tcache_layouts[] = {
     {64, 1}, /* 2.26 */
     {64, 2}, /* 2.30 */
-    {76, 2}, /* 2.42: the last twelve bins hold a power of two of sizes each */
+    {76, 2}, /* 2.42: each of the last twelve bins holds the sizes up to the next power of two */
 };
 
 enum { TCACHE_SMALL_BINS = 64, TCACHE_LARGEST_SMALL = 1040 };
@@ -58,13 +58,13 @@ static bool is_member(const struct glibc *glibc, const struct free_list *list, u
            find_mapped(glibc, list, pointer);
 }
 
-/* From 2.32 a link is stored xor the page number of its own address. */
+/* Safe-linking, since glibc 2.32: a link is XORed with the page number of its own address. */
 static uint64_t follow_link(const struct glibc *glibc, uint64_t data, bool masked)
 {
     return memory_word(glibc->memory, data) ^ (masked ? data >> 12 : 0);
 }
 
-/* How far the list makes sense when read this way; UINT64_MAX if to its end. */
+/* The number of valid links when the list is read this way, or UINT64_MAX if all are valid. */
 static uint64_t measure_list(const struct glibc *glibc, const struct free_list *list, bool masked)
 {
     uint64_t length = 0, landmark = 0;
@@ -72,17 +72,15 @@ static uint64_t measure_list(const struct glibc *glibc, const struct free_list *
          pointer = follow_link(glibc, data_of(list, pointer), masked)) {
         if (pointer == landmark || !is_member(glibc, list, pointer))
             return length;
-        /* A landmark at each power of two finds any cycle. */
+        /* Brent's algorithm: a checkpoint at each power of two finds any cycle. */
         length++;
         landmark = length & (length - 1) ? landmark : pointer;
     }
     return UINT64_MAX;
 }
 
-/*
- * At the low addresses of a program that is not position independent, a link that is read the wrong
- * way can hit a chunk of the right size. So only a whole list can tell, by how it ends.
- */
+/* In a program that is not position independent, addresses are low, and a wrongly decoded link can
+ * hit a chunk of the right size. So only a list that ends properly proves the encoding. */
 static bool has_masked_links(struct glibc *glibc, const struct free_list *list)
 {
     if (glibc->masks_links || !list->first)
@@ -137,7 +135,7 @@ static const struct tcache_layout *identify_tcache(const struct glibc *glibc, ui
         const struct tcache_layout *layout = &tcache_layouts[i];
         uint64_t expected =
             align_up(layout->bin_count * (layout->count_size + 8) + 8, CHUNK_ALIGNMENT);
-        /* malloc leaves a remainder on a chunk if it is too small to stand alone. */
+        /* malloc does not split off a remainder that is too small to be a chunk. */
         if (size != expected && size != expected + CHUNK_ALIGNMENT)
             continue;
         size_t members = 0, strangers = 0;
@@ -151,7 +149,7 @@ static const struct tcache_layout *identify_tcache(const struct glibc *glibc, ui
     return NULL;
 }
 
-/* Its pointer is one of libc's thread-locals. Which one differs by build, so all are tried. */
+/* One of libc's thread-locals points at the tcache. Which one varies by build, so try them all. */
 static void mark_tcache(struct glibc *glibc, const struct thread_area *area)
 {
     struct cursor cursor = {.snapshot = glibc->snapshot};
@@ -185,7 +183,7 @@ void glibc_mark_cached(struct glibc *glibc, const thread_area_list *threads)
     }
     VECTOR_EACH (area, threads)
         mark_tcache(glibc, area);
-    /* A cached mapped chunk is no block, and goes back to being a mapping that nothing holds. */
+    /* A cached mapped chunk is not a block. It counts as a mapping without an owner. */
     size_t kept = 0;
     VECTOR_EACH (mapped, &glibc->mapped)
         if (range_size(mapped->block))

@@ -1,17 +1,17 @@
 /*
- * What the files of this folder share. They read glibc's malloc, 2.17 to 2.43. Everything is found
- * by its shape, never by a symbol or a version number: users lack libc's debug symbols, and
- * distributions backport changes.
+ * Shared by the files that read glibc's malloc, 2.17 to 2.43. Everything is found by its layout,
+ * never by symbol or version: users lack libc's debug symbols, and distributions backport
+ * changes.
  */
 #ifndef INSPECTOR_HEAP_GLIBC_GLIBC_H
 #define INSPECTOR_HEAP_GLIBC_GLIBC_H
 
 #include "inspector/heap/heap.h"
 
-/* The most that one heap of a thread arena has. Each heap is aligned to this size. */
+/* The maximum size of one heap of a thread arena. Each heap is aligned to this size. */
 #define HEAP_MAX_SIZE (64 * MIB)
 
-/* A chunk has the size of the chunk before it if that is free, its own size and flags, and data. */
+/* A chunk holds the previous chunk's size (if that is free), its own size and flags, then data. */
 enum {
     CHUNK_SIZE_FIELD = 8,
     CHUNK_HEADER = 16,
@@ -32,22 +32,22 @@ struct arena_layout {
 
 enum { ARENA_FASTBIN_COUNT = 10, ARENA_BIN_COUNT = 127 };
 
-/* How a chunk that looks used is marked as free: by the bit of its data, or the one after. */
+/* Also an offset in `cached`: a tcache sets the bit of the chunk's data, a fastbin the next bit. */
 enum cache_kind { CACHE_TCACHE, CACHE_FASTBIN };
 
-/* A stretch of an arena that is chunks from end to end. */
+/* A contiguous part of an arena that consists only of chunks. */
 struct glibc_span {
     struct range range;  /* from the first chunk's header */
-    struct range region; /* with the allocator's own records before it, and room to grow after */
+    struct range region; /* also covers the heap's header and its room to grow */
     uint32_t arena;
     uint64_t top;            /* the chunk that ends the arena's last span; else 0 */
-    uint64_t *starts;        /* a bit for each 16 bytes: a used block begins there */
-    uint64_t *cached;        /* likewise for a block in a cache; only during the walk */
-    struct range last_chunk; /* that is used */
+    uint64_t *starts;        /* a bit for each 16 bytes, set where a used block begins */
+    uint64_t *cached;        /* the same for cached blocks; only during the walk */
+    struct range last_chunk; /* the last used chunk */
     struct heap_totals totals;
 };
 
-/* A block that has a mapping to itself. */
+/* A block that has its own mapping. */
 struct glibc_mapped {
     struct range region, block;
 };
@@ -67,24 +67,24 @@ struct glibc {
     struct range own_state; /* the main arena, among libc's globals */
     struct arena_layout layout;
     uint64_t main_system_bytes; /* as the main arena counts them */
-    bool main_is_scattered;     /* brk has failed, and the main arena has gone on with mmap */
-    bool masks_links;           /* a whole free list has shown that it does */
-    bool is_in_use;             /* by a thread that may have left an arena half changed */
+    bool main_is_scattered;     /* brk failed, so the main arena continued with mmap */
+    bool masks_links;           /* a complete free list has shown that safe-linking is on */
+    bool is_in_use;             /* a thread may have left an arena half changed */
     size_t damage_count;
 };
 
-/* Counts a finding of damage, and makes a warning of the first few. */
+/* Counts a damaged place, and adds a warning for the first few. */
 void glibc_report_damage(struct glibc *glibc, const char *format, ...) PRINTF_LIKE(2, 3);
 
 enum arena_search { ARENA_FOUND, ARENA_UNUSED, ARENA_NOT_FOUND };
 
-/* Lists the arenas and their spans, but for the scattered parts of the main one. */
+/* Lists the arenas and their spans. glibc_find_mapped adds the main arena's scattered parts. */
 enum arena_search glibc_find_arenas(struct glibc *glibc);
 
-/* Without the main arena: lists what has the shape of a span. Returns false if nothing has. */
+/* Lists memory that looks like spans when the main arena is missing. False if there is none. */
 bool glibc_salvage(struct glibc *glibc);
 
-/* Searches the anonymous memory that is left for mapped chunks, and for those scattered parts. */
+/* Searches the remaining anonymous memory for mapped chunks and scattered main arena parts. */
 void glibc_find_mapped(struct glibc *glibc);
 
 /* Marks the chunks in the fastbins and in each thread's tcache. */
@@ -93,10 +93,8 @@ void glibc_mark_cached(struct glibc *glibc, const thread_area_list *threads);
 /* Fills in each span's starts and totals. */
 struct error *glibc_walk(struct glibc *glibc);
 
-/*
- * Follows at most LIMIT chunks from ADDRESS within SPAN. Returns where they end: at the span's top
- * or end, past the fenceposts that close a stretch, or at the limit. Returns 0 if one is invalid.
- */
+/* Follows at most LIMIT chunks from ADDRESS. Returns where they end: at the span's top or end,
+ * after a pair of fenceposts, or at the limit. Returns 0 if a chunk is invalid. */
 uint64_t glibc_follow_chunks(struct cursor *cursor, const struct glibc_span *span, uint64_t address,
                              uint64_t limit);
 
@@ -106,7 +104,7 @@ uint64_t glibc_resynchronize(struct cursor *cursor, const struct glibc_span *spa
 /* Whether the thread may have been inside the allocator, or was waiting for an arena's lock. */
 bool glibc_may_be_in_use_by(const struct glibc *glibc, const struct thread *thread);
 
-/* The functions of the table; see allocator.h. */
+/* For the allocator table; see allocator.h. */
 bool glibc_find_free(const void *state, uint64_t address, struct free_block *out);
 void glibc_find_blocks_in_hand(const void *state, const struct thread *thread, range_list *out);
 bool glibc_is_stale_link(const void *state, struct range holder, uint64_t address);

@@ -1,4 +1,4 @@
-/* Finds what glibc has mapped without keeping a list of it. */
+/* Finds the memory that glibc gets from mmap and keeps no list of. */
 #include "base/units.h"
 #include "inspector/heap/glibc/glibc.h"
 
@@ -6,7 +6,7 @@
 enum { OFFSET_HUGE_FLAG = 1 };
 #define MAX_MOVED_ALIGNMENT (2 * MIB)
 
-/* Whether a mapped chunk is LEAD bytes into a mapping at BASE, that ends by LIMIT. */
+/* Reads a mapped chunk that is LEAD bytes into a mapping at BASE. The mapping must end by LIMIT. */
 static bool read_chunk(struct cursor *cursor, uint64_t base, uint64_t lead, uint64_t limit,
                        struct glibc_mapped *out)
 {
@@ -31,7 +31,7 @@ static bool find_chunk(struct cursor *cursor, uint64_t base, uint64_t limit,
     if ((first_size & CHUNK_FLAGS) != CHUNK_IS_MAPPED ||
         load_word(cursor_at(cursor, base)) > OFFSET_HUGE_FLAG)
         return false;
-    /* memalign leaves the first header as it was, and writes the true one further in. */
+    /* memalign leaves the first header unchanged, and writes the real header further in. */
     uint64_t size = MIN(first_size, limit - base);
     for (uint64_t alignment = 32; alignment < size; alignment *= 2) {
         uint64_t lead = align_up(base + CHUNK_HEADER, alignment) - CHUNK_HEADER - base;
@@ -39,7 +39,7 @@ static bool find_chunk(struct cursor *cursor, uint64_t base, uint64_t limit,
             (lead < CHUNK_MIN_SIZE && read_chunk(cursor, base, lead + alignment, limit, out)))
             return true;
     }
-    /* realloc may have moved it since, which keeps only its place within a page. */
+    /* realloc may have moved the chunk since, which preserves only its offset within a page. */
     for (uint64_t data = cursor->snapshot->memory.page_bytes;
          data < MIN(size, MAX_MOVED_ALIGNMENT + 1); data += cursor->snapshot->memory.page_bytes)
         if (read_chunk(cursor, base, data - CHUNK_HEADER, limit, out))
@@ -73,7 +73,7 @@ static void search(struct glibc *glibc, struct range room)
     for (struct range part; cursor_next(&cursor, &room, &part);) {
         struct glibc_mapped mapped;
         struct glibc_span span;
-        /* The checks move their cursor, so they get one of their own. */
+        /* The checks move the cursor, so each gets a copy. */
         for (uint64_t page = part.start; page + CHUNK_HEADER <= part.end;) {
             struct cursor probe = cursor, second_probe = cursor;
             if (find_chunk(&probe, page, room.end, &mapped)) {
@@ -92,13 +92,11 @@ static void search(struct glibc *glibc, struct range room)
     }
 }
 
-/*
- * In struct malloc_par, the counts of mapped chunks stand a fixed way before sbrk_base, which is
- * where the main arena begins. Returns the count if FIELD is that, else -1.
- */
+/* In struct malloc_par, the counts of mapped chunks lie at a fixed distance before sbrk_base, the
+ * start of the main arena. Returns the count if FIELD is sbrk_base, and otherwise -1. */
 static int read_count(const struct glibc *glibc, uint64_t field)
 {
-    /* From 2.24; from 2.35, which pads the counts; and before 2.24, with one more total. */
+    /* For 2.24 and later; for 2.35, which pads the counts; and for before 2.24. */
     static const uint64_t distances[] = {32, 36, 40};
     struct {
         int32_t now, limit, highest, has_fixed_threshold;
@@ -143,7 +141,7 @@ void glibc_find_mapped(struct glibc *glibc)
         VECTOR_PUSH(&taken, part->pages);
     VECTOR_EACH (range, glibc->foreign)
         VECTOR_PUSH(&taken, *range);
-    /* Stacks are searched too, since a program may have got one from malloc. */
+    /* Stacks are searched too, because a program may allocate a stack with malloc. */
     range_list_normalize(&taken);
     VECTOR_EACH (range, &anonymous)
         range_subtract(*range, &taken, &rooms);
@@ -162,7 +160,7 @@ void glibc_find_mapped(struct glibc *glibc)
     VECTOR_EACH (span, &glibc->spans)
         found += span->arena == 0 ? range_size(span->range) : 0;
     if (found + glibc->page_bytes < glibc->main_system_bytes) {
-        glibc_report_damage(glibc, "the main arena counts %s, of which only %s can be found",
+        glibc_report_damage(glibc, "the main arena should have %s, but only %s of it was found",
                             units_size(glibc->main_system_bytes).text, units_size(found).text);
         doubts_add_silent(glibc->doubts, DOUBT_BROKEN_FREE_LIST);
     }

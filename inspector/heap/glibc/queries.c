@@ -1,4 +1,4 @@
-/* What glibc's malloc means for a pointer, a thread or a user, once its heap has been walked. */
+/* Answers questions about pointers, threads and free memory after the heap has been walked. */
 #include "inspector/heap/glibc/glibc.h"
 
 bool glibc_may_be_in_use_by(const struct glibc *glibc, const struct thread *thread)
@@ -13,7 +13,6 @@ bool glibc_may_be_in_use_by(const struct glibc *glibc, const struct thread *thre
     return false;
 }
 
-/* The end of the chunk that begins at CHUNK, by its header. */
 static uint64_t chunk_end(const struct glibc *glibc, uint64_t chunk)
 {
     return chunk +
@@ -50,7 +49,7 @@ bool glibc_find_free(const void *state, uint64_t address, struct free_block *out
 {
     if (!find_free_chunk(state, address, &out->chunk))
         return false;
-    /* A used chunk also has the first word of the next one's header. */
+    /* A used chunk's data extends into the first word of the next chunk's header. */
     out->block = (struct range){out->chunk.start + CHUNK_HEADER, out->chunk.end + 8};
     return true;
 }
@@ -62,7 +61,7 @@ static bool find_block_of_chunk(const struct glibc *glibc, uint64_t chunk, struc
            out->range.start == chunk + CHUNK_HEADER;
 }
 
-/* The chunk that the block's first word would lead to if the block were in a fastbin; or 0. */
+/* Reads the block's first word as a fastbin link. Returns the next chunk, or 0. */
 static uint64_t next_in_fastbin(const struct glibc *glibc, struct range block)
 {
     enum { LARGEST_FAST_BLOCK = 168 };
@@ -76,10 +75,8 @@ static uint64_t next_in_fastbin(const struct glibc *glibc, struct range block)
     return 0;
 }
 
-/*
- * Inside malloc and free, the thread knows its chunk only by the address of the header. That is in
- * a register, or has been saved on the stack if the thread is waiting for a lock.
- */
+/* Inside malloc and free, a thread refers to its chunk only by the address of the header. That
+ * address is in a register, or on the stack if the thread is waiting for a lock. */
 void glibc_find_blocks_in_hand(const void *state, const struct thread *thread, range_list *out)
 {
     enum { SAVED_WORDS = 32 };
@@ -91,7 +88,7 @@ void glibc_find_blocks_in_hand(const void *state, const struct thread *thread, r
     for (uint64_t i = 0; i < count + SAVED_WORDS; i++) {
         uint64_t chunk = i < count ? thread->registers.values[i]
                                    : memory_word(glibc->memory, sp + 8 * (i - count));
-        /* It may be the head of a fastbin that the thread has taken off its arena to empty it. */
+        /* The chunk may be the head of a fastbin that the thread has detached to empty it. */
         struct block block;
         for (uint32_t left = glibc->heap->block_count;
              left && find_block_of_chunk(glibc, chunk, &block); left--) {
@@ -102,10 +99,10 @@ void glibc_find_blocks_in_hand(const void *state, const struct thread *thread, r
 }
 
 /*
- * malloc leaves its links behind in the blocks that it hands out, and one of them can hide a whole
- * lost list. A link points at a header, which is also the last word of the block before. A program
- * points there only for a list node at the end of a structure. Such a pointer comes from the same
- * field of another structure, or from a table that has nothing else.
+ * malloc leaves free-list links in the blocks that it returns, and one link can hide a whole lost
+ * list. A link points at a header, which is also the last word of the previous block. A program
+ * points there only at a list node that ends a structure. Such a pointer comes from the same field
+ * of another structure, or from a table that holds only such pointers.
  */
 bool glibc_is_stale_link(const void *state, struct range holder, uint64_t address)
 {

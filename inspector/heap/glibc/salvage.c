@@ -1,13 +1,10 @@
-/*
- * A core that is cut off has the heap's first part, and not libc's data, which lies higher. Its
- * chunks can still be walked, and they show what filled the process.
- */
+/* A truncated core has the first part of the heap, but lacks libc's data at higher addresses. The
+ * chunks can still be walked, and they show what filled the process. */
 #include "inspector/heap/glibc/glibc.h"
 
 enum { HEAP_SIZE_FIELD = 16, CONVINCING_CHUNKS = 32 };
 
-/* Chunks begin within a page or two: after a heap's record and its arena, or a static program's
- * TLS. */
+/* Chunks begin within two pages, after a heap_info and arena or a static program's TLS. */
 static void try_span(struct glibc *glibc, struct range range, uint32_t arena)
 {
     struct cursor cursor = {.snapshot = glibc->snapshot};

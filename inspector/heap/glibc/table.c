@@ -1,4 +1,4 @@
-/* glibc's table, and the order in which its heap is read. */
+/* glibc's allocator table, and the order of the steps that read its heap. */
 #include "base/units.h"
 #include "inspector/heap/glibc/glibc.h"
 
@@ -9,7 +9,7 @@ extern const struct allocator allocator_glibc;
 void glibc_report_damage(struct glibc *glibc, const char *format, ...)
 {
     doubts_add_silent(glibc->doubts, DOUBT_PARTLY_WALKED);
-    /* In a snapshot that is torn or has holes, damage says nothing about the target. */
+    /* In a torn or incomplete snapshot, apparent damage says nothing about the target. */
     if (glibc->damage_count++ >= MAX_DAMAGE_WARNINGS || snapshot_is_approximate(glibc->snapshot))
         return;
     va_list arguments;
@@ -24,14 +24,13 @@ static void explain_damage(struct glibc *glibc)
     if (!glibc->damage_count || snapshot_is_approximate(glibc->snapshot))
         return;
     if (glibc->damage_count > MAX_DAMAGE_WARNINGS)
-        doubts_add(glibc->doubts, DOUBT_DAMAGE, "heap damage in %s besides these",
-                   units_of(glibc->damage_count - MAX_DAMAGE_WARNINGS, "place").text);
+        doubts_add(glibc->doubts, DOUBT_DAMAGE, "heap damage was also found in %s",
+                   units_of(glibc->damage_count - MAX_DAMAGE_WARNINGS, "other place").text);
     doubts_add(glibc->doubts, DOUBT_PARTLY_WALKED, "the heap's totals are approximate. %s",
-               glibc->is_in_use
-                   ? "A thread was stopped where it may have been changing the heap. If a second "
-                     "look shows no damage, there is none"
-                   : "A buffer overflow or a write after free causes such damage. AddressSanitizer "
-                     "or valgrind can find it");
+               glibc->is_in_use ? "A thread was stopped while it may have been changing the heap. "
+                                  "Run whymem again: if it reports no damage, the heap is intact"
+                                : "A buffer overflow or a use after free causes such damage. "
+                                  "AddressSanitizer or valgrind can find the bug");
 }
 
 /* One allocation serves all spans, since a process may have thousands. */
@@ -52,22 +51,21 @@ static struct error *allocate_bitmaps(struct glibc *glibc, void **cached)
     return NULL;
 }
 
-/* Damaged records can claim the same memory twice. */
+/* Damaged heap headers can claim the same memory twice. */
 static void drop_overlapping_spans(struct glibc *glibc)
 {
     VECTOR_SORT(&glibc->spans, range_compare);
     size_t kept = 0;
     VECTOR_EACH (span, &glibc->spans) {
         if (kept && span->range.start < glibc->spans.items[kept - 1].range.end)
-            glibc_report_damage(glibc, "two heaps claim the memory at 0x%" PRIx64,
-                                span->range.start);
+            glibc_report_damage(glibc, "two heaps overlap at 0x%" PRIx64, span->range.start);
         else
             glibc->spans.items[kept++] = *span;
     }
     glibc->spans.count = kept;
 }
 
-/* The walk does not need the size of a top chunk, but an overflow from the last block hits it. */
+/* The walk ignores the size of a top chunk, but an overflow of the last block overwrites it. */
 static void check_tops(struct glibc *glibc)
 {
     VECTOR_EACH (span, &glibc->spans) {
@@ -115,29 +113,30 @@ static void add_to_heap(const struct glibc *glibc, struct heap *heap)
                                               .resident_bytes = snapshot_resident_bytes(
                                                   heap->snapshot, mapped->region)});
     }
-    /* The bins and the top point at headers, which overlap the end of the block before. */
+    /* The bins and `top` point at headers, which overlap the end of the previous block. */
     VECTOR_PUSH(&heap->metadata, glibc->own_state);
 }
 
-/* NULL if nothing says that malloc is glibc's. */
+/* Returns NULL if there is no sign that malloc is glibc's. */
 static char *explain_no_arena(const struct heap *heap)
 {
     const doubt_list *doubts = &heap->snapshot->doubts;
     const struct malloc_provider *provider = &heap->provider;
     if (doubts_have(doubts, DOUBT_MISSING) ||
         (doubts_have(doubts, DOUBT_TORN) && provider->allocator))
-        return format_text("the allocator's records are not in this snapshot, so its blocks cannot "
+        return format_text("the allocator's metadata is not in this snapshot, so its blocks cannot "
                            "be counted. To count them, %s",
                            doubts_remedy(doubts));
     if (!provider->allocator)
         return NULL;
-    return format_text("the blocks of this glibc (%s) cannot be counted. Its malloc has an unknown "
-                       "layout, or its main arena is overwritten or not yet loaded. whymem knows "
-                       "glibc 2.17 to 2.43. `why`, `maps` and `threads` still work",
-                       *provider->version ? provider->version : "version unknown");
+    return format_text(
+        "the blocks of this glibc (%s) cannot be counted. Its malloc has an unknown "
+        "layout, or its main arena is overwritten or not yet loaded. whymem supports "
+        "glibc 2.17 to 2.43. `why`, `maps` and `threads` still work",
+        *provider->version ? provider->version : "version unknown");
 }
 
-/* Returns whether there is a heap to walk. If so, glibc is the provider of malloc from now on. */
+/* Returns whether there is a heap to walk. If so, it records glibc as the provider of malloc. */
 static bool find_heap(struct glibc *glibc)
 {
     struct malloc_provider *provider = &glibc->heap->provider;
@@ -151,13 +150,14 @@ static bool find_heap(struct glibc *glibc)
                    "libc's data is missing, so only the chunks that are in the snapshot were "
                    "counted. Some free chunks are counted as used");
     }
-    /* An unknown malloc in front of an arena that is in use passes its calls on to glibc. */
+    /* If glibc's arena is in use behind an unknown malloc, that malloc forwards its calls to
+     * glibc. */
     if (provider->module != provider->libc) {
         if (search == ARENA_UNUSED)
             return false;
         doubts_add(glibc->doubts, DOUBT_HEAP_NOTE,
-                   "%s provides malloc. The blocks that it gets from glibc are counted. Any heap "
-                   "of its own shows as anonymous memory",
+                   "%s provides malloc. The blocks that it gets from glibc are counted. If it also "
+                   "has its own heap, that heap is shown as anonymous memory",
                    provider->module->name);
     }
     provider->allocator = &allocator_glibc;

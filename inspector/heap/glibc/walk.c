@@ -1,4 +1,4 @@
-/* Walks each span from chunk to chunk, on every core. */
+/* Walks the spans in parallel, chunk by chunk. */
 #include "base/parallel.h"
 #include "base/progress.h"
 #include "base/units.h"
@@ -6,7 +6,7 @@
 
 enum {
     FENCEPOST_SIZE = 16,
-    /* So many valid chunks in a row are no accident. */
+    /* This many valid chunks in a row are not a coincidence. */
     CONVINCING_CHUNKS = 16,
     /* A free chunk's header and four links, which malloc_trim keeps. */
     FREE_CHUNK_RECORD = 48,
@@ -19,11 +19,10 @@ struct damage {
     uint64_t block_before;
 };
 
-/* The walk of one span. */
 struct walk {
     struct glibc_span *span;
     struct cursor cursor, links;
-    struct range mergeable; /* the free chunks just seen, which malloc_trim would make into one */
+    struct range mergeable; /* the latest adjacent free chunks, which malloc_trim would merge */
     range_list unwalked;
     VECTOR(struct damage) damage;
 };
@@ -33,7 +32,7 @@ static uint64_t walk_limit(const struct glibc_span *span)
     return span->top ? span->top : span->range.end;
 }
 
-/* Whether a chunk at ADDRESS can have this header and still leave room for the next one's. */
+/* Whether a chunk at ADDRESS can have this header and leave room for the next header. */
 static bool is_valid(const struct glibc_span *span, uint64_t address, uint64_t header)
 {
     uint64_t size = align_down(header, CHUNK_ALIGNMENT);
@@ -42,10 +41,8 @@ static bool is_valid(const struct glibc_span *span, uint64_t address, uint64_t h
     return size >= CHUNK_MIN_SIZE && size <= room && !(header & CHUNK_FLAGS & ~allowed);
 }
 
-/*
- * A stretch that has lost the top to another one ends in stubs that are too small to be chunks: in
- * the main arena two of them, in a heap one and then an empty header. Returns their end, or 0.
- */
+/* When the top chunk moves elsewhere, glibc ends the old part with fenceposts, too small to be
+ * chunks. The main arena has two; a heap has one and an empty header. Returns their end, or 0. */
 static uint64_t skip_fenceposts(struct cursor *cursor, const struct glibc_span *span,
                                 uint64_t address)
 {
@@ -118,8 +115,7 @@ static void count_free(struct walk *walk, struct range chunk, bool mergeable)
     walk->mergeable.end = chunk.end;
 }
 
-/* Each bin is a ring with links both ways, so a break or a cycle shows at some chunk's neighbour.
- */
+/* Each bin is a circular doubly linked list, so a break or a cycle shows in a back link. */
 static bool is_linked(struct walk *walk, uint64_t chunk)
 {
     enum { FORWARD = 16, BACKWARD = 24 };
@@ -149,7 +145,7 @@ static void take_chunk(struct walk *walk, struct range chunk, bool looks_used)
     }
 }
 
-/* Gets past what is no chunk: the end of a stretch, memory from a foreign sbrk, or damage. */
+/* Skips what is not a chunk: fenceposts, memory from another caller of sbrk, or damage. */
 static uint64_t skip(struct walk *walk, uint64_t address, uint64_t previous)
 {
     uint64_t fenced = skip_fenceposts(&walk->cursor, walk->span, address);
@@ -163,7 +159,7 @@ static uint64_t skip(struct walk *walk, uint64_t address, uint64_t previous)
     return skipped.end;
 }
 
-/* An overwritten header is not believed when it calls the chunk before it free. */
+/* The next header may be overwritten, so the footer must confirm that the chunk is free. */
 static bool is_free(struct walk *walk, struct range chunk, uint64_t next_header)
 {
     uint64_t footer;
@@ -179,7 +175,7 @@ static void walk_chunks(struct walk *walk)
     for (uint64_t address = span->range.start; address < limit;) {
         bool valid = is_valid(span, address, header);
         uint64_t next = valid ? address + align_down(header, CHUNK_ALIGNMENT) : 0;
-        /* The stub before a heap's empty header can be as large as a chunk. */
+        /* The fencepost before a heap's empty header can be as large as a chunk. */
         if (!valid ||
             (span->arena && !span->top && limit - address <= CHUNK_MIN_SIZE + CHUNK_HEADER &&
              !(header & CHUNK_NON_MAIN))) {
@@ -210,8 +206,7 @@ static void walk_span(void *context, size_t index)
     struct glibc_span *span = walk->span;
     const struct snapshot *snapshot = walk->cursor.snapshot;
     walk_chunks(walk);
-    /* malloc_trim shortens the top of the main arena, but not a thread's, nor what merges into it.
-     */
+    /* malloc_trim shrinks only the main arena's top chunk, with the free chunks next to it. */
     if (span->arena && walk->mergeable.end == span->top)
         walk->mergeable = (struct range){0};
     if (span->top)
@@ -227,14 +222,13 @@ static void walk_span(void *context, size_t index)
 static void report(struct glibc *glibc, const struct walk *walk, const struct damage *damage)
 {
     uint64_t chunk = damage->skipped.start;
-    /* Links are what a thread in malloc is most often changing, and no total depends on them. */
+    /* A thread in malloc is most often changing links, and no total depends on them. */
     if (!range_size(damage->skipped) && glibc->is_in_use)
         return;
     if (!range_size(damage->skipped)) {
         glibc_report_damage(
             glibc,
-            "a free list (bin of arena %u) is broken or has a cycle at the chunk at "
-            "0x%" PRIx64,
+            "a free list (bin of arena %u) is broken or has a cycle at the chunk at 0x%" PRIx64,
             walk->span->arena, chunk + CHUNK_HEADER);
         return;
     }
@@ -244,7 +238,7 @@ static void report(struct glibc *glibc, const struct walk *walk, const struct da
             : xstrdup("");
     glibc_report_damage(glibc,
                         "the chunk header at 0x%" PRIx64 " is overwritten with 0x%" PRIx64
-                        "%s; the %s from there on are not counted",
+                        "%s. The next %s of the heap is not counted",
                         chunk + CHUNK_SIZE_FIELD,
                         memory_word(glibc->memory, chunk + CHUNK_SIZE_FIELD), before,
                         units_size(range_size(damage->skipped)).text);

@@ -1,49 +1,48 @@
 #include "inspector/runtime/hotspot/advice.h"
 
 struct advice {
-    const char *keys[3]; /* any one of them is part of a name on the holder's path */
+    const char *keys[3]; /* an entry matches if a name on the holder's path contains any key */
     const char *fact, *cure;
 };
 
-/* Those that are built on direct buffers come before direct buffers. */
+/* Libraries that are built on direct buffers must come before the direct buffer entry. */
 static const struct advice table[] = {
     {{"PoolChunk", "PoolArena", "AdaptivePoolingAllocator"},
      "This is Netty's pool, which keeps a whole chunk for as long as any ByteBuf in it has not "
-     "been released. The code that happened to open a chunk may be innocent.",
+     "been released. The code that allocated the chunk may not be the cause.",
      "look for a ByteBuf without release(): -Dio.netty.leakDetection.level=advanced logs where "
-     "each was last used. -Dio.netty.maxDirectMemory limits the pool."},
+     "each buffer was last used. -Dio.netty.maxDirectMemory limits the pool."},
     {{"BufferCache.buffers"},
-     "The JDK copies each heap buffer that goes to a channel into a direct one, and each thread "
-     "keeps its largest such buffer until it ends.",
+     "The JDK copies each heap buffer that is passed to a channel into a direct buffer. Each "
+     "thread keeps its largest direct buffer until the thread ends.",
      "set -Djdk.nio.maxCachedBufferSize=262144, or read and write in smaller pieces."},
     {{"java.util.zip.Deflater"},
      "Each Deflater holds about 262 KiB of native memory until end() is called.",
      "call end() on each Deflater, and close each stream that has one of its own."},
     {{"java.util.zip.Inflater"},
      "Each Inflater holds up to 40 KiB of native memory until end() is called.",
-     "call end() on each Inflater, and close each GZIPInputStream, ZipFile and jar's stream."},
+     "call end() on each Inflater, and close each GZIPInputStream, ZipFile and jar stream."},
     {{"java.util.zip.ZStreamRef"},
      "Each Deflater holds about 262 KiB of native memory, and each Inflater 40 KiB, until end() is "
      "called.",
-     "call end() on each, and close the streams that have one."},
+     "call end() on each Deflater and Inflater, and close the streams that use them."},
     {{"jdk.internal.foreign.", "jdk.incubator.foreign."},
-     "A memory segment lasts until its Arena is closed, and one of Arena.global() until the "
-     "process ends.",
-     "close each arena, with try-with-resources, and keep long-lived ones for long-lived data."},
+     "A memory segment stays allocated until its Arena is closed. Segments from Arena.global() "
+     "stay until the process ends.",
+     "close each Arena with try-with-resources. Use long-lived arenas only for long-lived data."},
     {{"org.rocksdb."},
-     "Each RocksDB object keeps its C++ side until close(). An open iterator or snapshot also pins "
-     "memtables and cached blocks.",
+     "Each RocksDB object holds its C++ memory until close() is called. An open iterator or "
+     "snapshot also pins memtables and cached blocks.",
      "close iterators, batches and options, and limit the rest with one shared LRUCache and a "
      "WriteBufferManager."},
     {{"com.github.luben.zstd."},
      "Each zstd stream or context keeps its window and tables, often several MiB, until close().",
-     "close each one, or reuse a few."},
+     "close each stream or context, or reuse a few of them."},
     {{"java.nio.Direct", "java.nio.Mapped"},
-     "A direct buffer's memory is freed only once the buffer has been collected, or by the native "
-     "code that made it.",
-     "put a limit on what keeps these buffers, or reuse them. -XX:MaxDirectMemorySize turns the "
-     "growth into "
-     "an OutOfMemoryError."},
+     "A direct buffer's memory is freed only after the buffer is garbage collected, or by the "
+     "native code that allocated it.",
+     "limit the number of buffers kept here, or reuse them. -XX:MaxDirectMemorySize turns the "
+     "growth into an OutOfMemoryError."},
 };
 
 struct holder_advice advice_find(const string_list *path)

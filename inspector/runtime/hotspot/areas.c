@@ -4,7 +4,7 @@
 
 static const char archive[] = "class data archive (CDS)", class_space[] = "class space";
 
-/* As they are at first. A larger mapping has most likely merged with another. */
+/* The initial size of a mark stack. A larger mapping has most likely merged with another. */
 #define MAX_MARK_STACK (32 * MIB)
 
 struct finder {
@@ -39,7 +39,7 @@ static void add_exact(struct finder *finder, uint64_t start, uint64_t end, enum 
     add(finder, (struct runtime_area){{start, end}, kind, .label = label});
 }
 
-/* Shenandoah keeps no size of this reservation, only a pointer to each of the records in it. */
+/* Shenandoah does not store the size of this reservation, only a pointer to each record in it. */
 static void add_region_records(struct finder *finder)
 {
     const struct jvm *jvm = finder->jvm;
@@ -67,7 +67,7 @@ static void add_exported(struct finder *finder)
         add_exact(finder, heap->segment_map, hotspot_read(vm, map, VM_SPACE_END), KIND_JVM_CODE,
                   "code cache, segment map");
     }
-    /* The barriers of the others have no such table. */
+    /* The other collectors have no card table. */
     uint64_t cards = hotspot_read(vm, jvm->heap, VM_BARRIERS);
     if (hotspot_has(vm, VM_BARRIERS_CARDS))
         cards = hotspot_read(vm, cards, VM_BARRIERS_CARDS);
@@ -93,10 +93,8 @@ static void add_exported(struct finder *finder)
     }
 }
 
-/*
- * The largest of SURVEY's ranges that hold ADDRESS, unless one has the STATED size, in bytes or in
- * words: the class space can lie so low that an address in it passes for a size.
- */
+/* Returns the reservation with ADDRESS whose size is KNOWN_SIZE, in bytes or words, or else the
+ * largest. The class space can lie so low that an address in it looks like a size. */
 static struct range choose_reservation(const struct search *search, uint64_t address,
                                        uint64_t stated)
 {
@@ -113,7 +111,7 @@ static struct range choose_reservation(const struct search *search, uint64_t add
     return best;
 }
 
-/* A loader's record leads, by its arena and a chunk of that, to the reservation with ADDRESS. */
+/* Finds the reservation with ADDRESS by following the class's loader to its arena and chunks. */
 static void add_metadata(struct finder *finder, uint64_t class, uint64_t address, const char *label)
 {
     enum { STEPS = 4, CHUNK_ALIGNMENT = 1024, MAX_CHUNKS_BACK = 256 };
@@ -129,15 +127,14 @@ static void add_metadata(struct finder *finder, uint64_t class, uint64_t address
         label == class_space ? jvm_flag(finder->jvm, "CompressedClassSpaceSize", 8) : 0;
     struct range best = {0};
     for (unsigned back = 0; !range_size(best) && back <= MAX_CHUNKS_BACK; back++) {
-        /* Before JDK 16, each chunk begins with a header that points at its reservation's record.
-         */
+        /* Before JDK 16, each chunk's header points at the record of its reservation. */
         uint64_t chunk =
             align_down(address, CHUNK_ALIGNMENT) - (back - 1) * (uint64_t)CHUNK_ALIGNMENT;
         if (back && vm->release < 16)
             reservations_take(&search, (struct range){chunk, chunk + 48}, 1);
         best = choose_reservation(&search, address, stated);
     }
-    /* Newer releases may have only the size in words there. */
+    /* Newer releases may store the size only in words. */
     uint64_t whole = stated ? stated : 64 * MIB;
     if (range_size(best) == whole / 8 && vm->release >= 16)
         best.end =
@@ -154,7 +151,8 @@ static void add_metaspace(struct finder *finder, const class_list *classes)
         add_metadata(finder, *class, *class,
                      finder->jvm->has_compressed_classes ? class_space : "metaspace");
         add_metadata(finder, *class, hotspot_read(vm, *class, VM_CLASS_POOL), "metaspace");
-        /* The archive's classes have their profiles there, and so have those of a full chunk. */
+        /* Archived classes keep their profiles in another reservation, as do those of a full
+         * chunk. */
         uint64_t first =
             (uint32_t)memory_word(vm->memory, methods) ? memory_word(vm->memory, methods + 8) : 0;
         add_metadata(finder, *class, hotspot_read(vm, first, VM_METHOD_CONSTANT_PART), "metaspace");
@@ -168,7 +166,7 @@ static int compare_sizes(const void *left, const void *right)
     return order ? order : range_compare(left, right);
 }
 
-/* A bitmap or a table of cards has a fixed share of the heap, rounded up to some size of page. */
+/* A mark bitmap or card table is a fixed fraction of the heap, rounded up to some page size. */
 static bool fits_heap(const struct jvm *jvm, struct range range)
 {
     for (uint64_t share = 32; share <= 512; share *= 2)
@@ -178,7 +176,7 @@ static bool fits_heap(const struct jvm *jvm, struct range range)
     return false;
 }
 
-/* What is not sure to be the collector's record counts only if its size is telling. */
+/* Unless IS_SURE says that the records are the collector's, a range must have a typical size. */
 static void add_reservations(struct finder *finder, struct search *search, bool is_sure)
 {
     struct runtime_area area = {{0}, KIND_JVM_GC, "GC table", .is_inferred = true};
@@ -190,7 +188,7 @@ static void add_reservations(struct finder *finder, struct search *search, bool 
         if (is_sure || fits_heap(finder->jvm, *range))
             add(finder, area);
     }
-    /* Stacks and queues have their sizes in other units, so they end where their mappings do. */
+    /* Stacks and queues store their sizes in other units, so use the end of the mapping. */
     for (size_t i = 0; is_sure && i < search->starts.count; i++) {
         uint64_t start = search->starts.items[i].start;
         const struct mapping *mapping = RANGE_FIND(&finder->snapshot->mappings, start);
@@ -208,7 +206,7 @@ void jvm_areas_find(const struct jvm *jvm, const class_list *classes, runtime_ar
     struct finder finder = {jvm, jvm->snapshot, .out = out};
     add_exported(&finder);
     add_metaspace(&finder, classes);
-    /* The archive's reservation goes on to where the class space begins. */
+    /* The archive's reservation extends to the start of the class space. */
     uint64_t end = align_up(hotspot_read(&jvm->vm, 0, VM_ARCHIVE_END), MIN_PAGE_BYTES);
     uint64_t next = reservations_room(jvm->snapshot, &finder.taken, end, end + 16 * MIB);
     if (RANGE_FIND(&finder.taken, next))
@@ -227,7 +225,7 @@ void jvm_areas_add_tables(const struct jvm *jvm, const range_list *foreign,
     VECTOR_EACH (area, areas)
         VECTOR_PUSH(&finder.taken, area->range);
     range_list_normalize(&finder.taken);
-    /* The first ZGC had its mark stack at a fixed place, to which nothing points. */
+    /* JDK 11's ZGC has its mark stack at a fixed address, to which nothing points. */
     if (jvm->references == JVM_COLOURED_ABOVE && jvm->vm.release == 11)
         add(&finder, (struct runtime_area){{UINT64_C(21) << 40, UINT64_C(22) << 40},
                                            KIND_JVM_GC,
@@ -238,7 +236,7 @@ void jvm_areas_add_tables(const struct jvm *jvm, const range_list *foreign,
     reservations_take(&strict, reservations_record(&strict, jvm->heap), 2);
     add_reservations(&finder, &strict, true);
     reservations_take(&loose, (struct range){jvm->heap, jvm->heap + USUAL_HEAP_RECORD_BYTES}, 2);
-    /* Parallel keeps its tables among the globals. */
+    /* The Parallel collector keeps its tables in global variables. */
     VECTOR_EACH (segment, &jvm->base.module->segments) {
         struct range zeroed = range_intersect(
             segment->pages,
@@ -271,7 +269,7 @@ void jvm_areas_find_repeats(const struct snapshot *snapshot, range_list *out)
                 VECTOR_PUSH(out, (struct range){base + both.start, base + both.end});
             }
         }
-        /* A view maps each offset once, so its pages are compared only with earlier views'. */
+        /* A view maps each offset once, so its pages are compared only with earlier views. */
         const struct mapping *next = mapping + 1;
         if (next == snapshot->mappings.items + snapshot->mappings.count ||
             !mapping_is_java_heap(next)) {

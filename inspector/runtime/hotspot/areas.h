@@ -4,14 +4,14 @@
 
 #include "inspector/runtime/hotspot/classes.h"
 
-/* The heap, the code, the metaspace and the small ones, in address order. */
+/* Finds the heap, code cache, metaspace and some small areas, in address order. */
 void jvm_areas_find(const struct jvm *jvm, const class_list *classes, runtime_area_list *out);
 
-/* Adds the collector's tables, which are known less surely. None is put where FOREIGN is. */
+/* Adds the collector's tables, whose positions are inferred. None overlaps FOREIGN. */
 void jvm_areas_add_tables(const struct jvm *jvm, const range_list *foreign,
                           runtime_area_list *areas);
 
-/* Appends the resident pages of ZGC's heap that an earlier view of it has too. Normalizes OUT. */
+/* Appends the resident pages of ZGC's heap that an earlier view also maps. Normalizes OUT. */
 void jvm_areas_find_repeats(const struct snapshot *snapshot, range_list *out);
 
 #endif

@@ -1,7 +1,7 @@
 /*
- * The records of threads change as soon as they run, and code and classes go once no frame uses
- * them. They lie anywhere in memory. So during the pause the Java frames are walked once, live, and
- * the pages that this reads are copied with the stacks.
+ * Thread records change as soon as the threads run, and code and classes can be unloaded once no
+ * frame uses them. All of these are scattered in memory. So the Java frames are walked once during
+ * the pause, and the pages that the walk reads are copied with the stacks.
  */
 #include "inspector/runtime/hotspot/capture.h"
 
@@ -11,13 +11,13 @@
 #include "symbols/hotspot/method.h"
 #include "unwind/java.h"
 
-/* What is left by then belongs to threads that wait, and is read after the pause. */
+/* Running threads are walked first. Waiting threads that remain are read after the pause. */
 #define MAX_WALK_TIME (10 * MILLISECOND)
 
 struct first_walk {
     const struct hotspot *vm;
     struct stack stack;
-    struct map methods; /* that have been read */
+    struct map methods; /* already read */
 };
 
 static void walk_frames(struct first_walk *first_walk, const struct thread *thread, uint64_t record)

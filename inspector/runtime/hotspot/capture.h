@@ -1,4 +1,4 @@
-/* A capture that knows what a JVM's stacks depend on, and that its heap can wait. */
+/* Captures a JVM: the data that its stacks depend on is copied first, and the Java heap last. */
 #ifndef INSPECTOR_RUNTIME_HOTSPOT_CAPTURE_H
 #define INSPECTOR_RUNTIME_HOTSPOT_CAPTURE_H
 

@@ -40,7 +40,7 @@ bool classes_is_of_jdk(const char *name)
     return false;
 }
 
-/* Since JDK 21 the fields are a stream of packed numbers. Before, each was six of 16 bits. */
+/* Since JDK 21 the fields are a stream of packed numbers. Before, each was six 16-bit values. */
 static bool is_stream(const struct hotspot *vm)
 {
     return vm->entries[VM_CLASS_FIELDS].spelling == 1;
@@ -64,7 +64,7 @@ struct field_iterator classes_fields(const struct jvm *jvm, uint64_t class)
 bool classes_next_field(struct field_iterator *iterator, struct class_field *out)
 {
     enum { NAME, SIGNATURE, OFFSET, ACCESS, FLAGS, COUNT };
-    /* Each of these flags brings one more number: initialized, generic and contended. */
+    /* Each of these flags adds one more number: initialized, generic and contended. */
     enum { FLAGS_WITH_VALUE = 1 << 0 | 1 << 2 | 1 << 4 };
     const struct hotspot *vm = iterator->vm;
     uint32_t values[COUNT] = {0}, unused;

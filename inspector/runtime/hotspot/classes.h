@@ -4,10 +4,10 @@
 
 #include "inspector/runtime/hotspot/jvm.h"
 
-/* Appends every class but those of arrays. */
+/* Appends all classes except array classes. */
 void classes_list(const struct jvm *jvm, class_list *out);
 
-/* "java.util.HashMap$Node", or NULL if that is no class. The caller frees it. */
+/* Returns a name like "java.util.HashMap$Node", or NULL for no class. The caller frees it. */
 char *classes_name(const struct jvm *jvm, uint64_t class);
 
 /* Whether a class or a method with this name comes with the JDK. */
@@ -19,7 +19,7 @@ struct class_field {
     bool is_static;
 };
 
-/* Goes through the fields that one class declares. */
+/* Iterates over the fields that one class declares. */
 struct field_iterator {
     const struct hotspot *vm;
     uint64_t pool, next;
@@ -29,7 +29,7 @@ struct field_iterator {
 struct field_iterator classes_fields(const struct jvm *jvm, uint64_t class);
 bool classes_next_field(struct field_iterator *iterator, struct class_field *out);
 
-/* The offset of the field with this name that the topmost of CLASS's ancestors declares, or 0. */
+/* The offset of the named field, or 0. If several superclasses declare it, the topmost wins. */
 uint32_t classes_find_field(const struct jvm *jvm, uint64_t class, const char *name);
 
 #endif

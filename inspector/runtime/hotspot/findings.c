@@ -21,11 +21,11 @@ static struct runtime_finding describe_loaders(const struct loader_group *group,
                     units_count(group->classes).text, group->classes == 1 ? "" : "es",
                     units_of(group->loaders, "loader").text),
         xstrdup(group->loaders >= MANY_LOADERS && !group->is_builtin
-                    ? "A class is unloaded only with its loader, once nothing refers to either. "
-                      "Look for what keeps these loaders, or make fewer. -XX:MaxMetaspaceSize "
-                      "turns the growth into an OutOfMemoryError."
-                    : "Every Java program has these. If the count keeps growing, look for what "
-                      "generates classes: proxies, scripts or serializers.")};
+                    ? "A class is unloaded only together with its loader, when nothing refers to "
+                      "either. Find what keeps these loaders alive, or create fewer of them. "
+                      "-XX:MaxMetaspaceSize turns the growth into an OutOfMemoryError."
+                    : "Every Java program has such classes. If their number keeps growing, look "
+                      "for code that generates classes: proxies, scripts or serializers.")};
 }
 
 static void add_metaspace(const struct jvm *jvm, const struct runtime_usage *usage,
@@ -60,7 +60,7 @@ static void add_nmt_note(const struct jvm *jvm, const struct heap *heap, string_
     if (nmt.is_on && !nmt.categories.count)
         string_list_add(
             notes, "NMT is on, but its counters cannot be found without the symbols of " JVM_LIBRARY
-                   ". Give its debug file with --debug-dir.");
+                   ". Give the directory of its debug file with --debug-dir.");
     else if (nmt.is_on && heap->failure)
         string_list_add(notes, "NMT tracks %s of what the JVM has allocated from malloc.",
                         units_size(tracked).text);
@@ -89,8 +89,8 @@ void jvm_add_findings(const struct runtime_instance *instance, const struct runt
             jvm->snapshot->pid);
     if (usage->repeated_bytes)
         string_list_add(notes,
-                        "ZGC maps its heap three times. It is counted once here, so `ps` and `top` "
-                        "show %s more than the process really uses.",
+                        "ZGC maps its heap three times. whymem counts the heap once, so `ps` and "
+                        "`top` show %s more than the process really uses.",
                         units_size(usage->repeated_bytes).text);
 }
 

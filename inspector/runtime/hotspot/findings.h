@@ -7,7 +7,7 @@
 void jvm_add_findings(const struct runtime_instance *instance, const struct runtime_usage *usage,
                       runtime_finding_list *findings, string_list *notes);
 
-/* Its version, its collector and NMT's counters. */
+/* The JVM's version, collector and NMT counters, for JSON output. */
 json_t *jvm_describe(const struct runtime_instance *instance, const struct heap *heap);
 
 #endif

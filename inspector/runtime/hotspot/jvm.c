@@ -20,7 +20,7 @@ static char *read_version(const struct hotspot *vm)
     char text[64];
     if (!memory_read_string(vm->memory, hotspot_read(vm, 0, VM_RELEASE), sizeof text, text))
         return vm->release ? format_text("%u", vm->release) : NULL;
-    /* "17.0.15+6-Debian"; but 8u472 is "25.472-b08". */
+    /* The form is "17.0.15+6-Debian", but 8u472 calls itself "25.472-b08". */
     text[strcspn(text, "+-")] = '\0';
     return vm->release == 8 && starts_with(text, "25.") ? concat("8u", text + 3, NULL)
                                                         : xstrdup(text);
@@ -53,7 +53,7 @@ static void read_settings(struct jvm *jvm)
         jvm->heap_range = (struct range){start, MAX(start, end)};
         jvm->references = jvm_flag(jvm, "UseCompressedOops", 1) ? JVM_COMPRESSED : JVM_PLAIN;
     }
-    /* JDK 27 always compresses them, and has dropped the flag. */
+    /* JDK 27 always compresses class pointers, and no longer has the flag. */
     jvm->has_compressed_classes = jvm_flag(jvm, "UseCompressedClassPointers", 1) ||
                                   !hotspot_find_flag(vm, "UseCompressedClassPointers");
     jvm->has_compact_headers = jvm_flag(jvm, "UseCompactObjectHeaders", 1);
@@ -70,8 +70,8 @@ static bool has_all(struct jvm *jvm, doubt_list *doubts, enum hotspot_item first
     const char *missing = hotspot_missing(&jvm->vm, first, end);
     if (missing)
         doubts_add(doubts, DOUBT_SNAPSHOT_NOTE,
-                   "the tables of this JVM (HotSpot %s) lack %.*s, so there are no %s. A newer "
-                   "whymem may know its layout",
+                   "the tables of this JVM (HotSpot %s) lack %.*s, so %s cannot be shown. A newer "
+                   "whymem may support this JVM",
                    jvm->version ? jvm->version : "of an unknown release",
                    (int)strcspn(missing, "|"), missing, loss);
     return !missing;
@@ -87,7 +87,7 @@ static void read_tables(struct jvm *jvm, doubt_list *doubts)
         jvm->base.has_stacks =
             has_all(jvm, doubts, VM_FIRST_FOR_STACKS, VM_FIRST_FOR_OBJECTS, "Java frames");
         jvm->base.has_objects = has_all(jvm, doubts, VM_FIRST_FOR_OBJECTS, VM_FIRST_FOR_REGIONS,
-                                        "Java thread names or JVM regions");
+                                        "Java thread names and JVM regions");
     }
     bool is_starting =
         (jvm->base.has_stacks &&
@@ -95,10 +95,11 @@ static void read_tables(struct jvm *jvm, doubt_list *doubts)
         (jvm->base.has_objects && (!jvm->heap || !hotspot_read(vm, 0, VM_STRING_CLASS)));
     if (!has_tables || is_starting) {
         jvm->base.has_stacks = jvm->base.has_objects = false;
-        doubts_add(doubts, DOUBT_SNAPSHOT_NOTE, "%s, so only native answers are given",
+        doubts_add(doubts, DOUBT_SNAPSHOT_NOTE, "%s, so the results have no Java information",
                    has_tables ? "the JVM is still starting"
-                              : "the tables of " JVM_LIBRARY " are empty or cannot be read, as "
-                                "when the JVM is still starting or its file is missing");
+                              : "the tables of " JVM_LIBRARY
+                                " are empty or unreadable. Either the JVM is still starting or "
+                                "that file is missing");
     }
     if (jvm->base.has_objects)
         read_settings(jvm);
@@ -118,17 +119,17 @@ struct jvm *jvm_create(const struct snapshot *snapshot, doubt_list *doubts)
         is_openj9 |= starts_with(module->name, "libj9vm");
     }
     if (!hotspot && (named || is_openj9))
-        doubts_add(doubts, DOUBT_SNAPSHOT_NOTE, "%s, so only native answers are given",
+        doubts_add(doubts, DOUBT_SNAPSHOT_NOTE, "%s, so the results have no Java information",
                    is_openj9 ? "this JVM is OpenJ9, and whymem reads only HotSpot"
                    : named->fd < 0
-                       ? "the file of " JVM_LIBRARY ", which has the JVM's tables, is missing"
+                       ? "the file " JVM_LIBRARY ", which has the JVM's tables, is missing"
                        : JVM_LIBRARY " does not export HotSpot's tables (gHotSpotVMStructs)");
     if (!hotspot)
         return NULL;
     struct jvm *jvm = xmalloc(sizeof *jvm);
     *jvm = (struct jvm){{.module = hotspot}, snapshot, .vm = {.memory = &snapshot->memory}};
     read_tables(jvm, doubts);
-    /* A collector's tables are bits and counts. The exception is ZGC's table of pages. */
+    /* A collector's tables hold only bits and counts. ZGC's page table is the exception. */
     jvm->base.collector_has_pointers = jvm->references >= JVM_COLOURED_ABOVE;
     return jvm;
 }

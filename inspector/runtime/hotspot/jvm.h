@@ -12,15 +12,15 @@ enum jvm_references {
     JVM_PLAIN,
     JVM_COMPRESSED,
     JVM_COLOURED_ABOVE, /* ZGC: a high bit picks one of three views of the heap */
-    JVM_COLOURED_BELOW, /* generational ZGC: the low bits say how far it is shifted */
+    JVM_COLOURED_BELOW, /* generational ZGC: the low bits say how far the address is shifted */
 };
 
 typedef VECTOR(uint64_t) class_list; /* a class is the address of its record */
 
 struct java_thread {
-    uint64_t record; /* HotSpot's; 0 for a thread that is not Java's */
-    uint64_t object; /* its Thread, or 0 if that cannot be read */
-    char *name;      /* NULL likewise */
+    uint64_t record; /* HotSpot's JavaThread; 0 for a thread that is not a Java thread */
+    uint64_t object; /* its java.lang.Thread, or 0 if unreadable */
+    char *name;      /* NULL if unreadable */
 };
 
 typedef VECTOR(struct java_thread) java_thread_list;
@@ -30,8 +30,8 @@ struct jvm {
     const struct snapshot *snapshot;
     struct hotspot vm;
     char *version;            /* NULL if unknown */
-    const char *collector;    /* likewise */
-    java_thread_list threads; /* one for each of the snapshot's */
+    const char *collector;    /* NULL if unknown */
+    java_thread_list threads; /* parallel to the snapshot's threads */
     class_list classes;       /* once the areas have been found */
 
     uint64_t heap;           /* the collector's record */
@@ -43,7 +43,8 @@ struct jvm {
     unsigned reference_shift, class_shift;
 };
 
-/* NULL unless the process has HotSpot. One that cannot be read has neither stacks nor objects. */
+/* NULL unless the process runs HotSpot. If it is unreadable, has_stacks and has_objects are
+ * false. */
 struct jvm *jvm_create(const struct snapshot *snapshot, doubt_list *doubts);
 
 static inline const struct jvm *jvm_of(const struct runtime_instance *instance)
@@ -64,7 +65,7 @@ static inline uint64_t jvm_widen(const struct jvm *jvm, uint32_t reference)
     return reference ? jvm->reference_base + ((uint64_t)reference << jvm->reference_shift) : 0;
 }
 
-/* Where the class is that an object with these first two words would have. */
+/* The address of the class, given the first two words of an object. */
 static inline uint64_t jvm_class_of_header(const struct jvm *jvm, uint64_t first, uint64_t second)
 {
     uint64_t class = jvm->has_compact_headers

@@ -4,7 +4,7 @@
 
 static uint64_t metadata_bytes(const struct hotspot *vm, uint64_t class)
 {
-    /* The record of a class with its tables, and of a method, roughly. */
+    /* Rough sizes of a class record with its tables, and of a method record. */
     enum { CLASS_BYTES = 512, METHOD_BYTES = 96 };
     uint64_t methods = hotspot_read(vm, class, VM_CLASS_METHODS);
     uint64_t count = (uint16_t)memory_word(vm->memory, methods);

@@ -1,4 +1,4 @@
-/* What fills the metaspace: classes, by the class of the loader that has defined them. */
+/* What fills the metaspace: classes, grouped by the class of their loader. */
 #ifndef INSPECTOR_RUNTIME_HOTSPOT_LOADERS_H
 #define INSPECTOR_RUNTIME_HOTSPOT_LOADERS_H
 
@@ -8,8 +8,7 @@
 struct loader_group {
     const char *name;
     uint64_t loaders, classes;
-    uint64_t
-        bytes; /* of the classes' methods and constant pools, which is most of their metadata */
+    uint64_t bytes; /* of methods and constant pools, which are most of the metadata */
     bool is_builtin;
 };
 
@@ -18,7 +17,7 @@ struct loader_groups {
     struct names names;
 };
 
-/* Counts the classes that are in the metaspace, which those of the archive are not. */
+/* Counts the classes in the metaspace. Classes from the CDS archive are not in it. */
 void loaders_count(const struct jvm *jvm, const class_list *classes, const runtime_area_list *areas,
                    struct loader_groups *out);
 void loaders_deinit(struct loader_groups *census);

@@ -1,4 +1,4 @@
-/* NMT is not in the exported tables. Its counters and their names are found by .symtab. */
+/* NMT is not in the exported tables. Its counters and their names are found through .symtab. */
 #include "inspector/runtime/hotspot/nmt.h"
 
 #include "symbols/symbols.h"
@@ -23,13 +23,14 @@ void nmt_read(const struct jvm *jvm, uint64_t mapped_blocks, struct nmt *out)
     if (!out->is_on)
         return;
     struct range counters = find_global(jvm, "_ZN19MallocMemorySummary9_snapshotE");
-    /* Newer releases have two names for each category, of which the second is for people. */
+    /* Newer releases have two names for each category. The second is the readable one. */
     struct range names = find_global(jvm, "_ZN7NMTUtil8_stringsE");
     uint64_t name_stride = range_size(names) ? 16 : 8;
     if (!range_size(names))
         names = find_global(jvm, "_ZN7NMTUtil18_memory_type_namesE");
     uint64_t count = MIN(range_size(names) / name_stride, MAX_CATEGORIES);
-    /* Each has a counter for malloc and one for arenas, and one more counter follows them all. */
+    /* Each category has a malloc counter and an arena counter. One more counter follows them
+     * all. */
     uint64_t stride = count ? align_down(2 * range_size(counters) / (2 * count + 1), 16) : 0;
     for (uint64_t i = 0; stride && i < count; i++) {
         struct nmt_category category = {.blocks = memory_word(memory, counters.start + i * stride),
@@ -43,7 +44,8 @@ void nmt_read(const struct jvm *jvm, uint64_t mapped_blocks, struct nmt *out)
         out->blocks += category.blocks;
         out->bytes += category.bytes;
     }
-    /* NMT adds 16 bytes, and malloc 8 on average; but a page to a mapped block of a round size. */
+    /* NMT adds 16 bytes and malloc about 8. A mapped block of a round size grows by a whole
+     * page. */
     out->overhead_bytes = 24 * out->blocks + memory->page_bytes * mapped_blocks;
 }
 

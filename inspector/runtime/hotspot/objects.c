@@ -4,7 +4,7 @@
 
 enum { MAX_CHARACTERS = 1024 };
 
-/* A page is resident only in the views through which it has been used. */
+/* Under ZGC, a page is resident only in the views through which it has been accessed. */
 static uint64_t pick_view(const struct jvm *jvm, uint64_t reference)
 {
     unsigned colour = 63 - (unsigned)__builtin_clzll(reference);
@@ -97,7 +97,7 @@ char *objects_read_text(const struct jvm *jvm, struct string_layout layout, uint
     AUTO_FREE char *type = classes_name(jvm, class);
     if (!type || (strcmp(type, "[B") != 0 && strcmp(type, "[C") != 0))
         return NULL;
-    /* An array's layout has the offset of its first element. */
+    /* An array's layout word holds the offset of its first element. */
     uint64_t header = jvm_length_offset(jvm);
     uint64_t first = object + (uint8_t)(hotspot_read(vm, class, VM_CLASS_LAYOUT) >> 16);
     uint64_t size = (uint32_t)memory_word(vm->memory, object + header) * (type[1] == 'C' ? 2UL : 1);

@@ -1,4 +1,5 @@
-/* Objects in the Java heap. An address that is read from one may be stale, so callers check it. */
+/* Reads objects in the Java heap. An address in an object may be stale, so callers must check
+ * it. */
 #ifndef INSPECTOR_RUNTIME_HOTSPOT_OBJECTS_H
 #define INSPECTOR_RUNTIME_HOTSPOT_OBJECTS_H
 

@@ -27,7 +27,7 @@ struct range reservations_record(const struct search *search, uint64_t address)
         return (struct range){0};
     if (!search->is_strict)
         return (struct range){address, address + USUAL_RECORD_BYTES};
-    /* NMT puts a header of its own first. */
+    /* NMT puts its own header before the record. */
     for (uint64_t block = address; address % 16 == 0 && block + TRACKING_HEADER >= address;
          block -= TRACKING_HEADER) {
         uint64_t header = memory_word(memory, block - 8), size = align_down(header, 8);
@@ -45,7 +45,7 @@ static bool fits(const struct search *search, uint64_t start, uint64_t end)
     return end > start && reservations_room(search->snapshot, search->taken, start, end) == end;
 }
 
-/* At a low address, NEXT can pass for both a size and an end. */
+/* At a low address, NEXT can look like both a size and an end. */
 static void take_pair(struct search *search, uint64_t start, uint64_t next)
 {
     if (start % search->snapshot->memory.page_bytes || !fits(search, start, start + 1))

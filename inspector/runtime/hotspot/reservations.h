@@ -1,7 +1,5 @@
-/*
- * HotSpot does not export where its collectors' tables and its metaspace are. But the records that
- * it does export lead to others, which hold each reservation as a start with its size or its end.
- */
+/* HotSpot does not export the addresses of its GC tables and its metaspace. But exported records
+ * point to other records, which store each reservation as a start and a size or an end. */
 #ifndef INSPECTOR_RUNTIME_HOTSPOT_RESERVATIONS_H
 #define INSPECTOR_RUNTIME_HOTSPOT_RESERVATIONS_H
 
@@ -9,25 +7,23 @@
 
 struct search {
     const struct snapshot *snapshot;
-    const range_list *taken; /* normalized. A reservation has none of it, and is all anonymous */
-    /*
-     * A record ends where glibc's header of it says, and one without is not read. Otherwise each is
-     * read to a fixed length, with whatever the allocator has put next to it.
-     */
+    const range_list *taken; /* normalized; a reservation is anonymous memory outside it */
+    /* If set, a record ends where its glibc chunk header says, and is skipped without a header.
+     * Otherwise a fixed length is read, which may include neighbouring blocks. */
     bool is_strict;
 
-    range_list sized, bounded; /* by the form that they were found in */
-    range_list starts;         /* of size 0: each address of a page that was found at all */
+    range_list sized, bounded; /* found as a start and a size, or as a start and an end */
+    range_list starts;         /* an empty range at each page-aligned address that was found */
 };
 
-/* The record at ADDRESS, as the survey would read it. */
+/* The range that the search would read for the record at ADDRESS. */
 struct range reservations_record(const struct search *search, uint64_t address);
 
-/* Reads RECORD, and those that it leads to in up to DEPTH steps. */
+/* Reads RECORD, and the records that it points to, up to DEPTH pointers away. */
 void reservations_take(struct search *search, struct range record, unsigned depth);
 void reservations_deinit(struct search *search);
 
-/* The end of the anonymous memory from START on that is not taken; START if there is none. */
+/* The end of the anonymous memory that begins at START and is not TAKEN; START if there is none. */
 uint64_t reservations_room(const struct snapshot *snapshot, const range_list *taken, uint64_t start,
                            uint64_t limit);
 

@@ -4,14 +4,14 @@
 #include "inspector/runtime/hotspot/objects.h"
 #include "inspector/runtime/zlib.h"
 
-/* Where the objects of one class have these fields; 0 for one that they lack. */
+/* The offsets of these fields in one class; 0 for a field that the class lacks. */
 struct buffer_layout {
     const struct shape *shape;
     uint32_t address, size, cleaner, parent;
 };
 
 struct finder {
-    struct reference_sink filter; /* which says what memory may be a block */
+    struct reference_sink filter; /* says which memory may be a block */
     struct holders *holders;
     bool is_marking;
     struct buffer_layout deallocator, buffer;
@@ -62,10 +62,8 @@ static bool is_address_of(const struct buffer_layout *layout,
            reference->address == reference->object + layout->address;
 }
 
-/*
- * A buffer keeps its address when it is freed early, so its deallocator is asked. One with neither
- * a cleaner nor a parent wraps memory that Netty or JNI code has allocated.
- */
+/* A buffer keeps its address after it is freed early, so read its deallocator instead. A buffer
+ * with neither a cleaner nor a parent wraps memory that Netty or JNI code has allocated. */
 static void take_buffer(struct finder *finder, const struct native_reference *reference)
 {
     const struct buffer_layout *buffer = &finder->buffer;
@@ -88,7 +86,7 @@ static void take_reference(void *context, const struct native_reference *referen
     size_t count = zlib_find_blocks(finder->holders->jvm->vm.memory, reference->value, blocks);
     for (size_t i = 0; i < count; i++)
         add(finder, blocks[i].range.start, range_size(blocks[i].range));
-    /* A scan also finds the dead buffers, whose memory is long gone. */
+    /* A scan also finds dead buffers, whose memory was freed long ago. */
     if (finder->is_marking && reference->shape && !holders_closing(finder->holders, reference))
         take_buffer(finder, reference);
 }

@@ -1,7 +1,4 @@
-/*
- * The blocks of a JVM whose allocator cannot be walked, as far as their holders state their sizes:
- * direct buffers, and zlib's streams.
- */
+/* Finds direct buffers and zlib streams, whose sizes are known, in a JVM with an unknown malloc. */
 #ifndef INSPECTOR_RUNTIME_HOTSPOT_SIZED_BLOCKS_H
 #define INSPECTOR_RUNTIME_HOTSPOT_SIZED_BLOCKS_H
 

@@ -1,4 +1,4 @@
-/* HotSpot's table. */
+/* HotSpot's runtime table. */
 #include "inspector/runtime/hotspot/heap/table.h"
 #include "inspector/runtime/hotspot/advice.h"
 #include "inspector/runtime/hotspot/areas.h"
@@ -79,7 +79,7 @@ static const char *advise_on_trimming(const struct runtime_instance *instance)
     return hotspot_find_flag(&jvm_of(instance)->vm, "TrimNativeHeapInterval")
                ? "`jcmd PID System.trim_native_heap` gives the memory back now. "
                  "-XX:TrimNativeHeapInterval=60000 does so every minute."
-               : "This JVM cannot trim by itself, as later versions can. "
+               : "Later JVMs can trim the native heap, but this one cannot. "
                  "MALLOC_TRIM_THRESHOLD_=131072 makes malloc give more memory back.";
 }
 

@@ -20,7 +20,7 @@ static void read_name(struct naming *naming, struct java_thread *thread)
         naming->name = classes_find_field(jvm, objects_class(jvm, object), "name");
         naming->record = classes_find_field(jvm, objects_class(jvm, object), "eetop");
     }
-    /* A collector may have moved the object. The right one points back at the record. */
+    /* A collector may have moved the object. A valid Thread points back at its record. */
     if (!naming->record || memory_word(jvm->vm.memory, object + naming->record) != thread->record)
         return;
     thread->object = object;
@@ -28,7 +28,7 @@ static void read_name(struct naming *naming, struct java_thread *thread)
         objects_read_text(jvm, naming->string, objects_read_reference(jvm, object + naming->name));
 }
 
-/* The record at INDEX, which follows PREVIOUS; or 0 at the end. JDK 17 has only the array. */
+/* The record at INDEX, after PREVIOUS; 0 at the end. JDK 17 has an array but no linked list. */
 static uint64_t next_record(const struct hotspot *vm, uint64_t index, uint64_t previous)
 {
     uint64_t list = hotspot_read(vm, 0, VM_THREADS);
@@ -41,7 +41,8 @@ static uint64_t next_record(const struct hotspot *vm, uint64_t index, uint64_t p
 
 void java_threads_find(const struct jvm *jvm, const thread_list *threads, java_thread_list *out)
 {
-    /* A core that was taken from outside a container has other ids than the JVM knows. */
+    /* Prefer thread pointers: a core taken outside a container has other thread ids than the
+     * JVM. */
     CLEANUP(map_deinit) struct map by_key = {0};
     for (uint32_t i = 0; i < threads->count; i++) {
         const struct thread *thread = &threads->items[i];

@@ -16,10 +16,10 @@ struct stream {
     uint64_t consumed;
     ZSTD_DStream *zstd; /* NULL for gzip */
     z_stream gzip;
-    const char *damage; /* other than an early end, which the core's own headers show */
+    const char *damage; /* an early end is not damage here; the core's own headers reveal it */
 };
 
-/* Each fills the buffer, unless the input ends or is damaged first. */
+/* Both readers fill the buffer, unless the input ends or is damaged first. */
 static size_t read_zstd(struct stream *stream, uint8_t *buffer)
 {
     ZSTD_inBuffer in = {stream->in.bytes, stream->in.size, stream->consumed};
@@ -105,7 +105,8 @@ struct error *core_decompress(struct core *core)
                                       memcmp(image.bytes + 1, "\x2a\x4d\x18", 3) == 0);
     if (!is_zstd && (image.size < 2 || memcmp(image.bytes, "\x1f\x8b", 2) != 0))
         return NULL;
-    /* Its size is not known until the end, so one that proves too large for memory starts again. */
+    /* The size is unknown until the end. If the core does not fit in memory, start again on
+     * disk. */
     const struct workspace *workspace = core->snapshot->workspace;
     const char *damage = NULL;
     int fd = memfd_create("whymem", MFD_CLOEXEC);

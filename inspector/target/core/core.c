@@ -1,4 +1,4 @@
-/* A core's ELF headers, and the order in which the rest is read. */
+/* Reads a core's ELF headers, and then calls the other steps in order. */
 #include "inspector/target/core/core.h"
 
 #include <elf.h>
@@ -29,38 +29,37 @@ static struct error *check_header(const struct core *core, Elf64_Ehdr *header)
 {
     struct file_image image = core->file.image;
     if (!image.size)
-        return refuse(
-            core,
-            "is empty. A core is written only within `ulimit -c`, and while the disk has room");
+        return refuse(core,
+                      "is empty. Check `ulimit -c` and the free disk space, then get a new core");
     if (begins_with(image, "\xfd"
                            "7zXZ") ||
         begins_with(image, "\x04\x22\x4d\x18") || begins_with(image, "BZh"))
-        return refuse(core, "is compressed with xz, lz4 or bzip2. Decompress it first; zstd and "
-                            "gzip open directly");
+        return refuse(core, "is compressed with xz, lz4 or bzip2. Decompress it first. whymem "
+                            "opens only zstd and gzip directly");
     if (begins_with(image, "ProblemType:"))
-        return refuse(core,
-                      "is a report of Apport's. `apport-unpack` gives the core in it, as CoreDump");
+        return refuse(
+            core, "is an Apport report. Run `apport-unpack` on it, then open the file CoreDump");
     if (!begins_with(image, ELFMAG))
         return refuse(core, "is neither a core file nor a saved snapshot");
     if (!read_bytes(image, 0, sizeof *header, header))
-        return refuse(
-            core, "is cut off within its first header, so nothing can be known. Check `ulimit -c`");
+        return refuse(core,
+                      "is cut off inside its ELF header, so it cannot be read. Check `ulimit -c`");
     if (header->e_ident[EI_DATA] == ELFDATA2LSB && header->e_type != ET_CORE)
-        return refuse(core, "is a program or a library, not a core. Give the pid of a process that "
-                            "runs it, or its core; --exe names a core's program");
+        return refuse(core, "is a program or a library, not a core. Give the pid of a running "
+                            "process, or a core file. To name the program of a core, use --exe");
     if (header->e_ident[EI_CLASS] != ELFCLASS64)
         return refuse(
             core,
-            "is the core of a 32-bit program, and whymem reads only x86-64 ones. gdb can open it");
+            "is the core of a 32-bit program, and whymem reads only x86-64 cores. gdb can open it");
     if (header->e_ident[EI_DATA] != ELFDATA2LSB || !processor_find(header->e_machine) ||
         (header->e_ident[EI_OSABI] != ELFOSABI_NONE && header->e_ident[EI_OSABI] != ELFOSABI_LINUX))
         return refuse(core, "is a core from another processor or system, and whymem reads only "
-                            "those of x86-64 Linux. gdb-multiarch can open it");
+                            "x86-64 Linux cores. gdb-multiarch can open it");
     return header->e_phentsize == sizeof(Elf64_Phdr) ? NULL
                                                      : refuse(core, "has a damaged ELF header");
 }
 
-/* From 65,535 on, the count is in the first section header, which stands at the end of the file. */
+/* From 65,535 segments on, the count is in the first section header, at the end of the file. */
 static uint64_t count_segments(const struct core *core, const Elf64_Ehdr *header)
 {
     Elf64_Shdr section;
@@ -69,7 +68,8 @@ static uint64_t count_segments(const struct core *core, const Elf64_Ehdr *header
         return header->e_phnum;
     if (read_bytes(core->file.image, header->e_shoff, sizeof section, &section))
         return section.sh_info;
-    /* It is cut off, but the kernel puts the notes right after the program headers. */
+    /* The section header is cut off, but the kernel puts the notes right after the program
+     * headers. */
     if (read_bytes(core->file.image, header->e_phoff, sizeof first, &first) &&
         first.p_offset > header->e_phoff)
         return (first.p_offset - header->e_phoff) / sizeof first;
@@ -113,7 +113,7 @@ static struct error *read_headers(struct core *core)
         if (header.e_phoff >= CORE_OFFSET_LIMIT ||
             !read_bytes(core->file.image, header.e_phoff + i * sizeof program, sizeof program,
                         &program))
-            return refuse(core, "is cut off within its list of segments, so nothing can be known. "
+            return refuse(core, "is cut off inside its list of segments, so it cannot be read. "
                                 "Check `ulimit -c`");
         take_segment(core, &program);
     }
@@ -141,14 +141,15 @@ static void explain_missing(struct core *core)
         core->missing_bytes || lacks_threads ? DOUBT_MISSING : DOUBT_SNAPSHOT_NOTE;
     struct doubt *doubt;
     if (size < core->whole_size) {
-        doubt = doubts_add(
-            &snapshot->doubts, cause,
-            "the file is cut off after %s of %s, as by `ulimit -c` or a full disk. %s of memory is "
-            "missing%s, so the results are approximate",
-            units_size(size).text, units_size(core->whole_size).text,
-            units_size(core->missing_bytes).text,
-            core->lacks_notes ? ", with some or all of the threads and the list of files" : "");
-        doubt->remedy = "get a whole core, with `ulimit -c unlimited` or systemd's "
+        doubt = doubts_add(&snapshot->doubts, cause,
+                           "the file is cut off after %s of %s, probably by `ulimit -c` or a full "
+                           "disk. %s of memory is missing%s, so the results are approximate",
+                           units_size(size).text, units_size(core->whole_size).text,
+                           units_size(core->missing_bytes).text,
+                           core->lacks_notes
+                               ? ", along with some or all of the threads and the list of files"
+                               : "");
+        doubt->remedy = "get a complete core, with `ulimit -c unlimited` or systemd's "
                         "ProcessSizeMax and ExternalSizeMax";
     } else if (lacks_threads) {
         doubt = doubts_add(&snapshot->doubts, cause,
@@ -163,7 +164,7 @@ static void explain_missing(struct core *core)
     } else {
         return;
     }
-    /* A saved snapshot keeps only this count, and a missing thread may hold pointers too. */
+    /* A saved snapshot stores only this count, so it must be nonzero if threads are missing. */
     doubt->bytes = MAX(core->missing_bytes, 1);
 }
 
@@ -179,7 +180,7 @@ static struct error *open_file(struct core *core)
     if (fd < 0 || fstat(fd, &status) != 0)
         return error_create(errno == EACCES ? ERROR_PERMISSION : ERROR_NO_TARGET,
                             "cannot open %s: %s%s", core->path, strerror(errno),
-                            errno == EACCES ? ". A core is its owner's alone; use sudo" : "");
+                            errno == EACCES ? ". Only its owner can read a core, so use sudo" : "");
     snapshot->taken = (uint64_t)status.st_mtim.tv_sec * SECOND + (uint64_t)status.st_mtim.tv_nsec;
     core->file = (struct mapped_file){fd, file_image_map(fd)};
     struct error *error = core_decompress(core);

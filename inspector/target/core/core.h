@@ -1,4 +1,4 @@
-/* Opens a core of the kernel's or gcore's, or a saved snapshot, plain or compressed. */
+/* Opens a core from the kernel or gcore, or a saved snapshot. The file may be compressed. */
 #ifndef INSPECTOR_TARGET_CORE_CORE_H
 #define INSPECTOR_TARGET_CORE_CORE_H
 
@@ -14,7 +14,7 @@ struct error *core_open(const char *path, const struct capture_options *options,
 
 struct core_segment {
     struct range range;
-    uint64_t offset, size; /* of its contents, which a cut file may not have */
+    uint64_t offset, size; /* of its contents, which a truncated file may lack */
     uint32_t flags;
 };
 
@@ -23,15 +23,15 @@ struct core {
     const struct capture_options *options;
     const char *path;
     struct mapped_file file;
-    uint64_t whole_size;                  /* that the file should have */
+    uint64_t whole_size;                  /* the size that the headers imply */
     VECTOR(struct core_segment) segments; /* in address order, not overlapping */
-    mapping_list file_mappings;           /* from NT_FILE, likewise; without permissions */
+    mapping_list file_mappings;           /* from NT_FILE, also sorted; without permissions */
     struct file_image saved_note;
     uint64_t missing_bytes; /* of memory that the file should have and lacks */
-    bool lacks_notes;       /* some are cut off or damaged, so threads may be missing */
+    bool lacks_notes;       /* notes are cut off or damaged, so threads may be missing */
 };
 
-/* Replaces a compressed file with an unlinked, sparse one of its contents. */
+/* Replaces a compressed file with an unlinked, sparse file that holds its contents. */
 struct error *core_decompress(struct core *core);
 
 void core_read_notes(struct core *core, struct file_image notes, uint64_t alignment);
@@ -48,7 +48,7 @@ struct range core_segment_present(const struct core *core, const struct core_seg
 /* Finds the files of the modules, and then the modules. */
 void core_find_modules(struct core *core);
 
-/* Fills in the snapshot from a saved one's note and segments. */
+/* Fills in the snapshot from the note and segments of a saved snapshot. */
 struct error *core_read_saved(struct core *core);
 
 #endif

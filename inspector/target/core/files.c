@@ -11,14 +11,13 @@
 struct search {
     struct core *core;
     const struct mapping *header;
-    uint8_t page[MIN_PAGE_BYTES]; /* the file's first, which a core keeps so that its build id is
-                                     known */
+    uint8_t page[MIN_PAGE_BYTES]; /* the file's first page, which a core keeps for the build id */
     char *build_id;
     struct mapped_file found;
     char *refusal;
 };
 
-/* Takes FD. */
+/* Takes ownership of FD. */
 static void try_file(struct search *search, int fd, const char *path)
 {
     if (fd < 0)
@@ -57,7 +56,7 @@ static void try_places(struct search *search)
     if (options->executable && snapshot->executable_path &&
         strcmp(path, snapshot->executable_path) == 0) {
         try_path(search, AT_FDCWD, "", options->executable);
-        /* The user has named it, and must hear of it even if the right one turns up elsewhere. */
+        /* The user named this file, so warn even if the right file is found elsewhere. */
         if (search->refusal)
             doubts_add(&search->core->snapshot->doubts, DOUBT_SNAPSHOT_NOTE, "%s", search->refusal);
     }
@@ -107,14 +106,14 @@ static void warn_of_unfound(struct core *core, string_list *unfound)
     AUTO_FREE char *names = string_list_join(&listed, ", ");
     if (unfound->count)
         doubts_add(&core->snapshot->doubts, DOUBT_SNAPSHOT_NOTE,
-                   "no file was found for %s%s, so names, types and stacks are incomplete. "
-                   "Point --sysroot at a copy of "
-                   "the process's root or --exe at its program, or set DEBUGINFOD_URLS",
+                   "no file was found for %s%s, so names, types and stacks are incomplete. Point "
+                   "--sysroot at a copy of the process's root directory, point --exe at its "
+                   "program, or set DEBUGINFOD_URLS",
                    names, unfound->count > MAX_LISTED ? " and others" : "");
     if (!core->file_mappings.count && !core->lacks_notes)
         doubts_add(&core->snapshot->doubts, DOUBT_SNAPSHOT_NOTE,
-                   "the core has no list of its files, as before Linux 3.7 or with too many "
-                   "mappings for kernel.core_file_note_size_limit, so it has no modules");
+                   "the core does not list its mapped files, so no modules are known. Either Linux "
+                   "is older than 3.7, or the list exceeded kernel.core_file_note_size_limit");
 }
 
 void core_find_modules(struct core *core)
@@ -141,7 +140,7 @@ void core_find_modules(struct core *core)
     VECTOR_EACH (mapping, &snapshot->mappings) {
         const struct core_segment *dumped = RANGE_FIND(&core->segments, mapping->range.start);
         const struct module *module = module_at(&snapshot->modules, mapping->range.start);
-        /* The kernel leaves out shared mappings of files, which may hold pointers all the same. */
+        /* The kernel leaves out shared file mappings, although they may hold pointers. */
         if (dumped && !dumped->size && mapping->writable && mapping->inode && !module)
             doubts_add_silent(&snapshot->doubts, DOUBT_UNSEARCHED)->bytes +=
                 range_size(mapping->range);

@@ -1,7 +1,5 @@
-/*
- * A core's mappings and pages. It does not say what was resident, and gcore writes out even what
- * was never touched, so the pages that are not all zero stand in for that.
- */
+/* Builds a core's mappings and extents. A core does not say which pages were resident, and gcore
+ * writes even untouched pages. So a page counts as resident if it is not all zero. */
 #include <elf.h>
 #include <errno.h>
 #include <sys/mman.h>
@@ -12,7 +10,7 @@
 
 #define PIECE_BYTES (16 * MIB)
 
-/* The kernel has a segment for every mapping. gcore leaves out those that a file has. */
+/* The kernel writes a segment for every mapping. gcore leaves out those that a file can supply. */
 static void build_mappings(struct core *core)
 {
     mapping_list *mappings = &core->snapshot->mappings;
@@ -38,7 +36,7 @@ static void build_mappings(struct core *core)
             mapping.path = xstrdup(file->path);
             mapping.file_offset += range->start - file->range.start;
             mapping.range = *range;
-            /* It may be code. Its module's headers will tell. */
+            /* This may be code. core_find_modules corrects it from the module's headers. */
             mapping.readable = mapping.executable = true;
             VECTOR_PUSH(mappings, mapping);
         }
@@ -71,7 +69,7 @@ static void find_filled_pages(void *context, size_t index)
     const struct extent *extent = &piece->extent;
     if (!progress_advance(range_size(extent->range)))
         return;
-    /* One call maps them all, which is faster than a fault for every sixteen. */
+    /* One call maps all pages, which is faster than one fault for every sixteen pages. */
     uint64_t skew = (uintptr_t)extent->bytes % MIN_PAGE_BYTES;
     madvise((void *)(extent->bytes - skew), range_size(extent->range) + skew, MADV_POPULATE_READ);
     for (uint64_t at = 0; at < range_size(extent->range); at += MIN_PAGE_BYTES) {
@@ -115,9 +113,9 @@ static void take_segment(struct core *core, const struct core_segment *segment, 
     struct range cut = {present.end,
                         segment->range.start + align_down(segment->size, MIN_PAGE_BYTES)};
     bool is_anonymous = mapping->type == MAPPING_ANONYMOUS;
-    /* Stacks need no count of a large heap's pages, for which all of it would be read from disk. */
+    /* Counting a large heap's pages reads all of it from disk, and stacks do not need the count. */
     bool is_counted = core->options->scope == SCOPE_ALL || range_size(present) <= PIECE_BYTES;
-    /* A JVM has its files dumped whole, resident or not. */
+    /* A JVM makes the kernel dump its mapped files in full, whether they are resident or not. */
     is_counted &= mapping->type != MAPPING_FILE || mapping->writable;
     if (range_size(present) && (!is_anonymous || !is_counted))
         VECTOR_PUSH(&snapshot->extents,
@@ -138,7 +136,7 @@ static void take_segment(struct core *core, const struct core_segment *segment, 
     core->missing_bytes += mapping->writable ? range_size(cut) : 0;
 }
 
-/* A mapping that is left out looks untouched. But no thread's stack is that. */
+/* A mapping that coredump_filter left out looks untouched, but a thread's stack never is. */
 static void check_filter(struct core *core)
 {
     struct snapshot *snapshot = core->snapshot;

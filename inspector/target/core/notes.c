@@ -43,7 +43,7 @@ static void read_signal(struct snapshot *snapshot, const siginfo_t *info)
         crash->sender = info->si_pid;
 }
 
-/* A count, the unit of the offsets, a start, end and offset for each file, and then their paths. */
+/* NT_FILE has a count, the unit of offsets, each file's start, end and offset, then the paths. */
 static void read_files(struct core *core, struct file_image note)
 {
     enum { HEAD = 16, ENTRY = 24 };
@@ -65,7 +65,7 @@ static void read_files(struct core *core, struct file_image note)
             (mapping.range.start | mapping.range.end | mapping.file_offset) % MIN_PAGE_BYTES ||
             (last && mapping.range.start < last->range.end))
             continue;
-        /* A core does not say what was shared, but shared memory is known by its name. */
+        /* A core does not say what was shared, but shared memory is recognizable by its name. */
         mapping.shared = true;
         mapping_set_path(&mapping, path, strlen(path));
         mapping.shared = mapping.type == MAPPING_SHARED_MEMORY && !starts_with(path, "/memfd:") &&

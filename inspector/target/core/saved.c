@@ -18,12 +18,12 @@
 struct layout {
     const struct snapshot *snapshot;
     VECTOR(struct extent) contents; /* one for each segment, without bytes if it is all zero */
-    VECTOR(Elf64_Phdr) programs;    /* the note's, and then theirs */
+    VECTOR(Elf64_Phdr) programs;    /* the note's header, then one for each of the contents */
     char *notes;
     size_t notes_size;
 };
 
-/* Of a module's or an archive's file: the constants and tables, and whatever code is resident. */
+/* From a module or an archive, save the constants, the tables and the resident code. */
 static void add_file_pages(const struct snapshot *snapshot, const struct mapping *mapping,
                            range_list *wanted)
 {
@@ -89,7 +89,7 @@ static void gather_contents(const struct snapshot *snapshot, const struct mappin
     VECTOR_DEINIT(&uncopied);
 }
 
-/* Zeros that follow a segment's contents are only a larger p_memsz. */
+/* Zeros after a segment's contents are stored only as a larger p_memsz. */
 static void add_segments(const struct snapshot *snapshot, const struct mapping *mapping,
                          struct layout *layout)
 {
@@ -166,7 +166,7 @@ static void put_thread(FILE *out, const struct snapshot *snapshot, const struct 
     put_note(out, "CORE", NT_PRSTATUS, &status, sizeof status);
 }
 
-/* All but the last are for gdb. */
+/* Only the last note is for whymem. The others are for gdb. */
 static void build_notes(struct snapshot *snapshot, struct layout *layout)
 {
     FILE *out = open_memstream(&layout->notes, &layout->notes_size);
@@ -198,7 +198,7 @@ static uint64_t place(struct layout *layout)
     return offset;
 }
 
-/* The ELF header goes last, so that what a kill leaves behind does not pass for a core. */
+/* The ELF header is written last, so that a partial file is not mistaken for a core. */
 static bool write_all(int fd, const struct layout *layout, uint64_t size)
 {
     const Elf64_Phdr *programs = layout->programs.items;
@@ -239,7 +239,7 @@ static bool write_all(int fd, const struct layout *layout, uint64_t size)
 static struct error *save_error(const char *path, const char *obstacle)
 {
     return error_create(ERROR_FAILED,
-                        "cannot save as %s: %s. Nothing was written; choose another place", path,
+                        "cannot save as %s: %s. Nothing was written. Choose another path", path,
                         obstacle);
 }
 
@@ -254,9 +254,9 @@ struct error *saved_check_place(const char *path, uint64_t size)
     const char *obstacle = access(directory, W_OK) != 0
                                ? strerror(errno)
                                : workspace_check_room(directory, size, false);
-    AUTO_FREE char *cause =
-        obstacle && size ? format_text("that needs %s, and %s", units_size(size).text, obstacle)
-                         : copy_optional(obstacle);
+    AUTO_FREE char *cause = obstacle && size ? format_text("the snapshot needs %s, but %s",
+                                                           units_size(size).text, obstacle)
+                                             : copy_optional(obstacle);
     return cause ? save_error(path, cause) : NULL;
 }
 

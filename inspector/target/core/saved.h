@@ -10,17 +10,14 @@
 /* Every later whymem must read this version too. */
 #define SAVED_VERSION 3
 
-/*
- * Writes the file with mode 0600, whole or not at all. STACKS has one for each thread, whose
- * source frames have been looked up. Gives the bytes that it takes on the disk.
- */
+/* Writes the file with mode 0600, completely or not at all. STACKS has one stack for each thread,
+ * with its source frames already looked up. *SIZE gets the bytes used on disk. */
 struct error *saved_write(const struct snapshot *snapshot, const stack_list *stacks,
                           const char *path, uint64_t *size);
 
-/* Whether a snapshot of SIZE bytes can be saved there. */
+/* Checks that a snapshot of SIZE bytes can be saved at PATH. */
 struct error *saved_check_place(const char *path, uint64_t size);
 
-/* The contents of the note. */
 void saved_write_note(struct codec *codec, struct snapshot *snapshot);
 
 #endif

@@ -31,7 +31,7 @@ static void code_page_list(struct codec *codec, range_list *list, uint64_t limit
     codec->failed |= !codec->out && floor > limit;
 }
 
-/* The flags as the bits of one number, the first in the lowest. */
+/* Encodes the flags as the bits of one number, with the first flag in the lowest bit. */
 static void code_flags(struct codec *codec, bool *const *flags, size_t count)
 {
     uint64_t bits = 0;
@@ -46,7 +46,7 @@ static void code_flags(struct codec *codec, bool *const *flags, size_t count)
     code_flags(codec, (bool *const[]){__VA_ARGS__}, \
                sizeof((bool *const[]){__VA_ARGS__}) / sizeof(bool *))
 
-/* The format has the sum of the doubts, one remedy, and the warnings. */
+/* The format stores the totals of the doubts, one remedy, and the warnings. */
 static void code_doubts(struct codec *codec, struct snapshot *snapshot)
 {
     doubt_list *doubts = &snapshot->doubts;
@@ -252,7 +252,7 @@ struct error *core_read_saved(struct core *core)
     if (version > SAVED_VERSION)
         return error_create(ERROR_UNSUPPORTED,
                             "%s was saved by a newer whymem, in format %" PRIu64
-                            ", and this one reads up to format %d. Upgrade whymem",
+                            ", but this whymem reads up to format %d. Upgrade whymem",
                             core->path, version, SAVED_VERSION);
     range_list resident = {0}, missing = {0};
     snapshot->source = SOURCE_SAVED;
@@ -266,9 +266,9 @@ struct error *core_read_saved(struct core *core)
     VECTOR_DEINIT(&resident);
     VECTOR_DEINIT(&missing);
     if (codec.failed || version != SAVED_VERSION)
-        return error_create(
-            ERROR_UNSUPPORTED,
-            "%s is a saved snapshot whose note is damaged. Copy it again; gdb may still open it",
-            core->path);
+        return error_create(ERROR_UNSUPPORTED,
+                            "%s is a saved snapshot whose note is damaged. Copy the file again. "
+                            "gdb may still be able to open it",
+                            core->path);
     return NULL;
 }

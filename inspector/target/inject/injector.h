@@ -1,5 +1,4 @@
-/* What it takes to run code in a process: its memory, a place for the stub, and a stack with room.
- */
+/* Prepares to run code in a process: opens its memory, places the stub, and checks stack space. */
 #ifndef INSPECTOR_TARGET_INJECT_INJECTOR_H
 #define INSPECTOR_TARGET_INJECT_INJECTOR_H
 
@@ -13,9 +12,10 @@ struct injector {
     uint64_t stub; /* its address */
 };
 
-/* The process may be running, and is not changed. Returns NULL, or why nothing can be injected. */
+/* Does not change the process, which may be running. Returns NULL, or why injection is
+ * impossible. */
 const char *injector_init(struct injector *injector, pid_t tid);
-/* Follows injector_init whether that fails or not. */
+/* Call this after injector_init, even after a failure. */
 void injector_deinit(struct injector *injector);
 
 /* Where LABEL of the stub is in the target. */
@@ -27,12 +27,12 @@ static inline uint64_t injector_address(const struct injector *injector, const u
 bool injector_write(const struct injector *injector, uint64_t address, const void *bytes,
                     size_t size);
 
-/* The rest is for a thread that nothing but the caller has stopped. */
+/* The functions below need a thread that the caller has stopped, and that nothing else has. */
 
-/* Whether it is on its own stack, with SIZE bytes free below the red zone. */
+/* Whether the thread is on its own stack, with SIZE bytes free below the red zone. */
 bool injector_has_room(const struct injector *injector, pid_t tid, size_t size);
 
-/* Whether it has room for a call, and no shadow stack or restartable sequence at work. */
+/* Whether the thread has room for a call, and no active shadow stack or restartable sequence. */
 bool injector_suits(const struct injector *injector, pid_t tid);
 
 #endif

@@ -27,11 +27,12 @@ const char *injector_init(struct injector *injector, pid_t tid)
     *injector = (struct injector){{read_live, NULL, native_page_bytes()},
                                   .memory_fd = open(path, O_RDWR | O_CLOEXEC)};
     if (injector->memory_fd < 0 || !proc_read_mappings(tid, false, &injector->mappings))
-        return "its memory cannot be written";
+        return "whymem cannot write to its memory";
     if (!__get_cpuid(1, &unused, &unused, &features, &unused) || !(features & bit_OSXSAVE))
-        return "this processor has no XSAVE instruction to keep its registers with";
+        return "this processor lacks the XSAVE instruction, which is needed to save a thread's "
+               "registers";
     injector->stub = stub_find_place(&injector->memory, &injector->mappings, tid);
-    return injector->stub ? NULL : "its code has no unused space for the call";
+    return injector->stub ? NULL : "its code pages have no unused space for whymem's injected code";
 }
 
 void injector_deinit(struct injector *injector)
@@ -40,8 +41,8 @@ void injector_deinit(struct injector *injector)
     mapping_list_deinit(&injector->mappings);
 }
 
-/* The kernel forgets a restartable sequence once the thread runs elsewhere, and would not abort it.
- */
+/* The kernel forgets a restartable sequence once the thread runs other code, and never aborts
+ * it. */
 static bool may_be_in_sequence(const struct injector *injector, pid_t tid,
                                const struct user_regs_struct *registers)
 {
@@ -58,7 +59,7 @@ static bool may_be_in_sequence(const struct injector *injector, pid_t tid,
             sequence);
 }
 
-/* A coroutine's stack may be tiny, and lie right above another's data. */
+/* A coroutine's stack may be tiny, and may lie directly above other data. */
 bool injector_has_room(const struct injector *injector, pid_t tid, size_t size)
 {
     struct user_regs_struct registers;

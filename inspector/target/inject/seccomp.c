@@ -44,7 +44,7 @@ static uint32_t jump_distance(const struct sock_filter *step, uint32_t left, uin
     return holds ? step->jt : step->jf;
 }
 
-/* Classic BPF. The kernel has checked its loads and jumps, and that it ends. */
+/* Interprets classic BPF. The kernel has checked the loads and jumps, and that the program ends. */
 static uint32_t run_filter(const struct sock_filter *program, size_t length,
                            const struct seccomp_data *call)
 {

@@ -1,4 +1,4 @@
-/* Whether a thread's seccomp filters would let it make a system call that whymem gives it. */
+/* Checks whether a thread's seccomp filters would allow a system call that whymem injects. */
 #ifndef INSPECTOR_TARGET_INJECT_SECCOMP_H
 #define INSPECTOR_TARGET_INJECT_SECCOMP_H
 

@@ -13,12 +13,10 @@
 
 _Static_assert(offsetof(struct stub_frame, data) == 8 &&
                    offsetof(struct stub_frame, registers) == 56 && STUB_STACK_BYTES == 0x40000,
-               "the stub has these numbers");
+               "the stub hard-codes these numbers");
 
-/*
- * It does not return through a signal frame. rt_sigreturn makes the kernel forget the deadline of
- * an interrupted sleep, and the form of the vector state that it accepts differs between kernels.
- */
+/* The stub does not return through a signal frame. rt_sigreturn makes the kernel forget the
+ * deadline of an interrupted sleep, and the vector state that it accepts varies between kernels. */
 // clang-format off
 __asm__(".section .rodata\n"
         ".globl stub_start, stub_end, stub_system_call, stub_clone, stub_function\n"
@@ -100,7 +98,7 @@ static uint64_t stub_size(void)
     return (uintptr_t)stub_end - (uintptr_t)stub_start;
 }
 
-/* A module's code is mapped in whole pages, so the last has bytes that belong to no segment. */
+/* Code is mapped in whole pages, so the last page has padding that belongs to no segment. */
 static uint64_t find_padding(const struct memory *memory, const mapping_list *mappings,
                              const struct mapping *first)
 {
@@ -125,8 +123,8 @@ uint64_t stub_find_place(const struct memory *memory, const mapping_list *mappin
     AUTO_FREE char *program = proc_read_executable(tid);
     if (!program)
         return 0;
-    /* In code that is never unloaded. A core holds all of a changed mapping, so small ones first.
-     */
+    /* Use code that is never unloaded. Cores hold all of a changed mapping, so try small ones
+     * first. */
     enum { IN_LOADER, IN_LIBC, IN_PROGRAM, IN_VDSO, CHOICES };
     for (int choice = 0; choice < CHOICES; choice++) {
         VECTOR_EACH (mapping, mappings) {
@@ -144,7 +142,8 @@ uint64_t stub_find_place(const struct memory *memory, const mapping_list *mappin
     return 0;
 }
 
-/* It stays, since a thread whose tracer has died may be in it. Two whymems write the same bytes. */
+/* The stub is never removed: a thread whose tracer has died may still be running it. Two whymems
+ * write the same bytes. */
 bool stub_install(const struct memory *memory, uint64_t place, pid_t tid)
 {
     for (uint64_t at = 0; at < stub_size(); at += sizeof(uint64_t)) {

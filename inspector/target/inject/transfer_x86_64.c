@@ -7,7 +7,7 @@
 #include "inspector/target/inject/transfer.h"
 #include "inspector/target/registers.h"
 
-/* The stub takes the words before the message off the stack, in this order. */
+/* The stub pops the fields before `message` off the stack, in this order. */
 struct transfer_frame {
     uint64_t done, rdi, rsi, rdx, r10, flags, pc, sp;
     struct msghdr message;
@@ -45,7 +45,7 @@ static void resume(const struct injector *injector, pid_t tid, const struct tran
     registers.rdx = rest->form == TRANSFER_VECTORS ? count : arguments[2];
     registers.r10 = arguments[3];
     registers.rsp = place;
-    /* The kernel winds the pc back to the call, unless a signal handler ends the transfer. */
+    /* The kernel rewinds the pc to the syscall, unless a signal handler ends the transfer. */
     registers.rip = injector_address(injector, stub_transferred);
     registers.rax = (uint64_t)RESULT_RESTART_UNLESS_HANDLER;
     ptrace(PTRACE_SETREGS, tid, NULL, &registers);

@@ -15,7 +15,7 @@
 #include "inspector/target/proc.h"
 #include "inspector/target/trace/stop.h"
 
-/* For a guess at how long the pause will be. */
+/* For estimating the length of the pause. */
 #define LEAST_PAUSE MILLISECOND
 enum { COPIED_BYTES_A_NANOSECOND = 6 };
 
@@ -29,25 +29,26 @@ struct capture {
     struct copier copier;
     range_list resident, shared_or_zero;
     uint64_t estimate, swapped_bytes;
-    uint64_t unfound_bytes; /* of shared memory that is somewhere in swap */
+    uint64_t unfound_bytes; /* shared memory that is in swap at unknown addresses */
     bool is_torn;
 };
 
-/* Settles the scope and gets the room for it, so that none of that falls in the pause. */
+/* Chooses the scope and reserves memory for it, so that neither happens during the pause. */
 static struct error *reserve(struct capture *capture)
 {
     struct snapshot *snapshot = capture->snapshot;
     const struct capture_options *options = capture->options;
     workspace_init(snapshot->workspace, options->max_memory, options->spill_directory);
     snapshot_read_cgroup(snapshot);
-    /* What a budget cannot count, as a debug file's tables, must cost whymem and not the target. */
+    /* If memory outside the budget (debug tables, say) runs out, whymem must die, not the
+     * target. */
     budget_volunteer(getpid());
     snapshot->scope = options->scope;
     if (!budget_available("/proc", 0)) {
         snapshot->scope = SCOPE_NONE;
         snapshot->scope_reason = xstrdup(
             "the process's memory was not copied: whymem needs at least 24 MiB of memory, and less "
-            "is free here. Run it outside this cgroup, as from the host");
+            "is free here. Run whymem outside this cgroup, for example on the host");
     }
     for (;; snapshot->scope--) {
         capture->estimate = plan_estimate(&capture->before, capture->stop.before.count,
@@ -104,7 +105,8 @@ static void inherit_sizes(struct mapping *mapping, const mapping_list *before)
 static struct error *read_layout(struct capture *capture, pid_t frozen_fork)
 {
     struct snapshot *snapshot = capture->snapshot;
-    /* The thread that was chosen may have exited since. These are stopped, and cannot. */
+    /* The chosen thread may have exited since. The listed threads are stopped, so they cannot
+     * exit. */
     bool listed = false;
     VECTOR_EACH (thread, &snapshot->threads)
         listed |= thread->tid == snapshot->reader_tid;
@@ -113,9 +115,8 @@ static struct error *read_layout(struct capture *capture, pid_t frozen_fork)
     if (!copier_open(&capture->copier, snapshot->reader_tid) ||
         !proc_read_mappings(snapshot->reader_tid, false, &snapshot->mappings))
         return process_explain_failure(snapshot->pid);
-    /* If the fork has used up the pause, the target runs again, and only its frozen fork has the
-     * layout.
-     */
+    /* If forking used up the pause, the target is running again. Read the fork's mappings
+     * instead. */
     if (frozen_fork && !stop_holds(&capture->stop)) {
         mapping_list_deinit(&snapshot->mappings);
         if (!proc_read_mappings(frozen_fork, false, &snapshot->mappings))
@@ -204,30 +205,31 @@ static void explain_missing(const struct capture *capture, uint64_t failed_bytes
     struct snapshot *snapshot = capture->snapshot;
     add_missing(snapshot, capture->unfound_bytes,
                 "of the process's shared memory is in swap and was not read",
-                "run as root with `--swapped`");
-    add_missing(snapshot, capture->swapped_bytes, "of the process is in swap and was not read",
+                "run whymem as root with `--swapped`");
+    add_missing(snapshot, capture->swapped_bytes,
+                "of the process's memory is in swap and was not read",
                 "run again with `--swapped`, which brings it back into memory");
-    /* A process that runs during the copy unmaps memory, which needs no warning of its own. */
+    /* A process that runs during the copy may unmap memory. That needs no separate warning. */
     if (failed_bytes && capture->is_torn)
         doubts_add_silent(&snapshot->doubts, DOUBT_MISSING)->bytes = failed_bytes;
     else
-        add_missing(snapshot, failed_bytes, "could not be copied", "run again");
+        add_missing(snapshot, failed_bytes, "of memory could not be copied", "run again");
 }
 
 static const char *find_fork_hazard(const struct capture *capture)
 {
     VECTOR_EACH (mapping, &capture->before) {
-        /* A fork waits for the thread that handles its faults, which is stopped. */
+        /* A fork would wait for the userfaultfd handler thread, which is stopped. */
         if (mapping->fault_handled)
             return "it uses userfaultfd";
         if (mapping->hugetlb && !mapping->shared)
-            return "it has private hugetlb pages, and would be killed if there were none free to "
-                   "duplicate them";
+            return "it has private hugetlb pages. After a fork, the kernel would kill it if no "
+                   "huge pages were free for the copies";
     }
     return NULL;
 }
 
-/* Copies what a fork loses while the target is still stopped, and then the rest from its frozen
+/* While the target is stopped, copies what a fork does not inherit. The rest comes from the
  * fork. */
 static struct error *take_from_frozen_fork(struct capture *capture, pid_t frozen_fork)
 {
@@ -237,7 +239,7 @@ static struct error *take_from_frozen_fork(struct capture *capture, pid_t frozen
     for (enum need need = 0; need <= NEED_BULK; need++)
         take_parts(capture, need, UNFORKED_PARTS);
     capture->is_torn = !stop_holds(&capture->stop);
-    /* The frozen fork itself is exact, however long it took to make. */
+    /* The fork itself is consistent, however long it took to create. */
     bool has_unforked = false;
     VECTOR_EACH (mapping, &capture->before)
         has_unforked |= mapping->not_forked && mapping->resident_bytes;
@@ -253,14 +255,14 @@ static struct error *take_from_frozen_fork(struct capture *capture, pid_t frozen
         take_parts(capture, need, FORKED_PARTS);
     if (!opened || !copier_is_open(&capture->copier))
         return error_create(ERROR_FAILED,
-                            "the fork was given up during the copy, since the process's memory was "
-                            "about to run out. Run again without --fork");
+                            "whymem killed the fork during the copy, because the process was about "
+                            "to run out of memory. Run again without --fork");
     return copier_open(&capture->copier, snapshot->reader_tid)
                ? NULL
                : process_explain_failure(snapshot->pid);
 }
 
-/* Tries a few times to stop it between two collections. All the stops share one --max-pause. */
+/* Tries a few times to stop the target between garbage collections, all within one --max-pause. */
 static struct error *stop_when_settled(struct capture *capture, struct tracer_request request)
 {
     enum { MAX_ATTEMPTS = 6 };
@@ -283,14 +285,14 @@ static struct error *stop_when_settled(struct capture *capture, struct tracer_re
     }
 }
 
-/* Starts over whenever a thread that was left asleep has woken, as long as the pause allows. */
+/* Restarts the copy whenever a thread that was left asleep wakes, as long as the pause allows. */
 static struct error *take_from_target(struct capture *capture, int needs)
 {
     struct snapshot *snapshot = capture->snapshot;
     const struct tracer_report *report = capture->stop.tracer.report;
     for (;;) {
         TRY(read_layout(capture, 0));
-        /* Should a write to the terminal block, the tracer still ends the pause on time. */
+        /* If a write to the terminal blocks here, the tracer still ends the pause on time. */
         progress_begin("Copying", capture->estimate);
         capture->copier.is_abandoned = report ? &report->wants_new_copy : NULL;
         for (int need = 0; need < needs; need++)
@@ -307,7 +309,7 @@ static struct error *take_from_target(struct capture *capture, int needs)
     }
 }
 
-/* Stops the target and copies its private memory. Gives the first need that is left. */
+/* Stops the target and copies its private memory. *NEED gets the first need not yet copied. */
 static struct error *take_private(struct capture *capture, uint64_t max_pause, int *need)
 {
     struct snapshot *snapshot = capture->snapshot;
@@ -329,7 +331,7 @@ static struct error *take_private(struct capture *capture, uint64_t max_pause, i
         doubts_add(&snapshot->doubts, DOUBT_SNAPSHOT_NOTE,
                    "the process was copied without --fork: %s",
                    obstacle   ? obstacle
-                   : may_fork ? "the fork was disturbed each time"
+                   : may_fork ? "every attempt to fork was interrupted"
                               : hazard);
     *need = MIN(plan_last_need(snapshot->scope), NEED_BULK) + 1;
     return frozen_fork ? take_from_frozen_fork(capture, frozen_fork)

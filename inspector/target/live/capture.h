@@ -7,7 +7,8 @@
 #include "inspector/target/snapshot.h"
 #include "inspector/target/trace/tracer.h"
 
-/* If the scope fits neither in memory nor on disk, the snapshot has a lesser one and says why. */
+/* If the scope fits neither in memory nor on disk, the snapshot has a smaller scope and says
+ * why. */
 struct error *capture(const struct process *process, const struct capture_options *options,
                       struct snapshot **out);
 

@@ -40,7 +40,7 @@ static void add_file_pages(const struct copier *copier, const struct mapping *ma
     VECTOR_DEINIT(&runs);
 }
 
-/* A path may name a newer file by now. Inode numbers can differ through an overlay, though. */
+/* The path may name a newer file by now. But an overlay can change the inode of the same file. */
 static bool is_same_file(const struct snapshot *snapshot, const struct code_file *wanted, int fd)
 {
     struct stat status;
@@ -72,7 +72,7 @@ static int open_file(const struct snapshot *snapshot, const struct code_file *wa
     AUTO_FREE char *mapped = format_text("/proc/%d/map_files/%" PRIx64 "-%" PRIx64,
                                          snapshot->reader_tid, code->range.start, code->range.end);
     AUTO_FREE char *executable = format_text("/proc/%d/exe", snapshot->reader_tid);
-    /* The path of a file that was loaded before a chroot is one from whymem's own root. */
+    /* A file that was loaded before a chroot has a path relative to whymem's own root. */
     const struct {
         int root;
         const char *path;
@@ -83,7 +83,7 @@ static int open_file(const struct snapshot *snapshot, const struct code_file *wa
     for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
         int fd = file_open_regular(places[i].root, places[i].path);
         struct stat status;
-        /* The target runs again, so even map_files may by now show another file at the address. */
+        /* The target is running again, so even map_files may show another file by now. */
         if (fd >= 0 && ((i == 0 && fstat(fd, &status) == 0 && status.st_ino == code->inode) ||
                         is_same_file(snapshot, wanted, fd)))
             return fd;
@@ -94,7 +94,7 @@ static int open_file(const struct snapshot *snapshot, const struct code_file *wa
 
 static void list_files(const struct snapshot *snapshot, struct code_files *files)
 {
-    /* A JVM's archives of classes, whatever their names, are the only files that it maps so. */
+    /* A JVM's class archives are the only files that it maps writable at a nonzero offset. */
     bool is_jvm = mapping_list_has_file(&snapshot->mappings, "libjvm.so");
     VECTOR_EACH (mapping, &snapshot->mappings) {
         bool is_archive = is_jvm && mapping->writable && mapping->file_offset;

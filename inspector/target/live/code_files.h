@@ -4,10 +4,8 @@
 
 #include "inspector/target/live/copier.h"
 
-/*
- * Sets the `file` of their mappings. Where the very file that is mapped cannot be had, copies its
- * resident pages instead, or with FAULT_IN all of them. These never change, so the target may run.
- */
+/* Sets `file` in their mappings. If the exact file is unavailable, copies its resident pages
+ * instead, or all pages with FAULT_IN. These pages never change, so the target may be running. */
 void code_files_open(struct copier *copier, bool fault_in);
 
 #endif

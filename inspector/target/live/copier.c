@@ -9,7 +9,7 @@
 #include "inspector/target/pages.h"
 
 #define JOB_BYTES (PAGES_MAX_CHECKED * native_page_bytes())
-/* Below this, one system call beats a faster one that needs a check first. */
+/* Below this size, one pread is faster than a pagemap check and process_vm_readv. */
 #define SMALL_JOB_BYTES (32 * KIB)
 
 struct job {
@@ -48,7 +48,7 @@ static struct error *add_room(struct copier *copier, uint64_t size)
 
 struct error *copier_reserve(struct copier *copier, uint64_t size)
 {
-    /* The analysis reads its arrays at random, so memory is kept back for it before the copy. */
+    /* The analysis reads its arrays in random order, so keep some memory for them. */
     struct workspace *workspace = copier->snapshot->workspace;
     uint64_t for_copy = workspace->budget - MIN(workspace->budget, size / 6);
     uint64_t in_memory =
@@ -151,7 +151,7 @@ static void finish_job(struct copier *copier, const struct job *job)
                job->bytes + (failed.end - range.start), resident);
 }
 
-/* Takes up to *SIZE bytes of room, or returns NULL. WANTED is all that is still to be placed. */
+/* Takes up to *SIZE bytes of room, or returns NULL. WANTED is the total still to be copied. */
 static uint8_t *take_room(struct copier *copier, uint64_t wanted, uint64_t *size)
 {
     uint64_t offset = copier->used_bytes;

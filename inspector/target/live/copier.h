@@ -1,4 +1,4 @@
-/* Copies a process's pages into a snapshot, on every core, without changing the process. */
+/* Copies a process's pages into a snapshot, in parallel and without changing the process. */
 #ifndef INSPECTOR_TARGET_LIVE_COPIER_H
 #define INSPECTOR_TARGET_LIVE_COPIER_H
 
@@ -9,43 +9,43 @@
 struct copy {
     struct range range;
     bool resident;
-    bool optional; /* what cannot be read of it counts as zeros, not as missing */
+    bool optional; /* unreadable parts count as zeros, not as missing */
 };
 
 typedef VECTOR(struct copy) copy_list;
 
 struct copier {
     struct snapshot *snapshot;
-    pid_t tid; /* that is being read */
+    pid_t tid; /* the thread being read */
     int memory_fd, pagemap_fd;
-    VECTOR(struct workspace_area) room; /* for the copy, best first */
-    uint64_t used_bytes;                /* of that */
-    uint64_t failed_bytes;              /* that could not be read, or found no room */
+    VECTOR(struct workspace_area) room; /* space for the copy, best first */
+    uint64_t used_bytes;                /* of the room */
+    uint64_t failed_bytes;              /* unreadable, or without room */
     const atomic_bool *is_abandoned;    /* once this is set, nothing more is read; may be NULL */
 };
 
 void copier_init(struct copier *copier, struct snapshot *snapshot);
 void copier_deinit(struct copier *copier);
 
-/* Gets room for SIZE bytes ready, before the stop. More is taken later if it proves too little. */
+/* Reserves SIZE bytes before the stop. More is allocated later if that is not enough. */
 struct error *copier_reserve(struct copier *copier, uint64_t size);
 
-/* Turns to the address space that TID has now. Returns false with errno set. */
+/* Switches to the current address space of TID. Sets errno on failure. */
 bool copier_open(struct copier *copier, pid_t tid);
 
-/* Whether that is still there. One that is gone shows no pages, like an empty one. */
+/* Whether the address space still exists. One that is gone would otherwise look empty. */
 bool copier_is_open(const struct copier *copier);
 
-/* Adds the ranges to the snapshot's extents, as missing ones where that fails. Empties the list. */
+/* Copies the ranges into the snapshot's extents, marking failures as missing. Empties the list. */
 void copier_copy(struct copier *copier, copy_list *copies);
 
 /* Drops all that was copied, to use its room again. */
 void copier_rewind(struct copier *copier);
 
-/* Adds the vDSO from whymem's own, which is the same: reading the target's would fault it in. */
+/* Copies whymem's own vDSO, which is identical. Reading the target's vDSO would fault it in. */
 void copier_copy_vdso(struct copier *copier, struct range range);
 
-/* Puts the snapshot's extents in order. It cannot be read between a copy and this. */
+/* Sorts the snapshot's extents. After a copy, call this before reading the snapshot. */
 void copier_publish(struct copier *copier);
 
 #endif

@@ -55,7 +55,8 @@ static void find_stack_windows(const mapping_list *mappings, const thread_list *
         bool own = pointer - sp < STACK_WINDOW;
         uint64_t top = own ? pointer + native_page_bytes() : sp + STACK_WINDOW;
         add_window(mappings, sp, (struct range){sp - processor->red_zone_bytes, top}, windows);
-        /* On another stack, as in a signal handler, its own one holds the older frames. */
+        /* If the thread is on another stack, as in a signal handler, its own has the older
+         * frames. */
         if (!own)
             add_window(mappings, pointer,
                        (struct range){pointer - MIN(pointer, MIB), pointer + native_page_bytes()},

@@ -1,4 +1,4 @@
-/* What a capture copies, and in what order. The pause may end at any point of it. */
+/* What a capture copies, and in what order. The pause may end at any point in that order. */
 #ifndef INSPECTOR_TARGET_LIVE_PLAN_H
 #define INSPECTOR_TARGET_LIVE_PLAN_H
 
@@ -12,7 +12,7 @@ enum need {
     NEED_BULK,       /* a language runtime's heap, which may be far larger than all the rest */
     NEED_SHARED,     /* other processes write to it too, so no pause makes it exact */
     NEED_UNSEARCHED, /* shared memory beyond the limit */
-    NEED_NOTHING,    /* a file has it, or it must not be read */
+    NEED_NOTHING,    /* it can be read from a file, or must not be read */
 };
 
 struct plan_part {
@@ -27,7 +27,7 @@ typedef VECTOR(struct plan_part) capture_plan;
 void plan_build(const mapping_list *mappings, const thread_list *threads, range_list *urgent,
                 struct range bulk, capture_plan *out);
 
-/* The last need that SCOPE serves, or -1. */
+/* The last need that SCOPE includes, or -1. */
 int plan_last_need(enum snapshot_scope scope);
 
 /* About how many bytes the copy will take, from the sizes in smaps. */

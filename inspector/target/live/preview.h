@@ -1,4 +1,4 @@
-/* A look at a running process that stops nothing and copies nothing beforehand. */
+/* A view of a running process that does not stop it, and reads its memory only on demand. */
 #ifndef INSPECTOR_TARGET_LIVE_PREVIEW_H
 #define INSPECTOR_TARGET_LIVE_PREVIEW_H
 
@@ -12,7 +12,7 @@
 struct error *preview_open(const struct process *process, const struct capture_options *options,
                            bool (*is_wanted)(const mapping_list *), struct snapshot **out);
 
-/* For controlling the recorder. It brings the few pages that it reads back from swap. */
+/* For controlling the recorder. The few pages that are read are brought back from swap. */
 struct error *preview_open_with_swapped(const struct process *process,
                                         const struct capture_options *options,
                                         struct snapshot **out);

@@ -1,17 +1,12 @@
-/*
- * Memory that was read but never written maps the kernel's zero page, and is not resident. Before
- * Linux 6.7, the page tables show it in the same way as a page that is shared with a parent or
- * child.
- */
+/* Memory that was read but never written maps the kernel's zero page, and is not resident. Before
+ * Linux 6.7, pagemap shows it in the same way as a page shared with a parent or child. */
 #ifndef INSPECTOR_TARGET_LIVE_ZERO_PAGES_H
 #define INSPECTOR_TARGET_LIVE_ZERO_PAGES_H
 
 #include "inspector/target/snapshot.h"
 
-/*
- * Adds the pages of UNSURE to RESIDENT. It leaves out as many of those that are all zero as it
- * takes to agree with each mapping's size in smaps.
- */
+/* Adds the pages of UNSURE to RESIDENT, except for as many all-zero pages as it takes to match each
+ * mapping's resident size in smaps. */
 void zero_pages_sort_out(const struct snapshot *snapshot, range_list *unsure, range_list *resident);
 
 #endif

@@ -40,10 +40,8 @@ static struct call_class with_timespec(const struct subject *subject, unsigned i
                : of_kind(CALL_REPEATABLE);
 }
 
-/*
- * The kernel resumes these waits by making the thread call restart_syscall. A seccomp filter may
- * kill for that, and cannot be read before the thread is stopped.
- */
+/* The kernel resumes these waits by making the thread call restart_syscall. A seccomp filter may
+ * kill the process for that call, and the filter cannot be read before the thread is stopped. */
 static struct call_class unless_kept_by_kernel(const struct subject *subject,
                                                struct call_class class)
 {
@@ -53,7 +51,7 @@ static struct call_class unless_kept_by_kernel(const struct subject *subject,
                : class;
 }
 
-/* A stop lifts the mask that holds during the call, which would let such a signal through. */
+/* A stop lifts the call's temporary signal mask, which would let a pending signal through. */
 static struct call_class unless_masking_signal(const struct subject *subject, unsigned mask_index,
                                                struct call_class class)
 {
@@ -64,7 +62,7 @@ static struct call_class unless_masking_signal(const struct subject *subject, un
                : class;
 }
 
-/* An interrupted sleep stores the time that is left, and most callers have it stored in place. */
+/* An interrupted sleep stores the remaining time. Most callers let it overwrite the request. */
 static struct call_class classify_sleep(const struct subject *subject, unsigned index)
 {
     bool is_in_place = subject->arguments[index] == subject->arguments[index + 1];
@@ -80,7 +78,7 @@ static struct call_class classify_futex(const struct subject *subject)
                : of_kind(CALL_REPEATABLE);
 }
 
-/* Taking a socket's descriptor moves the socket into the taker's network cgroups. */
+/* Duplicating a socket with pidfd_getfd moves the socket into whymem's network cgroups. */
 static bool shares_network_cgroups(pid_t pid)
 {
     AUTO_FREE char *theirs = file_read_text("/proc/%d/cgroup", pid);
@@ -155,13 +153,13 @@ static struct call_class classify_device_read(const struct subject *subject)
     return of_kind(is_repeatable ? CALL_REPEATABLE : CALL_OTHER);
 }
 
-/* The file that is the call's first argument. An eventfd and its kin have no type. */
+/* The file that is the call's first argument. An eventfd or other anonymous inode has no type. */
 static struct statx describe_file(const struct subject *subject)
 {
     AUTO_FREE char *path = format_text("/proc/%d/fd/%d", subject->tid, (int)subject->arguments[0]);
     AUTO_FREE char *name = file_read_link("%s", path);
     struct statx file = {0};
-    /* The thread may be waiting for a file server, which must not be asked. */
+    /* The thread may be waiting for a network file system, so do not contact the server. */
     if (!(name && starts_with(name, "anon_inode:")) &&
         statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_TYPE, &file) != 0)
         file.stx_mode = S_IFREG;
@@ -200,7 +198,7 @@ static struct call_class classify_write(const struct subject *subject, uint64_t 
                                            : of_kind(CALL_OTHER);
 }
 
-/* Interrupted, it reports what it has submitted, or success if any request is complete. */
+/* If interrupted, io_uring_enter returns its submitted count, or success if any request is done. */
 static struct call_class classify_ring(const struct subject *subject)
 {
     bool only_waits = !(uint32_t)subject->arguments[1] && (uint32_t)subject->arguments[2] <= 1;

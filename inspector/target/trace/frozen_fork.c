@@ -10,7 +10,7 @@
 #include "inspector/target/budget.h"
 #include "inspector/target/proc.h"
 
-/* Each page that the target rewrites meanwhile is duplicated in its cgroup. */
+/* Each page that the target writes while the fork exists is duplicated in the target's cgroup. */
 #define LEAST_ROOM (24 * MIB)
 enum { WATCH_INTERVAL_MS = 10, REAP_ATTEMPTS = 50 };
 
@@ -24,7 +24,7 @@ void frozen_fork_init(struct frozen_fork *frozen_fork, const struct hold_request
 {
     *frozen_fork = (struct frozen_fork){target->pid, target->libc_code, .force = force};
     frozen_fork->obstacle = injector_init(&frozen_fork->injector, reader_tid);
-    /* Its page tables alone take a 512th. */
+    /* The fork's page tables alone take 1/512 of the resident size. */
     if (!frozen_fork->obstacle &&
         !has_room(target->pid, proc_read_resident_bytes(reader_tid) / 256))
         frozen_fork->obstacle = "too little memory is free for the pages that a fork duplicates";
@@ -39,16 +39,17 @@ static const char *check_thread(const struct frozen_fork *frozen_fork, pid_t tid
                                 const struct injected_call *call)
 {
     if (!injector_suits(&frozen_fork->injector, tid))
-        return "none of its threads is at a point where it can safely make the call";
+        return "none of its threads is at a point where it can safely fork";
     enum seccomp_verdict verdict = injector_check(&frozen_fork->injector, tid, call);
     if (verdict == SECCOMP_HIDDEN && !frozen_fork->force)
-        return "it has a seccomp filter that could kill it for the fork, and checking that needs "
-               "CAP_SYS_ADMIN. --force goes ahead unchecked";
-    return verdict == SECCOMP_FORBIDS ? "its seccomp filter forbids the calls that a fork needs"
-                                      : NULL;
+        return "it has a seccomp filter that could kill it for forking. Checking the filter needs "
+               "CAP_SYS_ADMIN. Use --force to go ahead without the check";
+    return verdict == SECCOMP_FORBIDS
+               ? "its seccomp filter forbids the system calls that a fork needs"
+               : NULL;
 }
 
-/* If memory does run out, the kernel takes the frozen fork first. And it dies with the tracer. */
+/* Makes the fork the OOM killer's first choice, and makes it die with the tracer. */
 static void secure(pid_t pid)
 {
     budget_volunteer(pid);
@@ -58,7 +59,8 @@ static void secure(pid_t pid)
 
 bool frozen_fork_make(struct frozen_fork *frozen_fork, struct tracee *tracee)
 {
-    /* With no exit signal, the target's own wait never sees it. It holds no files of its own. */
+    /* Without an exit signal, the target's wait never sees the fork. CLONE_FILES copies no
+     * files. */
     const struct injected_call fork = {SYS_clone, {CLONE_FILES}}, reap = reaping(frozen_fork);
     if ((frozen_fork->obstacle = check_thread(frozen_fork, tracee->watch.tid, &fork)) ||
         (frozen_fork->obstacle = check_thread(frozen_fork, tracee->watch.tid, &reap)))
@@ -70,10 +72,11 @@ bool frozen_fork_make(struct frozen_fork *frozen_fork, struct tracee *tracee)
     intact &= injection_end(&injection);
     frozen_fork->pid = injection.child;
     frozen_fork->made = clock_now();
-    frozen_fork->obstacle = !intact ? "a signal disturbed the fork"
-                            : !frozen_fork->pid
-                                ? "the kernel refused the fork, for a limit on processes or memory"
-                                : NULL;
+    frozen_fork->obstacle =
+        !intact ? "a signal interrupted the fork"
+        : !frozen_fork->pid
+            ? "the kernel refused the fork because of a limit on processes or memory"
+            : NULL;
     return intact;
 }
 
@@ -91,7 +94,7 @@ void frozen_fork_keep(struct frozen_fork *frozen_fork, int socket)
 static bool reap_with(struct frozen_fork *frozen_fork, struct tracee *tracee, uint64_t *pause)
 {
     const struct injected_call reap = reaping(frozen_fork);
-    /* The thread that forked began its wait again then, and may lose as much once more. */
+    /* The forking thread restarted its wait at the fork, and may be delayed by as much again. */
     uint64_t started = clock_now();
     const struct stop_policy policy = {started - frozen_fork->made + 10 * MILLISECOND,
                                        frozen_fork->libc_code, frozen_fork->injector.memory_fd,

@@ -1,9 +1,9 @@
 /*
- * Borrows a stopped thread to make system calls or call a function, and puts it back exactly as it
- * was. Its own system call then goes on, or ends for a signal, as the kernel decides.
+ * Borrows a stopped thread to make system calls or call a function, and then restores it exactly.
+ * Its own system call then continues, or ends for a signal, as the kernel decides.
  *
- * The thread runs a small stub, which lies in the unused end of a page of code. The stub ends by
- * restoring the thread, so the thread finds its own way back if the tracer dies at any step.
+ * The thread runs a small stub in the unused end of a code page. The stub ends by restoring the
+ * thread, so the thread recovers by itself if the tracer dies at any step.
  */
 #ifndef INSPECTOR_TARGET_TRACE_INJECTION_H
 #define INSPECTOR_TARGET_TRACE_INJECTION_H
@@ -12,51 +12,45 @@
 #include "inspector/target/inject/seccomp.h"
 #include "inspector/target/trace/tracee.h"
 
-/* All of this is for a thread that nothing but the caller has stopped. */
+/* All functions here need a thread that the caller has stopped, and that nothing else has. */
 
 struct injected_call {
     uint64_t number, arguments[6];
 };
 
-/* For the call, and for those that the stub makes around it. */
+/* Checks CALL, and the system calls that the stub makes around it, against the seccomp filters. */
 enum seccomp_verdict injector_check(const struct injector *injector, pid_t tid,
                                     const struct injected_call *call);
 
-/* Likewise for the calls that the stub makes around a function. */
+/* Checks the system calls that the stub makes around a function call. */
 enum seccomp_verdict injector_check_function(const struct injector *injector, pid_t tid);
 
 struct injection {
     const struct injector *injector;
     struct tracee *tracee;
     uint64_t data; /* the address of STUB_DATA_BYTES that the calls may use */
-    pid_t child;   /* that clone has made, as whymem numbers it. It is traced, and will stop */
+    pid_t child;   /* made by clone, in whymem's pid namespace. It is traced, and will stop */
     struct borrowed_state *state;
 };
 
-/*
- * Takes the thread and blocks its signals. Once any of these has failed, the later ones do nothing,
- * and the thread is back as it was or on its own way there. injection_end always follows.
- */
+/* Borrows the thread and blocks its signals. After one of these functions fails, the later ones do
+ * nothing, and the thread is restored or is restoring itself. Always call injection_end. */
 bool injection_begin(struct injection *injection, const struct injector *injector,
                      struct tracee *tracee);
 bool injection_write_data(struct injection *injection, const void *bytes, size_t size);
-/* A child that clone makes goes straight to exit. */
+/* A child that clone creates exits as soon as it runs. */
 bool injection_system_call(struct injection *injection, const struct injected_call *call,
                            int64_t *result);
 
-/*
- * Has the thread call FUNCTION(data, ARGUMENT) on a stack of its own, and then close FD unless that
- * is -1. This happens during injection_end.
- */
+/* Makes the thread call FUNCTION(data, ARGUMENT) on a new stack, and then close FD unless FD is -1.
+ * The call happens during injection_end. */
 bool injection_call_last(struct injection *injection, uint64_t function, uint64_t argument, int fd);
 
-/*
- * Returns whether the thread is back in its stop. If it is not, the caller must only let go of it,
- * which takes the caller's exit unless its state is TRACEE_STOPPED.
- */
+/* Returns whether the thread is back in its original stop. If not, the caller may only release it.
+ * Unless its state is TRACEE_STOPPED, the caller must exit to release it. */
 bool injection_end(struct injection *injection);
 
-/* FUNCTION is __errno_location, whose code tells where the variable is. 0 if that fails. */
+/* Reads the thread's errno by decoding FUNCTION, which is __errno_location. 0 on failure. */
 int injector_read_errno(const struct memory *memory, uint64_t function, pid_t tid);
 
 #endif

@@ -14,7 +14,7 @@
 
 /* Copying the page tables of a terabyte takes about this long. */
 #define CALL_PATIENCE (20 * SECOND)
-/* A function that takes longer waits for a lock, and is left to finish by itself. */
+/* A function that takes longer is waiting for a lock, and is left to finish by itself. */
 #define FUNCTION_PATIENCE (2 * SECOND)
 
 enum { SYSCALL_STOP = SIGTRAP | 0x80, SYSCALL_BYTES = 2 };
@@ -27,7 +27,7 @@ struct borrowed_state {
     struct user_regs_struct saved;
     uint64_t frame;
     struct stub_frame overwritten;
-    bool is_in_hand; /* it is stopped in the stub, and goes where the tracer says */
+    bool is_in_hand; /* the thread is stopped in the stub, under the tracer's control */
     bool is_back;
 };
 
@@ -67,7 +67,7 @@ enum seccomp_verdict injector_check_function(const struct injector *injector, pi
     return verdict == SECCOMP_ALLOWS ? check_calls(injector, tid, &unmap, 1) : verdict;
 }
 
-/* Without a tracer, nothing restarts the thread's own call, so it is set up to be made again. */
+/* If the tracer dies, nothing restarts the thread's own call, so the frame repeats that call. */
 static struct stub_frame make_frame(struct user_regs_struct from)
 {
     if ((int64_t)from.orig_rax >= 0 && result_is_restart((int64_t)from.rax)) {
@@ -86,7 +86,7 @@ static struct user_regs_struct aim(const struct injection *injection, const uint
                                    const struct injected_call *call)
 {
     struct user_regs_struct registers = injection->state->saved;
-    /* With no call in progress, the kernel does not wind the new pc back. */
+    /* With no call in progress, the kernel does not rewind the new pc. */
     registers.orig_rax = UINT64_MAX;
     registers.rip = injector_address(injection->injector, entry);
     registers.rsp = injection->state->frame;
@@ -105,7 +105,8 @@ static bool set_registers(const struct injection *injection, const struct user_r
     return ptrace(PTRACE_SETREGS, injection->tracee->watch.tid, NULL, to) == 0;
 }
 
-/* Lets the thread go on to its next stop, and gives that stop's si_code; or 0 if there is none. */
+/* Runs the thread to its next stop. Returns the si_code, -1 for a signal, or 0 if it did not
+ * stop. */
 static int next_stop(struct injection *injection, enum __ptrace_request request, uint64_t patience,
                      struct user_regs_struct *registers)
 {
@@ -122,7 +123,7 @@ static int next_stop(struct injection *injection, enum __ptrace_request request,
     return tracee->signal ? -1 : stop.si_code;
 }
 
-/* At a stop for a signal or an interrupt, the kernel then goes on as if from the first stop. */
+/* From a signal or interrupt stop, the kernel then continues as if from the original stop. */
 static void put_back(struct injection *injection)
 {
     struct borrowed_state *state = injection->state;
@@ -132,10 +133,8 @@ static void put_back(struct injection *injection)
                        sizeof(struct stub_frame));
 }
 
-/*
- * Follows the thread to its next stop at a system call's entry or exit. A signal that cannot be
- * blocked is passed on. If that stops the process, the thread is left to itself.
- */
+/* Runs the thread to its next system call entry or exit. A signal that cannot be blocked is passed
+ * on. If that signal stops the process, the thread is left to restore itself. */
 static bool follow(struct injection *injection, uint64_t patience, struct user_regs_struct *now)
 {
     enum { CLONE_STOP = PTRACE_EVENT_CLONE << 8 | SIGTRAP };
@@ -152,7 +151,7 @@ static bool follow(struct injection *injection, uint64_t patience, struct user_r
     return injection->state->is_in_hand = false;
 }
 
-/* Up to the entry or the exit of the system call that ends at PC. */
+/* Runs the thread to the entry or the exit of the system call that ends at PC. */
 static bool follow_to(struct injection *injection, uint64_t pc, uint64_t patience,
                       struct user_regs_struct *now)
 {
@@ -166,7 +165,8 @@ bool injection_begin(struct injection *injection, const struct injector *injecto
                      struct tracee *tracee)
 {
     enum { FIRST_LIBC_SIGNAL = 32 };
-    /* A fault must still reach its handler, and setuid in another thread waits for libc's two. */
+    /* Faults must still reach their handlers. setuid in another thread waits for libc's two
+     * signals. */
     const uint64_t blocked = ~(UINT64_C(3) << (FIRST_LIBC_SIGNAL - 1) | 1U << (SIGSEGV - 1) |
                                1U << (SIGBUS - 1) | 1U << (SIGSYS - 1));
     struct borrowed_state *state = xcalloc(1, sizeof *state);
@@ -191,7 +191,7 @@ bool injection_begin(struct injection *injection, const struct injector *injecto
         !set_registers(injection, &registers))
         return false;
     state->is_back = false;
-    /* A signal that comes before the others are blocked is for the thread's own call to see. */
+    /* A signal that arrives before the mask is set must interrupt the thread's own call. */
     int stop = next_stop(injection, PTRACE_SYSCALL, CALL_PATIENCE, &registers);
     if (stop && stop != SYSCALL_STOP)
         put_back(injection);
@@ -238,7 +238,7 @@ bool injection_end(struct injection *injection)
         ptrace(PTRACE_INTERRUPT, injection->tracee->watch.tid, NULL, NULL) == 0 &&
         next_stop(injection, PTRACE_CONT, CALL_PATIENCE, &registers) >> 8 == PTRACE_EVENT_STOP)
         put_back(injection);
-    /* Its registers are the stub's, and no call's to change. */
+    /* A thread that is not back has the stub's registers, which must not be changed. */
     injection->tracee->is_shortened &= state->is_back;
     injection->state = NULL;
     return state->is_back;
@@ -246,7 +246,7 @@ bool injection_end(struct injection *injection)
 
 int injector_read_errno(const struct memory *memory, uint64_t function, pid_t tid)
 {
-    /* It loads the variable's offset from the thread pointer, perhaps after an endbr64. */
+    /* The function loads errno's offset from the thread pointer, perhaps after an endbr64. */
     struct user_regs_struct registers;
     struct instruction in;
     for (int i = 0; i < 2 && instruction_decode(memory, function, &in); i++) {

@@ -6,16 +6,14 @@
 
 #include "base/range.h"
 
-/* The scheduler has a clock for each processor. All zero is ready for use. */
+/* The scheduler has one clock for each processor. Initialize this structure to zero. */
 struct processor_clocks {
     cpu_set_t tried, known;
-    uint64_t behind[CPU_SETSIZE]; /* clock_now(), less the scheduler's clock; it may wrap around */
+    uint64_t behind[CPU_SETSIZE]; /* clock_now() minus the scheduler's clock; it may wrap around */
 };
 
-/*
- * Narrows *MOMENT, a span on the clock of clock_now() in which the thread is known to have gone to
- * sleep. Its end stays a safe bound, provided that the thread has not run since CLOCKS was new.
- */
+/* Narrows *MOMENT, the clock_now() interval in which the thread is known to have gone to sleep. Its
+ * end remains a safe bound if the thread has not run since CLOCKS was initialized. */
 void sleep_time_narrow(struct processor_clocks *clocks, pid_t tid, struct range *moment);
 
 #endif

@@ -51,7 +51,7 @@ static bool survey(pid_t pid, uint64_t *switches, pid_t *tracer)
     return stopped;
 }
 
-/* Leaves the kind as it is if the kernel refuses. */
+/* Leaves stop->kind unchanged if the kernel refuses. */
 static struct error *trace(struct stop *stop, const struct tracer_request *wanted)
 {
     struct snapshot *snapshot = stop->snapshot;
@@ -76,7 +76,7 @@ static struct error *trace(struct stop *stop, const struct tracer_request *wante
     return NULL;
 }
 
-/* Of a thread that is not running, /proc gives the sp, the pc and a system call's arguments. */
+/* For a thread that is not running, /proc shows the sp, the pc and the system call's arguments. */
 static void read_registers_from_proc(struct thread *thread)
 {
     AUTO_FREE char *text = file_read_text("/proc/%d/syscall", thread->tid);
@@ -167,8 +167,8 @@ void stop_explain(const struct stop *stop, uint64_t max_pause, bool is_torn)
     if (!is_torn) {
         if (stop->kind == STOP_FOREIGN && stop->other_tracer)
             doubts_add(&snapshot->doubts, DOUBT_SNAPSHOT_NOTE,
-                       "%s (pid %d) holds the process, so it was read without attaching. /proc "
-                       "gives only some of its registers",
+                       "%s (pid %d) has stopped the process, so whymem read it without attaching. "
+                       "Only some of its registers are known",
                        tracer, stop->other_tracer);
         return;
     }
@@ -185,8 +185,9 @@ void stop_explain(const struct stop *stop, uint64_t max_pause, bool is_torn)
                             units_duration(max_pause).text);
         remedy = "run again with `--max-pause none`";
     } else if (stop->other_tracer) {
-        cause = format_text("%s (pid %d) is tracing the process, so it was read while it ran",
-                            tracer, stop->other_tracer);
+        cause =
+            format_text("%s (pid %d) is tracing the process, so the process was read while it ran",
+                        tracer, stop->other_tracer);
         remedy = "detach that tracer and run again";
     } else if (max_pause) {
         cause = xstrdup("the kernel refused ptrace, so the process was read while it ran");

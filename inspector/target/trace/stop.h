@@ -6,19 +6,19 @@
 
 struct stop {
     struct snapshot *snapshot;
-    thread_list before; /* as /proc showed them just before */
+    thread_list before; /* as /proc showed them just before the stop */
     struct tracer tracer;
     enum {
         STOP_TRACED,  /* by whymem */
         STOP_FOREIGN, /* a debugger or a signal has stopped it */
-        STOP_NONE,    /* it runs */
+        STOP_NONE,    /* it keeps running */
     } kind;
-    uint64_t switches; /* of all threads, to tell later whether any has run */
+    uint64_t switches; /* context switches of all threads, to detect later whether any has run */
     pid_t other_tracer;
     pid_t woken; /* a thread that ran during the copy, and could not be stopped in time */
 };
 
-/* Reads what a stop would change: each thread's kernel stack, and its name with it. */
+/* Reads each thread's name and its kernel stack, which a stop would change. */
 void stop_init(struct stop *stop, struct snapshot *snapshot);
 
 /* Fills in the snapshot's threads. A request for a pause of 0 stops nothing. */
@@ -27,13 +27,14 @@ struct error *stop_begin(struct stop *stop, const struct tracer_request *request
 /* Whether no thread has run since stop_begin. */
 bool stop_holds(const struct stop *stop);
 
-/* Once one has: returns whether to copy again, for which it lists the threads anew. */
+/* Call this after a thread has run. Returns whether to copy again, and relists the threads if
+ * so. */
 bool stop_start_over(struct stop *stop);
 
 /* Lets the target run, if it does not already. */
 void stop_end(struct stop *stop);
 
-/* Instead of that, if the moment was a bad one. It can then begin again. */
+/* Ends a stop that came at a bad moment. stop_begin may then be called again. */
 void stop_cancel(struct stop *stop);
 
 /* Adds the doubts about a snapshot that was taken this way. */

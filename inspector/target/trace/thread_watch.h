@@ -1,7 +1,5 @@
-/*
- * Follows a thread from /proc without waking it: which call it is blocked in, since when, and
- * whether it has run. From that follows whether it can be stopped without noticing.
- */
+/* Watches a thread through /proc without waking it: which call it is blocked in, since when, and
+ * whether it has run. This tells whether the thread can be stopped without noticing. */
 #ifndef INSPECTOR_TARGET_TRACE_THREAD_WATCH_H
 #define INSPECTOR_TARGET_TRACE_THREAD_WATCH_H
 
@@ -11,15 +9,15 @@
 struct thread_watch {
     pid_t pid, tid;
     int call_fd;             /* /proc/TID/syscall */
-    bool is_blocked;         /* at the last look */
-    char state;              /* then, as /proc spells it; not read in a repeatable call */
-    struct system_call call; /* the last that it was seen in */
+    bool is_blocked;         /* at the last update */
+    char state;              /* its state letter in /proc; not read in a repeatable call */
+    struct system_call call; /* the last call that it was seen in */
     struct call_class class;
     struct range began; /* the span of time in which a timed call began */
 
-    uint64_t last_look, last_transfer; /* times */
+    uint64_t last_look, last_transfer; /* timestamps */
     uint64_t progress;                 /* a count that grows once the call has returned */
-    bool is_in_call;                   /* as long as that count stands */
+    bool is_in_call;                   /* true as long as `progress` is unchanged */
 };
 
 /* What a stop may do to a timed call. */
@@ -30,23 +28,23 @@ struct stop_policy {
     bool is_insistent; /* a timeout that can be shortened may be late by any amount */
 };
 
-/* Takes the first look. */
+/* Also does the first update. */
 void thread_watch_init(struct thread_watch *watch, pid_t pid, pid_t tid);
 void thread_watch_deinit(struct thread_watch *watch);
 
-/* Looks again. Returns false if the thread has certainly run none of its own code meanwhile. */
+/* Reads /proc again. Returns false if the thread has certainly run none of its own code since. */
 bool thread_watch_update(struct thread_watch *watch);
 
-/* Turns to a call that the thread was found in when it stopped. */
+/* Switches the watch to the call that the thread was in when it stopped. */
 void thread_watch_adopt(struct thread_watch *watch, const struct system_call *call);
 
-/* For a thread that has stopped: forgets when the call began if it may be a later one. */
+/* For a stopped thread: forgets the call's start time if this may be a later call. */
 void thread_watch_confirm_start(struct thread_watch *watch);
 
-/* Whether the timed call can be made again with only the rest of its timeout. */
+/* Whether the timed call can be restarted with only the rest of its timeout. */
 bool thread_watch_can_shorten(const struct thread_watch *watch, const struct stop_policy *policy);
 
-/* By the last look. */
+/* Decides from the last update. */
 bool thread_watch_allows_stop(const struct thread_watch *watch, const struct stop_policy *policy);
 
 #endif

@@ -1,9 +1,9 @@
 /*
- * One thread under ptrace. It is stopped only where its system call survives that, and the call is
- * set up to be made again where the kernel would fail it.
+ * One thread under ptrace. It is stopped only if its system call survives a stop. Where the kernel
+ * would fail the call, the call is set up to restart.
  *
- * Nothing here waits for a living thread. That would take a stop's signal out of the kernel's
- * hands, and it would be lost if the tracer were killed before detaching.
+ * Nothing here consumes the wait status of a living thread. That would take the stop's signal from
+ * the kernel, and the signal would be lost if the tracer were killed before detaching.
  */
 #ifndef INSPECTOR_TARGET_TRACE_TRACEE_H
 #define INSPECTOR_TARGET_TRACE_TRACEE_H
@@ -14,7 +14,7 @@
 
 enum tracee_state {
     TRACEE_LEFT,     /* it has not been asked to stop */
-    TRACEE_STOPPING, /* from here on, only a detach or the tracer's exit lets go of it */
+    TRACEE_STOPPING, /* from here on, only a detach or the tracer's exit releases it */
     TRACEE_STUCK,    /* it is in uninterruptible sleep, and will stop when it wakes */
     TRACEE_STOPPED,
     TRACEE_GONE,
@@ -25,44 +25,43 @@ struct tracee {
     enum tracee_state state;
     bool is_seized;
 
-    /* Of its stop. */
-    int signal;      /* that it stopped to receive, and must still get */
+    /* These describe the current stop. */
+    int signal;      /* that caused the stop, and must still be delivered */
     bool may_go_on;  /* nothing but the tracer has stopped it */
     bool is_waiting; /* in a system call, to which it will return */
     bool is_shortened;
-    bool is_cut_short; /* in a transfer, which it will finish when it is let go */
+    bool is_cut_short; /* in a transfer, which it will finish when it is released */
     uint64_t pc;
 };
 
 typedef VECTOR(struct tracee) tracee_list;
 
-/* Makes the calling process, a child of whymem's, fit to hold threads. */
+/* Prepares the calling process, a child of whymem, for holding threads. */
 void tracee_prepare_tracer(void);
 
-/* Lists the threads of a process and studies them for up to a few milliseconds. Stops nothing. */
+/* Lists the threads of a process and watches them for a few milliseconds at most. Stops nothing. */
 void tracee_list_survey(tracee_list *tracees, pid_t pid);
 void tracee_list_deinit(tracee_list *tracees);
 
-/* Attaches without waking it. Returns false, with errno set, if the kernel refuses. */
+/* Attaches without waking the thread. Returns false, with errno set, if the kernel refuses. */
 bool tracee_seize(struct tracee *tracee);
 
-/* Takes a new look, and asks the thread to stop if the policy allows. Fails as tracee_seize does.
- */
+/* Updates the watch, and asks the thread to stop if the policy allows. Fails like tracee_seize. */
 bool tracee_request_stop(struct tracee *tracee, const struct stop_policy *policy);
 
-/* Sees whether a seized thread has stopped. WAITED is the time since it was asked to. */
+/* Checks whether a seized thread has stopped. WAITED is the time since the request. */
 void tracee_check(struct tracee *tracee, const struct stop_policy *policy, uint64_t waited);
 
-/* Waits for the next stop of a thread that is on its way to one. */
+/* Waits for a thread that is about to stop. */
 bool tracee_await(pid_t tid, uint64_t patience, siginfo_t *stop);
 
-/* Requests the stop and waits for it. Returns whether nothing else has stopped the thread too. */
+/* Requests the stop and waits for it. Returns true if only the tracer has stopped the thread. */
 bool tracee_hold(struct tracee *tracee, const struct stop_policy *policy);
 
-/* Takes note of a stop that the caller has led the thread to. */
+/* Records a stop that the caller has run the thread to. */
 void tracee_note_stop(struct tracee *tracee, const siginfo_t *stop);
 
-/* Detaches from a thread that is stopped; any other stays as it is. */
+/* Detaches from the thread if it is stopped, and otherwise does nothing. */
 void tracee_release(struct tracee *tracee, const struct stop_policy *policy);
 
 #endif

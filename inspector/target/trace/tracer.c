@@ -11,9 +11,9 @@
 #include "inspector/target/registers.h"
 #include "inspector/target/trace/frozen_fork.h"
 
-/* Between two looks at the sleeping threads, at least. */
+/* The shortest time between two checks of the sleeping threads. */
 #define WATCH_INTERVAL MILLISECOND
-/* Copies that are made again for a thread that runs now and then, and cannot be stopped. */
+/* How often to retry the copy for a thread that runs now and then and cannot be stopped. */
 enum { MAX_HOPEFUL_COPIES = 3 };
 
 /* What whymem sends to the child. The first two are answered with one byte. */
@@ -110,7 +110,7 @@ static void start_over(struct child *child)
     }
 }
 
-/* Until whymem hangs up or the time is over. */
+/* Holds the threads until whymem hangs up or the pause is over. */
 static void keep_holding(struct child *child)
 {
     const struct tracer *tracer = child->tracer;
@@ -136,10 +136,10 @@ static void keep_holding(struct child *child)
     }
 }
 
-/* Returns false if the fork is of no use, or a thread is on its own way back from it. */
+/* Returns false if the fork is unusable, or if a thread is still restoring itself after it. */
 static bool make_frozen_fork(struct hold *hold, struct frozen_fork *frozen_fork)
 {
-    /* Such a thread would stop once it woke, and stay stopped as long as the tracer lives. */
+    /* A seized thread would stop when it woke, and stay stopped as long as the tracer lives. */
     frozen_fork->obstacle = "one of its threads is in uninterruptible sleep";
     VECTOR_EACH (tracee, &hold->tracees)
         if (tracee->is_seized && tracee->state != TRACEE_STOPPED && tracee->state != TRACEE_GONE)
@@ -222,8 +222,8 @@ struct error *tracer_stop(struct tracer *tracer, const struct tracer_request *re
         cleanup_close(&threads_fd);
         munmap(report, sizeof *report);
         return error_create(ERROR_FAILED,
-                            "cannot start the process that stops the target: %s. With "
-                            "--max-pause 0 none is needed",
+                            "cannot start the tracer process that stops the target: %s. Use "
+                            "--max-pause 0, which needs no tracer",
                             failure);
     }
     *tracer = (struct tracer){child, sockets[0], threads_fd, report};

@@ -1,9 +1,9 @@
 /*
- * Holds the target's threads still, and sees to it that they run again.
+ * Holds the target's threads still, and guarantees that they run again.
  *
- * The tracing is done by a child process that does nothing else and keeps the deadline itself. So
- * the pause ends on time even if whymem is stopped or stuck, and at once if either is killed. It
- * also settles a thread that never stopped, from which ptrace can detach only by exiting.
+ * A dedicated child process does the tracing and enforces the deadline. So the pause ends on time
+ * even if whymem is stopped or stuck, and at once if either process is killed. The child's exit
+ * also releases any thread that never stopped, from which ptrace cannot detach otherwise.
  */
 #ifndef INSPECTOR_TARGET_TRACE_TRACER_H
 #define INSPECTOR_TARGET_TRACE_TRACER_H
@@ -16,8 +16,7 @@
 
 struct tracer_request {
     struct hold_request hold;
-    pid_t fork_reader_tid; /* if not 0, a frozen fork is made, and this thread shows the address
-                              space */
+    pid_t fork_reader_tid; /* a thread that shows the address space; 0 for no frozen fork */
     bool force;
 };
 
@@ -37,8 +36,7 @@ struct tracer_report {
     enum tracer_outcome outcome;
     uint64_t pause;
     pid_t frozen_fork;
-    const char
-        *frozen_fork_obstacle; /* a literal, which is at the same address in both processes */
+    const char *frozen_fork_obstacle; /* a string literal, so it is valid in both processes */
 };
 
 struct tracer {
@@ -47,17 +45,15 @@ struct tracer {
     struct tracer_report *report;
 };
 
-/*
- * Holds every thread, and gives their registers. A thread that was left asleep, or that cannot be
- * woken, has none. Whatever the outcome, tracer_resume must follow unless an error is returned.
- */
+/* Holds every thread and lists their registers. A thread that was left asleep or cannot be woken
+ * has no registers. Call tracer_resume after any outcome, unless this returns an error. */
 struct error *tracer_stop(struct tracer *tracer, const struct tracer_request *request,
                           enum tracer_outcome *outcome, thread_list *threads);
 
 /* Whether the target has stood still since its threads were last listed. */
 bool tracer_holds(const struct tracer *tracer);
 
-/* Once it has not: returns whether the copy is to be made again, and may replace THREADS. */
+/* Call this after the target has run. Returns whether to copy again, and may replace THREADS. */
 bool tracer_start_over(const struct tracer *tracer, thread_list *threads);
 
 /* The frozen fork of the target; or 0, with the reason in *OBSTACLE. */

@@ -1,7 +1,7 @@
-/* Whether an object says that it has been closed. Many keep their address afterwards. */
+/* Detects objects that have been closed. Many of them keep their native address afterwards. */
 #include "inspector/runtime/hotspot/heap/holders.h"
 
-/* Follows the reference at that offset, and gives the shape of what it leads to, or NULL. */
+/* Follows the reference at OFFSET, updates *OBJECT, and returns the new object's shape or NULL. */
 static const struct shape *step_into(struct holders *holders, uint64_t *object, uint32_t offset)
 {
     *object = offset ? space_reference(&holders->space, holders->jvm, *object + offset) : 0;
@@ -13,7 +13,7 @@ bool holders_is_spent(struct holders *holders, uint64_t cleaner, const struct sh
 {
     struct space *space = &holders->space;
     const struct jvm *jvm = holders->jvm;
-    /* One that is run early is linked to itself, or is cleared without going to its queue. */
+    /* A cleaner that was run early is linked to itself, or is cleared without being queued. */
     VECTOR_EACH (field, &shape->references)
         if (space_reference(space, jvm, cleaner + field->offset) == cleaner)
             return true;
@@ -22,7 +22,7 @@ bool holders_is_spent(struct holders *holders, uint64_t cleaner, const struct sh
            !space_reference(space, jvm, cleaner + shape->roles[FIELD_NEXT_PENDING]);
 }
 
-/* 1 or 0 for a boolean or an AtomicBoolean in this role; -1 if there is none. */
+/* The value (1 or 0) of the boolean or AtomicBoolean in this role, or -1 if there is none. */
 static int read_flag(struct holders *holders, uint64_t object, const struct shape *shape,
                      enum field_role role)
 {

@@ -1,11 +1,11 @@
-/* The steps of the ways to holders, and their labels. */
+/* The steps of the paths to holders, and their labels. */
 #include "inspector/runtime/hotspot/heap/holders.h"
 
 #include <ctype.h>
 
 #include "symbols/hotspot/method.h"
 
-/* Past these, the middle of a way is left out. */
+/* Beyond these limits, the middle of a path is left out. */
 enum { MAX_DEPTH = 20, MAX_INNER_STEPS = 1 << 14 };
 
 struct holders *holders_create(const struct jvm *jvm, const thread_area_list *threads,
@@ -34,7 +34,7 @@ void holders_destroy(struct holders *holders)
     free(holders);
 }
 
-/* Takes LABEL. The new step is like its parent. */
+/* Takes ownership of LABEL. The new step inherits its other fields from its parent. */
 static struct managed_step *add_step(struct holders *holders, uint32_t parent, char *label)
 {
     uint32_t number = names_intern(&holders->labels, label);
@@ -99,7 +99,7 @@ static size_t package_length(const char *class)
     return dot ? (size_t)(dot + 1 - class) : 0;
 }
 
-/* As its source names it. A class without a name of its own goes by the outer one. */
+/* The class's name as written in source. An anonymous class gets the name of its outer class. */
 static const char *short_name(const char *class)
 {
     const char *name = class + package_length(class);
@@ -124,7 +124,7 @@ bool holders_is_part(const struct shape *inner, const struct shape *outer)
            package_length(outer->name) == length && !strncmp(inner->name, outer->name, length);
 }
 
-/* A way that comes to a field of some class again goes on from where it first met that. */
+/* A path that reaches the same field again continues from the earlier step. */
 static uint32_t find_earlier(const struct holders *holders, uint32_t parent, const char *label)
 {
     const struct managed_step *steps = holders->base.steps.items;
@@ -162,7 +162,7 @@ static uint64_t edge_key(uint32_t parent, const struct shape_field *first, uint6
 uint32_t holders_step(struct holders *holders, uint32_t parent, const struct shape *from,
                       const struct shape_field *field, const struct shape *to)
 {
-    /* An array's elements, and the links of a list or a tree, are no steps of their own. */
+    /* Array elements and the links of a list or a tree do not get their own steps. */
     if (shape_is_array(from) || (field && shape_is_a(to, field->declarer)))
         return parent;
     uint64_t key = edge_key(parent, field, (uint64_t)from->kind << 2 | shape_is_array(to) << 1);
@@ -189,7 +189,7 @@ uint32_t holders_last_step(struct holders *holders, uint32_t parent, struct hold
             inner.field ? holders_field_name(holders, "", inner.field->name) : NULL;
         label = reconcat(label, label, rest ? "." : "[]", rest, NULL);
     }
-    /* With no way to it known, the field is all the name that its owner has. */
+    /* Without a known path, the field is the only name for the owner. */
     struct managed_step *step = add_step(holders, parent, label);
     step->kind = parent ? step->kind : MANAGED_UNKNOWN;
     step->type = names_keep(&holders->labels, type);

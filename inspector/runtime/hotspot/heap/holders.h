@@ -1,7 +1,5 @@
-/*
- * The Java objects that have native addresses in their long fields, and the way to each from a
- * root. Ways that are alike share their steps, so the steps form a small tree under each root.
- */
+/* A holder is a Java object with a native address in a long field. This finds the holders and the
+ * path to each from a root. Similar paths share steps, which form a small tree under each root. */
 #ifndef INSPECTOR_RUNTIME_HOTSPOT_HEAP_HOLDERS_H
 #define INSPECTOR_RUNTIME_HOTSPOT_HEAP_HOLDERS_H
 
@@ -27,16 +25,16 @@ void holders_destroy(struct holders *holders);
 
 struct marking_counts {
     uint64_t objects;
-    uint64_t broken; /* references that led to no object. A heap that stood still has none */
+    uint64_t broken; /* references that led to no object; 0 in a consistent heap */
 };
 
-/* Shows the sink what the reachable objects hold. The collector's references must be plain. */
+/* Reports the native references of reachable objects to the sink. It does not support ZGC. */
 struct error *holders_mark(struct holders *holders, struct marking_counts *out);
 
-/* Shows it each word of the heap that looks like a long field, in live and dead objects alike. */
+/* Reports every word of the heap that looks like a long field, in both live and dead objects. */
 struct error *holders_scan(struct holders *holders);
 
-/* Whether the object has a number from LOW to HIGH, as it would have its block's size. */
+/* Whether the object has a numeric field from LOW to HIGH, which could be its block's size. */
 bool holders_has_number(struct holders *holders, const struct native_reference *reference,
                         uint64_t low, uint64_t high);
 
@@ -50,15 +48,14 @@ static inline bool holders_is_closed_scope(struct holders *holders, uint64_t obj
            (int32_t)space_half(&holders->space, object + shape->roles[FIELD_STATE]) < 0;
 }
 
-/* Whether a cleaner has run. */
 bool holders_is_spent(struct holders *holders, uint64_t cleaner, const struct shape *shape);
 
-/* For marking and scanning: these give a step, which is added if it is new. This one takes NAME. */
+/* These functions return a step, and add it if it is new. holders_root takes ownership of NAME. */
 uint32_t holders_root(struct holders *holders, enum managed_root kind, char *name);
 uint32_t holders_step_to_cleaner(struct holders *holders, uint32_t parent, bool is_due);
 
-/* Through a field of an object of shape FROM, to one of shape TO. With no FIELD, to its referent.
- */
+/* The step through FIELD from shape FROM to shape TO. Without FIELD, the step to FROM's
+ * referent. */
 uint32_t holders_step(struct holders *holders, uint32_t parent, const struct shape *from,
                       const struct shape_field *field, const struct shape *to);
 
@@ -67,11 +64,12 @@ struct holder_field {
     const struct shape_field *field;
 };
 
-/* The last step, through a long field or array. OUTER, if it has a shape, has led to its object. */
+/* The last step, through a long field or array. If OUTER has a shape, it leads to INNER's
+ * object. */
 uint32_t holders_last_step(struct holders *holders, uint32_t parent, struct holder_field outer,
                            struct holder_field inner);
 
-/* Whether INNER is a mere part of OUTER, as the JDK keeps a zlib stream's address in a helper. */
+/* Whether INNER is only a helper of OUTER, like the JDK's holder of a zlib stream's address. */
 bool holders_is_part(const struct shape *inner, const struct shape *outer);
 
 /* "Class.field". The caller frees it. */

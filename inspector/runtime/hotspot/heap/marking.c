@@ -29,7 +29,7 @@ static inline void enqueue(struct marking *marking, struct marked marked)
         if (!marking->error)
             marking->error =
                 marking->count + (1 << CHUNK_BITS) > MAX_OBJECTS
-                    ? error_create(ERROR_NO_MEMORY, "it has over a billion objects")
+                    ? error_create(ERROR_NO_MEMORY, "the heap has over a billion objects")
                     : workspace_allocate(marking->workspace, sizeof marked << CHUNK_BITS, &chunk);
         if (marking->error)
             return;
@@ -39,7 +39,7 @@ static inline void enqueue(struct marking *marking, struct marked marked)
     *marked_at(marking, marking->count++) = marked;
 }
 
-/* Shenandoah moves objects while the program runs, and mends the references later. */
+/* Shenandoah moves objects while the program runs, and updates the references later. */
 static inline uint64_t follow(struct marking *marking, uint64_t object)
 {
     uint64_t header = marking->follows_forwarding && object % 8 == 0
@@ -59,7 +59,7 @@ uint64_t marking_read(struct marking *marking, uint64_t address)
                   space_reference(&marking->holders->space, marking->holders->jvm, address));
 }
 
-/* The number of an object's bit, or UINT64_MAX if it cannot be one. */
+/* The index of the object's mark bit, or UINT64_MAX if the address cannot be an object. */
 static inline uint64_t bit_of(struct marking *marking, uint64_t object)
 {
     const struct space_part *part = space_find(&marking->holders->space, object);
@@ -146,7 +146,7 @@ uint32_t marking_root_step(struct marking *marking, uint32_t number)
     return root->step;
 }
 
-/* The field through which the search has come to this one. No field is kept, to save room. */
+/* The field through which the search reached this object. It is recomputed to save memory. */
 static struct holder_field field_to(struct marking *marking, uint32_t index)
 {
     const struct marked *marked = marked_at(marking, index);
@@ -203,7 +203,7 @@ static void show(struct marking *marking, uint32_t index, struct holder_field in
         &(struct native_reference){address, value, step, object_at(marking, index), inner.shape});
 }
 
-/* Also for a virtual thread's frames, which follow their object as an array's elements do. */
+/* Also visits a virtual thread's frames, which follow their object like array elements. */
 static void visit_elements(struct marking *marking, uint32_t index, const struct shape *shape,
                            uint64_t count)
 {
@@ -234,7 +234,7 @@ static void visit_elements(struct marking *marking, uint32_t index, const struct
     }
 }
 
-/* Cleaners are listed through one another, so the search goes on to those, and to nothing else. */
+/* Cleaners form linked lists, so follow only the references to other cleaners. */
 static void pass_cleaner(struct marking *marking, uint32_t index, const struct shape *shape)
 {
     VECTOR_EACH (field, &shape->references) {
@@ -251,7 +251,7 @@ static inline void visit(struct marking *marking, uint32_t index)
     uint64_t object = object_at(marking, index);
     const struct shape *shape = shape_of(marking, object);
     marking->broken += !shape && !marking->is_guessing;
-    /* A closed scope keeps the list of what it has freed. */
+    /* A closed scope still lists the memory that it has freed. */
     if (!shape || shape->kind == SHAPE_OTHER_ARRAY ||
         holders_is_closed_scope(marking->holders, object, shape))
         return;
@@ -260,7 +260,7 @@ static inline void visit(struct marking *marking, uint32_t index)
                        space_half(space, object + jvm_length_offset(marking->holders->jvm)));
         return;
     }
-    /* Its first number is how many words of frames follow it. */
+    /* A stack chunk's first int field is the number of words in its frames. */
     if (shape->kind == SHAPE_STACK_CHUNK && shape->ints.count) {
         visit_elements(marking, index, shape,
                        space_half(space, object + shape->ints.items[0].offset));
@@ -347,10 +347,8 @@ static void reach_garbage(struct marking *marking)
     }
 }
 
-/*
- * Each round takes the strongest kind of reference that still leads anywhere new. Weak ones are
- * never followed: a collection clears them, and frees nothing native.
- */
+/* Each round follows the strongest kind of reference that still reaches new objects. Weak
+ * references are never followed: a collection clears them without freeing native memory. */
 static void follow_references(struct marking *marking)
 {
     enum { MAX_ROUNDS = 64 };
@@ -368,7 +366,7 @@ static void follow_references(struct marking *marking)
             break;
         marking_spread(marking);
     }
-    /* These have lost their objects, and wait for whoever keeps them. */
+    /* The remaining cleaners have lost their objects, and are waiting to be run. */
     VECTOR_EACH (index, &marking->cleaners)
         open_cleaner(marking, *index, *index);
     marking_spread(marking);

@@ -56,14 +56,14 @@ static void list_statics(struct marking *marking, uint64_t class, static_list *o
             show_static_long(marking, name, field.name, mirror + field.offset);
         if (!object)
             continue;
-        /* Many fields may have one shared instance. It goes by the one in its own class. */
+        /* Many fields may share one instance. Prefer the field in the instance's own class. */
         bool is_own = objects_class(jvm, object) == class;
         VECTOR_PUSH(out, (struct static_field){name, field.name, object, field.offset,
                                                2 * classes_is_of_jdk(name) + !is_own});
     }
 }
 
-/* The application before the JDK, and then by name, so that answers repeat. */
+/* Sorts the application before the JDK, and then by name, so that results are repeatable. */
 static int compare_statics(const void *left, const void *right)
 {
     const struct static_field *first = left, *second = right;
@@ -115,7 +115,7 @@ static void mark_thread_locals(struct marking *marking, const struct java_thread
         return;
     uint32_t root = add_thread_root(marking, MANAGED_THREAD_LOCAL, "Java thread-locals of ", area);
     reach_locals(marking, object, shape, root);
-    /* Since JDK 19, some of its fields are in an object of their own. */
+    /* Since JDK 19, some of a Thread's fields are in a separate object. */
     VECTOR_EACH (field, &shape->references) {
         uint64_t part = marking_read(marking, object + field->offset);
         const struct shape *inner =
@@ -152,7 +152,7 @@ static void mark_thread_fields(struct marking *marking, const struct java_thread
     }
 }
 
-/* A free slot of these holds a link, which is no object. */
+/* A free slot in a handle block holds a link instead of an object. */
 static void mark_handle_blocks(struct marking *marking, uint64_t block, uint32_t root)
 {
     enum { MAX_HANDLES = 64 };
@@ -167,10 +167,8 @@ static void mark_handle_blocks(struct marking *marking, uint64_t block, uint32_t
     }
 }
 
-/*
- * The layout of JDK 11's storage is not exported. One of its first words leads to an array of
- * blocks, and each block has 64 slots, a bitmap, and the storage's address.
- */
+/* The layout of OopStorage (since JDK 11) is not exported. One of its first words points to an
+ * array of blocks. Each block has 64 slots, a bitmap, and the address of the storage. */
 static void mark_storage(struct marking *marking, uint64_t storage, uint32_t root)
 {
     enum { STORAGE_WORDS = 8, COUNT = 8, BLOCKS = 24, SLOTS_END = 512, OWNER = 520 };
@@ -195,7 +193,7 @@ static void mark_global_handles(struct marking *marking)
         marking, hotspot_read(vm, 0, VM_GLOBAL_HANDLES), root);
 }
 
-/* A thread that is stopped at any instruction has no map of its references. */
+/* A thread stopped at an arbitrary instruction has no oop map, so scan conservatively. */
 static void mark_frames(struct marking *marking, const struct java_thread *thread,
                         const struct thread_area *area)
 {
@@ -214,7 +212,7 @@ void marking_from_roots(struct marking *marking)
 {
     const java_thread_list *threads = &marking->holders->jvm->threads;
     const struct thread_area *areas = marking->holders->threads->items;
-    /* Static fields lead to every thread, through its group or its pool. */
+    /* Static fields lead to every thread through its group or pool, so block the threads first. */
     VECTOR_EACH (thread, threads)
         marking_block(marking, marking_follow(marking, thread->object));
     mark_statics(marking, &marking->holders->jvm->classes);
@@ -227,7 +225,7 @@ void marking_from_roots(struct marking *marking)
     for (size_t i = 0; i < threads->count; i++)
         mark_thread_fields(marking, &threads->items[i], &areas[i]);
     marking_spread(marking);
-    /* Before a stale word in a frame can lead to a part of one. */
+    /* Follow cleaners now, before a stale word in a frame can claim a part of one. */
     marking_open_cleaners(marking);
     marking_spread(marking);
     for (size_t i = 0; i < threads->count; i++)

@@ -1,10 +1,10 @@
-/* Finds holders without following a reference, so it works on a heap that is moving. */
+/* Finds holders without following references, so it works while a collector moves objects. */
 #include "base/progress.h"
 #include "inspector/runtime/hotspot/heap/holders.h"
 
 enum { MAX_WORDS_BACK = 64, STRETCH = 1 << 20 };
 
-/* Looks back for the header of an object whose class has a long field just there. */
+/* Searches backwards for the header of an object that has a long field at ADDRESS. */
 static void explain_word(struct holders *holders, uint64_t address, uint64_t value)
 {
     for (uint64_t offset = 8; offset <= UINT64_C(8) * MAX_WORDS_BACK; offset += 8) {

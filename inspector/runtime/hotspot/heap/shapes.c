@@ -6,7 +6,7 @@
 enum { OBJECT_ARRAY_TAG = 0x80, PRIMITIVE_ARRAY_TAG = 0xc0, TYPE_LONG = 11 };
 enum { MAX_ANCESTORS = 256, MAX_INSTANCE_BYTES = 1 << 20, MAX_FIELDS = 1 << 21 };
 
-/* FIELD_ROLE_COUNT for none. */
+/* Returns FIELD_ROLE_COUNT if the field has no role. */
 static enum field_role find_role(const char *name, char type, bool is_of_reference)
 {
     static const struct {
@@ -91,7 +91,6 @@ static enum shape_kind kind_by_name(const char *name, enum shape_kind inherited)
         const char *name;
         enum shape_kind kind;
     } kinds[] = {{"java.lang.ref.SoftReference", SHAPE_SOFT_REFERENCE},
-
                  {"java.lang.ref.PhantomReference", SHAPE_CLEANER},
                  {"java.lang.ref.FinalReference", SHAPE_CLEANER},
                  {"jdk.internal.vm.StackChunk", SHAPE_STACK_CHUNK}};
@@ -101,7 +100,7 @@ static enum shape_kind kind_by_name(const char *name, enum shape_kind inherited)
     return inherited;
 }
 
-/* Any word may be asked about, so this is strict. Gives its layout, or 0. */
+/* Returns the class's layout word, or 0. CLASS may be any value, so the checks are strict. */
 static uint32_t check_class(const struct shapes *shapes, uint64_t class)
 {
     const struct hotspot *vm = &shapes->jvm->vm;

@@ -1,4 +1,4 @@
-/* What the objects of each class have in them, worked out when the first one is met. */
+/* A shape is the field layout of a class. It is computed when the first instance is found. */
 #ifndef INSPECTOR_RUNTIME_HOTSPOT_HEAP_SHAPES_H
 #define INSPECTOR_RUNTIME_HOTSPOT_HEAP_SHAPES_H
 
@@ -10,14 +10,13 @@ enum shape_kind {
     SHAPE_LONG_ARRAY,
     SHAPE_OTHER_ARRAY,
     SHAPE_SOFT_REFERENCE,
-
     SHAPE_CLEANER,     /* a phantom reference or a finalizer */
     SHAPE_STACK_CHUNK, /* the frames of a virtual thread */
 };
 
-/* What a field's name says of it. */
+/* The meaning of a field, judged by its name. */
 enum field_role {
-    FIELD_REFERENT, /* these three are Reference's. Only the second is among the references */
+    FIELD_REFERENT, /* three fields of Reference; only the second is in `references` */
     FIELD_NEXT_IN_QUEUE,
     FIELD_NEXT_PENDING,
     FIELD_CLOSED, /* these three are booleans or references */
@@ -25,7 +24,7 @@ enum field_role {
     FIELD_RELEASED, /* perhaps only to a pool */
     FIELD_CLEANER,
     FIELD_SCOPE,
-    FIELD_STATE, /* an int in the scope of memory segments, which is negative once it is closed */
+    FIELD_STATE, /* an int in a memory segment's scope, negative once the scope is closed */
     FIELD_ROLE_COUNT
 };
 
@@ -62,7 +61,7 @@ void shapes_deinit(struct shapes *shapes);
 /* NULL unless there is a class at that address. */
 const struct shape *shapes_add(struct shapes *shapes, uint64_t class);
 
-/* The shape of an object with these first two words, or NULL if it is none. */
+/* The shape of an object with these first two words, or NULL if they are not a valid header. */
 static inline const struct shape *shapes_of_header(struct shapes *shapes, uint64_t first,
                                                    uint64_t second)
 {
@@ -82,7 +81,7 @@ static inline bool shape_is_array(const struct shape *shape)
     return shape->kind >= SHAPE_OBJECT_ARRAY && shape->kind <= SHAPE_OTHER_ARRAY;
 }
 
-/* Whether its class is CLASS, or extends it. */
+/* Whether the shape's class is CLASS or a subclass of it. */
 bool shape_is_a(const struct shape *shape, uint64_t class);
 
 #endif

@@ -1,6 +1,6 @@
 #include "inspector/runtime/hotspot/heap/space.h"
 
-/* The class data archive brings a few MiB of objects, which are mapped from its file. */
+/* The class data archive has a few MiB of objects, which are mapped from its file. */
 #define MAX_ARCHIVED_BYTES (256 * MIB)
 
 static void add_part(struct space *space, struct range range, const uint8_t *bytes)

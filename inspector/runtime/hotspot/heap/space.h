@@ -1,4 +1,4 @@
-/* The copied parts of the Java heap, for code that reads all of it. */
+/* Fast access to the copied parts of the Java heap, for code that reads all of it. */
 #ifndef INSPECTOR_RUNTIME_HOTSPOT_HEAP_SPACE_H
 #define INSPECTOR_RUNTIME_HOTSPOT_HEAP_SPACE_H
 
@@ -16,7 +16,7 @@ struct space {
     VECTOR(struct space_part) parts;
     struct range bounds;
     uint64_t word_count;
-    VECTOR(uint8_t *) copies; /* of what only a file has */
+    VECTOR(uint8_t *) copies; /* of pages that are only in the archive's file */
     const struct space_part *recent[SPACE_RECENT_PARTS];
 };
 
@@ -24,7 +24,7 @@ void space_init(struct space *space, const struct snapshot *snapshot,
                 const runtime_area_list *areas);
 void space_deinit(struct space *space);
 
-/* NULL if ADDRESS is in none. */
+/* NULL if no part contains ADDRESS. */
 static inline const struct space_part *space_find(struct space *space, uint64_t address)
 {
     const struct space_part **recent =
@@ -49,7 +49,6 @@ static inline uint64_t space_word(struct space *space, uint64_t address)
     return part ? load_word(space_at(part, address)) : 0;
 }
 
-/* The same for half a word. */
 static inline uint32_t space_half(struct space *space, uint64_t address)
 {
     return (uint32_t)(space_word(space, align_down(address, 8)) >> (address & 4) * 8);

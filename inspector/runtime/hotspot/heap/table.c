@@ -3,7 +3,7 @@
 #include "base/units.h"
 #include "inspector/runtime/hotspot/heap/holders.h"
 
-/* A thread may be stopped between two stores. A heap that has moved has hundreds of these. */
+/* A thread stopped between two stores breaks a few references. A moved heap breaks hundreds. */
 enum { TOLERATED_BROKEN = 8 };
 
 static struct error *mark(struct managed_heap *heap, doubt_list *doubts,
@@ -18,9 +18,10 @@ static struct error *mark(struct managed_heap *heap, doubt_list *doubts,
                    "the tables of this JVM lack JNIHandles::_global_handles, so memory that only "
                    "JNI code refers to looks lost");
     if (jvm->references >= JVM_COLOURED_ABOVE || jvm->is_collecting) {
-        out->obstacle = xstrdup(jvm->references >= JVM_COLOURED_ABOVE
-                                    ? "whymem does not decode ZGC's references"
-                                    : "a garbage collection was moving them; run again");
+        out->obstacle =
+            xstrdup(jvm->references >= JVM_COLOURED_ABOVE
+                        ? "whymem does not decode ZGC's references"
+                        : "a garbage collection was moving the objects. Run whymem again");
         return NULL;
     }
     struct marking_counts counts;
@@ -28,7 +29,7 @@ static struct error *mark(struct managed_heap *heap, doubt_list *doubts,
     if (error && error->code != ERROR_NO_MEMORY)
         return error;
     bool is_approximate = snapshot_is_approximate(snapshot);
-    /* In a torn copy, the objects that are newer than their page are missing. */
+    /* A torn copy lacks the objects that were created after their page was copied. */
     out->is_useless =
         error || counts.broken > TOLERATED_BROKEN + (is_approximate ? counts.objects / 1000 : 0);
     bool may_fork =
@@ -36,9 +37,9 @@ static struct error *mark(struct managed_heap *heap, doubt_list *doubts,
     if (error)
         out->obstacle = xstrdup(error->message);
     else if (is_approximate)
-        out->obstacle =
-            format_text("the Java heap was not all copied at one moment; %s%s",
-                        doubts_remedy(&snapshot->doubts), may_fork ? " or `--fork`" : "");
+        out->obstacle = format_text(
+            "the Java heap was not all copied at the same moment. For exact owners, %s%s",
+            doubts_remedy(&snapshot->doubts), may_fork ? " or `--fork`" : "");
     else if (out->is_useless)
         out->obstacle =
             format_text("%s lead to no object", units_of(counts.broken, "reference").text);

@@ -1,4 +1,4 @@
-/* The Java heap as a managed heap: this is what the rest of whymem sees of this folder. */
+/* The Java heap behind the managed_heap interface, which is all that other folders see. */
 #ifndef INSPECTOR_RUNTIME_HOTSPOT_HEAP_TABLE_H
 #define INSPECTOR_RUNTIME_HOTSPOT_HEAP_TABLE_H
 
