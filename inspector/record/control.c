@@ -11,7 +11,7 @@
 #include "inspector/target/proc.h"
 
 /* The thread may have to wait for another thread's dlopen. */
-#define ANSWER_PATIENCE (20 * SECOND)
+#define ANSWER_TIMEOUT (20 * SECOND)
 
 struct error *control_status_of(const struct snapshot *snapshot, uint64_t now,
                                 struct recorder_status *out)
@@ -46,9 +46,9 @@ struct error *control_status(const struct process *process, const struct capture
 
 static const char *find_obstacle(const struct snapshot *preview, bool is_loaded)
 {
-    const char *hindrance = remote_call_find_hindrance(preview->reader_tid);
-    if (hindrance || is_loaded)
-        return hindrance;
+    const char *blocker = remote_call_find_blocker(preview->reader_tid);
+    if (blocker || is_loaded)
+        return blocker;
     struct malloc_provider provider;
     allocators_find_provider(preview, NULL, &provider);
     if (provider.has_musl)
@@ -75,7 +75,7 @@ static bool has_library_open(const struct remote_call *remote_call)
 static struct error *await_answer(const struct remote_call *remote_call,
                                   const struct snapshot *before, struct recorder_header header)
 {
-    for (uint64_t started = clock_now(), waited = 0; waited < ANSWER_PATIENCE;
+    for (uint64_t started = clock_now(), waited = 0; waited < ANSWER_TIMEOUT;
          waited = clock_now() - started) {
         struct proc_status status;
         live_forget(before->live, NULL);
@@ -118,7 +118,8 @@ static struct error *send(struct remote_call *remote_call, const struct snapshot
     return control_status(remote_call->process, remote_call->options, out);
 }
 
-static struct error *open_started(const struct remote_call *remote_call, struct snapshot **preview)
+static struct error *open_when_started(const struct remote_call *remote_call,
+                                       struct snapshot **preview)
 {
     for (int checks = 0;; checks++, clock_sleep(REMOTE_CALL_START_INTERVAL)) {
         struct malloc_provider provider;
@@ -136,7 +137,7 @@ struct error *control_request(const struct process *process, const struct captur
     struct snapshot *preview;
     struct remote_call remote_call = {process, options, .request = request};
     remote_call.request.serial = clock_now();
-    TRY(open_started(&remote_call, &preview));
+    TRY(open_when_started(&remote_call, &preview));
     struct error *error = send(&remote_call, preview, out);
     /* An exit or an exec of the target looks like any other failure, so check for them here. */
     if ((error || !out->is_loaded) &&

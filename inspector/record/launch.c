@@ -134,15 +134,15 @@ static const char *check_elf(int fd)
 
 char *launch_foresee_loss(const char *program)
 {
-    static const char *const resetters[] = {"sudo", "doas", "su", "pkexec"};
+    static const char *const privilege_tools[] = {"sudo", "doas", "su", "pkexec"};
     AUTO_FREE char *path = search_path(program);
     AUTO_CLOSE int fd = file_open_regular(AT_FDCWD, path);
     struct stat status;
-    for (size_t i = 0; i < ARRAY_SIZE(resetters); i++)
-        if (strcmp(lbasename(program), resetters[i]) == 0)
+    for (size_t i = 0; i < ARRAY_SIZE(privilege_tools); i++)
+        if (strcmp(lbasename(program), privilege_tools[i]) == 0)
             return format_text("%s drops LD_PRELOAD, so nothing will be recorded. Use `%s whymem "
                                "run -- PROGRAM` instead",
-                               resetters[i], resetters[i]);
+                               privilege_tools[i], privilege_tools[i]);
     if (stat(path, &status) == 0 &&
         ((status.st_mode & S_ISUID && status.st_uid != getuid()) ||
          (status.st_mode & S_ISGID && status.st_gid != getgid()) ||

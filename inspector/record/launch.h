@@ -3,7 +3,6 @@
 #define INSPECTOR_RECORD_LAUNCH_H
 
 #include "base/error.h"
-#include "base/string_list.h"
 
 /* Sets the environment. Either size may be 0, for the default. */
 struct error *launch_prepare(const char *program, uint64_t sample_bytes, uint64_t cap_bytes);

@@ -4,7 +4,7 @@
 #include "base/units.h"
 
 #define TICK (SECOND / RECORDER_TICKS_A_SECOND)
-#define MOST_GLOBALS (4 * MIB)
+#define MAX_GLOBALS_BYTES (4 * MIB)
 
 static struct range range_of(recorder_area area)
 {
@@ -68,7 +68,7 @@ static void find_own(struct recording *recording, range_list *tables)
     struct range globals = {header->globals, align_up(header->globals_end, MIN_PAGE_BYTES)};
     struct range recent = {header->recent,
                            header->recent + RECORDER_RECENT_BLOCKS * sizeof(struct recorder_block)};
-    if (header->globals_end - header->globals < MOST_GLOBALS) {
+    if (header->globals_end - header->globals < MAX_GLOBALS_BYTES) {
         VECTOR_PUSH(&recording->own, globals);
         if (recent.start % MIN_PAGE_BYTES == 0 && range_contains(globals, recent.start) &&
             range_contains(globals, recent.end - 1))
@@ -143,7 +143,7 @@ static uint64_t read_mappings(struct recording *recording)
 }
 
 /* Keeps the newer of two overlapping entries. The other is a duplicate, or was freed unseen. */
-static void sort_and_thin(struct allocations *list)
+static void sort_and_drop_overlaps(struct allocations *list)
 {
     if (list->items)
         VECTOR_SORT(list, range_compare);
@@ -172,9 +172,9 @@ static struct error *read_tables(struct recording *recording, doubt_list *doubts
     recording->blocks.items = error ? NULL : room;
     uint64_t damaged = error ? 0 : read_blocks(recording, &tables, true) + read_mappings(recording);
     VECTOR_DEINIT(&tables);
-    sort_and_thin(&recording->blocks);
-    sort_and_thin(&recording->mappings);
-    sort_and_thin(&recording->threads);
+    sort_and_drop_overlaps(&recording->blocks);
+    sort_and_drop_overlaps(&recording->mappings);
+    sort_and_drop_overlaps(&recording->threads);
     recording_read_thread_names(recording);
     if (damaged)
         doubts_add(doubts, DOUBT_HEAP_NOTE,

@@ -38,8 +38,8 @@ static const char *read_text(struct recording *recording, uint32_t reference)
 }
 
 /* A library may have been unloaded since, and another loaded in its place. */
-static void place_frame(struct recording *recording, uint32_t reference,
-                        struct recorded_frame *frame)
+static void find_frame_module(struct recording *recording, uint32_t reference,
+                              struct recorded_frame *frame)
 {
     struct recorder_module then;
     if (!read_record(recording, reference, RECORD_MODULE, sizeof then, &then))
@@ -92,7 +92,7 @@ static void read_frames(struct recording *recording, const uint32_t *references,
             return;
         }
         struct recorded_frame frame = {native.return_address, .inferred = inferred};
-        place_frame(recording, native.module, &frame);
+        find_frame_module(recording, native.module, &frame);
         VECTOR_PUSH(&stack->frames, frame);
     }
 }

@@ -4,13 +4,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/mman.h>
-#include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "base/clock.h"
 #include "inspector/record/safe_point.h"
 #include "inspector/runtime/runtimes.h"
 #include "inspector/target/live/preview.h"
@@ -19,7 +16,7 @@
 #include "inspector/target/trace/injection.h"
 #include "symbols/dynamic.h"
 
-#define PATIENCE (5 * SECOND)
+#define SEND_TIMEOUT (5 * SECOND)
 /* Mappings and threads are listed again after this time. */
 #define ROUND (200 * MILLISECOND)
 /* A thread's timeout may be this late. Most waits end first or are shortened, and are not late. */
@@ -30,7 +27,7 @@ struct report {
     struct remote_call remote_call;
     bool is_sent, is_final;
     const char *obstacle; /* a literal */
-    unsigned rounds, setbacks;
+    unsigned rounds, start_checks;
     bool is_refused; /* by the kernel */
 };
 
@@ -211,7 +208,7 @@ static void try_threads(const struct round *round)
     tracee_list_deinit(&tracees);
 }
 
-const char *remote_call_find_hindrance(pid_t tid)
+const char *remote_call_find_blocker(pid_t tid)
 {
     struct proc_status status;
     if (!proc_read_status(tid, &status))
@@ -233,10 +230,10 @@ static void run_round(struct report *report)
     struct round round = {report, .injector = {.memory_fd = -1}};
     error_destroy(preview_open_with_swapped(report->remote_call.process,
                                             report->remote_call.options, &round.preview));
-    const char *hindrance =
-        round.preview ? remote_call_find_hindrance(round.preview->reader_tid) : NULL;
-    if (!round.preview || hindrance || !has_function(round.preview, report->remote_call.function)) {
-        give_up(report, hindrance);
+    const char *blocker =
+        round.preview ? remote_call_find_blocker(round.preview->reader_tid) : NULL;
+    if (!round.preview || blocker || !has_function(round.preview, report->remote_call.function)) {
+        give_up(report, blocker);
         snapshot_destroy(round.preview);
         return;
     }
@@ -252,7 +249,7 @@ static void run_round(struct report *report)
         find_functions(&round);
     if (!obstacle && round.loader)
         try_threads(&round);
-    else if (report->setbacks++ < REMOTE_CALL_START_CHECKS)
+    else if (report->start_checks++ < REMOTE_CALL_START_CHECKS)
         clock_sleep(REMOTE_CALL_START_INTERVAL);
     else
         give_up(report, obstacle ? obstacle : "its C library has no dlopen");
@@ -281,7 +278,7 @@ struct error *remote_call_send(struct remote_call *remote_call)
     if (shared == MAP_FAILED)
         return error_create(ERROR_FAILED, "cannot map memory for the tracer: %s", strerror(errno));
     shared->remote_call = *remote_call;
-    for (uint64_t deadline = clock_now() + PATIENCE;
+    for (uint64_t deadline = clock_now() + SEND_TIMEOUT;
          !is_over(shared) && clock_now() < deadline && (child = fork()) >= 0;) {
         if (!child)
             run_child(shared, deadline);

@@ -23,7 +23,7 @@ struct remote_call {
 };
 
 /* Why no thread can be borrowed until the user acts (a debugger or a stop signal), or NULL. */
-const char *remote_call_find_hindrance(pid_t tid);
+const char *remote_call_find_blocker(pid_t tid);
 
 struct error *remote_call_send(struct remote_call *remote_call);
 

@@ -57,7 +57,7 @@ static struct error *ask(struct shared_recording *recording, struct order order)
 }
 
 /* Updates the recorder to satisfy both the standing order and the waiting users. */
-static struct error *settle(struct shared_recording *recording, struct order standing)
+static struct error *apply_order(struct shared_recording *recording, struct order standing)
 {
     struct order wanted = standing, current = current_order(recording);
     uint32_t waited_for = ticks_of(recording_users_time_left(&recording->users));
@@ -99,14 +99,14 @@ struct error *sharing_order(struct shared_recording *recording, enum recorder_st
         return ask(recording, order);
     if (standing.state == RECORDER_RECORDING && order.ticks)
         order.ticks = standing.ticks ? MAX(standing.ticks, order.ticks) : 0;
-    return settle(recording, order);
+    return apply_order(recording, order);
 }
 
 struct error *sharing_join(struct shared_recording *recording, uint64_t duration)
 {
     struct order standing = standing_order(recording);
     recording_users_set(&recording->users, MIN(duration, MAX_TICKS * TICK));
-    return settle(recording, standing);
+    return apply_order(recording, standing);
 }
 
 struct error *sharing_leave(struct shared_recording *recording)
@@ -116,5 +116,5 @@ struct error *sharing_leave(struct shared_recording *recording)
     /* A recording that was stopped for everyone is not started again for the others. */
     if (recording->status.header.state == RECORDER_STOPPED)
         return recording->status.is_loaded ? ask(recording, standing) : NULL;
-    return settle(recording, standing);
+    return apply_order(recording, standing);
 }

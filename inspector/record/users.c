@@ -7,8 +7,8 @@
 
 /* The first byte of a target's range is its mutex. A user locks the byte at its end time. */
 #define TIME_UNIT (20 * MILLISECOND)
-#define BYTES_A_PROCESS (UINT64_C(1) << 40)
-#define LOCK_PATIENCE (8 * SECOND)
+#define BYTES_PER_PROCESS (UINT64_C(1) << 40)
+#define LOCK_TIMEOUT (8 * SECOND)
 
 void recording_users_init(struct recording_users *users, const struct process *process)
 {
@@ -16,7 +16,7 @@ void recording_users_init(struct recording_users *users, const struct process *p
     proc_read_status(process->pid, &status);
     AUTO_FREE char *path = format_text("/proc/%d/ns/pid", process->pid);
     *users = (struct recording_users){open(path, O_RDONLY | O_CLOEXEC),
-                                      .first_byte = (uint64_t)status.own_id * BYTES_A_PROCESS};
+                                      .first_byte = (uint64_t)status.own_id * BYTES_PER_PROCESS};
 }
 
 void recording_users_deinit(struct recording_users *users)
@@ -47,7 +47,7 @@ static bool find_lock(const struct recording_users *users, uint64_t from, uint64
 void recording_users_lock(const struct recording_users *users)
 {
     /* If two whymems lock at the same time, both back off, each for a different time. */
-    for (uint64_t deadline = clock_now() + LOCK_PATIENCE, unused;;) {
+    for (uint64_t deadline = clock_now() + LOCK_TIMEOUT, unused;;) {
         set_lock(users, F_RDLCK, 0, 1);
         if (!find_lock(users, 0, 1, &unused) || clock_now() > deadline)
             return;
@@ -64,7 +64,7 @@ void recording_users_unlock(const struct recording_users *users)
 void recording_users_set(struct recording_users *users, uint64_t duration)
 {
     users->own_end = duration ? clock_calendar() + duration : 0;
-    set_lock(users, F_UNLCK, 1, BYTES_A_PROCESS);
+    set_lock(users, F_UNLCK, 1, BYTES_PER_PROCESS);
     if (duration)
         set_lock(users, F_RDLCK, users->own_end / TIME_UNIT + 1, users->own_end / TIME_UNIT + 2);
 }
@@ -72,7 +72,7 @@ void recording_users_set(struct recording_users *users, uint64_t duration)
 uint64_t recording_users_time_left(const struct recording_users *users)
 {
     uint64_t now = clock_calendar(), end = MAX(now, users->own_end);
-    for (uint64_t byte; find_lock(users, end / TIME_UNIT + 1, BYTES_A_PROCESS, &byte);)
+    for (uint64_t byte; find_lock(users, end / TIME_UNIT + 1, BYTES_PER_PROCESS, &byte);)
         end = byte * TIME_UNIT;
     return end - now;
 }

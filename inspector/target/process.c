@@ -7,7 +7,6 @@
 #include <linux/capability.h>
 #include <pwd.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
@@ -180,7 +179,7 @@ static struct error *error_exited(pid_t pid)
 }
 
 /* A killed thread keeps its memory until it next runs, which can take long on a busy machine. */
-static bool has_lasting_thread(pid_t pid)
+static bool has_living_thread(pid_t pid)
 {
     pid_list threads = {0};
     struct proc_status status;
@@ -199,7 +198,7 @@ bool process_is_ending(pid_t pid)
 {
     /* A single check can miss a thread that is calling exec, because its id changes. */
     for (unsigned attempt = 0; attempt < 5; clock_sleep(MILLISECOND << attempt++))
-        if (has_lasting_thread(pid))
+        if (has_living_thread(pid))
             return false;
     return true;
 }

@@ -129,6 +129,16 @@ void snapshot_read_cgroup(struct snapshot *snapshot)
     }
 }
 
+void snapshot_add_extent(struct snapshot *snapshot, struct extent extent)
+{
+    struct extent *last = VECTOR_LAST(&snapshot->extents);
+    if (last && last->bytes && last->range.end == extent.range.start &&
+        last->resident == extent.resident && last->bytes + range_size(last->range) == extent.bytes)
+        last->range.end = extent.range.end;
+    else if (range_size(extent.range))
+        VECTOR_PUSH(&snapshot->extents, extent);
+}
+
 void snapshot_set_resident(struct snapshot *snapshot, range_list *pages)
 {
     range_list_normalize(pages);

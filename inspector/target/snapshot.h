@@ -122,6 +122,9 @@ static inline struct range snapshot_pages_of(const struct snapshot *snapshot, st
 /* Call this after workspace_init, because it may lower the workspace's budget. */
 void snapshot_read_cgroup(struct snapshot *snapshot);
 
+/* Appends EXTENT unless it is empty, and merges it with the last extent if possible. */
+void snapshot_add_extent(struct snapshot *snapshot, struct extent extent);
+
 /* Records which pages are resident, and frees the list. */
 void snapshot_set_resident(struct snapshot *snapshot, range_list *pages);
 

@@ -240,7 +240,7 @@ enum arena_search glibc_find_arenas(struct glibc *glibc)
     /* glibc 2.23 and Red Hat's 2.17 have attached_threads, which is far smaller than system_mem. */
     glibc->layout.has_attached_threads =
         word(glibc, system_field(glibc, main_arena) - 8) < 64 * KIB;
-    glibc->own_state = (struct range){main_arena, system_field(glibc, main_arena) + 16};
+    glibc->main_arena_range = (struct range){main_arena, system_field(glibc, main_arena) + 16};
     glibc->main_system_bytes = word(glibc, system_field(glibc, main_arena));
     glibc->main_is_scattered = word(glibc, main_arena) >> (8 * ARENA_FLAGS) & ARENA_SCATTERED_FLAG;
     add_main_span(glibc, main_arena);

@@ -67,14 +67,14 @@ static uint64_t follow_link(const struct glibc *glibc, uint64_t data, bool maske
 /* The number of valid links when the list is read this way, or UINT64_MAX if all are valid. */
 static uint64_t measure_list(const struct glibc *glibc, const struct free_list *list, bool masked)
 {
-    uint64_t length = 0, landmark = 0;
+    uint64_t length = 0, checkpoint = 0;
     for (uint64_t pointer = list->first; pointer;
          pointer = follow_link(glibc, data_of(list, pointer), masked)) {
-        if (pointer == landmark || !is_member(glibc, list, pointer))
+        if (pointer == checkpoint || !is_member(glibc, list, pointer))
             return length;
         /* Brent's algorithm: a checkpoint at each power of two finds any cycle. */
         length++;
-        landmark = length & (length - 1) ? landmark : pointer;
+        checkpoint = length & (length - 1) ? checkpoint : pointer;
     }
     return UINT64_MAX;
 }
@@ -90,7 +90,7 @@ static bool has_masked_links(struct glibc *glibc, const struct free_list *list)
     return glibc->masks_links || length >= measure_list(glibc, list, false);
 }
 
-static void mark_list(struct glibc *glibc, const struct free_list *list, const char *holder)
+static void mark_list(struct glibc *glibc, const struct free_list *list, const char *list_name)
 {
     uint64_t previous = 0;
     bool masked = has_masked_links(glibc, list);
@@ -110,7 +110,7 @@ static void mark_list(struct glibc *glibc, const struct free_list *list, const c
             bitmap_set(cached, granule + list->kind);
         }
         if (fault) {
-            glibc_report_damage(glibc, "a free list (%s) %s at the chunk at 0x%" PRIx64, holder,
+            glibc_report_damage(glibc, "a free list (%s) %s at the chunk at 0x%" PRIx64, list_name,
                                 fault, previous ? previous : data);
             doubts_add_silent(glibc->doubts, DOUBT_BROKEN_FREE_LIST);
             return;
@@ -138,13 +138,13 @@ static const struct tcache_layout *identify_tcache(const struct glibc *glibc, ui
         /* malloc does not split off a remainder that is too small to be a chunk. */
         if (size != expected && size != expected + CHUNK_ALIGNMENT)
             continue;
-        size_t members = 0, strangers = 0;
+        size_t valid = 0, invalid = 0;
         for (uint64_t bin = 0; bin < layout->bin_count; bin++) {
             struct free_list list = tcache_bin(glibc, layout, address, bin);
             if (list.first)
-                ++*(is_member(glibc, &list, list.first) ? &members : &strangers);
+                ++*(is_member(glibc, &list, list.first) ? &valid : &invalid);
         }
-        return members > strangers ? layout : NULL;
+        return valid > invalid ? layout : NULL;
     }
     return NULL;
 }
@@ -158,12 +158,12 @@ static void mark_tcache(struct glibc *glibc, const struct thread_area *area)
         const struct tcache_layout *layout = identify_tcache(glibc, value);
         if (!layout)
             continue;
-        AUTO_FREE char *holder = area->thread
-                                     ? format_text("tcache of thread %d", area->thread->tid)
-                                     : xstrdup("tcache of an exited thread");
+        AUTO_FREE char *list_name = area->thread
+                                        ? format_text("tcache of thread %d", area->thread->tid)
+                                        : xstrdup("tcache of an exited thread");
         for (uint64_t bin = 0; bin < layout->bin_count; bin++) {
             struct free_list list = tcache_bin(glibc, layout, value, bin);
-            mark_list(glibc, &list, holder);
+            mark_list(glibc, &list, list_name);
         }
         return;
     }
@@ -173,13 +173,13 @@ void glibc_mark_cached(struct glibc *glibc, const thread_area_list *threads)
 {
     for (size_t i = 0; i < glibc->arenas.count && glibc->layout.fastbins && glibc->spans.count;
          i++) {
-        AUTO_FREE char *holder = format_text("fastbin of arena %zu", i);
+        AUTO_FREE char *list_name = format_text("fastbin of arena %zu", i);
         uint64_t bins = glibc->arenas.items[i] + glibc->layout.fastbins;
         for (uint64_t bin = 0; bin < ARENA_FASTBIN_COUNT; bin++)
             mark_list(
                 glibc,
                 &(struct free_list){CACHE_FASTBIN, bin, memory_word(glibc->memory, bins + 8 * bin)},
-                holder);
+                list_name);
     }
     VECTOR_EACH (area, threads)
         mark_tcache(glibc, area);

@@ -64,12 +64,12 @@ struct glibc {
     VECTOR(uint64_t) arenas;         /* their addresses, the main one first */
     VECTOR(struct glibc_span) spans; /* in address order, as are the mapped chunks */
     VECTOR(struct glibc_mapped) mapped;
-    struct range own_state; /* the main arena, among libc's globals */
+    struct range main_arena_range; /* the main arena, among libc's globals */
     struct arena_layout layout;
     uint64_t main_system_bytes; /* as the main arena counts them */
     bool main_is_scattered;     /* brk failed, so the main arena continued with mmap */
     bool masks_links;           /* a complete free list has shown that safe-linking is on */
-    bool is_in_use;             /* a thread may have left an arena half changed */
+    bool may_be_changing;       /* a thread may have left an arena half changed */
     size_t damage_count;
 };
 

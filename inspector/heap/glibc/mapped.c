@@ -16,12 +16,11 @@ static bool read_chunk(struct cursor *cursor, uint64_t base, uint64_t lead, uint
         (offset & ~(uint64_t)OFFSET_HUGE_FLAG) != lead || size > limit - chunk + CHUNK_FLAGS)
         return false;
     /* From 2.43 the size leaves out the mapping's last 16 bytes, and half of those are usable. */
-    uint64_t end = chunk + size - CHUNK_IS_MAPPED;
-    bool short_form = (end + CHUNK_HEADER) % cursor->snapshot->memory.page_bytes == 0;
-    *out = (struct glibc_mapped){{base, align_up(end, cursor->snapshot->memory.page_bytes)},
+    uint64_t end = chunk + size - CHUNK_IS_MAPPED, page = cursor->snapshot->memory.page_bytes;
+    bool short_form = (end + CHUNK_HEADER) % page == 0;
+    *out = (struct glibc_mapped){{base, align_up(end, page)},
                                  {chunk + CHUNK_HEADER, end + (short_form ? 8 : 0)}};
-    return (short_form || end % cursor->snapshot->memory.page_bytes == 0) &&
-           size > CHUNK_MIN_SIZE && out->region.end <= limit;
+    return (short_form || end % page == 0) && size > CHUNK_MIN_SIZE && out->region.end <= limit;
 }
 
 static bool find_chunk(struct cursor *cursor, uint64_t base, uint64_t limit,
@@ -40,54 +39,53 @@ static bool find_chunk(struct cursor *cursor, uint64_t base, uint64_t limit,
             return true;
     }
     /* realloc may have moved the chunk since, which preserves only its offset within a page. */
-    for (uint64_t data = cursor->snapshot->memory.page_bytes;
-         data < MIN(size, MAX_MOVED_ALIGNMENT + 1); data += cursor->snapshot->memory.page_bytes)
+    uint64_t page = cursor->snapshot->memory.page_bytes;
+    for (uint64_t data = page; data < MIN(size, MAX_MOVED_ALIGNMENT + 1); data += page)
         if (read_chunk(cursor, base, data - CHUNK_HEADER, limit, out))
             return true;
     return read_chunk(cursor, base, 0, limit, out);
 }
 
 /* A part of the main arena that came from mmap: chunks from a page's start to a page's end. */
-static bool find_scattered(const struct glibc *glibc, struct cursor *cursor, struct range room,
+static bool find_scattered(const struct glibc *glibc, struct cursor *cursor, struct range gap,
                            struct glibc_span *out)
 {
     uint64_t top = memory_word(glibc->memory, glibc->arenas.items[0] + glibc->layout.top);
-    *out = (struct glibc_span){.range = room, .top = range_contains(room, top) ? top : 0};
-    if (load_word(cursor_at(cursor, room.start)) ||
-        (load_word(cursor_at(cursor, room.start + CHUNK_SIZE_FIELD)) & CHUNK_FLAGS) !=
+    *out = (struct glibc_span){.range = gap, .top = range_contains(gap, top) ? top : 0};
+    if (load_word(cursor_at(cursor, gap.start)) ||
+        (load_word(cursor_at(cursor, gap.start + CHUNK_SIZE_FIELD)) & CHUNK_FLAGS) !=
             CHUNK_PREVIOUS_USED)
         return false;
-    uint64_t end = glibc_follow_chunks(cursor, out, room.start, UINT64_MAX);
+    uint64_t end = glibc_follow_chunks(cursor, out, gap.start, UINT64_MAX);
     if (end && end == out->top)
         end += align_down(memory_word(glibc->memory, top + CHUNK_SIZE_FIELD), CHUNK_ALIGNMENT);
     else
         out->top = 0;
-    out->region = out->range = (struct range){room.start, end};
-    return end > room.start && end % glibc->page_bytes == 0 && end <= room.end;
+    out->region = out->range = (struct range){gap.start, end};
+    return end > gap.start && end % glibc->page_bytes == 0 && end <= gap.end;
 }
 
-static void search(struct glibc *glibc, struct range room)
+static void search(struct glibc *glibc, struct range gap)
 {
     struct cursor cursor = {.snapshot = glibc->snapshot};
-    room.start = align_up(room.start, glibc->page_bytes);
-    for (struct range part; cursor_next(&cursor, &room, &part);) {
+    gap.start = align_up(gap.start, glibc->page_bytes);
+    for (struct range part; cursor_next(&cursor, &gap, &part);) {
         struct glibc_mapped mapped;
         struct glibc_span span;
         /* The checks move the cursor, so each gets a copy. */
         for (uint64_t page = part.start; page + CHUNK_HEADER <= part.end;) {
             struct cursor probe = cursor, second_probe = cursor;
-            if (find_chunk(&probe, page, room.end, &mapped)) {
+            if (find_chunk(&probe, page, gap.end, &mapped)) {
                 VECTOR_PUSH(&glibc->mapped, mapped);
                 page = mapped.region.end;
             } else if (glibc->main_is_scattered &&
-                       find_scattered(glibc, &second_probe, (struct range){page, room.end},
-                                      &span)) {
+                       find_scattered(glibc, &second_probe, (struct range){page, gap.end}, &span)) {
                 VECTOR_PUSH(&glibc->spans, span);
                 page = span.range.end;
             } else {
                 page += glibc->page_bytes;
             }
-            room.start = MAX(room.start, page);
+            gap.start = MAX(gap.start, page);
         }
     }
 }
@@ -120,7 +118,7 @@ static void check_count(struct glibc *glibc)
         struct cursor cursor = {.snapshot = glibc->snapshot};
         for (uint64_t at, value;
              base && count < 0 && cursor_next_word(&cursor, &data, &at, &value);)
-            if (base - value < CHUNK_ALIGNMENT && !range_contains(glibc->own_state, at))
+            if (base - value < CHUNK_ALIGNMENT && !range_contains(glibc->main_arena_range, at))
                 count = read_count(glibc, at);
     }
     if (count > (int)glibc->mapped.count)
@@ -131,7 +129,7 @@ static void check_count(struct glibc *glibc)
 
 void glibc_find_mapped(struct glibc *glibc)
 {
-    range_list anonymous = {0}, taken = {0}, rooms = {0};
+    range_list anonymous = {0}, taken = {0}, gaps = {0};
     VECTOR_EACH (mapping, &glibc->snapshot->mappings)
         if (mapping->type == MAPPING_ANONYMOUS)
             range_list_append(&anonymous, mapping->range);
@@ -144,12 +142,12 @@ void glibc_find_mapped(struct glibc *glibc)
     /* Stacks are searched too, because a program may allocate a stack with malloc. */
     range_list_normalize(&taken);
     VECTOR_EACH (range, &anonymous)
-        range_subtract(*range, &taken, &rooms);
-    VECTOR_EACH (room, &rooms)
-        search(glibc, *room);
+        range_subtract(*range, &taken, &gaps);
+    VECTOR_EACH (gap, &gaps)
+        search(glibc, *gap);
     VECTOR_DEINIT(&anonymous);
     VECTOR_DEINIT(&taken);
-    VECTOR_DEINIT(&rooms);
+    VECTOR_DEINIT(&gaps);
 
     if (!glibc->main_is_scattered) {
         if (glibc->libc)

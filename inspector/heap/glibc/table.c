@@ -27,10 +27,11 @@ static void explain_damage(struct glibc *glibc)
         doubts_add(glibc->doubts, DOUBT_DAMAGE, "heap damage was also found in %s",
                    units_of(glibc->damage_count - MAX_DAMAGE_WARNINGS, "other place").text);
     doubts_add(glibc->doubts, DOUBT_PARTLY_WALKED, "the heap's totals are approximate. %s",
-               glibc->is_in_use ? "A thread was stopped while it may have been changing the heap. "
-                                  "Run whymem again: if it reports no damage, the heap is intact"
-                                : "A buffer overflow or a use after free causes such damage. "
-                                  "AddressSanitizer or valgrind can find the bug");
+               glibc->may_be_changing
+                   ? "A thread was stopped while it may have been changing the heap. "
+                     "Run whymem again: if it reports no damage, the heap is intact"
+                   : "A buffer overflow or a use after free causes such damage. "
+                     "AddressSanitizer or valgrind can find the bug");
 }
 
 /* One allocation serves all spans, since a process may have thousands. */
@@ -70,7 +71,7 @@ static void check_tops(struct glibc *glibc)
 {
     VECTOR_EACH (span, &glibc->spans) {
         uint64_t header;
-        if (!span->top || glibc->is_in_use ||
+        if (!span->top || glibc->may_be_changing ||
             !memory_read_word(glibc->memory, span->top + CHUNK_SIZE_FIELD, &header) ||
             align_down(header, CHUNK_ALIGNMENT) == span->range.end - span->top)
             continue;
@@ -114,7 +115,7 @@ static void add_to_heap(const struct glibc *glibc, struct heap *heap)
                                                   heap->snapshot, mapped->region)});
     }
     /* The bins and `top` point at headers, which overlap the end of the previous block. */
-    VECTOR_PUSH(&heap->metadata, glibc->own_state);
+    VECTOR_PUSH(&heap->metadata, glibc->main_arena_range);
 }
 
 /* Returns NULL if there is no sign that malloc is glibc's. */
@@ -196,7 +197,7 @@ static struct error *walk(struct heap *heap, const struct heap_request *request,
     }
     *state = glibc;
     VECTOR_EACH (thread, &snapshot->threads)
-        glibc->is_in_use |= glibc_may_be_in_use_by(glibc, thread);
+        glibc->may_be_changing |= glibc_may_be_in_use_by(glibc, thread);
     drop_overlapping_spans(glibc);
     glibc_find_mapped(glibc);
     drop_overlapping_spans(glibc);

@@ -223,7 +223,7 @@ static void report(struct glibc *glibc, const struct walk *walk, const struct da
 {
     uint64_t chunk = damage->skipped.start;
     /* A thread in malloc is most often changing links, and no total depends on them. */
-    if (!range_size(damage->skipped) && glibc->is_in_use)
+    if (!range_size(damage->skipped) && glibc->may_be_changing)
         return;
     if (!range_size(damage->skipped)) {
         glibc_report_damage(

@@ -19,10 +19,7 @@ static void add(struct finder *finder, struct runtime_area area)
 {
     range_list parts = {0};
     if (area.range.start && area.range.start < area.range.end && area.range.end < UINT64_MAX / 2)
-        range_subtract(
-            (struct range){align_down(area.range.start, finder->snapshot->memory.page_bytes),
-                           align_up(area.range.end, finder->snapshot->memory.page_bytes)},
-            &finder->taken, &parts);
+        range_subtract(snapshot_pages_of(finder->snapshot, area.range), &finder->taken, &parts);
     VECTOR_EACH (part, &parts) {
         area.range = *part;
         VECTOR_PUSH(finder->out, area);
@@ -51,7 +48,7 @@ static void add_region_records(struct finder *finder)
         jvm_flag(jvm, "UseLargePages", 1) ? 2 * MIB : finder->snapshot->memory.page_bytes;
     uint64_t end = start + align_up(count * stride, page);
     if (start % finder->snapshot->memory.page_bytes == 0 &&
-        reservations_room(finder->snapshot, &finder->taken, start, end) == end)
+        reservations_available_end(finder->snapshot, &finder->taken, start, end) == end)
         add_exact(finder, start, end, KIND_JVM_GC, "GC region records");
 }
 
@@ -74,7 +71,7 @@ static void add_exported(struct finder *finder)
     uint64_t start = hotspot_read(vm, cards, VM_CARDS_START);
     uint64_t end = start + hotspot_read(vm, cards, VM_CARDS_SIZE);
     if (strstr("G1 Parallel Serial CMS", jvm->collector) &&
-        reservations_room(finder->snapshot, &finder->taken, start, end) == end)
+        reservations_available_end(finder->snapshot, &finder->taken, start, end) == end)
         add_exact(finder, start, end, KIND_JVM_GC, "GC card table");
     if (strcmp(jvm->collector, "Shenandoah") == 0)
         add_region_records(finder);
@@ -95,15 +92,16 @@ static void add_exported(struct finder *finder)
 
 /* Returns the reservation with ADDRESS whose size is KNOWN_SIZE, in bytes or words, or else the
  * largest. The class space can lie so low that an address in it looks like a size. */
-static struct range choose_reservation(const struct search *search, uint64_t address,
-                                       uint64_t stated)
+static struct range choose_reservation(const struct reservation_search *search, uint64_t address,
+                                       uint64_t known_size)
 {
     struct range best = {0};
     VECTOR_EACH (range, &search->sized) {
         uint64_t size = range_size(*range);
-        struct range whole = {range->start, range->start + stated};
-        if ((size == stated || size == stated / 8) && range_contains(whole, address) &&
-            reservations_room(search->snapshot, search->taken, whole.start, whole.end) == whole.end)
+        struct range whole = {range->start, range->start + known_size};
+        if ((size == known_size || size == known_size / 8) && range_contains(whole, address) &&
+            reservations_available_end(search->snapshot, search->taken, whole.start, whole.end) ==
+                whole.end)
             return whole;
         if (range_contains(*range, address) && size > range_size(best))
             best = *range;
@@ -119,11 +117,12 @@ static void add_metadata(struct finder *finder, uint64_t class, uint64_t address
     if (!mapping || mapping->type != MAPPING_ANONYMOUS || RANGE_FIND(&finder->taken, address))
         return;
     const struct hotspot *vm = &finder->jvm->vm;
-    CLEANUP(reservations_deinit) struct search search = {finder->snapshot, .taken = &finder->taken};
-    reservations_take(&search,
-                      reservations_record(&search, hotspot_read(vm, class, VM_CLASS_LOADER_DATA)),
-                      STEPS);
-    uint64_t stated =
+    CLEANUP(reservations_deinit)
+    struct reservation_search search = {finder->snapshot, .taken = &finder->taken};
+    reservations_search(&search,
+                        reservations_record(&search, hotspot_read(vm, class, VM_CLASS_LOADER_DATA)),
+                        STEPS);
+    uint64_t known_size =
         label == class_space ? jvm_flag(finder->jvm, "CompressedClassSpaceSize", 8) : 0;
     struct range best = {0};
     for (unsigned back = 0; !range_size(best) && back <= MAX_CHUNKS_BACK; back++) {
@@ -131,14 +130,14 @@ static void add_metadata(struct finder *finder, uint64_t class, uint64_t address
         uint64_t chunk =
             align_down(address, CHUNK_ALIGNMENT) - (back - 1) * (uint64_t)CHUNK_ALIGNMENT;
         if (back && vm->release < 16)
-            reservations_take(&search, (struct range){chunk, chunk + 48}, 1);
-        best = choose_reservation(&search, address, stated);
+            reservations_search(&search, (struct range){chunk, chunk + 48}, 1);
+        best = choose_reservation(&search, address, known_size);
     }
     /* Newer releases may store the size only in words. */
-    uint64_t whole = stated ? stated : 64 * MIB;
+    uint64_t whole = known_size ? known_size : 64 * MIB;
     if (range_size(best) == whole / 8 && vm->release >= 16)
-        best.end =
-            reservations_room(finder->snapshot, &finder->taken, best.start, best.start + whole);
+        best.end = reservations_available_end(finder->snapshot, &finder->taken, best.start,
+                                              best.start + whole);
     add(finder, (struct runtime_area){range_size(best) ? best : mapping->range, KIND_JVM_METASPACE,
                                       label, true, .is_guessed = !range_size(best)});
 }
@@ -177,7 +176,7 @@ static bool fits_heap(const struct jvm *jvm, struct range range)
 }
 
 /* Unless IS_SURE says that the records are the collector's, a range must have a typical size. */
-static void add_reservations(struct finder *finder, struct search *search, bool is_sure)
+static void add_reservations(struct finder *finder, struct reservation_search *search, bool is_sure)
 {
     struct runtime_area area = {{0}, KIND_JVM_GC, "GC table", .is_inferred = true};
     VECTOR_EACH (range, &search->bounded)
@@ -192,8 +191,9 @@ static void add_reservations(struct finder *finder, struct search *search, bool 
     for (size_t i = 0; is_sure && i < search->starts.count; i++) {
         uint64_t start = search->starts.items[i].start;
         const struct mapping *mapping = RANGE_FIND(&finder->snapshot->mappings, start);
-        area.range = (struct range){
-            start, reservations_room(finder->snapshot, &finder->taken, start, mapping->range.end)};
+        area.range =
+            (struct range){start, reservations_available_end(finder->snapshot, &finder->taken,
+                                                             start, mapping->range.end)};
         if (mapping->writable && start == mapping->range.start &&
             range_size(area.range) <= MAX_MARK_STACK)
             add(finder, area);
@@ -208,17 +208,18 @@ void jvm_areas_find(const struct jvm *jvm, const class_list *classes, runtime_ar
     add_metaspace(&finder, classes);
     /* The archive's reservation extends to the start of the class space. */
     uint64_t end = align_up(hotspot_read(&jvm->vm, 0, VM_ARCHIVE_END), MIN_PAGE_BYTES);
-    uint64_t next = reservations_room(jvm->snapshot, &finder.taken, end, end + 16 * MIB);
+    uint64_t next = reservations_available_end(jvm->snapshot, &finder.taken, end, end + 16 * MIB);
     if (RANGE_FIND(&finder.taken, next))
         add_exact(&finder, end, next, KIND_JVM_OTHER, archive);
     RANGE_DISJOIN(out);
     VECTOR_DEINIT(&finder.taken);
 }
 
-void jvm_areas_add_tables(const struct jvm *jvm, const range_list *foreign,
+void jvm_areas_add_tables(const struct runtime_instance *instance, const range_list *foreign,
                           runtime_area_list *areas)
 {
     enum { USUAL_HEAP_RECORD_BYTES = 2 << 10 };
+    const struct jvm *jvm = jvm_of(instance);
     struct finder finder = {jvm, jvm->snapshot, .out = areas};
     VECTOR_EACH (range, foreign)
         VECTOR_PUSH(&finder.taken, *range);
@@ -231,18 +232,18 @@ void jvm_areas_add_tables(const struct jvm *jvm, const range_list *foreign,
                                            KIND_JVM_GC,
                                            "GC table",
                                            .is_inferred = true});
-    struct search strict = {jvm->snapshot, &finder.taken, .is_strict = true},
-                  loose = {jvm->snapshot, .taken = &finder.taken};
-    reservations_take(&strict, reservations_record(&strict, jvm->heap), 2);
+    struct reservation_search strict = {jvm->snapshot, &finder.taken, .is_strict = true},
+                              loose = {jvm->snapshot, .taken = &finder.taken};
+    reservations_search(&strict, reservations_record(&strict, jvm->heap), 2);
     add_reservations(&finder, &strict, true);
-    reservations_take(&loose, (struct range){jvm->heap, jvm->heap + USUAL_HEAP_RECORD_BYTES}, 2);
+    reservations_search(&loose, (struct range){jvm->heap, jvm->heap + USUAL_HEAP_RECORD_BYTES}, 2);
     /* The Parallel collector keeps its tables in global variables. */
     VECTOR_EACH (segment, &jvm->base.module->segments) {
         struct range zeroed = range_intersect(
             segment->pages,
             (struct range){segment->range.start + segment->file_size, segment->range.end});
         if (segment->writable && strcmp(jvm->collector, "Parallel") == 0)
-            reservations_take(&loose, zeroed, 1);
+            reservations_search(&loose, zeroed, 1);
     }
     add_reservations(&finder, &loose, false);
     RANGE_DISJOIN(areas);

@@ -8,7 +8,7 @@
 void jvm_areas_find(const struct jvm *jvm, const class_list *classes, runtime_area_list *out);
 
 /* Adds the collector's tables, whose positions are inferred. None overlaps FOREIGN. */
-void jvm_areas_add_tables(const struct jvm *jvm, const range_list *foreign,
+void jvm_areas_add_tables(const struct runtime_instance *instance, const range_list *foreign,
                           runtime_area_list *areas);
 
 /* Appends the resident pages of ZGC's heap that an earlier view also maps. Normalizes OUT. */

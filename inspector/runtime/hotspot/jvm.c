@@ -1,7 +1,5 @@
 #include "inspector/runtime/hotspot/jvm.h"
 
-#include <stdio.h>
-
 #include "symbols/dynamic.h"
 
 uint64_t jvm_flag(const struct jvm *jvm, const char *name, size_t size)

@@ -18,15 +18,15 @@ static uint64_t metadata_bytes(const struct hotspot *vm, uint64_t class)
     return CLASS_BYTES + METHOD_BYTES * count + 8 * words;
 }
 
-static uint32_t find_group(const struct jvm *jvm, uint64_t loader, struct loader_groups *census)
+static uint32_t find_group(const struct jvm *jvm, uint64_t loader, struct loader_groups *all)
 {
     AUTO_FREE char *type = classes_name(jvm, objects_class(jvm, loader));
-    uint32_t number = names_intern(&census->names, type     ? type
-                                                   : loader ? "a loader that has moved"
-                                                            : "the JDK's boot loader");
-    if (number == census->groups.count)
-        VECTOR_PUSH(&census->groups,
-                    (struct loader_group){census->names.list.items[number],
+    uint32_t number = names_intern(&all->names, type     ? type
+                                                : loader ? "a loader that has moved"
+                                                         : "the JDK's boot loader");
+    if (number == all->groups.count)
+        VECTOR_PUSH(&all->groups,
+                    (struct loader_group){all->names.list.items[number],
                                           .is_builtin = !type ||
                                                         starts_with(type, "jdk.internal.loader.") ||
                                                         starts_with(type, "sun.misc.Launcher$")});
@@ -63,8 +63,8 @@ void loaders_count(const struct jvm *jvm, const class_list *classes, const runti
     VECTOR_SORT(&out->groups, compare_groups);
 }
 
-void loaders_deinit(struct loader_groups *census)
+void loaders_deinit(struct loader_groups *all)
 {
-    VECTOR_DEINIT(&census->groups);
-    names_deinit(&census->names);
+    VECTOR_DEINIT(&all->groups);
+    names_deinit(&all->names);
 }

@@ -20,6 +20,6 @@ struct loader_groups {
 /* Counts the classes in the metaspace. Classes from the CDS archive are not in it. */
 void loaders_count(const struct jvm *jvm, const class_list *classes, const runtime_area_list *areas,
                    struct loader_groups *out);
-void loaders_deinit(struct loader_groups *census);
+void loaders_deinit(struct loader_groups *all);
 
 #endif

@@ -4,8 +4,8 @@
 
 enum { USUAL_RECORD_BYTES = 384, MAX_RECORD_BYTES = 32 << 10, MAX_RECORDS = 1 << 13 };
 
-uint64_t reservations_room(const struct snapshot *snapshot, const range_list *taken, uint64_t start,
-                           uint64_t limit)
+uint64_t reservations_available_end(const struct snapshot *snapshot, const range_list *taken,
+                                    uint64_t start, uint64_t limit)
 {
     size_t next = RANGE_SEARCH(taken, start);
     limit = next < taken->count ? MIN(limit, MAX(taken->items[next].start, start)) : limit;
@@ -17,7 +17,7 @@ uint64_t reservations_room(const struct snapshot *snapshot, const range_list *ta
     return end;
 }
 
-struct range reservations_record(const struct search *search, uint64_t address)
+struct range reservations_record(const struct reservation_search *search, uint64_t address)
 {
     enum { PREVIOUS_USED = 1, TRACKING_HEADER = 16 };
     const struct memory *memory = &search->snapshot->memory;
@@ -40,13 +40,14 @@ struct range reservations_record(const struct search *search, uint64_t address)
     return (struct range){0};
 }
 
-static bool fits(const struct search *search, uint64_t start, uint64_t end)
+static bool fits(const struct reservation_search *search, uint64_t start, uint64_t end)
 {
-    return end > start && reservations_room(search->snapshot, search->taken, start, end) == end;
+    return end > start &&
+           reservations_available_end(search->snapshot, search->taken, start, end) == end;
 }
 
 /* At a low address, NEXT can look like both a size and an end. */
-static void take_pair(struct search *search, uint64_t start, uint64_t next)
+static void take_pair(struct reservation_search *search, uint64_t start, uint64_t next)
 {
     if (start % search->snapshot->memory.page_bytes || !fits(search, start, start + 1))
         return;
@@ -59,7 +60,7 @@ static void take_pair(struct search *search, uint64_t start, uint64_t next)
         VECTOR_PUSH(&search->sized, (struct range){start, start + next});
 }
 
-void reservations_take(struct search *search, struct range record, unsigned depth)
+void reservations_search(struct reservation_search *search, struct range record, unsigned depth)
 {
     CLEANUP(map_deinit) struct map seen = {0};
     struct cursor cursor = {.snapshot = search->snapshot};
@@ -89,7 +90,7 @@ void reservations_take(struct search *search, struct range record, unsigned dept
     VECTOR_DEINIT(&records);
 }
 
-void reservations_deinit(struct search *search)
+void reservations_deinit(struct reservation_search *search)
 {
     VECTOR_DEINIT(&search->sized);
     VECTOR_DEINIT(&search->bounded);

@@ -5,7 +5,7 @@
 
 #include "inspector/target/snapshot.h"
 
-struct search {
+struct reservation_search {
     const struct snapshot *snapshot;
     const range_list *taken; /* normalized; a reservation is anonymous memory outside it */
     /* If set, a record ends where its glibc chunk header says, and is skipped without a header.
@@ -17,14 +17,14 @@ struct search {
 };
 
 /* The range that the search would read for the record at ADDRESS. */
-struct range reservations_record(const struct search *search, uint64_t address);
+struct range reservations_record(const struct reservation_search *search, uint64_t address);
 
 /* Reads RECORD, and the records that it points to, up to DEPTH pointers away. */
-void reservations_take(struct search *search, struct range record, unsigned depth);
-void reservations_deinit(struct search *search);
+void reservations_search(struct reservation_search *search, struct range record, unsigned depth);
+void reservations_deinit(struct reservation_search *search);
 
 /* The end of the anonymous memory that begins at START and is not TAKEN; START if there is none. */
-uint64_t reservations_room(const struct snapshot *snapshot, const range_list *taken, uint64_t start,
-                           uint64_t limit);
+uint64_t reservations_available_end(const struct snapshot *snapshot, const range_list *taken,
+                                    uint64_t start, uint64_t limit);
 
 #endif

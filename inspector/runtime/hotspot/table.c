@@ -68,12 +68,6 @@ static void find_areas(struct runtime_instance *instance, runtime_area_list *out
     jvm_areas_find(jvm, &jvm->classes, out);
 }
 
-static void guess_areas(const struct runtime_instance *instance, const range_list *foreign,
-                        runtime_area_list *areas)
-{
-    jvm_areas_add_tables(jvm_of(instance), foreign, areas);
-}
-
 static const char *advise_on_trimming(const struct runtime_instance *instance)
 {
     return hotspot_find_flag(&jvm_of(instance)->vm, "TrimNativeHeapInterval")
@@ -105,7 +99,7 @@ const struct runtime runtime_hotspot = {
     .is_hidden_function = hotspot_is_glue,
     .launcher = "libjli",
     .find_areas = find_areas,
-    .guess_areas = guess_areas,
+    .guess_areas = jvm_areas_add_tables,
     .find_repeats = jvm_areas_find_repeats,
     .zeroes_blocks = true,
     .open_heap = jvm_open_heap,

@@ -6,26 +6,26 @@
 
 enum { MAX_THREADS = 1 << 20 };
 
-struct naming {
+struct name_reader {
     const struct jvm *jvm;
     struct string_layout string;
     uint32_t name, record; /* offsets in a Thread */
 };
 
-static void read_name(struct naming *naming, struct java_thread *thread)
+static void read_name(struct name_reader *reader, struct java_thread *thread)
 {
-    const struct jvm *jvm = naming->jvm;
+    const struct jvm *jvm = reader->jvm;
     uint64_t object = objects_read_root(jvm, thread->record, VM_THREAD_OBJECT);
-    if (!naming->record) {
-        naming->name = classes_find_field(jvm, objects_class(jvm, object), "name");
-        naming->record = classes_find_field(jvm, objects_class(jvm, object), "eetop");
+    if (!reader->record) {
+        reader->name = classes_find_field(jvm, objects_class(jvm, object), "name");
+        reader->record = classes_find_field(jvm, objects_class(jvm, object), "eetop");
     }
     /* A collector may have moved the object. A valid Thread points back at its record. */
-    if (!naming->record || memory_word(jvm->vm.memory, object + naming->record) != thread->record)
+    if (!reader->record || memory_word(jvm->vm.memory, object + reader->record) != thread->record)
         return;
     thread->object = object;
     thread->name =
-        objects_read_text(jvm, naming->string, objects_read_reference(jvm, object + naming->name));
+        objects_read_text(jvm, reader->string, objects_read_reference(jvm, object + reader->name));
 }
 
 /* The record at INDEX, after PREVIOUS; 0 at the end. JDK 17 has an array but no linked list. */
@@ -53,7 +53,7 @@ void java_threads_find(const struct jvm *jvm, const thread_list *threads, java_t
     if (!jvm->base.has_stacks)
         return;
     const struct hotspot *vm = &jvm->vm;
-    struct naming naming = {jvm, .string = objects_string_layout(jvm)};
+    struct name_reader reader = {jvm, .string = objects_string_layout(jvm)};
     for (uint64_t i = 0, record = 0; i < MAX_THREADS && (record = next_record(vm, i, record));
          i++) {
         uint64_t system = hotspot_read(vm, record, VM_THREAD_SYSTEM_THREAD);
@@ -64,7 +64,7 @@ void java_threads_find(const struct jvm *jvm, const thread_list *threads, java_t
             continue;
         out->items[index].record = record;
         if (jvm->base.has_objects)
-            read_name(&naming, &out->items[index]);
+            read_name(&reader, &out->items[index]);
     }
 }
 

@@ -5,7 +5,6 @@
 #include <zstd.h>
 
 #include "base/progress.h"
-#include "base/units.h"
 #include "inspector/target/core/core.h"
 
 #define BUFFER_BYTES MIB

@@ -76,9 +76,9 @@ static void try_places(struct search *search)
         try_file(search, symbols_fetch_file(search->build_id), name);
 }
 
-/* Adds the module's name to UNFOUND if there is no file for it. */
+/* Adds the module's name to MISSING if there is no file for it. */
 static struct mapped_file find_file(struct core *core, const struct mapping *header,
-                                    string_list *unfound)
+                                    string_list *missing)
 {
     struct snapshot *snapshot = core->snapshot;
     struct search search = {core, .header = header};
@@ -90,7 +90,7 @@ static struct mapped_file find_file(struct core *core, const struct mapping *hea
     if (search.found.image.bytes) {
         VECTOR_PUSH(&snapshot->files, search.found);
     } else {
-        string_list_add(unfound, "%s", lbasename(header->path));
+        string_list_add(missing, "%s", lbasename(header->path));
         if (search.refusal)
             doubts_add(&snapshot->doubts, DOUBT_SNAPSHOT_NOTE, "%s", search.refusal);
     }
@@ -99,17 +99,17 @@ static struct mapped_file find_file(struct core *core, const struct mapping *hea
     return search.found;
 }
 
-static void warn_of_unfound(struct core *core, string_list *unfound)
+static void warn_of_missing(struct core *core, string_list *missing)
 {
     enum { MAX_LISTED = 5 };
-    string_list listed = {unfound->items, MIN(unfound->count, MAX_LISTED), 0};
+    string_list listed = {missing->items, MIN(missing->count, MAX_LISTED), 0};
     AUTO_FREE char *names = string_list_join(&listed, ", ");
-    if (unfound->count)
+    if (missing->count)
         doubts_add(&core->snapshot->doubts, DOUBT_SNAPSHOT_NOTE,
                    "no file was found for %s%s, so names, types and stacks are incomplete. Point "
                    "--sysroot at a copy of the process's root directory, point --exe at its "
                    "program, or set DEBUGINFOD_URLS",
-                   names, unfound->count > MAX_LISTED ? " and others" : "");
+                   names, missing->count > MAX_LISTED ? " and others" : "");
     if (!core->file_mappings.count && !core->lacks_notes)
         doubts_add(&core->snapshot->doubts, DOUBT_SNAPSHOT_NOTE,
                    "the core does not list its mapped files, so no modules are known. Either Linux "
@@ -119,7 +119,7 @@ static void warn_of_unfound(struct core *core, string_list *unfound)
 void core_find_modules(struct core *core)
 {
     struct snapshot *snapshot = core->snapshot;
-    CLEANUP(string_list_deinit) string_list unfound = {0};
+    CLEANUP(string_list_deinit) string_list missing = {0};
     CLEANUP(map_deinit) struct map headers = {0};
     VECTOR_EACH (mapping, &snapshot->mappings) {
         if (!mapping->inode || mapping->shared)
@@ -129,13 +129,13 @@ void core_find_modules(struct core *core)
             mapping->file = snapshot->mappings.items[header].file;
         } else if (!mapping->file_offset) {
             map_put(&headers, mapping->inode, (uint32_t)(mapping - snapshot->mappings.items));
-            mapping->file = find_file(core, mapping, &unfound);
+            mapping->file = find_file(core, mapping, &missing);
         }
         /* A library can be loaded from /dev/shm or a memfd, too. */
         if (mapping->type == MAPPING_SHARED_MEMORY && mapping->file.image.bytes)
             mapping->type = MAPPING_FILE;
     }
-    warn_of_unfound(core, &unfound);
+    warn_of_missing(core, &missing);
     modules_find(snapshot);
     VECTOR_EACH (mapping, &snapshot->mappings) {
         const struct core_segment *dumped = RANGE_FIND(&core->segments, mapping->range.start);

@@ -82,16 +82,6 @@ static void find_filled_pages(void *context, size_t index)
     }
 }
 
-static void add_extent(struct snapshot *snapshot, struct extent extent)
-{
-    struct extent *last = VECTOR_LAST(&snapshot->extents);
-    if (last && last->bytes && last->range.end == extent.range.start &&
-        last->resident == extent.resident && last->bytes + range_size(last->range) == extent.bytes)
-        last->range.end = extent.range.end;
-    else if (range_size(extent.range))
-        VECTOR_PUSH(&snapshot->extents, extent);
-}
-
 /* The next pages of REST that are not in a hole of the file. Reading a hole would fill memory. */
 static struct range next_data(const struct core *core, const struct core_segment *segment,
                               struct range rest)
@@ -174,10 +164,11 @@ struct error *core_build_memory(struct core *core)
         VECTOR_EACH (range, &piece->filled) {
             range_list_append(&filled, *range);
             if (piece->is_anonymous)
-                add_extent(snapshot, (struct extent){*range,
-                                                     piece->extent.bytes +
-                                                         (range->start - piece->extent.range.start),
-                                                     true});
+                snapshot_add_extent(snapshot,
+                                    (struct extent){*range,
+                                                    piece->extent.bytes +
+                                                        (range->start - piece->extent.range.start),
+                                                    true});
         }
         VECTOR_DEINIT(&piece->filled);
     }

@@ -16,8 +16,8 @@
 #include "inspector/target/trace/stop.h"
 
 /* For estimating the length of the pause. */
-#define LEAST_PAUSE MILLISECOND
-enum { COPIED_BYTES_A_NANOSECOND = 6 };
+#define MIN_PAUSE MILLISECOND
+enum { COPIED_BYTES_PER_NANOSECOND = 6 };
 
 struct capture {
     const struct process *process;
@@ -29,7 +29,7 @@ struct capture {
     struct copier copier;
     range_list resident, shared_or_zero;
     uint64_t estimate, swapped_bytes;
-    uint64_t unfound_bytes; /* shared memory that is in swap at unknown addresses */
+    uint64_t swapped_shared_bytes; /* shared memory that is in swap at unknown addresses */
     bool is_torn;
 };
 
@@ -180,7 +180,7 @@ static void take_parts(struct capture *capture, enum need need, enum parts which
         if (mapping->shared && mapping->swapped_bytes &&
             !pages_add_swapped_shared(capture->copier.tid, mapping, &runs) &&
             (int)need <= plan_last_need(capture->snapshot->scope))
-            capture->unfound_bytes += mapping->swapped_bytes;
+            capture->swapped_shared_bytes += mapping->swapped_bytes;
         VECTOR_EACH (run, &runs)
             take_run(capture, part, run, &copies);
     }
@@ -203,7 +203,7 @@ static void add_missing(struct snapshot *snapshot, uint64_t bytes, const char *w
 static void explain_missing(const struct capture *capture, uint64_t failed_bytes)
 {
     struct snapshot *snapshot = capture->snapshot;
-    add_missing(snapshot, capture->unfound_bytes,
+    add_missing(snapshot, capture->swapped_shared_bytes,
                 "of the process's shared memory is in swap and was not read",
                 "run whymem as root with `--swapped`");
     add_missing(snapshot, capture->swapped_bytes,
@@ -318,7 +318,7 @@ static struct error *take_private(struct capture *capture, uint64_t max_pause, i
     bool may_fork = wants_frozen_fork && !hazard;
     struct hold_request hold = {snapshot->pid,
                                 max_pause,
-                                LEAST_PAUSE + capture->estimate / COPIED_BYTES_A_NANOSECOND,
+                                MIN_PAUSE + capture->estimate / COPIED_BYTES_PER_NANOSECOND,
                                 mapping_list_libc_code(&capture->before),
                                 snapshot->scope == SCOPE_ALL,
                                 may_fork};
@@ -354,7 +354,7 @@ static struct error *take(struct capture *capture)
     for (; need <= NEED_NOTHING; need++)
         take_parts(capture, (enum need)need, ALL_PARTS);
     copier_publish(&capture->copier);
-    zero_pages_sort_out(snapshot, &capture->shared_or_zero, &capture->resident);
+    zero_pages_resolve(snapshot, &capture->shared_or_zero, &capture->resident);
     snapshot_set_resident(snapshot, &capture->resident);
     range_list_normalize(&snapshot->swapped);
     if (!copier_is_open(&capture->copier))

@@ -128,14 +128,7 @@ static void run_job(void *context, size_t index)
 static void add_extent(struct copier *copier, struct range range, const uint8_t *bytes,
                        bool resident)
 {
-    if (!range_size(range))
-        return;
-    struct extent *last = VECTOR_LAST(&copier->snapshot->extents);
-    if (last && last->bytes && last->range.end == range.start && last->resident == resident &&
-        last->bytes + range_size(last->range) == bytes)
-        last->range.end = range.end;
-    else
-        VECTOR_PUSH(&copier->snapshot->extents, (struct extent){range, bytes, resident});
+    snapshot_add_extent(copier->snapshot, (struct extent){range, bytes, resident});
     copier->failed_bytes += bytes ? 0 : range_size(range);
 }
 

@@ -39,7 +39,7 @@ static struct error *open_memory(struct snapshot *snapshot, const struct capture
     return NULL;
 }
 
-static struct error *open_if_loaded(const struct process *process,
+static struct error *open_if_wanted(const struct process *process,
                                     const struct capture_options *options, bool with_swapped,
                                     bool (*is_wanted)(const mapping_list *), struct snapshot **out)
 {
@@ -61,12 +61,12 @@ static struct error *open_if_loaded(const struct process *process,
 struct error *preview_open(const struct process *process, const struct capture_options *options,
                            bool (*is_wanted)(const mapping_list *), struct snapshot **out)
 {
-    return open_if_loaded(process, options, options->swapped, is_wanted, out);
+    return open_if_wanted(process, options, options->swapped, is_wanted, out);
 }
 
 struct error *preview_open_with_swapped(const struct process *process,
                                         const struct capture_options *options,
                                         struct snapshot **out)
 {
-    return open_if_loaded(process, options, true, NULL, out);
+    return open_if_wanted(process, options, true, NULL, out);
 }

@@ -8,7 +8,7 @@ static bool is_zero(const struct snapshot *snapshot, uint64_t address)
            memcmp(page, zeros, sizeof page) == 0;
 }
 
-void zero_pages_sort_out(const struct snapshot *snapshot, range_list *unsure, range_list *resident)
+void zero_pages_resolve(const struct snapshot *snapshot, range_list *unsure, range_list *resident)
 {
     range_list_normalize(unsure);
     range_list_normalize(resident);

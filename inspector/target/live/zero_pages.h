@@ -7,6 +7,6 @@
 
 /* Adds the pages of UNSURE to RESIDENT, except for as many all-zero pages as it takes to match each
  * mapping's resident size in smaps. */
-void zero_pages_sort_out(const struct snapshot *snapshot, range_list *unsure, range_list *resident);
+void zero_pages_resolve(const struct snapshot *snapshot, range_list *unsure, range_list *resident);
 
 #endif

@@ -11,12 +11,12 @@
 #include "inspector/target/proc.h"
 
 /* Each page that the target writes while the fork exists is duplicated in the target's cgroup. */
-#define LEAST_ROOM (24 * MIB)
+#define MIN_FREE_BYTES (24 * MIB)
 enum { WATCH_INTERVAL_MS = 10, REAP_ATTEMPTS = 50 };
 
 static bool has_room(pid_t target, uint64_t needed)
 {
-    return budget_available("/proc", target) >= needed + LEAST_ROOM;
+    return budget_available("/proc", target) >= needed + MIN_FREE_BYTES;
 }
 
 void frozen_fork_init(struct frozen_fork *frozen_fork, const struct hold_request *target,
@@ -30,7 +30,7 @@ void frozen_fork_init(struct frozen_fork *frozen_fork, const struct hold_request
         frozen_fork->obstacle = "too little memory is free for the pages that a fork duplicates";
 }
 
-static struct injected_call reaping(const struct frozen_fork *frozen_fork)
+static struct injected_call reap_call(const struct frozen_fork *frozen_fork)
 {
     return (struct injected_call){SYS_wait4, {(uint64_t)frozen_fork->own_pid, 0, __WALL | WNOHANG}};
 }
@@ -50,7 +50,7 @@ static const char *check_thread(const struct frozen_fork *frozen_fork, pid_t tid
 }
 
 /* Makes the fork the OOM killer's first choice, and makes it die with the tracer. */
-static void secure(pid_t pid)
+static void make_expendable(pid_t pid)
 {
     budget_volunteer(pid);
     waitpid(pid, NULL, __WALL);
@@ -61,7 +61,7 @@ bool frozen_fork_make(struct frozen_fork *frozen_fork, struct tracee *tracee)
 {
     /* Without an exit signal, the target's wait never sees the fork. CLONE_FILES copies no
      * files. */
-    const struct injected_call fork = {SYS_clone, {CLONE_FILES}}, reap = reaping(frozen_fork);
+    const struct injected_call fork = {SYS_clone, {CLONE_FILES}}, reap = reap_call(frozen_fork);
     if ((frozen_fork->obstacle = check_thread(frozen_fork, tracee->watch.tid, &fork)) ||
         (frozen_fork->obstacle = check_thread(frozen_fork, tracee->watch.tid, &reap)))
         return true;
@@ -84,7 +84,7 @@ void frozen_fork_keep(struct frozen_fork *frozen_fork, int socket)
 {
     struct proc_status status;
     frozen_fork->own_pid = proc_read_status(frozen_fork->pid, &status) ? status.own_id : 0;
-    secure(frozen_fork->pid);
+    make_expendable(frozen_fork->pid);
     struct pollfd hangup = {socket, POLLRDHUP, 0};
     while (poll(&hangup, 1, WATCH_INTERVAL_MS) == 0 && has_room(frozen_fork->target, 0))
         continue;
@@ -93,7 +93,7 @@ void frozen_fork_keep(struct frozen_fork *frozen_fork, int socket)
 /* Returns true once there is nothing more to try. */
 static bool reap_with(struct frozen_fork *frozen_fork, struct tracee *tracee, uint64_t *pause)
 {
-    const struct injected_call reap = reaping(frozen_fork);
+    const struct injected_call reap = reap_call(frozen_fork);
     /* The forking thread restarted its wait at the fork, and may be delayed by as much again. */
     uint64_t started = clock_now();
     const struct stop_policy policy = {started - frozen_fork->made + 10 * MILLISECOND,

@@ -1,6 +1,5 @@
 #include "inspector/target/trace/injection.h"
 
-#include <fcntl.h>
 #include <linux/audit.h>
 #include <stddef.h>
 #include <sys/mman.h>
@@ -13,9 +12,9 @@
 #include "unwind/instruction_x86_64.h"
 
 /* Copying the page tables of a terabyte takes about this long. */
-#define CALL_PATIENCE (20 * SECOND)
+#define CALL_TIMEOUT (20 * SECOND)
 /* A function that takes longer is waiting for a lock, and is left to finish by itself. */
-#define FUNCTION_PATIENCE (2 * SECOND)
+#define FUNCTION_TIMEOUT (2 * SECOND)
 
 enum { SYSCALL_STOP = SIGTRAP | 0x80, SYSCALL_BYTES = 2 };
 
@@ -27,7 +26,7 @@ struct borrowed_state {
     struct user_regs_struct saved;
     uint64_t frame;
     struct stub_frame overwritten;
-    bool is_in_hand; /* the thread is stopped in the stub, under the tracer's control */
+    bool is_controlled; /* the thread is stopped in the stub, under the tracer's control */
     bool is_back;
 };
 
@@ -82,8 +81,9 @@ static struct stub_frame make_frame(struct user_regs_struct from)
                                from.rip};
 }
 
-static struct user_regs_struct aim(const struct injection *injection, const uint8_t *entry,
-                                   const struct injected_call *call)
+static struct user_regs_struct registers_for_call(const struct injection *injection,
+                                                  const uint8_t *entry,
+                                                  const struct injected_call *call)
 {
     struct user_regs_struct registers = injection->state->saved;
     /* With no call in progress, the kernel does not rewind the new pc. */
@@ -107,7 +107,7 @@ static bool set_registers(const struct injection *injection, const struct user_r
 
 /* Runs the thread to its next stop. Returns the si_code, -1 for a signal, or 0 if it did not
  * stop. */
-static int next_stop(struct injection *injection, enum __ptrace_request request, uint64_t patience,
+static int next_stop(struct injection *injection, enum __ptrace_request request, uint64_t timeout,
                      struct user_regs_struct *registers)
 {
     struct tracee *tracee = injection->tracee;
@@ -115,7 +115,7 @@ static int next_stop(struct injection *injection, enum __ptrace_request request,
     if (ptrace(request, tracee->watch.tid, NULL, (long)tracee->signal) != 0)
         return 0;
     tracee->state = TRACEE_STOPPING;
-    if (!tracee_await(tracee->watch.tid, patience, &stop))
+    if (!tracee_await(tracee->watch.tid, timeout, &stop))
         return 0;
     tracee_note_stop(tracee, &stop);
     if (ptrace(PTRACE_GETREGS, tracee->watch.tid, NULL, registers) != 0)
@@ -127,7 +127,7 @@ static int next_stop(struct injection *injection, enum __ptrace_request request,
 static void put_back(struct injection *injection)
 {
     struct borrowed_state *state = injection->state;
-    state->is_in_hand = false;
+    state->is_controlled = false;
     if ((state->is_back = set_registers(injection, &state->saved)))
         injector_write(injection->injector, state->frame, &state->overwritten,
                        sizeof(struct stub_frame));
@@ -135,12 +135,12 @@ static void put_back(struct injection *injection)
 
 /* Runs the thread to its next system call entry or exit. A signal that cannot be blocked is passed
  * on. If that signal stops the process, the thread is left to restore itself. */
-static bool follow(struct injection *injection, uint64_t patience, struct user_regs_struct *now)
+static bool follow(struct injection *injection, uint64_t timeout, struct user_regs_struct *now)
 {
     enum { CLONE_STOP = PTRACE_EVENT_CLONE << 8 | SIGTRAP };
     const struct tracee *tracee = injection->tracee;
     unsigned long child;
-    for (int stop; (stop = next_stop(injection, PTRACE_SYSCALL, patience, now));) {
+    for (int stop; (stop = next_stop(injection, PTRACE_SYSCALL, timeout, now));) {
         if (stop == SYSCALL_STOP)
             return true;
         if (stop == CLONE_STOP && ptrace(PTRACE_GETEVENTMSG, tracee->watch.tid, NULL, &child) == 0)
@@ -148,14 +148,14 @@ static bool follow(struct injection *injection, uint64_t patience, struct user_r
         else if (!tracee->signal && !tracee->may_go_on)
             break;
     }
-    return injection->state->is_in_hand = false;
+    return injection->state->is_controlled = false;
 }
 
 /* Runs the thread to the entry or the exit of the system call that ends at PC. */
-static bool follow_to(struct injection *injection, uint64_t pc, uint64_t patience,
+static bool follow_to(struct injection *injection, uint64_t pc, uint64_t timeout,
                       struct user_regs_struct *now)
 {
-    while (follow(injection, patience, now))
+    while (follow(injection, timeout, now))
         if (now->rip == pc)
             return true;
     return false;
@@ -180,10 +180,10 @@ bool injection_begin(struct injection *injection, const struct injector *injecto
     injection->data = state->frame + offsetof(struct stub_frame, data);
     struct stub_frame frame = make_frame(state->saved);
     memcpy(frame.data, &blocked, sizeof blocked);
-    struct user_regs_struct registers =
-        aim(injection, stub_system_call,
-            &(struct injected_call){SYS_rt_sigprocmask,
-                                    {SIG_BLOCK, injection->data, state->frame, sizeof blocked}});
+    struct user_regs_struct registers = registers_for_call(
+        injection, stub_system_call,
+        &(struct injected_call){SYS_rt_sigprocmask,
+                                {SIG_BLOCK, injection->data, state->frame, sizeof blocked}});
     if (!memory_read(&injector->memory, state->frame, sizeof frame, &state->overwritten) ||
         ptrace(PTRACE_SETOPTIONS, tid, NULL, (long)(PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE)) !=
             0 ||
@@ -192,27 +192,28 @@ bool injection_begin(struct injection *injection, const struct injector *injecto
         return false;
     state->is_back = false;
     /* A signal that arrives before the mask is set must interrupt the thread's own call. */
-    int stop = next_stop(injection, PTRACE_SYSCALL, CALL_PATIENCE, &registers);
+    int stop = next_stop(injection, PTRACE_SYSCALL, CALL_TIMEOUT, &registers);
     if (stop && stop != SYSCALL_STOP)
         put_back(injection);
-    return state->is_in_hand = stop == SYSCALL_STOP && follow(injection, CALL_PATIENCE, &registers);
+    return state->is_controlled =
+               stop == SYSCALL_STOP && follow(injection, CALL_TIMEOUT, &registers);
 }
 
 bool injection_write_data(struct injection *injection, const void *bytes, size_t size)
 {
-    return injection->state->is_in_hand && size <= STUB_DATA_BYTES &&
+    return injection->state->is_controlled && size <= STUB_DATA_BYTES &&
            injector_write(injection->injector, injection->data, bytes, size);
 }
 
 bool injection_system_call(struct injection *injection, const struct injected_call *call,
                            int64_t *result)
 {
-    struct user_regs_struct registers =
-        aim(injection, call->number == SYS_clone ? stub_clone : stub_system_call, call);
+    struct user_regs_struct registers = registers_for_call(
+        injection, call->number == SYS_clone ? stub_clone : stub_system_call, call);
     uint64_t after = registers.rip + SYSCALL_BYTES;
-    if (!injection->state->is_in_hand || !set_registers(injection, &registers) ||
-        !follow_to(injection, after, CALL_PATIENCE, &registers) ||
-        !follow(injection, CALL_PATIENCE, &registers))
+    if (!injection->state->is_controlled || !set_registers(injection, &registers) ||
+        !follow_to(injection, after, CALL_TIMEOUT, &registers) ||
+        !follow(injection, CALL_TIMEOUT, &registers))
         return false;
     *result = (int64_t)registers.rax;
     return true;
@@ -220,11 +221,11 @@ bool injection_system_call(struct injection *injection, const struct injected_ca
 
 bool injection_call_last(struct injection *injection, uint64_t function, uint64_t argument, int fd)
 {
-    struct user_regs_struct registers = aim(injection, stub_function, &map_stack);
+    struct user_regs_struct registers = registers_for_call(injection, stub_function, &map_stack);
     registers.r15 = function;
     registers.r13 = argument;
     registers.r14 = (uint64_t)fd;
-    return injection->state->is_in_hand && set_registers(injection, &registers);
+    return injection->state->is_controlled && set_registers(injection, &registers);
 }
 
 bool injection_end(struct injection *injection)
@@ -232,11 +233,11 @@ bool injection_end(struct injection *injection)
     AUTO_FREE struct borrowed_state *state = injection->state;
     struct user_regs_struct registers;
     /* The thread stops once more after it has unblocked its signals, and before it takes any. */
-    if (state->is_in_hand &&
+    if (state->is_controlled &&
         follow_to(injection, injector_address(injection->injector, stub_unblocked),
-                  FUNCTION_PATIENCE, &registers) &&
+                  FUNCTION_TIMEOUT, &registers) &&
         ptrace(PTRACE_INTERRUPT, injection->tracee->watch.tid, NULL, NULL) == 0 &&
-        next_stop(injection, PTRACE_CONT, CALL_PATIENCE, &registers) >> 8 == PTRACE_EVENT_STOP)
+        next_stop(injection, PTRACE_CONT, CALL_TIMEOUT, &registers) >> 8 == PTRACE_EVENT_STOP)
         put_back(injection);
     /* A thread that is not back has the stub's registers, which must not be changed. */
     injection->tracee->is_shortened &= state->is_back;

@@ -32,7 +32,7 @@ void stop_init(struct stop *stop, struct snapshot *snapshot)
 }
 
 /* Whether every thread is stopped. Also sums their context switches, and finds any tracer. */
-static bool survey(pid_t pid, uint64_t *switches, pid_t *tracer)
+static bool are_all_stopped(pid_t pid, uint64_t *switches, pid_t *tracer)
 {
     pid_list tids = {0};
     bool stopped = true;
@@ -68,7 +68,7 @@ static struct error *trace(struct stop *stop, const struct tracer_request *wante
         thread_list_deinit(&snapshot->threads);
         if (outcome == TRACER_GONE)
             return process_explain_loss(snapshot->pid);
-        survey(snapshot->pid, &stop->switches, &stop->other_tracer);
+        are_all_stopped(snapshot->pid, &stop->switches, &stop->other_tracer);
         if (stop->other_tracer && !process_is_whymem(stop->other_tracer))
             break;
         clock_sleep((stop->other_tracer ? 100 * MILLISECOND : 2 * MILLISECOND) << attempt);
@@ -103,7 +103,7 @@ struct error *stop_begin(struct stop *stop, const struct tracer_request *request
     if (request->hold.max_pause)
         TRY(trace(stop, request));
     if (stop->kind != STOP_TRACED) {
-        if (survey(snapshot->pid, &stop->switches, &stop->other_tracer))
+        if (are_all_stopped(snapshot->pid, &stop->switches, &stop->other_tracer))
             stop->kind = STOP_FOREIGN;
         VECTOR_EACH (thread, &stop->before)
             VECTOR_PUSH(&snapshot->threads, (struct thread){.tid = thread->tid});
@@ -127,7 +127,8 @@ bool stop_holds(const struct stop *stop)
     uint64_t switches;
     pid_t tracer;
     if (stop->kind == STOP_FOREIGN)
-        return survey(stop->snapshot->pid, &switches, &tracer) && switches == stop->switches;
+        return are_all_stopped(stop->snapshot->pid, &switches, &tracer) &&
+               switches == stop->switches;
     return tracer_holds(&stop->tracer);
 }
 

@@ -14,7 +14,7 @@
 /* The shortest time between two checks of the sleeping threads. */
 #define WATCH_INTERVAL MILLISECOND
 /* How often to retry the copy for a thread that runs now and then and cannot be stopped. */
-enum { MAX_HOPEFUL_COPIES = 3 };
+enum { MAX_COPY_RETRIES = 3 };
 
 /* What whymem sends to the child. The first two are answered with one byte. */
 enum order { ORDER_CHECK, ORDER_START_OVER, ORDER_RELEASE };
@@ -22,7 +22,7 @@ enum order { ORDER_CHECK, ORDER_START_OVER, ORDER_RELEASE };
 struct child {
     const struct tracer *tracer;
     struct hold hold;
-    unsigned hopeful_copies;
+    unsigned copy_retries;
 };
 
 /* Each thread is written as its structure and then its other words; a tid of 0 ends the list. */
@@ -101,9 +101,8 @@ static void watch_sleepers(struct child *child)
 static void start_over(struct child *child)
 {
     struct tracer_report *report = child->tracer->report;
-    report->wants_new_copy =
-        report->wants_new_copy ||
-        (has_time_for_copy(child) && child->hopeful_copies++ < MAX_HOPEFUL_COPIES);
+    report->wants_new_copy = report->wants_new_copy ||
+                             (has_time_for_copy(child) && child->copy_retries++ < MAX_COPY_RETRIES);
     if (report->wants_new_copy) {
         report->woken = 0;
         write_threads(child);

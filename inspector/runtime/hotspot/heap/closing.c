@@ -9,7 +9,7 @@ static const struct shape *step_into(struct holders *holders, uint64_t *object, 
                                        : NULL;
 }
 
-bool holders_is_spent(struct holders *holders, uint64_t cleaner, const struct shape *shape)
+bool holders_cleaner_has_run(struct holders *holders, uint64_t cleaner, const struct shape *shape)
 {
     struct space *space = &holders->space;
     const struct jvm *jvm = holders->jvm;
@@ -50,7 +50,7 @@ enum closing holders_closing(struct holders *holders, const struct native_refere
     if (read_flag(holders, reference->object, shape, FIELD_CLOSED) == 1 ||
         read_flag(holders, reference->object, shape, FIELD_OPEN) == 0 ||
         (of_cleaner && of_cleaner->kind == SHAPE_CLEANER &&
-         holders_is_spent(holders, cleaner, of_cleaner)) ||
+         holders_cleaner_has_run(holders, cleaner, of_cleaner)) ||
         (of_scope && holders_is_closed_scope(holders, scope, of_scope)))
         return CLOSING_SURE;
     return read_flag(holders, reference->object, shape, FIELD_RELEASED) == 1 ? CLOSING_LIKELY

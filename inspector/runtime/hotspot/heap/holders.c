@@ -8,32 +8,6 @@
 /* Beyond these limits, the middle of a path is left out. */
 enum { MAX_DEPTH = 20, MAX_INNER_STEPS = 1 << 14 };
 
-struct holders *holders_create(const struct jvm *jvm, const thread_area_list *threads,
-                               const runtime_area_list *areas, struct reference_sink sink)
-{
-    struct holders *holders = xcalloc(1, sizeof *holders);
-    holders->jvm = jvm;
-    holders->threads = threads;
-    holders->base.sink = sink;
-    holders->shapes = (struct shapes){jvm, .areas = areas};
-    space_init(&holders->space, jvm->snapshot, areas);
-    VECTOR_PUSH(&holders->base.steps, (struct managed_step){0});
-    return holders;
-}
-
-void holders_destroy(struct holders *holders)
-{
-    if (!holders)
-        return;
-    space_deinit(&holders->space);
-    shapes_deinit(&holders->shapes);
-    VECTOR_DEINIT(&holders->base.steps);
-    names_deinit(&holders->labels);
-    map_deinit(&holders->children);
-    map_deinit(&holders->edges);
-    free(holders);
-}
-
 /* Takes ownership of LABEL. The new step inherits its other fields from its parent. */
 static struct managed_step *add_step(struct holders *holders, uint32_t parent, char *label)
 {
@@ -67,7 +41,6 @@ uint32_t holders_root(struct holders *holders, enum managed_root kind, char *nam
 {
     struct managed_step *step = add_step(holders, 0, name);
     step->kind = kind;
-
     return number_of(holders, step);
 }
 
@@ -196,19 +169,4 @@ uint32_t holders_last_step(struct holders *holders, uint32_t parent, struct hold
     step->is_boxed = strcmp(type, "java.lang.Long") == 0;
     map_put(&holders->edges, key, number_of(holders, step));
     return number_of(holders, step);
-}
-
-bool holders_has_number(struct holders *holders, const struct native_reference *reference,
-                        uint64_t low, uint64_t high)
-{
-    struct range wanted = {MAX(low, 1), high + 1};
-    if (!reference->shape)
-        return false;
-    VECTOR_EACH (field, &reference->shape->ints)
-        if (range_contains(wanted, space_half(&holders->space, reference->object + field->offset)))
-            return true;
-    VECTOR_EACH (field, &reference->shape->longs)
-        if (range_contains(wanted, space_word(&holders->space, reference->object + field->offset)))
-            return true;
-    return false;
 }

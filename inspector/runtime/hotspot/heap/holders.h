@@ -4,7 +4,6 @@
 #define INSPECTOR_RUNTIME_HOTSPOT_HEAP_HOLDERS_H
 
 #include "inspector/runtime/hotspot/heap/shapes.h"
-#include "inspector/runtime/hotspot/threads.h"
 #include "inspector/target/stacks.h"
 
 enum { HOLDERS_STEP_BITS = 20 };
@@ -19,10 +18,6 @@ struct holders {
     struct map children, edges;
 };
 
-struct holders *holders_create(const struct jvm *jvm, const thread_area_list *threads,
-                               const runtime_area_list *areas, struct reference_sink sink);
-void holders_destroy(struct holders *holders);
-
 struct marking_counts {
     uint64_t objects;
     uint64_t broken; /* references that led to no object; 0 in a consistent heap */
@@ -34,10 +29,6 @@ struct error *holders_mark(struct holders *holders, struct marking_counts *out);
 /* Reports every word of the heap that looks like a long field, in both live and dead objects. */
 struct error *holders_scan(struct holders *holders);
 
-/* Whether the object has a numeric field from LOW to HIGH, which could be its block's size. */
-bool holders_has_number(struct holders *holders, const struct native_reference *reference,
-                        uint64_t low, uint64_t high);
-
 /* Whether its flags, its cleaner or its scope say that the object has been closed. */
 enum closing holders_closing(struct holders *holders, const struct native_reference *reference);
 
@@ -48,7 +39,7 @@ static inline bool holders_is_closed_scope(struct holders *holders, uint64_t obj
            (int32_t)space_half(&holders->space, object + shape->roles[FIELD_STATE]) < 0;
 }
 
-bool holders_is_spent(struct holders *holders, uint64_t cleaner, const struct shape *shape);
+bool holders_cleaner_has_run(struct holders *holders, uint64_t cleaner, const struct shape *shape);
 
 /* These functions return a step, and add it if it is new. holders_root takes ownership of NAME. */
 uint32_t holders_root(struct holders *holders, enum managed_root kind, char *name);

@@ -91,7 +91,7 @@ void marking_reach(struct marking *marking, uint64_t object, uint32_t root)
     reach(marking, follow(marking, object), root, true);
 }
 
-const struct shape *marking_block(struct marking *marking, uint64_t object)
+const struct shape *marking_exclude(struct marking *marking, uint64_t object)
 {
     uint64_t bit = bit_of(marking, object);
     if (bit == UINT64_MAX)
@@ -162,14 +162,14 @@ static struct holder_field field_to(struct marking *marking, uint32_t index)
 
 static uint32_t step_to(struct marking *marking, uint32_t index)
 {
-    marking->way.count = 0;
+    marking->path.count = 0;
     for (uint32_t at = index; !marked_at(marking, at)->step; at = marked_at(marking, at)->parent) {
-        VECTOR_PUSH(&marking->way, at);
+        VECTOR_PUSH(&marking->path, at);
         if (marked_at(marking, at)->below_root)
             break;
     }
-    while (marking->way.count) {
-        uint32_t at = marking->way.items[--marking->way.count];
+    while (marking->path.count) {
+        uint32_t at = marking->path.items[--marking->path.count];
         struct marked *marked = marked_at(marking, at);
         struct holder_field from = field_to(marking, at);
         uint32_t above = marked->below_root ? marking_root_step(marking, marked->parent)
@@ -185,8 +185,8 @@ static uint32_t step_to(struct marking *marking, uint32_t index)
     return marked_at(marking, index)->step;
 }
 
-static void show(struct marking *marking, uint32_t index, struct holder_field inner,
-                 uint64_t address, uint64_t value)
+static void report_reference(struct marking *marking, uint32_t index, struct holder_field inner,
+                             uint64_t address, uint64_t value)
 {
     struct holders *holders = marking->holders;
     if (!holders->base.sink.wants(holders->base.sink.context, value))
@@ -229,7 +229,7 @@ static void visit_elements(struct marking *marking, uint32_t index, const struct
             if (shape->kind == SHAPE_STACK_CHUNK)
                 guess_word(marking, word, index, false);
             if (range_contains(marking->holders->base.sink.bounds, word))
-                show(marking, index, (struct holder_field){shape, NULL}, at, word);
+                report_reference(marking, index, (struct holder_field){shape, NULL}, at, word);
         }
     }
 }
@@ -267,7 +267,7 @@ static inline void visit(struct marking *marking, uint32_t index)
     } else if (shape->kind == SHAPE_SOFT_REFERENCE) {
         VECTOR_PUSH(&marking->soft, index);
     } else if (shape->kind == SHAPE_CLEANER && !marked_at(marking, index)->is_opened) {
-        if (!holders_is_spent(marking->holders, object, shape))
+        if (!holders_cleaner_has_run(marking->holders, object, shape))
             VECTOR_PUSH(&marking->cleaners, index);
         pass_cleaner(marking, index, shape);
         return;
@@ -277,12 +277,12 @@ static inline void visit(struct marking *marking, uint32_t index)
     VECTOR_EACH (field, &shape->longs) {
         uint64_t value = space_word(space, object + field->offset);
         if (range_contains(marking->holders->base.sink.bounds, value))
-            show(marking, index, (struct holder_field){shape, field}, object + field->offset,
-                 value);
+            report_reference(marking, index, (struct holder_field){shape, field},
+                             object + field->offset, value);
     }
 }
 
-void marking_spread(struct marking *marking)
+void marking_visit_queued(struct marking *marking)
 {
     while (marking->visited < marking->count && !marking->error) {
         if (marking->count - marking->visited > LOOKAHEAD) {
@@ -358,18 +358,18 @@ static void follow_references(struct marking *marking)
             VECTOR_EACH (index, soft)
                 reach(marking, referent_of(marking, *index), *index, false);
             soft->count = 0;
-            marking_spread(marking);
+            marking_visit_queued(marking);
         }
         if (!marking_open_cleaners(marking))
             reach_garbage(marking);
         if (marking->visited == marking->count)
             break;
-        marking_spread(marking);
+        marking_visit_queued(marking);
     }
     /* The remaining cleaners have lost their objects, and are waiting to be run. */
     VECTOR_EACH (index, &marking->cleaners)
         open_cleaner(marking, *index, *index);
-    marking_spread(marking);
+    marking_visit_queued(marking);
 }
 
 struct error *holders_mark(struct holders *holders, struct marking_counts *out)
@@ -392,7 +392,7 @@ struct error *holders_mark(struct holders *holders, struct marking_counts *out)
         workspace_release(workspace, *chunk);
     VECTOR_DEINIT(&marking.chunks);
     VECTOR_DEINIT(&marking.roots);
-    VECTOR_DEINIT(&marking.way);
+    VECTOR_DEINIT(&marking.path);
     VECTOR_DEINIT(&marking.soft);
     VECTOR_DEINIT(&marking.cleaners);
     error_destroy(marking.error ? interruption : NULL);

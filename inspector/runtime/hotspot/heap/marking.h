@@ -32,7 +32,7 @@ struct marking {
     VECTOR(struct marking_root) roots;
     VECTOR(uint32_t) soft, cleaners; /* references that are followed in a later round */
     uint64_t elements_left;          /* damaged arrays can overlap */
-    VECTOR(uint32_t) way;
+    VECTOR(uint32_t) path;
     bool is_guessing; /* some of the objects that were reached may be long dead */
     bool follows_forwarding;
     uint64_t broken;
@@ -48,7 +48,7 @@ void marking_guess(struct marking *marking, struct range range, uint32_t root);
 void marking_guess_word(struct marking *marking, uint64_t word, uint32_t root);
 
 /* Keeps the search from passing through OBJECT. Returns its shape, or NULL for no object. */
-const struct shape *marking_block(struct marking *marking, uint64_t object);
+const struct shape *marking_exclude(struct marking *marking, uint64_t object);
 
 /* The current address of OBJECT, which the collector may have moved. */
 uint64_t marking_follow(struct marking *marking, uint64_t object);
@@ -57,7 +57,7 @@ uint64_t marking_follow(struct marking *marking, uint64_t object);
 uint64_t marking_read(struct marking *marking, uint64_t address);
 
 /* Visits all queued objects and everything that is reachable from them. */
-void marking_spread(struct marking *marking);
+void marking_visit_queued(struct marking *marking);
 
 /* A cleaner's memory belongs to its object. Queues the cleaners of marked objects; false if
  * none. */

@@ -20,8 +20,8 @@ static uint64_t mirror_of(const struct marking *marking, uint64_t class)
     return objects_read_root(marking->holders->jvm, class, VM_CLASS_MIRROR);
 }
 
-static void show_static_long(struct marking *marking, const char *class, uint64_t name,
-                             uint64_t address)
+static void report_static_long(struct marking *marking, const char *class, uint64_t name,
+                               uint64_t address)
 {
     const struct reference_sink *sink = &marking->holders->base.sink;
     uint64_t value = space_word(&marking->holders->space, address);
@@ -53,7 +53,7 @@ static void list_statics(struct marking *marking, uint64_t class, static_list *o
         }
         uint64_t object = *type == 'J' ? 0 : marking_read(marking, mirror + field.offset);
         if (*type == 'J')
-            show_static_long(marking, name, field.name, mirror + field.offset);
+            report_static_long(marking, name, field.name, mirror + field.offset);
         if (!object)
             continue;
         /* Many fields may share one instance. Prefer the field in the instance's own class. */
@@ -110,7 +110,7 @@ static void mark_thread_locals(struct marking *marking, const struct java_thread
                                const struct thread_area *area)
 {
     uint64_t object = marking_follow(marking, thread->object);
-    const struct shape *shape = marking_block(marking, object);
+    const struct shape *shape = marking_exclude(marking, object);
     if (!shape)
         return;
     uint32_t root = add_thread_root(marking, MANAGED_THREAD_LOCAL, "Java thread-locals of ", area);
@@ -129,7 +129,7 @@ static void mark_thread_fields(struct marking *marking, const struct java_thread
                                const struct thread_area *area)
 {
     uint64_t object = marking_follow(marking, thread->object);
-    const struct shape *shape = marking_block(marking, object);
+    const struct shape *shape = marking_exclude(marking, object);
     if (!shape)
         return;
     uint32_t root = add_thread_root(marking, MANAGED_THREAD, "Java thread ", area);
@@ -214,27 +214,27 @@ void marking_from_roots(struct marking *marking)
     const struct thread_area *areas = marking->holders->threads->items;
     /* Static fields lead to every thread through its group or pool, so block the threads first. */
     VECTOR_EACH (thread, threads)
-        marking_block(marking, marking_follow(marking, thread->object));
+        marking_exclude(marking, marking_follow(marking, thread->object));
     mark_statics(marking, &marking->holders->jvm->classes);
-    marking_spread(marking);
+    marking_visit_queued(marking);
     for (size_t i = 0; i < threads->count; i++)
         mark_thread_locals(marking, &threads->items[i], &areas[i]);
-    marking_spread(marking);
+    marking_visit_queued(marking);
     mark_global_handles(marking);
-    marking_spread(marking);
+    marking_visit_queued(marking);
     for (size_t i = 0; i < threads->count; i++)
         mark_thread_fields(marking, &threads->items[i], &areas[i]);
-    marking_spread(marking);
+    marking_visit_queued(marking);
     /* Follow cleaners now, before a stale word in a frame can claim a part of one. */
     marking_open_cleaners(marking);
-    marking_spread(marking);
+    marking_visit_queued(marking);
     for (size_t i = 0; i < threads->count; i++)
         if (threads->items[i].record)
             mark_frames(marking, &threads->items[i], &areas[i]);
-    marking_spread(marking);
+    marking_visit_queued(marking);
     uint32_t root =
         marking_add_root(marking, (struct marking_root){MANAGED_RUNTIME, .name = "Java classes"});
     VECTOR_EACH (class, &marking->holders->jvm->classes)
         marking_reach(marking, mirror_of(marking, *class), root);
-    marking_spread(marking);
+    marking_visit_queued(marking);
 }

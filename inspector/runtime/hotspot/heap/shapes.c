@@ -147,16 +147,16 @@ static const struct shape *add_one(struct shapes *shapes, uint64_t class, const 
 
 const struct shape *shapes_add(struct shapes *shapes, uint64_t class)
 {
-    uint64_t line[MAX_ANCESTORS];
+    uint64_t ancestors[MAX_ANCESTORS];
     size_t count = 0;
     uint32_t known = MAP_ABSENT;
     for (uint64_t at = class; count < MAX_ANCESTORS && check_class(shapes, at) &&
                               (known = map_get(&shapes->by_class, at)) == MAP_ABSENT;
          at = hotspot_read(&shapes->jvm->vm, at, VM_CLASS_SUPER))
-        line[count++] = at;
+        ancestors[count++] = at;
     const struct shape *shape = known == MAP_ABSENT ? NULL : shapes->list.items[known];
     while (count)
-        shape = add_one(shapes, line[--count], shape);
+        shape = add_one(shapes, ancestors[--count], shape);
     return shape;
 }
 

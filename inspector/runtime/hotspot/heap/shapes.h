@@ -41,7 +41,6 @@ struct shape {
     uint64_t class;
     enum shape_kind kind;
     uint32_t size; /* of an object, or of an array's header */
-
     shape_field_list references, longs, ints;
     uint32_t roles[FIELD_ROLE_COUNT]; /* offsets; 0 for none */
     const struct shape *super;
@@ -61,19 +60,14 @@ void shapes_deinit(struct shapes *shapes);
 /* NULL unless there is a class at that address. */
 const struct shape *shapes_add(struct shapes *shapes, uint64_t class);
 
-/* The shape of an object with these first two words, or NULL if they are not a valid header. */
-static inline const struct shape *shapes_of_header(struct shapes *shapes, uint64_t first,
-                                                   uint64_t second)
-{
-    uint64_t class = jvm_class_of_header(shapes->jvm, first, second);
-    uint32_t index = map_get(&shapes->by_class, class);
-    return index != MAP_ABSENT ? shapes->list.items[index] : shapes_add(shapes, class);
-}
-
+/* The shape of OBJECT, or NULL if it has no valid header. */
 static inline const struct shape *shapes_of(struct shapes *shapes, struct space *space,
                                             uint64_t object)
 {
-    return shapes_of_header(shapes, space_word(space, object), space_word(space, object + 8));
+    uint64_t class =
+        jvm_class_of_header(shapes->jvm, space_word(space, object), space_word(space, object + 8));
+    uint32_t index = map_get(&shapes->by_class, class);
+    return index != MAP_ABSENT ? shapes->list.items[index] : shapes_add(shapes, class);
 }
 
 static inline bool shape_is_array(const struct shape *shape)

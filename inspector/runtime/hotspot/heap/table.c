@@ -4,7 +4,7 @@
 #include "inspector/runtime/hotspot/heap/holders.h"
 
 /* A thread stopped between two stores breaks a few references. A moved heap breaks hundreds. */
-enum { TOLERATED_BROKEN = 8 };
+enum { MAX_BROKEN_REFERENCES = 8 };
 
 static struct error *mark(struct managed_heap *heap, doubt_list *doubts,
                           struct marking_outcome *out)
@@ -30,8 +30,8 @@ static struct error *mark(struct managed_heap *heap, doubt_list *doubts,
         return error;
     bool is_approximate = snapshot_is_approximate(snapshot);
     /* A torn copy lacks the objects that were created after their page was copied. */
-    out->is_useless =
-        error || counts.broken > TOLERATED_BROKEN + (is_approximate ? counts.objects / 1000 : 0);
+    out->is_useless = error || counts.broken > MAX_BROKEN_REFERENCES +
+                                                   (is_approximate ? counts.objects / 1000 : 0);
     bool may_fork =
         doubts_have(&snapshot->doubts, DOUBT_TORN) && snapshot->source == SOURCE_PROCESS;
     if (error)
@@ -60,12 +60,29 @@ static enum closing closing(struct managed_heap *heap, const struct native_refer
 static bool has_number(struct managed_heap *heap, const struct native_reference *reference,
                        uint64_t low, uint64_t high)
 {
-    return holders_has_number((struct holders *)heap, reference, low, high);
+    struct holders *holders = (struct holders *)heap;
+    struct range wanted = {MAX(low, 1), high + 1};
+    if (!reference->shape)
+        return false;
+    VECTOR_EACH (field, &reference->shape->ints)
+        if (range_contains(wanted, space_half(&holders->space, reference->object + field->offset)))
+            return true;
+    VECTOR_EACH (field, &reference->shape->longs)
+        if (range_contains(wanted, space_word(&holders->space, reference->object + field->offset)))
+            return true;
+    return false;
 }
 
 static void destroy(struct managed_heap *heap)
 {
-    holders_destroy((struct holders *)heap);
+    struct holders *holders = (struct holders *)heap;
+    space_deinit(&holders->space);
+    shapes_deinit(&holders->shapes);
+    VECTOR_DEINIT(&holders->base.steps);
+    names_deinit(&holders->labels);
+    map_deinit(&holders->children);
+    map_deinit(&holders->edges);
+    free(holders);
 }
 
 struct managed_heap *jvm_open_heap(const struct runtime_instance *instance,
@@ -74,7 +91,14 @@ struct managed_heap *jvm_open_heap(const struct runtime_instance *instance,
 {
     static const struct managed_heap_functions functions = {mark, scan, closing, has_number,
                                                             destroy};
-    struct holders *holders = holders_create(jvm_of(instance), threads, areas, sink);
+    const struct jvm *jvm = jvm_of(instance);
+    struct holders *holders = xcalloc(1, sizeof *holders);
+    holders->jvm = jvm;
+    holders->threads = threads;
+    holders->base.sink = sink;
+    holders->shapes = (struct shapes){jvm, .areas = areas};
+    space_init(&holders->space, jvm->snapshot, areas);
+    VECTOR_PUSH(&holders->base.steps, (struct managed_step){0});
     holders->base.functions = &functions;
     return &holders->base;
 }
