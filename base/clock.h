@@ -16,7 +16,7 @@ static inline uint64_t clock_now(void)
     return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
 }
 
-/* Since 1970, for a time that is written down or compared with a file's. */
+/* Nanoseconds since 1970. Use it for times that are saved or compared with a file's time. */
 static inline uint64_t clock_calendar(void)
 {
     struct timespec now;

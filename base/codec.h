@@ -1,7 +1,7 @@
 /*
- * Writes a record or reads it back, by the same calls, so that a format is spelled out once. A
- * number is 8 bytes, little-endian. Text is its length plus one, or 0 for none, and then its bytes.
- * After a failure, whatever is read is zero or empty.
+ * The same calls write a record and read it back, so each format is defined only once. A number is
+ * 8 bytes, little-endian. A string is its length plus one (0 for NULL), followed by its bytes.
+ * After a failure, every read returns zero or an empty string.
  */
 #ifndef BASE_CODEC_H
 #define BASE_CODEC_H
@@ -13,24 +13,24 @@
 
 struct codec {
     FILE *out;         /* NULL when reading */
-    const uint8_t *in; /* what is left to read */
+    const uint8_t *in; /* the unread input */
     uint64_t left;
     bool failed;
 };
 
-/* Returns VALUE when writing, and what was read otherwise. */
+/* Returns VALUE when writing. Returns the number that was read when reading. */
 uint64_t codec_number(struct codec *codec, uint64_t value);
 
 #define CODEC_FIELD(codec, field) \
     ((field) = (__typeof__(field))codec_number(codec, (uint64_t)(field)))
 
-/* Reading frees *TEXT and gives it a new string, or NULL if the text is OPTIONAL and absent. */
+/* Reading frees *TEXT and sets it to a new string, or to NULL if OPTIONAL text is absent. */
 void codec_text(struct codec *codec, char **text, bool optional);
 
-/* A count of items, each of which takes a number at least. */
+/* Writes or reads a count of items. Each item must take at least 8 bytes. */
 size_t codec_count(struct codec *codec, size_t count);
 
-/* Codes the length of a vector. Reading gives an empty one that many items, all zero. */
+/* Writes or reads a vector's length. Reading replaces its contents with that many zeroed items. */
 #define CODEC_LENGTH(codec, vector)                                           \
     do {                                                                      \
         size_t codec_length = codec_count(codec, (vector)->count);            \
@@ -41,8 +41,7 @@ size_t codec_count(struct codec *codec, size_t count);
         }                                                                     \
     } while (0)
 
-/* Fails on a range that ends before it starts, or that starts before *FLOOR, which it then raises.
- */
+/* Fails if the range is reversed or starts before *FLOOR. Sets *FLOOR to the end of the range. */
 void codec_range(struct codec *codec, struct range *range, uint64_t *floor);
 
 void codec_texts(struct codec *codec, string_list *texts);

@@ -20,7 +20,7 @@
 #define GIB (UINT64_C(1) << 30)
 
 #define PRINTF_LIKE(string, first) __attribute__((format(printf, string, first)))
-/* For the hottest paths, and for a function that only prefetches, whose calls GCC would drop. */
+/* For the hottest paths. Also for functions that only prefetch: GCC would drop calls to them. */
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 #define CLEANUP(function) __attribute__((cleanup(function)))
 #define AUTO_FREE CLEANUP(cleanup_free)
@@ -29,7 +29,7 @@
 /* Orders two numbers for qsort. */
 #define COMPARE(left, right) (((left) > (right)) - ((left) < (right)))
 
-/* A new string. libiberty's xasprintf would do, but that it misreads "%zu" and crashes. */
+/* Returns a new string. libiberty's xasprintf is not used, because it crashes on "%zu". */
 char *format_text(const char *format, ...) PRINTF_LIKE(1, 2) __attribute__((returns_nonnull));
 char *vformat_text(const char *format, va_list arguments) PRINTF_LIKE(1, 0)
     __attribute__((returns_nonnull));
@@ -56,7 +56,7 @@ static inline uint64_t align_up(uint64_t value, uint64_t alignment)
     return align_down(value + alignment - 1, alignment);
 }
 
-/* Of the machine that whymem runs on, and so of any running target. */
+/* The page size of this machine, and therefore of any running target. */
 static inline uint64_t native_page_bytes(void)
 {
     return (uint64_t)getpagesize();
@@ -80,7 +80,6 @@ static inline bool ends_with(const char *text, const char *suffix)
     return length >= wanted && strcmp(text + length - wanted, suffix) == 0;
 }
 
-/* A copy of TEXT, which may be NULL. */
 static inline char *copy_optional(const char *text)
 {
     return text ? xstrdup(text) : NULL;

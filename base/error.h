@@ -12,7 +12,7 @@ enum error_code {
     ERROR_USAGE,       /* the request itself is wrong */
     ERROR_INTERRUPTED, /* Ctrl-C */
     ERROR_NO_MEMORY,   /* the work fits neither in memory nor on disk */
-    ERROR_NO_TARGET,   /* the target does not exist, or no longer */
+    ERROR_NO_TARGET,   /* the target does not exist, or has exited */
     ERROR_PERMISSION,  /* the target exists, but may not be read */
     ERROR_UNSUPPORTED, /* the target is of a kind that whymem cannot read */
 };
@@ -31,7 +31,7 @@ struct error *error_prefix(struct error *error, const char *format, ...) PRINTF_
 /* Accepts NULL. */
 void error_destroy(struct error *error);
 
-/* The code as JSON spells it. */
+/* The name of the code in JSON output. */
 const char *error_code_name(enum error_code code);
 
 /* Returns from the calling function if CALL fails. */

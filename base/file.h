@@ -4,24 +4,23 @@
 
 #include "base/common.h"
 
-/* The contents of the file that FORMAT names, terminated, or NULL with errno set. */
+/* Returns the contents of the file that FORMAT names as a string, or NULL with errno set. */
 char *file_read_text(const char *format, ...) PRINTF_LIKE(1, 2);
 
-/* Where the link that FORMAT names leads, or NULL with errno set. */
+/* Returns the target of the link that FORMAT names, or NULL with errno set. */
 char *file_read_link(const char *format, ...) PRINTF_LIKE(1, 2);
 
 /*
- * Opens PATH for reading as a process whose root is the directory ROOT would see it: no link or
- * ".." leads out. AT_FDCWD as ROOT is whymem's own view. Returns -1 unless it is a regular file;
- * a device or a FIFO is never opened, as that alone can block or have an effect.
+ * Opens PATH for reading, with the directory ROOT as "/". Links and ".." cannot leave ROOT. Pass
+ * AT_FDCWD to use whymem's own root. Returns -1 unless PATH is a regular file. Devices and FIFOs
+ * are never opened, because opening one can block or have side effects.
  */
 int file_open_regular(int root, const char *path);
 
-/* Whether PATH leads to a file that file_open_regular has opened, which must not be written over.
- */
+/* Whether file_open_regular has opened the file at PATH. Such a file must not be overwritten. */
 bool file_is_input(const char *path);
 
-/* Whether both lead to the same regular file. Either may be NULL. */
+/* Whether both paths lead to the same regular file. Either may be NULL. */
 bool file_is_same(const char *left, const char *right);
 
 /* Writes at OFFSET, but leaves a hole for each page of zeros. Returns the bytes written, or -1. */
@@ -32,7 +31,7 @@ struct file_image {
     uint64_t size;
 };
 
-/* Maps the file. What is later cut off it reads as zeros, in any mapping of this process. */
+/* Maps the file. From then on, the lost pages of any truncated mapped file read as zeros. */
 struct file_image file_image_map(int fd);
 void file_image_unmap(struct file_image image);
 

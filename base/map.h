@@ -1,4 +1,4 @@
-/* A hash map from 64-bit keys to indexes into an array of the caller's. All zero is empty. */
+/* A hash map from 64-bit keys to indexes into the caller's array. A zeroed map is empty. */
 #ifndef BASE_MAP_H
 #define BASE_MAP_H
 
@@ -17,7 +17,7 @@ struct map {
     size_t count, capacity; /* the capacity is zero or a power of two */
 };
 
-/* The slot that holds KEY, or the free one where it belongs. The map has a capacity. */
+/* The slot that holds KEY, or the free slot where KEY belongs. The capacity must not be 0. */
 static inline struct map_slot *map_probe(const struct map *map, uint64_t key)
 {
     size_t index = ((key ^ (key >> 29)) * UINT64_C(0x9e3779b97f4a7c15)) >> 32;

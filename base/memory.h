@@ -7,7 +7,7 @@
 #include <stdint.h>
 #include <string.h>
 
-/* The smallest page of any processor. Memory is readable in whole units of it, and not below it. */
+/* The smallest page of any processor. Memory is readable in whole pages, and never in the first. */
 #define MIN_PAGE_BYTES UINT64_C(4096)
 
 struct memory {
@@ -29,14 +29,14 @@ static inline bool memory_read_word(const struct memory *memory, uint64_t addres
     return memory_read(memory, address, sizeof *out, out);
 }
 
-/* The word at ADDRESS, or 0 if it cannot be read: for checks that 0 fails anyway. */
+/* The word at ADDRESS, or 0 if it is unreadable. Use it where 0 is not a valid value anyway. */
 static inline uint64_t memory_word(const struct memory *memory, uint64_t address)
 {
     uint64_t word;
     return memory_read_word(memory, address, &word) ? word : 0;
 }
 
-/* Fails unless the string and its terminator fit in CAPACITY bytes. OUT may get what follows. */
+/* Fails unless the string and its NUL fit in CAPACITY bytes. OUT may also get later bytes. */
 static inline bool memory_read_string(const struct memory *memory, uint64_t address,
                                       size_t capacity, char *out)
 {

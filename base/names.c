@@ -1,6 +1,5 @@
 #include "base/names.h"
 
-/* FNV-1a. */
 static uint64_t hash(const char *text)
 {
     uint64_t value = UINT64_C(0xcbf29ce484222325);
@@ -11,7 +10,7 @@ static uint64_t hash(const char *text)
 
 uint32_t names_intern(struct names *names, const char *text)
 {
-    /* Two strings with one hash take neighbouring keys. */
+    /* If two strings have the same hash, the second takes the next free key. */
     for (uint64_t key = hash(text);; key++) {
         uint32_t number = map_get(&names->numbers, key);
         if (number == MAP_ABSENT) {

@@ -6,7 +6,7 @@
 
 #include "base/common.h"
 
-/* The work is bound by memory bandwidth, and a large host has other work to do. */
+/* Memory bandwidth limits the speed, and a large host needs its cores for other work. */
 enum { MAX_WORKERS = 8 };
 
 struct pool {
@@ -44,7 +44,7 @@ void parallel_for(size_t count, void (*job)(void *context, size_t index), void *
     sched_getaffinity(0, sizeof pool.cores, &pool.cores);
     size_t wanted = MIN(count, parallel_width());
 
-    /* Left alone, the scheduler may queue a new thread behind its creator for many milliseconds. */
+    /* Without this affinity, a new thread may wait on its creator's core for many milliseconds. */
     cpu_set_t others = pool.cores;
     CPU_CLR(sched_getcpu(), &others);
     pthread_attr_t attributes;

@@ -4,7 +4,6 @@
 
 #include <stddef.h>
 
-/* How many jobs can run at once. */
 size_t parallel_width(void);
 
 /* Calls JOB for each index below COUNT, starting them in order, and returns when all are done. */

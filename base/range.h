@@ -1,4 +1,4 @@
-/* Half-open ranges of target addresses, and sorted arrays of things that begin with one. */
+/* Half-open ranges of target addresses, and sorted arrays of structs that begin with a range. */
 #ifndef BASE_RANGE_H
 #define BASE_RANGE_H
 
@@ -20,7 +20,7 @@ static inline bool range_contains(struct range range, uint64_t address)
     return address - range.start < range.end - range.start;
 }
 
-/* What both cover, which has size 0 if they are apart. */
+/* The overlap of two ranges. Its size is 0 if they do not overlap. */
 static inline struct range range_intersect(struct range left, struct range right)
 {
     uint64_t start = MAX(left.start, right.start), end = MIN(left.end, right.end);
@@ -28,8 +28,8 @@ static inline struct range range_intersect(struct range left, struct range right
 }
 
 /*
- * The functions below take arrays whose items have a range as their first member, sorted and not
- * overlapping. This one gives the index of the first item that ends after ADDRESS, or COUNT.
+ * The functions below take sorted arrays of items that begin with a range. The ranges must not
+ * overlap. range_search returns the index of the first item that ends after ADDRESS, or COUNT.
  */
 static inline size_t range_search(const void *items, size_t count, size_t stride, uint64_t address)
 {
@@ -61,7 +61,7 @@ static inline void *range_find(void *items, size_t count, size_t stride, uint64_
     ((__typeof__((vector)->items))range_find((vector)->items, (vector)->count, \
                                              sizeof *(vector)->items, address))
 
-/* Whether any item of a sorted vector has a part of RANGE. */
+/* Whether any item of a sorted vector overlaps the range WANTED. */
 #define RANGE_OVERLAPS(vector, wanted)                                                       \
     (RANGE_SEARCH(vector, (wanted).start) < (vector)->count &&                               \
      ((const struct range *)&(vector)->items[RANGE_SEARCH(vector, (wanted).start)])->start < \
@@ -70,19 +70,19 @@ static inline void *range_find(void *items, size_t count, size_t stride, uint64_
 /* For qsort, on any items that begin with a range. */
 int range_compare(const void *left, const void *right);
 
-/* Sorts any such items, and takes from each what an earlier one covers. Some may end up empty. */
+/* Sorts the items, and trims each so that it overlaps no earlier item. Some may end up empty. */
 void range_disjoin(void *items, size_t count, size_t stride);
 
 #define RANGE_DISJOIN(vector) \
     range_disjoin((vector)->items, (vector)->count, sizeof *(vector)->items)
 
-/* Appends RANGE, which starts no earlier than the last one, joining the two if they touch. */
+/* Appends RANGE, or merges it into the last range if they touch. It must not start earlier. */
 void range_list_append(range_list *list, struct range range);
 
-/* Sorts the list and joins what touches or overlaps. */
+/* Sorts the list, and merges ranges that touch or overlap. */
 void range_list_normalize(range_list *list);
 
-/* How many bytes of RANGE the normalized LIST covers. */
+/* The number of bytes of RANGE that the normalized LIST covers. */
 uint64_t range_list_overlap(const range_list *list, struct range range);
 
 /* Appends to OUT the parts of RANGE that the normalized list HOLES does not cover. */

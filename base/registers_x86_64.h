@@ -23,7 +23,7 @@ enum {
     REGISTER_COUNT,
 };
 
-/* Those that have a meaning in a caller's frame. */
+/* The registers whose values are still valid in a caller's frame. */
 #define REGISTERS_PRESERVED                                                              \
     (1U << REGISTER_RBX | 1U << REGISTER_FP | 1U << REGISTER_SP | 0xfU << REGISTER_R12 | \
      1U << REGISTER_PC)

@@ -1,4 +1,4 @@
-/* A list of strings that it owns: warnings, the words of a command, the lines of a note. */
+/* A list that owns its strings: warnings, the words of a command, the lines of a note. */
 #ifndef BASE_STRING_LIST_H
 #define BASE_STRING_LIST_H
 
@@ -8,10 +8,10 @@ typedef VECTOR(char *) string_list;
 
 void string_list_add(string_list *list, const char *format, ...) PRINTF_LIKE(2, 3);
 
-/* Appends copies of those strings of MORE that the list does not hold yet. */
+/* Appends a copy of each string in MORE that is not in the list yet. */
 void string_list_merge(string_list *list, const string_list *more);
 
-/* The strings with SEPARATOR between them. The caller frees the result. */
+/* The caller frees the result. */
 char *string_list_join(const string_list *list, const char *separator);
 
 void string_list_deinit(string_list *list);

@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-/* Each script within a script can have one. */
+/* Scripts can be nested, and each level can have one temporary file. */
 enum { MAX_TEMPORARIES = 64 };
 
 static char *volatile names[MAX_TEMPORARIES];

@@ -1,16 +1,16 @@
-/* Text from the target is any bytes. These functions keep it text. The caller frees each result. */
+/* Text from the target can hold any bytes, so it needs escaping. The caller frees each result. */
 #ifndef BASE_TEXT_H
 #define BASE_TEXT_H
 
 #include "base/common.h"
 
-/* Valid UTF-8: each byte that is not part of any is written as \xNN. */
+/* Returns valid UTF-8. Each invalid byte is written as \xNN. */
 char *text_valid(const char *bytes);
 
-/* Safe on a terminal as well: control characters and direction overrides are written out too. */
+/* Like text_valid, but safe on a terminal: also escapes controls and direction overrides. */
 char *text_printable(const char *bytes);
 
-/* TEXT with each number, or long run of hex digits, as one '*': "worker-12" gives "worker-*". */
+/* Replaces each number or long run of hex digits with '*': "worker-12" becomes "worker-*". */
 char *text_pattern(const char *text);
 
 /* Two digits for each byte, as a build id is written. */

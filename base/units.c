@@ -124,7 +124,7 @@ static bool parse_quantity(const char **text, const struct unit *units, double *
     uint64_t factor = find_factor(units, name, length);
     *text = name + length + strspn(name + length, " \t");
     *out = value * (double)factor;
-    /* A bare number stands alone: "1 000" is not two of them. */
+    /* A number without a unit must come last, so that "1 000" is not read as two numbers. */
     return factor && (length || !**text);
 }
 
@@ -141,7 +141,7 @@ struct error *units_parse_size(const char *text, uint64_t *bytes)
         return NULL;
     }
     if (!parse_quantity(&rest, size_units, &value) || *rest || value > LARGEST_QUANTITY)
-        return error_create(ERROR_USAGE, "'%s' is not a size. Write one like 4096, 512k or 1.5G",
+        return error_create(ERROR_USAGE, "'%s' is not a size. Use a form like 4096, 512k or 1.5G",
                             text);
     *bytes = (uint64_t)(value + 0.5);
     return NULL;
@@ -153,7 +153,7 @@ struct error *units_parse_duration(const char *text, uint64_t *nanoseconds)
     double total = 0, value;
     do {
         if (!parse_quantity(&rest, time_units, &value) || (total += value) > LARGEST_QUANTITY)
-            return error_create(ERROR_USAGE, "'%s' is not a time. Write one like 250ms, 90s or 5m",
+            return error_create(ERROR_USAGE, "'%s' is not a time. Use a form like 250ms, 90s or 5m",
                                 text);
     } while (*rest);
     *nanoseconds = (uint64_t)(total + 0.5);

@@ -1,4 +1,4 @@
-/* A growable array of any type. One that is all zero is empty and ready for use. */
+/* A growable array of any type. A zeroed vector is empty and ready for use. */
 #ifndef BASE_VECTOR_H
 #define BASE_VECTOR_H
 
@@ -12,7 +12,7 @@
 
 typedef VECTOR(uint64_t) number_list;
 
-/* Makes room for WANTED items in all, if there is less. Pointers to items go stale. */
+/* Makes room for WANTED items in all, if there is less. This invalidates pointers to items. */
 #define VECTOR_RESERVE(vector, wanted)                                                           \
     do {                                                                                         \
         size_t vector_wanted = (wanted), vector_item = sizeof *(vector)->items;                  \
@@ -23,7 +23,7 @@ typedef VECTOR(uint64_t) number_list;
         }                                                                                        \
     } while (0)
 
-/* Appends the value, which may be a compound literal. Pointers to earlier items go stale. */
+/* Appends the value, which may be a compound literal. This invalidates pointers to items. */
 #define VECTOR_PUSH(vector, ...)                                                         \
     do {                                                                                 \
         __typeof__(*(vector)->items) vector_value = (__VA_ARGS__);                       \

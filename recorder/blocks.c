@@ -1,7 +1,7 @@
 /*
- * A new block has one place among its shard's recent ones, which stay in the processor's cache.
- * Most die there. One that is displaced goes to the shard's table, which has linear probing and is
- * at most two thirds full: from 24 to 34 bytes for each block.
+ * A new block goes into a small array of recent blocks, which stays in the processor's cache. Most
+ * blocks are freed while they are there. A displaced block moves to its shard's hash table. That
+ * table uses linear probing and is at most two thirds full, so each block costs 24 to 34 bytes.
  */
 #include "recorder/blocks.h"
 
@@ -24,7 +24,7 @@ static struct recorder_block *recent_of(const struct recorder_shard *shard)
     return &blocks_recent[(shard - shards) << RECORDER_RECENT_BITS];
 }
 
-static struct recorder_block *recent_place(const struct recorder_shard *shard, uint64_t address)
+static struct recorder_block *recent_slot(const struct recorder_shard *shard, uint64_t address)
 {
     return recent_of(shard) + (address * HASH_FACTOR >> (64 - RECORDER_RECENT_BITS));
 }
@@ -35,12 +35,12 @@ static struct table table_of(recorder_area area)
                           recorder_area_bytes(area) / sizeof(struct recorder_block)};
 }
 
-static uint64_t home_of(struct table table, uint64_t address)
+static uint64_t home_index(struct table table, uint64_t address)
 {
     return (address * HASH_FACTOR >> 32) * table.capacity >> 32;
 }
 
-static uint64_t after(struct table table, uint64_t index)
+static uint64_t next_index(struct table table, uint64_t index)
 {
     return index + 1 == table.capacity ? 0 : index + 1;
 }
@@ -48,9 +48,9 @@ static uint64_t after(struct table table, uint64_t index)
 /* The slot that has ADDRESS, or the empty one where it belongs. A table is never full. */
 static uint64_t find(struct table table, uint64_t address)
 {
-    uint64_t index = home_of(table, address);
+    uint64_t index = home_index(table, address);
     while (table.slots[index].key && recorder_block_address(table.slots[index]) != address)
-        index = after(table, index);
+        index = next_index(table, index);
     return index;
 }
 
@@ -61,7 +61,7 @@ static void put(struct recorder_block *slot, struct recorder_block block)
     STORE(slot->key, block.key);
 }
 
-/* Gives the shard a table that its blocks fill to a little under half, if the cap allows. */
+/* Resizes the shard's table so that it is a little under half full, if the cap allows. */
 OUT_OF_LINE static void resize(struct recorder_shard *shard)
 {
     recorder_area old_area = shard->blocks;
@@ -78,7 +78,7 @@ OUT_OF_LINE static void resize(struct recorder_shard *shard)
     system_unmap(old_area);
 }
 
-/* Under the shard's lock. A counter that has filled up stays full. */
+/* The caller holds the shard's lock. A counter that reaches its maximum stays there. */
 static inline void count_in_filter(uint64_t address, int change)
 {
     if (!header.sample_bytes)
@@ -92,8 +92,8 @@ void blocks_prefetch(uint64_t address)
 {
     struct recorder_shard *shard = shard_of(address);
     struct table table = table_of(LOAD(shard->blocks));
-    struct recorder_block displaced = {LOAD(recent_place(shard, address)->key), 0};
-    const void *home = table.slots + home_of(table, recorder_block_address(displaced));
+    struct recorder_block displaced = {LOAD(recent_slot(shard, address)->key), 0};
+    const void *home = table.slots + home_index(table, recorder_block_address(displaced));
     __builtin_prefetch(displaced.key ? home : shard, 1);
 }
 
@@ -116,7 +116,7 @@ bool blocks_add(struct recorder_block block, uint32_t recording)
 {
     uint64_t address = recorder_block_address(block);
     struct recorder_shard *shard = shard_of(address);
-    struct recorder_block *place = recent_place(shard, address);
+    struct recorder_block *place = recent_slot(shard, address);
     if (!system_lock(&shard->lock))
         return false;
     bool is_repeat = recorder_block_address(*place) == address;
@@ -132,12 +132,13 @@ bool blocks_add(struct recorder_block block, uint32_t recording)
     return has_room;
 }
 
-/* Moves up each later block that could no longer be found across the gap. */
+/* Moves back each later block that a lookup could no longer reach across the gap. */
 static void close_gap(struct table table, uint64_t gap)
 {
-    for (uint64_t index = after(table, gap); table.slots[index].key; index = after(table, index)) {
-        uint64_t home = home_of(table, recorder_block_address(table.slots[index]));
-        /* Unsigned differences keep their order around the table's end. */
+    for (uint64_t index = next_index(table, gap); table.slots[index].key;
+         index = next_index(table, index)) {
+        uint64_t home = home_index(table, recorder_block_address(table.slots[index]));
+        /* Unsigned differences compare correctly even where the probe wraps around. */
         if (index - home >= index - gap) {
             put(&table.slots[gap], table.slots[index]);
             gap = index;
@@ -163,10 +164,10 @@ OUT_OF_LINE static struct recorder_block remove_from_table(struct recorder_shard
 struct recorder_block blocks_remove(uint64_t address)
 {
     struct recorder_shard *shard = shard_of(address);
-    struct recorder_block *place = recent_place(shard, address);
+    struct recorder_block *place = recent_slot(shard, address);
     struct table table = table_of(LOAD(shard->blocks));
     if (recorder_block_address((struct recorder_block){LOAD(place->key), 0}) != address)
-        __builtin_prefetch(table.slots + home_of(table, address), 1);
+        __builtin_prefetch(table.slots + home_index(table, address), 1);
     if (!system_lock(&shard->lock))
         return (struct recorder_block){0};
     struct recorder_block block = *place;

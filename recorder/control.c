@@ -12,7 +12,7 @@
 #include "recorder/patch.h"
 #include "recorder/sites.h"
 
-/* The inspector finds it in the file by this word, which is inverted until it is in charge. */
+/* The inspector finds the header in the file by its magic, inverted until this copy is active. */
 struct recorder_header header PAGE_ALIGNED = {~RECORDER_MAGIC, .version = RECORDER_VERSION};
 uint32_t recording_number;
 
@@ -20,11 +20,11 @@ static uint64_t first_tick;
 static uint32_t control_lock;
 static bool is_before_libc;
 
-/* pthread_atfork is not in libc.so, and only glibc has the second. */
+/* pthread_atfork is not in libc.so. Only glibc has gnu_get_libc_version. */
 extern int register_fork_handlers(void (*)(void), void (*)(void), void (*)(void),
                                   void *) __asm__("__register_atfork") __attribute__((weak));
 extern const char *gnu_get_libc_version(void) __attribute__((weak));
-/* A sanitizer has taken over libc's functions, and is not ready for them to be called so early. */
+/* A sanitizer replaces libc's functions, and is not ready yet when the recorder starts. */
 extern const char address_sanitizer[] __asm__("__asan_init") __attribute__((weak));
 extern const char thread_sanitizer[] __asm__("__tsan_init") __attribute__((weak));
 extern const char memory_sanitizer[] __asm__("__msan_init") __attribute__((weak));
@@ -49,7 +49,7 @@ static uint64_t read_ticks(void)
            (uint32_t)now.tv_nsec / (1000000000U / RECORDER_TICKS_A_SECOND);
 }
 
-/* Threads may be inside hooks. They use the tables only under locks, and check the number there. */
+/* Threads may be inside hooks. They lock each table and check recording_number before using it. */
 static void stop(void)
 {
     STORE(hook_mode, HOOKS_OFF);
@@ -74,7 +74,7 @@ bool control_tick(uint32_t *tick)
         STORE(header.last_tick, *tick);
         return true;
     }
-    /* A hook must not take the loader's lock, so the hooks stay in place, and only pass on. */
+    /* A hook must not take the loader's lock, so the hooks stay in place and only forward calls. */
     if (!__atomic_exchange_n(&control_lock, 1, __ATOMIC_ACQUIRE)) {
         if (LOAD(header.is_stuck) || LOAD(header.deadline) == deadline)
             stop();
@@ -100,7 +100,7 @@ static void start(const struct recorder_request *request)
 static void control(const struct recorder_request *request)
 {
     if (system_lock(&control_lock)) {
-        self.is_inside = true;
+        self.is_in_hook = true;
         bool has_expired = header.deadline && read_ticks() - first_tick >= header.deadline;
         if (request->state == RECORDER_STOPPED || has_expired)
             stop();
@@ -118,12 +118,12 @@ static void control(const struct recorder_request *request)
                                    ? (uint32_t)(read_ticks() - first_tick) + request->ticks_allowed
                                    : 0);
         header.has_gaps |= request->state != RECORDER_RECORDING;
-        self.is_inside = false;
+        self.is_in_hook = false;
         system_unlock(&control_lock);
     }
     if (request->serial)
         errno = request->saved_errno;
-    /* Two whymems' requests can end out of order, and the later one must still see its answer. */
+    /* Two whymems' requests can finish out of order. The later one must still see its answer. */
     uint64_t answered = LOAD(header.answered);
     while (answered < request->serial &&
            !__atomic_compare_exchange_n(&header.answered, &answered, request->serial, false,
@@ -141,7 +141,7 @@ static void after_fork(void)
     self.is_forking = false;
 }
 
-/* The threads that held locks are gone. Every table is usable at any point of an update. */
+/* The threads that held locks do not exist in the child. A half-updated table is still usable. */
 static void after_fork_in_child(void)
 {
     for (struct recorder_shard *shard = shards; shard < shards + RECORDER_SHARDS; shard++)
@@ -152,7 +152,7 @@ static void after_fork_in_child(void)
     self.is_forking = false;
 }
 
-/* A number with an optional k, m or g, from the environment; or FALLBACK. */
+/* Reads a number with an optional k, m or g from the environment, or returns FALLBACK. */
 static uint64_t read_size(char **environment, const char *name, uint64_t fallback)
 {
     for (size_t length = strlen(name); environment && *environment; environment++) {
@@ -173,8 +173,11 @@ static uint64_t read_size(char **environment, const char *name, uint64_t fallbac
     return fallback;
 }
 
-/* Its path is that of a descriptor which is about to close, and a debugger would open whatever is
- * next. Another copy has the name already if two whymems have injected at once. */
+/*
+ * The library was loaded through a descriptor that is about to close. A debugger would open
+ * whatever file reuses that number, so the path is replaced. If two whymems have injected at once,
+ * another copy already has the new name.
+ */
 static int rename_self(loaded_module *module, size_t size, void *is_second)
 {
     (void)size;
@@ -185,8 +188,8 @@ static int rename_self(loaded_module *module, size_t size, void *is_second)
     return 0;
 }
 
-/* It is linked to run first, even before libc's own, so it gets the environment as an argument. */
-__attribute__((constructor)) static void begin(int count, char **arguments, char **environment)
+/* This runs first, even before libc's constructor, so it takes the environment as an argument. */
+__attribute__((constructor)) static void initialize(int count, char **arguments, char **environment)
 {
     (void)count, (void)arguments;
     struct recorder_request request = header.request;

@@ -4,7 +4,7 @@
 
 #include "recorder/system.h"
 
-/* Gives the present tick. Past the deadline it stops the recording instead, and returns false. */
+/* Gets the current tick. After the deadline, it stops the recording and returns false. */
 bool control_tick(uint32_t *tick);
 
 #endif

@@ -1,7 +1,7 @@
 /*
- * The recorder's tables as they lie in the target, which is all that the inspector knows of it.
- * docs/recorder.md describes them. Cores keep them for years: any change raises the version, and
- * the inspector goes on reading every earlier one.
+ * The layout of the recorder's tables in the target. The inspector knows nothing else about the
+ * recorder. docs/recorder.md describes the tables. Cores keep them for years, so any change must
+ * raise the version, and the inspector must still read every earlier version.
  */
 #ifndef RECORDER_FORMAT_H
 #define RECORDER_FORMAT_H
@@ -23,7 +23,7 @@ enum {
     RECORDER_RECENT_BLOCKS = RECORDER_SHARDS << RECORDER_RECENT_BITS,
     RECORDER_CHUNKS = 4096,
     RECORDER_CHUNK_BYTES = 256 << 10,
-    RECORDER_UNIT = 16, /* a reference to a record counts these, through all chunks; 0 is none */
+    RECORDER_UNIT = 16, /* the unit of a record's offset, across all chunks; 0 is none */
     RECORDER_REFERENCE_BITS = 26,
     RECORDER_TICK_BITS = 26,
     RECORDER_TICKS_A_SECOND = 8,
@@ -32,23 +32,23 @@ enum {
 
 enum recorder_state { RECORDER_STOPPED, RECORDER_RECORDING, RECORDER_PAUSED };
 
-/* What the control function is given, and what an injected copy starts with. */
+/* The argument of the control function, and the first request of an injected copy. */
 struct recorder_request {
     uint64_t serial; /* not 0 */
     uint64_t sample_bytes, cap_bytes;
-    uint32_t state;         /* the one that is wanted */
+    uint32_t state;         /* the state to switch to */
     uint32_t ticks_allowed; /* from now; 0 for no deadline */
     int32_t saved_errno;    /* of the thread that was borrowed */
     /*
-     * Only in the header, and never read by the recorder: whymem keeps here what is to happen once
-     * no `record --for` is waiting. It is a state, above the tick of a deadline or 0.
+     * Used only in the header, and only by whymem: what should happen once no `record --for` is
+     * waiting. The high bits are a state. The low bits are the tick of a deadline, or 0.
      */
     uint32_t standing_order;
 };
 
 enum { RECORDER_ORDER_STATE_SHIFT = 30 };
 
-/* A mapping of the recorder's own, as one word so that it changes at one stroke. 0 is none. */
+/* One of the recorder's own mappings, packed in a word so that it changes atomically. 0 is none. */
 typedef uint64_t recorder_area;
 
 static inline recorder_area recorder_area_make(uint64_t address, uint64_t bytes)
@@ -66,7 +66,7 @@ static inline uint64_t recorder_area_bytes(recorder_area area)
     return area >> 40 << 12;
 }
 
-/* It begins a page of the library's data. The first three members are the same in every version. */
+/* The header starts a page of the library's data. Its first three members never change. */
 struct recorder_header {
     uint64_t magic, self, version;
     uint64_t control; /* void (const struct recorder_request *) */
@@ -75,38 +75,38 @@ struct recorder_header {
 
     uint32_t state;
     uint32_t deadline;  /* the tick at which it stops by itself; 0 for none */
-    uint32_t last_tick; /* at which anything was recorded */
+    uint32_t last_tick; /* the last tick at which anything was recorded */
     bool is_preloaded;
-    bool has_gaps; /* it has not seen every block since the process began */
-    bool is_stuck; /* it has stopped because a lock was never released */
+    bool has_gaps; /* some blocks since the start of the process were not recorded */
+    bool is_stuck; /* recording stopped because a lock was never released */
     uint8_t unused;
     uint64_t started;                 /* tick 0, in nanoseconds since 1970 */
-    uint64_t sample_bytes, cap_bytes; /* the former is 0 if it records every block */
+    uint64_t sample_bytes, cap_bytes; /* sample_bytes is 0 if every block is recorded */
     uint64_t table_bytes, dropped_blocks, dropped_bytes;
-    uint64_t real_free; /* what its hook passes on to */
+    uint64_t real_free; /* the function that the hook for free forwards to */
 
     uint64_t globals, globals_end;
     uint64_t shards;        /* RECORDER_SHARDS of struct recorder_shard */
     uint64_t recent;        /* RECORDER_RECENT_BLOCKS of struct recorder_block, among the globals */
     uint64_t chunks;        /* RECORDER_CHUNKS addresses, up to the first 0 */
-    recorder_area index;    /* over the records; of no use to a reader */
+    recorder_area index;    /* a hash index of the records; readers do not need it */
     recorder_area mappings; /* of struct recorder_mapping */
     uint64_t mapping_count;
 };
 
 /*
- * A hash table of blocks, and the count of its newest, which are among the recent ones instead.
- * During an update, a block can be there twice.
+ * A hash table of blocks. The shard's newest blocks are in the `recent` array instead, and
+ * recent_count counts them. During an update, a block can appear twice.
  */
 struct recorder_shard {
     _Alignas(64) recorder_area blocks;
     uint32_t count, recent_count, lock;
 };
 
-/* The second word is written first. A thread's stack is here too, under its thread pointer. */
+/* `rest` is written before `key`. A thread's stack is stored as a block at its thread pointer. */
 struct recorder_block {
-    uint64_t key;  /* its address over 8, above the low 20 bits of its tick; 0 for an empty slot */
-    uint64_t rest; /* from the top: its size in 32 bits, 6 more bits of the tick, its site */
+    uint64_t key;  /* the address / 8, then the low 20 bits of the tick; 0 if empty */
+    uint64_t rest; /* from the top: 32 bits of size, 6 more bits of the tick, the site */
 };
 
 /* From 2 GiB on, a size is kept in pages. */
@@ -142,15 +142,15 @@ static inline uint32_t recorder_block_tick(struct recorder_block block)
     return (uint32_t)block.rest >> RECORDER_REFERENCE_BITS << 20 | (block.key & 0xfffff);
 }
 
-/* From the highest address down. During an update, one can be there twice, or have an end of 0. */
+/* Sorted by descending address. During an update, a mapping can appear twice or have end 0. */
 struct recorder_mapping {
     uint64_t start, end;
     uint32_t site, tick; /* no site for memory that is older than the recording */
 };
 
-/* A chunk is records from its second unit on. Each is whole before anything refers to it. */
+/* A chunk holds records from its second unit on. A record is complete before it is referenced. */
 enum recorder_type {
-    RECORD_TEXT = 1, /* terminated */
+    RECORD_TEXT = 1, /* ends with a NUL */
     RECORD_MODULE,
     RECORD_NATIVE_FRAME,
     RECORD_JAVA_FRAME,
@@ -161,12 +161,12 @@ enum recorder_type {
 
 struct recorder_record {
     uint32_t hash;
-    uint16_t type, size; /* of what follows */
+    uint16_t type, size; /* the size excludes this header */
 };
 
 struct recorder_module {
     uint64_t bias, eh_frame_header;
-    uint32_t name, build_id; /* texts, either of which may be empty */
+    uint32_t name, build_id; /* references to texts, which may be empty */
 };
 
 struct recorder_native_frame {
@@ -183,7 +183,7 @@ struct recorder_java_frame {
 
 struct recorder_stack {
     uint32_t is_cut;
-    uint32_t frames[RECORDER_MAX_FRAMES]; /* innermost first, as many as the size has */
+    uint32_t frames[RECORDER_MAX_FRAMES]; /* innermost first; the record's size gives the count */
 };
 
 enum recorder_kind { RECORDER_BLOCK, RECORDER_MAPPING, RECORDER_THREAD };

@@ -1,4 +1,4 @@
-/* malloc and its kin. A block is added after the real call, and removed before it. */
+/* Hooks for the malloc family. A block is added after the real call, and removed before it. */
 #include "recorder/blocks.h"
 #include "recorder/control.h"
 #include "recorder/hooks.h"
@@ -16,11 +16,11 @@ static void count_drop(uint64_t size)
 
 bool hooks_begin(const uint64_t *frame, enum recorder_kind kind, uint64_t size, struct origin *out)
 {
-    if (UNLIKELY(self.is_inside)) {
+    if (UNLIKELY(self.is_in_hook)) {
         count_drop(size);
         return false;
     }
-    self.is_inside = true;
+    self.is_in_hook = true;
     out->recording = __atomic_load_n(&recording_number, __ATOMIC_ACQUIRE);
     out->site = LOAD(hook_mode) >= HOOKS_SAMPLED && control_tick(&out->tick)
                     ? sites_find(frame, kind, out->recording)
@@ -35,16 +35,16 @@ void hooks_end(bool is_recorded, uint64_t size)
 {
     if (UNLIKELY(!is_recorded) && LOAD(hook_mode) != HOOKS_OFF)
         count_drop(size);
-    self.is_inside = false;
+    self.is_in_hook = false;
 }
 
 struct recorder_block hooks_forget(uint64_t address)
 {
     struct recorder_block block = {0};
-    if (LIKELY(!self.is_inside)) {
-        self.is_inside = true;
+    if (LIKELY(!self.is_in_hook)) {
+        self.is_in_hook = true;
         block = blocks_remove(address);
-        self.is_inside = false;
+        self.is_in_hook = false;
     }
     return block;
 }
@@ -61,11 +61,11 @@ static inline bool may_be_recorded(uint64_t address)
            (!header.sample_bytes || LOAD(*blocks_filter_at(address)));
 }
 
-/* FRAME is that of a function which a hook has jumped to, so its caller is the target. */
-static void remember(const uint64_t *frame, uint64_t address, uint64_t size)
+/* FRAME belongs to a function that a hook tail-called, so its caller is the target's code. */
+static void record_block(const uint64_t *frame, uint64_t address, uint64_t size)
 {
     struct origin origin;
-    if ((header.sample_bytes && !sampling_take(size)) || !address)
+    if ((header.sample_bytes && !sampling_decide(size)) || !address)
         return;
     blocks_prefetch(address);
     if (hooks_begin(frame, RECORDER_BLOCK, size, &origin))
@@ -75,12 +75,12 @@ static void remember(const uint64_t *frame, uint64_t address, uint64_t size)
                   size);
 }
 
-/* Nothing is held across the real call, since operator new may throw. */
+/* No lock or flag is held across the real call, because operator new may throw. */
 OUT_OF_LINE static uint64_t allocate(uint64_t first, uint64_t second, uint64_t third,
                                      hook_function *real, uint64_t size)
 {
     uint64_t address = real(first, second, third, 0, 0, 0);
-    remember(__builtin_frame_address(0), address, size);
+    record_block(__builtin_frame_address(0), address, size);
     __asm__ volatile("");
     return address;
 }
@@ -88,7 +88,7 @@ OUT_OF_LINE static uint64_t allocate(uint64_t first, uint64_t second, uint64_t t
 OUT_OF_LINE static uint64_t release(uint64_t address, uint64_t second, uint64_t third,
                                     hook_function *real)
 {
-    /* The allocator will read the block's header, and that wait can overlap the table's. */
+    /* The allocator will read the block's header. That cache miss can overlap the table lookup. */
     __builtin_prefetch(&AT(char, address - 8));
     if (address)
         hooks_forget(address);
@@ -102,10 +102,10 @@ OUT_OF_LINE static uint64_t resize(uint64_t old, uint64_t size, uint64_t third, 
         old && may_be_recorded(old) ? hooks_forget(old) : (struct recorder_block){0};
     uint64_t address = real(old, size, third, 0, 0, 0);
     if (!address && size && block.key) {
-        self.is_inside = true;
+        self.is_in_hook = true;
         hooks_end(blocks_add(block, recording), recorder_block_size(block));
     } else if (is_wanted(size)) {
-        remember(__builtin_frame_address(0), address, size);
+        record_block(__builtin_frame_address(0), address, size);
     }
     __asm__ volatile("");
     return address;
@@ -136,7 +136,7 @@ OUT_OF_LINE static uint64_t resize(uint64_t old, uint64_t size, uint64_t third, 
     }
 
 /* clang-format off */
-/* new and delete with each mix of an array, a size, an alignment and nothrow; jemalloc's own. */
+/* All variants of new and delete (array, sized, aligned, nothrow), and other optional functions. */
 #define EACH_OPTIONAL_ALLOCATOR(X)                                                   \
     X(_Znwm) X(_Znam) X(_ZnwmRKSt9nothrow_t) X(_ZnamRKSt9nothrow_t)                  \
     X(_ZnwmSt11align_val_t) X(_ZnamSt11align_val_t)                                  \
@@ -167,12 +167,12 @@ DECLARE(posix_memalign)
 {
     uint64_t status = real_posix_memalign(first, second, third, 0, 0, 0);
     if ((int)status == 0 && is_wanted(third))
-        remember(__builtin_frame_address(0), AT(uint64_t, first), third);
+        record_block(__builtin_frame_address(0), AT(uint64_t, first), third);
     __asm__ volatile("");
     return status;
 }
 
-/* glibc's calls realloc, but tcmalloc's and mimalloc's do not. */
+/* glibc's reallocarray calls realloc, but the versions in tcmalloc and mimalloc do not. */
 DECLARE(reallocarray)
 {
     uint64_t size;

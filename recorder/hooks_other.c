@@ -1,5 +1,4 @@
-/* Mappings, threads and dlclose. These are few enough to be recorded even while blocks are sampled.
- */
+/* Hooks for mappings, threads and dlclose. These calls are rare, so they are never sampled. */
 #include <sys/mman.h>
 
 #include "recorder/blocks.h"
@@ -20,29 +19,29 @@ static uint64_t end_of(uint64_t start, uint64_t size)
     return (start + size + PAGE_BYTES - 1) & ~(PAGE_BYTES - 1);
 }
 
-static struct recorder_mapping forget(uint64_t start, uint64_t size)
+static struct recorder_mapping forget_mapping(uint64_t start, uint64_t size)
 {
     struct recorder_mapping highest = {0};
-    if (LOAD(hook_mode) != HOOKS_OFF && !self.is_inside && start % PAGE_BYTES == 0) {
-        self.is_inside = self.is_impatient = true;
+    if (LOAD(hook_mode) != HOOKS_OFF && !self.is_in_hook && start % PAGE_BYTES == 0) {
+        self.is_in_hook = self.waits_briefly = true;
         highest = mappings_remove(start, end_of(start, size));
-        self.is_inside = self.is_impatient = false;
+        self.is_in_hook = self.waits_briefly = false;
     }
     return highest;
 }
 
-static void remember(const uint64_t *frame, uint64_t start, uint64_t size)
+static void record_mapping(const uint64_t *frame, uint64_t start, uint64_t size)
 {
     struct origin origin;
-    bool was_impatient = self.is_impatient;
-    self.is_impatient = true;
+    bool waited_briefly = self.waits_briefly;
+    self.waits_briefly = true;
     if (frame[1] - allocator_code_start >= allocator_code_end - allocator_code_start &&
         hooks_begin(frame, RECORDER_MAPPING, size, &origin))
         hooks_end(mappings_add((struct recorder_mapping){start, end_of(start, size), origin.site,
                                                          origin.tick},
                                origin.recording),
                   size);
-    self.is_impatient = was_impatient;
+    self.waits_briefly = waited_briefly;
 }
 
 static uint64_t hook_mmap(uint64_t hint, uint64_t size, uint64_t protection, uint64_t flags,
@@ -51,16 +50,16 @@ static uint64_t hook_mmap(uint64_t hint, uint64_t size, uint64_t protection, uin
     uint64_t start = real_mmap(hint, size, protection, flags, fd, offset);
     if (start == FAILED)
         return start;
-    forget(start, size);
+    forget_mapping(start, size);
     if ((int)protection != PROT_NONE && LOAD(hook_mode) >= HOOKS_SAMPLED)
-        remember(__builtin_frame_address(0), start, size);
+        record_mapping(__builtin_frame_address(0), start, size);
     __asm__ volatile("");
     return start;
 }
 
 static uint64_t hook_munmap(uint64_t start, uint64_t size)
 {
-    forget(start, size);
+    forget_mapping(start, size);
     return real_munmap(start, size, 0, 0, 0, 0);
 }
 
@@ -68,14 +67,14 @@ static uint64_t hook_mremap(uint64_t old, uint64_t old_size, uint64_t size, uint
                             uint64_t wanted)
 {
     uint32_t recording = LOAD(recording_number);
-    struct recorder_mapping before = forget(old, old_size);
+    struct recorder_mapping before = forget_mapping(old, old_size);
     uint64_t start = real_mremap(old, old_size, size, flags, wanted, 0);
     if (start != FAILED) {
-        forget(start, size);
+        forget_mapping(start, size);
         if (LOAD(hook_mode) >= HOOKS_SAMPLED)
-            remember(__builtin_frame_address(0), start, size);
+            record_mapping(__builtin_frame_address(0), start, size);
     } else if (before.site) {
-        self.is_inside = true;
+        self.is_in_hook = true;
         before.start = old;
         before.end = end_of(old, old_size);
         hooks_end(mappings_add(before, recording), old_size);
@@ -85,33 +84,32 @@ static uint64_t hook_mremap(uint64_t old, uint64_t old_size, uint64_t size, uint
 }
 
 /*
- * Whoever first makes a range writable has committed it. Reading it to tell whether it was only
- * reserved would fault its pages in. But one that is made read-only is known to be in use.
+ * A range is charged to the caller that first makes it writable. The range is not read to see if it
+ * was only reserved, as that would fault its pages in. A range made read-only is already in use.
  */
 static uint64_t hook_mprotect(uint64_t start, uint64_t size, uint64_t protection)
 {
     uint32_t recording = LOAD(recording_number);
     uint64_t status = real_mprotect(start, size, protection, 0, 0, 0);
-    if (!(protection & PROT_READ) && start < self.stack_end && start + size > self.whole_from)
-        self.whole_from = self.stack_end;
+    if (!(protection & PROT_READ) && start < self.stack_end && start + size > self.readable_from)
+        self.readable_from = self.stack_end;
     if ((int)status != 0 || !size || LOAD(hook_mode) < HOOKS_SAMPLED)
         return status;
     if (protection & PROT_WRITE) {
-        remember(__builtin_frame_address(0), start, size);
-    } else if ((int)protection != PROT_NONE && !self.is_inside) {
-        self.is_inside = self.is_impatient = true;
+        record_mapping(__builtin_frame_address(0), start, size);
+    } else if ((int)protection != PROT_NONE && !self.is_in_hook) {
+        self.is_in_hook = self.waits_briefly = true;
         mappings_add((struct recorder_mapping){start, end_of(start, size), 0, 0}, recording);
-        self.is_inside = self.is_impatient = false;
+        self.is_in_hook = self.waits_briefly = false;
     }
     __asm__ volatile("");
     return status;
 }
 
-/* libc maps the stack without a call that can be hooked. The inspector sees which threads remain.
- */
-static void remember_thread(const uint64_t *frame, uint64_t place)
+/* libc maps stacks without a call that can be hooked. The inspector checks which threads remain. */
+static void record_thread(const uint64_t *frame, uint64_t place)
 {
-    /* libc fills in PLACE before the thread starts, and that thread may free it at once. */
+    /* libc fills in PLACE before the thread starts, and the new thread may free it at once. */
     struct origin origin;
     if (LOAD(hook_mode) == HOOKS_OFF || !system_is_readable(place))
         return;
@@ -125,40 +123,40 @@ static void remember_thread(const uint64_t *frame, uint64_t place)
             0);
 }
 
-#define THREAD_MAKER(name)                                                                      \
+#define THREAD_HOOK(name)                                                                       \
     PASSED_THROUGH static uint64_t hook_##name(uint64_t place, uint64_t second, uint64_t third, \
                                                uint64_t fourth)                                 \
     {                                                                                           \
         uint64_t status = real_##name(place, second, third, fourth, 0, 0);                      \
         if ((int)status == 0)                                                                   \
-            remember_thread(__builtin_frame_address(0), place);                                 \
+            record_thread(__builtin_frame_address(0), place);                                   \
         __asm__ volatile("");                                                                   \
         return status;                                                                          \
     }
 
-THREAD_MAKER(pthread_create)
-THREAD_MAKER(thrd_create)
+THREAD_HOOK(pthread_create)
+THREAD_HOOK(thrd_create)
 
-/* For the threads that will have exited by the time of a snapshot. */
+/* Records the name, because the thread may have exited by the time of a snapshot. */
 static uint64_t hook_pthread_setname_np(uint64_t thread, uint64_t name)
 {
     struct recorder_thread_name record = {system_thread_id(thread), ""};
     uint64_t status = real_pthread_setname_np(thread, name, 0, 0, 0, 0);
     uint32_t recording = __atomic_load_n(&recording_number, __ATOMIC_ACQUIRE);
-    if ((int)status != 0 || LOAD(hook_mode) == HOOKS_OFF || self.is_inside)
+    if ((int)status != 0 || LOAD(hook_mode) == HOOKS_OFF || self.is_in_hook)
         return status;
-    self.is_inside = true;
+    self.is_in_hook = true;
     memcpy(record.name, &AT(char, name), strnlen(&AT(char, name), sizeof record.name - 1));
     if (log_begin(recording)) {
         if (!log_is_crowded())
             log_intern(RECORD_THREAD_NAME, &record, sizeof record);
         log_end();
     }
-    self.is_inside = false;
+    self.is_in_hook = false;
     return status;
 }
 
-/* Unlike dlopen, it does not care who calls it. */
+/* dlclose can be wrapped because, unlike dlopen, it does not depend on its caller. */
 PASSED_THROUGH static uint64_t hook_dlclose(uint64_t handle)
 {
     loaded_begin_closing();

@@ -6,10 +6,10 @@
 struct hotspot java_vm;
 static loaded_module library;
 static bool is_ready, is_unknown;
-/* The ClassLoaderData of two that last as long as the JVM, once they have been seen. */
+/* The ClassLoaderData of two loaders that are never unloaded. Each is 0 until it is seen. */
 static uint64_t boot_loader, class_path_loader;
 
-void java_notice_module(const loaded_module *module)
+void java_check_module(const loaded_module *module)
 {
     if (!library.dlpi_phdr && loaded_definition(module, "gHotSpotVMStructs", NULL))
         library = *module;
@@ -22,19 +22,18 @@ static uint64_t find_export(const void *unused, const char *name)
     return symbol ? library.dlpi_addr + symbol->st_value : 0;
 }
 
-/* A preloaded recorder is there before the JVM, whose first stubs run before it has an interpreter.
- */
+/* A preloaded recorder starts before the JVM, which runs stubs before it has an interpreter. */
 static bool prepare(void)
 {
     if (is_ready || is_unknown || !library.dlpi_phdr)
         return is_ready;
-    is_unknown = !hotspot_init(&java_vm, &careful_memory, find_export, NULL) ||
+    is_unknown = !hotspot_init(&java_vm, &checked_memory, find_export, NULL) ||
                  hotspot_missing(&java_vm, VM_FIRST_FOR_STACKS, VM_FIRST_FOR_OBJECTS);
     is_ready = !is_unknown && java_vm.interpreter_start && java_vm.call_stub_return;
     return is_ready;
 }
 
-/* Gives the outermost method's frame, or 0. */
+/* Logs the methods that are inlined at the frame. Returns the outermost method's record, or 0. */
 static uint32_t name_frame(const struct hotspot_frame *frame, bool *has_no_room)
 {
     static struct hotspot_source source;
@@ -58,18 +57,18 @@ static uint32_t name_frame(const struct hotspot_frame *frame, bool *has_no_room)
 static struct rule make_compiled(const struct hotspot_frame *frame, uint64_t return_address)
 {
     const struct hotspot_blob *blob = &frame->blob;
-    struct rule rule = {.witness = hotspot_read(&java_vm, blob->address, VM_COMPILED_ID) << 32 |
-                                   (return_address - blob->address)};
+    struct rule rule = {.signature = hotspot_read(&java_vm, blob->address, VM_COMPILED_ID) << 32 |
+                                     (return_address - blob->address)};
     bool has_no_room = false;
     if (hotspot_is_deopt_handler(&java_vm, blob, return_address)) {
         rule.kind = RULE_DEOPTIMIZED;
         rule.offset = hotspot_read(&java_vm, blob->address, VM_COMPILED_ORIGINAL_PC);
         return rule;
     }
-    /* Where the compiler has no record of a call, as to a GC barrier, it may have pushed more. */
+    /* At a call with no debug record, such as a GC barrier, the code may have pushed more. */
     if (!frame->is_exact || !(rule.frame = name_frame(frame, &has_no_room)))
         return (struct rule){.kind = has_no_room ? RULE_NO_ROOM : RULE_COMPILED,
-                             .witness = rule.witness};
+                             .signature = rule.signature};
     /* A native method's wrapper pushes its arguments to take a lock, but keeps a frame pointer. */
     bool is_wrapper = strcmp(blob->name, "native nmethod") == 0;
     rule.kind = is_wrapper ? RULE_WRAPPER : RULE_COMPILED;
@@ -86,7 +85,7 @@ bool java_make_rule(uint64_t return_address, struct rule *out)
     *out = (struct rule){.kind = RULE_INTERPRETED};
     if (hotspot_is_interpreter(&java_vm, return_address))
         return true;
-    /* With no stack to read, this gives all that holds for every frame at that address. */
+    /* Without a stack to read, this returns only what is true of every frame at that address. */
     *out = (struct rule){.kind = RULE_CUT};
     if (!hotspot_read_frame(&java_vm, (struct hotspot_position){return_address, 0, 0}, &frame))
         return true;
@@ -94,7 +93,7 @@ bool java_make_rule(uint64_t return_address, struct rule *out)
         *out = make_compiled(&frame, return_address);
     else if (frame.kind == HOTSPOT_ENTRY)
         *out = (struct rule){.kind = RULE_FP, .offset = 16, .saved_fp = 2};
-    /* Below the stubs that deoptimize, the frames are being rewritten. */
+    /* The frames below a deoptimization stub are being rewritten. */
     else if (frame.blob.frame_bytes && !strstr(frame.blob.name, "Deopt") &&
              !strstr(frame.blob.name, "Uncommon"))
         *out = (struct rule){.kind = RULE_SP, .offset = frame.blob.frame_bytes, .saved_fp = 2};
@@ -108,8 +107,8 @@ static uint64_t loader_of(uint64_t method)
 }
 
 /*
- * Since JDK 11 the record has its loader's class, in a field that the tables do not list. A hidden
- * class can have a record of its own with the same, and is unloaded with it.
+ * Since JDK 11, ClassLoaderData holds its loader's class in a field that the tables do not list. A
+ * hidden class can have its own ClassLoaderData with the same loader, which is unloaded with it.
  */
 static bool is_of_class_path(uint64_t loader)
 {
@@ -118,7 +117,7 @@ static bool is_of_class_path(uint64_t loader)
         return false;
     char name[64];
     for (uint64_t offset = 0; offset < hotspot_value(&java_vm, VM_LOADER_SIZE); offset += 8)
-        if (hotspot_class_name(&java_vm, memory_word(&careful_memory, loader + offset), sizeof name,
+        if (hotspot_class_name(&java_vm, memory_word(&checked_memory, loader + offset), sizeof name,
                                name) &&
             strcmp(name, "jdk.internal.loader.ClassLoaders$AppClassLoader") == 0)
             return true;
@@ -148,7 +147,7 @@ OUT_OF_LINE static struct rule make_interpreted(struct hotspot_position at, uint
     if (rule.frame) {
         notice_loader(frame.scope.method);
         rule.kind = RULE_INTERPRETED;
-        rule.witness = java_fingerprint(frame.scope.method);
+        rule.signature = java_fingerprint(frame.scope.method);
         rule_cache_store(key, rule);
     } else if (!has_no_room) {
         rule.kind = RULE_CUT;
@@ -163,7 +162,7 @@ struct rule java_interpreted_rule(struct hotspot_position at, uint32_t recording
     uint64_t bytecode = AT(uint64_t, hotspot_slot(at.fp, hotspot_bytecode_slot(&java_vm)));
     uint64_t key = (method * HASH_FACTOR + bytecode) | UINT64_C(1) << 63;
     struct rule rule;
-    return rule_cache_look_up(key, &rule) && rule.witness == java_fingerprint(method)
+    return rule_cache_look_up(key, &rule) && rule.signature == java_fingerprint(method)
                ? rule
                : make_interpreted(at, key, recording);
 }

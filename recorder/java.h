@@ -1,6 +1,6 @@
 /*
- * Rules for HotSpot's frames. A pc or a method's address comes to mean another within seconds, so
- * names are copied when a frame is first seen, and each rule is checked whenever it is used.
+ * Unwind rules for HotSpot's frames. The JVM can reuse a pc or a method's address within seconds.
+ * So names are copied when a frame is first seen, and each rule is checked whenever it is used.
  */
 #ifndef RECORDER_JAVA_H
 #define RECORDER_JAVA_H
@@ -11,18 +11,18 @@
 
 extern struct hotspot java_vm;
 
-/* For each module that is there at the start, and later for each that a frame is in. */
-void java_notice_module(const loaded_module *module);
+/* Call it for each module loaded at the start, and later for each module that a frame is in. */
+void java_check_module(const loaded_module *module);
 
-/* Returns false unless the address is in the code cache. It needs the log's lock. */
+/* Returns false unless the address is in the code cache. The caller holds the log's lock. */
 bool java_make_rule(uint64_t return_address, struct rule *out);
 
 /* Whether the code that RULE was made for is still there. The code cache is never unmapped. */
 static inline bool java_is_current(uint64_t return_address, struct rule rule)
 {
-    uint64_t blob = return_address - (uint32_t)rule.witness;
+    uint64_t blob = return_address - (uint32_t)rule.signature;
     uint64_t block = blob - hotspot_value(&java_vm, VM_CODE_BLOCK_SIZE);
-    return AT(uint32_t, blob + hotspot_value(&java_vm, VM_COMPILED_ID)) == rule.witness >> 32 &&
+    return AT(uint32_t, blob + hotspot_value(&java_vm, VM_COMPILED_ID)) == rule.signature >> 32 &&
            AT(uint8_t, block + hotspot_value(&java_vm, VM_CODE_BLOCK_USED));
 }
 
@@ -31,20 +31,20 @@ static inline uint64_t java_field(uint64_t object, enum hotspot_item item)
     return AT(uint64_t, object + hotspot_value(&java_vm, item));
 }
 
-/* Its address, its length and its last eight bytes. */
-static inline uint64_t java_symbol_print(uint64_t symbol)
+/* Hashes a Symbol's address, its length and its last eight bytes. */
+static inline uint64_t java_symbol_hash(uint64_t symbol)
 {
     uint64_t length = AT(uint16_t, symbol + hotspot_value(&java_vm, VM_SYMBOL_LENGTH));
     uint64_t end = symbol + hotspot_value(&java_vm, VM_SYMBOL_BODY) + length;
-    /* Before a shorter text is the count of its references, which changes. */
+    /* A shorter text is preceded by the reference count, which changes and must be masked out. */
     uint64_t start = end - 8 < symbol ? symbol : end - 8, text = AT(uint64_t, start);
     text = length >= 8 ? text : text << 8 * (start + 8 - end) >> 8 * (7 - length) >> 8;
     return text + (symbol ^ length << 48) * HASH_FACTOR;
 }
 
 /*
- * Only for an address that has been found to be a method's. It goes by its name, its class's, and
- * the start of its table of lines, since a class that is loaded anew often gets the same addresses.
+ * METHOD must be a valid Method. This hashes its name, its class's name and the start of its line
+ * table, because a reloaded class often gets the same addresses.
  */
 static inline uint64_t java_fingerprint(uint64_t method)
 {
@@ -54,13 +54,13 @@ static inline uint64_t java_fingerprint(uint64_t method)
     uint64_t name = AT(uint64_t, pool + hotspot_value(&java_vm, VM_POOL_SIZE) + 8 * number);
     uint64_t lines = part + hotspot_value(&java_vm, VM_CONSTANT_PART_SIZE) +
                      AT(uint16_t, part + hotspot_value(&java_vm, VM_CONSTANT_PART_CODE_SIZE));
-    /* A method without lines may end there, and its page too. */
+    /* A method without a line table may end there, at the end of a page. */
     uint64_t first_lines = (lines - 1) % PAGE_BYTES < PAGE_BYTES - 4 ? AT(uint32_t, lines) : 0;
     uint64_t class = java_field(java_field(pool, VM_POOL_CLASS), VM_CLASS_NAME);
-    return hash_mix(java_symbol_print(class), java_symbol_print(name & ~UINT64_C(7)) + first_lines);
+    return hash_mix(java_symbol_hash(class), java_symbol_hash(name & ~UINT64_C(7)) + first_lines);
 }
 
-/* If it has, that address alone tells the method. A native method has none. */
+/* If so, the bytecode's address alone identifies the method. A native method has no bytecodes. */
 static inline bool java_has_bytecode_at(uint64_t method, uint64_t bytecode)
 {
     uint64_t part = java_field(method, VM_METHOD_CONSTANT_PART);
@@ -68,10 +68,10 @@ static inline bool java_has_bytecode_at(uint64_t method, uint64_t bytecode)
            AT(uint16_t, part + hotspot_value(&java_vm, VM_CONSTANT_PART_CODE_SIZE));
 }
 
-/* The rule for the interpreted frame AT, whose fixed part can be read. Only its frame counts. */
+/* The rule for the interpreted frame AT, whose fixed part must be readable. It has no offset. */
 struct rule java_interpreted_rule(struct hotspot_position at, uint32_t recording);
 
-/* Of a method that has a rule. The JDK's own and those of the class path keep their addresses. */
+/* METHOD must have a rule. Methods of the JDK and of the class path keep their addresses. */
 bool java_may_be_unloaded(uint64_t method);
 
 #endif

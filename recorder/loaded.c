@@ -4,7 +4,7 @@
 
 #include "recorder/log.h"
 
-/* From glibc 2.35, and declared here for older headers. */
+/* _dl_find_object is new in glibc 2.35. It is declared here for older headers. */
 struct found_object {
     uint64_t flags, start, end;
     const struct link_map *link;
@@ -13,7 +13,7 @@ struct found_object {
 extern int find_object(uint64_t address, struct found_object *out) __asm__("_dl_find_object")
     __attribute__((weak));
 
-/* Like all that only glibc has, it is weak, so that a program on musl still starts. */
+/* Every symbol that only glibc has is weak, so that a program on musl still starts. */
 #pragma weak _r_debug
 
 static uint32_t closing, searching;
@@ -37,8 +37,8 @@ void loaded_reset_after_fork(void)
 }
 
 /*
- * A module's code lies between its base and its dynamic section. So can a whole other module, as
- * the kernel leaves a gap in a loader whose segments are 2 MiB apart, and the nearest base wins.
+ * A module's code lies between its base and its dynamic section. A whole other module can lie there
+ * too, as the kernel leaves a gap between segments that are 2 MiB apart. So the nearest base wins.
  */
 static const struct link_map *search_list(uint64_t pc)
 {
@@ -47,12 +47,12 @@ static const struct link_map *search_list(uint64_t pc)
     bool is_steady = !__atomic_load_n(&closing, __ATOMIC_SEQ_CST);
     struct link_map link;
     uint64_t base = 0;
-    /* While one is being closed, the list may lead into freed memory, so each link is checked. */
+    /* During a dlclose the list may lead into freed memory, so each link is checked. */
     const struct link_map *next = _r_debug.r_map;
     for (int i = 0; next && i < 1 << 16; i++, next = link.l_next) {
         if (is_steady)
             link = *next;
-        else if (!memory_read(&careful_memory, (uintptr_t)next, sizeof link, &link))
+        else if (!memory_read(&checked_memory, (uintptr_t)next, sizeof link, &link))
             break;
         if (pc >= link.l_addr && pc < (uintptr_t)link.l_ld && link.l_addr >= base) {
             found = next;
@@ -73,7 +73,7 @@ bool loaded_find(uint64_t pc, loaded_module *out)
     if (link && link == _r_debug.r_map && !link->l_addr)
         *out = (loaded_module){0, "", &AT(Elf64_Phdr, getauxval(AT_PHDR)),
                                .dlpi_phnum = (uint16_t)getauxval(AT_PHNUM)};
-    else if (link && memory_read(&careful_memory, link->l_addr, sizeof file, &file) &&
+    else if (link && memory_read(&checked_memory, link->l_addr, sizeof file, &file) &&
              memcmp(file.e_ident, ELFMAG, SELFMAG) == 0 &&
              file.e_phoff + file.e_phnum * sizeof(Elf64_Phdr) <= PAGE_BYTES)
         *out = (loaded_module){link->l_addr, link->l_name,
@@ -105,7 +105,7 @@ uint64_t loaded_value(const loaded_module *module, int64_t tag)
     return 0;
 }
 
-/* The loader relocates these in place, unless the section is read-only. */
+/* The loader relocates these entries in place, unless the dynamic section is read-only. */
 uint64_t loaded_table(const loaded_module *module, int64_t tag)
 {
     uint64_t value = loaded_value(module, tag);
@@ -131,7 +131,7 @@ Elf64_Sym *loaded_definition(const loaded_module *module, const char *name,
         table = &AT(uint32_t, loaded_table(module, DT_HASH));
         end = table ? table[1] : 0;
     }
-    for (; symbols && names && index && index < end; index++) {
+    for (; index && index < end; index++) {
         if ((!previous || symbols + index > previous) && symbols[index].st_shndx != SHN_UNDEF &&
             strcmp(names + symbols[index].st_name, name) == 0)
             return symbols + index;
@@ -147,14 +147,14 @@ static void read_build_id(const loaded_module *module, const Elf64_Phdr *segment
     uint64_t start = module->dlpi_addr + segment->p_vaddr, mask = segment->p_align == 8 ? 7 : 3;
     Elf64_Nhdr note;
     for (uint64_t at = start, value;
-         at < start + segment->p_memsz && memory_read(&careful_memory, at, sizeof note, &note);
+         at < start + segment->p_memsz && memory_read(&checked_memory, at, sizeof note, &note);
          at = (value + note.n_descsz + mask) & ~mask) {
         value = (at + sizeof note + note.n_namesz + mask) & ~mask;
         if (note.n_type != NT_GNU_BUILD_ID || note.n_namesz != 4 || note.n_descsz >= capacity / 2)
             continue;
         for (size_t i = 0; i < 2 * (size_t)note.n_descsz; i++)
             out[i] =
-                "0123456789abcdef"[memory_word(&careful_memory, value + i / 2) >> (i % 2 ? 0 : 4) &
+                "0123456789abcdef"[memory_word(&checked_memory, value + i / 2) >> (i % 2 ? 0 : 4) &
                                    15];
     }
 }

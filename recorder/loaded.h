@@ -1,4 +1,4 @@
-/* The modules that the loader has in this process. */
+/* The modules that are loaded in this process. */
 #ifndef RECORDER_LOADED_H
 #define RECORDER_LOADED_H
 
@@ -8,28 +8,25 @@
 
 typedef struct dl_phdr_info loaded_module;
 
-/* The module with the code at PC, which is on this thread's stack. It takes no lock of the
- * loader's. */
+/* Finds the module for PC, which comes from this thread's stack. Takes no loader lock. */
 bool loaded_find(uint64_t pc, loaded_module *out);
 
-/* Around each dlclose. */
 void loaded_begin_closing(void);
 void loaded_end_closing(void);
 void loaded_reset_after_fork(void);
 
-/* The first program header of this type that has ADDRESS, or any address if that is 0; or NULL. */
+/* The first program header of this type that contains ADDRESS, or NULL. 0 matches any address. */
 const Elf64_Phdr *loaded_segment(const loaded_module *module, uint32_t type, uint64_t address);
 
-/* From its dynamic section; 0 if the tag is not there. */
+/* These read an entry of the dynamic section. They return 0 if the tag is missing. */
 uint64_t loaded_value(const loaded_module *module, int64_t tag);
 uint64_t loaded_table(const loaded_module *module, int64_t tag);
 
-/* Its next definition of NAME after PREVIOUS, which may be NULL. A name can have several versions.
- */
+/* The next definition of NAME after PREVIOUS, which may be NULL. A name can have many versions. */
 Elf64_Sym *loaded_definition(const loaded_module *module, const char *name,
                              const Elf64_Sym *previous);
 
-/* Its record in the log, whose lock the caller holds. */
+/* Returns the module's record in the log. The caller holds the log's lock. */
 uint32_t loaded_intern(const loaded_module *module);
 
 #endif

@@ -1,5 +1,4 @@
-/* The records of names, frames and stacks. Each is kept once, and stays until the recorder stops.
- */
+/* The records of names, frames and stacks. Each is stored once, until the recorder stops. */
 #ifndef RECORDER_LOG_H
 #define RECORDER_LOG_H
 
@@ -8,7 +7,7 @@
 extern uint64_t log_chunks[RECORDER_CHUNKS];
 extern uint32_t log_lock;
 
-/* Takes the lock, which the rest need, unless RECORDING is over. */
+/* Takes the lock that the functions below need. Fails if RECORDING has ended. */
 bool log_begin(uint32_t recording);
 void log_end(void);
 

@@ -39,7 +39,7 @@ static bool insert(uint64_t index, struct recorder_mapping mapping)
     return true;
 }
 
-/* The index of the first that starts below END. */
+/* The index of the first mapping that starts below END. */
 static uint64_t search(uint64_t end)
 {
     uint64_t low = 0, high = header.mapping_count;

@@ -6,10 +6,10 @@
 
 extern uint32_t mappings_lock;
 
-/* Adds the parts of it that are not there yet. RECORDING is the one that its site belongs to. */
+/* Adds the parts of MAPPING that are not in the table yet. Its site belongs to RECORDING. */
 bool mappings_add(struct recorder_mapping mapping, uint32_t recording);
 
-/* Returns the highest part that was there, whose site is 0 if there was none. */
+/* Returns the highest mapping that overlapped the range. Its site is 0 if there was none. */
 struct recorder_mapping mappings_remove(uint64_t start, uint64_t end);
 
 void mappings_release(void);

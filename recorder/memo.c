@@ -1,4 +1,4 @@
-/* Misses of the TLB are most of its cost, so what is in use is kept close together. */
+/* TLB misses are most of the memo's cost, so the data in use is kept close together. */
 #include "recorder/memo.h"
 
 #include "recorder/java.h"
@@ -7,23 +7,23 @@ enum { LEAST_SITE_BITS = 10, MOST_SITE_BITS = 16, SITE_WAYS = 4 };
 enum { SHAPE_BITS = 12, POOL_UNITS = 1 << 16, BLOB_RING = 1 << 15 };
 enum { MOST_UNITS = (MEMO_WORDS + 3) / 4 };
 
-/* The first unit of a shape in the pool. Its places follow, four to a unit; the last repeats. */
+/* The header of a shape in the pool. Its offsets follow, four per unit, padded with the last. */
 union shape {
     struct {
         uint64_t word_count : 7;
         uint64_t blob_count : 6;
         uint64_t uses_first_fp : 1;
         uint64_t method_count : 5;
-        uint64_t check : 29; /* a hash of its places and blobs */
+        uint64_t check : 29; /* a hash of the shape's offsets and blobs */
         uint64_t first_blob : 16;
     };
     uint64_t bits;
 };
 
-/* The pool and the ring are written round and round. The ring never holds anything but blobs. */
+/* `pool` and `blobs` are ring buffers. `blobs` never holds anything other than blob offsets. */
 static struct {
     uint32_t site_growth, site_count, next_unit, next_blob;
-    _Alignas(8) uint32_t shapes[1 << SHAPE_BITS][2]; /* 16 bits of the key, above a unit */
+    _Alignas(8) uint32_t shapes[1 << SHAPE_BITS][2]; /* 16 key bits, then a pool index */
     uint64_t pool[POOL_UNITS + 1 + MOST_UNITS];
     uint32_t blobs[BLOB_RING];
     uint64_t sites[(1 << MOST_SITE_BITS) + SITE_WAYS];
@@ -38,7 +38,7 @@ uint32_t memo_get(uint64_t hash)
 {
     const uint64_t *ways = sites_at(hash);
     uint64_t site = UINT64_MAX;
-    /* With no branch to mispredict: only the right entry gives a small number. */
+    /* This has no branch to mispredict: only the matching entry gives a small number. */
 #pragma GCC unroll 4
     for (size_t i = 0; i < SITE_WAYS; i++) {
         uint64_t entry = LOAD(ways[i]) ^ hash << RECORDER_REFERENCE_BITS;
@@ -47,7 +47,7 @@ uint32_t memo_get(uint64_t hash)
     return site >> RECORDER_REFERENCE_BITS ? 0 : (uint32_t)site;
 }
 
-/* A table that doubles forgets what it knew. */
+/* The table loses its entries when it doubles. */
 void memo_put(uint64_t hash, uint32_t site)
 {
     uint32_t growth = LOAD(memo.site_growth), count = LOAD(memo.site_count) + 1;
@@ -69,13 +69,13 @@ void memo_put(uint64_t hash, uint32_t site)
 
 void trace_method(struct trace *trace, uint64_t address)
 {
-    trace->is_spoilt |= trace->method_count == MEMO_METHODS;
+    trace->is_unusable |= trace->method_count == MEMO_METHODS;
     trace_word(trace, address);
-    if (trace->is_spoilt)
+    if (trace->is_unusable)
         return;
-    uint16_t place = trace->places[trace->word_count - 1];
-    trace->places[trace->word_count - 1] = trace->places[trace->method_count];
-    trace->places[trace->method_count++] = place;
+    uint16_t offset = trace->offsets[trace->word_count - 1];
+    trace->offsets[trace->word_count - 1] = trace->offsets[trace->method_count];
+    trace->offsets[trace->method_count++] = offset;
 }
 
 void trace_blob(struct trace *trace, uint64_t blob)
@@ -85,8 +85,8 @@ void trace_blob(struct trace *trace, uint64_t blob)
     for (size_t i = 0; i < trace->blob_count; i++)
         if (trace->blobs[i] == offset)
             return;
-    trace->is_spoilt |= trace->blob_count == MEMO_BLOBS;
-    if (!trace->is_spoilt)
+    trace->is_unusable |= trace->blob_count == MEMO_BLOBS;
+    if (!trace->is_unusable)
         trace->blobs[trace->blob_count++] = offset;
 }
 
@@ -96,14 +96,14 @@ static uint64_t key_of(struct hotspot_position at)
     return hash_mix(self.stack_end - at.sp, at.pc) * HASH_FACTOR;
 }
 
-/* Random, and never cleared: a sum of products with them is a universal hash. */
+/* Random and never cleared. A sum of products with these factors is a universal hash. */
 static uint64_t factors[4 * MOST_UNITS];
 
-/* The code cache is never unmapped, so any blob that the ring has ever had can be read. */
+/* The code cache is never unmapped, so any blob that was ever in the ring can be read. */
 static inline uint64_t hash_blobs(union shape shape)
 {
     uint64_t base = java_vm.code_heaps[0].start, sum = 0;
-    /* A place that is garbage can give a count of them in any process. */
+    /* An overwritten shape can have a blob count even in a process without a JVM. */
     if (!shape.blob_count || !base)
         return 0;
     uint64_t used = hotspot_value(&java_vm, VM_CODE_BLOCK_USED);
@@ -124,8 +124,7 @@ static inline size_t count_units(union shape shape)
     return (shape.word_count + 3U) / 4;
 }
 
-/* Another thread may overwrite the UNITS, so those that it has used are noted, and checked first.
- */
+/* Another thread may overwrite UNITS, so each unit is copied to USED and checked before use. */
 static inline uint64_t hash_words(union shape shape, const uint64_t *units,
                                   struct hotspot_position at, uint64_t hash, uint64_t *used)
 {
@@ -145,17 +144,17 @@ static inline uint64_t hash_words(union shape shape, const uint64_t *units,
            HASH_FACTOR;
 }
 
-/* With the words and the code known to be right, the interpreted methods are safe to read. */
+/* The words and the code are known to match, so the interpreted methods are safe to read. */
 OUT_OF_LINE static uint64_t hash_methods(union shape shape, const uint64_t *units, uint64_t sp,
                                          uint64_t hash)
 {
-    const uint16_t *places = (const uint16_t *)units;
+    const uint16_t *offsets = (const uint16_t *)units;
     for (size_t i = 0; i < shape.method_count; i++)
-        hash += java_fingerprint(AT(uint64_t, sp + UINT64_C(8) * places[i]));
+        hash += java_fingerprint(AT(uint64_t, sp + UINT64_C(8) * offsets[i]));
     return (hash + 1) * HASH_FACTOR;
 }
 
-/* No record begins a chunk. This says that the words are known, and the methods must be asked. */
+/* No record has this reference. It means that the words match, but the methods need checking. */
 enum { HAS_METHODS = RECORDER_CHUNK_BYTES / RECORDER_UNIT };
 
 static inline uint32_t try_shape(uint16_t unit, struct hotspot_position at, uint64_t hash)
@@ -179,13 +178,13 @@ uint32_t memo_recall(struct hotspot_position at, uint64_t hash)
     return site;
 }
 
-/* Gives the shape as the pool has it, where it is put unless the key leads to it already. */
+/* Returns the shape as it is stored in the pool. Adds it, unless KEY already leads to it. */
 static union shape keep_shape(const struct trace *trace, const uint64_t *units, uint64_t key)
 {
     uint32_t *ways = memo.shapes[key >> (64 - SHAPE_BITS)], tag = (uint16_t)(key >> 32);
     uint64_t check = trace->uses_first_fp;
     for (size_t i = 0; i < trace->word_count + trace->blob_count; i++)
-        check = hash_mix(check, i < trace->word_count ? trace->places[i]
+        check = hash_mix(check, i < trace->word_count ? trace->offsets[i]
                                                       : trace->blobs[i - trace->word_count]);
     union shape shape = {{trace->word_count, trace->blob_count, trace->uses_first_fp,
                           trace->method_count, check, 0}};
@@ -219,7 +218,7 @@ void memo_learn(struct hotspot_position at, uint64_t hash, const struct trace *t
         STORE(factors[i], hash_mix(hash_mix(i, i), i) | 1);
     uint64_t units[MOST_UNITS] = {0};
     for (size_t i = 0; i < trace->word_count || i % 4; i++)
-        ((uint16_t *)units)[i] = trace->places[i < trace->word_count ? i : trace->word_count - 1U];
+        ((uint16_t *)units)[i] = trace->offsets[i < trace->word_count ? i : trace->word_count - 1U];
     union shape shape = keep_shape(trace, units, key_of(at));
     hash = hash_words(shape, units, at, hash, units);
     if (!hash)

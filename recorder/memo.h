@@ -1,8 +1,8 @@
 /*
- * Spares most walks. A walk is a chain of loads, each of which waits for the last. Its shape is
- * where on the stack the words were that it depended on. If those words are the same again, so is
- * the stack, and they can be loaded all at once. Nothing here is locked: a wrong shape only gives
- * an unknown hash.
+ * A cache that avoids most stack walks. A walk is slow because each load waits for the one before.
+ * The "shape" of a walk is the list of stack offsets that it read. If the words at those offsets
+ * are the same again, the stack is the same, and the words can be loaded in parallel. Nothing here
+ * is locked, because a wrong shape only gives an unknown hash.
  */
 #ifndef RECORDER_MEMO_H
 #define RECORDER_MEMO_H
@@ -12,28 +12,28 @@
 
 enum { MEMO_WORDS = 127, MEMO_METHODS = 31, MEMO_BLOBS = 63 };
 
-/* A walk's shape while it is being taken. Places count words from the stack pointer. */
+/* The shape of a walk in progress. Offsets count words from the stack pointer. */
 struct trace {
     uint16_t word_count, method_count, blob_count;
-    bool uses_first_fp, is_spoilt;
+    bool uses_first_fp, is_unusable;
     uint64_t sp;
-    uint64_t fp_slot; /* where the present frame pointer came from; 0 if from the start */
-    uint64_t sp_slot; /* likewise the stack pointer, above an interpreted frame; else 0 */
-    uint16_t places[MEMO_WORDS]; /* first those of interpreted methods, then the other words */
-    uint32_t blobs[MEMO_BLOBS];  /* of compiled methods, from the start of the first code heap */
+    uint64_t fp_slot; /* the slot that the current fp was read from; 0 for the first fp */
+    uint64_t sp_slot; /* the same for the sp, in the caller of an interpreted frame; else 0 */
+    uint16_t offsets[MEMO_WORDS]; /* interpreted methods first, then the other words */
+    uint32_t blobs[MEMO_BLOBS];   /* compiled methods, as offsets from the first code heap */
 };
 
 static inline void trace_word(struct trace *trace, uint64_t address)
 {
-    uint64_t place = (address - trace->sp) / 8;
-    trace->is_spoilt |= trace->word_count == MEMO_WORDS || place > INT16_MAX || address % 8;
-    if (!trace->is_spoilt)
-        trace->places[trace->word_count++] = (uint16_t)place;
+    uint64_t offset = (address - trace->sp) / 8;
+    trace->is_unusable |= trace->word_count == MEMO_WORDS || offset > INT16_MAX || address % 8;
+    if (!trace->is_unusable)
+        trace->offsets[trace->word_count++] = (uint16_t)offset;
 }
 
 void trace_method(struct trace *trace, uint64_t address);
 
-/* The walk has used the frame pointer. */
+/* These two note that the walk depends on the frame pointer or on the stack pointer. */
 static inline void trace_fp(struct trace *trace)
 {
     if (trace->fp_slot)
@@ -42,7 +42,6 @@ static inline void trace_fp(struct trace *trace)
         trace->uses_first_fp = true;
 }
 
-/* The walk has used the stack pointer. */
 static inline void trace_sp(struct trace *trace)
 {
     if (trace->sp_slot)
@@ -51,12 +50,12 @@ static inline void trace_sp(struct trace *trace)
 
 void trace_blob(struct trace *trace, uint64_t blob);
 
-/* HASH stands for all of the site that lies before AT, which is on the thread's own stack. */
+/* HASH covers the part of the site that was walked before AT. AT is on the thread's own stack. */
 uint32_t memo_recall(struct hotspot_position at, uint64_t hash);
 void memo_learn(struct hotspot_position at, uint64_t hash, const struct trace *trace,
                 uint32_t site);
 
-/* A cache from hashes to sites. Two hashes have its 53 bits in common too seldom to matter. */
+/* A cache from hashes to sites. It compares 53 bits, so collisions are too rare to matter. */
 uint32_t memo_get(uint64_t hash);
 void memo_put(uint64_t hash, uint32_t site);
 

@@ -8,14 +8,14 @@
 
 enum { MAX_HOOKS = 64 };
 
-/* Before glibc 2.34 the first is in libdl, which may not be loaded, and libc has the second. */
+/* Before glibc 2.34, dladdr is in libdl, which may not be loaded. libc then has _dl_addr. */
 extern int find_symbol(const void *, void *) __asm__("dladdr") __attribute__((weak));
 extern int find_symbol_privately(const void *, void *, void *, void *) __asm__("_dl_addr")
     __attribute__((weak));
 
 static struct target {
     const struct hook *hook;
-    loaded_module module; /* that defines it */
+    loaded_module module; /* the module that defines the function */
     uint64_t real;
 } targets[MAX_HOOKS];
 static size_t target_count;
@@ -38,7 +38,7 @@ static void add_targets(const struct hook *hooks)
         struct target target = {.hook = hook};
         dl_iterate_phdr(find_target, &target);
         bool is_foreign =
-            hook->is_of_allocator && target.module.dlpi_phdr != targets[0].module.dlpi_phdr;
+            hook->is_optional && target.module.dlpi_phdr != targets[0].module.dlpi_phdr;
         /* mmap and mmap64 share a hook. */
         if (!target.real || is_foreign || (*hook->real && (uintptr_t)*hook->real != target.real))
             continue;
@@ -63,7 +63,7 @@ bool patch_prepare(void)
     return true;
 }
 
-/* Changes one word, unless it has changed meanwhile, and leaves its page protected as it was. */
+/* Replaces one word if it still holds OLD. The page's protection is restored afterwards. */
 static void replace(const loaded_module *module, uint64_t address, uint64_t old, uint64_t new)
 {
     const Elf64_Phdr *segment = loaded_segment(module, PT_LOAD, address);
@@ -71,7 +71,7 @@ static void replace(const loaded_module *module, uint64_t address, uint64_t old,
     uint64_t page = address & ~(PAGE_BYTES - 1);
     if (!segment || address % 8)
         return;
-    /* The loader protects only the whole pages of that part. */
+    /* The loader protects only the pages that lie wholly inside the RELRO segment. */
     bool is_writable =
         segment->p_flags & PF_W &&
         !(relro && page + PAGE_BYTES <= module->dlpi_addr + relro->p_vaddr + relro->p_memsz);
@@ -90,7 +90,7 @@ static void patch_slots(const loaded_module *module, int64_t table_tag, int64_t 
     const Elf64_Rela *table = &AT(Elf64_Rela, loaded_table(module, table_tag));
     const Elf64_Sym *symbols = &AT(Elf64_Sym, loaded_table(module, DT_SYMTAB));
     const char *names = &AT(char, loaded_table(module, DT_STRTAB));
-    /* The relative ones come first, and are most of them. */
+    /* Skip the relative relocations, which come first and are the majority. */
     uint64_t first = table_tag == DT_RELA ? loaded_value(module, DT_RELACOUNT) : 0;
     for (uint64_t i = first, count = loaded_value(module, size_tag) / sizeof *table; i < count;
          i++) {
@@ -115,7 +115,7 @@ static int patch_module(loaded_module *module, size_t size, void *context)
     (void)size;
     bool is_hooked = *(bool *)context;
     if (is_hooked)
-        java_notice_module(module);
+        java_check_module(module);
     patch_slots(module, DT_RELA, DT_RELASZ, is_hooked);
     patch_slots(module, DT_JMPREL, DT_PLTRELSZ, is_hooked);
     return 0;
@@ -133,8 +133,8 @@ void patch_apply(bool is_hooked)
                     is_hooked ? own : real);
     }
     /*
-     * This waits for any dlopen that has read the old values. A later one has no slot to change, so
-     * no page is protected here while the loader still writes to it.
+     * This waits for any dlopen that has read the old values. A later dlopen binds to the new
+     * values, so no page's protection is changed here while the loader still writes to that page.
      */
     uint64_t unused[4];
     if (find_symbol)

@@ -7,7 +7,7 @@ static void put(struct rule_entry *entry, uint64_t check, struct rule rule)
 {
     STORE(entry->check, check);
     STORE(entry->rule.bits, rule.bits);
-    STORE(entry->rule.witness, rule.witness);
+    STORE(entry->rule.signature, rule.signature);
 }
 
 void rule_cache_store(uint64_t key, struct rule rule)
@@ -18,5 +18,5 @@ void rule_cache_store(uint64_t key, struct rule rule)
         return;
     if (!rule_cache_read(entry, key, &old))
         put(&rule_cache[(entry - rule_cache) ^ 1], entry->check, old);
-    put(entry, key ^ rule.bits ^ rule.witness, rule);
+    put(entry, key ^ rule.bits ^ rule.signature, rule);
 }

@@ -34,7 +34,7 @@ OUT_OF_LINE struct rule rules_make(uint64_t return_address, uint64_t key, uint32
     } else if (!(loaded_segment(&module, PT_LOAD, return_address - 1)->p_flags & PF_X)) {
         rule.kind = RULE_CUT;
     } else {
-        java_notice_module(&module);
+        java_check_module(&module);
         rule = make_native(return_address, &module);
     }
     rule_cache_store(key, rule);

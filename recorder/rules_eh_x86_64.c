@@ -1,6 +1,6 @@
 /*
- * Just enough of .eh_frame for a walk that needs only the return address and the frame pointer. The
- * loader has mapped these tables, and the C++ runtime trusts them as far.
+ * Reads just enough of .eh_frame to find the return address and the frame pointer. The loader has
+ * mapped these tables, and they are trusted no more than the C++ runtime trusts them.
  */
 #include <dwarf.h>
 
@@ -14,7 +14,7 @@ struct reader {
 };
 
 struct row {
-    int64_t offset, saved_fp; /* the latter from the frame's end; 0 if it is not saved */
+    int64_t offset, saved_fp; /* saved_fp is relative to the frame's end; 0 if not saved */
     uint8_t base;
     bool is_realigned, is_first;
 };
@@ -86,7 +86,7 @@ static void set_expression(struct row *row, struct reader block)
     row->is_realigned = from_fp && take(&block, 1) == DW_OP_deref && block.at == block.end;
 }
 
-/* Those that begin with a register's number. */
+/* Runs an operation whose first operand is a register number. */
 static bool run_on_register(struct program *program, struct reader *reader, uint8_t operation)
 {
     struct row *row = &program->row;
@@ -156,24 +156,24 @@ static bool run(struct program *program, struct reader reader)
     return true;
 }
 
-/* An entry of either kind, after its length; empty unless it is all inside the module. */
+/* The body of a CIE or an FDE. It is empty unless all of the entry is inside the module. */
 static struct reader open_entry(const loaded_module *module, uint64_t address)
 {
     uint32_t size = 0;
     if (loaded_segment(module, PT_LOAD, address))
-        memory_read(&careful_memory, address, sizeof size, &size);
+        memory_read(&checked_memory, address, sizeof size, &size);
     size = loaded_segment(module, PT_LOAD, address + size) ? size : 0;
     const uint8_t *start = &AT(uint8_t, address + sizeof size);
     return (struct reader){start, start + size};
 }
 
-/* The table in .eh_frame_hdr, in the one form that every linker writes. */
+/* Searches the table in .eh_frame_hdr, in the one form that every linker writes. */
 static uint64_t search(const loaded_module *module, uint64_t pc, uint64_t *start)
 {
     const Elf64_Phdr *segment = loaded_segment(module, PT_GNU_EH_FRAME, 0);
     uint64_t base = segment ? module->dlpi_addr + segment->p_vaddr : 0;
     uint32_t head[3];
-    if (!segment || !memory_read(&careful_memory, base, sizeof head, head) ||
+    if (!segment || !memory_read(&checked_memory, base, sizeof head, head) ||
         head[0] != 0x3b031b01 || sizeof head + head[2] * UINT64_C(8) > segment->p_memsz)
         return 0;
     const int32_t(*table)[2] = (const int32_t(*)[2])(uintptr_t)(base + sizeof head);
@@ -189,13 +189,13 @@ static uint64_t search(const loaded_module *module, uint64_t pc, uint64_t *start
     return low ? base + (uint64_t)(int64_t)table[low - 1][1] : 0;
 }
 
-struct common_part {
+struct cie {
     uint8_t encoding; /* of addresses */
     bool has_data, is_signal;
 };
 
-/* Moves COMMON on to its instructions. */
-static struct common_part read_common(struct reader *common, struct program *program)
+/* Reads the header of a CIE (common information entry), and advances COMMON to its instructions. */
+static struct cie read_cie(struct reader *common, struct program *program)
 {
     take(common, 4);
     uint64_t version = take(common, 1);
@@ -205,15 +205,15 @@ static struct common_part read_common(struct reader *common, struct program *pro
     program->code_factor = (uint64_t)take_leb(common, false);
     program->data_factor = take_leb(common, true);
     version == 1 ? take(common, 1) : (uint64_t)take_leb(common, false);
-    struct common_part part = {.has_data = take(&letters, 1) == 'z'};
-    struct reader data = part.has_data ? take_block(common) : (struct reader){0};
-    for (uint64_t letter; part.has_data && (letter = take(&letters, 1));) {
+    struct cie cie = {.has_data = take(&letters, 1) == 'z'};
+    struct reader data = cie.has_data ? take_block(common) : (struct reader){0};
+    for (uint64_t letter; cie.has_data && (letter = take(&letters, 1));) {
         uint8_t encoding = letter == 'S' ? 0 : (uint8_t)take(&data, 1);
-        part.is_signal |= letter == 'S';
-        part.encoding = letter == 'R' ? encoding : part.encoding;
+        cie.is_signal |= letter == 'S';
+        cie.encoding = letter == 'R' ? encoding : cie.encoding;
         take(&data, letter == 'P' ? width_of(encoding) : 0);
     }
-    return part;
+    return cie;
 }
 
 static struct rule rule_of(const struct row *row)
@@ -239,15 +239,15 @@ bool rules_from_eh_frame(const loaded_module *module, uint64_t pc, struct rule *
         return false;
     struct reader entry = open_entry(module, address);
     struct reader common = open_entry(module, address + 4 - take(&entry, 4));
-    struct common_part part = read_common(&common, &program);
-    take(&entry, width_of(part.encoding));
-    if (pc - program.location >= take(&entry, width_of(part.encoding)))
+    struct cie cie = read_cie(&common, &program);
+    take(&entry, width_of(cie.encoding));
+    if (pc - program.location >= take(&entry, width_of(cie.encoding)))
         return false;
-    if (part.has_data)
+    if (cie.has_data)
         take_block(&entry);
     bool is_understood = run(&program, common);
     program.initial = program.row;
-    if (part.is_signal)
+    if (cie.is_signal)
         *out = (struct rule){.kind = RULE_SIGNAL};
     else
         *out = is_understood && run(&program, entry) ? rule_of(&program.row)

@@ -1,19 +1,19 @@
 /*
- * Each byte has the same chance to be picked, so the gaps between picks are exponential. A block of
- * SIZE is then sampled with the chance 1 - exp(-SIZE / mean), which the inspector divides by.
+ * Each byte has the same chance of being sampled, so the gaps between samples are exponential. A
+ * block of SIZE is sampled with probability 1 - exp(-SIZE / mean). The inspector divides by that.
  */
 #ifndef RECORDER_SAMPLING_H
 #define RECORDER_SAMPLING_H
 
 #include "recorder/system.h"
 
-/* If it is, sampling_take has the last word. */
+/* The fast check. If it returns true, sampling_decide makes the final decision. */
 static inline bool sampling_is_due(uint64_t size)
 {
     return __builtin_sub_overflow(self.bytes_to_sample, size, &self.bytes_to_sample) ||
            self.bytes_to_sample < 0 || self.sampled_recording != LOAD(recording_number);
 }
 
-bool sampling_take(uint64_t size);
+bool sampling_decide(uint64_t size);
 
 #endif

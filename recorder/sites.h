@@ -1,4 +1,4 @@
-/* From a hook's own frame to the site that has called it: a stack, a thread and a kind. */
+/* Finds the allocation site that called a hook. A site is a stack, a thread and a kind. */
 #ifndef RECORDER_SITES_H
 #define RECORDER_SITES_H
 

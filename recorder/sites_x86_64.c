@@ -14,15 +14,14 @@ struct walk {
     uint64_t low, high; /* between these, memory is known to be readable */
     uint32_t recording;
     uint64_t generation, hash;
-    struct rule rule; /* the last one */
+    struct rule rule; /* the rule of the last step */
     bool is_in_handler;
     size_t count;
     struct recorder_stack stack;
     struct trace trace;
 };
 
-/* glibc's record of a thread is at the top of its stack, and has the start and size side by side.
- */
+/* glibc's struct pthread is at the top of the stack. It holds the stack's start, then its size. */
 OUT_OF_LINE static void find_stack(void)
 {
     enum { RECORD_WORDS = 256, FIRST_STACK_ROOM = 100 << 20 };
@@ -37,12 +36,12 @@ OUT_OF_LINE static void find_stack(void)
             return;
         }
     }
-    /* The kernel keeps other mappings at least that far below the first stack. */
+    /* The kernel keeps other mappings at least this far below the main thread's stack. */
     self.stack_end = (uintptr_t)first_stack_end + 16;
     self.stack_start = self.stack_end - FIRST_STACK_ROOM;
 }
 
-/* All of the thread's own stack above a stack pointer in it can be read. */
+/* If SP is in the thread's own stack, all of the stack above SP is readable. */
 static void begin_at(struct walk *walk, uint64_t sp)
 {
     bool is_own = sp - self.stack_start < self.stack_end - self.stack_start;
@@ -50,8 +49,8 @@ static void begin_at(struct walk *walk, uint64_t sp)
     walk->high = is_own ? self.stack_end : sp;
 }
 
-/* Nothing tells the size of a coroutine's stack or a signal's, so each page of it is tried. */
-OUT_OF_LINE static bool reach_further(struct walk *walk, uint64_t low, uint64_t high)
+/* The size of a coroutine's stack or a signal stack is unknown, so each page is probed. */
+OUT_OF_LINE static bool probe_more_pages(struct walk *walk, uint64_t low, uint64_t high)
 {
     enum { MAX_FRAME_BYTES = 1 << 20 };
     if (low < walk->low || high - walk->high > MAX_FRAME_BYTES || walk->high == self.stack_end)
@@ -65,7 +64,7 @@ OUT_OF_LINE static bool reach_further(struct walk *walk, uint64_t low, uint64_t 
 static inline bool can_read(struct walk *walk, uint64_t low, uint64_t size)
 {
     return LIKELY(low >= walk->low && low < walk->high && size <= walk->high - low) ||
-           reach_further(walk, low, low + size);
+           probe_more_pages(walk, low, low + size);
 }
 
 static bool leave_signal(struct walk *walk)
@@ -73,7 +72,7 @@ static bool leave_signal(struct walk *walk)
     if (!can_read(walk, walk->at.sp, offsetof(ucontext_t, uc_mcontext.fpregs)))
         return false;
     const greg_t *saved = AT(ucontext_t, walk->at.sp).uc_mcontext.gregs;
-    /* The instruction itself was interrupted, and rules go by the address after one. */
+    /* Rules are keyed by return address, so add 1 to the pc of the interrupted instruction. */
     walk->at = (struct hotspot_position){(uint64_t)saved[REG_RIP] + 1, (uint64_t)saved[REG_RSP],
                                          (uint64_t)saved[REG_RBP]};
     begin_at(walk, walk->at.sp);
@@ -81,7 +80,7 @@ static bool leave_signal(struct walk *walk)
     return system_is_readable(walk->at.sp) && !hotspot_code_heap_at(&java_vm, walk->at.pc);
 }
 
-/* Out of a frame with the return address and the caller's frame pointer at its own. */
+/* Steps out of a frame whose frame pointer leads to the caller's fp and the return address. */
 static bool leave_by_pointer(struct walk *walk, uint64_t below)
 {
     uint64_t fp = walk->at.fp;
@@ -115,12 +114,12 @@ static bool leave_interpreted(struct walk *walk)
     return walk->at.sp > at.fp;
 }
 
-OUT_OF_LINE static bool step_rarely(struct walk *walk)
+OUT_OF_LINE static bool step_special(struct walk *walk)
 {
     struct hotspot_position at = walk->at;
     struct rule rule = walk->rule;
     bool goes_on = rule.kind == RULE_INTERPRETED && leave_interpreted(walk);
-    walk->trace.is_spoilt |= !goes_on;
+    walk->trace.is_unusable |= !goes_on;
     if (rule.kind == RULE_DEOPTIMIZED && can_read(walk, at.sp + rule.offset, 8)) {
         walk->at.pc = AT(uint64_t, at.sp + rule.offset);
         return true;
@@ -151,19 +150,19 @@ static inline bool step_by_offset(struct walk *walk, struct rule rule, bool is_t
     return true;
 }
 
-/* Takes one frame, and returns whether there is another. */
+/* Unwinds one frame, and returns whether there is another. */
 static inline __attribute__((always_inline)) bool step(struct walk *walk, bool is_traced)
 {
     uint64_t pc = walk->at.pc, key = pc ^ walk->generation;
     struct rule rule;
-    if (UNLIKELY(!rule_cache_look_up(key, &rule) || (rule.witness && !java_is_current(pc, rule))))
+    if (UNLIKELY(!rule_cache_look_up(key, &rule) || (rule.signature && !java_is_current(pc, rule))))
         rule = rules_make(pc, key, walk->recording);
-    if (is_traced && rule.witness)
-        trace_blob(&walk->trace, pc - (uint32_t)rule.witness);
+    if (is_traced && rule.signature)
+        trace_blob(&walk->trace, pc - (uint32_t)rule.signature);
     walk->rule = rule;
     bool goes_on = LIKELY(rule.kind >= RULE_SP && rule.kind <= RULE_WRAPPER)
                        ? step_by_offset(walk, rule, is_traced)
-                       : rule.kind != RULE_FIRST && rule.kind != RULE_CUT && step_rarely(walk);
+                       : rule.kind != RULE_FIRST && rule.kind != RULE_CUT && step_special(walk);
     walk->stack.frames[walk->count] = (uint32_t)walk->rule.frame;
     walk->count += walk->rule.frame != 0;
     walk->hash = hash_mix(walk->hash, walk->rule.frame);
@@ -173,7 +172,7 @@ static inline __attribute__((always_inline)) bool step(struct walk *walk, bool i
 OUT_OF_LINE static uint32_t find_site(struct walk *walk, struct recorder_site site)
 {
     struct recorder_stack *stack = &walk->stack;
-    /* A handler that has interrupted a hook is no part of it. */
+    /* A signal handler that interrupted a hook does not count as a nested call. */
     if (walk->rule.kind >= RULE_NESTED + walk->is_in_handler)
         return walk->rule.kind == RULE_NESTED ? SITE_NESTED : SITE_NO_ROOM;
     stack->is_cut = walk->rule.kind != RULE_FIRST;
@@ -200,24 +199,24 @@ OUT_OF_LINE static uint32_t walk_the_rest(struct walk *walk, struct recorder_sit
     trace->uses_first_fp = false;
     trace->sp = start.sp;
     trace->fp_slot = trace->sp_slot = 0;
-    trace->is_spoilt = !may_learn;
+    trace->is_unusable = !may_learn;
     for (int steps = 1; steps < RECORDER_MAX_FRAMES && step(walk, true);)
         steps++;
     uint32_t reference = find_site(walk, site);
-    if (!trace->is_spoilt && reference != SITE_NO_ROOM && reference != SITE_NESTED)
+    if (!trace->is_unusable && reference != SITE_NO_ROOM && reference != SITE_NESTED)
         memo_learn(start, hash, trace, reference);
     return reference;
 }
 
-/* The memo reads where another walk has, so no guard page may lie among the frames above SP. */
+/* The memo reads offsets from other walks, so there must be no guard page above SP. */
 OUT_OF_LINE static bool probe_stack(uint64_t sp, uint32_t recording)
 {
     if (self.probed_recording != recording)
-        self.whole_from = self.stack_end;
+        self.readable_from = self.stack_end;
     self.probed_recording = recording;
-    while (self.whole_from > sp && system_is_readable(self.whole_from - 1))
-        self.whole_from = (self.whole_from - 1) & ~(PAGE_BYTES - 1);
-    return self.whole_from <= sp;
+    while (self.readable_from > sp && system_is_readable(self.readable_from - 1))
+        self.readable_from = (self.readable_from - 1) & ~(PAGE_BYTES - 1);
+    return self.readable_from <= sp;
 }
 
 uint32_t sites_find(const uint64_t *frame, enum recorder_kind kind, uint32_t recording)
@@ -232,14 +231,14 @@ uint32_t sites_find(const uint64_t *frame, enum recorder_kind kind, uint32_t rec
     walk.hash = ((uint64_t)recording << 26 ^ site.tid << 2 ^ kind) + walk.generation * HASH_FACTOR;
     walk.count = 0;
     walk.is_in_handler = false;
-    walk.trace.is_spoilt = true;
+    walk.trace.is_unusable = true;
     walk.trace.fp_slot = walk.trace.sp = walk.trace.word_count = walk.trace.method_count = 0;
     begin_at(&walk, walk.at.sp);
-    /* Its caller tells far more stacks apart than the first frame does. */
+    /* The second frame tells far more stacks apart than the first, so the memo starts there. */
     if (!step(&walk, false))
         return find_site(&walk, site);
     bool is_own = walk.high == self.stack_end && walk.at.sp + 8 <= walk.high &&
-                  (LIKELY(walk.at.sp >= self.whole_from && self.probed_recording == recording) ||
+                  (LIKELY(walk.at.sp >= self.readable_from && self.probed_recording == recording) ||
                    probe_stack(walk.at.sp, recording));
     uint32_t reference = is_own ? memo_recall(walk.at, walk.hash) : 0;
     return LIKELY(reference) ? reference : walk_the_rest(&walk, site, is_own);

@@ -1,6 +1,7 @@
 /*
- * What the recorder needs of the kernel. A hook makes only calls that malloc makes too (mmap,
- * munmap and futex), so a seccomp filter allows them; and it makes them directly, so errno stays.
+ * The recorder's interface to the kernel. Hooks make only system calls that malloc also makes
+ * (mmap, munmap and futex), so seccomp filters allow them. They bypass libc, so errno does not
+ * change.
  */
 #ifndef RECORDER_SYSTEM_H
 #define RECORDER_SYSTEM_H
@@ -14,7 +15,7 @@
 #define PAGE_BYTES MIN_PAGE_BYTES
 #define PAGE_ALIGNED __attribute__((aligned(PAGE_BYTES)))
 #define AT(type, address) (*(type *)(uintptr_t)(address))
-/* For what other threads or a snapshot can see at any moment. */
+/* Use these for data that other threads or a snapshot can see at any moment. */
 #define LOAD(place) __atomic_load_n(&(place), __ATOMIC_RELAXED)
 #define STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
 #define HASH_FACTOR UINT64_C(0x9e3779b97f4a7c15)
@@ -28,38 +29,38 @@ static inline uint64_t hash_mix(uint64_t left, uint64_t right)
 
 extern struct recorder_header header;
 
-/* Counts the recordings. What a hook has found out under one is not stored in the next. */
+/* Numbers the recordings, so that a hook never stores data from one recording in the next. */
 extern uint32_t recording_number;
 
-/* Initial-exec TLS never allocates, but a library that is loaded late gets only a little. */
+/* Initial-exec TLS never allocates, but a library that is loaded late gets only a few bytes. */
 extern __thread struct thread_state {
     int64_t bytes_to_sample;
     uint64_t random;
     uint64_t stack_start, stack_end; /* 0 until they are needed */
-    uint64_t whole_from;             /* above this, all of the stack was readable */
+    uint64_t readable_from;          /* above this, all of the stack was readable */
     uint32_t sampled_recording, probed_recording;
-    bool is_inside;    /* so that a signal handler does not wait for its own thread */
-    bool is_impatient; /* mmap may be called while the other threads are held by a signal */
-    bool is_forking;   /* in the child, a lock may belong to a thread that is gone */
+    bool is_in_hook;    /* so that a signal handler does not deadlock its thread */
+    bool waits_briefly; /* mmap may be called while a signal holds the other threads */
+    bool is_forking;    /* in the child, a lock may belong to a thread that is gone */
 } self __attribute__((tls_model("initial-exec")));
 
 long system_call(long number, uint64_t first, uint64_t second, uint64_t third, uint64_t fourth,
                  uint64_t fifth);
 
-/* Zeroed pages that count against the cap. Returns 0 beyond it, unless they replace more. */
+/* Maps zeroed pages. Returns 0 if they would exceed the cap, unless they replace a larger area. */
 recorder_area system_map(uint64_t bytes, bool is_shrinking);
 void system_unmap(recorder_area area);
 
-/* Zeroes whole pages of the library's own, and gives them back. They stay mapped. */
+/* Zeroes whole pages of the library's data and returns them to the kernel. They stay mapped. */
 void system_clear(void *pages, uint64_t bytes);
 
 bool system_is_readable(uint64_t address);
 
 /* Checks each page before it reads. The caller holds the log's lock. */
-extern const struct memory careful_memory;
+extern const struct memory checked_memory;
 void system_forget_readable(void);
 
-/* An impatient thread has waited for it in vain. Until this is cleared, none waits again. */
+/* A lock on which a short wait has timed out. Until this is cleared, short waits fail at once. */
 extern uint32_t *system_abandoned_lock;
 
 bool system_lock_slowly(uint32_t *lock);
@@ -75,7 +76,7 @@ static inline void system_unlock(uint32_t *lock)
     STORE(*lock, 0);
 }
 
-/* glibc's record of a thread, which is its pthread_t, has had the id here since before 2.17. */
+/* A pthread_t points to glibc's struct pthread. The tid has had this offset since before 2.17. */
 static inline uint32_t system_thread_id(uint64_t thread)
 {
     return AT(uint32_t, thread + 720);

@@ -49,7 +49,7 @@ void system_clear(void *pages, uint64_t bytes)
 
 bool system_is_readable(uint64_t address)
 {
-    /* The kernel reads the timeout before all else, and then finds that the word is not 1. */
+    /* The kernel first reads ADDRESS as the timeout. It then returns, as the word is not 1. */
     static const uint32_t word;
     return address >= PAGE_BYTES && system_call(SYS_futex, (uintptr_t)&word, FUTEX_WAIT_PRIVATE, 1,
                                                 address & ~(PAGE_BYTES - 1), 0) != -EFAULT;
@@ -62,7 +62,7 @@ void system_forget_readable(void)
     memset(readable_pages, 0, sizeof readable_pages);
 }
 
-static bool read_carefully(const struct memory *memory, uint64_t address, size_t size, void *out)
+static bool read_checked(const struct memory *memory, uint64_t address, size_t size, void *out)
 {
     (void)memory;
     if (address < PAGE_BYTES || address + size < address)
@@ -77,15 +77,15 @@ static bool read_carefully(const struct memory *memory, uint64_t address, size_t
     return true;
 }
 
-const struct memory careful_memory = {read_carefully, NULL, PAGE_BYTES};
+const struct memory checked_memory = {read_checked, NULL, PAGE_BYTES};
 
 bool system_lock_slowly(uint32_t *lock)
 {
-    /* Counted in naps and not by the clock, which runs on while the process is stopped. */
+    /* The wait counts naps, not time, because the clock runs on while the process is stopped. */
     enum { SPINS = 200, NAPS = 50000, FEW_NAPS = 300 };
     static const struct timespec nap = {0, 50000};
-    bool may_last = self.is_forking || self.is_impatient;
-    int naps = !may_last ? NAPS : LOAD(system_abandoned_lock) == lock ? 0 : FEW_NAPS;
+    bool is_brief = self.is_forking || self.waits_briefly;
+    int naps = !is_brief ? NAPS : LOAD(system_abandoned_lock) == lock ? 0 : FEW_NAPS;
     for (int i = 0; i < SPINS + naps; i++) {
         if (!LOAD(*lock) && !__atomic_exchange_n(lock, 1, __ATOMIC_ACQUIRE))
             return true;
@@ -96,7 +96,7 @@ bool system_lock_slowly(uint32_t *lock)
         else
             system_call(SYS_futex, (uintptr_t)lock, FUTEX_WAIT_PRIVATE, 1, (uintptr_t)&nap, 0);
     }
-    if (may_last)
+    if (is_brief)
         STORE(system_abandoned_lock, lock);
     else
         STORE(header.is_stuck, true);

@@ -12,7 +12,7 @@
 
 struct search {
     struct module *module;
-    const char *build_id; /* or NULL, and the checksum counts */
+    const char *build_id; /* if NULL, link_crc identifies the file */
     const char *link;     /* the name in .gnu_debuglink, or NULL */
     GElf_Word link_crc;
     int fd;
@@ -20,7 +20,7 @@ struct search {
     char *rejected; /* the first file that is from another build */
 };
 
-/* By sections too, since the file that dwz makes has no segments. */
+/* This also looks in sections, because the file that dwz makes has no segments. */
 static char *read_build_id(int fd)
 {
     Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
@@ -31,7 +31,7 @@ static char *read_build_id(int fd)
     return build_id;
 }
 
-static bool belongs(const struct search *search, int fd)
+static bool is_same_build(const struct search *search, int fd)
 {
     if (search->build_id) {
         AUTO_FREE char *build_id = read_build_id(fd);
@@ -43,12 +43,12 @@ static bool belongs(const struct search *search, int fd)
     return same;
 }
 
-/* Takes PATH. */
+/* Takes ownership of PATH. */
 static void try_path(struct search *search, int root, char *path)
 {
     bool itself = strcmp(path, search->module->path) == 0;
     int fd = search->fd < 0 && !itself ? file_open_regular(root, path) : -1;
-    if (fd >= 0 && belongs(search, fd)) {
+    if (fd >= 0 && is_same_build(search, fd)) {
         search->fd = fd;
         search->path = path;
         return;
@@ -91,7 +91,7 @@ static void try_paths(struct search *search)
     }
 }
 
-/* NAME is absolute, or starts from the directory of the file that has the DWARF. */
+/* NAME is absolute, or relative to the directory of the file that has the DWARF. */
 static void try_shared_paths(struct search *search, const char *name)
 {
     const struct module *module = search->module;
@@ -111,7 +111,7 @@ static void try_shared_paths(struct search *search, const char *name)
     }
 }
 
-/* The file into which dwz has moved what several modules share, most names included. */
+/* Finds the dwz file. It holds the DWARF that several modules share, including most names. */
 static int find_shared(Dwfl_Module *handle, struct module *module, char **found)
 {
     Dwarf_Addr bias;
@@ -127,7 +127,7 @@ static int find_shared(Dwfl_Module *handle, struct module *module, char **found)
     free(search.rejected);
     if (search.fd < 0)
         search.fd = dwfl_standard_find_debuginfo(handle, NULL, "", 0, NULL, NULL, 0, &search.path);
-    /* libdw's mark for a search that has failed. It would else open NAME, of whatever build. */
+    /* -1 tells libdw that the search failed. Otherwise it opens NAME, even from another build. */
     if (search.fd < 0)
         dwarf_setalt(dwarf, (Dwarf *)-1);
     else
@@ -146,7 +146,7 @@ int debug_file_find(Dwfl_Module *handle, void **userdata, const char *name, Dwar
     dwfl_module_info(handle, NULL, NULL, NULL, &dwarf_bias, NULL, NULL, NULL);
     if (dwarf_bias != (Dwarf_Addr)-1)
         return find_shared(handle, module, found);
-    /* A miss is asked for again by each part of libdwfl, and debuginfod may be slow to say no. */
+    /* Each part of libdwfl repeats a failed search, and debuginfod may be slow to answer. */
     if (symbols->debug_searched)
         return -1;
     symbols->debug_searched = true;
@@ -154,13 +154,13 @@ int debug_file_find(Dwfl_Module *handle, void **userdata, const char *name, Dwar
     struct search search = {module, module->build_id, link && !strchr(link, '/') ? link : NULL,
                             link_crc, .fd = -1};
     try_paths(&search);
-    /* With no names to go by, this tries only the build id: on this machine, then debuginfod. */
+    /* Without file names, this searches only by build id: this machine, then debuginfod. */
     if (search.fd < 0 && module->build_id)
         search.fd =
             dwfl_standard_find_debuginfo(handle, userdata, name, base, NULL, NULL, 0, &search.path);
     if (search.fd < 0 && search.rejected)
         symbols->problem =
-            format_text("%s is from another build, and is not used", search.rejected);
+            format_text("%s is from another build, so it is not used", search.rejected);
     free(search.rejected);
     if (search.fd < 0)
         return -1;

@@ -36,7 +36,7 @@ static bool fill(struct output *output, demangler *demangle, const char *name, i
     return demangle(name, options, append, output);
 }
 
-/* Nobody types "[abi:cxx11]", which anything with a std::string has. */
+/* Removes tags like "[abi:cxx11]", which std::string adds to many names and nobody types. */
 static char *without_tags(char *text)
 {
     for (char *tag, *end; (tag = strstr(text, "[abi:")) && (end = strchr(tag, ']'));)
@@ -65,7 +65,7 @@ char *demangle_symbol(const char *name)
 {
     AUTO_FREE char *bare = xstrdup(name);
     cut_suffix(bare);
-    /* Rust's older scheme is valid C++ mangling too, so it goes first. */
+    /* Rust's older scheme is also valid C++ mangling, so Rust is tried first. */
     char *text = run(rust_demangle_callback, bare, DMGL_ANSI);
     if (!text)
         text = run(cplus_demangle_v3_callback, bare, DMGL_ANSI);
@@ -74,7 +74,7 @@ char *demangle_symbol(const char *name)
 
 char *demangle_class(const char *name)
 {
-    /* GCC marks the types of one translation unit with a star. */
+    /* GCC puts a star before types that are local to one translation unit. */
     name += *name == '*';
     if (!isdigit((unsigned char)*name) && *name != 'N' && *name != 'S' && *name != 'Z')
         return NULL;

@@ -2,10 +2,10 @@
 #ifndef SYMBOLS_DEMANGLE_H
 #define SYMBOLS_DEMANGLE_H
 
-/* Without parameters, symbol version or the compiler's suffix (".cold"). Never NULL. */
+/* The name without parameters, symbol version or compiler suffix (".cold"). Never NULL. */
 char *demangle_symbol(const char *name);
 
-/* The class that a type_info's name stands for, or NULL if NAME is no mangled class. */
+/* The class that a type_info's name stands for, or NULL if NAME is not a mangled class name. */
 char *demangle_class(const char *name);
 
 #endif

@@ -55,7 +55,7 @@ static uint32_t read_entry(const struct module *module, uint64_t table, uint64_t
                                                                                            : 0;
 }
 
-/* The indexes that may hold NAME: one chain of the GNU hash table, or all with the older one. */
+/* The symbol indexes that may hold NAME: one chain with DT_GNU_HASH, or all with DT_HASH. */
 static struct range candidates(const struct module *module, const char *name)
 {
     uint64_t table = tag_address(module, DT_GNU_HASH);

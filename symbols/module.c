@@ -82,7 +82,7 @@ static bool find_bias(const struct headers *headers, uint64_t address, uint64_t 
         const Elf64_Phdr *load = &headers->programs[i];
         struct range in_file = {align_down(load->p_offset, MIN_PAGE_BYTES),
                                 load->p_offset + load->p_filesz};
-        /* lld lets segments share a page of the file. A mapping past the header is one of code. */
+        /* lld lets segments share a file page. Past the header, prefer the code segment. */
         if (load->p_type == PT_LOAD && range_contains(in_file, file_offset) &&
             (!found || (file_offset && (load->p_flags & PF_X)))) {
             *bias = address - (load->p_vaddr + file_offset - load->p_offset);
@@ -181,7 +181,7 @@ static uint64_t find_in_range(const struct memory *memory, struct range range, c
 
 uint64_t module_find_text(const struct module *module, const char *text)
 {
-    /* Older linkers put constants in the segment of the code; newer ones keep them apart. */
+    /* Older linkers put constants in the code segment. Newer ones use a separate segment. */
     bool apart = false;
     VECTOR_EACH (segment, &module->segments)
         apart |= !segment->writable && !segment->executable;

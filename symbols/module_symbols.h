@@ -28,7 +28,7 @@ struct module_symbols {
 
     bool tables_built, has_locals;
     symbol_table table, thread_locals, sections;
-    struct symbols_origin origin; /* its source is NULL until it is asked for */
+    struct symbols_origin origin; /* origin.source is NULL until symbols_origin is called */
 
     bool units_indexed;
     VECTOR(struct unit_range) units;

@@ -9,8 +9,8 @@
 #define MAX_MEMORY_IMAGE (256 * MIB)
 
 /*
- * Lays the segments out as the file had them. Pages that the snapshot lacks get all bits set: on
- * zeros, libdw follows a hash chain word by word to the end of the file, in quadratic time.
+ * Rebuilds the file from the loaded segments. Pages that the snapshot lacks are filled with 0xff.
+ * With zeros, libdw would follow a hash chain to the end of the file, in quadratic time.
  */
 static Elf *image_from_memory(struct module *module)
 {
@@ -31,7 +31,7 @@ static Elf *image_from_memory(struct module *module)
                 memset(image + segment->file_offset + at, 0xff, length);
         }
     }
-    /* Section headers are not loaded. Without them libdw goes by the dynamic segment. */
+    /* Section headers are not loaded. Without them, libdw uses the dynamic segment. */
     Elf64_Ehdr *header = (Elf64_Ehdr *)image;
     header->e_shoff = 0;
     header->e_shnum = header->e_shstrndx = 0;
@@ -54,7 +54,7 @@ static int find_elf(Dwfl_Module *handle, void **userdata, const char *name, Dwar
     return -1;
 }
 
-/* With this, libdw refuses any file of its own finding that has another build id. */
+/* This makes libdw reject any file that it finds with a different build id. */
 static void report_build_id(Dwfl_Module *handle, const char *hex)
 {
     size_t size = strlen(hex) / 2;
@@ -91,7 +91,7 @@ struct module_symbols *symbols_open(struct module *module)
     symbols->dwfl = dwfl_begin(&callbacks);
     if (!symbols->dwfl)
         return symbols;
-    /* From this start libdw works out the bias. */
+    /* libdw computes the bias from this start address. */
     symbols->handle =
         dwfl_report_module(symbols->dwfl, module->name, module->aligned_start, module->range.end);
     if (symbols->handle) {

@@ -1,4 +1,4 @@
-/* Where a module's names come from, and what stands in the way of more. */
+/* Finds where a module's names come from, and why better names are not available. */
 #include "symbols/module_symbols.h"
 #include "symbols/symbols.h"
 
@@ -16,7 +16,7 @@ static Elf_Scn *find_section(Elf *elf, const char *name, GElf_Shdr *header)
     return NULL;
 }
 
-/* Whether the file has DWARF, found without the cost of decompressing it. */
+/* Whether the file has DWARF. This avoids the cost of decompressing it. */
 static bool has_dwarf(Elf *elf, const char **problem)
 {
     enum { COMPRESSED_WITH_ZSTD = 2 };
@@ -48,7 +48,7 @@ struct symbols_origin symbols_origin(struct module *module)
         GElf_Sym entry;
         GElf_Addr value;
         dwfl_module_getsym_info(symbols->handle, 1, &entry, &value, NULL, &symbols_file, NULL);
-        /* A module that has its own symbol table may still have its lines elsewhere. */
+        /* A module with its own symbol table may still have its lines in a debug file. */
         origin.has_lines = symbols->debug_file
                                ? has_dwarf(symbols_file, &origin.problem)
                                : dwfl_module_getdwarf(symbols->handle, &value) != NULL;

@@ -34,7 +34,7 @@ static bool parse_line(const char *at, const char *end, struct perf_map_entry *o
     return !memchr(at, 0, out->length);
 }
 
-/* Gives the lines in the order in which they claim code: the last one first. */
+/* Returns the lines in order of priority: the last line comes first. */
 static void parse_lines(struct perf_map *map, const char *text, const char *end, entry_list *out)
 {
     struct perf_map_entry entry, unfinished = {0};
@@ -54,12 +54,13 @@ static void parse_lines(struct perf_map *map, const char *text, const char *end,
         if (!newline)
             break;
     }
-    /* The JIT may be in the middle of it, so it overrides nothing. */
+    /* The JIT may still be writing the unterminated last line, so it has the lowest priority. */
     VECTOR_PUSH(out, unfinished);
     if (damaged)
-        string_list_add(&map->warnings,
-                        "%s of the perf map %s %s torn or not \"START SIZE name\", and left out",
-                        units_of(damaged, "line").text, map->path, damaged == 1 ? "is" : "are");
+        string_list_add(
+            &map->warnings,
+            "ignored %s of the perf map %s: torn, or not in the form \"START SIZE name\"",
+            units_of(damaged, "line").text, map->path);
 }
 
 static size_t next_unclaimed(size_t *next, size_t index)
@@ -69,7 +70,7 @@ static size_t next_unclaimed(size_t *next, size_t index)
     return index;
 }
 
-/* Cuts the addresses at every line's ends, and gives each piece to the first line that has it. */
+/* Splits addresses at every line's start and end. Each piece goes to the first line covering it. */
 static void claim_pieces(struct perf_map *map, const entry_list *lines)
 {
     range_list ends = {0};
@@ -111,8 +112,8 @@ static void parse(struct perf_map *map)
         const char *newline = memchr(end - MAX_READ, '\n', MAX_READ);
         text = newline ? newline : end;
         string_list_add(&map->warnings,
-                        "the perf map %s has %s, of which only the last %s are read. Older code "
-                        "stays unnamed; give the lines that matter with --perf-map",
+                        "the perf map %s is %s, and only the last %s are read, so older code has "
+                        "no names. Put the lines you need in a file and pass it with --perf-map",
                         map->path, units_size(size).text, units_size(MAX_READ).text);
     } else if (size >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0) {
         text += 3;

@@ -13,11 +13,11 @@ struct perf_map_entry {
     size_t length;
 };
 
-/* All zero is empty. It is parsed on first use. */
+/* A zeroed map is empty. The map is parsed on first use. */
 struct perf_map {
     char *path;              /* NULL if there is no map */
-    struct file_image image; /* the file, as long as it was when the snapshot was taken */
-    char *text;              /* or what a saved snapshot has kept of it */
+    struct file_image image; /* the file, up to its size at the time of the snapshot */
+    char *text;              /* or the lines that a saved snapshot has kept */
     bool is_parsed;
     VECTOR(struct perf_map_entry) entries; /* in address order, not overlapping */
     string_list warnings;
@@ -25,11 +25,10 @@ struct perf_map {
 
 void perf_map_deinit(struct perf_map *map);
 
-/* The name of the code at ADDRESS, by the last line that covers it, or NULL. The caller frees it.
- */
+/* The name in the last line that covers ADDRESS, or NULL. The caller frees it. */
 char *perf_map_name(struct perf_map *map, uint64_t address);
 
-/* The lines that still count, for code that is still mapped. The caller frees the text. */
+/* The map without overridden lines and lines for unmapped code. The caller frees the text. */
 char *perf_map_condense(struct perf_map *map, const struct memory *memory);
 
 #endif

@@ -3,9 +3,9 @@
 #include "symbols/module_symbols.h"
 #include "symbols/symbols.h"
 
-/* Reading keeps the text among the module's names. */
-static void code_name(struct codec *codec, struct module_symbols *symbols, const char **name,
-                      bool optional)
+/* When reading, the text is stored in the module's table of names. */
+static void serialize_name(struct codec *codec, struct module_symbols *symbols, const char **name,
+                           bool optional)
 {
     char *text = codec->out ? (char *)*name : NULL;
     codec_text(codec, &text, optional);
@@ -15,22 +15,23 @@ static void code_name(struct codec *codec, struct module_symbols *symbols, const
     }
 }
 
-static void code_table(struct codec *codec, struct module_symbols *symbols, symbol_table *table)
+static void serialize_table(struct codec *codec, struct module_symbols *symbols,
+                            symbol_table *table)
 {
     uint64_t floor = 0;
     CODEC_LENGTH(codec, table);
     VECTOR_EACH (symbol, table) {
         codec_range(codec, &symbol->range, &floor);
-        code_name(codec, symbols, &symbol->name, false);
+        serialize_name(codec, symbols, &symbol->name, false);
     }
 }
 
-static void code_source_frames(struct codec *codec, struct module_symbols *symbols)
+static void serialize_source_frames(struct codec *codec, struct module_symbols *symbols)
 {
     CODEC_LENGTH(codec, &symbols->frames);
     VECTOR_EACH (frame, &symbols->frames) {
-        code_name(codec, symbols, &frame->function, true);
-        code_name(codec, symbols, &frame->file, true);
+        serialize_name(codec, symbols, &frame->function, true);
+        serialize_name(codec, symbols, &frame->file, true);
         CODEC_FIELD(codec, frame->line);
     }
     CODEC_LENGTH(codec, &symbols->spans);
@@ -44,31 +45,31 @@ static void code_source_frames(struct codec *codec, struct module_symbols *symbo
     }
 }
 
-static void code_symbols(struct codec *codec, struct module_symbols *symbols)
+static void serialize_symbols(struct codec *codec, struct module_symbols *symbols)
 {
     struct symbols_origin *origin = &symbols->origin;
-    code_name(codec, symbols, &origin->source, false);
-    code_name(codec, symbols, &origin->debug_file, true);
-    code_name(codec, symbols, &origin->problem, true);
+    serialize_name(codec, symbols, &origin->source, false);
+    serialize_name(codec, symbols, &origin->debug_file, true);
+    serialize_name(codec, symbols, &origin->problem, true);
     CODEC_FIELD(codec, origin->has_lines);
-    code_table(codec, symbols, &symbols->table);
-    code_table(codec, symbols, &symbols->thread_locals);
-    code_table(codec, symbols, &symbols->sections);
-    code_source_frames(codec, symbols);
+    serialize_table(codec, symbols, &symbols->table);
+    serialize_table(codec, symbols, &symbols->thread_locals);
+    serialize_table(codec, symbols, &symbols->sections);
+    serialize_source_frames(codec, symbols);
     origin->count = symbols->table.count;
 }
 
 void portable_write(struct codec *codec, struct module *module)
 {
     symbols_origin(module);
-    code_symbols(codec, module->symbols);
+    serialize_symbols(codec, module->symbols);
 }
 
 void portable_read(struct codec *codec, struct module *module, bool want_better)
 {
     struct module_symbols *symbols = xcalloc(1, sizeof *symbols);
     symbols->tables_built = true;
-    code_symbols(codec, symbols);
+    serialize_symbols(codec, symbols);
     if (!module || module->symbols || codec->failed ||
         (want_better && symbols_are_stripped(&symbols->origin)))
         module_symbols_destroy(symbols);

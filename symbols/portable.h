@@ -5,12 +5,12 @@
 #include "base/codec.h"
 #include "symbols/module.h"
 
-/* Writes its symbols and sections, and the source frames that have been looked up so far. */
+/* Writes the module's symbols and sections, and the source frames that were looked up so far. */
 void portable_write(struct codec *codec, struct module *module);
 
 /*
- * Gives them to MODULE, which may be NULL to pass over them. With WANT_BETTER, the exports of a
- * stripped module are passed over too, so that its debug file is sought anew.
+ * Reads the names into MODULE, or skips them if MODULE is NULL. WANT_BETTER also skips the names of
+ * a stripped module, so that its debug file is searched for again.
  */
 void portable_read(struct codec *codec, struct module *module, bool want_better);
 

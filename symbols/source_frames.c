@@ -7,7 +7,7 @@
 
 enum { MAX_NESTING = 256 };
 
-/* clang writes no .debug_aranges, without which libdw's own lookup finds no unit. */
+/* clang writes no .debug_aranges, and libdw's own lookup finds no unit without it. */
 static void index_units(struct module_symbols *symbols, Dwarf *dwarf)
 {
     symbols->units_indexed = true;
@@ -16,7 +16,7 @@ static void index_units(struct module_symbols *symbols, Dwarf *dwarf)
          dwarf_get_units(dwarf, next, &next, NULL, NULL, &unit, NULL) == 0;) {
         Dwarf_Addr base, start, end;
         for (ptrdiff_t at = 0; (at = dwarf_ranges(&unit, at, &base, &start, &end)) > 0;)
-            /* The linker leaves the ranges of the code that it drops at address 0 or 1. */
+            /* The linker moves the ranges of discarded code to address 0 or 1. */
             if (start > 1 && start < end)
                 VECTOR_PUSH(&symbols->units,
                             (struct unit_range){{start, end}, dwarf_dieoffset(&unit)});
@@ -30,7 +30,7 @@ static bool is_function(Dwarf_Die *entry)
     return tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine;
 }
 
-/* Whether the entry has no code of its own, yet may define functions. */
+/* Whether functions may be defined inside the entry. */
 static bool is_container(Dwarf_Die *entry)
 {
     int tag = dwarf_tag(entry);
@@ -69,7 +69,7 @@ static void find_scopes(Dwarf_Die *unit, uint64_t address, struct scopes *out)
 {
     out->count = 0;
     Dwarf_Die scope;
-    /* Most functions are children of the unit, so the whole tree is searched only second. */
+    /* Most functions are direct children of the unit, so the whole tree is searched last. */
     bool found =
         find_child(unit, address, 1, &scope) || find_child(unit, address, MAX_NESTING, &scope);
     for (size_t level = 0; found && level < MAX_NESTING; level++) {

@@ -29,7 +29,7 @@ static int compare_candidates(const void *left, const void *right)
     return order ? order : strcmp(first_name, second_name);
 }
 
-/* A symbol that starts inside an earlier one keeps only what lies beyond it. */
+/* If a symbol starts inside an earlier one, only its part after that symbol is kept. */
 static void fill_table(candidate_list *candidates, symbol_table *table)
 {
     VECTOR_SORT(candidates, compare_candidates);
@@ -118,7 +118,7 @@ const struct symbol *symbols_thread_local_at(struct module *module, uint64_t off
 uint64_t symbols_lookup(struct module *module, const char *name)
 {
     const symbol_table *table = &load(module)->table;
-    /* Demangling every symbol is slow, and a mangled name holds its last part unchanged. */
+    /* Demangling is slow. A mangled name contains its last part unchanged, so check that first. */
     const char *last_part = strrchr(name, ':') ? strrchr(name, ':') + 1 : name;
     VECTOR_EACH (symbol, table) {
         if (!strstr(symbol->name, last_part))

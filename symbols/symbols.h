@@ -8,7 +8,7 @@
 /* For symbols/ and unwind/ only. Never NULL. Files are opened when libdw first needs them. */
 struct module_symbols *symbols_open(struct module *module);
 
-/* The symbol whose extent holds ADDRESS, or NULL: never merely the nearest. */
+/* The symbol that covers ADDRESS, or NULL. A symbol that is only nearby is never returned. */
 const struct symbol *symbols_at(struct module *module, uint64_t address);
 
 /* The first symbol that ends after ADDRESS, or NULL. */
@@ -20,7 +20,7 @@ const struct symbol *symbols_thread_local_at(struct module *module, uint64_t off
 /* The address of the symbol with this name, as linked or demangled, or 0. */
 uint64_t symbols_lookup(struct module *module, const char *name);
 
-/* The section that holds ADDRESS, or a range of size 0 if the module does not tell. */
+/* The section that holds ADDRESS. Its range is empty if the section is unknown. */
 struct symbol symbols_section_at(struct module *module, uint64_t address);
 struct symbol symbols_section_named(struct module *module, const char *name);
 
@@ -28,22 +28,22 @@ struct symbol symbols_section_named(struct module *module, const char *name);
 char *symbols_describe(struct module *module, uint64_t address);
 
 /*
- * The functions that are active at the instruction at ADDRESS: those inlined there, innermost
- * first, then the one that holds them. There is at least one. The array is valid until the next
- * call for this module.
+ * Returns the functions that are active at ADDRESS: first the inlined ones, innermost first, and
+ * then the function that contains them. There is always at least one. The array is valid until the
+ * next call for this module.
  */
 size_t symbols_source_frames(struct module *module, uint64_t address,
                              const struct source_frame **frames);
 
 struct symbols_origin symbols_origin(struct module *module);
 
-/* Whether no more than its exports have names. */
+/* Whether only the module's exported symbols have names. */
 static inline bool symbols_are_stripped(const struct symbols_origin *origin)
 {
     return strcmp(origin->source, "dynsym") == 0 || strcmp(origin->source, "none") == 0;
 }
 
-/* Opens the program or library with this build id, from this machine or debuginfod; or gives -1. */
+/* Opens the file with this build id, from this machine or debuginfod. Returns -1 if not found. */
 int symbols_fetch_file(const char *build_id);
 
 #endif

@@ -4,7 +4,7 @@
 
 #include "symbols/hotspot/method.h"
 
-/* Words from the frame pointer. The second is in an entry frame. */
+/* Offsets in words from the frame pointer. SLOT_CALL exists only in an entry frame. */
 enum { SLOT_RETURN = 1, SLOT_CALL = -6 };
 
 static uint64_t slot(const struct hotspot *vm, uint64_t base, int index)
@@ -40,10 +40,10 @@ static bool read_interpreted(const struct hotspot *vm, struct hotspot_position a
     if (!leave_by_pointer(vm, at, out) ||
         !hotspot_read_method(vm, out->scope.method = slot(vm, at.fp, HOTSPOT_SLOT_METHOD), &method))
         return false;
-    /* The frame has grown its caller's by its locals, or by an adapter's arguments. */
+    /* The callee's locals, or an adapter's arguments, have extended the caller's frame. */
     out->caller.sp = slot(vm, at.fp, HOTSPOT_SLOT_CALLER_SP);
     uint64_t bytecode = slot(vm, at.fp, hotspot_bytecode_slot(vm));
-    /* During a collection, JDK 8 keeps the index there. */
+    /* During a collection, JDK 8 stores a bytecode index in this slot instead of a pointer. */
     if (vm->release != 8 || bytecode >= method.code_size)
         bytecode -= method.code;
     out->is_exact = method.is_native || bytecode < method.code_size;

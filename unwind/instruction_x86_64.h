@@ -1,4 +1,4 @@
-/* Splits machine code into instructions, far enough to follow jumps and the stack pointer. */
+/* Decodes just enough of each instruction to follow jumps and track the stack pointer. */
 #ifndef UNWIND_INSTRUCTION_X86_64_H
 #define UNWIND_INSTRUCTION_X86_64_H
 
@@ -11,16 +11,18 @@ enum {
 };
 
 /* Registers have the processor's numbers here, not DWARF's. */
+enum { MACHINE_SP = 4, MACHINE_FP = 5 };
+
 struct instruction {
     unsigned length, opcode;
     int reg;  /* from ModRM's middle field, or from the opcode's low bits if it has no ModRM */
     int rm;   /* ModRM's register operand, or OPERAND_NONE if that is memory */
-    int base; /* of a memory operand without an index, else OPERAND_NONE */
+    int base; /* the base register of a memory operand without an index, or OPERAND_NONE */
     bool rip_relative;
     int64_t displacement, immediate;
 };
 
-/* Returns false for bytes that cannot be read or are no instruction. */
+/* Returns false if the bytes are unreadable or are not a valid instruction. */
 bool instruction_decode(const struct memory *memory, uint64_t address, struct instruction *out);
 
 #endif

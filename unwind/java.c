@@ -4,11 +4,11 @@
 #include "symbols/hotspot/method.h"
 #include "unwind/step.h"
 
-/* How a position was come by, which says how much may be asked of its frame. */
+/* How the walk reached a position. This decides how far its frame can be trusted. */
 enum origin {
     FROM_JAVA,      /* a call that the JVM keeps a record of */
-    FROM_LEAF_CALL, /* one to native code or a stub that never blocks, which has no record */
-    FROM_STOP,      /* any instruction */
+    FROM_LEAF_CALL, /* an unrecorded call, to native code or to a stub that never blocks */
+    FROM_STOP,      /* the thread was stopped, at any instruction */
 };
 
 struct java_walk java_walk_begin(const struct hotspot *vm, uint64_t thread, struct stack *out)
@@ -18,7 +18,7 @@ struct java_walk java_walk_begin(const struct hotspot *vm, uint64_t thread, stru
     return (struct java_walk){vm, thread ? thread + hotspot_value(vm, VM_THREAD_ANCHOR) : 0, out};
 }
 
-/* The other registers keep their values, which only a stub is sure to preserve. */
+/* Marks the other registers as unknown. Only a stub is sure to preserve their values. */
 static void move_to(struct registers *registers, struct hotspot_position at)
 {
     registers->known = 0;
@@ -52,7 +52,7 @@ static bool push_scopes(struct java_walk *walk, const struct hotspot_frame *phys
     }
 }
 
-/* The frames of a virtual thread's carrier begin with the call that entered it, just above. */
+/* Finds the carrier's frames. They begin just above, at the call into the virtual thread. */
 static bool find_carrier(const struct hotspot *vm, struct hotspot_position *at)
 {
     enum { MAX_DISTANCE = 4096 };
@@ -71,12 +71,12 @@ static bool find_carrier(const struct hotspot *vm, struct hotspot_position *at)
     return false;
 }
 
-/* Whether the stack pointer may be elsewhere than the frame's size has it. */
-static bool needs_code_read(const struct hotspot *vm, const struct hotspot_frame *frame,
-                            enum origin origin)
+/* Whether the frame size may give a wrong stack pointer, so that the code must be decoded. */
+static bool must_decode_code(const struct hotspot *vm, const struct hotspot_frame *frame,
+                             enum origin origin)
 {
     struct hotspot_frame caller;
-    /* A stub's frame size holds only where it has set the anchor. */
+    /* A stub's frame size is valid only where the stub has set the anchor. */
     if (frame->kind == HOTSPOT_STUB)
         return !frame->caller.sp || origin == FROM_LEAF_CALL;
     /* Some intrinsics push and pop. */
@@ -85,8 +85,8 @@ static bool needs_code_read(const struct hotspot *vm, const struct hotspot_frame
 }
 
 /*
- * For a stub that realigns its stack. Were the frame pointer still an interpreted frame's, it would
- * lead to a call that the JVM has a record of, or to no call at all. A stub's call has no record.
+ * Unwinds a stub that realigns its stack. The JVM keeps no record of a call to a stub. If the frame
+ * pointer still belonged to an interpreted frame, it would lead to a recorded call or to no call.
  */
 static struct hotspot_position leave_by_pointer(const struct hotspot *vm,
                                                 struct hotspot_position at)
@@ -94,8 +94,7 @@ static struct hotspot_position leave_by_pointer(const struct hotspot *vm,
     struct hotspot_position caller = {memory_word(vm->memory, at.fp + 8), at.fp + 16,
                                       memory_word(vm->memory, at.fp)};
     struct hotspot_frame frame;
-    uint64_t target;
-    return at.fp - at.sp < MIN_PAGE_BYTES && step_follows_call(vm->memory, caller.pc, &target) &&
+    return at.fp - at.sp < MIN_PAGE_BYTES && step_follows_call(vm->memory, caller.pc, NULL) &&
                    hotspot_read_frame(vm, caller, &frame) &&
                    (frame.kind == HOTSPOT_INTERPRETED ||
                     (frame.kind == HOTSPOT_COMPILED && !frame.is_exact))
@@ -103,7 +102,7 @@ static struct hotspot_position leave_by_pointer(const struct hotspot *vm,
                : (struct hotspot_position){0};
 }
 
-/* Reads the frame at REGISTERS, and gives its caller's, which are all 0 if they are not known. */
+/* Reads the frame at REGISTERS. Sets the CALLER's registers, which are all 0 if unknown. */
 static bool read_frame(const struct hotspot *vm, const struct registers *registers,
                        enum origin origin, struct hotspot_frame *out, struct registers *caller)
 {
@@ -118,17 +117,16 @@ static bool read_frame(const struct hotspot *vm, const struct registers *registe
                           .is_return = origin != FROM_STOP};
     *caller = *registers;
     struct range interpreter = {vm->interpreter_start, vm->interpreter_end};
-    if (!needs_code_read(vm, out, origin) ||
+    if (!must_decode_code(vm, out, origin) ||
         step_by_code_into(vm->memory, &frame, interpreter, caller) != STEP_MOVED)
         move_to(caller, out->kind == HOTSPOT_STUB && !out->caller.sp
                             ? leave_by_pointer(vm, position_of(registers))
                             : out->caller);
-    uint64_t target;
     return out->is_exact || is_running ||
-           (origin == FROM_LEAF_CALL && step_follows_call(vm->memory, out->pc, &target));
+           (origin == FROM_LEAF_CALL && step_follows_call(vm->memory, out->pc, NULL));
 }
 
-/* Returns NULL once REGISTERS have left the stretch, else why they cannot. */
+/* Returns NULL once REGISTERS have left the run of Java frames, or else the reason for failure. */
 static const char *walk_frames(struct java_walk *walk, struct registers *registers,
                                enum origin origin, bool after_gap)
 {
@@ -140,7 +138,7 @@ static const char *walk_frames(struct java_walk *walk, struct registers *registe
         if (!read_frame(vm, registers, origin, &physical, &caller))
             break;
         if (physical.kind == HOTSPOT_BARRIER) {
-            walk->out->cut = "the older frames of its virtual thread are in the Java heap";
+            walk->out->cut = "the older frames of the virtual thread are in the Java heap";
             if (!(after_gap = find_carrier(vm, &at)))
                 return walk->out->cut;
             move_to(registers, at);
@@ -148,7 +146,7 @@ static const char *walk_frames(struct java_walk *walk, struct registers *registe
         }
         struct frame frame = {physical.pc, at.sp, .is_return = origin != FROM_STOP,
                               .after_gap = after_gap};
-        /* An entry is only glue, and so is an interpreter that is between two methods. */
+        /* Entry frames are hidden, and so is an interpreter frame between two methods. */
         bool is_glue = physical.kind == HOTSPOT_ENTRY ||
                        (physical.kind == HOTSPOT_INTERPRETED && !physical.scope.method);
         if ((!is_glue || !walk->out->frames.count) && !push_scopes(walk, &physical, frame))
@@ -168,17 +166,17 @@ static const char *walk_frames(struct java_walk *walk, struct registers *registe
                        ? NULL
                        : "the stack holds no valid return address here";
     }
-    return "the JVM's tables do not lead on from here; it may have been changing this frame";
+    return "the JVM's tables do not give the caller; the JVM may have been changing this frame";
 }
 
-static bool walk_stretch(struct java_walk *walk, struct registers *registers, enum origin origin,
-                         bool after_gap)
+static bool walk_run(struct java_walk *walk, struct registers *registers, enum origin origin,
+                     bool after_gap)
 {
     struct stack *out = walk->out;
     size_t first = out->frames.count;
     walk->anchor = 0;
     const char *cut = walk_frames(walk, registers, origin, after_gap);
-    /* A walk that began with a guess and broke off may have followed stale words. */
+    /* A walk that began with a guess and then failed may have followed stale stack data. */
     if (cut && cut != out->cut && origin != FROM_JAVA && out->frames.count <= UNWINDER_MAX_FRAMES)
         out->frames.count = MIN(out->frames.count, first + 1);
     out->cut = cut ? cut : out->cut;
@@ -201,17 +199,17 @@ bool java_walk_from(struct java_walk *walk, struct registers *registers)
     uint64_t pc = registers->values[REGISTER_PC], sp = registers->values[REGISTER_SP];
     struct registers anchored = {0};
     struct hotspot_blob blob;
-    /* A stub that native code has called comes before the frames that the anchor leads to. */
+    /* A stub that native code called is newer than the frames that the anchor leads to. */
     bool is_helper = !callee && !hotspot_is_interpreter(walk->vm, pc) &&
                      hotspot_find_blob(walk->vm, pc, &blob) &&
                      starts_with(blob.name, "StubRoutines");
     if (!is_helper && take_anchor(walk, &anchored) && anchored.values[REGISTER_SP] >= sp) {
         *registers = anchored;
-        return walk_stretch(walk, registers, FROM_JAVA, false);
+        return walk_run(walk, registers, FROM_JAVA, false);
     }
     uint64_t anchor = walk->anchor;
-    bool goes_on = walk_stretch(walk, registers,
-                                !callee || callee->is_signal ? FROM_STOP : FROM_LEAF_CALL, false);
+    bool goes_on =
+        walk_run(walk, registers, !callee || callee->is_signal ? FROM_STOP : FROM_LEAF_CALL, false);
     if (!is_helper || walk->anchor)
         return goes_on;
     walk->anchor = anchor;
@@ -224,6 +222,6 @@ bool java_walk_across_gap(struct java_walk *walk, struct registers *registers)
     if (!walk->out->frames.count || walk->out->frames.count > UNWINDER_MAX_FRAMES ||
         !take_anchor(walk, registers))
         return false;
-    walk->out->cut = "some native frames have no unwind table; the Java frames below are whole";
-    return walk_stretch(walk, registers, FROM_JAVA, true);
+    walk->out->cut = "some native frames have no unwind table; the Java frames below are complete";
+    return walk_run(walk, registers, FROM_JAVA, true);
 }

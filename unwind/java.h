@@ -1,4 +1,4 @@
-/* The stretches of a stack that are HotSpot's own code. Native frames lie between them. */
+/* Unwinds runs of consecutive frames in HotSpot's generated code. Native frames separate runs. */
 #ifndef UNWIND_JAVA_H
 #define UNWIND_JAVA_H
 
@@ -8,27 +8,27 @@
 
 struct java_walk {
     const struct hotspot *vm;
-    uint64_t anchor; /* of the next stretch, or 0 */
+    uint64_t anchor; /* the JavaFrameAnchor of the next run, or 0 */
     struct stack *out;
 };
 
-/* Empties OUT. THREAD is 0 unless it is a Java thread, and VM may then be NULL. */
+/* Empties OUT. THREAD is 0 for a thread that is not a Java thread. VM may then be NULL. */
 struct java_walk java_walk_begin(const struct hotspot *vm, uint64_t thread, struct stack *out);
 
 /*
- * Both append one stretch, and move REGISTERS to the native frame that called it. They return false
- * if the walk ends, and the stack then says if it is cut.
+ * The next two functions append one run of frames, and move REGISTERS to its native caller. They
+ * return false when the walk ends. The stack's `cut` then says whether frames are missing.
  */
 
-/* REGISTERS have a pc in the code cache. */
+/* Starts from REGISTERS, whose pc must be in the code cache. */
 bool java_walk_from(struct java_walk *walk, struct registers *registers);
 
-/* For when native frames have not led there. */
+/* Starts from the anchor. Use it when unwinding the native frames did not reach Java code. */
 bool java_walk_across_gap(struct java_walk *walk, struct registers *registers);
 
 /*
- * Reads the frame of a thread that was stopped in the midst of such code, where the frame may be
- * half built. Its caller is all 0 unless that is certain. Returns false if nothing is known.
+ * Reads the top frame of a thread that was stopped in generated code. The frame may be half built.
+ * Its caller is all 0 unless the caller is certain. Returns false if nothing is known.
  */
 bool java_read_running(const struct hotspot *vm, const struct registers *registers,
                        struct hotspot_frame *out);

@@ -7,7 +7,6 @@
 #include "unwind/instruction_x86_64.h"
 #include "unwind/java.h"
 
-enum { MACHINE_SP = 4, MACHINE_FP = 5 };
 enum { PUSH_FP = 0x55, POP_FP = 0x5d, RETURN = 0xc3, LEAVE = 0xc9, STORE = 0x89 };
 enum { MAX_PROLOGUE = 32, MAX_EPILOGUE = 8 };
 
@@ -22,7 +21,7 @@ static uint64_t word_at(const struct top *top, uint64_t address)
     return memory_word(top->vm->memory, address);
 }
 
-/* The return address lies DEPTH bytes up, with the caller's frame pointer below it if IS_SAVED. */
+/* The return address is DEPTH bytes above the sp. If IS_SAVED, the caller's fp is just below it. */
 static void leave_at(const struct top *top, uint64_t depth, bool is_saved)
 {
     uint64_t slot = top->values[REGISTER_SP] + depth;
@@ -35,7 +34,7 @@ static bool adjusts_stack(const struct instruction *in)
     return (in->opcode == 0x81 || in->opcode == 0x83) && in->rm == MACHINE_SP;
 }
 
-/* What is still to be pushed before the frame is complete tells how much has been. */
+/* The pushes that remain in the prologue tell how much of the frame is already built. */
 static void leave_prologue(const struct top *top, uint64_t complete)
 {
     uint64_t depth = top->frame->blob.frame_bytes - 8, pc = top->frame->pc;
@@ -54,7 +53,7 @@ static void leave_prologue(const struct top *top, uint64_t complete)
         leave_at(top, depth, is_saved);
 }
 
-/* A return that comes with no change to the stack pointer first shows that the frame is gone. */
+/* The frame is already gone if a return follows with no stack adjustment before it. */
 static bool leave_epilogue(const struct top *top)
 {
     uint64_t depth = 0, pc = top->frame->pc;
@@ -112,7 +111,7 @@ static bool leave_method_entry(const struct top *top)
     return true;
 }
 
-/* The frame pointer is an older frame's both before a frame is built and after it is left. */
+/* Before a frame is built and after it is left, the frame pointer belongs to an older frame. */
 static void read_interpreted(const struct top *top, bool has_frame)
 {
     enum { FIXED_BYTES = 64 };
@@ -128,18 +127,18 @@ static void read_interpreted(const struct top *top, bool has_frame)
     *frame = (struct hotspot_frame){HOTSPOT_INTERPRETED, .pc = frame->pc};
     if (leave_method_entry(top))
         return;
-    /* On the way out, rbx has the caller's stack pointer, and then r13 the return address. */
+    /* During a return, rbx holds the caller's sp. Later, r13 holds the return address. */
     if (caller_sp - sp < MIB && caller_sp <= fp)
         frame->caller = (struct hotspot_position){
             hotspot_code_heap_at(top->vm, r13) ? r13 : word_at(top, sp), caller_sp, fp};
     else if (has_frame && whole.is_exact && sp + FIXED_BYTES <= fp)
         *frame = whole;
-    else if (fp > sp && fp - sp <= FIXED_BYTES + 16) /* it is being filled in */
+    else if (fp > sp && fp - sp <= FIXED_BYTES + 16) /* the frame is being built */
         frame->caller =
             (struct hotspot_position){word_at(top, fp + 8), word_at(top, fp - 8), word_at(top, fp)};
 }
 
-/* An adapter moves the arguments, and the return address with them, once it has set r13. */
+/* An adapter first sets r13. Then it moves the arguments and the return address. */
 static void leave_adapter(const struct top *top)
 {
     uint64_t sp = top->values[REGISTER_SP], caller_sp = top->values[REGISTER_R13];

@@ -9,9 +9,9 @@ enum { UNWINDER_MAX_FRAMES = 2048 };
 struct frame {
     uint64_t pc, sp;
     struct module *module; /* NULL for code in no module, such as a JIT's */
-    bool is_return; /* the pc follows a call, and the frame's instruction is the one before */
+    bool is_return; /* the pc is a return address, so the call is the instruction before it */
     bool is_signal; /* the trampoline between a handler and what it interrupted */
-    bool inferred;  /* found by reading machine code, for want of unwind tables */
+    bool inferred;  /* found by decoding machine code, as there was no unwind table */
     bool after_gap; /* frames are missing between the one before and this one */
 
     /* Each Java method that is inlined at a pc is a frame of its own. */
@@ -27,7 +27,7 @@ struct stack {
 
 typedef VECTOR(struct stack) stack_list;
 
-/* An address within the frame's instruction: the one to look names up by. */
+/* An address inside the frame's instruction. Use it to look up names. */
 static inline uint64_t frame_instruction(const struct frame *frame)
 {
     return frame->pc - frame->is_return;

@@ -1,7 +1,7 @@
 /*
- * Steps out of a function that has no unwind table, as all of musl and much hand-written assembly.
- * It follows the code from the pc to a return, tracking the stack pointer, and takes the word there
- * only if it comes right after a call.
+ * Steps out of a function that has no unwind table, as in musl and much hand-written assembly. It
+ * follows the code from the pc to a return, and tracks the stack pointer. It accepts the return
+ * address only if that address comes right after a call.
  */
 #include "base/map.h"
 #include "base/registers_x86_64.h"
@@ -9,20 +9,19 @@
 #include "unwind/step.h"
 
 enum { MAX_INSTRUCTIONS = 4096, MAX_PUSHES = 16 };
-enum { MACHINE_SP = 4, MACHINE_FP = 5 };
 
 static const uint8_t dwarf_numbers[] = {REGISTER_RAX, REGISTER_RCX, REGISTER_RDX, REGISTER_RBX,
                                         REGISTER_SP,  REGISTER_FP,  REGISTER_RSI, REGISTER_RDI,
                                         REGISTER_R8,  REGISTER_R9,  REGISTER_R10, REGISTER_R11,
                                         REGISTER_R12, REGISTER_R13, REGISTER_R14, REGISTER_R15};
 
-/* One way through the function. */
+/* One path through the function. */
 struct path {
     struct registers registers;
     struct {
         uint64_t address, value;
         bool known;
-    } pushes[MAX_PUSHES]; /* stack slots that are written on the way, and not yet in memory */
+    } pushes[MAX_PUSHES]; /* slots written along the path, which memory does not show */
     size_t push_count;
     bool has_called;
 };
@@ -70,7 +69,7 @@ static void pop(struct path *path, const struct memory *memory, unsigned number)
         registers_forget(&path->registers, number);
 }
 
-/* Code that aligns its stack keeps the old pointers in slots. */
+/* Code that aligns its stack saves the old stack and frame pointers in stack slots. */
 static void load(struct path *path, const struct memory *memory, unsigned number, uint64_t offset)
 {
     uint64_t value;
@@ -139,18 +138,12 @@ bool step_follows_call(const struct memory *memory, uint64_t address, uint64_t *
     for (unsigned length = 2; length <= 7 && memory->is_executable(memory, address); length++) {
         if (instruction_decode(memory, address - length, &in) && in.length == length &&
             is_call(&in)) {
-            *target = in.opcode == 0xe8 ? address + (uint64_t)in.immediate : 0;
+            if (target && in.opcode == 0xe8)
+                *target = address + (uint64_t)in.immediate;
             return true;
         }
     }
-    *target = 0;
     return step_is_signal_trampoline(memory, address);
-}
-
-static bool follows_call(const struct memory *memory, uint64_t address)
-{
-    uint64_t target;
-    return step_follows_call(memory, address, &target);
 }
 
 static bool take_return(struct path *path, const struct memory *memory, const struct frame *frame,
@@ -158,11 +151,11 @@ static bool take_return(struct path *path, const struct memory *memory, const st
 {
     pop(path, memory, REGISTER_PC);
     uint64_t sp = path->registers.values[REGISTER_SP];
-    /* After a call that never returns, a path runs into the next function and ends 8 bytes off. */
+    /* After a noreturn call, a path runs into the next function and ends 8 bytes off. */
     return registers_known(&path->registers, REGISTER_PC) &&
            registers_known(&path->registers, REGISTER_SP) && sp > frame->sp &&
            (!path->has_called || !frame->module || sp % 16 == 0) &&
-           (follows_call(memory, path->registers.values[REGISTER_PC]) ||
+           (step_follows_call(memory, path->registers.values[REGISTER_PC], NULL) ||
             range_contains(interpreter, path->registers.values[REGISTER_PC]));
 }
 
@@ -170,7 +163,7 @@ enum step step_out_of_wild_call(const struct memory *memory, struct registers *r
 {
     struct path path = {.registers = *registers};
     pop(&path, memory, REGISTER_PC);
-    if (!follows_call(memory, path.registers.values[REGISTER_PC]))
+    if (!step_follows_call(memory, path.registers.values[REGISTER_PC], NULL))
         return STEP_FAILED;
     *registers = path.registers;
     return STEP_MOVED;
@@ -194,9 +187,9 @@ enum step step_to_first_function(const struct frame *frame, const module_list *m
     for (uint64_t at = frame->sp; frame->is_return && at < frame->sp + MAX_FRAME_BYTES; at += 8) {
         uint64_t address = memory_word(frame->module->memory, at);
         if (at % 16 == 0 || !module_at(modules, address) ||
-            !follows_call(frame->module->memory, address))
+            !step_follows_call(frame->module->memory, address, NULL))
             continue;
-        /* Any other return address may be that of a frame in between. */
+        /* Any other return address may belong to a frame in between. */
         if (!step_is_first_function(module_at(modules, address), address))
             break;
         *registers = (struct registers){0};
@@ -213,10 +206,10 @@ enum step step_by_code(const struct memory *memory, const struct frame *frame,
     return step_by_code_into(memory, frame, (struct range){0}, registers);
 }
 
-/* Looks at a path before each instruction. Returns true to end the search there. */
+/* Called before each instruction on a path. Returns true to end the search there. */
 typedef bool path_goal(struct path *path, const struct instruction *next, void *context);
 
-/* Follows every way through the code from *PATH, which becomes the one that reaches the goal. */
+/* Follows every path through the code from *PATH. Sets *PATH to the path that reaches the goal. */
 static bool explore(const struct memory *memory, struct path *path, path_goal *goal, void *context)
 {
     CLEANUP(map_deinit) struct map seen = {0};
@@ -276,7 +269,7 @@ enum step step_by_code_into(const struct memory *memory, const struct frame *fra
     return STEP_MOVED;
 }
 
-/* The stack pointers at the frame's pc, or else at the first call, if a switch hides the way. */
+/* Finds the sp and fp at the frame's pc. If a switch hides that path, uses the first call. */
 struct frame_search {
     uint64_t pc;
     struct registers found;
@@ -304,7 +297,7 @@ bool step_recover_frame_pointer(const struct memory *memory, const struct frame 
         frame->sp + search.found.values[REGISTER_FP] - search.found.values[REGISTER_SP];
     if (!registers_known(&search.found, REGISTER_FP) ||
         !registers_known(&search.found, REGISTER_SP) ||
-        !follows_call(memory, memory_word(memory, pointer + 8)))
+        !step_follows_call(memory, memory_word(memory, pointer + 8), NULL))
         return false;
     registers_set(registers, REGISTER_FP, pointer);
     return true;

@@ -1,6 +1,6 @@
 /*
- * libunwind's remote interface, served from the snapshot. Each frame gets a fresh cursor, so that
- * other ways of stepping can take turns with this one; libunwind's cache of rules keeps that cheap.
+ * libunwind's remote interface, reading from the snapshot. Each frame gets a new cursor, so that
+ * other methods can unwind some of the frames. libunwind's cache of rules keeps that cheap.
  */
 #include <elf.h>
 #include <libunwind-ptrace.h>
@@ -15,8 +15,6 @@ int UNW_OBJ(dwarf_search_unwind_table)(unw_addr_space_t space, unw_word_t pc, un
 enum { RULE_CACHE_ENTRIES = 4096 };
 
 struct eh_stepper {
-    /* libunwind-ptrace hands its own context to the accessors, so they find this one by `active`.
-     */
     void *ptrace_context;
     const struct memory *memory;
     unw_addr_space_t space;
@@ -25,6 +23,7 @@ struct eh_stepper {
     bool no_rules;
 };
 
+/* libunwind-ptrace passes its own context to the accessors, so they find the stepper here. */
 static _Thread_local struct eh_stepper *active;
 
 /* The form of .eh_frame_hdr that every linker writes: a sorted table of 32-bit offsets. */
@@ -50,8 +49,8 @@ static int search_table(unw_addr_space_t space, unw_word_t pc, unw_proc_info_t *
     if (!read_header(module, &header))
         return -UNW_ENOINFO;
     /*
-     * Where the target has no program headers left, libunwind-ptrace finds the table from the file.
-     * It aborts on any other form of table, which is why that was checked first.
+     * If the program headers are gone from memory, libunwind-ptrace finds the table in the file. It
+     * aborts on any other form of table, so the form was checked above.
      */
     if (!module->header_in_memory && !module->deleted && active->ptrace_context &&
         _UPT_find_proc_info(space, pc, out, need_info, active->ptrace_context) == 0)
@@ -141,13 +140,13 @@ enum step eh_stepper_step(struct eh_stepper *stepper, const struct frame *frame,
     if (unw_init_remote(&cursor, stepper->space, stepper) < 0)
         return STEP_FAILED;
     int status = unw_step(&cursor);
-    /* With no rules, unw_step guesses from the frame pointer. That guess is dropped. */
+    /* With no rules, unw_step guesses from the frame pointer. That guess is ignored. */
     if (stepper->no_rules)
         return STEP_NO_RULES;
     unw_save_loc_t saved;
     if (status < 0 || unw_get_save_loc(&cursor, REGISTER_PC, &saved) < 0)
         return STEP_FAILED;
-    /* It also returns 0 for a zeroed stack. The true end is where the rules have no return. */
+    /* unw_step also returns 0 for a zeroed stack. At the true end, no return address is saved. */
     if (status == 0 && saved.type != UNW_SLT_MEMORY)
         return STEP_END;
 

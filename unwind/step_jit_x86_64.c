@@ -1,4 +1,4 @@
-/* Code that a JIT has made has no unwind tables, but most keeps a chain of frame pointers. */
+/* JIT code has no unwind tables, but most of it keeps a chain of frame pointers. */
 #include "unwind/step.h"
 
 #include "base/registers_x86_64.h"
@@ -8,11 +8,11 @@
 static bool follow_pointer(const struct memory *memory, const module_list *modules,
                            const struct frame *frame, struct registers *registers)
 {
-    uint64_t fp = registers->values[REGISTER_FP], saved[2], target;
+    uint64_t fp = registers->values[REGISTER_FP], saved[2], target = 0;
     if (!registers_known(registers, REGISTER_FP) || fp % 8 || fp - frame->sp > MAX_FRAME_BYTES ||
         !memory_read(memory, fp, sizeof saved, saved))
         return false;
-    /* V8 makes up return addresses when it deoptimizes. The chain then goes on beyond them. */
+    /* V8 invents return addresses when it deoptimizes. Accept one if the chain continues. */
     if (!step_follows_call(memory, saved[1], &target) &&
         !(memory->is_executable(memory, saved[1]) && saved[0] - fp - 1 < MAX_FRAME_BYTES &&
           memory->is_executable(memory, memory_word(memory, saved[0] + 8))))
@@ -22,7 +22,7 @@ static bool follow_pointer(const struct memory *memory, const module_list *modul
     registers_set(registers, REGISTER_PC, saved[1]);
     registers_set(registers, REGISTER_SP, fp + sizeof saved);
 
-    /* A call to a function that sets up a frame itself made that function's frame, not this one. */
+    /* If the called function sets up its own frame, the frame pointer belongs to that function. */
     static const uint8_t prologue[] = {0x55, 0x48, 0x89, 0xe5}; /* push %rbp; mov %rsp, %rbp */
     uint8_t code[2 * sizeof prologue];
     return frame->module || !module_at(modules, saved[1]) || !module_at(modules, target) ||
@@ -35,7 +35,7 @@ enum step step_out_of_jit(const struct memory *memory, const module_list *module
 {
     struct registers by_code = *registers, by_pointer = *registers;
     bool returns = step_by_code(memory, frame, &by_code) == STEP_MOVED;
-    /* If it returns with the frame pointer that it has now, that one belongs to a caller. */
+    /* If the code returns with the frame pointer unchanged, that pointer belongs to a caller. */
     if (!(returns && by_code.values[REGISTER_FP] == registers->values[REGISTER_FP]) &&
         follow_pointer(memory, modules, frame, &by_pointer))
         *registers = by_pointer;

@@ -12,7 +12,7 @@ struct evaluation {
     uint64_t frame_address;
 };
 
-/* Compilers write rules as one base and then offsets and loads, so one value is stack enough. */
+/* Compilers write each rule as a base followed by offsets and loads, so one value is enough. */
 static bool apply(const struct evaluation *evaluation, const Dwarf_Op *operation, uint64_t *value)
 {
     const struct registers *registers = evaluation->registers;

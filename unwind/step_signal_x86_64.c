@@ -1,4 +1,4 @@
-/* Signal frames, known by their code so that a C library without unwind tables works too. */
+/* Signal frames are recognized by their code, so a libc without unwind tables works too. */
 #include <stddef.h>
 #include <sys/ucontext.h>
 

@@ -10,7 +10,7 @@ struct unwinder {
     module_list *modules;
     const struct hotspot *vm;
     struct eh_stepper *eh;
-    const struct module *v8; /* the module that has it, or NULL */
+    const struct module *v8; /* the module that contains V8, or NULL */
 };
 
 struct unwinder *unwinder_create(const struct memory *memory, module_list *modules,
@@ -32,7 +32,7 @@ void unwinder_destroy(struct unwinder *unwinder)
 }
 
 /*
- * V8's builtins are made as a JIT would make them, and linked in without unwind tables. It may map
+ * V8's builtins are generated like JIT code, and are linked in without unwind tables. V8 may map
  * them a second time, without the rest of the file.
  */
 static bool has_builtins(const struct unwinder *unwinder, const struct module *module)
@@ -40,11 +40,10 @@ static bool has_builtins(const struct unwinder *unwinder, const struct module *m
     return unwinder->v8 && strcmp(module->path, unwinder->v8->path) == 0;
 }
 
-/* How a frame was left, where that was not by a table. */
-enum way { BY_TABLE, BY_CODE, BY_JIT };
+enum method { BY_TABLE, BY_CODE, BY_JIT };
 
 static enum step step_in_module(struct unwinder *unwinder, const struct frame *frame,
-                                struct registers *registers, enum way *way)
+                                struct registers *registers, enum method *method)
 {
     enum step step = eh_stepper_step(unwinder->eh, frame, registers);
     if (step == STEP_FAILED && !registers_known(registers, REGISTER_FP) &&
@@ -58,8 +57,8 @@ static enum step step_in_module(struct unwinder *unwinder, const struct frame *f
         return STEP_END;
     if (step != STEP_NO_RULES && step != STEP_FAILED)
         return step;
-    *way = step == STEP_NO_RULES && has_builtins(unwinder, frame->module) ? BY_JIT : BY_CODE;
-    if (*way == BY_JIT)
+    *method = step == STEP_NO_RULES && has_builtins(unwinder, frame->module) ? BY_JIT : BY_CODE;
+    if (*method == BY_JIT)
         return step_out_of_jit(unwinder->memory, unwinder->modules, frame, registers);
     return step_by_code(unwinder->memory, frame, registers) == STEP_MOVED ||
                    step_to_first_function(frame, unwinder->modules, registers) == STEP_MOVED
@@ -67,27 +66,26 @@ static enum step step_in_module(struct unwinder *unwinder, const struct frame *f
                : step;
 }
 
-/* Moves REGISTERS to the caller of FRAME. Returns false at the end, with *CUT set if it is early.
- */
+/* Moves REGISTERS to FRAME's caller. Returns false at the end. Sets *CUT if frames are missing. */
 static bool advance(struct unwinder *unwinder, const struct frame *frame,
-                    struct registers *registers, enum way *way, const char **cut)
+                    struct registers *registers, enum method *method, const char **cut)
 {
     enum step step;
-    *way = frame->module || frame->is_signal ? BY_TABLE : BY_JIT;
+    *method = frame->module || frame->is_signal ? BY_TABLE : BY_JIT;
     if (frame->is_signal)
         step = step_by_signal_context(unwinder->memory, registers);
     else if (!frame->is_return && !unwinder->memory->is_executable(unwinder->memory, frame->pc))
         step = step_out_of_wild_call(unwinder->memory, registers);
     else if (frame->module)
-        step = step_in_module(unwinder, frame, registers, way);
+        step = step_in_module(unwinder, frame, registers, method);
     else
         step = step_out_of_jit(unwinder->memory, unwinder->modules, frame, registers);
 
     if (step == STEP_NO_RULES)
         *cut = frame->module ? "no unwind table covers this address"
-                             : "this code is in no module, and keeps no frame pointer";
+                             : "this code is outside every module and has no frame pointer";
     else if (step == STEP_FAILED)
-        *cut = "the next frame needs a register or memory that the snapshot lacks";
+        *cut = "the next frame needs a register or memory that is not in the snapshot";
     else if (step == STEP_MOVED && !frame->is_signal &&
              (registers->values[REGISTER_SP] < frame->sp + frame->is_return ||
               registers->values[REGISTER_PC] < MIN_PAGE_BYTES))
@@ -95,13 +93,12 @@ static bool advance(struct unwinder *unwinder, const struct frame *frame,
     return step == STEP_MOVED && !*cut;
 }
 
-/* Appends frames until the code is HotSpot's own, and returns true; or until the walk ends. */
+/* Appends native frames. Returns true on reaching HotSpot's code, or false if the walk ends. */
 static bool walk_native(struct unwinder *unwinder, struct registers *registers, struct stack *out,
                         const char **cut)
 {
     struct frame frame = {0};
-    enum way way = BY_TABLE;
-    uint64_t target;
+    enum method method = BY_TABLE;
     do {
         const struct frame *callee = VECTOR_LAST(&out->frames);
         frame.pc = registers->values[REGISTER_PC];
@@ -110,12 +107,12 @@ static bool walk_native(struct unwinder *unwinder, struct registers *registers, 
             return true;
         frame.is_signal = step_is_signal_trampoline(unwinder->memory, frame.pc);
         frame.is_return = callee && !callee->is_signal && !frame.is_signal &&
-                          (way != BY_JIT || step_follows_call(unwinder->memory, frame.pc, &target));
-        frame.inferred = way == BY_CODE;
+                          (method != BY_JIT || step_follows_call(unwinder->memory, frame.pc, NULL));
+        frame.inferred = method == BY_CODE;
         frame.module = module_at(unwinder->modules, frame_instruction(&frame));
         VECTOR_PUSH(&out->frames, frame);
     } while (out->frames.count <= UNWINDER_MAX_FRAMES &&
-             advance(unwinder, VECTOR_LAST(&out->frames), registers, &way, cut));
+             advance(unwinder, VECTOR_LAST(&out->frames), registers, &method, cut));
     return false;
 }
 
@@ -130,7 +127,7 @@ void unwinder_walk(struct unwinder *unwinder, const struct registers *start, uin
         if (registers_known(&registers, REGISTER_PC) && registers_known(&registers, REGISTER_SP))
             arrived = walk_native(unwinder, &registers, out, &cut);
         else
-            cut = "the thread was running, and was not stopped";
+            cut = "the thread was not stopped, so its registers are unknown";
         if (arrived)
             goes_on = java_walk_from(&java, &registers);
         else

@@ -8,7 +8,7 @@
 
 /*
  * PID is the target if it is a process on this machine, else 0. It is never traced or read. VM is
- * NULL unless the target is a JVM with all that stacks need.
+ * NULL unless the target is a JVM whose tables have all the items for unwinding.
  */
 struct unwinder *unwinder_create(const struct memory *memory, module_list *modules,
                                  const struct hotspot *vm, pid_t pid);

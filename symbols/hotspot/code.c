@@ -37,7 +37,7 @@ bool hotspot_find_blob(const struct hotspot *vm, uint64_t pc, struct hotspot_blo
         pc - blob >= hotspot_read(vm, blob, VM_BLOB_SIZE))
         return false;
     uint64_t words = hotspot_read(vm, blob, VM_BLOB_FRAME_WORDS);
-    *out = (struct hotspot_blob){blob, hotspot_read_place(vm, blob, VM_BLOB_CODE, blob),
+    *out = (struct hotspot_blob){blob, hotspot_read_address(vm, blob, VM_BLOB_CODE, blob),
                                  .frame_bytes = words < MAX_FRAME_WORDS ? 8 * words : 0};
     memory_read_string(vm->memory, hotspot_read(vm, blob, VM_BLOB_NAME), sizeof out->name - 1,
                        out->name);
@@ -51,20 +51,20 @@ bool hotspot_is_deopt_handler(const struct hotspot *vm, const struct hotspot_blo
 {
     uint64_t base = blob->address;
     return blob->method &&
-           (pc == hotspot_read_place(vm, base, VM_COMPILED_DEOPT_HANDLER, base) ||
-            pc == hotspot_read_place(vm, base, VM_COMPILED_DEOPT_HANDLE_HANDLER, base));
+           (pc == hotspot_read_address(vm, base, VM_COMPILED_DEOPT_HANDLER, base) ||
+            pc == hotspot_read_address(vm, base, VM_COMPILED_DEOPT_HANDLE_HANDLER, base));
 }
 
 /* JDK 23 moved the tables that never change out of the code cache. */
 static uint64_t find_table(const struct hotspot *vm, uint64_t blob, enum hotspot_item table)
 {
-    return hotspot_read_place(vm, blob, table,
-                              hotspot_has(vm, VM_COMPILED_IMMUTABLE_DATA)
-                                  ? hotspot_read(vm, blob, VM_COMPILED_IMMUTABLE_DATA)
-                                  : blob);
+    return hotspot_read_address(vm, blob, table,
+                                hotspot_has(vm, VM_COMPILED_IMMUTABLE_DATA)
+                                    ? hotspot_read(vm, blob, VM_COMPILED_IMMUTABLE_DATA)
+                                    : blob);
 }
 
-/* JDK 25 moved this one out too. */
+/* JDK 25 moved the metadata table out of the code cache too. */
 static uint64_t find_metadata(const struct hotspot *vm, uint64_t blob)
 {
     if (hotspot_has(vm, VM_BLOB_MUTABLE_DATA))
@@ -80,7 +80,7 @@ static bool read_scope(const struct hotspot *vm, uint64_t blob, uint32_t offset,
 {
     uint64_t at = find_table(vm, blob, VM_COMPILED_SCOPES) + offset;
     uint32_t method, bytecode;
-    /* An outer scope is written before its inner ones, which bounds the chain. */
+    /* An outer scope is stored before its inner scopes, so the chain cannot loop. */
     if (!offset || !hotspot_unpack(vm, &at, &out->outer) || !hotspot_unpack(vm, &at, &method) ||
         !hotspot_unpack(vm, &at, &bytecode) || out->outer >= offset || !method)
         return false;

@@ -6,12 +6,12 @@
 
 struct hotspot_blob {
     uint64_t address, code;
-    uint64_t frame_bytes; /* with the return address; 0 if it has no frame of a fixed size */
+    uint64_t frame_bytes; /* includes the return address; 0 if the size is not fixed */
     uint64_t method;      /* 0 for a stub */
-    char name[64];        /* may be cut short */
+    char name[64];        /* may be truncated */
 };
 
-/* The code heap that is reserved around PC, or NULL. */
+/* The code heap whose reserved range contains PC, or NULL. */
 const struct hotspot_code_heap *hotspot_code_heap_at(const struct hotspot *vm, uint64_t pc);
 
 static inline bool hotspot_is_interpreter(const struct hotspot *vm, uint64_t pc)
@@ -21,7 +21,7 @@ static inline bool hotspot_is_interpreter(const struct hotspot *vm, uint64_t pc)
 
 bool hotspot_find_blob(const struct hotspot *vm, uint64_t pc, struct hotspot_blob *out);
 
-/* Whether a frame that returns to PC was deoptimized, and keeps its real pc in a slot. */
+/* Whether a frame that returns to PC was deoptimized. Its real pc is then in a stack slot. */
 bool hotspot_is_deopt_handler(const struct hotspot *vm, const struct hotspot_blob *blob,
                               uint64_t pc);
 
@@ -29,14 +29,14 @@ bool hotspot_is_deopt_handler(const struct hotspot *vm, const struct hotspot_blo
 struct hotspot_scope {
     uint64_t method;
     int32_t bytecode; /* its index, or -1 if that is not known */
-    uint32_t outer;   /* leads to the method that it is inlined into; 0 if there is none */
+    uint32_t outer;   /* the offset of the scope that this one is inlined into, or 0 */
 };
 
 /* The innermost scope at PC. The compiler records one only where a thread can stop or call. */
 bool hotspot_find_scope(const struct hotspot *vm, const struct hotspot_blob *blob, uint64_t pc,
                         struct hotspot_scope *out);
 
-/* Moves SCOPE, which has an outer one, on to that. */
+/* Replaces SCOPE with its outer scope, which must exist. */
 bool hotspot_outer_scope(const struct hotspot *vm, const struct hotspot_blob *blob,
                          struct hotspot_scope *scope);
 

@@ -11,7 +11,7 @@ enum { MAX_NAME = 128, MAX_TABLE_ENTRIES = 1 << 14, MAX_SPELLINGS = 4 };
     "vmClasses::_klasses[static_cast<int>(vmClassID::" name "_klass_knum)]|" \
     "SystemDictionary::_well_known_klasses[SystemDictionary::" name "_klass_knum]"
 
-/* The newest name comes first. A '?' marks what some releases or collectors do without. */
+/* The newest name comes first. A '?' marks an item that some releases or collectors lack. */
 static const char *const spellings[VM_ITEM_COUNT] = {
     [VM_MAJOR_VERSION] = "Abstract_VM_Version::_vm_major_version",
     [VM_RELEASE] = "?Abstract_VM_Version::_s_vm_release",
@@ -79,7 +79,6 @@ static const char *const spellings[VM_ITEM_COUNT] = {
     [VM_SYSTEM_THREAD_ID] = "OSThread::_thread_id",
     [VM_SYSTEM_THREAD_POINTER] = "OSThread::_pthread_id",
     [VM_THREAD_ANCHOR] = "JavaThread::_anchor",
-    [VM_THREAD_DEOPTIMIZING] = "?JavaThread::_vframe_array_head",
     [VM_ANCHOR_SP] = "JavaFrameAnchor::_last_Java_sp",
     [VM_ANCHOR_PC] = "JavaFrameAnchor::_last_Java_pc",
     [VM_ANCHOR_FP] = "JavaFrameAnchor::_last_Java_fp",
@@ -153,7 +152,7 @@ struct loader {
     uint64_t wanted[VM_ITEM_COUNT][MAX_SPELLINGS];
 };
 
-/* The variable that is exported as gHotSpotVM, TABLE and WHAT. */
+/* The value of the exported variable whose name is "gHotSpotVM" + TABLE + WHAT. */
 static uint64_t exported(const struct loader *loader, const char *table, const char *what)
 {
     char name[MAX_NAME];
@@ -161,7 +160,7 @@ static uint64_t exported(const struct loader *loader, const char *table, const c
     return memory_word(loader->vm->memory, loader->find(loader->context, name));
 }
 
-/* The hash of the text that the word at ADDRESS points at, after HASH. 0 if there is none. */
+/* Continues HASH with the string that the word at ADDRESS points to. Returns 0 if there is none. */
 static uint64_t hash_at(const struct loader *loader, uint64_t hash, uint64_t address)
 {
     const struct memory *memory = loader->vm->memory;
@@ -176,7 +175,7 @@ static uint64_t hash_at(const struct loader *loader, uint64_t hash, uint64_t add
     return hash_more(hash, bare);
 }
 
-/* Sets each item that has this name, unless it was found under a newer one. */
+/* Sets each item that has this name, unless the item was already found under a newer name. */
 static void assign(struct loader *loader, uint64_t name, struct hotspot_entry entry)
 {
     for (size_t item = 0; name && item < VM_ITEM_COUNT; item++) {
@@ -199,7 +198,7 @@ static struct table table_begin(const struct loader *loader, const char *table, 
                           exported(loader, table, name), MAX_TABLE_ENTRIES};
 }
 
-/* The address of the next entry, or 0 at the one without a name that ends the table. */
+/* The address of the next entry, or 0 at the end. The last entry has no name. */
 static uint64_t table_next(const struct loader *loader, struct table *table)
 {
     uint64_t entry = table->next;
@@ -293,7 +292,7 @@ bool hotspot_init(struct hotspot *vm, const struct memory *memory, hotspot_expor
     load_types(&loader);
     load_constants(&loader, "IntConstant", UINT32_MAX);
     load_constants(&loader, "LongConstant", UINT64_MAX);
-    /* Up to JDK 8 the VM had versions of its own, and a single code heap. */
+    /* Up to JDK 8 the VM's version differed from the JDK's, and there was only one code heap. */
     vm->release = vm->entries[VM_CODE_HEAPS].spelling == 2
                       ? 8
                       : (unsigned)hotspot_read(vm, 0, VM_MAJOR_VERSION);
@@ -322,8 +321,8 @@ uint64_t hotspot_read(const struct hotspot *vm, uint64_t object, enum hotspot_it
                : 0;
 }
 
-uint64_t hotspot_read_place(const struct hotspot *vm, uint64_t object, enum hotspot_item item,
-                            uint64_t base)
+uint64_t hotspot_read_address(const struct hotspot *vm, uint64_t object, enum hotspot_item item,
+                              uint64_t base)
 {
     uint64_t value = hotspot_read(vm, object, item);
     return vm->entries[item].width == sizeof value ? value : base + value;
@@ -337,7 +336,7 @@ bool hotspot_type_is(const struct hotspot *vm, enum hotspot_item item, const cha
 bool hotspot_unpack(const struct hotspot *vm, uint64_t *address, uint32_t *out)
 {
     enum { MAX_BYTES = 5, FIRST_CONTINUED = 192 };
-    /* Since JDK 20, no byte of it is zero. */
+    /* Since JDK 20, the encoding contains no zero bytes. */
     unsigned bias = vm->release >= 20;
     uint8_t byte = FIRST_CONTINUED;
     *out = 0;

@@ -7,7 +7,7 @@
 
 #include "base/memory.h"
 
-/* What is looked up there. layout.c has the names that each has had. */
+/* The items that are looked up in those tables. layout.c lists their names in each release. */
 enum hotspot_item {
     VM_MAJOR_VERSION,
     VM_RELEASE,
@@ -71,8 +71,6 @@ enum hotspot_item {
     VM_SYSTEM_THREAD_ID,
     VM_SYSTEM_THREAD_POINTER,
     VM_THREAD_ANCHOR,
-    VM_THREAD_DEOPTIMIZING,
-
     VM_ANCHOR_SP,
     VM_ANCHOR_PC,
     VM_ANCHOR_FP,
@@ -132,9 +130,9 @@ enum hotspot_item {
 enum { HOTSPOT_MAX_CODE_HEAPS = 4 };
 
 struct hotspot_code_heap {
-    uint64_t address;     /* of its record */
+    uint64_t address;     /* of HotSpot's CodeHeap object */
     uint64_t start, end;  /* as reserved */
-    uint64_t segment_map; /* a byte for each segment, which leads back to the start of its block */
+    uint64_t segment_map; /* one byte per segment: how far to step back toward its block's start */
     unsigned segment_shift;
 };
 
@@ -144,12 +142,12 @@ struct hotspot {
         uint64_t value; /* a field's offset or address, a type's size, or a constant */
         uint64_t type;  /* the hash of a field's type's name */
         uint8_t width;
-        uint8_t spelling; /* which of its names it has here, from 1; 0 if it is missing */
+        uint8_t spelling; /* which of its names this JVM uses, from 1; 0 if it is missing */
         bool is_static;
     } entries[VM_ITEM_COUNT];
     unsigned release; /* 8, 11, 17 ... */
 
-    /* What a JVM sets up once, early in its start. */
+    /* A JVM sets these up once, early during startup. */
     struct hotspot_code_heap code_heaps[HOTSPOT_MAX_CODE_HEAPS];
     unsigned code_heap_count;
     uint64_t interpreter_start, interpreter_end, call_stub_return;
@@ -158,11 +156,11 @@ struct hotspot {
 /* The address at which libjvm.so exports NAME, or 0. */
 typedef uint64_t hotspot_export_finder(const void *context, const char *name);
 
-/* Returns false if there are no tables, or none yet. */
+/* Returns false if the JVM has no tables, or has not set them up yet. */
 bool hotspot_init(struct hotspot *vm, const struct memory *memory, hotspot_export_finder *find,
                   const void *context);
 
-/* The names, joined by '|', of the first needed item from FIRST to before END that it lacks. */
+/* The names, joined by '|', of the first required item in [FIRST, END) that this JVM lacks. */
 const char *hotspot_missing(const struct hotspot *vm, enum hotspot_item first,
                             enum hotspot_item end);
 
@@ -177,19 +175,19 @@ static inline uint64_t hotspot_value(const struct hotspot *vm, enum hotspot_item
     return vm->entries[item].value;
 }
 
-/* A field of OBJECT, or a static one, without its sign. 0 if it is missing or cannot be read. */
+/* Reads a field of OBJECT, or a static field, as unsigned. 0 if it is missing or unreadable. */
 uint64_t hotspot_read(const struct hotspot *vm, uint64_t object, enum hotspot_item item);
 
-/* An address that some releases keep as such, and others as an offset from BASE. */
-uint64_t hotspot_read_place(const struct hotspot *vm, uint64_t object, enum hotspot_item item,
-                            uint64_t base);
+/* Reads an address. Some releases store it as a pointer, and others as an offset from BASE. */
+uint64_t hotspot_read_address(const struct hotspot *vm, uint64_t object, enum hotspot_item item,
+                              uint64_t base);
 
 bool hotspot_type_is(const struct hotspot *vm, enum hotspot_item item, const char *type);
 
-/* Reads a number of HotSpot's packed form at *ADDRESS, and moves that on. */
+/* Reads a number in HotSpot's variable-length encoding at *ADDRESS, and advances *ADDRESS. */
 bool hotspot_unpack(const struct hotspot *vm, uint64_t *address, uint32_t *out);
 
-/* Where the value of the -XX flag is, or 0 if this JVM has no such flag. */
+/* The address of the value of a -XX flag, or 0 if this JVM has no such flag. */
 uint64_t hotspot_find_flag(const struct hotspot *vm, const char *name);
 
 #endif

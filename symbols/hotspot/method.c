@@ -28,7 +28,7 @@ bool hotspot_read_method(const struct hotspot *vm, uint64_t address, struct hots
            hotspot_read(vm, out->holder, VM_CLASS_NAME);
 }
 
-/* A class file spells a character beyond 16 bits as two surrogates, of three bytes each. */
+/* A class file encodes a character above U+FFFF as two surrogates of three bytes each. */
 static void join_surrogates(char *text)
 {
     uint8_t *out = (uint8_t *)text;
@@ -76,11 +76,11 @@ static bool unpack_signed(const struct hotspot *vm, uint64_t *address, uint32_t 
     return read;
 }
 
-/* The table follows the bytecodes, as steps in the index and the line, in no particular order. */
+/* The line table follows the bytecodes. It holds unsorted deltas of bytecode index and line. */
 static int find_line(const struct hotspot *vm, const struct hotspot_method *method,
                      uint32_t bytecode)
 {
-    if (!(hotspot_read(vm, method->constant_part, VM_CONSTANT_PART_FLAGS) & HAS_LINES))
+    if (!(hotspot_read(vm, method->const_method, VM_CONSTANT_PART_FLAGS) & HAS_LINES))
         return 0;
     uint64_t at = method->code + method->code_size;
     uint32_t start = 0, line = 0, best_start = 0, best_line = 0;
