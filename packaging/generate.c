@@ -8,7 +8,7 @@
 
 #define OPTIONS_OF_RUN (OPTION_BIT(OPTION_SAMPLE) | OPTION_BIT(OPTION_CAP))
 
-/* Of one command, or of all if TOPIC is NULL. */
+/* Gets the help for one command, or the general help if TOPIC is NULL. */
 static void ask_help(const char *topic, struct result *help)
 {
     result_init(help, "help");
@@ -52,7 +52,7 @@ static void print_command(const char *name, uint64_t options)
     for (enum option_id id = 0; id < OPTION_COUNT; id++) {
         const struct option_info *option = &option_table[id];
         AUTO_FREE char *whole =
-            concat(option->name, option->value ? " " : NULL, option->value, NULL);
+            concat(option->name, option->value ? " " : NULL, options_value_for(id, name), NULL);
         if (options & OPTION_BIT(id))
             print_entry(whole, option->summary);
     }
@@ -131,7 +131,7 @@ static void fill_in(const char *marker, const char *version)
     }
 }
 
-/* A line that has "@@" is replaced. What follows that is a marker, or a heading of `help`. */
+/* Replaces each line that has "@@NAME". NAME is a marker of fill_in, or a heading of `help`. */
 int main(int argc, char **argv)
 {
     AUTO_FREE char *line = NULL;

@@ -1,7 +1,7 @@
 /*
- * Linked into the static binary alone. A static glibc still loads the machine's shared libraries
- * for users' names and for character sets, and libdw does for debuginfod. Those bring in a second
- * libc of any version, and crash. These functions take the place of the ones that would.
+ * Only the static binary links this file. A static glibc still loads shared libraries to look up
+ * user names and character sets, and libdw loads one for debuginfod. Those libraries bring in a
+ * second libc of any version, and crash. The functions here replace the ones that would load them.
  */
 #include <langinfo.h>
 #include <locale.h>
@@ -23,7 +23,7 @@ void *wrap_dlopen(const char *file, int mode)
     return NULL;
 }
 
-/* The users are those of /etc/passwd. readline asks too, for "~name". */
+/* Users come only from /etc/passwd. readline also looks them up, for "~name". */
 static FILE *users;
 
 void endpwent(void)

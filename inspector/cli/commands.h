@@ -25,16 +25,16 @@ struct command {
     const char *summary, *description;
     command_function *run;
     size_t min_arguments, max_arguments;
-    uint64_t options;          /* those of OPTIONS_OF_SOME that it takes */
+    uint64_t options;          /* which of OPTIONS_OF_SOME it accepts */
     enum snapshot_scope scope; /* SCOPE_NONE if it needs no snapshot */
     enum model_part part;
-    size_t text_rows;         /* shown as text unless --top says otherwise */
-    bool takes_own_snapshots; /* and gets no model with the request */
-    unsigned formats;         /* that it has beside text and JSON, by FORMAT_BIT */
-    unsigned topics;          /* what its answer rests on, beyond what its part implies */
+    size_t text_rows;         /* the default of --top for text output */
+    bool takes_own_snapshots; /* if so, its request has no model */
+    unsigned formats;         /* a FORMAT_BIT for each besides text and JSON */
+    unsigned topics;          /* topics of doubt, besides those that `part` implies */
 };
 
-/* Ends with one that has no name. */
+/* The last entry has no name. */
 extern const struct command command_table[];
 
 struct error *commands_find(const char *name, const struct command **out);
@@ -43,7 +43,7 @@ struct error *commands_find(const char *name, const struct command **out);
 struct error *commands_check(const struct command *command, const struct options *options,
                              size_t argument_count);
 
-/* Whether -o names a file that the command makes for itself, in which nothing else may print. */
+/* Whether the command writes the -o file itself, so that no other output may go there. */
 bool commands_keeps_file(const struct command *command, const struct options *options);
 
 /* The arguments as one text, for a name that has spaces. The caller frees it. */
@@ -57,9 +57,9 @@ command_function command_why, command_maps, command_heap, command_blocks, comman
 /* `whymem run`, which has no target. It returns only if it fails. */
 struct error *command_run(const struct options *options);
 
-/* For the commands. */
+/* Helpers that several commands share. */
 
-/* Names the allocator. Unless blocks ARE_KNOWN, makes the total unknown. Returns ARE_KNOWN. */
+/* Adds the allocator's name. If ARE_KNOWN is false, makes the total unknown. Returns ARE_KNOWN. */
 bool describe_allocator(const struct model *model, bool are_known, struct result *result);
 
 /* Adds the total and the TOP rows of `sites`. */

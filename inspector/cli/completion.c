@@ -29,10 +29,10 @@ static void offer_owners(const struct session *session, bool globals_only, const
     }
 }
 
-static bool offer_value(const struct session *session, enum option_id id, const char *word,
-                        string_list *out)
+static bool offer_value(const struct session *session, const struct command *command,
+                        enum option_id id, const char *word, string_list *out)
 {
-    AUTO_FREE char *choices = xstrdup(option_table[id].value);
+    AUTO_FREE char *choices = xstrdup(options_value_for(id, command ? command->name : NULL));
     if (id == OPTION_OWNER)
         offer_owners(session, false, "", word, out);
     if (id == OPTION_MAX_PAUSE)
@@ -58,7 +58,7 @@ static void offer_options(const struct command *command, const char *word, strin
 bool completion_find(const struct session *session, const char *before, const char *word,
                      string_list *out)
 {
-    /* An open quote, which is an error on a whole line, leaves the words before it. */
+    /* An unclosed quote is not an error here. The words before it are still split. */
     CLEANUP(string_list_deinit) string_list words = {0};
     error_destroy(script_split(before, &words));
     const struct command *command = NULL;
@@ -67,7 +67,7 @@ bool completion_find(const struct session *session, const char *before, const ch
     if (error) {
         error_destroy(error);
     } else if (last != OPTION_COUNT && option_table[last].value) {
-        return offer_value(session, last, word, out);
+        return offer_value(session, command, last, word, out);
     } else if (command && *word == '-') {
         offer_options(command, word, out);
     } else if (!command || command->run == command_help) {

@@ -51,7 +51,7 @@ struct error *destination_begin(struct destination *destination)
         return NULL;
     if (file_is_input(destination->path))
         return destination_refuse(destination->path);
-    /* This fails for a stream, which has nothing to remove. */
+    /* This fails for a stream, which has no old contents. */
     (void)!ftruncate(fileno(destination->file), 0);
     destination->is_untouched = false;
     return NULL;
@@ -74,7 +74,7 @@ struct error *destination_open_public(struct destination *destination, const cha
 
 struct error *destination_check(const char *path)
 {
-    /* What is not replaced is opened in place, which would wake a FIFO's reader. */
+    /* A special file is not opened as a test, because that would wake a FIFO's reader. */
     struct stat old;
     if (strcmp(path, "-") != 0 && lstat(path, &old) == 0 && !S_ISREG(old.st_mode)) {
         if (stat(path, &old) != 0)

@@ -1,4 +1,4 @@
-/* The command line: which of one command, scripts and the prompt it asks for. */
+/* Reads the command line, and runs one command, the scripts or the prompt. */
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -16,31 +16,30 @@ static bool is_command(const char *word)
     return !error;
 }
 
-/* Everything that can be wrong with the words alone, so that it is said before the target is
- * touched. */
+/* Finds usage errors before the target is touched. */
 static struct error *check_usage(struct session *session, const struct options *options,
                                  bool *keeps_file)
 {
     const word_list *words = &options->words;
     if (!words->count)
         return error_create(ERROR_USAGE,
-                            "name a target, as in `whymem PID why`. `whymem help` tells more");
+                            "name a target, as in `whymem PID why`. See `whymem help`");
     if (words->count == 1) {
         uint64_t stray = (options->given & OPTIONS_OF_SOME) |
                          (options->format > FORMAT_JSON ? OPTION_BIT(OPTION_FORMAT) : 0);
-        return stray
-                   ? error_create(ERROR_USAGE, "%s belongs to one command, and must stand with it",
-                                  option_table[__builtin_ctzll(stray)].name)
-                   : NULL;
+        return stray ? error_create(
+                           ERROR_USAGE,
+                           "%s belongs to one command. Write it in the same -e as that command",
+                           option_table[__builtin_ctzll(stray)].name)
+                     : NULL;
     }
     if (is_command(words->items[0]) && !is_command(words->items[1]))
         return error_create(ERROR_USAGE, "the target comes first: whymem %s %s", words->items[1],
                             words->items[0]);
     if (options->scripts.count)
-        return error_create(
-            ERROR_USAGE,
-            "'%s' stands outside -e. Put each whole command in quotes after its own -e",
-            words->items[1]);
+        return error_create(ERROR_USAGE,
+                            "'%s' is outside -e. Put each whole command in quotes after its own -e",
+                            words->items[1]);
     const struct command *command;
     TRY(commands_find(words->items[1], &command));
     session->command_name = command->name;

@@ -8,52 +8,52 @@
 #include "base/text.h"
 #include "base/units.h"
 
+#define BY_OF_BLOCKS "size|type|arena"
+#define BY_OF_SITES "stack|function|library|thread|owner"
+
 const struct option_info option_table[OPTION_COUNT] = {
-    [OPTION_BY] = {"--by", NULL, "size|type|arena|stack|function|library|thread|owner",
-                   "What to group by: one of the first three for blocks, of the rest for sites"},
+    [OPTION_BY] = {"--by", NULL, BY_OF_BLOCKS "|" BY_OF_SITES, "What to group by"},
     [OPTION_LIST] = {"--list", NULL, NULL, "Show each block, not groups"},
     [OPTION_SIZE] = {"--size", NULL, "SIZE[..SIZE]",
-                     "Only blocks of this size; an end may be left open"},
-    [OPTION_TYPE] = {"--type", NULL, "TEXT", "Only blocks whose type's name holds TEXT"},
+                     "Only blocks of these sizes, as in 1k..4k or 1M.."},
+    [OPTION_TYPE] = {"--type", NULL, "TEXT", "Only blocks whose type name contains TEXT"},
     [OPTION_OWNER] = {"--owner", NULL, "OWNER", "Only blocks that OWNER holds"},
     [OPTION_LOST] = {"--lost", NULL, NULL, "Only lost blocks"},
-    [OPTION_OLDER_THAN] = {"--older-than", NULL, "TIME",
-                           "Only what was allocated at least that long ago"},
+    [OPTION_OLDER_THAN] = {"--older-than", NULL, "TIME", "Only memory allocated at least TIME ago"},
     [OPTION_SAMPLE] = {"--sample", NULL, "SIZE",
-                       "Record about one block in every SIZE bytes, not all"},
-    [OPTION_CAP] = {"--cap", NULL, "SIZE", "The most memory for the recorder's tables (256 MiB)"},
+                       "Record only about one block per SIZE bytes allocated"},
+    [OPTION_CAP] = {"--cap", NULL, "SIZE", "Memory limit for the recorder (default 256M)"},
     [OPTION_KERNEL] = {"--kernel", NULL, NULL, "Add the kernel's frames"},
     [OPTION_BASE] = {"--base", NULL, "FILE", "Show growth since this saved snapshot or core"},
     [OPTION_FOR] = {"--for", NULL, "TIME", "How long to wait, watch or record"},
-    [OPTION_EVERY] = {"--every", NULL, "TIME", "The time between ticks (1s)"},
+    [OPTION_EVERY] = {"--every", NULL, "TIME", "Time between ticks (default 1s)"},
     [OPTION_TICKS] = {"--count", NULL, "N", "End after N ticks"},
     [OPTION_ABOVE] = {"--above", NULL, "SIZE", "End as soon as more than SIZE is resident"},
-    [OPTION_THEN] = {"--then", NULL, "COMMAND", "Run COMMAND at that moment"},
-    [OPTION_FULL] = {"--full", NULL, NULL, "Take a snapshot at each tick, to split used and free"},
+    [OPTION_THEN] = {"--then", NULL, "COMMAND", "Run COMMAND when --above is exceeded"},
+    [OPTION_FULL] = {"--full", NULL, NULL, "Take a snapshot at each tick, to tell used from free"},
     [OPTION_JSON] = {"--json", NULL, NULL, "Print one JSON object on one line"},
     [OPTION_FORMAT] = {"--format", NULL, "text|json|collapsed|pprof|prometheus",
-                       "The form of the output (text); collapsed and pprof for sites, leaks and "
-                       "owners, prometheus for watch"},
+                       "Output format (default text). collapsed and pprof are for sites, leaks and "
+                       "owners; prometheus is for watch"},
     [OPTION_OUTPUT] = {"--output", "-o", "FILE", "Write the output to FILE"},
-    [OPTION_TOP] = {"--top", NULL, "N", "Rows to show; 0 is all"},
-    [OPTION_FAIL_OVER] = {"--fail-over", NULL, "SIZE",
-                          "Exit with 4 if the total bytes exceed SIZE"},
+    [OPTION_TOP] = {"--top", NULL, "N", "Show N rows; 0 shows all"},
+    [OPTION_FAIL_OVER] = {"--fail-over", NULL, "SIZE", "Exit with 4 if the total is over SIZE"},
     [OPTION_HELP] = {"--help", "-h", NULL, "Show help"},
-    [OPTION_MAX_PAUSE] = {"--max-pause", NULL, "TIME",
-                          "The longest stop (1s); 0 never stops, none waits"},
+    [OPTION_MAX_PAUSE] =
+        {"--max-pause", NULL, "TIME",
+         "Longest pause of the target (default 1s). 0 never pauses it; `none` sets no limit"},
     [OPTION_SWAPPED] = {"--swapped", NULL, NULL, "Read swapped pages too, which swaps them in"},
     [OPTION_MAX_MEMORY] = {"--max-memory", NULL, "SIZE",
-                           "The most memory for the snapshot (half of the free)"},
+                           "Memory limit for the snapshot (default: half of free memory)"},
     [OPTION_SPILL_DIR] = {"--spill-dir", NULL, "DIR",
-                          "Where the rest of the snapshot goes (/var/tmp)"},
-    [OPTION_FORK] = {"--fork", NULL, NULL,
-                     "Copy from a frozen fork: a short pause, then copy-on-write"},
-    [OPTION_FORCE] = {"--force", NULL, NULL,
-                      "Inject although the seccomp filter cannot be checked"},
-    [OPTION_SYSROOT] = {"--sysroot", NULL, "DIR", "Where a core's files are"},
-    [OPTION_EXE] = {"--exe", NULL, "FILE", "A core's program"},
+                          "Where to put what exceeds --max-memory (default /var/tmp)"},
+    [OPTION_FORK] = {"--fork", NULL, NULL, "Copy from a fork of the target, for a shorter pause"},
+    [OPTION_FORCE] = {"--force", NULL, NULL, "Inject even if the seccomp filter cannot be checked"},
+    [OPTION_SYSROOT] = {"--sysroot", NULL, "DIR",
+                        "Look for a core's program and libraries under DIR"},
+    [OPTION_EXE] = {"--exe", NULL, "FILE", "The program that a core came from"},
     [OPTION_DEBUG_DIR] = {"--debug-dir", NULL, "DIR",
-                          "Look for debug files there too; may be repeated"},
+                          "Also look for debug files in DIR; may be repeated"},
     [OPTION_PERF_MAP] = {"--perf-map", NULL, "FILE",
                          "Names for JIT code, in place of /tmp/perf-PID.map"},
     [OPTION_EXECUTE] = {"--execute", "-e", "COMMAND", "Run COMMAND; may be repeated"},
@@ -122,15 +122,31 @@ static struct error *refuse_unknown(const char *name)
                         suggestion);
 }
 
-/* The place of VALUE among the option's choices. */
-static struct error *parse_choice(enum option_id id, const char *value, unsigned *index)
+/* Finds the position of VALUE among CHOICES, which have '|' between them. */
+static bool find_choice(const char *choices, const char *value, unsigned *index)
 {
-    AUTO_FREE char *choices = xstrdup(option_table[id].value);
+    AUTO_FREE char *copy = xstrdup(choices);
     *index = 0;
-    for (char *rest = choices, *choice; (choice = strsep(&rest, "|")); ++*index)
+    for (char *rest = copy, *choice; (choice = strsep(&rest, "|")); ++*index)
         if (strcasecmp(choice, value) == 0)
-            return NULL;
-    return error_create(ERROR_USAGE, "'%s' is not one of %s", value, option_table[id].value);
+            return true;
+    return false;
+}
+
+const char *options_value_for(enum option_id id, const char *command)
+{
+    if (id != OPTION_BY || !command)
+        return option_table[id].value;
+    return strcmp(command, "blocks") == 0 ? BY_OF_BLOCKS : BY_OF_SITES;
+}
+
+struct error *options_check_by(const struct options *options, const char *command)
+{
+    const char *choices = options_value_for(OPTION_BY, command);
+    unsigned choice;
+    if (!options->by_name || find_choice(choices, options->by_name, &choice))
+        return NULL;
+    return error_create(ERROR_USAGE, "--by: '%s' is not one of %s", options->by_name, choices);
 }
 
 static struct error *parse_sizes(struct options *options, const char *value)
@@ -143,7 +159,8 @@ static struct error *parse_sizes(struct options *options, const char *value)
     if (*high)
         TRY(units_parse_size(high, &options->largest));
     if (options->smallest > options->largest)
-        return error_create(ERROR_USAGE, "'%s' is empty. Put the smaller size first", value);
+        return error_create(ERROR_USAGE, "'%s' is an empty range. Put the smaller size first",
+                            value);
     return NULL;
 }
 
@@ -153,7 +170,8 @@ static struct error *parse_count(const char *value, const char *noun, size_t *co
     char *end;
     *count = strtoull(value, &end, 10);
     if (!isdigit((unsigned char)*value) || *end)
-        return error_create(ERROR_USAGE, "'%s' is not a number of %s. 0 is all", value, noun);
+        return error_create(ERROR_USAGE, "'%s' is not a number of %s. 0 means no limit", value,
+                            noun);
     *count = *count ? *count : SIZE_MAX;
     return NULL;
 }
@@ -171,14 +189,16 @@ static struct error *take_value(struct options *options, enum option_id id, cons
     unsigned choice;
     switch (id) {
     case OPTION_BY:
-        TRY(parse_choice(id, value, &choice));
-        options->is_by_of_sites = 1U << choice > GROUP_BY_ARENA;
-        options->by = 1U << choice;
-        options->sites_by =
-            options->is_by_of_sites ? choice - (unsigned)__builtin_ctz(2 * GROUP_BY_ARENA) : 0;
+        options->by_name = value;
+        if (find_choice(BY_OF_BLOCKS, value, &choice))
+            options->by = 1U << choice;
+        if (find_choice(BY_OF_SITES, value, &choice))
+            options->sites_by = choice;
         return NULL;
     case OPTION_FORMAT:
-        TRY(parse_choice(id, value, &choice));
+        if (!find_choice(option_table[id].value, value, &choice))
+            return error_create(ERROR_USAGE, "'%s' is not one of %s", value,
+                                option_table[id].value);
         options->format = choice;
         return NULL;
     case OPTION_SIZE:
@@ -195,12 +215,12 @@ static struct error *take_value(struct options *options, enum option_id id, cons
         TRY(units_parse_size(value, &options->sample));
         return options->sample <= 16 * GIB
                    ? NULL
-                   : error_create(ERROR_USAGE, "the most is 16G; 512k is usual");
+                   : error_create(ERROR_USAGE, "the maximum is 16G. A usual value is 512k");
     case OPTION_CAP:
         TRY(units_parse_size(value, &options->cap));
         return options->cap >= RECORDER_LEAST_CAP && options->cap <= 512 * GIB
                    ? NULL
-                   : error_create(ERROR_USAGE, "it must be from 2M to 512G");
+                   : error_create(ERROR_USAGE, "the size must be from 2M to 512G");
     case OPTION_EVERY:
         TRY(units_parse_duration(value, &options->interval));
         return options->interval ? NULL : error_create(ERROR_USAGE, "the time must be more than 0");
@@ -245,7 +265,7 @@ static struct error *take_value(struct options *options, enum option_id id, cons
     }
 }
 
-/* Takes the option at *INDEX, and moves that past its value if the value is a word of its own. */
+/* Parses the option at *INDEX. If its value is a separate word, moves *INDEX to that word. */
 static struct error *take_option(struct options *options, char *const *words, size_t count,
                                  size_t *index)
 {

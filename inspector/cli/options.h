@@ -6,7 +6,7 @@
 #include "inspector/target/live/capture.h"
 
 enum option_id {
-    /* Of some commands. */
+    /* Options of some commands. */
     OPTION_BY,
     OPTION_LIST,
     OPTION_SIZE,
@@ -24,14 +24,14 @@ enum option_id {
     OPTION_ABOVE,
     OPTION_THEN,
     OPTION_FULL,
-    /* Of every command. */
+    /* Options of every command. */
     OPTION_JSON,
     OPTION_FORMAT,
     OPTION_OUTPUT,
     OPTION_TOP,
     OPTION_FAIL_OVER,
     OPTION_HELP,
-    /* Of the snapshot. */
+    /* Snapshot options. */
     OPTION_MAX_PAUSE,
     OPTION_SWAPPED,
     OPTION_MAX_MEMORY,
@@ -42,7 +42,7 @@ enum option_id {
     OPTION_EXE,
     OPTION_DEBUG_DIR,
     OPTION_PERF_MAP,
-    /* Of the command line alone. */
+    /* Options that only the command line accepts. */
     OPTION_EXECUTE,
     OPTION_FILE,
     OPTION_VERSION,
@@ -63,7 +63,7 @@ struct option_info {
 
 extern const struct option_info option_table[OPTION_COUNT];
 
-/* In the order in which --by has them, after the three of `blocks`. */
+/* In the same order as the values of `sites --by`. */
 enum site_grouping {
     SITES_BY_STACK,
     SITES_BY_FUNCTION,
@@ -72,7 +72,7 @@ enum site_grouping {
     SITES_BY_OWNER
 };
 
-/* In the order in which --format has them. Every command has the first two. */
+/* In the same order as the values of --format. Every command has the first two. */
 enum format { FORMAT_TEXT, FORMAT_JSON, FORMAT_COLLAPSED, FORMAT_PPROF, FORMAT_PROMETHEUS };
 
 #define FORMAT_BIT(format) (1U << (format))
@@ -87,19 +87,18 @@ typedef VECTOR(const char *) word_list;
 
 /* Strings point into the words that were parsed. */
 struct options {
-    uint64_t given; /* one bit for each */
+    uint64_t given; /* an OPTION_BIT for each option that was given */
     enum format format;
     const char *output, *type, *owner, *spill_directory, *sysroot, *executable, *perf_map, *action;
-    const char *base;
+    const char *base, *by_name;
     size_t top, count;
     enum grouping by;
     enum site_grouping sites_by;
-    bool is_by_of_sites;
     uint64_t older_than, sample, cap;
     uint64_t smallest, largest, fail_over, max_pause, max_memory, duration, interval, above;
     word_list debug_directories;
     VECTOR(struct script_source) scripts;
-    word_list words; /* those that are no options */
+    word_list words; /* the words that are not options */
 };
 
 static inline bool options_has(const struct options *options, enum option_id id)
@@ -115,11 +114,17 @@ static inline bool options_want_stacks(const struct options *options)
 void options_init(struct options *options);
 void options_deinit(struct options *options);
 
-/* Starts from what DEFAULTS says of output and of the snapshot. */
+/* Initialises OPTIONS with the --json, --top and --fail-over of DEFAULTS. */
 void options_inherit(struct options *options, const struct options *defaults);
 
-/* Options may stand anywhere among the words, until "--". Names are never abbreviated. */
+/* Options may be anywhere among the words, until "--". Names are never abbreviated. */
 struct error *options_parse(struct options *options, char *const *words, size_t count);
+
+/* The option's value as help writes it for COMMAND, which may be NULL. */
+const char *options_value_for(enum option_id id, const char *command);
+
+/* The values of --by depend on the command, so they are checked after parsing. */
+struct error *options_check_by(const struct options *options, const char *command);
 
 /* The option with this name, or OPTION_COUNT. */
 enum option_id options_find(const char *name);

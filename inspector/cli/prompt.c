@@ -66,7 +66,7 @@ static void remember(const char *line, const char *path)
     if (!line[strspn(line, " \t")] || (last && strcmp(last->line, line) == 0))
         return;
     add_history(line);
-    /* Appended at once, so that two prompts keep each other's lines. */
+    /* Appended at once, so that two open prompts do not overwrite each other's history. */
     AUTO_CLOSE int fd = path ? open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600) : -1;
     if (fd >= 0)
         append_history(1, path);
@@ -92,7 +92,7 @@ struct error *prompt_run(struct session *session)
     if (error)
         session_report(session, error);
     fprintf(stderr, "\n`help` lists the commands.%s\n",
-            session->file ? "" : " The process is running; they work on a snapshot.");
+            session->file ? "" : " They use a snapshot; the process keeps running.");
 
     const char *home = getenv("HOME");
     AUTO_FREE char *history = home ? format_text("%s/.whymem_history", home) : NULL;

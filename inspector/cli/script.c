@@ -48,11 +48,11 @@ static struct error *take_line(struct session *session, const struct options *de
     options_inherit(&options, defaults);
     TRY(script_split(line, &words));
     if (!words.count)
-        return only_check ? error_create(ERROR_USAGE, "there is no command in it") : NULL;
+        return only_check ? error_create(ERROR_USAGE, "the command is empty") : NULL;
     TRY(options_parse(&options, words.items, words.count));
     uint64_t misplaced = options.given & OPTIONS_OF_COMMAND_LINE;
     if (misplaced)
-        return error_create(ERROR_USAGE, "%s belongs on whymem's own command line",
+        return error_create(ERROR_USAGE, "%s works only on whymem's own command line",
                             option_table[__builtin_ctzll(misplaced)].name);
     if (!options.words.count)
         return error_create(ERROR_USAGE, "options need a command, as in `why %s`", words.items[0]);
@@ -93,7 +93,7 @@ static struct error *run_stream(struct session *session, FILE *file, const char 
         number++;
         if (!error && strlen(line) != (size_t)length)
             error = error_create(ERROR_USAGE,
-                                 "this is binary or UTF-16. Save the script as UTF-8 text");
+                                 "the file is binary or UTF-16. Save the script as UTF-8 text");
         /* A bare carriage return ends a line too. */
         for (char *part; !error && !session->finished && (part = strsep(&text, "\r"));) {
             error = script_run_line(session, part);

@@ -4,8 +4,7 @@
 
 #include "inspector/cli/session.h"
 
-/* Splits LINE at blanks. Quotes keep a word together, and a word that begins with # ends the line.
- */
+/* Splits LINE at blanks. Quotes keep a word together, and # begins a comment. */
 struct error *script_split(const char *line, string_list *words);
 
 /* A line with no words does nothing. */
@@ -14,7 +13,7 @@ struct error *script_run_line(struct session *session, const char *line);
 /* Finds what is wrong with a line as a command, without running it. */
 struct error *script_check_line(struct session *session, const char *line);
 
-/* Runs a line for another command, in the form of output that OPTIONS ask for. */
+/* Runs the command of --then, with the output options of OPTIONS. */
 struct error *script_run_action(struct session *session, const struct options *options,
                                 const char *line);
 

@@ -7,7 +7,7 @@
 #include "inspector/target/core/core.h"
 #include "inspector/target/jit_map.h"
 
-/* An option of the snapshot holds from the command that gives it on. */
+/* A snapshot option applies to its own command and to all later ones. */
 static void take_snapshot_options(struct session *session, const struct options *options)
 {
     struct capture_options *capture = &session->capture;
@@ -62,7 +62,7 @@ struct error *session_require_model(struct session *session, enum snapshot_scope
     if (!session->model) {
         struct capture_options *options = &session->capture;
         struct snapshot *snapshot;
-        /* Later commands share the snapshot, so only a lone one may do with less than all. */
+        /* Later commands share the snapshot, so only a single command may take a partial one. */
         options->scope = session->is_one_command ? scope : SCOPE_ALL;
         TRY(session->file ? core_open(session->file, options, &snapshot)
                           : runtimes_capture(&session->process, options, &snapshot));
@@ -155,7 +155,7 @@ struct error *session_print(const struct request *request, const struct result *
         TRY(result_require_total(result));
     if (options->format != FORMAT_PROMETHEUS || !options->output)
         return print_to(request->destination, request, result);
-    /* Each tick takes the last one's place. */
+    /* Each tick replaces the file. */
     struct destination fresh;
     TRY(destination_open_public(&fresh, options->output));
     return destination_close(&fresh, print_to(&fresh, request, result));
@@ -166,7 +166,7 @@ static struct error *check_limit(struct session *session, const struct options *
 {
     if (!is_known(result->total, "bytes") || result->approximate)
         return error_create(
-            ERROR_FAILED, "--fail-over cannot judge %s, whose total is %s", result->command,
+            ERROR_FAILED, "--fail-over cannot judge %s, because its total is %s", result->command,
             is_known(result->total, "bytes") || result->approximate ? "approximate" : "unknown");
     uint64_t bytes = get_number(result->total, "bytes");
     uint64_t unexplained = get_number(result->total, "unexplained_bytes");
@@ -195,7 +195,7 @@ struct error *session_emit(const struct request *request, struct result *result)
     struct error *error = is_of_target && options_has(request->options, OPTION_FAIL_OVER)
                               ? check_limit(session, request->options, result)
                               : NULL;
-    /* The command has printed its one object, and the verdict on it is for the exit code. */
+    /* The command has printed its JSON object, so this error must not print a second one. */
     session->wants_json &= !error;
     return error;
 }
@@ -206,8 +206,8 @@ static struct error *run_command(struct request *request)
     const struct command *command = request->command;
     const struct options *options = request->options;
     if (options->format == FORMAT_PPROF && isatty(fileno(request->destination->file)))
-        return error_create(
-            ERROR_USAGE, "a pprof profile is binary, and not for a terminal. Give -o FILE.pb.gz");
+        return error_create(ERROR_USAGE,
+                            "a pprof profile is binary, and not for a terminal. Add -o FILE.pb.gz");
     progress_postpone();
     if (options != session->defaults && (options->given & OPTIONS_OF_SNAPSHOT)) {
         session_drop_snapshot(session);
@@ -270,7 +270,7 @@ struct error *session_run(struct session *session, const struct options *options
                               options->words.count - first - 1,
                               .top = SIZE_MAX};
     const struct command *command;
-    struct options plain = *options; /* for help, which has no format of the command's own */
+    struct options plain = *options; /* for help, which has only text and JSON */
     session->wants_json = options->format == FORMAT_JSON;
     TRY(commands_find(options->words.items[first], &command));
     if (options_has(options, OPTION_HELP)) {

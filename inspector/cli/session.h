@@ -12,17 +12,17 @@ struct session {
     const char *file;               /* the target if it is a core or a saved snapshot; else NULL */
     struct process process;
     struct capture_options capture;
-    struct names paths; /* that the capture options point at */
+    struct names paths; /* strings that the capture options point at */
     string_list debug_directories;
     struct model *model; /* NULL until a command needs a snapshot */
 
     struct destination destination;
-    string_list warnings; /* that every result carries */
-    string_list shown;    /* those that standard error has had since the snapshot was taken */
+    string_list warnings; /* added to every result */
+    string_list shown;    /* warnings already printed for this snapshot */
     bool is_one_command, finished, went_over;
     word_list running_scripts; /* their paths, the outermost first */
 
-    /* Of the last command, for the report of its failure. */
+    /* These describe the last command, for its error report. */
     const char *command_name;
     bool wants_json;
 };
@@ -32,7 +32,7 @@ void session_deinit(struct session *session);
 
 void session_drop_snapshot(struct session *session);
 
-/* Takes or opens the snapshot if there is none. A lone command may ask for less than all of it. */
+/* Takes or opens the snapshot if there is none. A single command may ask for a partial one. */
 struct error *session_require_model(struct session *session, enum snapshot_scope scope,
                                     enum model_part part);
 
@@ -42,24 +42,24 @@ struct error *session_require_process(const struct session *session, const char 
 /* Drops the snapshot and waits, unless Ctrl-C comes first. */
 struct error *session_wait(struct session *session, uint64_t duration);
 
-/* Adds the pause, and the warnings that hold for the snapshot, to a result of COMMAND. */
+/* Adds the pause, and the warnings about the snapshot, to a result of COMMAND. */
 void session_describe_capture(const struct session *session, const struct command *command,
                               struct result *result);
 
 /* Prints a result in the format that was asked for. */
 struct error *session_print(const struct request *request, const struct result *result);
 
-/* Prints a result and holds it against --fail-over. A command with several calls this itself. */
+/* Prints a result and checks --fail-over. A command with several results calls this itself. */
 struct error *session_emit(const struct request *request, struct result *result);
 
-/* Fails if the command that the words hold from FIRST on would write over a file that is read. */
+/* Fails if the command that starts at word FIRST would write over an input. */
 struct error *session_check_output(const struct session *session, const struct options *options,
                                    size_t first);
 
-/* Runs and prints the command that the options' words hold from FIRST on. */
+/* Runs and prints the command that starts at word FIRST. */
 struct error *session_run(struct session *session, const struct options *options, size_t first);
 
-/* Prints the error, destroys it, and returns the exit code that it calls for. */
+/* Prints the error, destroys it, and returns its exit code. */
 int session_report(struct session *session, struct error *error);
 
 #endif

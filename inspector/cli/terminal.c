@@ -36,7 +36,7 @@ static void end_by_signal(int number)
     _exit(128 + number);
 }
 
-/* A second Ctrl-C ends whymem, should the first have come during a wait for a debuginfod server. */
+/* A second Ctrl-C ends whymem, in case the first came during a wait for a debuginfod server. */
 static void interrupt(int number)
 {
     if (progress_interrupted())
@@ -54,11 +54,11 @@ static void handle(int number, void (*handler)(int))
 void terminal_init(void)
 {
     setlocale(LC_CTYPE, "");
-    /* A write past `ulimit -f` then fails like one to a full disk, and is cleaned up after. */
+    /* A write past `ulimit -f` then fails like one to a full disk, and gets the same cleanup. */
     signal(SIGXFSZ, SIG_IGN);
     handle(SIGINT, interrupt);
     static const int endings[] = {SIGTERM, SIGHUP, SIGQUIT, SIGPIPE};
-    /* One that is ignored, as under nohup, stays so. */
+    /* A signal that is ignored, as under nohup, stays ignored. */
     struct sigaction old;
     for (size_t i = 0; i < ARRAY_SIZE(endings); i++)
         if (sigaction(endings[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)

@@ -1,7 +1,7 @@
 #include "base/progress.h"
 #include "inspector/report/render.h"
 
-/* ASCII only, so that no control character of the target's reaches a terminal this way either. */
+/* ASCII only, so that no control character from the target reaches a terminal. */
 #define FLAGS (JSON_ENSURE_ASCII | JSON_REAL_PRECISION(10))
 
 static json_t *envelope(const char *command)

@@ -73,7 +73,7 @@ void page_add_failure(struct page *page, const char *name, const char *message)
     json_object_set_new(page->parts, name, part);
 }
 
-/* Only a '<' can end a script element or begin a comment in it, and only strings have one. */
+/* Only a '<' can end a script element or begin a comment in it, and it occurs only in strings. */
 static int write_json_piece(const char *bytes, size_t size, void *file)
 {
     for (size_t i = 0; i < size; i++)
@@ -89,8 +89,7 @@ static void write_json(const json_t *value, FILE *file)
     json_dump_callback(value, write_json_piece, file, JSON_COMPACT | JSON_ENSURE_ASCII);
 }
 
-/* A graph may have a million nodes, so its tables are flat lists of numbers, as tree.js has them.
- */
+/* A graph may have a million nodes, so its tables are flat lists of numbers, as in tree.js. */
 static void write_graph(const struct profile *profile, FILE *file)
 {
     json_auto_t *head = json_object();

@@ -19,7 +19,7 @@ struct page {
 void page_init(struct page *page);
 void page_deinit(struct page *page);
 
-/* These keep what they need of the result, and the NAME itself. */
+/* These keep what they need from the result. NAME is not copied. */
 void page_add_rows(struct page *page, const char *name, const struct result *result);
 void page_add_graph(struct page *page, const char *name, const struct result *result);
 void page_set_text(struct page *page, const struct result *result, size_t top);

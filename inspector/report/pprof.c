@@ -100,7 +100,7 @@ static void add_samples(message *out, const struct profile *profile)
     VECTOR_DEINIT(&stack);
 }
 
-/* Returns its id. It claims all that symbols give, so that no reader looks for the file. */
+/* Returns its id. It is marked as symbolized, so that no viewer looks for the file. */
 static uint32_t add_mapping(message *out, struct map *ids, uint32_t name)
 {
     if (map_get(ids, name) == MAP_ABSENT) {
@@ -121,7 +121,7 @@ static void add_frames(message *out, struct profile *profile, const char *progra
     AUTO_FREE uint32_t *lines = xcalloc(profile->frames.count + 1, sizeof *lines);
     for (size_t i = 1; i < profile->nodes.count; i++)
         lines[profile->nodes.items[i].frame] = profile->nodes.items[i].line;
-    /* The first mapping is taken for the program. */
+    /* The first mapping is assumed to be the program. */
     AUTO_FREE char *printable = text_printable(program);
     struct map mappings = {0};
     add_mapping(out, &mappings, names_intern(&profile->texts, printable));

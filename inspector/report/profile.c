@@ -10,11 +10,11 @@ struct builder {
     bool by_line;
     struct names frame_keys;
     struct map children;
-    /* From the address of a JSON frame, which many stacks share. Only for rows that all stay. */
+    /* Frame numbers by the address of their JSON object. Used only if all rows stay in memory. */
     struct map known_frames;
     bool rows_stay;
     VECTOR(uint32_t) holders; /* the nodes from an owner down to the last row's step */
-    uint32_t node;            /* as far as the stack at hand has come */
+    uint32_t node;            /* the last node of the stack being added */
 };
 
 static uint32_t intern_text(struct profile *profile, const char *text)
@@ -80,7 +80,7 @@ static void descend_frames(struct builder *builder, const json_t *row)
     }
 }
 
-/* The rows of a tree come in its order, so a step's holders are the last row's, up to its depth. */
+/* Rows come in tree order, so a step's ancestors are a prefix of the previous row's path. */
 static void descend_step(struct builder *builder, const json_t *row)
 {
     const json_t *path = json_object_get(row, "path");
@@ -171,7 +171,7 @@ void profile_init(struct profile *profile, const struct result *result, size_t t
     VECTOR_PUSH(&profile->nodes, (struct profile_node){.sample = MAP_ABSENT});
     struct builder builder = {profile, by_line, .rows_stay = !result->source.make};
     size_t count = result_row_count(result);
-    /* A tree has kept to TOP already, by its heaviest owners or steps and not by its first rows. */
+    /* The command has already cut a tree to its TOP heaviest owners or steps. */
     size_t shown = result->view == &view_owner_tree ? count : MIN(count, top);
     for (size_t i = 0; i < shown && !progress_interrupted(); i++) {
         json_auto_t *row = result_row(result, i);

@@ -8,7 +8,7 @@
 /* A function, or a step of an owner's path. Its texts are numbers in the profile's table. */
 struct profile_frame {
     uint32_t name, file, module;
-    uint32_t kind; /* a frame's or a step's own, or "owner", or "label" for what is no code */
+    uint32_t kind; /* the kind of the frame or step, "owner", or "label" for anything else */
 };
 
 struct profile_node {
@@ -33,8 +33,7 @@ struct profile {
 
 /*
  * Takes the first TOP rows of `sites`, `leaks` or owners' trees. What is left out becomes one
- * stack, so the sum is the result's total. BY_LINE gives each line of a function a frame of its
- * own.
+ * stack, so the sum is the result's total. With BY_LINE, each source line is a separate frame.
  */
 void profile_init(struct profile *profile, const struct result *result, size_t top, bool by_line);
 void profile_deinit(struct profile *profile);

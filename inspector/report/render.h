@@ -9,7 +9,7 @@
 struct output {
     FILE *file;
     size_t top;     /* rows to print; SIZE_MAX is all */
-    bool top_given; /* by the user, who then wants even the rows that hardly matter */
+    bool top_given; /* if the user gave --top, even very small rows are shown */
     bool colour, unicode;
     size_t width; /* to wrap prose at; 0 for none */
 };
@@ -24,7 +24,7 @@ void render_text(const struct output *output, const struct result *result);
 void render_collapsed(const struct output *output, const struct result *result);
 void render_pprof(const struct output *output, const struct result *result);
 
-/* For a tick of `watch`. One without a total says that the process has exited. */
+/* For a tick of `watch`. A tick without a total means that the process has exited. */
 void render_prometheus(const struct output *output, const struct result *result);
 
 #endif

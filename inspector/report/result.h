@@ -20,15 +20,15 @@ struct row_source {
 struct result {
     const char *command;
     json_t *capture;     /* NULL if the command needed no snapshot */
-    const char *program; /* these two come with the capture */
+    const char *program; /* this and `taken` are set with the capture */
     uint64_t taken;      /* in nanoseconds since 1970 */
     string_list warnings;
     json_t *total, *extras; /* objects; the extras stand beside the rows */
     json_t *rows;           /* an array, unless the source has a function */
     struct row_source source;
-    size_t omitted_rows; /* that the command itself left out, to keep to --top */
+    size_t omitted_rows; /* rows that the command left out because of --top */
     bool approximate;
-    unsigned topics;         /* what it rests on, besides what its command always does */
+    unsigned topics;         /* topics of doubt, besides those of its command */
     const struct view *view; /* how it looks as text; NULL if there is nothing to print */
 };
 
@@ -43,7 +43,7 @@ json_t *result_row(const struct result *result, size_t index);
 /* Appends an empty row and returns it. The result keeps the reference. */
 json_t *result_add_row(struct result *result);
 
-/* Fails if the command could count nothing, which as an empty graph would look like no memory. */
+/* Fails if the command could count nothing, because an empty graph would look like no memory. */
 struct error *result_require_total(const struct result *result);
 
 /* Sorts the rows by an integer key, largest first and otherwise in their order. */

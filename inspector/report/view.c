@@ -34,11 +34,16 @@ void view_print(const struct output *output, enum style style, const char *forma
 
 void view_paragraph(const struct output *output, int indent, const char *format, ...)
 {
-    enum { NARROWEST = 20 };
     va_list arguments;
     va_start(arguments, format);
     AUTO_FREE char *text = vformat_text(format, arguments);
     va_end(arguments);
+    view_wrap(output, 0, indent, text);
+}
+
+void view_wrap(const struct output *output, int column, int indent, const char *text)
+{
+    enum { NARROWEST = 20 };
     size_t room =
         output->width ? MAX(output->width, (size_t)indent + NARROWEST) - (size_t)indent : SIZE_MAX;
     for (const char *line = text; *line;) {
@@ -47,7 +52,8 @@ void view_paragraph(const struct output *output, int indent, const char *format,
             const char *space = memrchr(line, ' ', room + 1);
             length = space && space != line ? (size_t)(space - line) : strcspn(line + 1, " ") + 1;
         }
-        view_print(output, STYLE_PLAIN, "%*s%.*s\n", indent, "", (int)length, line);
+        view_print(output, STYLE_PLAIN, "%*s%.*s\n", line == text ? indent - column : indent, "",
+                   (int)length, line);
         line += length + (line[length] == ' ');
     }
 }
@@ -122,7 +128,7 @@ static void measure(const struct result *result, size_t rows, const struct colum
                         : MAX(widths[c], (int)strlen(columns[c].heading));
 }
 
-/* Without a row, the headings. */
+/* Prints the headings if ROW is NULL. */
 static void print_line(const struct output *output, const json_t *row, const struct column *columns,
                        const int *widths)
 {

@@ -15,8 +15,8 @@ extern const struct view view_why, view_maps, view_heap, view_blocks, view_owner
 enum style { STYLE_PLAIN, STYLE_BOLD, STYLE_FAINT, STYLE_RED, STYLE_YELLOW, STYLE_CYAN };
 
 /*
- * Views print through these two alone, as any argument may come from the target. A newline is
- * written only if it stands in the format's first or last places.
+ * Views print only through the next three functions, because any argument may come from the target.
+ * A newline is written only if it is at the start or the end of the format.
  */
 void view_print(const struct output *output, enum style style, const char *format, ...)
     PRINTF_LIKE(3, 4);
@@ -25,22 +25,25 @@ void view_print(const struct output *output, enum style style, const char *forma
 void view_paragraph(const struct output *output, int indent, const char *format, ...)
     PRINTF_LIKE(3, 4);
 
-/* The steps from FIRST on, joined by " > "; unless WHOLE, without a long middle. Caller frees. */
+/* The same, on a line whose first COLUMN characters are already printed. */
+void view_wrap(const struct output *output, int column, int indent, const char *text);
+
+/* Joins the steps from FIRST on. Unless WHOLE, a long path loses its middle. The caller frees. */
 char *view_path(const json_t *steps, size_t first, bool whole);
 
 /* The `frames` of a thread or a crash, and why they are cut if they are. */
 void view_stack(const struct output *output, const json_t *thread);
 
-/* The frame that a row with a recorded stack goes by; NULL if it has no frames. */
+/* The frame after which a recorded stack is named; NULL if the row has no frames. */
 const json_t *view_leading_frame(const json_t *row);
 
-/* That frame with its line; or, in a stripped module, with the nearest caller that has a name. */
+/* The leading frame and its line. In a stripped module, adds the nearest caller with a name. */
 char *view_site_name(const json_t *row);
 
-/* Its function, or else where it is. FRAME may be NULL. The caller frees it. */
+/* The frame's function, or else its address. FRAME may be NULL. The caller frees it. */
 char *view_frame_name(const json_t *frame, bool with_line);
 
-/* Such a stack, to a few frames past the leading one unless --top is given. */
+/* Without --top, the stack ends a few frames after the leading frame. */
 void view_recorded_stack(const struct output *output, const json_t *row);
 
 /* Says that COUNT of NOUN were not shown, if any. */
@@ -52,7 +55,7 @@ enum cell {
     CELL_COUNT,
     CELL_SIZE,
     CELL_CHANGE, /* a size with a sign */
-    CELL_SITE,   /* the leading one of the row's frames */
+    CELL_SITE,   /* the row's leading frame */
     CELL_PATH,   /* without its first step */
 };
 
@@ -62,8 +65,7 @@ struct column {
     bool optional; /* left out if no row has a value other than 0 */
 };
 
-/* COLUMNS end with one that has no key. Prints the first rows, then says how many more there are.
- */
+/* Prints the first rows, and how many were left out. The last of COLUMNS has no key. */
 void view_table(const struct output *output, const struct result *result,
                 const struct column *columns, const char *noun);
 

@@ -8,7 +8,7 @@ static void print_part(const struct output *output, const struct result *result,
 {
     const struct column columns[] = {
         {"bytes", "GROWTH", CELL_CHANGE, false},
-        {"bytes_per_second", "A SECOND", CELL_CHANGE, true},
+        {"bytes_per_second", "PER SECOND", CELL_CHANGE, true},
         {"before_bytes", "BEFORE", CELL_SIZE, false},
         {"after_bytes", "AFTER", CELL_SIZE, false},
         {"verdict", "VERDICT", CELL_TEXT, true},
@@ -35,7 +35,7 @@ static void print_diff(const struct output *output, const struct result *result)
                units_size(get_number(total, "after_bytes")).text);
     if (is_known(total, "bytes_per_second"))
         view_print(
-            output, STYLE_PLAIN, " in %s (%s a second)",
+            output, STYLE_PLAIN, " in %s (%s per second)",
             units_duration(
                 (uint64_t)(json_number_value(json_object_get(result->extras, "seconds")) * SECOND))
                 .text,
@@ -69,13 +69,13 @@ static void print_save(const struct output *output, const struct result *result)
 {
     view_paragraph(
         output, 0,
-        "Saved %s: %s on disk. It holds the process's data, and only its owner can read it.",
+        "Saved %s: %s on disk. It contains the process's data, so only its owner can read it.",
         get_text(result->extras, "file"), units_size(get_number(result->total, "bytes")).text);
 }
 
 static void print_report(const struct output *output, const struct result *result)
 {
-    view_paragraph(output, 0, "Wrote %s. It needs no network, and holds no block's contents.",
+    view_paragraph(output, 0, "Wrote %s. It opens offline, and includes no memory contents.",
                    get_text(result->extras, "file"));
 }
 

@@ -47,15 +47,14 @@ static void print_sites(const struct output *output, const struct result *result
     AUTO_FREE char *bytes = describe_bytes(result->total);
     uint64_t sample = get_number(result->extras, "sample_bytes");
     if (!get_number(result->total, "blocks")) {
-        view_paragraph(output, 0, "Of what was allocated in the last %s, nothing is still there.",
+        view_paragraph(output, 0, "Nothing that was allocated in the last %s is still in use.",
                        describe_seconds(result->extras).text);
         return;
     }
-    view_paragraph(output, 0,
-                   "Of what was allocated in the last %s, %s in %s is still there.%s%s%s",
-                   describe_seconds(result->extras).text, bytes,
-                   units_of(get_number(result->total, "blocks"), "block").text,
-                   sample ? " These are estimates, from one sample in " : "",
+    view_paragraph(output, 0, "%s in %s was allocated in the last %s and is still in use.%s%s%s",
+                   bytes, units_of(get_number(result->total, "blocks"), "block").text,
+                   describe_seconds(result->extras).text,
+                   sample ? " These are estimates, from one sample per " : "",
                    sample ? units_size(sample).text : "", sample ? "." : "");
     size_t index;
     const json_t *row = json_array_get(result->rows, 0);
@@ -79,20 +78,22 @@ static void print_record(const struct output *output, const struct result *resul
                                                     : "The recorder has stopped.");
         return;
     }
-    view_paragraph(output, 0,
-                   "%s%s%s, begun %s ago. It has %s in tables of %s, which may grow to %s.",
-                   strcmp(state, "paused") == 0 ? "Paused. It was recording" : "Recording",
-                   sample ? " one sample in " : " every block",
-                   sample ? units_size(sample).text : "", describe_seconds(result->extras).text,
-                   units_of(get_number(total, "blocks"), "live block").text,
-                   units_size(get_number(total, "bytes")).text,
-                   units_size(get_number(total, "cap_bytes")).text);
+    view_paragraph(
+        output, 0,
+        "%s%s%s, started %s ago. The recorder has %s. Its tables use %s, and may grow to %s.",
+        strcmp(state, "paused") == 0 ? "Paused. It was recording" : "Recording",
+        sample ? " one sample per " : " every block", sample ? units_size(sample).text : "",
+        describe_seconds(result->extras).text,
+        units_of(get_number(total, "blocks"), "live block").text,
+        units_size(get_number(total, "bytes")).text,
+        units_size(get_number(total, "cap_bytes")).text);
     if (get_number(total, "dropped_blocks"))
-        view_paragraph(output, 0, "It has dropped %s of %s in all.",
+        view_paragraph(output, 0, "It could not record %s (%s in total).",
                        units_of(get_number(total, "dropped_blocks"), "allocation").text,
                        units_size(get_number(total, "dropped_bytes")).text);
-    view_paragraph(output, 0,
-                   "`sites` shows where they were allocated, and `record stop` ends it.");
+    view_paragraph(
+        output, 0,
+        "`sites` shows which code allocated the blocks. `record stop` ends the recording.");
 }
 
 const struct view view_sites = {print_sites};

@@ -12,7 +12,7 @@ static struct short_text blocks_of(const json_t *object, const char *key)
     return units_of(get_number(object, key), "block");
 }
 
-/* Returns true if the heap could not be walked, for which a warning has given the reason. */
+/* Returns true if the heap could not be walked, in which case a warning has given the reason. */
 static bool print_unknown(const struct output *output, const struct result *result)
 {
     bool unknown =
@@ -29,8 +29,8 @@ static bool print_unexplained(const struct output *output, const json_t *total)
 {
     if (!is_known(total, "blocks"))
         view_paragraph(output, 0,
-                       "No pointer was found to %s in %s. That is unexplained, and no proof of a "
-                       "leak: see the warning.",
+                       "No pointer was found to %s in %s. This memory is unexplained. It may not "
+                       "be a leak: see the warning.",
                        size_of(total, "unexplained_bytes").text,
                        blocks_of(total, "unexplained_blocks").text);
     return !is_known(total, "blocks");
@@ -186,13 +186,13 @@ static void print_leaks(const struct output *output, const struct result *result
     if (is_proven && !get_number(total, "blocks") && get_number(total, "unexplained_blocks"))
         view_paragraph(output, 0, "No block is known to be lost, but see the warning.");
     else if (is_proven && !get_number(total, "blocks"))
-        view_paragraph(output, 0, "No block is lost. `owners` shows what holds them.");
+        view_paragraph(output, 0, "No block is lost. `owners` shows what holds the blocks.");
     else if (is_proven)
         view_paragraph(output, 0,
-                       "%s lost in %s: %s directly, and %s in %s that only lost blocks point to.",
+                       "%s lost in %s. Nothing points to %s of it (DIRECT). Only other lost blocks "
+                       "point to the other %s (INDIRECT).",
                        size_of(total, "bytes").text, blocks_of(total, "blocks").text,
-                       size_of(total, "direct_bytes").text, size_of(total, "indirect_bytes").text,
-                       blocks_of(total, "indirect_blocks").text);
+                       size_of(total, "direct_bytes").text, size_of(total, "indirect_bytes").text);
     view_table(output, result, groups, result->source.make ? "block" : "group");
 }
 

@@ -1,4 +1,4 @@
-/* Stacks, with the threads that have the same one together. */
+/* Stacks. Threads with equal stacks are shown together. */
 #include "base/units.h"
 #include "inspector/report/view.h"
 
@@ -31,7 +31,7 @@ char *view_site_name(const json_t *row)
     AUTO_FREE char *name = view_frame_name(frame, true);
     for (size_t i = get_number(row, "leading_frame"); frame && !is_known(frame, "function");)
         frame = json_array_get(frames, ++i);
-    /* Past the program's own frames are only libc's, which begin every thread. */
+    /* A caller in another module is not shown: it is libc's code that starts the thread. */
     return frame && frame != view_leading_frame(row) &&
                    json_equal(json_object_get(frame, "module"),
                               json_object_get(view_leading_frame(row), "module"))
@@ -63,7 +63,7 @@ static void print_frame(const struct output *output, size_t number, const json_t
     view_print(output, STYLE_FAINT, "%s\n", get_flag(frame, "inferred") ? " (inferred)" : "");
 }
 
-/* How many frames from FIRST on repeat those a fixed way before them, if it is worth folding. */
+/* Counts the frames from FIRST on that repeat the previous *CYCLE frames; 0 if only a few do. */
 static size_t count_repeated(const json_t *frames, size_t first, size_t *cycle)
 {
     for (*cycle = 1; *cycle <= MIN(first, MAX_CYCLE); ++*cycle) {
@@ -102,7 +102,7 @@ void view_recorded_stack(const struct output *output, const json_t *row)
         view_print(output, STYLE_FAINT, "      ... %s more\n",
                    units_count(json_array_size(frames) - count).text);
     else if (!get_flag(row, "complete"))
-        view_print(output, STYLE_YELLOW, "      (cut)\n");
+        view_print(output, STYLE_YELLOW, "      (cut: the outer frames are missing)\n");
 }
 
 void view_stack(const struct output *output, const json_t *thread)

@@ -1,4 +1,4 @@
-/* The first screen. */
+/* `why`. */
 #include "base/clock.h"
 #include "base/units.h"
 #include "inspector/report/view.h"
@@ -24,7 +24,7 @@ static void print_heading(const struct output *output, const struct result *resu
                version ? version : "", units_of(get_number(process, "threads"), "thread").text);
     const char *source = get_text(process, "source");
     if (strcmp(source, "process") != 0)
-        view_print(output, STYLE_PLAIN, "%s of %s.",
+        view_print(output, STYLE_PLAIN, "%s taken at %s.",
                    strcmp(source, "core") == 0 ? "A core" : "A snapshot",
                    get_text(process, "time"));
     else if (pause > 0)
@@ -108,10 +108,10 @@ static void print_ledger(const struct output *output, const struct result *resul
     }
     json_decref(left);
     if (get_number(result->total, "huge_bytes"))
-        view_print(output, STYLE_PLAIN, "%-20s%11s\n", "Of it in huge pages",
+        view_print(output, STYLE_PLAIN, "%-20s%11s\n", "Part in huge pages",
                    units_size(get_number(result->total, "huge_bytes")).text);
     if (get_number(result->total, "swapped_bytes"))
-        view_print(output, STYLE_PLAIN, "%-20s%11s\n", "In swap besides",
+        view_print(output, STYLE_PLAIN, "%-20s%11s\n", "Also in swap",
                    units_size(get_number(result->total, "swapped_bytes")).text);
 }
 
@@ -138,7 +138,7 @@ static void print_cgroup(const struct output *output, const json_t *cgroup)
         if (get_number(cgroup, parts[i][0]))
             print_share(output, parts[i][1], get_number(cgroup, parts[i][0]), limit);
     if (get_number(cgroup, "page_cache_bytes") > limit / 5)
-        view_paragraph(output, 2, "The kernel drops page cache before it kills.");
+        view_paragraph(output, 2, "The kernel drops page cache before it kills a process.");
     if (is_known(cgroup, "advice"))
         view_paragraph(output, 2, "%s", get_text(cgroup, "advice"));
 }
@@ -160,7 +160,7 @@ static void print_finding(const struct output *output, size_t number, const json
         view_paragraph(output, INDENT, "%s", get_text(row, "detail"));
     if (is_known(row, "frames")) {
         AUTO_FREE char *name = view_site_name(row);
-        view_paragraph(output, INDENT, "%s of it was recorded as allocated by %s.",
+        view_paragraph(output, INDENT, "The recorder saw %s of it allocated by %s.",
                        units_size(get_number(row, "site_bytes")).text, name);
     }
     view_paragraph(output, INDENT, "Next: %s", get_text(row, "advice"));
@@ -181,7 +181,7 @@ static void print_why(const struct output *output, const struct result *result)
     }
     uint64_t least = output->top_given ? 0 : get_number(result->total, "bytes") / 100, rest = 0;
     json_array_foreach (result->rows, index, item) {
-        /* A leak is worth knowing of while it is still small beside the rest. */
+        /* A leak is worth showing even while it is small. */
         bool lost = strcmp(get_text(item, "verdict"), "lost") == 0;
         if (index < output->top &&
             (!index || get_number(item, "bytes") >= (lost ? MIN(least, MIB) : least)))
@@ -190,7 +190,7 @@ static void print_why(const struct output *output, const struct result *result)
             rest += get_number(item, "bytes");
     }
     if (shown < json_array_size(result->rows))
-        view_print(output, STYLE_FAINT, "\n%s of %s in all left out; --top 0 shows all.\n",
+        view_print(output, STYLE_FAINT, "\n%s (%s in total) left out; --top 0 shows all.\n",
                    units_of(json_array_size(result->rows) - shown, "small finding").text,
                    units_size(rest).text);
 }

@@ -1,8 +1,10 @@
 """The command line, scripts, output and exit codes."""
 import json
+import os
 import re
 import subprocess
 
+import pexpect
 import pytest
 
 from tests.harness import ROOT, WHYMEM, run
@@ -25,18 +27,17 @@ def commands_of(done):
     ([NO_TARGET, "why", "--list"], "why does not take --list"),
     ([NO_TARGET, "why", "heap"], "give each with -e"),
     ([NO_TARGET, "who"], "who takes ADDRESS"),
-    ([NO_TARGET, "blocks", "--by", "colour"], "not one of size|type|arena"),
     ([NO_TARGET, "blocks", "--size", "4k..1k"], "smaller size first"),
     ([NO_TARGET, "leaks", "--fail-over", "1,5G"], "not a size"),
     ([NO_TARGET, "why", "--max-pause", "soon"], "not a time"),
     ([NO_TARGET, "why", "--spill-dir", "/no/such"], "not a directory"),
-    ([NO_TARGET, "-e", "blocks", "--list"], "must stand with it"),
+    ([NO_TARGET, "-e", "blocks", "--list"], "in the same -e"),
     ([NO_TARGET, "report"], "report -o FILE.html"),
     ([NO_TARGET, "why", "--base", "old"], "why does not take --base"),
     ([NO_TARGET, "why", "--format", "pprof"], "for sites, leaks, owners"),
     ([NO_TARGET, "sites", "--format", "prometheus"], "is for watch"),
     ([NO_TARGET, "record", "start", "--format", "collapsed"], "prints no stacks"),
-    ([NO_TARGET, "--format", "pprof", "-e", "sites"], "must stand with it"),
+    ([NO_TARGET, "--format", "pprof", "-e", "sites"], "in the same -e"),
     (["why", NO_TARGET], f"whymem {NO_TARGET} why"),
     (["why"], "needs a target"),
     (["help", "leeks"], "Did you mean leaks?"),
@@ -52,6 +53,38 @@ def test_help_and_version():
     assert run(NO_TARGET, "blocks", "--help").stdout == run("help", "blocks").stdout
     assert "--lost" in run("help", "blocks").stdout
     assert run(NO_TARGET, "leaks", "--format", "pprof", "-h").stdout == run("help", "leaks").stdout
+
+
+@pytest.mark.parametrize("command, values, foreign", [
+    (["blocks"], "size|type|arena", "stack"),
+    (["sites"], "stack|function|library|thread|owner", "size"),
+    (["record", "--for", "1s"], "stack|function|library|thread|owner", "arena"),
+])
+def test_by_lists_only_the_values_of_its_command(command, values, foreign):
+    for wrong in "colour", foreign:
+        for words in [*command, "--by", wrong], [f"--by={wrong}", *command]:
+            done = run(NO_TARGET, *words)
+            assert (done.returncode, done.stderr) == (
+                2, f"whymem: --by: '{wrong}' is not one of {values}.\n")
+    assert re.findall(r"^  --by (\S+)", run("help", command[0]).stdout, re.M) == [values]
+    for value in values.split("|"):
+        assert run(NO_TARGET, *command, "--by", value).returncode == 3, "only the target is wrong"
+
+
+@pytest.mark.parametrize("width", [None, 50, 80, 200])
+@pytest.mark.parametrize("topic", [[], ["record"]])
+def test_the_columns_of_help_are_aligned(width, topic):
+    text = run("help", *topic).stdout if width is None else pexpect.run(
+        " ".join([str(WHYMEM), "help", *topic]), dimensions=(24, width), encoding="utf-8",
+        env={**os.environ, "NO_COLOR": "1"}).replace("\r", "")
+    assert max(map(len, text.splitlines())) <= (width or 100)
+    columns = set()
+    for row in json.loads(run("help", *topic, "--json").stdout)["rows"]:
+        summary = r"\s+".join(map(re.escape, row["summary"].split()))
+        entry = re.search(rf"^  {re.escape(row['name'])}\s\s+{summary}$", text, re.M)[0]
+        lines = entry.replace(row["name"], " " * len(row["name"]), 1).splitlines()
+        columns |= {len(line) - len(line.lstrip()) for line in lines if line.strip()}
+    assert len(columns) == 1
 
 
 def test_the_manual_has_every_command_option_and_key(ranks, tmp_path):

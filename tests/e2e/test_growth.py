@@ -114,7 +114,7 @@ def test_watch_ends_cleanly(start, ending):
 
 
 @pytest.mark.parametrize("arguments, status, message", [
-    (["diff"], 2, "BASE, or --for TIME"),
+    (["diff"], 2, "BASE (a saved snapshot) or --for TIME"),
     (["diff", "/no/such"], 1, "No such file"),
     (["watch", "--then", "why"], 2, "needs --above"),
     (["watch", "--every", "0"], 2, "more than 0"),

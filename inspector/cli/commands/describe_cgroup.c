@@ -3,7 +3,7 @@
 struct part {
     const char *key;
     uint64_t bytes;
-    const char *advice; /* if the ledger does not explain it, and it can cause a kill */
+    const char *advice; /* for a part outside the ledger that can cause an OOM kill */
 };
 
 static void put_figure(json_t *object, const char *key, uint64_t figure)
@@ -14,7 +14,7 @@ static void put_figure(json_t *object, const char *key, uint64_t figure)
         put_number(object, key, figure);
 }
 
-/* The kernel keeps each count in batches, so the parts are cut to fit the whole. */
+/* The kernel updates its counters in batches, so the parts are capped to fit the total. */
 static void put_parts(json_t *object, const struct snapshot *snapshot)
 {
     const struct cgroup *cgroup = &snapshot->cgroup;
@@ -28,11 +28,11 @@ static void put_parts(json_t *object, const struct snapshot *snapshot)
          "Other processes take much of the limit. The cgroup's `cgroup.procs` lists them."},
         {"tmpfs_bytes", cgroup->tmpfs_bytes,
          "Files in tmpfs and shared memory take much of the limit, and the kernel cannot drop "
-         "them. See /dev/shm and any volume in memory with `df -t tmpfs`, and `ipcs -m`."},
+         "them. Check /dev/shm and memory-backed volumes with `df -t tmpfs` and `ipcs -m`."},
         {"page_cache_bytes", cgroup->page_cache_bytes, NULL},
         {"kernel_bytes", UINT64_MAX,
-         "The kernel's own memory takes much of the limit: sockets, page tables, and caches of "
-         "inodes and names. The cgroup's `memory.stat` and `slabtop` tell more."},
+         "The kernel's own memory takes much of the limit: sockets, page tables, and inode and "
+         "dentry caches. See the cgroup's `memory.stat`, and `slabtop`."},
     };
     uint64_t left = cgroup->bytes, largest = cgroup->limit_bytes / 5;
     const char *advice = NULL;

@@ -11,7 +11,8 @@ static void add_entry(struct result *result, const char *section, const char *na
     put_text(row, "summary", summary);
 }
 
-static void add_options(struct result *result, const char *section, uint64_t options)
+static void add_options(struct result *result, const char *section, const char *command,
+                        uint64_t options)
 {
     for (enum option_id id = 0; id < OPTION_COUNT; id++) {
         const struct option_info *option = &option_table[id];
@@ -19,7 +20,7 @@ static void add_options(struct result *result, const char *section, uint64_t opt
                                    ? concat(option->short_name, ", ", option->name, NULL)
                                    : xstrdup(option->name);
         if (options & OPTION_BIT(id))
-            add_entry(result, section, name, option->value, option->summary);
+            add_entry(result, section, name, options_value_for(id, command), option->summary);
     }
 }
 
@@ -28,34 +29,34 @@ static void add_options(struct result *result, const char *section, uint64_t opt
 static void describe_all(struct result *result, string_list *usage)
 {
     static const char *const exit_codes[] = {"Done", "A command failed", "Wrong usage",
-                                             "The target cannot be opened", "Over --fail-over"};
-    string_list_add(
-        usage, "whymem [OPTIONS] TARGET                  a prompt, or a script on standard input");
-    string_list_add(usage, "whymem [OPTIONS] TARGET COMMAND [ARGS]   one command");
-    string_list_add(usage, "whymem [OPTIONS] TARGET -e COMMAND ...   several commands");
-    string_list_add(usage,
-                    "whymem run [--sample SIZE] -- PROGRAM    run it with the recorder inside");
+                                             "The target cannot be opened",
+                                             "The total is over --fail-over"};
+    string_list_add(usage, "whymem [OPTIONS] TARGET [COMMAND [ARGS]]");
+    string_list_add(usage, "whymem [OPTIONS] TARGET -e COMMAND ...");
+    string_list_add(usage, "whymem run [OPTIONS] -- PROGRAM ...");
     string_list_add(usage, "whymem help [COMMAND]");
     put_text(result->extras, "description",
-             "Says why a process uses its memory, and who owns it. TARGET is a pid, a core, a "
-             "saved snapshot, or the name of exactly one process. Start with `whymem PID why`.");
+             "whymem says why a process uses its memory, and who owns it. Start with `whymem PID "
+             "why`. TARGET is a pid, a core, a saved snapshot, or the name of exactly one process. "
+             "Without a command, whymem opens a prompt, or reads a script from standard input. "
+             "`whymem run` starts a program and records its allocations.");
     for (const struct command *command = command_table; command->name; command++)
         add_entry(result, "Commands", command->name, command->arguments, command->summary);
-    add_options(result, "Output", OPTIONS_OF_OUTPUT);
-    add_options(result, "Snapshot", OPTIONS_OF_SNAPSHOT);
-    add_options(result, "Command line", OPTIONS_OF_COMMAND_LINE | OPTION_BIT(OPTION_HELP));
+    add_options(result, "Output", NULL, OPTIONS_OF_OUTPUT);
+    add_options(result, "Snapshot", NULL, OPTIONS_OF_SNAPSHOT);
+    add_options(result, "Command line", NULL, OPTIONS_OF_COMMAND_LINE | OPTION_BIT(OPTION_HELP));
     for (size_t code = 0; code < ARRAY_SIZE(exit_codes); code++)
         add_entry(result, "Exit codes", (char[]){(char)('0' + code), '\0'}, NULL, exit_codes[code]);
 }
 
-/* It has no target, and so is not in the table. */
+/* `run` has no target, so it is not in the table of commands. */
 static void describe_run(struct result *result, string_list *usage)
 {
     string_list_add(usage, "whymem run [OPTIONS] -- PROGRAM ...");
     put_text(result->extras, "description",
-             "Run PROGRAM with the recorder inside from its start. It keeps the pid, and whymem "
-             "prints nothing. `whymem PID sites` then shows what it has allocated.");
-    add_options(result, "Options", OPTION_BIT(OPTION_SAMPLE) | OPTION_BIT(OPTION_CAP));
+             "Run PROGRAM and record its allocations from the start. It keeps whymem's pid, and "
+             "whymem prints nothing. `whymem PID sites` then shows what it has allocated.");
+    add_options(result, "Options", NULL, OPTION_BIT(OPTION_SAMPLE) | OPTION_BIT(OPTION_CAP));
 }
 
 struct error *command_help(const struct request *request, struct result *result)
@@ -70,7 +71,7 @@ struct error *command_help(const struct request *request, struct result *result)
         string_list_add(&usage, "%s%s%s", command->name, *command->arguments ? " " : "",
                         command->arguments);
         put_text(result->extras, "description", description);
-        add_options(result, "Options",
+        add_options(result, "Options", command->name,
                     command->options | (command->scope == SCOPE_NONE ? 0 : OPTIONS_OF_OUTPUT));
     } else {
         describe_all(result, &usage);

@@ -10,9 +10,9 @@
 #include "inspector/record/sharing.h"
 #include "inspector/target/budget.h"
 
-/* The recorder's own deadline is this much later than whymem's, which then puts it off to look. */
+/* The recorder stops itself GRACE after the wait. whymem extends that to take the snapshot. */
 #define GRACE (2 * SECOND)
-#define LOOKING_TIME (600 * SECOND)
+#define SNAPSHOT_TIME (600 * SECOND)
 
 static void describe_status(const struct recorder_status *status, uint64_t now,
                             struct result *result)
@@ -37,12 +37,11 @@ static void describe_status(const struct recorder_status *status, uint64_t now,
     put_number(result->total, "dropped_blocks", header->dropped_blocks);
     put_number(result->total, "dropped_bytes", header->dropped_bytes);
     if (header->is_stuck)
-        string_list_add(&result->warnings,
-                        "the recorder has given up for good, since a thread never "
-                        "released one of its locks");
+        string_list_add(&result->warnings, "the recorder has stopped for good, because a thread "
+                                           "never released a lock of the recorder");
 }
 
-/* The blocks of one recording are all weighed alike. */
+/* All blocks of one recording must have the same sampling weight. */
 static struct error *check_settings(const struct options *options,
                                     const struct recorder_header *header)
 {
@@ -50,8 +49,8 @@ static struct error *check_settings(const struct options *options,
         ((options_has(options, OPTION_SAMPLE) && options->sample != header->sample_bytes) ||
          (options->cap && options->cap != header->cap_bytes)))
         return error_create(ERROR_FAILED,
-                            "a recording with other settings is under way, which `record "
-                            "status` shows. Use `record stop` first, or leave them out");
+                            "a recording with other settings is running; see `record status`. Use "
+                            "`record stop` first, or leave out --sample and --cap");
     return NULL;
 }
 
@@ -62,12 +61,12 @@ static struct error *begin_wait(const struct request *request, struct shared_rec
     return sharing_join(recording, request->options->duration + GRACE);
 }
 
-static struct error *keep_for_looking(struct shared_recording *recording)
+static struct error *extend_for_snapshot(struct shared_recording *recording)
 {
     TRY(sharing_lock(recording));
     return recording->status.header.state == RECORDER_STOPPED
                ? NULL
-               : sharing_join(recording, LOOKING_TIME);
+               : sharing_join(recording, SNAPSHOT_TIME);
 }
 
 static struct error *end_wait(struct shared_recording *recording)
@@ -76,15 +75,15 @@ static struct error *end_wait(struct shared_recording *recording)
     return sharing_leave(recording);
 }
 
-/* Ctrl-C ends the wait, and nothing else. */
-static struct error *wait_and_look(const struct request *request,
-                                   struct shared_recording *recording, struct result *result)
+/* Ctrl-C ends only the wait. The sites are still listed. */
+static struct error *wait_and_list_sites(const struct request *request,
+                                         struct shared_recording *recording, struct result *result)
 {
     struct session *session = request->session;
     sharing_unlock(recording);
     error_destroy(session_wait(session, request->options->duration));
     progress_set_interrupted(false);
-    error_destroy(keep_for_looking(recording));
+    error_destroy(extend_for_snapshot(recording));
     sharing_unlock(recording);
     TRY(session_require_model(session, SCOPE_ALL, MODEL_HEAP));
     struct recorder_status now;
@@ -100,9 +99,10 @@ static struct error *record_for(const struct request *request, struct shared_rec
                                 struct result *result)
 {
     TRY(begin_wait(request, recording));
-    struct error *error = wait_and_look(request, recording, result), *ending = end_wait(recording);
+    struct error *error = wait_and_list_sites(request, recording, result),
+                 *ending = end_wait(recording);
     if (ending && !error)
-        string_list_add(&result->warnings, "the recorder goes on%s: %s",
+        string_list_add(&result->warnings, "the recorder keeps running%s: %s",
                         recording->status.header.deadline ? " for up to 10 minutes" : "",
                         ending->message);
     error_destroy(ending);
@@ -119,10 +119,10 @@ static struct error *change_state(const struct request *request, struct shared_r
     TRY(check_settings(options, &status->header));
     bool is_live = status->header.state != RECORDER_STOPPED;
     if (state == RECORDER_PAUSED && !is_live)
-        return error_create(ERROR_FAILED, "nothing is being recorded. `record start` begins");
+        return error_create(ERROR_FAILED, "nothing is being recorded. Use `record start`");
     if (state == RECORDER_RECORDING)
         session_drop_snapshot(session);
-    /* Later commands still have the stacks. A failure to copy must not keep it running. */
+    /* A last snapshot keeps the stacks for later commands. If it fails, stop anyway. */
     if (state == RECORDER_STOPPED && is_live && !session->is_one_command) {
         session_drop_snapshot(session);
         sharing_unlock(recording);
@@ -133,11 +133,11 @@ static struct error *change_state(const struct request *request, struct shared_r
         TRY(sharing_order(recording, state,
                           options_has(options, OPTION_FOR) ? MAX(options->duration, 1) : 0));
     if (state != RECORDER_RECORDING && status->header.state == RECORDER_RECORDING)
-        string_list_add(
-            &result->warnings,
-            "another whymem is waiting in `record --for`, so the recording goes on until "
-            "that is done%s",
-            state == RECORDER_STOPPED ? ". A second `record stop` ends it at once" : "");
+        string_list_add(&result->warnings,
+                        "another whymem is waiting in `record --for`, so the recording goes on "
+                        "until that wait ends%s",
+                        state == RECORDER_STOPPED ? ". A second `record stop` ends it at once"
+                                                  : "");
     describe_status(status, clock_calendar(), result);
     return NULL;
 }

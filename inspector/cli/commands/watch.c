@@ -8,7 +8,7 @@
 #include "inspector/target/live/preview.h"
 #include "inspector/target/proc.h"
 
-/* Between ticks, the threshold is checked this often, by a counter that costs next to nothing. */
+/* Between ticks, the threshold is checked this often, with a counter that is cheap to read. */
 #define THRESHOLD_INTERVAL (20 * MILLISECOND)
 
 struct watch {
@@ -60,7 +60,7 @@ static void describe_process(const struct watch *watch, struct result *result)
     json_object_set_new(result->extras, "process", process);
 }
 
-/* The last figures would otherwise be scraped for ever. */
+/* Marks the process as gone. Otherwise Prometheus would scrape its last figures for ever. */
 static struct error *retire_metrics(const struct watch *watch)
 {
     CLEANUP(result_deinit) struct result result;
@@ -144,7 +144,7 @@ struct error *command_watch(const struct request *request, struct result *result
     proc_read_name(session->process.pid, sizeof watch.name, watch.name);
     bool is_above = false;
     error = run_ticks(&watch, &is_above);
-    /* Ctrl-C is the usual way to end it, and so is the end of the process. */
+    /* Ctrl-C and the process's exit are normal ways for a watch to end. */
     progress_set_interrupted(false);
     if (error && error->code == ERROR_NO_TARGET && options->format == FORMAT_PROMETHEUS) {
         struct error *writing = retire_metrics(&watch);

@@ -3,12 +3,12 @@
 /* exported FlameGraph */
 
 const ROW = 20, NARROWEST = 2, PADDING = 5;
-/* Past this many rows below the zoom, frames under that share of the width wait to be asked for. */
+/* Narrow frames that are far below the zoomed frame are drawn only on request. */
 const FIRST_DEPTH = 24, LEAST_DEEP_SHARE = 0.1;
 const KIND_LABELS = {owner: "owner", java: "Java", native: "native", jit: "JIT"};
 const MEASURE_LABELS = {resident: "Resident bytes", bytes: "Allocated bytes", blocks: "Blocks"};
 
-/** Drops what tells least, until the name fits: parameters, template arguments, then packages. */
+/** Shortens a name until it fits. Drops parameters, template arguments, then packages. */
 function shorten(name, room) {
     const cuts = [[/(\w|>)\(.*\)( const)?$/, "$1"], [/<.*>/, "<\u2026>"],
         [/^([a-z_]\w*\.)+(?=[A-Z])/, ""]];
@@ -81,7 +81,7 @@ class FlameGraph {
             if (event.key === "Escape" && !this.search.value)
                 canvas.focus();
         });
-        /* The status has the graph's width, and unlike it keeps its height as it is drawn. */
+        /* The status line is as wide as the graph, but drawing does not change its height. */
         new ResizeObserver(() => this.draw()).observe(this.status);
     }
 

@@ -108,7 +108,7 @@ function ledger() {
             ["Share", ([, resident]) => percent(resident, bytes), "number"],
         ], pieces.filter(([, resident]) => resident > 0)),
         huge && element("p.faint", `${size(huge)} of it is in huge pages.`),
-        swapped && element("p.faint", `${size(swapped)} is in swap besides.`));
+        swapped && element("p.faint", `${size(swapped)} more is in swap.`));
 }
 
 /** A link that zooms the graph of owners to this one, if it is there. */
@@ -139,7 +139,7 @@ function finding(row) {
             element("p.faint", "Next: ", prose(row.advice)));
 }
 
-/** A leak is worth knowing of while it is still small beside the rest. */
+/** A leak is worth showing even while it is small. */
 function matters(bytes, isLost) {
     return bytes >= why.total.bytes / 100 || (isLost && bytes >= MEBIBYTE);
 }
@@ -152,7 +152,7 @@ function findings() {
     return section("findings", "Findings", why.rows.length ? null : "There are none.",
         why.notes.map(note => element("p", prose(note))), list(why.rows.filter(isShown)),
         rest.length && folded(`${countOf(rest.length, "smaller finding")}, ` +
-            `${size(rest.reduce((sum, row) => sum + row.bytes, 0))} in all`, () => list(rest)));
+            `${size(rest.reduce((sum, row) => sum + row.bytes, 0))} in total`, () => list(rest)));
 }
 
 function growth() {
@@ -168,7 +168,7 @@ function growth() {
     const sites = flame("grown", "growth", "all sites that grew", {bytes: "Growth"});
     return section("growth", "Growth",
         `Resident memory went from ${size(total.before_bytes)} to ${size(total.after_bytes)}` +
-        (seconds ? ` in ${duration(seconds)}, ${change(total.bytes_per_second)} a second.` : "."),
+        (seconds ? ` in ${duration(seconds)}, ${change(total.bytes_per_second)} per second.` : "."),
         element("p.figure", change(total.bytes)),
         element("div.columns", part("owner", "Owner"), part("kind", "Kind")),
         sites && [element("h3", "The recorded code whose resident memory grew"), sites]);
@@ -178,7 +178,8 @@ function owners() {
     const {failure, total} = parts.owners;
     return section("owners", "Owners", failure ? sentence(failure) :
         `${size(total.bytes)} is held, in ${countOf(total.blocks, "block")}. Each root is above ` +
-        "what it holds. `xN` is a list or a tree of N blocks, and `~` a doubtful pointer.",
+        "what it holds. Linked blocks form a list or a tree. An inner pointer points into the " +
+        "middle of a block, which can happen by chance.",
     flame("owners", "owners", "all owners"));
 }
 
@@ -193,17 +194,17 @@ function sites() {
         ["", row => bar([["malloc-used", row.resident_bytes]], total.resident_bytes), "chart"],
     ], rows, row => row.resident_bytes, "row"));
     return section("sites", "Allocation sites",
-        `Of what was allocated in the last ${duration(seconds)}, ${size(total.bytes)} ` +
-        `in ${countOf(total.blocks, "block")} is still there. Callers are above what they call.` +
-        (sample ? ` These are estimates, from one sample in ${size(sample)}: the total is within ` +
-            `${size(total.margin_bytes)}.` : ""),
+        `${size(total.bytes)} in ${countOf(total.blocks, "block")} was allocated in the last ` +
+        `${duration(seconds)} and is still in use. Callers are above what they call.` +
+        (sample ? ` These are estimates, from one sample per ${size(sample)}. ` +
+            `The total is within ${size(total.margin_bytes)}.` : ""),
         element("div.columns", summary(parts.functions, "Function"),
             summary(parts.libraries, "Library")),
         flame("sites", "allocation sites", "all recorded memory"));
 }
 
 function leaks() {
-    const graph = flame("leaks", "lost blocks", "all that nothing points to");
+    const graph = flame("leaks", "lost blocks", "all blocks with no owner");
     if (!graph)
         return null;
     const {total} = parts.leaks, isProven = total.blocks !== null;
@@ -211,9 +212,9 @@ function leaks() {
     const blocks = countOf(isProven ? total.blocks : total.unexplained_blocks, "block");
     return section("leaks", isProven ? "Lost blocks" : "Unexplained blocks",
         `No pointer was found to ${size(bytes)} in ${blocks}. ` + (isProven ?
-            "They go by the code that allocated them where recorded, and else by type or size." :
-            "That is no proof of a leak: see the warnings."),
-        matters(bytes, true) ? graph : folded("Show these few", () => graph));
+            "They are grouped by allocation stack if recorded, and otherwise by type or size." :
+            "This may not be a leak: see the warnings."),
+        matters(bytes, true) ? graph : folded("Show these blocks", () => graph));
 }
 
 function arenas() {
@@ -240,7 +241,7 @@ function arenas() {
 
 function heading() {
     const {process, jvm, capture} = why;
-    const source = {process: "Captured", core: "A core of", saved: "A snapshot of"}[process.source];
+    const source = {process: "Captured", core: "Core from", saved: "Snapshot from"}[process.source];
     const facts = [
         jvm && `HotSpot ${jvm.version}${jvm.collector ? ` with ${jvm.collector}` : ""}`,
         process.allocator === "unknown" ? "unknown allocator" :
@@ -254,7 +255,7 @@ function heading() {
             facts.filter(Boolean).join(" \u00b7 ")));
 }
 
-/** It follows the system until it is pressed. */
+/** The theme follows the system's setting until the button is pressed. */
 function themeButton() {
     const button = element("button"), system = matchMedia("(prefers-color-scheme: dark)");
     const {dataset} = document.documentElement;
