@@ -6,8 +6,6 @@
 
 #include "inspector/cli/commands.h"
 
-#define OPTIONS_OF_RUN (OPTION_BIT(OPTION_SAMPLE) | OPTION_BIT(OPTION_CAP))
-
 /* Gets the help for one command, or the general help if TOPIC is NULL. */
 static void ask_help(const char *topic, struct result *help)
 {
@@ -38,16 +36,12 @@ static void print_entry(const char *name, const char *text)
     print_roff("", text);
 }
 
-static const char *first_usage(const struct result *help)
-{
-    return json_string_value(json_array_get(json_object_get(help->extras, "usage"), 0));
-}
-
 static void print_command(const char *name, uint64_t options)
 {
     CLEANUP(result_deinit) struct result help;
     ask_help(name, &help);
-    print_entry(first_usage(&help), get_text(help.extras, "description"));
+    const json_t *usage = json_array_get(json_object_get(help.extras, "usage"), 0);
+    print_entry(json_string_value(usage), get_text(help.extras, "description"));
     puts(".RS");
     for (enum option_id id = 0; id < OPTION_COUNT; id++) {
         const struct option_info *option = &option_table[id];
@@ -94,6 +88,9 @@ static void print_shell_tables(void)
     for (const struct command *command = command_table; command->name; command++) {
         print_element("arguments_of", command->name, command->arguments);
         print_option_names(command->name, command->options);
+        AUTO_FREE char *key = concat(command->name, "--by", NULL);
+        if (command->options & OPTION_BIT(OPTION_BY))
+            print_element("value_of", key, options_value_for(OPTION_BY, command->name));
     }
     print_option_names("run", OPTIONS_OF_RUN);
     print_option_names("all", ~OPTIONS_OF_SOME);

@@ -43,7 +43,7 @@ _whymem() {
             compopt -o default
             return
         elif [[ $each == -* ]]; then
-            pending=${value_of[$each]-}
+            pending=${value_of[${plain[1]-}$each]-${value_of[$each]-}}
         else
             plain+=("$each")
         fi

@@ -38,12 +38,13 @@ _whymem() {
             _normal
             return
         elif [[ $each == -* ]]; then
-            pending=$value_of[$each]
+            pending=${value_of[$plain[2]$each]:-$value_of[$each]}
         else
             plain+=($each)
         fi
     done
-    [[ -z $pending ]] && compset -P 1 '--*=' && pending=$value_of[${IPREFIX%=}]
+    [[ -z $pending ]] && compset -P 1 '--*=' &&
+        pending=${value_of[$plain[2]${IPREFIX%=}]:-$value_of[${IPREFIX%=}]}
 
     local command=$plain[2]
     [[ $plain[1] == help ]] && command=help

@@ -1,9 +1,8 @@
 #include "inspector/cli/commands.h"
 
 #define FILTERS (OPTION_BIT(OPTION_LIST) | OPTION_BIT(OPTION_SIZE) | OPTION_BIT(OPTION_TYPE))
-
 #define OF_SITES (OPTION_BIT(OPTION_BY) | OPTION_BIT(OPTION_LOST) | OPTION_BIT(OPTION_OLDER_THAN))
-#define OF_START (OPTION_BIT(OPTION_SAMPLE) | OPTION_BIT(OPTION_CAP) | OPTION_BIT(OPTION_FOR))
+#define OF_START (OPTIONS_OF_RUN | OPTION_BIT(OPTION_FOR))
 
 const struct command command_table[] = {
     {"why", "", "Show where the resident memory is, and what to do about it",

@@ -206,8 +206,8 @@ static struct error *run_command(struct request *request)
     const struct command *command = request->command;
     const struct options *options = request->options;
     if (options->format == FORMAT_PPROF && isatty(fileno(request->destination->file)))
-        return error_create(ERROR_USAGE,
-                            "a pprof profile is binary, and not for a terminal. Add -o FILE.pb.gz");
+        return error_create(
+            ERROR_USAGE, "a pprof profile is binary, and not for a terminal. Give -o FILE.pb.gz");
     progress_postpone();
     if (options != session->defaults && (options->given & OPTIONS_OF_SNAPSHOT)) {
         session_drop_snapshot(session);

@@ -14,7 +14,6 @@ struct output {
     size_t width; /* to wrap prose at; 0 for none */
 };
 
-/* One object on one line. */
 void render_json(const struct output *output, const struct result *result);
 void render_json_error(const struct output *output, const char *command, const struct error *error);
 

@@ -2,6 +2,8 @@
 #ifndef INSPECTOR_REPORT_VIEW_H
 #define INSPECTOR_REPORT_VIEW_H
 
+#include "base/clock.h"
+#include "base/units.h"
 #include "inspector/report/render.h"
 
 struct view {
@@ -11,6 +13,23 @@ struct view {
 extern const struct view view_why, view_maps, view_heap, view_blocks, view_owners, view_owner_tree,
     view_leaks, view_who, view_dump, view_threads, view_modules, view_help, view_diff, view_watch,
     view_save, view_sites, view_record, view_report;
+
+/* These format a number from a result. */
+static inline struct short_text get_size(const json_t *object, const char *key)
+{
+    return units_size(get_number(object, key));
+}
+
+static inline struct short_text get_count(const json_t *object, const char *key, const char *noun)
+{
+    return units_of(get_number(object, key), noun);
+}
+
+static inline struct short_text get_seconds(const json_t *object)
+{
+    return units_duration(
+        (uint64_t)(json_number_value(json_object_get(object, "seconds")) * SECOND));
+}
 
 enum style { STYLE_PLAIN, STYLE_BOLD, STYLE_FAINT, STYLE_RED, STYLE_YELLOW, STYLE_CYAN };
 

@@ -1,6 +1,5 @@
 /* `who` and `dump`. */
 #include "base/progress.h"
-#include "base/units.h"
 #include "inspector/report/view.h"
 
 static void print_field(const struct output *output, const char *name, const char *value)
@@ -31,10 +30,10 @@ static void print_who(const struct output *output, const struct result *result)
     print_field(output, "Address", heading);
     print_field(output, "Region", place);
     if (is_known(facts, "block")) {
-        AUTO_FREE char *text = format_text("%s, %s, %s resident, %s", get_text(block, "address"),
-                                           units_of(get_number(block, "size"), "byte").text,
-                                           units_size(get_number(block, "resident_bytes")).text,
-                                           get_text(block, "state"));
+        AUTO_FREE char *text =
+            format_text("%s, %s, %s resident, %s", get_text(block, "address"),
+                        get_count(block, "size", "byte").text,
+                        get_size(block, "resident_bytes").text, get_text(block, "state"));
         print_field(output, "Block", text);
         print_field(output, "Type", get_text(block, "type"));
     }
@@ -42,9 +41,9 @@ static void print_who(const struct output *output, const struct result *result)
     print_field(output, "Path", *path ? path : NULL);
     print_field(output, "Text", get_text(facts, "text"));
     if (is_known(facts, "holds")) {
-        AUTO_FREE char *text = format_text(
-            "%s in %s, as the owner %s", units_size(get_number(holds, "bytes")).text,
-            units_of(get_number(holds, "blocks"), "block").text, get_text(holds, "owner"));
+        AUTO_FREE char *text =
+            format_text("%s in %s, as the owner %s", get_size(holds, "bytes").text,
+                        get_count(holds, "blocks", "block").text, get_text(holds, "owner"));
         print_field(output, "Holds", text);
     }
     if (is_known(facts, "frames")) {

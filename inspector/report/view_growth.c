@@ -1,6 +1,4 @@
 /* `diff`, `watch`, `save` and `report`. */
-#include "base/clock.h"
-#include "base/units.h"
 #include "inspector/report/view.h"
 
 static void print_part(const struct output *output, const struct result *result, const char *by,
@@ -31,15 +29,10 @@ static void print_diff(const struct output *output, const struct result *result)
     const json_t *total = result->total;
     view_print(output, STYLE_BOLD, "Resident memory: %s, from %s to %s",
                units_change((int64_t)get_number(total, "bytes")).text,
-               units_size(get_number(total, "before_bytes")).text,
-               units_size(get_number(total, "after_bytes")).text);
+               get_size(total, "before_bytes").text, get_size(total, "after_bytes").text);
     if (is_known(total, "bytes_per_second"))
-        view_print(
-            output, STYLE_PLAIN, " in %s (%s per second)",
-            units_duration(
-                (uint64_t)(json_number_value(json_object_get(result->extras, "seconds")) * SECOND))
-                .text,
-            units_change((int64_t)get_number(total, "bytes_per_second")).text);
+        view_print(output, STYLE_PLAIN, " in %s (%s per second)", get_seconds(result->extras).text,
+                   units_change((int64_t)get_number(total, "bytes_per_second")).text);
     view_print(output, STYLE_PLAIN, ".\n");
     print_part(output, result, "owner", "OWNER");
     print_part(output, result, "site", "ALLOCATED BY");
@@ -52,7 +45,7 @@ static void print_watch(const struct output *output, const struct result *result
     const json_t *bytes;
     view_print(output, STYLE_FAINT, "%.8s ",
                get_text(result->extras, "time") + strlen("YYYY-MM-DDT"));
-    view_print(output, STYLE_BOLD, "%10s %11s", units_size(get_number(result->total, "bytes")).text,
+    view_print(output, STYLE_BOLD, "%10s %11s", get_size(result->total, "bytes").text,
                units_change((int64_t)get_number(result->total, "growth_bytes")).text);
     json_object_foreach (json_object_get(result->extras, "ledger"), kind, bytes)
         if (json_integer_value(bytes))
@@ -60,7 +53,7 @@ static void print_watch(const struct output *output, const struct result *result
                        units_size((uint64_t)json_integer_value(bytes)).text);
     if (get_number(result->total, "swapped_bytes"))
         view_print(output, STYLE_PLAIN, "  (swap %s)",
-                   units_size(get_number(result->total, "swapped_bytes")).text);
+                   get_size(result->total, "swapped_bytes").text);
     view_print(output, STYLE_YELLOW, "%s\n",
                get_flag(result->extras, "above") ? "  above the threshold" : "");
 }
@@ -70,7 +63,7 @@ static void print_save(const struct output *output, const struct result *result)
     view_paragraph(
         output, 0,
         "Saved %s: %s on disk. It contains the process's data, so only its owner can read it.",
-        get_text(result->extras, "file"), units_size(get_number(result->total, "bytes")).text);
+        get_text(result->extras, "file"), get_size(result->total, "bytes").text);
 }
 
 static void print_report(const struct output *output, const struct result *result)

@@ -1,21 +1,12 @@
 /* `sites` and `record`. */
-#include "base/clock.h"
-#include "base/units.h"
 #include "inspector/report/view.h"
-
-static struct short_text describe_seconds(const json_t *extras)
-{
-    return units_duration(
-        (uint64_t)(json_number_value(json_object_get(extras, "seconds")) * SECOND));
-}
 
 /* The caller frees it. */
 static char *describe_bytes(const json_t *tally)
 {
     uint64_t margin = get_number(tally, "margin_bytes");
-    return format_text("%s%s%s%s", units_size(get_number(tally, "bytes")).text,
-                       margin ? " (+/- " : "", margin ? units_size(margin).text : "",
-                       margin ? ")" : "");
+    return format_text("%s%s%s%s", get_size(tally, "bytes").text, margin ? " (+/- " : "",
+                       margin ? units_size(margin).text : "", margin ? ")" : "");
 }
 
 static void print_site(const struct output *output, size_t number, const json_t *row)
@@ -23,14 +14,13 @@ static void print_site(const struct output *output, size_t number, const json_t 
     const char *kind = get_text(row, "kind");
     bool is_block = strcmp(kind, "block") == 0;
     AUTO_FREE char *bytes = describe_bytes(row), *name = view_site_name(row);
-    view_print(output, STYLE_BOLD, "\n%zu. %s in %s, from %s\n", number, bytes,
-               units_of(get_number(row, "blocks"),
-                        is_block || strcmp(kind, "mapping") == 0 ? kind : "thread stack")
-                   .text,
-               name);
+    view_print(
+        output, STYLE_BOLD, "\n%zu. %s in %s, from %s\n", number, bytes,
+        get_count(row, "blocks", is_block || strcmp(kind, "mapping") == 0 ? kind : "thread stack")
+            .text,
+        name);
     if (get_number(row, "resident_bytes") < get_number(row, "bytes") / 10 * 9)
-        view_paragraph(output, 3, "%s of it is resident.",
-                       units_size(get_number(row, "resident_bytes")).text);
+        view_paragraph(output, 3, "%s of it is resident.", get_size(row, "resident_bytes").text);
     view_recorded_stack(output, row);
 }
 
@@ -48,12 +38,12 @@ static void print_sites(const struct output *output, const struct result *result
     uint64_t sample = get_number(result->extras, "sample_bytes");
     if (!get_number(result->total, "blocks")) {
         view_paragraph(output, 0, "Nothing that was allocated in the last %s is still in use.",
-                       describe_seconds(result->extras).text);
+                       get_seconds(result->extras).text);
         return;
     }
     view_paragraph(output, 0, "%s in %s was allocated in the last %s and is still in use.%s%s%s",
-                   bytes, units_of(get_number(result->total, "blocks"), "block").text,
-                   describe_seconds(result->extras).text,
+                   bytes, get_count(result->total, "blocks", "block").text,
+                   get_seconds(result->extras).text,
                    sample ? " These are estimates, from one sample per " : "",
                    sample ? units_size(sample).text : "", sample ? "." : "");
     size_t index;
@@ -83,14 +73,12 @@ static void print_record(const struct output *output, const struct result *resul
         "%s%s%s, started %s ago. The recorder has %s. Its tables use %s, and may grow to %s.",
         strcmp(state, "paused") == 0 ? "Paused. It was recording" : "Recording",
         sample ? " one sample per " : " every block", sample ? units_size(sample).text : "",
-        describe_seconds(result->extras).text,
-        units_of(get_number(total, "blocks"), "live block").text,
-        units_size(get_number(total, "bytes")).text,
-        units_size(get_number(total, "cap_bytes")).text);
+        get_seconds(result->extras).text, get_count(total, "blocks", "live block").text,
+        get_size(total, "bytes").text, get_size(total, "cap_bytes").text);
     if (get_number(total, "dropped_blocks"))
         view_paragraph(output, 0, "It could not record %s (%s in total).",
-                       units_of(get_number(total, "dropped_blocks"), "allocation").text,
-                       units_size(get_number(total, "dropped_bytes")).text);
+                       get_count(total, "dropped_blocks", "allocation").text,
+                       get_size(total, "dropped_bytes").text);
     view_paragraph(
         output, 0,
         "`sites` shows which code allocated the blocks. `record stop` ends the recording.");

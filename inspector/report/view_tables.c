@@ -1,16 +1,5 @@
 /* The results that are a sentence and a table. */
-#include "base/units.h"
 #include "inspector/report/view.h"
-
-static struct short_text size_of(const json_t *object, const char *key)
-{
-    return units_size(get_number(object, key));
-}
-
-static struct short_text blocks_of(const json_t *object, const char *key)
-{
-    return units_of(get_number(object, key), "block");
-}
 
 /* Returns true if the heap could not be walked, in which case a warning has given the reason. */
 static bool print_unknown(const struct output *output, const struct result *result)
@@ -31,8 +20,8 @@ static bool print_unexplained(const struct output *output, const json_t *total)
         view_paragraph(output, 0,
                        "No pointer was found to %s in %s. This memory is unexplained. It may not "
                        "be a leak: see the warning.",
-                       size_of(total, "unexplained_bytes").text,
-                       blocks_of(total, "unexplained_blocks").text);
+                       get_size(total, "unexplained_bytes").text,
+                       get_count(total, "unexplained_blocks", "block").text);
     return !is_known(total, "blocks");
 }
 
@@ -51,9 +40,8 @@ static void print_maps(const struct output *output, const struct result *result)
     };
     const json_t *total = result->total;
     view_paragraph(output, 0, "%s resident in %s, %s of it in huge pages; %s in swap.",
-                   size_of(total, "bytes").text,
-                   units_of(get_number(total, "regions"), "region").text,
-                   size_of(total, "huge_bytes").text, size_of(total, "swapped_bytes").text);
+                   get_size(total, "bytes").text, get_count(total, "regions", "region").text,
+                   get_size(total, "huge_bytes").text, get_size(total, "swapped_bytes").text);
     view_table(output, result, columns, "smaller region");
 }
 
@@ -78,9 +66,9 @@ static void print_heap(const struct output *output, const struct result *result)
         "%s%s%s: %s used in %s. %s is free, of which %s is resident; malloc_trim would give "
         "back %s.",
         get_text(result->extras, "allocator"), version ? " " : "", version ? version : "",
-        size_of(total, "bytes").text, blocks_of(total, "blocks").text,
-        size_of(total, "free_bytes").text, size_of(total, "free_resident_bytes").text,
-        size_of(total, "trimmable_bytes").text);
+        get_size(total, "bytes").text, get_count(total, "blocks", "block").text,
+        get_size(total, "free_bytes").text, get_size(total, "free_resident_bytes").text,
+        get_size(total, "trimmable_bytes").text);
     view_table(output, result, columns, "arena");
 }
 
@@ -107,9 +95,10 @@ static void print_blocks(const struct output *output, const struct result *resul
     if (print_unknown(output, result))
         return;
     if (!print_unexplained(output, result->total))
-        view_paragraph(
-            output, 0, "%s in %s, %s of it resident.", size_of(result->total, "bytes").text,
-            blocks_of(result->total, "blocks").text, size_of(result->total, "resident_bytes").text);
+        view_paragraph(output, 0, "%s in %s, %s of it resident.",
+                       get_size(result->total, "bytes").text,
+                       get_count(result->total, "blocks", "block").text,
+                       get_size(result->total, "resident_bytes").text);
     view_table(output, result, result->source.make ? list : groups,
                result->source.make ? "block" : "group");
 }
@@ -129,10 +118,10 @@ static void print_owners(const struct output *output, const struct result *resul
     const json_t *total = result->total;
     AUTO_FREE char *mapped =
         get_number(total, "mapped_bytes")
-            ? format_text(", %s of it in anonymous mappings", size_of(total, "mapped_bytes").text)
+            ? format_text(", %s of it in anonymous mappings", get_size(total, "mapped_bytes").text)
             : xstrdup("");
-    view_paragraph(output, 0, "%s is held, in %s%s.", size_of(total, "bytes").text,
-                   blocks_of(total, "blocks").text, mapped);
+    view_paragraph(output, 0, "%s is held, in %s%s.", get_size(total, "bytes").text,
+                   get_count(total, "blocks", "block").text, mapped);
     view_table(output, result, columns, "smaller owner");
 }
 
@@ -158,9 +147,9 @@ static void print_owner_tree(const struct output *output, const struct result *r
                                          json_string_value(json_array_get(path, depth))));
     }
     view_paragraph(output, 0, "%s holds %s in %s, %s of it resident.",
-                   get_text(result->extras, "owner"), size_of(result->total, "bytes").text,
-                   blocks_of(result->total, "blocks").text,
-                   size_of(result->total, "resident_bytes").text);
+                   get_text(result->extras, "owner"), get_size(result->total, "bytes").text,
+                   get_count(result->total, "blocks", "block").text,
+                   get_size(result->total, "resident_bytes").text);
     view_table(output, &indented, columns, "smaller step");
     json_decref(indented.rows);
 }
@@ -191,8 +180,9 @@ static void print_leaks(const struct output *output, const struct result *result
         view_paragraph(output, 0,
                        "%s lost in %s. Nothing points to %s of it (DIRECT). Only other lost blocks "
                        "point to the other %s (INDIRECT).",
-                       size_of(total, "bytes").text, blocks_of(total, "blocks").text,
-                       size_of(total, "direct_bytes").text, size_of(total, "indirect_bytes").text);
+                       get_size(total, "bytes").text, get_count(total, "blocks", "block").text,
+                       get_size(total, "direct_bytes").text,
+                       get_size(total, "indirect_bytes").text);
     view_table(output, result, groups, result->source.make ? "block" : "group");
 }
 
@@ -208,8 +198,8 @@ static void print_modules(const struct output *output, const struct result *resu
         {0},
     };
     view_paragraph(output, 0, "%s, with %s resident.",
-                   units_of(get_number(result->total, "modules"), "module").text,
-                   size_of(result->total, "bytes").text);
+                   get_count(result->total, "modules", "module").text,
+                   get_size(result->total, "bytes").text);
     view_table(output, result, columns, "smaller module");
 
     /* Most modules need the same thing, so each piece of advice is given once. */

@@ -1,5 +1,4 @@
 /* Stacks. Threads with equal stacks are shown together. */
-#include "base/units.h"
 #include "inspector/report/view.h"
 
 enum { MAX_THREADS_NAMED = 6, MAX_CYCLE = 8, MIN_REPEATS = 4 };
@@ -155,9 +154,8 @@ static void print_threads(const struct output *output, const struct result *resu
     result_sort_rows(&groups, "count");
     size_t count = json_array_size(groups.rows);
     view_paragraph(output, 0, "%s with %s; %s of stack resident.",
-                   units_of(get_number(result->total, "threads"), "thread").text,
-                   units_of(count, "distinct stack").text,
-                   units_size(get_number(result->total, "bytes")).text);
+                   get_count(result->total, "threads", "thread").text,
+                   units_of(count, "distinct stack").text, get_size(result->total, "bytes").text);
     for (index = 0; index < MIN(count, output->top); index++)
         print_group(output, json_object_get(json_array_get(groups.rows, index), "threads"));
     view_omitted(output, count - index, "stack");

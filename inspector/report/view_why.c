@@ -1,6 +1,4 @@
 /* `why`. */
-#include "base/clock.h"
-#include "base/units.h"
 #include "inspector/report/view.h"
 
 enum { BAR_WIDTH = 20, INDENT = 3 };
@@ -21,7 +19,7 @@ static void print_heading(const struct output *output, const struct result *resu
                    is_known(jvm, "collector") ? get_text(jvm, "collector") : "");
     view_print(output, STYLE_PLAIN, "%s%s%s, %s. ",
                strcmp(allocator, "unknown") ? allocator : "unknown allocator", version ? " " : "",
-               version ? version : "", units_of(get_number(process, "threads"), "thread").text);
+               version ? version : "", get_count(process, "threads", "thread").text);
     const char *source = get_text(process, "source");
     if (strcmp(source, "process") != 0)
         view_print(output, STYLE_PLAIN, "%s taken at %s.",
@@ -109,10 +107,10 @@ static void print_ledger(const struct output *output, const struct result *resul
     json_decref(left);
     if (get_number(result->total, "huge_bytes"))
         view_print(output, STYLE_PLAIN, "%-20s%11s\n", "Part in huge pages",
-                   units_size(get_number(result->total, "huge_bytes")).text);
+                   get_size(result->total, "huge_bytes").text);
     if (get_number(result->total, "swapped_bytes"))
         view_print(output, STYLE_PLAIN, "%-20s%11s\n", "Also in swap",
-                   units_size(get_number(result->total, "swapped_bytes")).text);
+                   get_size(result->total, "swapped_bytes").text);
 }
 
 /* Every process has a cgroup. Without a limit it kills nothing, and is not worth the lines. */
@@ -128,11 +126,11 @@ static void print_cgroup(const struct output *output, const json_t *cgroup)
         return;
     uint64_t limit = get_number(cgroup, has_limit ? "limit_bytes" : "throttle_bytes");
     view_print(output, STYLE_BOLD, "\n%-20s%11s of its %s of %s", "In its cgroup",
-               units_size(get_number(cgroup, "bytes")).text, has_limit ? "limit" : "memory.high",
+               get_size(cgroup, "bytes").text, has_limit ? "limit" : "memory.high",
                units_size(limit).text);
     if (get_number(cgroup, "oom_kills"))
         view_print(output, STYLE_RED, ", after %s",
-                   units_of(get_number(cgroup, "oom_kills"), "OOM kill").text);
+                   get_count(cgroup, "oom_kills", "OOM kill").text);
     view_print(output, STYLE_PLAIN, "\n");
     for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
         if (get_number(cgroup, parts[i][0]))
@@ -150,7 +148,7 @@ static void print_finding(const struct output *output, size_t number, const json
     enum style style = strcmp(verdict, "lost") == 0          ? STYLE_RED
                        : strcmp(verdict, "unexplained") == 0 ? STYLE_YELLOW
                                                              : STYLE_BOLD;
-    view_print(output, style, "\n%zu. %s %s\n", number, units_size(get_number(row, "bytes")).text,
+    view_print(output, style, "\n%zu. %s %s\n", number, get_size(row, "bytes").text,
                get_text(row, "summary"));
     if (json_array_size(steps) > 1) {
         AUTO_FREE char *path = view_path(steps, 0, false);
@@ -161,7 +159,7 @@ static void print_finding(const struct output *output, size_t number, const json
     if (is_known(row, "frames")) {
         AUTO_FREE char *name = view_site_name(row);
         view_paragraph(output, INDENT, "The recorder saw %s of it allocated by %s.",
-                       units_size(get_number(row, "site_bytes")).text, name);
+                       get_size(row, "site_bytes").text, name);
     }
     view_paragraph(output, INDENT, "Next: %s", get_text(row, "advice"));
 }

@@ -59,7 +59,8 @@ def complete(request, tmp_path_factory):
 @pytest.mark.parametrize("line, last", [
     ("42 thr", "threads"), ("--top 3 42 --json own", "owners"), ("help rec", "record"),
     ("42 record pa", "pause"), ("42 sites --by li", "library"),
-    ("42 sites --by=li", "--by=library"),
+    ("42 sites --by=li", "--by=library"), ("42 blocks --by s", "size"),
+    ("42 sites --by=s", "--by=stack"),
     ("42 sites --old", "--older-than"), ("42 heap --old", "--old"), ("42 -e lea", "leaks"),
     ("spike", "spike one.core"), ("42 diff sp", "spike one.core"), ("42 --debug-dir s", "symbols"),
     ("run --sa", "--sample"), ("run -- sha256s", "sha256sum")])

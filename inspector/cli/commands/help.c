@@ -56,7 +56,7 @@ static void describe_run(struct result *result, string_list *usage)
     put_text(result->extras, "description",
              "Run PROGRAM and record its allocations from the start. It keeps whymem's pid, and "
              "whymem prints nothing. `whymem PID sites` then shows what it has allocated.");
-    add_options(result, "Options", NULL, OPTION_BIT(OPTION_SAMPLE) | OPTION_BIT(OPTION_CAP));
+    add_options(result, "Options", NULL, OPTIONS_OF_RUN);
 }
 
 struct error *command_help(const struct request *request, struct result *result)

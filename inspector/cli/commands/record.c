@@ -54,13 +54,6 @@ static struct error *check_settings(const struct options *options,
     return NULL;
 }
 
-static struct error *begin_wait(const struct request *request, struct shared_recording *recording)
-{
-    TRY(sharing_lock(recording));
-    TRY(check_settings(request->options, &recording->status.header));
-    return sharing_join(recording, request->options->duration + GRACE);
-}
-
 static struct error *extend_for_snapshot(struct shared_recording *recording)
 {
     TRY(sharing_lock(recording));
@@ -98,7 +91,9 @@ static struct error *wait_and_list_sites(const struct request *request,
 static struct error *record_for(const struct request *request, struct shared_recording *recording,
                                 struct result *result)
 {
-    TRY(begin_wait(request, recording));
+    TRY(sharing_lock(recording));
+    TRY(check_settings(request->options, &recording->status.header));
+    TRY(sharing_join(recording, request->options->duration + GRACE));
     struct error *error = wait_and_list_sites(request, recording, result),
                  *ending = end_wait(recording);
     if (ending && !error)
@@ -185,7 +180,7 @@ struct error *command_record(const struct request *request, struct result *resul
 
 struct error *command_run(const struct options *options)
 {
-    uint64_t foreign = options->given & ~(OPTION_BIT(OPTION_SAMPLE) | OPTION_BIT(OPTION_CAP));
+    uint64_t foreign = options->given & ~OPTIONS_OF_RUN;
     if (foreign || options->words.count < 2)
         return error_create(ERROR_USAGE, "write it as `whymem run [--sample SIZE] [--cap SIZE] -- "
                                          "PROGRAM ...`. For a process named run, give its pid");

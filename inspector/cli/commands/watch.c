@@ -1,5 +1,4 @@
 /* `watch`: one result for each tick. */
-
 #include "base/clock.h"
 #include "base/progress.h"
 #include "base/units.h"
