@@ -298,3 +298,13 @@ def test_a_failure_loses_nothing(registry, tmp_path):
         assert done.returncode == status and message in done.stderr
     assert path.read_text() == "old" and list(tmp_path.iterdir()) == [path]
     assert registry.ask("diff", registry.base)["total"]["bytes"] > registry.stated
+
+
+def test_a_finding_of_threads_links_to_their_owner(page, ranks):
+    row = next(each for each in ranks.ask("why")["rows"]
+               if each["owner"] == "stack of worker-*" and each["kind"] == "malloc-used")
+    page.open(ranks)
+    page.find("#findings > details > summary").click()
+    linked = "#findings li:has(a[href='#owners']) p.path code:first-of-type"
+    wait_until(lambda: row["path"][0] in page.texts(linked), "the link is shown")
+    assert row["path"][0] != row["owner"]

@@ -111,9 +111,9 @@ function ledger() {
         swapped && element("p.faint", `${size(swapped)} more is in swap.`));
 }
 
-/** A link that zooms the graph of owners to this one, if it is there. */
-function ownerLink(owner) {
-    const graph = flames.owners, name = printable(owner);
+/** A link that zooms the owners' graph to the finding's owner. The graph uses the path's label. */
+function ownerLink({owner, path}) {
+    const graph = flames.owners, name = printable(path[0] || owner);
     const node =
         graph && graph.tree.children(0).find(each => graph.tree.frameOf(each).name === name);
     if (!node)
@@ -133,7 +133,7 @@ function finding(row) {
             `${size(row.bytes)} `, prose(row.summary)),
         row.path.length > 1 && element("p.path",
             row.path.map((step, index) => [index && " \u203a ", element("code", step)])),
-        element("p", row.detail && prose(row.detail), row.owner && ownerLink(row.owner)),
+        element("p", row.detail && prose(row.detail), row.owner && ownerLink(row)),
         leading ? folded([`${size(row.site_bytes)} of it was allocated by `,
             element("code", frameText(leading))], () => stack(row)) :
             element("p.faint", "Next: ", prose(row.advice)));
