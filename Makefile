@@ -222,7 +222,7 @@ install: all
 	install -D -m 644 -t "$(PLACE)/share/man/man1" $(BUILD)/whymem.1
 	install -D -m 644 $(BUILD)/whymem.bash "$(PLACE)/$(BASH_COMPLETION)"
 	install -D -m 644 $(BUILD)/whymem.zsh "$(PLACE)/$(ZSH_COMPLETION)"
-	install -D -m 644 -t "$(PLACE)/share/doc/whymem" README.md LICENSE
+	install -D -m 644 -t "$(PLACE)/share/doc/whymem" README.md CHANGELOG.md LICENSE
 	install -D -m 644 -t "$(PLACE)/share/doc/whymem/docs" $(wildcard docs/*.*)
 
 uninstall:

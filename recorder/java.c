@@ -102,7 +102,7 @@ bool java_make_rule(uint64_t return_address, struct rule *out)
 
 static uint64_t loader_of(uint64_t method)
 {
-    uint64_t pool = java_field(java_field(method, VM_METHOD_CONSTANT_PART), VM_CONSTANT_PART_POOL);
+    uint64_t pool = java_field(java_field(method, VM_METHOD_CONSTANT_PART), VM_CONST_METHOD_POOL);
     return java_field(java_field(pool, VM_POOL_CLASS), VM_CLASS_LOADER_DATA);
 }
 

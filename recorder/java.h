@@ -49,11 +49,11 @@ static inline uint64_t java_symbol_hash(uint64_t symbol)
 static inline uint64_t java_fingerprint(uint64_t method)
 {
     uint64_t part = java_field(method, VM_METHOD_CONSTANT_PART);
-    uint64_t pool = java_field(part, VM_CONSTANT_PART_POOL);
-    uint64_t number = AT(uint16_t, part + hotspot_value(&java_vm, VM_CONSTANT_PART_NAME));
+    uint64_t pool = java_field(part, VM_CONST_METHOD_POOL);
+    uint64_t number = AT(uint16_t, part + hotspot_value(&java_vm, VM_CONST_METHOD_NAME));
     uint64_t name = AT(uint64_t, pool + hotspot_value(&java_vm, VM_POOL_SIZE) + 8 * number);
-    uint64_t lines = part + hotspot_value(&java_vm, VM_CONSTANT_PART_SIZE) +
-                     AT(uint16_t, part + hotspot_value(&java_vm, VM_CONSTANT_PART_CODE_SIZE));
+    uint64_t lines = part + hotspot_value(&java_vm, VM_CONST_METHOD_SIZE) +
+                     AT(uint16_t, part + hotspot_value(&java_vm, VM_CONST_METHOD_CODE_SIZE));
     /* A method without a line table may end there, at the end of a page. */
     uint64_t first_lines = (lines - 1) % PAGE_BYTES < PAGE_BYTES - 4 ? AT(uint32_t, lines) : 0;
     uint64_t class = java_field(java_field(pool, VM_POOL_CLASS), VM_CLASS_NAME);
@@ -64,8 +64,8 @@ static inline uint64_t java_fingerprint(uint64_t method)
 static inline bool java_has_bytecode_at(uint64_t method, uint64_t bytecode)
 {
     uint64_t part = java_field(method, VM_METHOD_CONSTANT_PART);
-    return bytecode - (part + hotspot_value(&java_vm, VM_CONSTANT_PART_SIZE)) <
-           AT(uint16_t, part + hotspot_value(&java_vm, VM_CONSTANT_PART_CODE_SIZE));
+    return bytecode - (part + hotspot_value(&java_vm, VM_CONST_METHOD_SIZE)) <
+           AT(uint16_t, part + hotspot_value(&java_vm, VM_CONST_METHOD_CODE_SIZE));
 }
 
 /* The rule for the interpreted frame AT, whose fixed part must be readable. It has no offset. */

@@ -14,14 +14,14 @@ uint64_t hotspot_pool_symbol(const struct hotspot *vm, uint64_t pool, uint64_t i
 bool hotspot_read_method(const struct hotspot *vm, uint64_t address, struct hotspot_method *out)
 {
     uint64_t part = hotspot_read(vm, address, VM_METHOD_CONSTANT_PART);
-    uint64_t pool = hotspot_read(vm, part, VM_CONSTANT_PART_POOL);
+    uint64_t pool = hotspot_read(vm, part, VM_CONST_METHOD_POOL);
     *out = (struct hotspot_method){
         part,
         pool,
         hotspot_read(vm, pool, VM_POOL_CLASS),
-        part + hotspot_value(vm, VM_CONSTANT_PART_SIZE),
-        hotspot_read(vm, part, VM_CONSTANT_PART_CODE_SIZE),
-        hotspot_pool_symbol(vm, pool, hotspot_read(vm, part, VM_CONSTANT_PART_NAME)),
+        part + hotspot_value(vm, VM_CONST_METHOD_SIZE),
+        hotspot_read(vm, part, VM_CONST_METHOD_CODE_SIZE),
+        hotspot_pool_symbol(vm, pool, hotspot_read(vm, part, VM_CONST_METHOD_NAME)),
         hotspot_read(vm, address, VM_METHOD_ACCESS) & ACCESS_NATIVE};
     return (address | part | pool | out->holder) % 8 == 0 &&
            hotspot_read(vm, out->name, VM_SYMBOL_LENGTH) &&
@@ -80,7 +80,7 @@ static bool unpack_signed(const struct hotspot *vm, uint64_t *address, uint32_t 
 static int find_line(const struct hotspot *vm, const struct hotspot_method *method,
                      uint32_t bytecode)
 {
-    if (!(hotspot_read(vm, method->const_method, VM_CONSTANT_PART_FLAGS) & HAS_LINES))
+    if (!(hotspot_read(vm, method->const_method, VM_CONST_METHOD_FLAGS) & HAS_LINES))
         return 0;
     uint64_t at = method->code + method->code_size;
     uint32_t start = 0, line = 0, best_start = 0, best_line = 0;

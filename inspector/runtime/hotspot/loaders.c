@@ -13,7 +13,7 @@ static uint64_t metadata_bytes(const struct hotspot *vm, uint64_t class)
     for (uint64_t i = 1; i <= count; i++) {
         uint64_t method = memory_word(vm->memory, methods + 8 * i);
         words += (uint32_t)hotspot_read(vm, hotspot_read(vm, method, VM_METHOD_CONSTANT_PART),
-                                        VM_CONSTANT_PART_WORDS);
+                                        VM_CONST_METHOD_WORDS);
     }
     return CLASS_BYTES + METHOD_BYTES * count + 8 * words;
 }
