@@ -15,6 +15,7 @@ struct codec {
     FILE *out;         /* NULL when reading */
     const uint8_t *in; /* the unread input */
     uint64_t left;
+    uint64_t version; /* of the format */
     bool failed;
 };
 

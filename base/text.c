@@ -67,6 +67,16 @@ static size_t number_length(const char *text, bool word_start)
     return strspn(text, "0123456789");
 }
 
+char *text_quote(const char *bytes)
+{
+    AUTO_FREE char *text = text_printable(bytes);
+    char *quoted = xmalloc(5 * strlen(text) + sizeof "''"), *end = stpcpy(quoted, "'");
+    for (const char *at = text; *at; at++)
+        end = stpcpy(end, *at == '\'' ? "'\"'\"'" : (char[]){*at, '\0'});
+    stpcpy(end, "'");
+    return quoted;
+}
+
 char *text_pattern(const char *text)
 {
     char *out = xmalloc(strlen(text) + 1), *next = out;

@@ -10,6 +10,9 @@ char *text_valid(const char *bytes);
 /* Like text_valid, but safe on a terminal: also escapes controls and direction overrides. */
 char *text_printable(const char *bytes);
 
+/* The printable text as one word of a command, for a shell and for whymem's prompt alike. */
+char *text_quote(const char *bytes);
+
 /* Replaces each number or long run of hex digits with '*': "worker-12" becomes "worker-*". */
 char *text_pattern(const char *text);
 

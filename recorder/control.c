@@ -91,7 +91,8 @@ static void start(const struct recorder_request *request)
     header.sample_bytes = request->sample_bytes;
     header.cap_bytes =
         request->cap_bytes < RECORDER_LEAST_CAP ? RECORDER_LEAST_CAP : request->cap_bytes;
-    header.last_tick = 0;
+    header.last_tick = header.paused_ticks = 0;
+    header.has_pause_ticks = true;
     header.dropped_blocks = header.dropped_bytes = 0;
     __atomic_add_fetch(&recording_number, 1, __ATOMIC_SEQ_CST);
     patch_apply(true);
@@ -109,6 +110,9 @@ static void control(const struct recorder_request *request)
         } else if (header.state != RECORDER_STOPPED || request->state == RECORDER_RECORDING) {
             if (header.state == RECORDER_STOPPED)
                 start(request);
+            uint32_t tick = (uint32_t)(read_ticks() - first_tick);
+            header.paused_ticks += header.state == RECORDER_PAUSED ? tick - header.pause_start : 0;
+            header.pause_start = tick;
             STORE(header.state, request->state);
             STORE(hook_mode, request->state == RECORDER_PAUSED ? HOOKS_FREES_ONLY
                              : header.sample_bytes             ? HOOKS_SAMPLED

@@ -54,8 +54,13 @@ static void cut_suffix(char *name)
 {
     static const char *const suffixes[] = {".cold",  ".part.",     ".isra.", ".constprop.",
                                            ".llvm.", ".lto_priv.", "@"};
+    /* Rust's older scheme writes "::" as "..", and ends each name with 17h, a hash and E. */
+    char *from = name;
+    for (char *hash = name; starts_with(name, "_ZN") && (hash = strstr(hash + 1, "17h"));)
+        if (strspn(hash + 3, "0123456789abcdef") == 16 && hash[19] == 'E')
+            from = hash;
     for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
-        char *found = strstr(name, suffixes[i]);
+        char *found = strstr(from, suffixes[i]);
         if (found && found != name)
             *found = '\0';
     }

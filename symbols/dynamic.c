@@ -88,6 +88,21 @@ uint64_t dynamic_export(const struct module *module, const char *name)
     return 0;
 }
 
+bool dynamic_imports(const struct module *module, const char *name)
+{
+    struct lookup lookup = lookup_begin(module, name);
+    /* DT_GNU_HASH leaves out the imports, which come first, unless the module takes the address. */
+    uint64_t table = tag_address(module, DT_GNU_HASH);
+    struct range parts[] = {{0, table ? MIN(read_entry(module, table, 1), MAX_TABLE_ENTRIES) : 0},
+                            candidates(module, name)};
+    Elf64_Sym symbol;
+    for (size_t part = 0; part < ARRAY_SIZE(parts); part++)
+        for (uint64_t i = parts[part].start; i < parts[part].end; i++)
+            if (symbol_matches(&lookup, i, &symbol) && symbol.st_shndx == SHN_UNDEF)
+                return true;
+    return false;
+}
+
 uint64_t dynamic_binding(const struct module *module, const char *name)
 {
     struct lookup lookup = lookup_begin(module, name);

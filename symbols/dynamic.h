@@ -7,6 +7,9 @@
 /* The address at which the module exports NAME, or 0. */
 uint64_t dynamic_export(const struct module *module, const char *name);
 
+/* Whether the module uses NAME from another module. */
+bool dynamic_imports(const struct module *module, const char *name);
+
 /* The address that the loader has bound the module's own uses of NAME to, or 0. */
 uint64_t dynamic_binding(const struct module *module, const char *name);
 

@@ -16,5 +16,7 @@ void module_symbols_destroy(struct module_symbols *symbols)
     VECTOR_DEINIT(&symbols->frames);
     map_deinit(&symbols->span_by_address);
     names_deinit(&symbols->names);
+    names_deinit(&symbols->variable_names);
+    VECTOR_DEINIT(&symbols->variable_counts);
     free(symbols);
 }

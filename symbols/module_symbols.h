@@ -30,6 +30,10 @@ struct module_symbols {
     symbol_table table, thread_locals, sections;
     struct symbols_origin origin; /* origin.source is NULL until symbols_origin is called */
 
+    bool variables_counted;
+    struct names variable_names;
+    number_list variable_counts; /* how many variables have each of those names */
+
     bool units_indexed;
     VECTOR(struct unit_range) units;
     struct map span_by_address;

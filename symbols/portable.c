@@ -23,6 +23,8 @@ static void serialize_table(struct codec *codec, struct module_symbols *symbols,
     VECTOR_EACH (symbol, table) {
         codec_range(codec, &symbol->range, &floor);
         serialize_name(codec, symbols, &symbol->name, false);
+        if (codec->version >= 4)
+            serialize_name(codec, symbols, &symbol->file, true);
     }
 }
 

@@ -7,6 +7,7 @@
 struct symbol {
     struct range range; /* in the target; for a thread-local, within the module's block */
     const char *name;   /* as linked: see demangle.h */
+    const char *file;   /* the source file of a static variable; else NULL */
 };
 
 struct source_frame {

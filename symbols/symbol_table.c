@@ -60,7 +60,7 @@ static void load_sections(const struct module *module, struct module_symbols *sy
         uint64_t start = name ? module->bias + header.sh_addr : 0;
         if (name && (header.sh_flags & (SHF_ALLOC | SHF_TLS)) == SHF_ALLOC)
             VECTOR_PUSH(&sections,
-                        (struct candidate){{{start, start + header.sh_size}, name}, false});
+                        (struct candidate){{{start, start + header.sh_size}, .name = name}, false});
     }
     fill_table(&sections, &symbols->sections);
 }
@@ -73,17 +73,22 @@ static struct module_symbols *load(struct module *module)
     symbols->tables_built = true;
     candidate_list plain = {0}, thread_local = {0};
     int count = dwfl_module_getsymtab(symbols->handle);
+    const char *file = NULL; /* the local symbols of each source file follow its name */
     for (int i = 1; i < count; i++) {
         GElf_Sym entry;
         GElf_Addr address;
         const char *name =
             dwfl_module_getsym_info(symbols->handle, i, &entry, &address, NULL, NULL, NULL);
+        if (name && GELF_ST_TYPE(entry.st_info) == STT_FILE)
+            file = *name ? lbasename(name) : NULL;
         if (!name || !*name || !entry.st_size || entry.st_shndx == SHN_UNDEF)
             continue;
         bool local = GELF_ST_BIND(entry.st_info) == STB_LOCAL;
         bool is_tls = GELF_ST_TYPE(entry.st_info) == STT_TLS;
         uint64_t start = is_tls ? entry.st_value : address;
-        struct candidate candidate = {{{start, start + entry.st_size}, name}, local};
+        bool is_static = local && GELF_ST_TYPE(entry.st_info) != STT_FUNC;
+        struct candidate candidate = {
+            {{start, start + entry.st_size}, name, is_static ? file : NULL}, local};
         symbols->has_locals |= local;
         if (is_tls)
             VECTOR_PUSH(&thread_local, candidate);
@@ -115,26 +120,85 @@ const struct symbol *symbols_thread_local_at(struct module *module, uint64_t off
     return RANGE_FIND(table, offset);
 }
 
+static bool is_variable(const struct module *module, const struct symbol *symbol)
+{
+    const struct module_segment *segment = module_segment_at(module, symbol->range.start);
+    /* Vtables and type information are the bulk of a C++ program's data symbols. */
+    return segment && segment->writable && !starts_with(symbol->name, "_ZT");
+}
+
+static char *name_with_file(const char *name, const struct symbol *symbol)
+{
+    return concat(name, " (", symbol->file ? symbol->file : "", ")", NULL);
+}
+
+static uint64_t *count_of_name(struct module_symbols *symbols, const char *name)
+{
+    uint32_t number = names_intern(&symbols->variable_names, name);
+    if (number == symbols->variable_counts.count)
+        VECTOR_PUSH(&symbols->variable_counts, 0);
+    return &symbols->variable_counts.items[number];
+}
+
+static void count_variable(struct module_symbols *symbols, const struct symbol *symbol)
+{
+    AUTO_FREE char *name = demangle_symbol(symbol->name), *longer = name_with_file(name, symbol);
+    ++*count_of_name(symbols, name);
+    ++*count_of_name(symbols, longer);
+}
+
+char *symbols_variable_name(struct module *module, const struct symbol *symbol)
+{
+    struct module_symbols *symbols = load(module);
+    if (!symbols->variables_counted) {
+        symbols->variables_counted = true;
+        VECTOR_EACH (each, &symbols->table)
+            if (is_variable(module, each))
+                count_variable(symbols, each);
+        VECTOR_EACH (each, &symbols->thread_locals)
+            count_variable(symbols, each);
+    }
+    AUTO_FREE char *name = demangle_symbol(symbol->name), *longer = name_with_file(name, symbol);
+    if (*count_of_name(symbols, name) <= 1)
+        return xstrdup(name);
+    if (*count_of_name(symbols, longer) == 1)
+        return xstrdup(symbol->file ? longer : name);
+    uint64_t start = symbol->range.start;
+    return format_text("%s (0x%" PRIx64 ")", name,
+                       range_contains(module->range, start) ? start - module->bias : start);
+}
+
+static char *name_symbol(struct module *module, const struct symbol *symbol)
+{
+    return is_variable(module, symbol) ? symbols_variable_name(module, symbol)
+                                       : demangle_symbol(symbol->name);
+}
+
 uint64_t symbols_lookup(struct module *module, const char *name)
 {
     const symbol_table *table = &load(module)->table;
     /* Demangling is slow. A mangled name contains its last part unchanged, so check that first. */
-    const char *last_part = strrchr(name, ':') ? strrchr(name, ':') + 1 : name;
+    const char *last = strrchr(name, ':') ? strrchr(name, ':') + 1 : name;
+    AUTO_FREE char *last_part = xstrndup(last, strcspn(last, " "));
+    uint64_t first_alike = 0;
     VECTOR_EACH (symbol, table) {
         if (!strstr(symbol->name, last_part))
             continue;
-        AUTO_FREE char *readable = demangle_symbol(symbol->name);
-        if (strcmp(symbol->name, name) == 0 || strcmp(readable, name) == 0)
+        AUTO_FREE char *readable = name_symbol(module, symbol),
+                       *plain = demangle_symbol(symbol->name);
+        if (strcmp(readable, name) == 0)
             return symbol->range.start;
+        if (!first_alike && (strcmp(symbol->name, name) == 0 || strcmp(plain, name) == 0))
+            first_alike = symbol->range.start;
     }
-    return 0;
+    return first_alike;
 }
 
 struct symbol symbols_section_at(struct module *module, uint64_t address)
 {
     const symbol_table *sections = &load(module)->sections;
     const struct symbol *section = RANGE_FIND(sections, address);
-    return section ? *section : (struct symbol){{0}, NULL};
+    return section ? *section : (struct symbol){0};
 }
 
 struct symbol symbols_section_named(struct module *module, const char *name)
@@ -143,7 +207,7 @@ struct symbol symbols_section_named(struct module *module, const char *name)
     VECTOR_EACH (section, sections)
         if (strcmp(section->name, name) == 0)
             return *section;
-    return (struct symbol){{0}, NULL};
+    return (struct symbol){0};
 }
 
 char *symbols_describe(struct module *module, uint64_t address)
@@ -151,7 +215,7 @@ char *symbols_describe(struct module *module, uint64_t address)
     const struct symbol *symbol = symbols_at(module, address);
     if (!symbol)
         return format_text("%s+0x%" PRIx64, module->name, address - module->bias);
-    AUTO_FREE char *name = demangle_symbol(symbol->name);
+    AUTO_FREE char *name = name_symbol(module, symbol);
     uint64_t offset = address - symbol->range.start;
     return offset ? format_text("%s!%s+0x%" PRIx64, module->name, name, offset)
                   : format_text("%s!%s", module->name, name);

@@ -17,6 +17,12 @@ const struct symbol *symbols_from(struct module *module, uint64_t address);
 /* The thread-local variable at OFFSET in the module's block, or NULL. */
 const struct symbol *symbols_thread_local_at(struct module *module, uint64_t offset);
 
+/*
+ * The variable's name in the source. If the module has others of that name, its file or else its
+ * address follows: "cache (images.c)". The caller frees it.
+ */
+char *symbols_variable_name(struct module *module, const struct symbol *symbol);
+
 /* The address of the symbol with this name, as linked or demangled, or 0. */
 uint64_t symbols_lookup(struct module *module, const char *name);
 

@@ -39,3 +39,8 @@ def check_random_heap(target):
     assert (held["blocks"], held["bytes"]) == (facts["held_blocks"], facts["held_bytes"])
     lost = leaks["total"]
     assert (lost["blocks"], lost["bytes"]) == (facts["lost_blocks"], facts["lost_bytes"])
+
+
+def check_findings_add_up(why):
+    assert sum(each["bytes"] for each in why["rows"]) == why["total"]["bytes"]
+    assert all(each["bytes"] <= each["allocated_bytes"] for each in why["rows"])

@@ -169,7 +169,8 @@ static struct error *check_limit(struct session *session, const struct options *
             ERROR_FAILED, "--fail-over cannot judge %s, because its total is %s", result->command,
             is_known(result->total, "bytes") || result->approximate ? "approximate" : "unknown");
     uint64_t bytes = get_number(result->total, "bytes");
-    uint64_t unexplained = get_number(result->total, "unexplained_bytes");
+    uint64_t unexplained = get_number(result->total, "unexplained_bytes") +
+                           get_number(result->total, "unwalked_bytes");
     if (unexplained && bytes <= options->fail_over && bytes + unexplained > options->fail_over)
         return error_create(ERROR_FAILED, "--fail-over cannot judge %s, since %s more may be lost",
                             result->command, units_size(unexplained).text);

@@ -24,17 +24,6 @@ static void add_notes(struct findings *findings, const struct model *model)
             model->recounted
                 ? " Each used block counts in full, because the runtime zeroes its buffers."
                 : "");
-    uint64_t modules = 0;
-    VECTOR_EACH (region, &regions->list)
-        if (region->role == ROLE_MODULE && region->kind == KIND_FILE)
-            modules += region->resident_bytes -
-                       MIN(region->resident_bytes, region->mapping->anonymous_bytes);
-    if (modules > regions->resident_bytes / 2 && model->snapshot->has_residency)
-        string_list_add(
-            &findings->notes,
-            "Most of the memory, %s, is the program and its libraries. The kernel shares such "
-            "pages between processes and can drop them; `modules` lists them.",
-            units_size(modules).text);
     if (runtimes_advice(&model->runtimes))
         string_list_add(&findings->notes, "%s", runtimes_advice(&model->runtimes));
     const char *server_advice = servers_advice(model->snapshot);
@@ -82,6 +71,28 @@ static int compare_findings(const void *left, const void *right)
     return order ? order : identity_compare(&first->owner, &second->owner);
 }
 
+/* What a program has as soon as it is loaded, such as its code. */
+static bool is_fixed_cost(const struct finding *finding)
+{
+    return finding->cause == CAUSE_REST && !memory_kind_has_objects(finding->kind);
+}
+
+/* A young leak goes before the fixed costs that are not far larger, nor most of the memory. */
+static void promote_leak(struct findings *findings, uint64_t resident_bytes)
+{
+    struct finding *list = findings->list.items;
+    size_t at = 0;
+    while (at < findings->list.count && is_fixed_cost(&list[at]))
+        at++;
+    if (at == findings->list.count || 2 * list[0].bytes > resident_bytes)
+        return;
+    struct finding next = list[at];
+    if (next.root && next.root->rank != RANK_RUNTIME && next.bytes >= MAX(list[0].bytes / 4, MIB)) {
+        memmove(list + 1, list, at * sizeof *list);
+        list[0] = next;
+    }
+}
+
 static void finding_deinit(struct finding *finding)
 {
     identity_deinit(&finding->owner);
@@ -97,9 +108,11 @@ struct error *findings_init(struct findings *findings, struct model *model)
     findings_add_regions(findings, model);
     add_notes(findings, model);
     add_runtime(findings, model);
+    findings_add_rest(findings, model);
     VECTOR_SORT(&findings->list, compare_findings);
     while (findings->list.count && !findings->list.items[findings->list.count - 1].bytes)
         finding_deinit(&findings->list.items[--findings->list.count]);
+    promote_leak(findings, model->regions->resident_bytes);
     findings_add_sites(findings, model);
     return NULL;
 }

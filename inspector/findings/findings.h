@@ -26,6 +26,7 @@ enum finding_cause {
     CAUSE_UNREACHED, /* no pointer to these blocks was found */
     CAUSE_ANONYMOUS, /* mappings with no owner */
     CAUSE_NO_SEARCH, /* there was no room to look for owners */
+    CAUSE_REST,      /* what no other finding has of one kind of memory */
 };
 
 /* As JSON spells it. */
@@ -33,7 +34,7 @@ const char *verdict_name(enum verdict verdict);
 
 static inline enum verdict verdict_of_owner(const struct owner *owner)
 {
-    if (owner->rank == RANK_UNREAD)
+    if (owner->rank == RANK_UNREAD || owner->rank == RANK_OTHER_HEAP)
         return VERDICT_UNEXPLAINED;
     return owner->rank == RANK_AWAITING_GC ? VERDICT_AWAITING_GC : VERDICT_HELD;
 }
@@ -51,6 +52,7 @@ struct finding {
 
     /* Each cause has some of these. */
     const struct owner *root;    /* that holds it; or the stand-in for unreached blocks */
+    uint64_t mapped_bytes;       /* the part of its bytes that is in anonymous mappings */
     bool has_weak_step;          /* in its path */
     uint32_t group;              /* of stacks or files: its number, from 1 */
     struct thread_group threads; /* whose stacks these are */
@@ -64,7 +66,7 @@ struct finding {
 };
 
 struct findings {
-    VECTOR(struct finding) list; /* largest first */
+    VECTOR(struct finding) list; /* largest first, except that a leak can precede a fixed cost */
     string_list notes;           /* on the process as a whole */
     struct block_groups unreached;
     runtime_finding_list of_runtime;
@@ -75,10 +77,11 @@ struct findings {
 struct error *findings_init(struct findings *findings, struct model *model);
 void findings_deinit(struct findings *findings);
 
-/* The parts of findings_init, each in a file of_*.c. The last needs the findings in order. */
+/* The parts of findings_init, each in a file of_*.c. The last two need the others. */
 struct error *findings_add_heap(struct findings *findings, struct model *model);
 void findings_add_groups(struct findings *findings, const struct model *model);
 void findings_add_regions(struct findings *findings, const struct model *model);
+void findings_add_rest(struct findings *findings, const struct model *model);
 void findings_add_sites(struct findings *findings, const struct model *model);
 
 #endif

@@ -47,10 +47,17 @@ struct error *growth_add(struct growth *growth, struct model *model, int side)
         VECTOR_PUSH(&growth->entries, entry);
     }
     const unsigned topics = TOPIC_SNAPSHOT | TOPIC_HEAP | TOPIC_POINTERS;
-    growth->sides[side] = (struct growth_side){model->regions->resident_bytes, snapshot->taken,
-                                               snapshot->pid, snapshot->has_residency,
-                                               doubts_make_approximate(&model->doubts, topics)};
-    doubts_warn(&model->doubts, side == GROWTH_BEFORE ? topics : TOPIC_POINTERS,
+    const char *path = snapshot->executable_path;
+    growth->sides[side] =
+        (struct growth_side){model->regions->resident_bytes,
+                             snapshot->taken,
+                             snapshot->pid,
+                             xstrdup(path ? lbasename(path) : snapshot->name),
+                             snapshot->has_residency,
+                             doubts_make_approximate(&model->doubts, topics | TOPIC_OWNERS),
+                             snapshot->scope == SCOPE_ALL,
+                             !model->heap->failure};
+    doubts_warn(&model->doubts, side == GROWTH_BEFORE ? topics | TOPIC_LEDGER : TOPIC_POINTERS,
                 side == GROWTH_BEFORE ? "in the base: " : "", &growth->warnings);
     return NULL;
 }
@@ -140,8 +147,30 @@ static void warn_of_owner_changes(struct growth *growth)
     }
 }
 
+static void check_sides(struct growth *growth)
+{
+    const struct growth_side *before = &growth->sides[GROWTH_BEFORE],
+                             *after = &growth->sides[GROWTH_AFTER];
+    growth->is_comparable =
+        before->is_copied && after->is_copied && before->is_walked == after->is_walked;
+    if (!growth->is_comparable)
+        string_list_add(&growth->warnings,
+                        "only the totals can be compared, because the %s of the %s could not be %s",
+                        before->is_copied && after->is_copied ? "heap" : "memory",
+                        !before->is_copied || (after->is_copied && !before->is_walked)
+                            ? "base"
+                            : "later snapshot",
+                        before->is_copied && after->is_copied ? "walked" : "copied");
+    if (strcmp(before->program, after->program) != 0)
+        string_list_add(&growth->warnings,
+                        "the base is of another program: it is of %s, and the target is %s. Their "
+                        "differences are not growth",
+                        before->program, after->program);
+}
+
 void growth_finish(struct growth *growth)
 {
+    check_sides(growth);
     if (growth->sides[GROWTH_BEFORE].has_residency != growth->sides[GROWTH_AFTER].has_residency)
         drop_thread_names(growth);
     count_owner_changes(growth);
@@ -152,7 +181,9 @@ void growth_finish(struct growth *growth)
         struct growth_entry entry = entries[i++];
         while (i < count && absorb(&entry, &entries[i]))
             i++;
-        if (growth_of(entry.bytes) || growth_of(entry.allocated_bytes))
+        /* The rows by kind already show the memory that no finding of an owner has. */
+        if (growth->is_comparable && entry.owner.kind != IDENTITY_REST &&
+            (growth_of(entry.bytes) || growth_of(entry.allocated_bytes)))
             entries[kept++] = entry;
         else
             identity_deinit(&entry.owner);
@@ -170,6 +201,8 @@ void growth_deinit(struct growth *growth)
 {
     VECTOR_EACH (entry, &growth->entries)
         identity_deinit(&entry->owner);
+    free(growth->sides[GROWTH_BEFORE].program);
+    free(growth->sides[GROWTH_AFTER].program);
     VECTOR_DEINIT(&growth->entries);
     VECTOR_DEINIT(&growth->owner_changes);
     string_list_deinit(&growth->warnings);

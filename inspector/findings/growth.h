@@ -24,8 +24,11 @@ struct growth {
     struct growth_side {
         uint64_t resident_bytes, taken;
         pid_t pid;
+        char *program;
         bool has_residency, is_approximate;
+        bool is_copied, is_walked;
     } sides[2];
+    bool is_comparable;              /* if not, there are no entries */
     owner_change_list owner_changes; /* these refer to entries by number, until growth_finish */
     string_list warnings;            /* the doubts about the base, and about the comparison */
 };

@@ -17,7 +17,8 @@ static void add_held(struct findings *findings, const struct ownership *ownershi
                               total->bytes - total->file_bytes,
                               total->blocks,
                               identity_copy(&owner->identity),
-                              .root = owner};
+                              .root = owner,
+                              .mapped_bytes = total->mapped_resident_bytes};
     finding.has_weak_step = ownership_path(ownership, number, true, &finding.path);
     VECTOR_PUSH(&findings->list, finding);
 }

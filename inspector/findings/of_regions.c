@@ -1,6 +1,5 @@
 /* Findings on the rest of the private memory: static data, and mappings with no owner. */
 #include "inspector/findings/findings.h"
-#include "symbols/demangle.h"
 #include "symbols/symbols.h"
 
 /* Less than this of a module's own data is just a part of loading it. */
@@ -57,7 +56,7 @@ static void add_static_data(struct findings *findings, const struct snapshot *sn
         uint64_t own = MIN(resident, written_bytes(snapshot, range));
         if (own < NOTABLE_STATIC_BYTES)
             continue;
-        AUTO_FREE char *name = demangle_symbol(symbol->name);
+        AUTO_FREE char *name = symbols_variable_name(module, symbol);
         add_static(findings, (struct identity){IDENTITY_GLOBAL, module->name, .name = name}, kind,
                    own, range_size(range));
         resident -= own;

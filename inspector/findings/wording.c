@@ -2,10 +2,16 @@
 
 #include "base/units.h"
 
-enum { MANY_THREADS = 100 };
+enum { MANY_THREADS = 100, DEEP_STACK_BYTES = 256 << 10 };
 
 #define DETAIL(...) string_list_add(&wording->detail, __VA_ARGS__)
 #define ADVICE(...) string_list_add(&wording->advice, __VA_ARGS__)
+
+void wording_say_harmless(struct wording *wording, const char *reason)
+{
+    wording->is_harmless = true;
+    ADVICE("Nothing to do%s%s.", reason ? ": " : "", reason ? reason : "");
+}
 
 static char *describe_groups(const struct block_groups *groups, const struct types *types)
 {
@@ -57,6 +63,9 @@ static void write_unreached(struct wording *wording)
     DETAIL("%s.", sizes);
     name_first_lost(wording, groups);
     if (wording->finding->verdict == VERDICT_LOST) {
+        if (doubts_have(&wording->model->doubts, DOUBT_KERNEL_POINTERS))
+            DETAIL("The pointers that the program has given to epoll are not known here, so blocks "
+                   "that only epoll holds are counted too.");
         wording->summary =
             format_text("lost: %s that the program can no longer reach", blocks.text);
         ADVICE("`leaks` lists them by size and type, and `dump 0x%" PRIx64
@@ -87,8 +96,9 @@ static void write_free(struct wording *wording)
     if (allocator->trim_function)
         DETAIL("%s would give back %s.", allocator->trim_function,
                units_size(heap->totals.trimmable_bytes).text);
-    if (managed && wording->finding->bytes < MAX(64 * MIB, regions->resident_bytes / 10)) {
-        ADVICE("%s", managed->runtime->free_advice);
+    /* A runtime's compilers work in bursts, and leave much free memory behind. */
+    if (wording->finding->bytes < (managed ? MAX(64 * MIB, regions->resident_bytes / 10) : MIB)) {
+        wording_say_harmless(wording, "malloc will use it again");
         return;
     }
     if (allocator->advise_on_free)
@@ -110,8 +120,11 @@ static void write_stacks(struct wording *wording)
         wording->summary = format_text(
             "held in the stack%s of %s named %s%s", finding->count == 1 ? "" : "s", count.text,
             finding->threads.has_other_names ? "like " : "", finding->threads.first_name);
-        ADVICE("`threads` shows where they wait. A stack keeps every page that it has ever touched "
-               "until its thread ends.");
+        if (finding->count < MANY_THREADS && finding->bytes / finding->count < DEEP_STACK_BYTES)
+            wording_say_harmless(wording, NULL);
+        else
+            ADVICE("`threads` shows where they wait. A stack keeps every page that it has ever "
+                   "touched until its thread ends.");
         if (finding->count >= MANY_THREADS)
             ADVICE("So many similar threads suggest a pool without a limit, or an executor that is "
                    "never shut down.");
@@ -119,7 +132,8 @@ static void write_stacks(struct wording *wording)
     case IDENTITY_PARENTS_STACKS:
         wording->summary =
             format_text("held in the stacks of %s that a fork left behind", count.text);
-        ADVICE("These pages are shared with the parent, and cost nothing until it changes them.");
+        DETAIL("These pages are shared with the parent, and cost nothing until it changes them.");
+        wording_say_harmless(wording, NULL);
         break;
     case IDENTITY_EXITED_STACKS:
         wording->summary =
@@ -128,8 +142,9 @@ static void write_stacks(struct wording *wording)
         break;
     default:
         wording->summary = format_text("retained in the stacks of %s that exited", count.text);
-        ADVICE("Nothing to do: the C library keeps up to %s of them for new threads.",
+        DETAIL("The C library keeps up to %s of them for new threads.",
                units_size(STACKS_CACHE_BYTES).text);
+        wording_say_harmless(wording, NULL);
     }
 }
 
@@ -178,7 +193,8 @@ static void write_anonymous(struct wording *wording)
     const struct model *model = wording->model;
     const struct finding *finding = wording->finding;
     const struct malloc_provider *provider = &model->heap->provider;
-    const struct allocator *unwalked = provider->second ? provider->second : provider->allocator;
+    const struct allocator *unwalked =
+        provider->second && !model->ownership ? provider->second : provider->allocator;
     struct short_text count = units_of(finding->count, "anonymous mapping");
     if (model->snapshot->scope != SCOPE_ALL)
         wording->summary = format_text("unexplained: %s, including malloc's", count.text);
@@ -190,7 +206,8 @@ static void write_anonymous(struct wording *wording)
     DETAIL("The largest has %s resident, at 0x%" PRIx64 ".",
            units_size(finding->largest_bytes).text, finding->largest_address);
     if (unwalked && unwalked->advice) {
-        ADVICE("whymem cannot look inside the heap of %s; %s.", unwalked->name, unwalked->advice);
+        AUTO_FREE char *name = allocator_heap_name(unwalked);
+        ADVICE("whymem cannot look inside %s; %s.", name, unwalked->advice);
         wording_suggest_recording(wording, "`record --for 60s` shows what is added to it.");
     } else if (model->heap->failure) {
         ADVICE("`maps` lists them. The warning says why whymem cannot tell more.");
@@ -201,6 +218,34 @@ static void write_anonymous(struct wording *wording)
                "with no munmap, or with a munmap of the wrong length.",
                finding->largest_address);
     }
+}
+
+static void write_rest(struct wording *wording)
+{
+    static const char *const places[KIND_COUNT] = {
+        [KIND_MALLOC_USED] = "malloc's own headers and records",
+        [KIND_THREAD_STACK] = "thread stacks",
+        [KIND_FILE] = "the program and its libraries",
+        [KIND_SHARED] = "shared memory",
+        [KIND_ANONYMOUS] = "static data and thread-locals",
+        [KIND_RECORDER] = "the tables of whymem's recorder"};
+    const struct regions *regions = wording->model->regions;
+    const struct finding *finding = wording->finding;
+    const char *place = places[finding->kind];
+    if (!place && regions->managed)
+        place = regions->managed->runtime->explain_kind(regions->managed, finding->kind,
+                                                        &wording->advice);
+    wording->summary = finding->owner.name
+                           ? concat("held in the code and constants of ", finding->owner.name, NULL)
+                           : concat("held in ", place ? place : "other memory", NULL);
+    if (finding->kind == KIND_RECORDER)
+        ADVICE("`record stop` gives this back.");
+    else if (finding->kind == KIND_MALLOC_USED &&
+             finding->bytes > MAX(regions->resident_bytes / 10, 16 * MIB))
+        ADVICE("This grows with the number of blocks. `blocks` shows which sizes are most common.");
+    else if (!wording->advice.count)
+        wording_say_harmless(wording,
+                             finding->kind == KIND_FILE ? "the kernel can drop these pages" : NULL);
 }
 
 void wording_write(struct wording *wording)
@@ -216,7 +261,10 @@ void wording_write(struct wording *wording)
     case CAUSE_RUNTIME:
         wording->summary = xstrdup(finding->of_runtime->summary);
         DETAIL("%s", finding->of_runtime->detail);
-        ADVICE("%s", finding->of_runtime->advice);
+        if (finding->of_runtime->advice)
+            ADVICE("%s", finding->of_runtime->advice);
+        else
+            wording_say_harmless(wording, NULL);
         break;
     case CAUSE_FREE:
         write_free(wording);
@@ -235,11 +283,14 @@ void wording_write(struct wording *wording)
     case CAUSE_ANONYMOUS:
         write_anonymous(wording);
         break;
+    case CAUSE_REST:
+        write_rest(wording);
+        break;
     case CAUSE_NO_SEARCH:
         wording->summary = xstrdup("unexplained: blocks whose owners were not searched for");
         ADVICE("Give whymem room with --spill-dir.");
     }
-    if (finding->stack_bytes)
+    if (finding->stack_bytes && !wording->is_harmless)
         ADVICE("`sites` shows that stack, and any others.");
 }
 

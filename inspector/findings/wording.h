@@ -10,6 +10,7 @@ struct wording {
     const struct finding *finding;
     char *summary;              /* goes on from the size: "held by ..." */
     string_list detail, advice; /* sentences; there may be no detail */
+    bool is_harmless;           /* there is nothing to do, and `advice` says only that */
 };
 
 /* Fills in the sentences, once the first three members are set. */
@@ -19,6 +20,9 @@ void wording_deinit(struct wording *wording);
 /* The rest is shared with wording_owners.c. */
 
 void wording_write_owner(struct wording *wording);
+
+/* REASON may be NULL. */
+void wording_say_harmless(struct wording *wording, const char *reason);
 
 /* Suggests a recording with SENTENCE, unless the finding has a recorded stack already. */
 static inline void wording_suggest_recording(struct wording *wording, const char *sentence)

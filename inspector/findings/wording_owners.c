@@ -1,4 +1,5 @@
 /* The sentences of a finding on what one root holds: by which objects, how surely, and the cure. */
+#include "base/text.h"
 #include "base/units.h"
 #include "inspector/findings/wording.h"
 
@@ -30,16 +31,16 @@ static void say_how_sure(const struct ownership *ownership, uint32_t owner, uint
         string_list_add(sentences, "%s.", rivalry);
     if (references_step(&ownership->references, number)->kind == MANAGED_UNKNOWN)
         string_list_add(sentences, "This is approximate: the objects may be garbage.");
-    else if (2 * step->won_though_stale > step->won)
-        string_list_add(sentences, "Most of these objects look closed, so their addresses may be "
-                                   "stale. Other code may have lost this memory.");
-    else if (claims_is_suspect(step) && 2 * step->vouched < step->won)
+    else if (2 * step->won_though_flagged > step->won)
+        string_list_add(sentences,
+                        "Most of these objects look closed, by a flag. If that flag means "
+                        "that their memory was freed, other code has lost these blocks.");
+    else if (claims_dangle(step->counts[0]) && 2 * step->vouched < step->won)
         string_list_add(
             sentences,
-            "Of such objects, %s point at freed memory and %s at another object's block. "
-            "If they keep their address after they are closed, some of this memory "
-            "belongs to other code.",
-            units_count(step->freed).text, units_count(step->repeated).text);
+            "Of such objects, %s point at freed memory or at another object's block. If they keep "
+            "their address after they are closed, some of this memory belongs to other code.",
+            units_count(step->counts[0].dangling).text);
 }
 
 /* STEP is that of the objects that hold most of it. */
@@ -48,9 +49,11 @@ static void write_managed(struct wording *wording, uint32_t owner, uint32_t step
     const struct ownership *ownership = wording->model->ownership;
     const struct references *references = &ownership->references;
     const struct runtime *runtime = references->regions->managed->runtime;
-    CLEANUP(string_list_deinit) string_list path = {0};
-    references_path(references, step, &path);
-    struct holder_advice advice = runtime->advise_on_holder(&path);
+    CLEANUP(string_list_deinit) string_list classes = {0};
+    for (uint32_t at = step; at; at = references_step(references, at)->parent)
+        if (references_step(references, at)->holder)
+            string_list_add(&classes, "%s", references_step(references, at)->holder);
+    struct holder_advice advice = runtime->advise_on_holder(&classes);
     const char *type = references_step(references, step)->type;
     uint64_t objects = 0;
     for (uint32_t i = 1; type && i < ownership->claims->steps.count; i++)
@@ -96,6 +99,9 @@ static const char *explain_root(const struct wording *wording)
     case RANK_UNREAD:
         return "No pointer to this memory was found, but a thread could not be stopped to read its "
                "registers. If it grows, it is a leak.";
+    case RANK_KERNEL:
+        return "Only the kernel has these pointers, as the data of epoll entries or timers. If "
+               "their number keeps growing, look for connections that are never closed.";
     case RANK_STACK:
         return "A local variable holds it. `threads` shows what each thread is doing.";
     case RANK_MAPPING:
@@ -108,20 +114,31 @@ static const char *explain_root(const struct wording *wording)
 static void advise_on_native(struct wording *wording)
 {
     const struct owner *owner = wording->finding->root;
-    /* Single quotes suit the prompt and a shell alike, where ! and * have a meaning. */
+    AUTO_FREE char *name = text_quote(owner->name);
     if (owner->rank == RANK_RUNTIME) {
-        string_list_add(&wording->advice, "%s",
-                        wording->model->regions->managed->runtime->own_advice);
-        wording_suggest_recording(wording,
-                                  "If it keeps growing, `record --for 60s` shows which part does.");
+        if (wording->finding->bytes < MAX(64 * MIB, wording->model->regions->resident_bytes / 10))
+            wording_say_harmless(wording, NULL);
+        else
+            string_list_add(&wording->advice, "%s",
+                            wording->model->regions->managed->runtime->own_advice);
     } else if (owner->is_whole_heap) {
         string_list_add(
             &wording->advice,
             "whymem cannot tell these objects apart. The note above names the tool that "
-            "can. `blocks --owner '%s'` gives the sizes of their buffers.",
-            owner->name);
+            "can. `blocks --owner %s` gives the sizes of their buffers.",
+            name);
+    } else if (owner->rank == RANK_OTHER_HEAP) {
+        if (owner->allocator && owner->allocator->advice)
+            string_list_add(&wording->advice, "whymem cannot look inside it; %s.",
+                            owner->allocator->advice);
+        else
+            string_list_add(&wording->advice,
+                            "Several globals point into these mappings, as into the heap of an "
+                            "allocator that whymem does not know. `maps` lists the mappings, and "
+                            "`who ADDRESS` lists the pointers into one.");
+        wording_suggest_recording(wording, "`record --for 60s` names the code that makes it grow.");
     } else {
-        string_list_add(&wording->advice, "`owners '%s'` shows what it holds.", owner->name);
+        string_list_add(&wording->advice, "`owners %s` shows what it holds.", name);
         if (explain_root(wording))
             string_list_add(&wording->advice, "%s", explain_root(wording));
         else
@@ -141,15 +158,21 @@ void wording_write_owner(struct wording *wording)
     const struct owner *owner = finding->root;
     uint32_t number = (uint32_t)(owner - ownership->roots.owners.items);
     const struct tally *total = ownership_total(ownership, number);
-    wording->summary =
-        format_text("%s by %s%s",
-                    owner->rank == RANK_AWAITING_GC  ? "awaiting a GC, and held only"
-                    : owner->rank == RANK_UNRECORDED ? "allocated while recording, and held"
-                    : owner->rank == RANK_UNREAD     ? "unexplained: either lost, or held"
-                                                     : "held",
-                    owner->threads.count ? "the " : "", finding->path.items[0]);
     bool has_mappings = total->mapped_resident_bytes > finding->bytes / 100;
-    if (has_mappings)
+    wording->summary =
+        owner->rank == RANK_OTHER_HEAP && finding->kind == KIND_ANONYMOUS
+            ? concat("unexplained: ", owner->name, NULL)
+            : format_text("%s by %s%s",
+                          owner->rank == RANK_AWAITING_GC  ? "awaiting a GC, and held only"
+                          : owner->rank == RANK_UNRECORDED ? "allocated while recording, and held"
+                          : finding->verdict == VERDICT_UNEXPLAINED
+                              ? "unexplained: either lost, or held"
+                              : "held",
+                          owner->threads.count ? "the " : "", finding->path.items[0]);
+    if (has_mappings && owner->rank == RANK_OTHER_HEAP)
+        string_list_add(&wording->detail, "%s is resident in its mappings.",
+                        units_size(total->mapped_resident_bytes).text);
+    else if (has_mappings)
         string_list_add(&wording->detail,
                         "%s is resident in anonymous mappings. The kernel merges neighbouring "
                         "mappings, so a part of that may belong to other code.",

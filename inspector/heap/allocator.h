@@ -36,6 +36,7 @@ struct free_block {
 
 struct allocator {
     const char *name;
+    const char *heap_name;  /* in a sentence, if that is not "the heap of NAME" */
     const char *exports[2]; /* functions that only this allocator has */
     const char *texts[2];   /* strings that survive static linking and strip */
     const char *advice;     /* how to look into its heap where whymem cannot */
@@ -63,5 +64,12 @@ struct allocator {
     char *(*advise_on_free)(const struct heap *heap, const char *trim_advice);
     const char *trim_function; /* that gives the trimmable bytes back */
 };
+
+/* The caller frees it. */
+static inline char *allocator_heap_name(const struct allocator *allocator)
+{
+    return allocator->heap_name ? xstrdup(allocator->heap_name)
+                                : concat("the heap of ", allocator->name, NULL);
+}
 
 #endif

@@ -49,13 +49,49 @@ static const struct allocator *identify(const struct module *module,
     return found ? found : identify_by_text(others, module);
 }
 
-static struct module *find_exporter(const struct snapshot *snapshot, const char *name)
+/* Whether the module is in the loader's list for the program itself, as debuggers read it. */
+static bool is_in_first_namespace(const struct snapshot *snapshot, const struct module *module)
 {
-    /* From the top, where the first library to be loaded is: dlmopen can load a second libc. */
-    for (size_t i = snapshot->modules.count; i-- > 0;)
-        if (dynamic_export(&snapshot->modules.items[i], name))
-            return &snapshot->modules.items[i];
-    return NULL;
+    enum { DEBUG_FIRST = 8, LINK_DYNAMIC = 16, LINK_NEXT = 24, MAX_LINKS = 1 << 16 };
+    uint64_t link = 0;
+    VECTOR_EACH (loader, &snapshot->modules)
+        if (!link && dynamic_export(loader, "_r_debug"))
+            link = memory_word(&snapshot->memory, dynamic_export(loader, "_r_debug") + DEBUG_FIRST);
+    for (int i = 0; link && i < MAX_LINKS;
+         i++, link = memory_word(&snapshot->memory, link + LINK_NEXT))
+        if (memory_word(&snapshot->memory, link + LINK_DYNAMIC) == module->dynamic.start)
+            return true;
+    return false;
+}
+
+/* dlmopen and LD_AUDIT each load another copy, which the program's own code does not call. */
+static struct module *find_libc(const struct snapshot *snapshot)
+{
+    struct module *found = NULL;
+    VECTOR_EACH (module, &snapshot->modules)
+        if (dynamic_export(module, "__libc_start_main") &&
+            (!found || !is_in_first_namespace(snapshot, found)))
+            found = module;
+    return found;
+}
+
+/* Rust programs and Redis link an allocator in under other names. Go, PHP and Ruby have their own.
+ */
+static void find_second(const struct snapshot *snapshot, const struct allocator *const *others,
+                        struct malloc_provider *provider)
+{
+    for (const struct allocator *const *each = others; each && *each; each++) {
+        VECTOR_EACH (module, &snapshot->modules) {
+            if (is_exported_by(*each, module)) {
+                provider->second = *each;
+                provider->second_module = module;
+                return;
+            }
+        }
+    }
+    struct module *program = modules_executable(snapshot);
+    provider->second = program && program != provider->module ? identify(program, others) : NULL;
+    provider->second_module = provider->second ? program : NULL;
 }
 
 /* A core that comes without its files has only their names, and the data that was written. */
@@ -115,7 +151,7 @@ void allocators_find_provider(const struct snapshot *snapshot,
                               const struct allocator *const *others, struct malloc_provider *out)
 {
     struct module *program = modules_executable(snapshot);
-    struct module *libc = find_exporter(snapshot, "__libc_start_main");
+    struct module *libc = find_libc(snapshot);
     bool is_glibc = libc && dynamic_export(libc, "gnu_get_libc_version"), by_name = !libc;
     if (by_name && (libc = find_libc_by_name(snapshot)))
         is_glibc = !strstr(libc->path, "musl");
@@ -138,8 +174,7 @@ void allocators_find_provider(const struct snapshot *snapshot,
     } else if (is_glibc) {
         out->allocator = out->module == libc ? &allocator_glibc : NULL;
         read_glibc_version(out);
-        /* Rust programs and Redis may link one in under other names, and Go has its own heap. */
-        out->second = program && program != out->module ? identify(program, others) : NULL;
+        find_second(snapshot, others, out);
     }
 }
 
@@ -172,6 +207,13 @@ struct error *allocators_walk(const struct snapshot *snapshot,
     } else if (!heap->failure) {
         heap->failure = explain_no_walk(provider);
     }
+    VECTOR_EACH (module, &snapshot->modules)
+        if (provider->libc && module != provider->libc &&
+            dynamic_export(module, "__libc_start_main"))
+            doubts_add(
+                request->doubts, DOUBT_HEAP_NOTE,
+                "dlmopen or LD_AUDIT has loaded a second C library. The heap of that copy is "
+                "neither walked nor recorded, and shows as anonymous memory");
     error = error ? error : heap_finish(heap);
     if (error)
         heap_destroy(heap);

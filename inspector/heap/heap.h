@@ -12,9 +12,10 @@
 struct malloc_provider {
     const struct allocator *allocator; /* NULL if it is none that whymem knows */
     const struct allocator *second;    /* another one that the program has built in, or NULL */
-    char version[16];                  /* empty if unknown */
-    struct module *module;             /* that holds malloc; NULL if none does */
-    struct module *libc; /* glibc, or the program if that may have it built in; else NULL */
+    struct module *second_module;
+    char version[16];      /* empty if unknown */
+    struct module *module; /* that holds malloc; NULL if none does */
+    struct module *libc;   /* glibc, or the program if that may have it built in; else NULL */
     bool has_musl;
 };
 

@@ -91,6 +91,12 @@ void allocations_init(struct live_allocations *live, const struct regions *regio
             VECTOR_PUSH(&live->blocks, *block);
     check_mappings(live, regions);
     check_threads(live, regions);
+    if (recording->header.state == RECORDER_PAUSED ||
+        (recording->header.state == RECORDER_RECORDING && recording_paused_ticks(recording)))
+        doubts_add(doubts, DOUBT_HEAP_NOTE,
+                   "the recording %s paused. What was allocated during a pause is not in it",
+                   recording->header.state == RECORDER_PAUSED ? "is" : "was")
+            ->topics = TOPIC_SITES;
     if (is_linked_in && recording->header.state != RECORDER_STOPPED)
         doubts_add(doubts, DOUBT_HEAP_NOTE,
                    "malloc is linked into %s, so the recorder cannot follow its blocks. They show "

@@ -1,7 +1,8 @@
 #include "inspector/ownership/build.h"
 
-#include "base/units.h"
 #include "inspector/ownership/marker.h"
+#include "inspector/ownership/other_heaps.h"
+#include "inspector/ownership/unseen.h"
 #include "inspector/runtime/zlib.h"
 
 static void warn_of_rivals(const struct ownership *ownership, doubt_list *doubts)
@@ -37,24 +38,6 @@ static void find_plain_data(struct ownership *ownership)
     RANGE_DISJOIN(&ownership->plain_data);
 }
 
-static void warn_of_unseen_pointers(const struct ownership *ownership, doubt_list *doubts)
-{
-    const struct tally *unread = ownership_total(ownership, ownership->unread_owner);
-    if (unread->blocks)
-        doubts_add(doubts, DOUBT_MAYBE_HELD,
-                   "%s in %s may be lost, or may be held by a thread whose registers could not be "
-                   "read without disturbing it. They count as unexplained",
-                   units_size(unread->bytes).text, units_of(unread->blocks, "block").text);
-    /* A core lacks the small file in which a runtime may keep its counters. */
-    uint64_t unsearched = doubts_bytes(doubts, DOUBT_UNSEARCHED);
-    if (unsearched > (ownership->claims ? 64 * KIB : 0) &&
-        ownership_total(ownership, ownership->lost_owner)->blocks)
-        doubts_add(doubts, DOUBT_MAYBE_HELD,
-                   "%s of shared memory was not searched for pointers. A block that only this "
-                   "memory points to looks lost",
-                   units_size(unsearched).text);
-}
-
 static uint32_t add_last_owner(struct roots *roots, enum identity_kind kind, enum rank rank,
                                const char *root_kind)
 {
@@ -73,8 +56,8 @@ static struct error *build(struct ownership *ownership, const struct ownership_r
                             references->list.count * sizeof(struct claim) +
                             heap->block_count * sizeof(uint32_t)));
     graph_init(&ownership->graph, heap, request->known, references);
-    roots_init(roots, &ownership->graph, request->known, request->runtimes,
-               references->has_scanned);
+    roots_init(roots, &ownership->graph, request->known, references->has_scanned);
+    other_heaps_find(roots, &ownership->graph, request->runtimes);
     if (references->heap) {
         ownership->claims = claims_create(&ownership->graph, references);
         claims_add_owners(ownership->claims, roots);
@@ -91,7 +74,7 @@ static struct error *build(struct ownership *ownership, const struct ownership_r
     TRY(marker_run(ownership, heap->snapshot->workspace));
     path_tree_finish(&ownership->path_tree);
     warn_of_rivals(ownership, request->doubts);
-    warn_of_unseen_pointers(ownership, request->doubts);
+    unseen_add_doubts(ownership, request->doubts);
     return name_dropped(ownership);
 }
 

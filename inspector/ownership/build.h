@@ -3,6 +3,7 @@
 #define INSPECTOR_OWNERSHIP_BUILD_H
 
 #include "inspector/ownership/ownership.h"
+#include "inspector/runtime/runtimes.h"
 
 struct ownership_request {
     const struct known_blocks *known;

@@ -19,7 +19,7 @@ static bool fits(const struct claims *claims, const struct native_reference *ref
 
 static int merit(const struct claim *claim)
 {
-    return 4 * (CLOSING_SURE - (int)claim->closing) + 2 * claim->is_head + claim->fits;
+    return 4 * !claim->is_flagged + 2 * claim->is_head + claim->fits;
 }
 
 /* Finds the node, and counts what the step points at. */
@@ -34,8 +34,11 @@ static bool examine(struct claims *claims, const struct native_reference *refere
     struct claim_step *step = &claims->steps.items[reference->step];
     struct graph_node node;
     enum closing closing = heap->functions->closing(heap, reference);
+    if (closing == CLOSING_SURE)
+        return false;
+    step->counts[closing].all++;
     if (!graph_find(&claims->reader, reference->value, &node)) {
-        step->freed += !closing && reference->value % 8 == 0;
+        step->counts[closing].dangling += reference->value % 8 == 0;
         return false;
     }
     /* A thread's object points at one of the runtime's own structures, known by its vtable. */
@@ -50,10 +53,7 @@ static bool examine(struct claims *claims, const struct native_reference *refere
                           claims->latest[node.number],
                           reference->value - node.range.start < GRAPH_STRONG_BYTES,
                           fits(claims, reference, node.range),
-                          .closing = closing};
-    step->heads += out->is_head;
-    step->inner += !out->is_head;
-    step->fitting += out->is_head && out->fits;
+                          .is_flagged = closing == CLOSING_FLAGGED};
     return true;
 }
 
@@ -67,7 +67,8 @@ static void add_claim(struct claims *claims, const struct native_reference *refe
         struct claim *other = &claims->list.items[at - 1];
         if (other->step != claim.step)
             continue;
-        claims->steps.items[claim.step].repeated += claim.is_head && !claim.closing;
+        claims->steps.items[claim.step].counts[claim.is_flagged || other->is_flagged].dangling +=
+            claim.is_head;
         claim.earlier = other->earlier;
         *other = merit(&claim) > merit(other) ? claim : *other;
         return;
@@ -119,11 +120,11 @@ static void take_dropped(void *context, const struct native_reference *reference
 {
     struct claims *claims = context;
     struct claim claim;
-    if (!examine(claims, reference, &claim) || !claim.is_head || claim.closing || claim.earlier)
+    if (!examine(claims, reference, &claim) || !claim.is_head || claim.is_flagged || claim.earlier)
         return;
     uint32_t known = map_get(&claims->dropped, claim.node);
     /* Two objects with one address cannot both have leaked it. */
-    claims->steps.items[claim.step].repeated += known == claim.step;
+    claims->steps.items[claim.step].counts[0].dangling += known == claim.step;
     if (known == MAP_ABSENT)
         map_put(&claims->dropped, claim.node, claim.step);
 }
@@ -140,7 +141,7 @@ struct error *claims_find_dropped(struct claims *claims, struct types *types)
             continue;
         const struct claim_step *step = &claims->steps.items[slot->value];
         AUTO_FREE char *name = concat("dropped ", heap->steps.items[slot->value].type, NULL);
-        slot->value = step->freed + step->inner + step->repeated > step->heads - step->repeated
+        slot->value = 2 * step->counts[0].dangling > step->counts[0].all
                           ? TYPE_NONE
                           : names_intern(&types->names, name);
     }

@@ -12,18 +12,22 @@
 struct claim {
     uint64_t address, value; /* of the best of them */
     uint32_t node, step;
-    uint32_t earlier;     /* the number, from 1, of another claim on the node */
-    bool is_head : 1;     /* it points into the node's first bytes */
-    bool fits : 1;        /* its object has the node's size in a field */
-    unsigned closing : 2; /* whether its object says that it is closed */
+    uint32_t earlier;    /* the number, from 1, of another claim on the node */
+    bool is_head : 1;    /* it points into the node's first bytes */
+    bool fits : 1;       /* its object has the node's size in a field */
+    bool is_flagged : 1; /* see CLOSING_FLAGGED */
     bool has_won : 1;
     bool is_weak : 1; /* it yields to any strong pointer */
 };
 
 /* What the fields of one step point at. */
 struct claim_step {
-    uint64_t heads, inner, fitting, freed, repeated;
-    uint64_t won, won_though_stale, vouched; /* counts of nodes; see is_vouched */
+    /* Fields whose objects are open or flagged, counted apart. */
+    struct claim_counts {
+        uint64_t all;
+        uint64_t dangling; /* they point at free memory, or at the same block as another */
+    } counts[2];
+    uint64_t won, won_though_flagged, vouched; /* counts of nodes */
     uint32_t owner, path_step;
 };
 
@@ -66,7 +70,10 @@ static inline uint32_t claims_owner(const struct claims *claims, const struct cl
 
 void claims_add_rival(struct claims *claims, uint32_t node, uint32_t owner, uint32_t rival);
 
-/* Whether many of the step's objects have addresses that cannot all be their own. */
-bool claims_is_suspect(const struct claim_step *step);
+/* Whether many of these objects have addresses that cannot be their own. */
+static inline bool claims_dangle(struct claim_counts counts)
+{
+    return counts.dangling >= 2 && 10 * counts.dangling >= counts.all;
+}
 
 #endif

@@ -1,8 +1,14 @@
-/* Picks the winner among the claims on each node, and gives the winners owners and path steps. */
+/*
+ * Picks the winner among the claims on each node, and gives the winners owners and path steps.
+ *
+ * 1. A closed object holds nothing. An object is closed if its runtime is sure of that, or if it is
+ *    flagged as closed and many flagged objects on the same path have dangling addresses.
+ * 2. A claim is firm if a cleaner has yet to run for it. It is also firm if it points at the node's
+ *    start, its object is not flagged, and most addresses on its path do not dangle. Any other
+ *    claim yields to a native pointer.
+ * 3. The winner has the best evidence; see `score`.
+ */
 #include "inspector/ownership/claims.h"
-
-/* Fewer objects than this say nothing about their class. */
-enum { LEAST_SAMPLE = 4 };
 
 static const struct managed_step *step_of(const struct claims *claims, const struct claim *claim)
 {
@@ -18,12 +24,6 @@ static struct claim *claim_at(const struct claims *claims, uint32_t number)
     for (struct claim *each = claim_at(claims, claims->latest[node]); each; \
          (each) = claim_at(claims, (each)->earlier))
 
-bool claims_is_suspect(const struct claim_step *step)
-{
-    return (step->freed >= 2 && 10 * step->freed >= step->heads + step->inner) ||
-           (step->heads >= LEAST_SAMPLE && 2 * step->repeated >= step->heads);
-}
-
 /* A cleaner that has yet to run proves that its object has not been closed. */
 static bool is_vouched(const struct claims *claims, const struct claim *claim)
 {
@@ -34,33 +34,32 @@ static bool is_vouched(const struct claims *claims, const struct claim *claim)
     return false;
 }
 
-/* The object says that it is closed, or it lacks its block's size while similar objects have it. */
-static bool is_stale(const struct claims *claims, const struct claim *claim)
+static bool is_closed(const struct claims *claims, const struct claim *claim)
 {
-    const struct claim_step *step = &claims->steps.items[claim->step];
-    return claim->closing || (claim->is_head && !claim->fits && step->heads >= LEAST_SAMPLE &&
-                              2 * step->fitting > step->heads && !is_vouched(claims, claim));
+    return claim->is_flagged && claims_dangle(claims->steps.items[claim->step].counts[1]);
 }
 
-static unsigned score(const struct claims *claims, struct claim *claim)
+static bool is_firm(const struct claims *claims, const struct claim *claim)
 {
-    const struct claim_step *step = &claims->steps.items[claim->step];
-    bool vouched = is_vouched(claims, claim), stale = is_stale(claims, claim);
-    claim->is_weak = (!claim->is_head && !vouched) || stale ||
-                     (step->freed > step->heads + step->inner && !vouched);
-    bool merits[] = {claim->closing != CLOSING_SURE,
-                     !claim->is_weak,
-                     vouched,
-                     !stale,
-                     step_of(claims, claim)->kind < MANAGED_GARBAGE,
-                     !step_of(claims, claim)->is_boxed,
-                     !step_of(claims, claim)->is_cleaner,
-                     claim->fits,
-                     !claims_is_suspect(step)};
-    unsigned total = 0;
-    for (size_t i = 0; i < ARRAY_SIZE(merits); i++)
-        total = 2 * total + merits[i];
-    return 8 * total + MANAGED_UNKNOWN - step_of(claims, claim)->kind;
+    struct claim_counts counts = claims->steps.items[claim->step].counts[0];
+    return is_vouched(claims, claim) ||
+           (claim->is_head && !claim->is_flagged && 2 * counts.dangling <= counts.all);
+}
+
+/* The evidence, strongest first. After it comes the rank of the root. */
+static unsigned score(const struct claims *claims, const struct claim *claim)
+{
+    const struct managed_step *step = step_of(claims, claim);
+    bool evidence[] = {is_firm(claims, claim),
+                       is_vouched(claims, claim),
+                       step->kind < MANAGED_GARBAGE,
+                       !step->is_boxed && !step->is_cleaner, /* these only copy an address */
+                       claim->fits,
+                       !claims_dangle(claims->steps.items[claim->step].counts[0])};
+    unsigned total = 1;
+    for (size_t i = 0; i < ARRAY_SIZE(evidence); i++)
+        total = 2 * total + evidence[i];
+    return is_closed(claims, claim) ? 0 : 8 * total + MANAGED_UNKNOWN - step->kind;
 }
 
 /* The earlier claim is the nearer. A scan has no order, so there the plainer name wins. */
@@ -95,19 +94,21 @@ static void judge(struct claims *claims, uint32_t node)
         winner = own > best || (own == best && wins_tie(claims, claim, winner)) ? claim : winner;
         best = MAX(best, own);
     }
-    if (winner->closing == CLOSING_SURE)
+    if (!best)
         return;
     winner->has_won = true;
+    winner->is_weak = !is_firm(claims, winner);
     struct claim_step *step = &claims->steps.items[winner->step];
     step->won++;
-    step->won_though_stale += is_stale(claims, winner);
+    step->won_though_flagged += winner->is_flagged;
     step->vouched += is_vouched(claims, winner);
     /* An object on a thread's stack is mostly a short-lived view of another owner's buffer. */
     enum managed_root end = is_vouched(claims, winner) ? MANAGED_THREAD : MANAGED_GARBAGE;
     EACH_CLAIM_ON (node, claim)
         if (claims_owner(claims, claim) != claims_owner(claims, winner) &&
-            claim->is_head >= winner->is_head && !is_stale(claims, claim) &&
-            !step_of(claims, claim)->is_boxed && step_of(claims, claim)->kind < end)
+            claim->is_head >= winner->is_head && claim->fits >= winner->fits &&
+            !claim->is_flagged && !step_of(claims, claim)->is_boxed &&
+            step_of(claims, claim)->kind < end)
             claims_add_rival(claims, node, claims_owner(claims, winner),
                              claims_owner(claims, claim));
 }

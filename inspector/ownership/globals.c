@@ -1,6 +1,5 @@
 #include "inspector/ownership/globals.h"
 
-#include "symbols/demangle.h"
 #include "symbols/symbols.h"
 
 /* How the words that no symbol covers are joined into tables. */
@@ -71,7 +70,7 @@ static uint64_t take_pointer(struct scan *scan, uint64_t address, struct range d
         flush_clusters(scan);
         const struct symbol *symbol = symbols_from(scan->module, address);
         if (symbol && symbol->range.start <= address) {
-            AUTO_FREE char *name = demangle_symbol(symbol->name);
+            AUTO_FREE char *name = symbols_variable_name(scan->module, symbol);
             struct range range = range_intersect(symbol->range, data);
             scan->take(scan->context,
                        (struct identity){IDENTITY_GLOBAL, scan->module->name, .name = name}, range);
@@ -90,16 +89,21 @@ static uint64_t take_pointer(struct scan *scan, uint64_t address, struct range d
     return address + 8;
 }
 
+static bool is_pointer(struct graph_reader *reader, uint64_t value)
+{
+    struct graph_node node;
+    return graph_find(reader, value, &node) || graph_find(reader, value - 1, &node) ||
+           graph_find_tagged(reader, value, &node);
+}
+
 static void scan_data(struct scan *scan, const struct graph *graph, struct range data)
 {
     struct graph_reader reader = graph_reader_begin(graph);
     struct cursor cursor = {.snapshot = graph->heap->snapshot};
-    struct graph_node node;
     for (struct range rest = data, part; cursor_next(&cursor, &rest, &part);) {
         uint64_t at = align_up(part.start, 8);
         while (at + 8 <= part.end)
-            at = graph_find(&reader, load_word(cursor_at(&cursor, at)), &node) ||
-                         graph_find(&reader, load_word(cursor_at(&cursor, at)) - 1, &node)
+            at = is_pointer(&reader, load_word(cursor_at(&cursor, at)))
                      ? take_pointer(scan, at, data)
                      : at + 8;
         rest.start = MAX(rest.start, at);

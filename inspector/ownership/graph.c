@@ -30,7 +30,7 @@ static void find_cuts(const struct known_blocks *known, const struct references 
             add_cut(regions, value, false, cuts);
     }
     VECTOR_EACH (reference, &references->list)
-        if (!references->heap->functions->closing(references->heap, reference))
+        if (references->heap->functions->closing(references->heap, reference) != CLOSING_SURE)
             add_cut(regions, reference->value, true, cuts);
     VECTOR_EACH (mapping, &known->allocations->mappings) {
         VECTOR_PUSH(cuts, (struct range){mapping->range.start, mapping->range.start});
@@ -90,6 +90,9 @@ void graph_init(struct graph *graph, const struct heap *heap, const struct known
     if (graph->zones.count)
         graph->bounds = (struct range){graph->zones.items[0].range.start,
                                        graph->zones.items[graph->zones.count - 1].range.end};
+    for (graph->address_bits = (UINT64_C(1) << 47) - 1;
+         graph->address_bits < graph->bounds.end - 1;)
+        graph->address_bits = 2 * graph->address_bits + 1;
 }
 
 void graph_deinit(struct graph *graph)

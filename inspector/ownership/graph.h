@@ -28,7 +28,8 @@ struct graph {
     const struct heap *heap;
     VECTOR(struct graph_mapping) mappings; /* the nodes from heap->block_count on */
     VECTOR(struct graph_zone) zones;
-    struct range bounds; /* of all zones */
+    struct range bounds;   /* of all zones */
+    uint64_t address_bits; /* a pointer's other bits may hold a tag, such as a queue's counter */
     uint32_t node_count;
 };
 
@@ -109,6 +110,15 @@ static inline bool graph_find(struct graph_reader *reader, uint64_t address, str
         return false;
     out->range.end = graph_candidate_end(reader, out->range.start);
     return address < out->range.end;
+}
+
+/* Whether VALUE has a tag in its high bits, and is otherwise the start of a block. */
+static inline bool graph_find_tagged(struct graph_reader *reader, uint64_t value,
+                                     struct graph_node *out)
+{
+    uint64_t address = align_down(value & reader->graph->address_bits, 8);
+    return value > reader->graph->address_bits && graph_find(reader, address, out) &&
+           out->range.start == address && out->number < reader->graph->heap->block_count;
 }
 
 /* The node with this number, which is no less than the last one asked of the iterator. */

@@ -53,6 +53,8 @@ char *identity_name(const struct identity *identity)
         [IDENTITY_DELETED_FILES] = {"", " (deleted)"},
         [IDENTITY_FILES] = {"", ""},
         [IDENTITY_MANAGED] = {"", ""},
+        [IDENTITY_OTHER_HEAP] = {"", ""},
+        [IDENTITY_KERNEL] = {"epoll and timers", ""},
         [IDENTITY_PARENTS_STACKS] = {"stacks of the parent's threads", ""},
         [IDENTITY_EXITED_STACKS] = {"stacks of exited threads", ""},
         [IDENTITY_EXITED_RECORDS] = {"records of exited threads", ""},
@@ -65,6 +67,7 @@ char *identity_name(const struct identity *identity)
         [IDENTITY_CACHED_STACKS] = {"(stacks kept for reuse)", ""},
         [IDENTITY_FREE] = {"(retained by malloc)", ""},
         [IDENTITY_ANONYMOUS] = {"(anonymous mappings)", ""},
+        [IDENTITY_REST] = {"(the rest)", ""},
     };
     if (identity->kind == IDENTITY_UNNAMED_WORDS)
         return name_words(identity);

@@ -19,12 +19,14 @@ enum identity_kind {
     IDENTITY_DELETED_FILES,
     IDENTITY_FILES,
     IDENTITY_MANAGED, /* a root, or another part, of a language runtime */
+    IDENTITY_OTHER_HEAP,
 
     /* There is one of each of the rest. */
     IDENTITY_PARENTS_STACKS,
     IDENTITY_EXITED_STACKS,
     IDENTITY_EXITED_RECORDS,
     IDENTITY_FIRST_THREAD_LOCALS,
+    IDENTITY_KERNEL,
     IDENTITY_UNRECORDED,
     IDENTITY_UNHELD_MAPPINGS,
     IDENTITY_UNREAD_REGISTERS,
@@ -35,6 +37,7 @@ enum identity_kind {
     IDENTITY_CACHED_STACKS,
     IDENTITY_FREE,
     IDENTITY_ANONYMOUS,
+    IDENTITY_REST,
 };
 
 struct identity {

@@ -97,7 +97,9 @@ static void claim_from_objects(struct search *search)
                 search->rank ||
             !graph_candidate(&search->pointers, claim->value, &node, &start))
             continue;
-        struct entry entry = {start / 8, FIELD_ELEMENT, claim->is_weak};
+        struct entry entry = {start / 8,
+                              claim->is_weak && claim->is_head ? FIELD_STALE : FIELD_ELEMENT,
+                              claim->is_weak};
         if (claim->is_weak)
             search_hold_weakly(search, node, (struct link){path_step, MANAGED_HOLDER}, entry);
         else
@@ -117,6 +119,9 @@ static void claim_from_roots(struct search *search)
             search_scan(search, &holder, root->range);
         else if (root->thread)
             scan_registers(search, &holder, root->thread);
+        else
+            VECTOR_EACH (value, &search->nodes.cursor.snapshot->kernel_pointers)
+                search_take(search, &holder, *value);
     }
     search_spread(search);
 }
@@ -159,8 +164,12 @@ static void mark_held(struct search *search)
         reserve_for_runtime(search, &of_runtime);
     const struct roots *roots = &search->ownership->roots;
     VECTOR_EACH (each, &roots->heap_nodes)
-        adopt(search, each->node, graph_mapping(graph, each->node)->range.start, each->owner);
+        search->links[each->node] = (struct link){path_tree_root_of(each->owner), NO_HOLDER};
     for (search->rank = 0; search->rank < RANK_MAPPING; search->rank++) {
+        VECTOR_EACH (each, &roots->heap_nodes)
+            if (roots->owners.items[each->owner].rank == search->rank)
+                adopt(search, each->node, graph_mapping(graph, each->node)->range.start,
+                      each->owner);
         if (search->ownership->claims)
             claim_from_objects(search);
         if (search->rank == RANK_RUNTIME) {

@@ -1,5 +1,6 @@
 #include "inspector/ownership/ownership.h"
 
+#include "base/text.h"
 #include "base/units.h"
 
 /* A thread that points at one buffer of a pool is just using it, or has a stale word. */
@@ -77,7 +78,10 @@ struct error *ownership_find_owner(const struct ownership *ownership, const char
         const char *name = ownership->roots.owners.items[i].name;
         const struct owner *each = &ownership->roots.owners.items[i];
         AUTO_FREE char *label = identity_label(&each->identity, &each->threads);
-        enum match match = strcmp(label, text) == 0 ? MATCH_WHOLE : match_name(name, text);
+        AUTO_FREE char *printed = text_printable(name);
+        enum match match = strcmp(label, text) == 0 || strcmp(printed, text) == 0
+                               ? MATCH_WHOLE
+                               : match_name(name, text);
         bool is_empty = !ownership_total(ownership, i)->bytes;
         if (match == MATCH_NONE || match > best || (match == MATCH_PART && is_empty) ||
             i == ownership->lost_owner)

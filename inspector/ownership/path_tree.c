@@ -175,7 +175,10 @@ static char *describe_nodes(const struct path_step *step, const char *type)
 char *path_tree_label(const struct path_step *step, const struct types *types)
 {
     char *nodes = describe_nodes(step, types_name(types, step->key.type));
-    return step->key.weak ? reconcat(nodes, nodes, " (by an inner pointer)", NULL) : nodes;
+    const char *way = step->key.field == FIELD_TAGGED  ? " (by a tagged pointer)"
+                      : step->key.field == FIELD_STALE ? " (by an address that may be stale)"
+                                                       : " (by an inner pointer)";
+    return step->key.weak ? reconcat(nodes, nodes, way, NULL) : nodes;
 }
 
 static uint64_t weight(const struct tally *tally, bool by_resident)
@@ -188,7 +191,8 @@ bool path_tree_heaviest_path(const struct path_tree *path_tree, const struct typ
 {
     const struct path_step *list = path_tree->list.items;
     uint64_t whole = weight(&list[path_step].total, by_resident);
-    for (bool is_weak = false;; is_weak |= list[path_step].key.weak) {
+    for (bool is_weak = false;;
+         is_weak |= list[path_step].key.weak && list[path_step].key.field != FIELD_TAGGED) {
         uint32_t heaviest = list[path_step].first_child;
         for (uint32_t child = heaviest; child; child = list[child].next_sibling)
             if (weight(&list[child].total, by_resident) >

@@ -12,6 +12,8 @@
 enum { FIELD_ELEMENT = 0x7fff };
 /* The same for a block in a list of free ones, whose contents are dead. */
 enum { FIELD_OF_POOL = FIELD_ELEMENT - 1 };
+/* The same for two kinds of weak pointer that lead to a block's start. */
+enum { FIELD_TAGGED = FIELD_ELEMENT - 2, FIELD_STALE = FIELD_ELEMENT - 3 };
 
 struct tally {
     uint64_t blocks, bytes, resident_bytes; /* the bytes are of blocks and mappings */

@@ -10,12 +10,14 @@ static void add(struct referrers *out, struct referrer referrer)
         VECTOR_PUSH(&out->list, referrer);
 }
 
-static void scan(struct cursor *cursor, struct range range, struct range target, uint32_t owner,
-                 struct referrers *out)
+static void scan(const struct graph *graph, struct cursor *cursor, struct range range,
+                 struct range target, uint32_t owner, struct referrers *out)
 {
     for (struct range part; cursor_next(cursor, &range, &part);) {
         for (uint64_t at = align_up(part.start, 8); at + 8 <= part.end; at += 8) {
             uint64_t value = load_word(cursor_at(cursor, at));
+            bool is_tagged = align_down(value & graph->address_bits, 8) == target.start;
+            value &= is_tagged ? graph->address_bits : UINT64_MAX;
             if (range_contains(target, value) && !range_contains(target, at))
                 add(out, (struct referrer){at, value, owner, NULL, 0});
         }
@@ -47,15 +49,19 @@ struct error *referrers_find(const struct ownership *ownership, struct range tar
                                       claims_owner(ownership->claims, claim), NULL, claim->step});
     VECTOR_EACH (root, &ownership->roots.list) {
         if (range_size(root->range))
-            scan(&iterator.cursor, root->range, target, root->owner, out);
+            scan(graph, &iterator.cursor, root->range, target, root->owner, out);
         else if (root->thread)
             scan_registers(root, target, out);
+        else
+            VECTOR_EACH (value, &graph->heap->snapshot->kernel_pointers)
+                if (range_contains(target, *value))
+                    add(out, (struct referrer){0, *value, root->owner, NULL, 0});
     }
     progress_begin("Searching for pointers", graph->node_count);
     for (uint32_t node = 0; node < graph->node_count; node++) {
         if (node % PROGRESS_STEP == PROGRESS_STEP - 1 && !progress_advance(PROGRESS_STEP))
             break;
-        scan(&iterator.cursor, graph_advance(graph, &iterator, node).range, target,
+        scan(graph, &iterator.cursor, graph_advance(graph, &iterator, node).range, target,
              ownership_owner_of(ownership, node), out);
     }
     return progress_end();

@@ -3,7 +3,6 @@
 #include "base/text.h"
 #include "inspector/ownership/globals.h"
 #include "inspector/target/modules.h"
-#include "symbols/demangle.h"
 
 uint32_t roots_add_owner(struct roots *roots, struct owner owner)
 {
@@ -64,7 +63,7 @@ static void add_named_locals(struct roots *roots, const struct graph *graph,
         const struct symbol *symbol = symbols_thread_local_at(program, at - base);
         if (!symbol || symbol->range.end > program->tls_size)
             continue;
-        AUTO_FREE char *name = demangle_symbol(symbol->name);
+        AUTO_FREE char *name = symbols_variable_name(program, symbol);
         add_root(roots,
                  (struct owner){{IDENTITY_THREAD_LOCAL, program->name, .name = name},
                                 RANK_THREAD_LOCAL,
@@ -147,23 +146,6 @@ static void add_unrecorded(struct roots *roots, const struct graph *graph,
     }
 }
 
-/* Otherwise the heap would go, with all that it holds, to whichever global is nearest. */
-static void add_whole_heap(struct roots *roots, const struct graph *graph,
-                           const struct runtime *runtime)
-{
-    uint32_t owner =
-        roots_add_owner(roots, (struct owner){{IDENTITY_MANAGED, .name = runtime->objects_owner},
-                                              RANK_GLOBAL,
-                                              "runtime",
-                                              .is_whole_heap = true});
-    for (uint32_t node = graph->heap->block_count; node < graph->node_count; node++) {
-        const struct graph_mapping *mapping = graph_mapping(graph, node);
-        if (mapping->region->kind == KIND_ANONYMOUS &&
-            runtime->is_heap(graph->heap->snapshot, mapping->range))
-            VECTOR_PUSH(&roots->heap_nodes, (struct heap_node){node, owner});
-    }
-}
-
 /* Within a rank, the program comes before libraries and symbols before unnamed words. */
 static int compare_roots(const void *left, const void *right, void *context)
 {
@@ -182,14 +164,13 @@ static int compare_roots(const void *left, const void *right, void *context)
 }
 
 void roots_init(struct roots *roots, const struct graph *graph, const struct known_blocks *known,
-                const struct runtimes *runtimes, bool with_managed_heap)
+                bool with_managed_heap)
 {
     const struct regions *regions = known->regions;
     const struct recording *recording = regions->recording;
     *roots = (struct roots){0};
     VECTOR_EACH (module, &graph->heap->snapshot->modules) {
-        bool is_libc = (module == graph->heap->provider.libc && !module->is_executable) ||
-                       starts_with(module->name, "ld-");
+        bool is_libc = module_is_libc_name(module->name) || starts_with(module->name, "ld-");
         if ((!regions->managed || module != regions->managed->module) &&
             !(recording && range_contains(module->range, recording->header.self)))
             globals_find(graph, module, add_global,
@@ -197,9 +178,10 @@ void roots_init(struct roots *roots, const struct graph *graph, const struct kno
     }
     if (regions->managed)
         add_runtime(roots, regions, with_managed_heap);
-    VECTOR_EACH (instance, &runtimes->list)
-        if ((*instance)->runtime->is_heap)
-            add_whole_heap(roots, graph, (*instance)->runtime);
+    if (graph->heap->snapshot->kernel_pointers.count)
+        add_root(roots,
+                 (struct owner){{.kind = IDENTITY_KERNEL}, RANK_KERNEL, .root_kind = "kernel"},
+                 (struct range){0}, NULL);
     VECTOR_EACH (area, regions->threads)
         add_thread(roots, graph, area);
     if (roots->list.count)

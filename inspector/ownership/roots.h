@@ -5,7 +5,6 @@
 #include "base/names.h"
 #include "inspector/ownership/graph.h"
 #include "inspector/ownership/identity.h"
-#include "inspector/runtime/runtimes.h"
 
 /* A node belongs to the best-ranked owner that reaches it. */
 enum rank {
@@ -15,8 +14,10 @@ enum rank {
     RANK_AWAITING_GC,
     RANK_RUNTIME, /* a runtime's own globals, metadata and code */
     RANK_THREAD_LOCAL,
+    RANK_KERNEL,
     RANK_STACK,
     RANK_MANAGED_HEAP, /* every word of it, where it could not be marked */
+    RANK_OTHER_HEAP,   /* that whymem cannot walk, and whose free memory has stale pointers */
     RANK_UNRECORDED,   /* where only recorded blocks are known: the memory between them */
     RANK_MAPPING,
     RANK_UNREAD, /* what registers that could not be read may hold */
@@ -26,17 +27,18 @@ enum rank {
 struct owner {
     struct identity identity;
     enum rank rank;
-    const char *root_kind; /* as JSON spells it */
-    struct module *module; /* of a global */
-    bool is_whole_heap;    /* all objects of a language whose references whymem does not know */
-    bool is_managed;       /* it is a root of a runtime's objects */
+    const char *root_kind;             /* as JSON spells it */
+    struct module *module;             /* of a global */
+    const struct allocator *allocator; /* of a heap that cannot be walked, if it is known */
+    bool is_whole_heap; /* all objects of a language whose references whymem does not know */
+    bool is_managed;    /* it is a root of a runtime's objects */
     enum managed_root managed_root;
     struct thread_group threads;
     char *name; /* for printing; roots_add_owner sets it */
 };
 
 struct root {
-    struct range range;          /* of size 0 for registers */
+    struct range range;          /* of size 0 for registers, and for the kernel's pointers */
     const struct thread *thread; /* whose registers, stack or thread-locals these are; else NULL */
     uint32_t owner;
 };
@@ -49,12 +51,12 @@ struct roots {
     VECTOR(struct owner) owners;
     VECTOR(struct root) list; /* in the order in which they claim: by rank, then to break ties */
     struct names keys;        /* one for each identity, by the owner's number */
-    /* The mappings of a runtime's heap, as nodes. They are their owner's from the start. */
+    /* The mappings of heaps that cannot be walked. They belong to their owner from the start. */
     VECTOR(struct heap_node) heap_nodes;
 };
 
 void roots_init(struct roots *roots, const struct graph *graph, const struct known_blocks *known,
-                const struct runtimes *runtimes, bool with_managed_heap);
+                bool with_managed_heap);
 void roots_deinit(struct roots *roots);
 
 /* The number of the owner with this identity, which is added if it is new. */

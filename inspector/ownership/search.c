@@ -30,16 +30,17 @@ void search_hold_weakly(struct search *search, uint32_t node, struct link link, 
 }
 
 /*
- * Random numbers easily point into a large mapping, and the kernel may have merged it with one of
- * libc's. So only the program's globals can claim a mapping by a weak pointer. A runtime has many
- * such numbers, and keeps the start of each of its blocks or an aligned address just after it.
+ * A pointer into the middle of a mapping says nothing about the rest of it, so it claims none. A
+ * runtime has many numbers that look like pointers, and keeps the start of each of its blocks or an
+ * aligned address just after it.
  */
 static bool may_claim_weakly(const struct search *search, uint32_t node, uint64_t offset)
 {
+    const struct graph_mapping *mapping = graph_mapping(&search->ownership->graph, node);
     return search->mode != MODE_STRONG &&
            (search->rank != RANK_RUNTIME ||
             offset <= search->nodes.cursor.snapshot->memory.page_bytes) &&
-           (!graph_mapping(&search->ownership->graph, node) || search->rank == RANK_GLOBAL);
+           (!mapping || (search->rank == RANK_GLOBAL && mapping->region->kind != KIND_ANONYMOUS));
 }
 
 /*
@@ -146,6 +147,20 @@ static ALWAYS_INLINE void take_candidate(struct search *search, const struct hol
         note_rival(search, holder, node);
 }
 
+/* Random data can pass for a tagged pointer, so such a pointer is weak. */
+static void take_tagged(struct search *search, const struct holder *holder, uint64_t address,
+                        uint64_t value)
+{
+    struct graph_node node;
+    if (!graph_find_tagged(&search->pointers, value, &node))
+        return;
+    if (search->mode == MODE_HELD)
+        search_hold_weakly(search, node.number, (struct link){holder->path_step, holder->node},
+                           (struct entry){node.range.start / 8, FIELD_TAGGED, true});
+    else if (search->mode != MODE_STRONG)
+        take_candidate(search, holder, address, node.range.start, node.number, node.range.start);
+}
+
 static ALWAYS_INLINE void take_word(struct search *search, const struct holder *holder,
                                     uint64_t address, uint64_t value)
 {
@@ -153,6 +168,8 @@ static ALWAYS_INLINE void take_word(struct search *search, const struct holder *
     uint64_t start;
     if (graph_candidate(&search->pointers, value, &node, &start))
         take_candidate(search, holder, address, value, node, start);
+    else if (value > search->ownership->graph.address_bits)
+        take_tagged(search, holder, address, value);
 }
 
 /*
@@ -188,11 +205,12 @@ static void prefetch_targets(struct search *search, const uint8_t *words, uint64
 static ALWAYS_INLINE void scan(struct search *search, const struct holder *holder,
                                struct range range)
 {
-    const struct range bounds = search->ownership->graph.bounds;
+    const struct graph *graph = &search->ownership->graph;
     for (struct range part; cursor_next(&search->nodes.cursor, &range, &part);) {
         for (uint64_t at = align_up(part.start, 8); at + 8 <= part.end; at += UINT64_C(64) * 8) {
             const uint8_t *words = cursor_at(&search->nodes.cursor, at);
-            uint64_t mask = search->pointer_filter(words, MIN((part.end - at) / 8, 64), bounds);
+            uint64_t mask = search->pointer_filter(words, MIN((part.end - at) / 8, 64),
+                                                   graph->bounds, graph->address_bits);
             if (__builtin_popcountll(mask) > LOOKAHEAD)
                 prefetch_targets(search, words, mask);
             for (; mask; mask &= mask - 1) {
@@ -296,9 +314,12 @@ static ALWAYS_INLINE void stage_targets(struct search *search, struct staged *bl
     size_t count = 0;
     for (uint64_t mask = block->mask; mask; mask &= mask - 1, count++) {
         __auto_type target = &block->targets[count];
-        bool found = graph_candidate(&search->pointers,
-                                     load_word(block->bytes + 8 * (size_t)__builtin_ctzll(mask)),
-                                     &target->node, &target->start);
+        uint64_t value = load_word(block->bytes + 8 * (size_t)__builtin_ctzll(mask));
+        bool found = graph_candidate(&search->pointers, value, &target->node, &target->start);
+        if (!found && value > search->ownership->graph.address_bits) {
+            block->bytes = NULL;
+            return;
+        }
         target->zone = found ? search->pointers.zone : NULL;
         if (found)
             __builtin_prefetch(&search->links[target->node], 1);
@@ -338,13 +359,14 @@ static ALWAYS_INLINE void visit_staged(struct search *search, struct entry entry
 static void visit_batch(struct search *search, const struct entry *entries, ptrdiff_t direction,
                         ptrdiff_t count)
 {
-    const struct range bounds = search->ownership->graph.bounds;
+    const struct graph *graph = &search->ownership->graph;
     struct staged blocks[BATCH];
     for (ptrdiff_t i = 0; i < count; i++)
         stage_block(search, search_start_of(entries[i * direction]), &blocks[i]);
     for (struct staged *block = blocks; block < blocks + count; block++)
         if (block->bytes)
-            block->mask = search->pointer_filter(block->bytes, block->size / 8, bounds);
+            block->mask = search->pointer_filter(block->bytes, block->size / 8, graph->bounds,
+                                                 graph->address_bits);
     for (struct staged *block = blocks; block < blocks + count; block++)
         if (block->bytes)
             stage_targets(search, block);

@@ -70,6 +70,18 @@ uint32_t recording_tick_at(const struct recorder_header *header, uint64_t time);
 /* The number of blocks, stacks and mappings, according to the tables' own counters. */
 uint64_t recording_count(const struct memory *memory, const struct recorder_header *header);
 
+/* For how long new blocks were not recorded, in ticks. An older recorder tells only its last use.
+ */
+static inline uint32_t recording_paused_ticks(const struct recording *recording)
+{
+    const struct recorder_header *header = &recording->header;
+    uint32_t start = header->has_pause_ticks ? header->pause_start : header->last_tick;
+    uint64_t current =
+        header->state == RECORDER_PAUSED ? recording->now - MIN(start, recording->now) : 0;
+    return (uint32_t)MIN(recording->now,
+                         current + (header->has_pause_ticks ? header->paused_ticks : 0));
+}
+
 /* In nanoseconds. */
 uint64_t recording_age(const struct recording *recording, const struct allocation *allocation);
 

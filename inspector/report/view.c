@@ -41,6 +41,18 @@ void view_paragraph(const struct output *output, int indent, const char *format,
     view_wrap(output, 0, indent, text);
 }
 
+/* The last space that fits, or else the first. A command in backquotes stays whole, to be copied.
+ */
+static size_t find_break(const char *line, size_t room)
+{
+    size_t found = 0, at = 0;
+    for (bool is_in_command = false; line[at] && (at <= room || !found); at++) {
+        is_in_command ^= line[at] == '`';
+        found = line[at] == ' ' && !is_in_command ? at : found;
+    }
+    return found ? found : at;
+}
+
 void view_wrap(const struct output *output, int column, int indent, const char *text)
 {
     enum { NARROWEST = 20 };
@@ -48,10 +60,8 @@ void view_wrap(const struct output *output, int column, int indent, const char *
         output->width ? MAX(output->width, (size_t)indent + NARROWEST) - (size_t)indent : SIZE_MAX;
     for (const char *line = text; *line;) {
         size_t length = strlen(line);
-        if (length > room) {
-            const char *space = memrchr(line, ' ', room + 1);
-            length = space && space != line ? (size_t)(space - line) : strcspn(line + 1, " ") + 1;
-        }
+        if (length > room)
+            length = find_break(line, room);
         view_print(output, STYLE_PLAIN, "%*s%.*s\n", line == text ? indent - column : indent, "",
                    (int)length, line);
         line += length + (line[length] == ' ');

@@ -1,12 +1,17 @@
 /* `sites` and `record`. */
 #include "inspector/report/view.h"
 
-/* The caller frees it. */
+/* "3.0 MiB", or "39.0 MiB resident (15.0 GiB allocated)". The caller frees it. */
 static char *describe_bytes(const json_t *tally)
 {
     uint64_t margin = get_number(tally, "margin_bytes");
-    return format_text("%s%s%s%s", get_size(tally, "bytes").text, margin ? " (+/- " : "",
-                       margin ? units_size(margin).text : "", margin ? ")" : "");
+    AUTO_FREE char *allocated =
+        format_text("%s%s%s", get_size(tally, "bytes").text, margin ? " +/- " : "",
+                    margin ? units_size(margin).text : "");
+    return get_number(tally, "resident_bytes") < get_number(tally, "bytes") / 20 * 19
+               ? format_text("%s resident (%s allocated)", get_size(tally, "resident_bytes").text,
+                             allocated)
+               : xstrdup(allocated);
 }
 
 static void print_site(const struct output *output, size_t number, const json_t *row)
@@ -19,31 +24,30 @@ static void print_site(const struct output *output, size_t number, const json_t 
         get_count(row, "blocks", is_block || strcmp(kind, "mapping") == 0 ? kind : "thread stack")
             .text,
         name);
-    if (get_number(row, "resident_bytes") < get_number(row, "bytes") / 10 * 9)
-        view_paragraph(output, 3, "%s of it is resident.", get_size(row, "resident_bytes").text);
     view_recorded_stack(output, row);
 }
 
 static void print_sites(const struct output *output, const struct result *result)
 {
     static const struct column columns[] = {
-        {"bytes", "BYTES", CELL_SIZE, false},
-        {"margin_bytes", "+/-", CELL_SIZE, true},
         {"resident_bytes", "RESIDENT", CELL_SIZE, false},
+        {"bytes", "ALLOCATED", CELL_SIZE, false},
+        {"margin_bytes", "+/-", CELL_SIZE, true},
         {"blocks", "BLOCKS", CELL_COUNT, false},
         {"name", "NAME", CELL_TEXT, false},
         {0},
     };
     AUTO_FREE char *bytes = describe_bytes(result->total);
     uint64_t sample = get_number(result->extras, "sample_bytes");
+    bool has_paused = json_number_value(json_object_get(result->extras, "paused_seconds")) > 0;
+    AUTO_FREE char *time = format_text(has_paused ? "%s of recording" : "the last %s",
+                                       get_seconds(result->extras).text);
     if (!get_number(result->total, "blocks")) {
-        view_paragraph(output, 0, "Nothing that was allocated in the last %s is still in use.",
-                       get_seconds(result->extras).text);
+        view_paragraph(output, 0, "Nothing that was allocated in %s is still in use.", time);
         return;
     }
-    view_paragraph(output, 0, "%s in %s was allocated in the last %s and is still in use.%s%s%s",
-                   bytes, get_count(result->total, "blocks", "block").text,
-                   get_seconds(result->extras).text,
+    view_paragraph(output, 0, "%s in %s was allocated in %s and is still in use.%s%s%s", bytes,
+                   get_count(result->total, "blocks", "block").text, time,
                    sample ? " These are estimates, from one sample per " : "",
                    sample ? units_size(sample).text : "", sample ? "." : "");
     size_t index;

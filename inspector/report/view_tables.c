@@ -172,8 +172,11 @@ static void print_leaks(const struct output *output, const struct result *result
     if (print_unknown(output, result))
         return;
     bool is_proven = !print_unexplained(output, total);
-    if (is_proven && !get_number(total, "blocks") && get_number(total, "unexplained_blocks"))
-        view_paragraph(output, 0, "No block is known to be lost, but see the warning.");
+    if (is_proven && !get_number(total, "blocks") &&
+        (get_number(total, "unexplained_blocks") || get_number(total, "unwalked_bytes")))
+        view_paragraph(
+            output, 0,
+            "whymem found no lost block, but cannot rule out a leak. The warning says why.");
     else if (is_proven && !get_number(total, "blocks"))
         view_paragraph(output, 0, "No block is lost. `owners` shows what holds the blocks.");
     else if (is_proven)

@@ -76,9 +76,10 @@ static size_t count_repeated(const json_t *frames, size_t first, size_t *cycle)
     return 0;
 }
 
-static void print_frames(const struct output *output, const json_t *frames, size_t count)
+static void print_frames(const struct output *output, const json_t *frames, size_t first,
+                         size_t count)
 {
-    for (size_t i = 0, cycle; i < MIN(count, json_array_size(frames));) {
+    for (size_t i = first, cycle; i < MIN(count, json_array_size(frames));) {
         size_t repeated = count_repeated(frames, i, &cycle);
         if (repeated)
             view_print(output, STYLE_FAINT, "      ... the last %s again, %s\n",
@@ -92,11 +93,14 @@ static void print_frames(const struct output *output, const json_t *frames, size
 
 void view_recorded_stack(const struct output *output, const json_t *row)
 {
-    enum { CALLERS_SHOWN = 4 };
+    enum { CALLERS_SHOWN = 4, CALLEES_SHOWN = 4, MAX_CALLEES = 8 };
     const json_t *frames = json_object_get(row, "frames");
-    size_t count =
-        output->top_given ? SIZE_MAX : get_number(row, "leading_frame") + 1 + CALLERS_SHOWN;
-    print_frames(output, frames, count);
+    size_t leading = get_number(row, "leading_frame");
+    size_t count = output->top_given ? SIZE_MAX : leading + 1 + CALLERS_SHOWN;
+    size_t skipped = !output->top_given && leading > MAX_CALLEES ? leading - CALLEES_SHOWN : 0;
+    if (skipped)
+        view_print(output, STYLE_FAINT, "      ... %s\n", units_of(skipped, "inner frame").text);
+    print_frames(output, frames, skipped, count);
     if (count < json_array_size(frames))
         view_print(output, STYLE_FAINT, "      ... %s more\n",
                    units_count(json_array_size(frames) - count).text);
@@ -106,7 +110,7 @@ void view_recorded_stack(const struct output *output, const json_t *row)
 
 void view_stack(const struct output *output, const json_t *thread)
 {
-    print_frames(output, json_object_get(thread, "frames"), SIZE_MAX);
+    print_frames(output, json_object_get(thread, "frames"), 0, SIZE_MAX);
     if (!get_flag(thread, "complete"))
         view_print(output, STYLE_YELLOW, "      (cut: %s)\n", get_text(thread, "cut_reason"));
 }

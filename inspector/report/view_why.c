@@ -161,7 +161,8 @@ static void print_finding(const struct output *output, size_t number, const json
         view_paragraph(output, INDENT, "The recorder saw %s of it allocated by %s.",
                        get_size(row, "site_bytes").text, name);
     }
-    view_paragraph(output, INDENT, "Next: %s", get_text(row, "advice"));
+    view_paragraph(output, INDENT, "%s%s", get_flag(row, "needs_action") ? "Next: " : "",
+                   get_text(row, "advice"));
 }
 
 static void print_why(const struct output *output, const struct result *result)
@@ -179,17 +180,18 @@ static void print_why(const struct output *output, const struct result *result)
     }
     uint64_t least = output->top_given ? 0 : get_number(result->total, "bytes") / 100, rest = 0;
     json_array_foreach (result->rows, index, item) {
-        /* A leak is worth showing even while it is small. */
-        bool lost = strcmp(get_text(item, "verdict"), "lost") == 0;
-        if (index < output->top &&
-            (!index || get_number(item, "bytes") >= (lost ? MIN(least, MIB) : least)))
+        /* A leak is worth showing even while it is small, and a fixed cost only if it is large. */
+        uint64_t wanted = strcmp(get_text(item, "verdict"), "lost") == 0 ? MIN(least, MIB)
+                          : get_flag(item, "needs_action")               ? least
+                                                                         : 10 * least;
+        if (shown < output->top && (!index || get_number(item, "bytes") >= wanted))
             print_finding(output, ++shown, item);
         else
             rest += get_number(item, "bytes");
     }
     if (shown < json_array_size(result->rows))
         view_print(output, STYLE_FAINT, "\n%s (%s in total) left out; --top 0 shows all.\n",
-                   units_of(json_array_size(result->rows) - shown, "small finding").text,
+                   units_of(json_array_size(result->rows) - shown, "smaller finding").text,
                    units_size(rest).text);
 }
 

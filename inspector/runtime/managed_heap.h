@@ -23,6 +23,7 @@ enum managed_root {
 struct managed_step {
     const char *label;
     const char *type;      /* of the object with the reference, on a path's last step; else NULL */
+    const char *holder;    /* the full name of the class that has this field, or NULL */
     uint32_t parent, root; /* steps; the parent of a root is 0 */
     enum managed_root kind;
     uint16_t depth;
@@ -46,7 +47,11 @@ struct reference_sink {
 };
 
 /* Many objects keep their address after they have been closed. */
-enum closing { CLOSING_NONE, CLOSING_LIKELY, CLOSING_SURE };
+enum closing {
+    CLOSING_NONE,
+    CLOSING_FLAGGED, /* it has a flag such as `closed`, which may be about something else */
+    CLOSING_SURE,
+};
 
 struct marking_outcome {
     char *obstacle;  /* why marking cannot be trusted alone, or NULL. The caller frees it */

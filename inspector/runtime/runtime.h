@@ -63,7 +63,8 @@ struct runtime_usage {
 struct runtime_finding {
     enum memory_kind kind;
     uint64_t bytes, count;
-    char *owner, *summary, *detail, *advice;
+    char *owner, *summary, *detail;
+    char *advice; /* NULL if there is nothing to do */
 };
 
 typedef VECTOR(struct runtime_finding) runtime_finding_list;
@@ -126,9 +127,12 @@ struct runtime {
     const char *own_owner;    /* the name for its globals, code and metadata as one owner */
 
     /* Findings. */
-    struct holder_advice (*advise_on_holder)(const string_list *path);
+    struct holder_advice (*advise_on_holder)(const string_list *classes); /* on its path */
     const char *(*advise_on_trimming)(const struct runtime_instance *instance);
-    const char *own_advice, *free_advice, *garbage_advice, *mapped_file_advice;
+    const char *own_advice, *garbage_advice, *mapped_file_advice;
+    /* Names one of its kinds of memory for a sentence, and adds any advice on it. */
+    const char *(*explain_kind)(const struct runtime_instance *instance, enum memory_kind kind,
+                                string_list *advice);
     void (*add_findings)(const struct runtime_instance *instance, const struct runtime_usage *usage,
                          runtime_finding_list *findings, string_list *notes);
     /* The value under `key` in the result of `why`. */

@@ -6,18 +6,30 @@
 
 extern const struct runtime runtime_hotspot, runtime_cpython, runtime_v8, runtime_go;
 
+static const struct runtime runtime_ruby = {
+    "ruby_init", .perf_map_flag = "`--yjit-perf`",
+    .allocator = &(const struct allocator){"ruby",
+                                           "the Ruby heap",
+                                           {"ruby_xmalloc"},
+                                           .advice = "ObjectSpace.dump_all shows what is in it"}};
+
+static const struct runtime runtime_php = {
+    "zend_startup", .perf_map_flag = "`-d opcache.jit_debug=16`",
+    .allocator = &(const struct allocator){
+        "php",
+        "the PHP heap",
+        {"_emalloc"},
+        .advice = "memory_get_usage() shows how much is in use, and memory_limit limits it"}};
+
 const struct runtime *const runtimes_known[] = {
     &runtime_hotspot,
     &runtime_cpython,
     &runtime_v8,
     &runtime_go,
-    &(const struct runtime){"ruby_init",
-                            "This is Ruby, which keeps its objects in anonymous mappings. "
-                            "ObjectSpace.dump_all shows what is in them.",
-                            .perf_map_flag = "`--yjit-perf`"},
+    &runtime_ruby,
+    &runtime_php,
     &(const struct runtime){"coreclr_initialize", .perf_map_flag = "DOTNET_PerfMapEnabled=1"},
     &(const struct runtime){"enif_alloc", .perf_map_flag = "`+JPperf true`"},
-    &(const struct runtime){"zend_startup", .perf_map_flag = "`-d opcache.jit_debug=16`"},
     NULL};
 
 const struct runtime *const runtimes_recorded = &runtime_hotspot;

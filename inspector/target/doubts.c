@@ -19,6 +19,8 @@ static const struct {
     [DOUBT_GUESSED_HOLDERS] = {TOPIC_POINTERS, TOPIC_POINTERS, false},
     [DOUBT_HOLDERS_NOTE] = {TOPIC_POINTERS, 0, false},
     [DOUBT_MAYBE_HELD] = {TOPIC_LOSS, 0, false},
+    [DOUBT_KERNEL_POINTERS] = {TOPIC_ALL_LOSS, 0, false},
+    [DOUBT_UNWALKED_MEMORY] = {TOPIC_ALL_LOSS, 0, false},
 };
 
 /* Takes ownership of WARNING. */

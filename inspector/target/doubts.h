@@ -18,6 +18,7 @@ enum topic {
     TOPIC_POINTERS = 1 << 6,    /* who holds a block */
     TOPIC_LOSS = 1 << 7,        /* which blocks are lost */
     TOPIC_SITES = 1 << 8,       /* the recorder's totals */
+    TOPIC_ALL_LOSS = 1 << 9,    /* that no more is lost than was found */
 };
 
 /* doubts.c says which topics each cause affects. */
@@ -38,7 +39,9 @@ enum doubt_cause {
 
     DOUBT_GUESSED_HOLDERS, /* a runtime's objects could not be followed from their roots */
     DOUBT_HOLDERS_NOTE,
-    DOUBT_MAYBE_HELD, /* blocks that look lost may be held from somewhere that was not read */
+    DOUBT_MAYBE_HELD,      /* blocks that look lost may be held from somewhere that was not read */
+    DOUBT_KERNEL_POINTERS, /* the same, from epoll */
+    DOUBT_UNWALKED_MEMORY, /* lost blocks may hide in these bytes */
 };
 
 struct doubt {

@@ -109,6 +109,7 @@ void snapshot_destroy(struct snapshot *snapshot)
     VECTOR_DEINIT(&snapshot->swapped);
     doubts_deinit(&snapshot->doubts);
     VECTOR_DEINIT(&snapshot->auxiliary_vector);
+    VECTOR_DEINIT(&snapshot->kernel_pointers);
     names_deinit(&snapshot->texts);
     workspace_deinit(snapshot->workspace);
     free(snapshot->workspace);

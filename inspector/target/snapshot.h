@@ -74,7 +74,9 @@ struct snapshot {
     doubt_list doubts;
     struct cgroup cgroup; /* the one with the tightest limit, read before whymem took any memory */
     number_list auxiliary_vector;
-    struct names texts; /* read from a file, for the members that only borrow their text */
+    number_list kernel_pointers; /* see kernel_pointers.h */
+    bool has_kernel_pointers;    /* false if they are unknown, as in a core */
+    struct names texts;          /* read from a file, for the members that only borrow their text */
 
     mapping_list mappings;
     VECTOR(struct extent) extents; /* anonymous memory outside them is zero */

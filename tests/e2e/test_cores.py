@@ -10,6 +10,7 @@ import pytest
 
 from tests.harness import (MIB, ROOT, TIMEOUT, WHYMEM, Subject, build, debuginfod, functions, row,
                            run)
+from tests.heap_checks import check_findings_add_up
 
 PROGRAMS = [("bigheap.c", 200000, 4), ("lost_blocks.c",), ("arena_retention.c",), ("mmap_leak.c",),
             ("session_registry.cpp",)]
@@ -21,7 +22,8 @@ def answers(subject, *options):
         subject.ask(command, *options) for command in ("heap", "leaks", "owners", "threads"))
 
     def counts(entry):
-        return {key: value for key, value in entry.items() if not re.search("resident|trim", key)}
+        return {key: value for key, value in entry.items()
+                if not re.search("resident|trim|unwalked", key)}
 
     assert heap["warnings"] == [] and not heap["capture"]["approximate"]
     return ([[counts(each) for each in (result["total"], *result["rows"])]
@@ -38,6 +40,7 @@ def test_the_same_answers_from_every_source(dumping, tmp_path, program):
     for subject in target.save(tmp_path / "saved"), target.gcore(tmp_path), target.crash():
         assert answers(subject) == live
         why = subject.ask("why")
+        check_findings_add_up(why)
         assert why["rows"][0]["summary"].split(":")[0] == first["summary"].split(":")[0]
         assert ("not all zero" in str(why["notes"])) == (subject.name.name != "saved")
 

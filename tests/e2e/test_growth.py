@@ -132,3 +132,43 @@ def test_a_file_cannot_be_watched(ranks, tmp_path):
     saved = ranks.save(tmp_path / "saved")
     for command in ["watch"], ["diff", "--for", "1s"]:
         assert "needs a running process" in saved.run(*command).stderr
+
+
+def test_diff_with_a_side_that_was_not_copied(start, tmp_path):
+    target = start("session_registry.cpp")
+    base = target.save(tmp_path / "base")
+    target.grow(1)
+    done = target.run("diff", base.name, "--json", "--fail-over", "1g", "--max-memory", "4m",
+                      "--spill-dir", "/dev/shm")
+    diff = json.loads(done.stdout)
+    assert (done.returncode, diff["rows"], diff["capture"]["approximate"]) == (1, [], True)
+    assert "only the totals can be compared" in done.stderr and diff["total"]["bytes"] > MIB
+
+
+def test_diff_with_a_base_of_another_program(start, ranks, tmp_path):
+    diff = start("lost_blocks.c").ask("diff", ranks.save(tmp_path / "base").name)
+    assert "it is of holders, and the target is lost_blocks" in diff["warnings"][0]
+
+
+def test_diff_across_a_restart_and_a_pause_of_the_recording(start, tmp_path):
+    target = start("lost_blocks.c")
+    target.text("record", "start")
+    target.grow(2)
+    base = target.save(tmp_path / "base")
+    target.text("record", "stop")
+    assert "site" not in [each["by"] for each in target.ask("diff", base.name)["rows"]]
+    target.text("record", "start")
+    target.grow(1)
+    diff = target.ask("diff", base.name)
+    site = row(diff, by="site", name="parse_header")
+    assert (site["bytes"], site["before_bytes"]) == (16 * MIB, None)
+    assert "was restarted" in diff["warnings"][0]
+
+    target.text("record", "pause")
+    first = target.ask("sites")
+    wait_until(lambda: target.ask("sites")["paused_seconds"] >= 0.5, "it has paused for a while")
+    assert target.ask("sites")["seconds"] == pytest.approx(first["seconds"], abs=0.13)
+    target.text("record", "start")
+    sites = target.ask("sites")
+    assert sites["paused_seconds"] >= 0.375 and "was paused" in sites["warnings"][0]
+    assert any("paused" in each for each in target.ask("diff", base.name)["warnings"])

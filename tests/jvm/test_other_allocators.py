@@ -2,6 +2,7 @@
 import pytest
 
 from tests.harness import row
+from tests.heap_checks import check_findings_add_up
 from tests.java import COLD
 from tests.jvm.test_owners import FAULTS
 
@@ -19,7 +20,7 @@ def test_the_holder_is_named(jdk, start, main):
     assert (finding["verdict"], finding["owner"]) == (verdict, owner)
     assert 0.9 * stated <= finding["bytes"] <= 1.2 * stated
     assert step in " > ".join(finding["path"]) and advice in finding["advice"]
-    assert sum(each["bytes"] for each in why["rows"]) <= why["total"]["bytes"]
+    check_findings_add_up(why)
     assert row(owners, owner=owner)["resident_bytes"] >= finding["bytes"]
     assert owners["capture"]["approximate"] and "direct buffers" in owners["warnings"][0]
     assert leaks["total"]["bytes"] is None

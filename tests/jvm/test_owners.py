@@ -7,6 +7,7 @@ import urllib.request
 import pytest
 
 from tests.harness import MIB, QUICK, row, wait_until
+from tests.heap_checks import check_findings_add_up
 from tests.java import COLD, check_right_or_approximate
 
 FAULTS = {
@@ -34,6 +35,7 @@ def check_first_finding(why, stated, verdict, owner, step, advice):
     assert 0.9 * stated <= first["bytes"] <= 1.2 * stated
     assert step in " > ".join(first["path"]) and advice in first["advice"]
     assert not why["capture"]["approximate"]
+    check_findings_add_up(why)
     assert [each for each in why["warnings"] if "no file was found" not in each] == []
 
 
@@ -127,6 +129,31 @@ def test_a_closed_object_does_not_hold_a_lost_block(jdk, start, sign):
 def test_a_released_object_is_doubted(jdk, start):
     first = start(*jdk.command("Stale", "released", "lost")).ask("why")["rows"][0]
     assert first["owner"] == "Stale.CLOSED" and "look closed" in first["detail"]
+
+
+def test_a_flag_about_something_else(jdk, start):
+    why = start(*jdk.command("Misleading")).ask("why")
+    for name in "POLYGONS", "DOORS", "POOLS":
+        assert round(row(why, owner=f"Misleading.{name}")["bytes"] / MIB) == 4
+    assert "Netty" not in str(why["rows"])
+
+
+@pytest.mark.any_jdk
+def test_a_leak_in_the_java_heap_comes_first(jdk, start):
+    why = start(*jdk.command("Misleading", "heap", flags=["-Xmx400m"])).ask("why")
+    assert why["rows"][0]["kind"] == "java-heap" and why["rows"][0]["bytes"] >= 128 * MIB
+    assert row(why, owner="the JVM itself")["advice"] == "Nothing to do."
+    check_findings_add_up(why)
+
+
+@pytest.mark.any_jdk
+def test_diff_is_approximate_if_either_side_is(jdk, start, tmp_path):
+    target = start(*jdk.command("Misleading"))
+    exact = target.save(tmp_path / "exact")
+    scanned = start(*jdk.command("Misleading", flags=["-XX:+UnlockExperimentalVMOptions",
+                                                      "-XX:+UseZGC"])).save(tmp_path / "scanned")
+    for later, base in (exact, scanned), (scanned, exact):
+        assert later.run("diff", base.name, "--fail-over", "1g").returncode == 1
 
 
 @pytest.mark.any_jdk

@@ -44,8 +44,8 @@ def test_the_line_that_leaks(jdk, start, function, call, decoy):
 
 def test_a_library_that_leaves_no_frame(jdk, start):
     target, stated, _ = record_one_batch(jdk, start, "Jumping", jdk.library("jnihold.c"))
-    first = target.ask("sites", "--by", "library")["rows"][0]
-    assert (first["name"], first["bytes"]) == ("(native code of Jumping)", stated)
+    sites = target.ask("sites", "--by", "library")
+    assert row(sites, name="(native code of Jumping)")["bytes"] == stated
 
 
 @pytest.mark.any_jdk

@@ -315,6 +315,6 @@ def test_tables_of_version_1_open():
     saved = Subject(ROOT / "tests/record/tables-1.zst")
     sites, threads = saved.ask_all("sites", "sites --by thread")
     assert [(each["kind"], each["blocks"], each["bytes"]) for each in sites["rows"]] == [
-        ("mapping", 2, 8192), ("block", 300, 3000)]
+        ("block", 300, 3000), ("mapping", 2, 8192)]
     assert [each["frames"][0]["module"] for each in sites["rows"]] == ["tables"] * 2
     assert threads["rows"][0]["bytes"] == 11192

@@ -47,7 +47,7 @@ def test_an_allocator_inside_the_program(start, tmp_path):
     target = recorded(start, program, env={"WORD": "hello"})
     stated = int(target.tell("by_large_malloc"))
     sites = check_cases(target, MAPPINGS)
-    assert "by_large_malloc" in functions(sites["rows"][0]) and sites["rows"][0]["bytes"] >= stated
+    assert site_bytes(sites, "by_large_malloc") >= stated
     assert any("cannot follow its blocks" in warning for warning in sites["warnings"])
 
 
@@ -88,7 +88,7 @@ def test_lost_blocks(start, tmp_path):
         "sites", "sites --by function", "sites --lost", "leaks", "why", f"diff {before.name}")
     expected = {"parse_header": 16 * MIB, "read_record": 8 * MIB, "queue_request": 8 * MIB}
     assert {each["name"]: each["bytes"] for each in by_function["rows"]} == expected
-    assert lost["total"] == sites["total"]
+    assert lost["total"] == {**sites["total"], "unwalked_bytes": 0}
     for name, size in expected.items():
         assert site_bytes(sites, name) == size
         assert site_bytes(leaks, name) == pytest.approx(size, rel=0.05)

@@ -104,6 +104,8 @@ TEST(demangling)
 {
     assert_made(demangle_symbol("_ZN3app6Server5serveEi.cold"), "app::Server::serve");
     assert_made(demangle_symbol("_ZN4core3fmt5write17h0123456789abcdefE"), "core::fmt::write");
+    assert_made(demangle_symbol("_ZN25_$LT$app..cold..Store$GT$3get17h0123456789abcdefE.llvm.12"),
+                "<app::cold::Store>::get");
     assert_made(demangle_symbol("_RNvCs1234_7mycrate3foo"), "mycrate::foo");
     assert_made(demangle_symbol("_Z7g_cacheB5cxx11"), "g_cache");
     assert_made(demangle_symbol("memcpy@@GLIBC_2.14"), "memcpy");

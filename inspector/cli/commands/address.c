@@ -88,9 +88,10 @@ static struct error *list_referrers(struct model *model, struct range target, st
         AUTO_FREE char *where = referrer->step ? string_list_join(&path, " > ")
                                 : thread ? format_text("a register of thread %d (%s)", thread->tid,
                                                        model_thread(model, thread)->name)
-                                         : address_describe(model, referrer->address);
+                                : !referrer->address ? xstrdup("the kernel, for epoll or a timer")
+                                                     : address_describe(model, referrer->address);
         json_t *row = result_add_row(result);
-        if (thread)
+        if (!referrer->address)
             put_unknown(row, "address");
         else
             put_address(row, "address", referrer->address);

@@ -1,5 +1,6 @@
 /* `diff` and `save`: one snapshot against another, and keeping one for later. */
 #include "base/clock.h"
+#include "base/units.h"
 #include "inspector/cli/session.h"
 #include "inspector/findings/growth.h"
 #include "inspector/target/core/core.h"
@@ -49,11 +50,24 @@ static char *identify_site(const json_t *row)
     return json_dumps(identity, JSON_COMPACT);
 }
 
-/* SITES has a row for each identity. */
-static void add_sites(struct model *model, json_t *sites, int side)
+struct recorded_sides {
+    json_t *sites;       /* a row for each identity */
+    uint64_t started[2]; /* when each side's recording began; 0 if it has none */
+    uint32_t paused_ticks[2];
+};
+
+static void recorded_sides_deinit(struct recorded_sides *sides)
 {
-    if (!model->recording)
+    json_decref(sides->sites);
+}
+
+static void add_sites(struct model *model, struct recorded_sides *sides, int side)
+{
+    json_t *sites = sides->sites;
+    if (!model->recording || model->recording->header.state == RECORDER_STOPPED)
         return;
+    sides->started[side] = model->recording->header.started;
+    sides->paused_ticks[side] = recording_paused_ticks(model->recording);
     CLEANUP(result_deinit) struct result result;
     result_init(&result, "sites");
     describe_sites(model, SITES_BY_STACK, &(struct site_filter){0}, SIZE_MAX, &result);
@@ -70,7 +84,7 @@ static void add_sites(struct model *model, json_t *sites, int side)
 }
 
 static struct error *add_base(struct session *session, const char *path, struct growth *growth,
-                              json_t *sites)
+                              struct recorded_sides *sites)
 {
     struct snapshot *snapshot;
     session->capture.scope = SCOPE_ALL;
@@ -88,8 +102,8 @@ static struct error *add_base(struct session *session, const char *path, struct 
     return error;
 }
 
-static struct error *add_current(struct session *session, struct growth *growth, json_t *sites,
-                                 int side)
+static struct error *add_current(struct session *session, struct growth *growth,
+                                 struct recorded_sides *sites, int side)
 {
     TRY(session_require_model(session, SCOPE_ALL, MODEL_HEAP));
     add_sites(session->model, sites, side);
@@ -109,13 +123,48 @@ static void put_growth(json_t *out, const uint64_t bytes[2], double seconds)
         put_unknown(out, "bytes_per_second");
 }
 
-static void describe_site_growth(json_t *sites, double seconds, struct result *result)
+/* Returns whether the base's recording tells what each site of the later one had then. */
+static bool check_recordings(const struct growth *growth, const struct recorded_sides *sides,
+                             string_list *warnings)
+{
+    const struct growth_side *before = &growth->sides[GROWTH_BEFORE],
+                             *after = &growth->sides[GROWTH_AFTER];
+    const uint64_t *started = sides->started;
+    bool is_continued = started[GROWTH_BEFORE] && (before->pid != after->pid ||
+                                                   started[GROWTH_BEFORE] == started[GROWTH_AFTER]);
+    if (!is_continued)
+        string_list_add(
+            warnings,
+            "the recording %s after the base was taken, so growth by site covers only "
+            "the last %s",
+            started[GROWTH_BEFORE] ? "was restarted" : "began",
+            units_duration(after->taken - MIN(after->taken, started[GROWTH_AFTER])).text);
+    if (sides->paused_ticks[GROWTH_AFTER] > (is_continued ? sides->paused_ticks[GROWTH_BEFORE] : 0))
+        string_list_add(warnings, "the recording was paused for some of the time, so growth by "
+                                  "site lacks what was allocated then");
+    return is_continued;
+}
+
+static void describe_site_growth(const struct growth *growth, const struct recorded_sides *sides,
+                                 double seconds, struct result *result)
 {
     static const char *const kept[] = {"frames", "leading_frame", "complete"};
+    const struct growth_side *before = &growth->sides[GROWTH_BEFORE],
+                             *after = &growth->sides[GROWTH_AFTER];
+    const uint64_t started = sides->started[GROWTH_AFTER];
+    /* A recording that only one of two runs has, or that has ended, shows no growth. */
+    if (!started || (!sides->started[GROWTH_BEFORE] && before->pid != after->pid) ||
+        (before->pid == after->pid && after->taken < before->taken &&
+         started != sides->started[GROWTH_BEFORE]))
+        return;
+    bool is_continued = check_recordings(growth, sides, &result->warnings);
+    if (!is_continued && seconds > 0)
+        seconds = (double)(after->taken - MIN(after->taken, started)) / SECOND;
     const char *key;
     json_t *site;
-    json_object_foreach (sites, key, site) {
-        uint64_t bytes[] = {get_number(site, "before_bytes"), get_number(site, "after_bytes")};
+    json_object_foreach (sides->sites, key, site) {
+        uint64_t bytes[] = {is_continued ? get_number(site, "before_bytes") : 0,
+                            get_number(site, "after_bytes")};
         if (!growth_of(bytes))
             continue;
         json_t *row = result_add_row(result);
@@ -123,13 +172,16 @@ static void describe_site_growth(json_t *sites, double seconds, struct result *r
         put_text(row, "by", "site");
         put_text(row, "name", name);
         put_growth(row, bytes, seconds);
+        if (!is_continued)
+            put_unknown(row, "before_bytes");
         for (size_t i = 0; i < ARRAY_SIZE(kept); i++)
             json_object_set(row, kept[i], json_object_get(site, kept[i]));
     }
     result_sort_rows(result, "bytes");
 }
 
-static void describe_growth(const struct growth *growth, json_t *sites, struct result *result)
+static void describe_growth(const struct growth *growth, const struct recorded_sides *sites,
+                            struct result *result)
 {
     const struct growth_side *before = &growth->sides[GROWTH_BEFORE],
                              *after = &growth->sides[GROWTH_AFTER];
@@ -149,12 +201,14 @@ static void describe_growth(const struct growth *growth, json_t *sites, struct r
         put_number(row, "allocated_bytes", (uint64_t)growth_of(entry->allocated_bytes));
         put_text(row, "verdict", verdict_name(entry->verdict));
     }
-    describe_site_growth(sites, seconds, result);
+    if (growth->is_comparable)
+        describe_site_growth(growth, sites, seconds, result);
     string_list_merge(&result->warnings, &growth->warnings);
     if (after->taken < before->taken && before->pid == after->pid)
         string_list_add(&result->warnings, "the base is the later of the two, so growth shows as "
                                            "shrinking. Give the earlier one as the base");
-    result->approximate = before->is_approximate;
+    result->approximate =
+        before->is_approximate || after->is_approximate || !before->is_copied || !after->is_copied;
     result->view = &view_diff;
 }
 
@@ -162,17 +216,17 @@ struct error *command_diff(const struct request *request, struct result *result)
 {
     struct session *session = request->session;
     CLEANUP(growth_deinit) struct growth growth = {0};
-    json_auto_t *sites = json_object();
+    CLEANUP(recorded_sides_deinit) struct recorded_sides sides = {.sites = json_object()};
     if (request->argument_count) {
-        TRY(add_base(session, request->arguments[0], &growth, sites));
+        TRY(add_base(session, request->arguments[0], &growth, &sides));
     } else {
         TRY(session_require_process(session, "diff --for"));
         session_drop_snapshot(session);
-        TRY(add_current(session, &growth, sites, GROWTH_BEFORE));
+        TRY(add_current(session, &growth, &sides, GROWTH_BEFORE));
         TRY(session_wait(session, request->options->duration));
     }
-    TRY(add_current(session, &growth, sites, GROWTH_AFTER));
+    TRY(add_current(session, &growth, &sides, GROWTH_AFTER));
     growth_finish(&growth);
-    describe_growth(&growth, sites, result);
+    describe_growth(&growth, &sides, result);
     return NULL;
 }

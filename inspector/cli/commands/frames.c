@@ -8,6 +8,7 @@ void frame_namer_init(struct frame_namer *namer, struct model *model)
 void frame_namer_deinit(struct frame_namer *namer)
 {
     names_deinit(&namer->keys);
+    map_deinit(&namer->callers);
     json_decref(namer->named);
 }
 

@@ -10,7 +10,8 @@
 struct frame_namer {
     struct model *model;
     struct names keys;
-    json_t *named; /* for each key, an array: the inlined frames, and then the real frame */
+    json_t *named;      /* for each key, an array: the inlined frames, and then the real frame */
+    struct map callers; /* from a return address in recorded stacks to a hash of its one caller */
     bool has_unnamed_jit;
 };
 

@@ -4,6 +4,7 @@
 #include "inspector/cli/commands/frames.h"
 
 enum { WRAPPER_DEPTH = 4 };
+#define SEVERAL_CALLERS (MAP_ABSENT - 1)
 
 static bool has_prefix(const char *text, const char *const *prefixes)
 {
@@ -28,6 +29,8 @@ static bool is_wrapper(const char *function)
     static const char *const patterns[] = {
         "?(_)[a-z]?(try)@(m|c|re)alloc?(_usable|array)", /* xmalloc, and Redis's */
         "[a-z]str?(n)dup",
+        "@(checked|safe|must|my|mem|util|xx|wrap|try)?(_)@(m|c|re|z|)alloc",
+        "?([a-z])@(m|c|re|)alloc_or_@(die|abort|fail|exit)",
         "@(g|av|CRYPTO|sqlite3|my|ruby|apr|ngx)_?([px])@(m|c|re|z|n|)alloc?(0|z|64|_large|_block)",
         "?(_)Py@(Object|Mem)_?(Raw)@(M|C|Re)alloc",
         "@(?(re)palloc?(0)|pstrdup|MemoryContextAlloc*|MemoryContextStrdup|AllocSet*)",
@@ -38,25 +41,57 @@ static bool is_wrapper(const char *function)
     return false;
 }
 
+/* Whether its name suggests a wrapper, and recorded stacks come to it from several places. */
+static bool is_shared_allocator(struct frame_namer *namer, const struct recorded_frame *frame,
+                                const char *function)
+{
+    const char *last = function && strrchr(function, ':') ? strrchr(function, ':') + 1 : function;
+    if (!last || fnmatch("*@(alloc|allocate|strdup|memdup)?(z|0|_*)", last,
+                         FNM_EXTMATCH | FNM_CASEFOLD) != 0)
+        return false;
+    if (!namer->callers.count)
+        VECTOR_EACH (stack, &namer->model->recording->stacks)
+            for (size_t i = 0; i + 1 < MIN(stack->frames.count, WRAPPER_DEPTH + 1); i++) {
+                const struct recorded_frame *at = &stack->frames.items[i];
+                uint32_t known = map_get(&namer->callers, at->return_address);
+                uint32_t caller = (uint32_t)at[1].return_address >> 1;
+                map_put(&namer->callers, at->return_address,
+                        known == MAP_ABSENT || known == caller ? caller : SEVERAL_CALLERS);
+            }
+    return map_get(&namer->callers, frame->return_address) == SEVERAL_CALLERS;
+}
+
+/* An inlined frame has a bare name, so its file is what shows that it is a library's. */
+static bool is_standard(const char *function, const char *file)
+{
+    static const char *const names[] = {"std::",       "__gnu_cxx::", "operator new", "alloc::",
+                                        "core::",      "__rust",      "__rdl",        "__rg_",
+                                        "hashbrown::", NULL};
+    static const char *const folders[] = {"/rustc/", "/rust/deps/", "/usr/include/", NULL};
+    return (function && has_prefix(function + strspn(function, "<&"), names)) ||
+           has_prefix(file, folders) ||
+           (file && (strstr(file, "/include/c++/") || strstr(file, "/rustlib/src/") ||
+                     strstr(file, "/hashbrown-")));
+}
+
 /* How likely it is that the user has written a frame, from 0 up. */
 static int rate_frame(const struct model *model, const struct recorded_frame *frame,
-                      const char *function)
+                      const char *function, const char *file)
 {
-
-    static const char *const standard[] = {
-        "std::", "__gnu_cxx::", "operator new", "alloc::", "core::", "__rust", "__rdl", NULL};
     static const char *const system[] = {"/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/", NULL};
     const struct module *module = frame->module;
     if (!frame->return_address)
         return function && runtimes_recorded->is_standard_function(function) ? 1 : 4;
-    if (is_plumbing(model, module) || has_prefix(function, standard))
+    if (is_plumbing(model, module) || is_standard(function, file))
         return 0;
     VECTOR_EACH (instance, &model->runtimes.list)
         if ((*instance)->module && module &&
             (module == (*instance)->module || module->is_executable ||
              starts_with(module->name, (*instance)->runtime->launcher)))
             return 1;
-    return module && !module->is_executable && has_prefix(module->path, system) ? 2 : 3;
+    bool is_dependency = (module && !module->is_executable && has_prefix(module->path, system)) ||
+                         (file && strstr(file, "/.cargo/registry/"));
+    return is_dependency ? 2 : 3;
 }
 
 /* A managed frame, or one whose library has gone: the recorder has kept its names. */
@@ -109,9 +144,11 @@ void frames_describe_recorded(struct frame_namer *namer, uint32_t number, json_t
         add_recorded(namer, frame, frames);
         for (size_t i = first; i < json_array_size(frames); i++) {
             const char *function = get_text(json_array_get(frames, i), "function");
-            int rating = rate_frame(namer->model, frame, function);
+            int rating = rate_frame(namer->model, frame, function,
+                                    get_text(json_array_get(frames, i), "file"));
             /* What a wrapper calls is a part of it, and has no name in a stripped program. */
-            if (i < WRAPPER_DEPTH && is_wrapper(function)) {
+            if (frame - stack->frames.items < WRAPPER_DEPTH &&
+                (is_wrapper(function) || (rating && is_shared_allocator(namer, frame, function)))) {
                 leading = i;
                 best = -1;
                 continue;

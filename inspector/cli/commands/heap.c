@@ -153,7 +153,7 @@ static struct error *count_blocks(const struct request *request, uint32_t owner,
     if (!form.are_unreached)
         return NULL;
 
-    result->topics |= TOPIC_LOSS;
+    result->topics |= TOPIC_LOSS | TOPIC_ALL_LOSS;
     bool proven = ownership_proves_loss(model->ownership);
     const char *key;
     const json_t *value;
@@ -165,6 +165,8 @@ static struct error *count_blocks(const struct request *request, uint32_t owner,
                proven ? unsure->blocks : block_groups.total.blocks);
     put_number(result->total, "unexplained_bytes",
                proven ? unsure->bytes : block_groups.total.bytes);
+    put_number(result->total, "unwalked_bytes",
+               doubts_bytes(&model->doubts, DOUBT_UNWALKED_MEMORY));
     return NULL;
 }
 

@@ -86,7 +86,8 @@ static void add_group(struct listing *listing, const struct site_group *group)
 static int compare_rows(const void *left, const void *right)
 {
     const struct row *first = left, *second = right;
-    int order = COMPARE(second->tally.bytes, first->tally.bytes);
+    int order = COMPARE(second->tally.resident_bytes, first->tally.resident_bytes);
+    order = order ? order : COMPARE(second->tally.bytes, first->tally.bytes);
     return order ? order : COMPARE(first->number, second->number);
 }
 
@@ -163,14 +164,22 @@ struct error *command_sites(const struct request *request, struct result *result
                 ERROR_FAILED, "owners are not known, since %s. Record without --sample to get them",
                 model->heap->failure);
         describe_allocator(model, true, result);
-        result->topics |= TOPIC_BLOCKS | TOPIC_POINTERS | TOPIC_LOSS;
+        result->topics |=
+            TOPIC_BLOCKS | TOPIC_POINTERS | TOPIC_LOSS | (filter.only_lost ? TOPIC_ALL_LOSS : 0);
         result->approximate |= filter.only_lost && !ownership_proves_loss(model->ownership);
     }
     result->view = &view_sites;
     result->topics |= TOPIC_SITES;
     put_number(result->extras, "sample_bytes", recording->header.sample_bytes);
+    uint32_t paused = recording_paused_ticks(recording);
     json_object_set_new(result->extras, "seconds",
-                        json_real((double)recording->now / RECORDER_TICKS_A_SECOND));
+                        json_real((double)(recording->now - paused) / RECORDER_TICKS_A_SECOND));
+    json_object_set_new(result->extras, "paused_seconds",
+                        json_real((double)paused / RECORDER_TICKS_A_SECOND));
+    put_flag(result->extras, "paused", recording->header.state == RECORDER_PAUSED);
     describe_sites(model, options->sites_by, &filter, request->top, result);
+    if (filter.only_lost)
+        put_number(result->total, "unwalked_bytes",
+                   doubts_bytes(&model->doubts, DOUBT_UNWALKED_MEMORY));
     return NULL;
 }

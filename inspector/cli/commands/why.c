@@ -103,6 +103,7 @@ static void describe_finding(struct frame_namer *namer, const struct findings *f
     put_text(row, "summary", wording.summary);
     put_text(row, "detail", wording.detail.count ? detail : NULL);
     put_text(row, "advice", advice);
+    put_flag(row, "needs_action", !wording.is_harmless);
     if (finding->stack_bytes) {
         frames_describe_recorded(namer, finding->stack, row);
         put_number(row, "site_bytes", MIN(finding->stack_bytes, finding->bytes));

@@ -1,18 +1,18 @@
 #include "inspector/runtime/hotspot/advice.h"
 
 struct advice {
-    const char *keys[3]; /* an entry matches if a name on the holder's path contains any key */
+    const char *keys[3]; /* an entry matches if a class on the path has any key in its full name */
     const char *fact, *cure;
 };
 
 /* Libraries that are built on direct buffers must come before the direct buffer entry. */
 static const struct advice table[] = {
-    {{"PoolChunk", "PoolArena", "AdaptivePoolingAllocator"},
+    {{"netty.buffer.Pool", "netty.buffer.AdaptivePoolingAllocator"},
      "This is Netty's pool, which keeps a whole chunk for as long as any ByteBuf in it has not "
      "been released. The code that allocated the chunk may not be the cause.",
      "look for a ByteBuf without release(): -Dio.netty.leakDetection.level=advanced logs where "
      "each buffer was last used. -Dio.netty.maxDirectMemory limits the pool."},
-    {{"BufferCache.buffers"},
+    {{"sun.nio.ch.Util$BufferCache"},
      "The JDK copies each heap buffer that is passed to a channel into a direct buffer. Each "
      "thread keeps its largest direct buffer until the thread ends.",
      "set -Djdk.nio.maxCachedBufferSize=262144, or read and write in smaller pieces."},
@@ -45,11 +45,11 @@ static const struct advice table[] = {
      "growth into an OutOfMemoryError."},
 };
 
-struct holder_advice advice_find(const string_list *path)
+struct holder_advice advice_find(const string_list *classes)
 {
     for (const struct advice *entry = table; entry < table + ARRAY_SIZE(table); entry++)
         for (size_t i = 0; i < ARRAY_SIZE(entry->keys) && entry->keys[i]; i++)
-            VECTOR_EACH (name, path)
+            VECTOR_EACH (name, classes)
                 if (strstr(*name, entry->keys[i]))
                     return (struct holder_advice){entry->fact, entry->cure};
     return (struct holder_advice){

@@ -5,6 +5,6 @@
 #include "inspector/runtime/runtime.h"
 
 /* The first entry that matches a class or field on the path, or else general advice. */
-struct holder_advice advice_find(const string_list *path);
+struct holder_advice advice_find(const string_list *classes);
 
 #endif

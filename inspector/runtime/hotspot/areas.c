@@ -150,8 +150,7 @@ static void add_metaspace(struct finder *finder, const class_list *classes)
         add_metadata(finder, *class, *class,
                      finder->jvm->has_compressed_classes ? class_space : "metaspace");
         add_metadata(finder, *class, hotspot_read(vm, *class, VM_CLASS_POOL), "metaspace");
-        /* Archived classes keep their profiles in another reservation, as do those of a full
-         * chunk. */
+        /* Methods can be in yet another reservation, for an archived class or a full chunk. */
         uint64_t first =
             (uint32_t)memory_word(vm->memory, methods) ? memory_word(vm->memory, methods + 8) : 0;
         add_metadata(finder, *class, hotspot_read(vm, first, VM_METHOD_CONSTANT_PART), "metaspace");

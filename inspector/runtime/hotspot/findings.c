@@ -6,7 +6,7 @@
 #include "inspector/runtime/hotspot/nmt.h"
 
 /* An application server has a loader for each application. Far more than that is a leak. */
-enum { MANY_LOADERS = 100 };
+enum { MANY_LOADERS = 100, MANY_CLASSES = 10000 };
 
 static struct runtime_finding describe_loaders(const struct loader_group *group, double share,
                                                uint64_t metaspace)
@@ -20,12 +20,15 @@ static struct runtime_finding describe_loaders(const struct loader_group *group,
         format_text("%s class%s, defined by %s. The share of the metaspace is an estimate.",
                     units_count(group->classes).text, group->classes == 1 ? "" : "es",
                     units_of(group->loaders, "loader").text),
-        xstrdup(group->loaders >= MANY_LOADERS && !group->is_builtin
-                    ? "A class is unloaded only together with its loader, when nothing refers to "
-                      "either. Find what keeps these loaders alive, or create fewer of them. "
-                      "-XX:MaxMetaspaceSize turns the growth into an OutOfMemoryError."
-                    : "Every Java program has such classes. If their number keeps growing, look "
-                      "for code that generates classes: proxies, scripts or serializers.")};
+        copy_optional(
+            group->loaders >= MANY_LOADERS && !group->is_builtin
+                ? "A class is unloaded only together with its loader, when nothing refers to "
+                  "either. Find what keeps these loaders alive, or create fewer of them. "
+                  "-XX:MaxMetaspaceSize turns the growth into an OutOfMemoryError."
+            : group->classes >= MANY_CLASSES
+                ? "If their number keeps growing, look for code that generates classes: "
+                  "proxies, scripts or serializers."
+                : NULL)};
 }
 
 static void add_metaspace(const struct jvm *jvm, const struct runtime_usage *usage,
@@ -79,19 +82,33 @@ void jvm_add_findings(const struct runtime_instance *instance, const struct runt
     const struct jvm *jvm = jvm_of(instance);
     add_metaspace(jvm, usage, findings);
     add_nmt_note(jvm, usage->heap, notes);
-    uint64_t heap = usage->ledger[KIND_JAVA_HEAP];
-    if (heap > usage->resident_bytes / 2)
-        string_list_add(
-            notes,
-            "Most of the memory is the Java heap: %s, which may grow to %s (-Xmx). `jcmd %d "
-            "GC.class_histogram` or a heap dump shows what fills it.",
-            units_size(heap).text, units_size(jvm_flag(jvm, "MaxHeapSize", 8)).text,
-            jvm->snapshot->pid);
     if (usage->repeated_bytes)
         string_list_add(notes,
                         "ZGC maps its heap three times. whymem counts the heap once, so `ps` and "
                         "`top` show %s more than the process really uses.",
                         units_size(usage->repeated_bytes).text);
+}
+
+const char *jvm_explain_kind(const struct runtime_instance *instance, enum memory_kind kind,
+                             string_list *advice)
+{
+    static const char *const places[KIND_COUNT] = {
+        [KIND_JAVA_HEAP] = "the Java heap, by live objects or by garbage",
+        [KIND_JVM_CODE] = "the JVM's code cache",
+        [KIND_JVM_METASPACE] = "the metaspace",
+        [KIND_JVM_GC] = "the tables of the JVM's garbage collector",
+        [KIND_JVM_OTHER] = "the JVM's shared classes and other tables"};
+    const struct jvm *jvm = jvm_of(instance);
+    if (kind != KIND_JAVA_HEAP)
+        return places[kind];
+    if (jvm->snapshot->source == SOURCE_PROCESS)
+        string_list_add(advice, "`jcmd %d GC.class_histogram` or a heap dump shows what fills it.",
+                        jvm->snapshot->pid);
+    else
+        string_list_add(advice, "A heap dump shows what fills it.");
+    string_list_add(advice, "It may grow to %s (-Xmx).",
+                    units_size(jvm_flag(jvm, "MaxHeapSize", 8)).text);
+    return places[kind];
 }
 
 static json_t *describe_nmt(const struct jvm *jvm, const struct heap *heap)

@@ -8,6 +8,8 @@ void jvm_add_findings(const struct runtime_instance *instance, const struct runt
                       runtime_finding_list *findings, string_list *notes);
 
 /* The JVM's version, collector and NMT counters, for JSON output. */
+const char *jvm_explain_kind(const struct runtime_instance *instance, enum memory_kind kind,
+                             string_list *advice);
 json_t *jvm_describe(const struct runtime_instance *instance, const struct heap *heap);
 
 #endif

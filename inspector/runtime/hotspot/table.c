@@ -108,14 +108,13 @@ const struct runtime runtime_hotspot = {
     .own_owner = "the JVM itself",
     .advise_on_holder = advice_find,
     .advise_on_trimming = advise_on_trimming,
-    .own_advice = "Nothing to do: this is the JVM's own working memory, for its compilers, "
-                  "collectors and classes.",
-    .free_advice = "Nothing to do: a JVM's compilers work in bursts and leave this much free "
-                   "memory. malloc will use it again.",
+    .own_advice = "This is the working memory of the JVM's compilers, collectors and classes. If "
+                  "it keeps growing, `record --for 60s` shows which part does.",
     .garbage_advice =
         "If collections do run, check in `threads` whether the Finalizer thread is stuck.",
     .mapped_file_advice = "Look for what keeps each MappedByteBuffer. Its file is unmapped only "
                           "once the buffer has been collected.",
+    .explain_kind = jvm_explain_kind,
     .add_findings = jvm_add_findings,
     .describe = jvm_describe,
 };

@@ -7,8 +7,9 @@
 
 #define SAVED_NOTE_NAME "WHYMEM"
 #define SAVED_NOTE_TYPE 0x574d454d
-/* Every later whymem must read this version too. */
-#define SAVED_VERSION 3
+/* The version that is written, and the oldest that was released. All between them are read. */
+#define SAVED_VERSION 4
+#define SAVED_OLDEST_VERSION 3
 
 /* Writes the file with mode 0600, completely or not at all. STACKS has one stack for each thread,
  * with its source frames already looked up. *SIZE gets the bytes used on disk. */

@@ -181,6 +181,12 @@ static void code_snapshot(struct codec *codec, struct snapshot *snapshot, range_
         code_thread(codec, snapshot, thread);
     code_perf_map(codec, snapshot);
     code_cgroup(codec, &snapshot->cgroup);
+    if (codec->version < 4)
+        return;
+    CODE_FLAGS(codec, &snapshot->has_kernel_pointers);
+    CODEC_LENGTH(codec, &snapshot->kernel_pointers);
+    VECTOR_EACH (pointer, &snapshot->kernel_pointers)
+        CODEC_FIELD(codec, *pointer);
 }
 
 void saved_write_note(struct codec *codec, struct snapshot *snapshot)
@@ -191,7 +197,7 @@ void saved_write_note(struct codec *codec, struct snapshot *snapshot)
     VECTOR_EACH (extent, &snapshot->extents)
         if (!extent->bytes)
             range_list_append(&missing, extent->range);
-    codec_number(codec, SAVED_VERSION);
+    codec->version = codec_number(codec, SAVED_VERSION);
     code_snapshot(codec, snapshot, &resident, &missing);
     codec_count(codec, snapshot->modules.count);
     VECTOR_EACH (module, &snapshot->modules) {
@@ -248,7 +254,7 @@ struct error *core_read_saved(struct core *core)
 {
     struct snapshot *snapshot = core->snapshot;
     struct codec codec = {.in = core->saved_note.bytes, .left = core->saved_note.size};
-    uint64_t version = codec_number(&codec, 0);
+    uint64_t version = codec.version = codec_number(&codec, 0);
     if (version > SAVED_VERSION)
         return error_create(ERROR_UNSUPPORTED,
                             "%s was saved by a newer whymem, in format %" PRIu64
@@ -265,7 +271,7 @@ struct error *core_read_saved(struct core *core)
     }
     VECTOR_DEINIT(&resident);
     VECTOR_DEINIT(&missing);
-    if (codec.failed || version != SAVED_VERSION)
+    if (codec.failed || version < SAVED_OLDEST_VERSION)
         return error_create(ERROR_UNSUPPORTED,
                             "%s is a saved snapshot whose note is damaged. Copy the file again. "
                             "gdb may still be able to open it",

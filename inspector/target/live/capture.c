@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "inspector/target/budget.h"
 #include "inspector/target/jit_map.h"
+#include "inspector/target/kernel_pointers.h"
 #include "inspector/target/live/code_files.h"
 #include "inspector/target/live/plan.h"
 #include "inspector/target/live/zero_pages.h"
@@ -24,6 +25,7 @@ struct capture {
     const struct capture_options *options;
     struct snapshot *snapshot;
     mapping_list before; /* from smaps, which is too slow for the pause */
+    number_list epoll_descriptors;
     capture_plan plan;
     struct stop stop;
     struct copier copier;
@@ -79,6 +81,8 @@ static struct error *prepare(struct capture *capture)
     TRY(progress_end());
     snapshot->has_residency = true;
     proc_read_auxiliary_vector(snapshot->reader_tid, &snapshot->auxiliary_vector);
+    if (capture->options->scope == SCOPE_ALL)
+        kernel_pointers_find_sources(snapshot->reader_tid, &capture->epoll_descriptors);
     stop_init(&capture->stop, snapshot);
     return reserve(capture);
 }
@@ -126,6 +130,8 @@ static struct error *read_layout(struct capture *capture, pid_t frozen_fork)
         inherit_sizes(mapping, &capture->before);
     free(snapshot->executable_path);
     snapshot->executable_path = proc_read_executable(snapshot->reader_tid);
+    snapshot->has_kernel_pointers = kernel_pointers_read(
+        snapshot->reader_tid, &capture->epoll_descriptors, &snapshot->kernel_pointers);
     const struct capture_guide *guide = capture->options->guide;
     range_list urgent = {0};
     if (guide && !frozen_fork)
@@ -383,6 +389,7 @@ struct error *capture(const struct process *process, const struct capture_option
     stop_deinit(&capture.stop);
     copier_deinit(&capture.copier);
     mapping_list_deinit(&capture.before);
+    VECTOR_DEINIT(&capture.epoll_descriptors);
     VECTOR_DEINIT(&capture.plan);
     VECTOR_DEINIT(&capture.resident);
     VECTOR_DEINIT(&capture.shared_or_zero);

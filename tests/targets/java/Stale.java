@@ -24,8 +24,12 @@ public class Stale {
         long address;
     }
 
-    static final class Flagged extends Plain {
+    static final class Flagged extends Plain implements AutoCloseable {
         boolean closed;
+
+        public void close() {
+            closed = true;
+        }
     }
 
     static final class Released extends Plain {
@@ -51,7 +55,7 @@ public class Stale {
     }
 
     static void close(Object object) throws Exception {
-        if (object instanceof Flagged) ((Flagged) object).closed = true;
+        if (object instanceof Flagged) ((Flagged) object).close();
         if (object instanceof Released) ((Released) object).released = true;
         if (object instanceof Owning) ((Owning) object).owningHandle_.set(false);
         if (object instanceof Plain) {

@@ -47,12 +47,14 @@ enum closing holders_closing(struct holders *holders, const struct native_refere
     uint64_t cleaner = reference->object, scope = reference->object;
     const struct shape *of_cleaner = step_into(holders, &cleaner, shape->roles[FIELD_CLEANER]);
     const struct shape *of_scope = step_into(holders, &scope, shape->roles[FIELD_SCOPE]);
-    if (read_flag(holders, reference->object, shape, FIELD_CLOSED) == 1 ||
-        read_flag(holders, reference->object, shape, FIELD_OPEN) == 0 ||
+    bool is_flagged = read_flag(holders, reference->object, shape, FIELD_CLOSED) == 1 ||
+                      read_flag(holders, reference->object, shape, FIELD_OPEN) == 0;
+    if ((is_flagged && shape->can_free) ||
         (of_cleaner && of_cleaner->kind == SHAPE_CLEANER &&
          holders_cleaner_has_run(holders, cleaner, of_cleaner)) ||
         (of_scope && holders_is_closed_scope(holders, scope, of_scope)))
         return CLOSING_SURE;
-    return read_flag(holders, reference->object, shape, FIELD_RELEASED) == 1 ? CLOSING_LIKELY
-                                                                             : CLOSING_NONE;
+    return is_flagged || read_flag(holders, reference->object, shape, FIELD_RELEASED) == 1
+               ? CLOSING_FLAGGED
+               : CLOSING_NONE;
 }

@@ -21,7 +21,7 @@ static struct managed_step *add_step(struct holders *holders, uint32_t parent, c
         struct managed_step step = holders->base.steps.items[parent];
         index = (uint32_t)holders->base.steps.count;
         step.label = holders->labels.list.items[number];
-        step.type = NULL;
+        step.type = step.holder = NULL;
         step.is_boxed = false;
         step.parent = parent;
         step.root = parent ? step.root : index;
@@ -124,7 +124,9 @@ static uint32_t make_step(struct holders *holders, uint32_t parent, const struct
         return strcmp(above->label, "...") == 0
                    ? parent
                    : number_of(holders, add_step(holders, parent, xstrdup("...")));
-    return number_of(holders, add_step(holders, parent, xstrdup(label)));
+    struct managed_step *step = add_step(holders, parent, xstrdup(label));
+    step->holder = from->name;
+    return number_of(holders, step);
 }
 
 static uint64_t edge_key(uint32_t parent, const struct shape_field *first, uint64_t second)
@@ -165,7 +167,7 @@ uint32_t holders_last_step(struct holders *holders, uint32_t parent, struct hold
     /* Without a known path, the field is the only name for the owner. */
     struct managed_step *step = add_step(holders, parent, label);
     step->kind = parent ? step->kind : MANAGED_UNKNOWN;
-    step->type = names_keep(&holders->labels, type);
+    step->type = step->holder = names_keep(&holders->labels, type);
     step->is_boxed = strcmp(type, "java.lang.Long") == 0;
     map_put(&holders->edges, key, number_of(holders, step));
     return number_of(holders, step);

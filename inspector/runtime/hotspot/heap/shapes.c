@@ -85,6 +85,28 @@ static void add_fields(struct shapes *shapes, struct shape *shape)
     }
 }
 
+/* A class's constant pool has the names of its interfaces, its members and all that it calls. */
+static bool can_free(const struct hotspot *vm, const struct shape *shape)
+{
+    static const char *const prefixes[] = {"java/lang/AutoCloseable",
+                                           "java/io/Closeable",
+                                           "free",
+                                           "nativeFree",
+                                           "dispose",
+                                           "owningHandle"};
+    for (; shape && shape->super; shape = shape->super) {
+        uint64_t pool = hotspot_read(vm, shape->class, VM_CLASS_POOL);
+        for (uint16_t slot = (uint16_t)hotspot_read(vm, pool, VM_POOL_LENGTH); slot-- > 0;) {
+            char name[32];
+            hotspot_symbol_text(vm, hotspot_pool_symbol(vm, pool, slot), sizeof name, name);
+            for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
+                if (starts_with(name, prefixes[i]))
+                    return true;
+        }
+    }
+    return false;
+}
+
 static enum shape_kind kind_by_name(const char *name, enum shape_kind inherited)
 {
     static const struct {
@@ -139,6 +161,9 @@ static const struct shape *add_one(struct shapes *shapes, uint64_t class, const 
         if (super)
             memcpy(shape->roles, super->roles, sizeof shape->roles);
         add_fields(shapes, shape);
+        shape->can_free = shape->longs.count &&
+                          (shape->roles[FIELD_CLOSED] || shape->roles[FIELD_OPEN]) &&
+                          can_free(&shapes->jvm->vm, shape);
     }
     map_put(&shapes->by_class, class, (uint32_t)shapes->list.count);
     VECTOR_PUSH(&shapes->list, shape); // NOLINT(bugprone-sizeof-expression): a list of pointers

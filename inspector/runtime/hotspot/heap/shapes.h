@@ -43,6 +43,7 @@ struct shape {
     uint32_t size; /* of an object, or of an array's header */
     shape_field_list references, longs, ints;
     uint32_t roles[FIELD_ROLE_COUNT]; /* offsets; 0 for none */
+    bool can_free; /* it has a flag, and it is Closeable or names a way to free something */
     const struct shape *super;
     char *name;
 };

@@ -1,0 +1,44 @@
+/* Findings on what is left of each kind of memory, so that all findings add up to the ledger. */
+#include "inspector/findings/findings.h"
+
+/* A module with less than this resident counts together with the others. */
+#define NOTABLE_MODULE_BYTES (4 * MIB)
+
+static void add_modules(struct findings *findings, const struct model *model)
+{
+    const module_list *modules = &model->snapshot->modules;
+    AUTO_FREE uint64_t *bytes = xcalloc(modules->count, sizeof *bytes);
+    /* Their large writable data has findings of its own. */
+    VECTOR_EACH (region, &model->regions->list)
+        if (region->role == ROLE_MODULE && region->kind == KIND_FILE && !region->mapping->writable)
+            bytes[region->index] += region->resident_bytes;
+    for (size_t i = 0; i < modules->count; i++)
+        if (bytes[i] >= NOTABLE_MODULE_BYTES)
+            VECTOR_PUSH(&findings->list,
+                        (struct finding){
+                            CAUSE_REST, VERDICT_HELD, KIND_FILE, bytes[i], bytes[i], 1,
+                            .owner = {IDENTITY_REST, .name = xstrdup(modules->items[i].name)}});
+}
+
+static void subtract(uint64_t *left, uint64_t bytes)
+{
+    *left -= MIN(*left, bytes);
+}
+
+void findings_add_rest(struct findings *findings, const struct model *model)
+{
+    add_modules(findings, model);
+    uint64_t left[KIND_COUNT];
+    memcpy(left, model->regions->ledger, sizeof left);
+    /* The ledger counts a heap that was not walked as anonymous memory. */
+    enum memory_kind of_blocks = model->heap->failure ? KIND_ANONYMOUS : KIND_MALLOC_USED;
+    VECTOR_EACH (finding, &findings->list) {
+        bool has_blocks = finding->cause == CAUSE_OWNER || finding->cause == CAUSE_UNREACHED;
+        subtract(&left[KIND_ANONYMOUS], finding->mapped_bytes);
+        subtract(&left[has_blocks ? of_blocks : finding->kind],
+                 finding->bytes - finding->mapped_bytes);
+    }
+    for (enum memory_kind kind = 0; kind < KIND_COUNT; kind++)
+        VECTOR_PUSH(&findings->list, (struct finding){CAUSE_REST, VERDICT_HELD, kind, left[kind],
+                                                      left[kind], 1, .owner.kind = IDENTITY_REST});
+}
