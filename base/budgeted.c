@@ -35,9 +35,15 @@ void *budgeted_resize(void *bytes, size_t old_size, size_t size)
 void budgeted_sort(void *items, size_t count, size_t size,
                    int (*compare)(const void *, const void *))
 {
+    /* Most lists are made in order. */
+    size_t sorted = 1;
+    while (sorted < count &&
+           compare((char *)items + (sorted - 1) * size, (char *)items + sorted * size) <= 0)
+        sorted++;
+    if (sorted >= count)
+        return;
     if (count * size < LARGE_BYTES) {
-        if (count > 1)
-            qsort(items, count, size, compare);
+        qsort(items, count, size, compare);
         return;
     }
     size_t half = count / 2 * size;

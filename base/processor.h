@@ -27,7 +27,7 @@ struct processor {
 
     unsigned register_count;
     const char *const *register_names;
-    unsigned stack_pointer, program_counter, first_argument;
+    unsigned stack_pointer, program_counter, first_argument, second_argument;
     uint32_t preserved_registers; /* those that keep their value across a call; one bit for each */
     uint64_t red_zone_bytes;      /* a function may keep data this far below the stack pointer */
 

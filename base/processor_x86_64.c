@@ -15,6 +15,7 @@ const struct processor processor_x86_64 = {
     .stack_pointer = REGISTER_SP,
     .program_counter = REGISTER_PC,
     .first_argument = REGISTER_RDI,
+    .second_argument = REGISTER_RSI,
     .preserved_registers = REGISTERS_PRESERVED,
     .red_zone_bytes = RED_ZONE_BYTES,
     .has_locals_below_pointer = true,

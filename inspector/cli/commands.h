@@ -59,6 +59,13 @@ struct error *command_run(const struct options *options);
 
 /* Helpers that several commands share. */
 
+/* Sets `allocator` and `allocator_version`. */
+void name_allocator(const struct heap *heap, json_t *out);
+
+/* Sets the keys that say what kinds of free memory the heap has, and what pins it. */
+struct pinning;
+void describe_retention(const struct model *model, const struct pinning *pinning, json_t *out);
+
 /* Adds the allocator's name. If ARE_KNOWN is false, makes the total unknown. Returns ARE_KNOWN. */
 bool describe_allocator(const struct model *model, bool are_known, struct result *result);
 

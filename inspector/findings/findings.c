@@ -131,5 +131,6 @@ void findings_deinit(struct findings *findings)
     VECTOR_DEINIT(&findings->of_runtime);
     string_list_deinit(&findings->notes);
     block_groups_deinit(&findings->unreached);
+    pinning_deinit(&findings->pinning);
     map_deinit(&findings->region_groups);
 }

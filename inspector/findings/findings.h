@@ -6,6 +6,7 @@
 #define INSPECTOR_FINDINGS_FINDINGS_H
 
 #include "inspector/findings/block_groups.h"
+#include "inspector/findings/pinning.h"
 
 /* Of findings with equal bytes, the earlier verdict comes first, and then the earlier cause. */
 enum verdict {
@@ -69,6 +70,7 @@ struct findings {
     VECTOR(struct finding) list; /* largest first, except that a leak can precede a fixed cost */
     string_list notes;           /* on the process as a whole */
     struct block_groups unreached;
+    struct pinning pinning;
     runtime_finding_list of_runtime;
     struct map region_groups; /* from the start of a stack or a mapped file to its group's number */
 };

@@ -23,19 +23,13 @@ struct model *model_create(struct snapshot *snapshot)
     return model;
 }
 
-static void set_blocks(struct model *model, struct heap *blocks)
-{
-    if (model->blocks != model->heap)
-        heap_destroy(model->blocks);
-    model->blocks = blocks;
-}
-
 void model_destroy(struct model *model)
 {
     if (!model)
         return;
     ownership_destroy(model->ownership);
-    set_blocks(model, NULL);
+    if (model->blocks != model->heap)
+        heap_destroy(model->blocks);
     allocations_deinit(&model->allocations);
     regions_destroy(model->regions);
     heap_destroy(model->heap);
@@ -119,20 +113,9 @@ static struct error *build_regions(struct model *model)
     return error;
 }
 
-static struct error *index_known_blocks(struct model *model, bool with_sized)
-{
-    struct heap *blocks = model->heap;
-    if (model->heap->failure)
-        TRY(known_blocks_index(&model->known, with_sized, &blocks));
-    set_blocks(model, blocks);
-    return NULL;
-}
-
 static struct error *build_ownership(struct model *model, enum model_part part)
 {
-    if (model->known.has_sized)
-        TRY(index_known_blocks(model, true));
-    else if (!model_counts_blocks(model))
+    if (!model_counts_blocks(model))
         return NULL;
     /* With managed objects, who holds a block decides what else is reached. */
     const struct ownership_request request = {
@@ -147,8 +130,10 @@ struct error *model_require(struct model *model, enum model_part part)
         return NULL;
     if (!model->heap)
         TRY(build_regions(model));
-    if (model->heap && !model->blocks)
-        TRY(index_known_blocks(model, false));
+    if (model->heap && !model->heap->failure)
+        model->blocks = model->heap;
+    else if (model->heap && !model->blocks)
+        TRY(known_blocks_index(&model->known, &model->blocks));
     if (part == MODEL_OWNERSHIP && model->ownership && model->ownership->is_only_loss) {
         ownership_destroy(model->ownership);
         model->ownership = NULL;

@@ -51,6 +51,7 @@ struct error *findings_add_heap(struct findings *findings, struct model *model)
                 (struct finding){CAUSE_FREE, VERDICT_RETAINED, KIND_MALLOC_FREE,
                                  totals->free_resident_bytes, totals->free_bytes,
                                  totals->free_blocks, .owner.kind = IDENTITY_FREE});
+    pinning_init(&findings->pinning, model, ownership);
     if (!ownership) {
         VECTOR_PUSH(&findings->list,
                     (struct finding){CAUSE_NO_SEARCH, VERDICT_UNEXPLAINED, KIND_MALLOC_USED,

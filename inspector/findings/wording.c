@@ -84,30 +84,6 @@ static void write_unreached(struct wording *wording)
                "AddressSanitizer or valgrind.");
 }
 
-static void write_free(struct wording *wording)
-{
-    const struct regions *regions = wording->model->regions;
-    const struct heap *heap = regions->heap;
-    const struct allocator *allocator = heap->sources.items[0].allocator;
-    const struct runtime_instance *managed = regions->managed;
-    wording->summary = xstrdup("retained by malloc: freed by the program, and no leak");
-    DETAIL("%s in %s.", units_of(heap->totals.free_blocks, "free chunk").text,
-           units_of(heap_count_real_arenas(heap), "arena").text);
-    if (allocator->trim_function)
-        DETAIL("%s would give back %s.", allocator->trim_function,
-               units_size(heap->totals.trimmable_bytes).text);
-    /* A runtime's compilers work in bursts, and leave much free memory behind. */
-    if (wording->finding->bytes < (managed ? MAX(64 * MIB, regions->resident_bytes / 10) : MIB)) {
-        wording_say_harmless(wording, "malloc will use it again");
-        return;
-    }
-    if (allocator->advise_on_free)
-        VECTOR_PUSH(&wording->advice,
-                    allocator->advise_on_free(
-                        heap, managed ? managed->runtime->advise_on_trimming(managed) : NULL));
-    ADVICE("`heap` shows each arena.");
-}
-
 static void write_stacks(struct wording *wording)
 {
     const struct finding *finding = wording->finding;
@@ -200,7 +176,7 @@ static void write_anonymous(struct wording *wording)
         wording->summary = format_text("unexplained: %s, including malloc's", count.text);
     else if (model->heap->failure)
         wording->summary = format_text("unexplained: %s, including the heap of the %s allocator",
-                                       count.text, malloc_provider_name(provider));
+                                       count.text, allocator_name(provider->allocator));
     else
         wording->summary = format_text("unexplained: %s outside malloc, with no owner", count.text);
     DETAIL("The largest has %s resident, at 0x%" PRIx64 ".",
@@ -267,7 +243,7 @@ void wording_write(struct wording *wording)
             wording_say_harmless(wording, NULL);
         break;
     case CAUSE_FREE:
-        write_free(wording);
+        wording_write_free(wording);
         break;
     case CAUSE_STACKS:
         write_stacks(wording);

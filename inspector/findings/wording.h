@@ -17,9 +17,10 @@ struct wording {
 void wording_write(struct wording *wording);
 void wording_deinit(struct wording *wording);
 
-/* The rest is shared with wording_owners.c. */
+/* The rest is shared by the files wording*.c. */
 
 void wording_write_owner(struct wording *wording);
+void wording_write_free(struct wording *wording);
 
 /* REASON may be NULL. */
 void wording_say_harmless(struct wording *wording, const char *reason);

@@ -16,11 +16,13 @@
 #include "inspector/target/stacks.h"
 
 struct heap;
+struct heap_free_part;
 
 /* One allocator in one snapshot. */
 struct heap_source {
     const struct allocator *allocator;
     void *state; /* the allocator's own */
+    uint64_t resident_bytes;
 };
 
 struct heap_request {
@@ -40,6 +42,7 @@ struct allocator {
     const char *exports[2]; /* functions that only this allocator has */
     const char *texts[2];   /* strings that survive static linking and strip */
     const char *advice;     /* how to look into its heap where whymem cannot */
+    const char *supported;  /* the versions and builds that `walk` can read */
 
     /*
      * Adds its arenas, areas and used blocks to the heap. It sets *STATE if it has done so. If it
@@ -61,8 +64,8 @@ struct allocator {
     /* A guess from a mapping's shape alone, for `watch`. */
     bool (*looks_like_heap)(const struct mapping *mapping);
     /* What to do about free memory. TRIM_ADVICE is a runtime's own way to trim, or NULL. */
-    char *(*advise_on_free)(const struct heap *heap, const char *trim_advice);
-    const char *trim_function; /* that gives the trimmable bytes back */
+    char *(*advise_on_free)(const struct heap *heap, const struct heap_free_part *largest,
+                            const char *trim_advice);
 };
 
 /* The caller frees it. */

@@ -9,9 +9,10 @@
 extern const struct allocator allocator_glibc, allocator_jemalloc, allocator_tcmalloc,
     allocator_mimalloc, allocator_musl;
 
-static const struct allocator *const allocators[] = {&allocator_glibc,    &allocator_jemalloc,
-                                                     &allocator_tcmalloc, &allocator_mimalloc,
-                                                     &allocator_musl,     NULL};
+/* glibc is last, because it searches the memory that the others leave for its mapped chunks. */
+static const struct allocator *const allocators[] = {&allocator_jemalloc, &allocator_tcmalloc,
+                                                     &allocator_mimalloc, &allocator_musl,
+                                                     &allocator_glibc,    NULL};
 
 static bool is_exported_by(const struct allocator *allocator, const struct module *module)
 {
@@ -178,16 +179,64 @@ void allocators_find_provider(const struct snapshot *snapshot,
     }
 }
 
-static char *explain_no_walk(const struct malloc_provider *provider)
+static char *explain_no_walk(const struct heap *heap)
 {
+    const struct malloc_provider *provider = &heap->provider;
+    const struct allocator *allocator = provider->allocator;
     const char *place = provider->module ? provider->module->name : "the program";
+    const char *remedy = doubts_remedy(&heap->snapshot->doubts);
     AUTO_FREE char *cause =
-        provider->allocator
+        allocator
             ? format_text("the allocator is %s (in %s), and whymem cannot walk its heap",
-                          provider->allocator->name, place)
+                          allocator->name, place)
             : format_text("malloc comes from %s, and is not an allocator that whymem knows", place);
-    return concat(
-        cause, ", so its blocks cannot be counted. `why`, `maps` and `threads` still work", NULL);
+    AUTO_FREE char *reason =
+        !allocator || !allocator->supported ? xstrdup("")
+        : remedy ? concat(". Its records may not be in this snapshot. To get them, ", remedy, NULL)
+                 : concat(". Its layout fails the checks for ", allocator->supported, NULL);
+    return concat(cause, ", so its blocks cannot be counted", reason,
+                  ". `why`, `maps` and `threads` still work", NULL);
+}
+
+static bool was_walked(const struct heap *heap, const struct allocator *allocator)
+{
+    VECTOR_EACH (source, &heap->sources)
+        if (source->allocator == allocator)
+            return true;
+    return false;
+}
+
+/* Each allocator is told of the memory that those before it have found. */
+static struct error *walk_each(struct heap *heap, struct heap_request request)
+{
+    range_list foreign = {0};
+    VECTOR_EACH (range, request.foreign)
+        VECTOR_PUSH(&foreign, *range);
+    request.foreign = &foreign;
+    struct error *error = NULL;
+    for (const struct allocator *const *each = allocators; *each && !error; each++) {
+        size_t first = heap->areas.count;
+        error = (*each)->walk ? heap_add_source(heap, *each, &request, NULL) : NULL;
+        for (size_t i = first; i < heap->areas.count; i++)
+            VECTOR_PUSH(&foreign, heap->areas.items[i].range);
+    }
+    VECTOR_DEINIT(&foreign);
+    return error;
+}
+
+/* From here on, `second` is an allocator that the process has and that was not walked. */
+static void settle_provider(struct heap *heap)
+{
+    struct malloc_provider *provider = &heap->provider;
+    if (provider->allocator && !was_walked(heap, provider->allocator)) {
+        provider->second = provider->allocator;
+        provider->second_module = provider->module;
+    } else if (provider->second && was_walked(heap, provider->second)) {
+        provider->second = NULL;
+        provider->second_module = NULL;
+    }
+    free(heap->failure);
+    heap->failure = NULL;
 }
 
 struct error *allocators_walk(const struct snapshot *snapshot,
@@ -198,15 +247,12 @@ struct error *allocators_walk(const struct snapshot *snapshot,
     struct error *error = NULL;
     if (snapshot->scope != SCOPE_ALL)
         heap->failure = xstrdup(snapshot->scope_reason);
-    for (const struct allocator *const *each = allocators;
-         *each && !error && snapshot->scope == SCOPE_ALL; each++)
-        error = (*each)->walk ? heap_add_source(heap, *each, request, NULL) : NULL;
-    if (heap->sources.count) {
-        free(heap->failure);
-        heap->failure = NULL;
-    } else if (!heap->failure) {
-        heap->failure = explain_no_walk(provider);
-    }
+    else
+        error = walk_each(heap, *request);
+    if (heap->sources.count)
+        settle_provider(heap);
+    else if (!heap->failure)
+        heap->failure = explain_no_walk(heap);
     VECTOR_EACH (module, &snapshot->modules)
         if (provider->libc && module != provider->libc &&
             dynamic_export(module, "__libc_start_main"))

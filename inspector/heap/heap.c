@@ -15,9 +15,13 @@ struct heap *heap_create(const struct snapshot *snapshot, const struct malloc_pr
 struct error *heap_add_source(struct heap *heap, const struct allocator *allocator,
                               const struct heap_request *request, void *state)
 {
+    size_t first = heap->arenas.count;
     struct error *error = allocator->walk(heap, request, &state);
+    struct heap_source source = {allocator, state, 0};
+    for (size_t i = first; i < heap->arenas.count; i++)
+        source.resident_bytes += heap->arenas.items[i].totals.resident_bytes;
     if (state)
-        VECTOR_PUSH(&heap->sources, (struct heap_source){allocator, state});
+        VECTOR_PUSH(&heap->sources, source);
     return error;
 }
 
@@ -25,6 +29,50 @@ uint32_t heap_add_arena(struct heap *heap, char *name, bool is_real)
 {
     VECTOR_PUSH(&heap->arenas, (struct heap_arena){name, .is_real = is_real});
     return (uint32_t)heap->arenas.count - 1;
+}
+
+void heap_add_free_part(struct heap *heap, const struct allocator *allocator, const char *name,
+                        uint64_t bytes, uint64_t resident_bytes)
+{
+    if (!bytes)
+        return;
+    VECTOR_EACH (part, &heap->free_parts) {
+        if (part->name == name && part->allocator == allocator) {
+            part->bytes += bytes;
+            part->resident_bytes += resident_bytes;
+            return;
+        }
+    }
+    VECTOR_PUSH(&heap->free_parts, (struct heap_free_part){allocator, name, bytes, resident_bytes});
+}
+
+void heap_explain_damage(doubt_list *doubts, bool is_busy)
+{
+    doubts_add(doubts, DOUBT_PARTLY_WALKED, "the heap's totals are approximate. %s",
+               is_busy ? "A thread may have been changing the heap when it was stopped. If a "
+                         "second run shows no damage, there is none"
+                       : "A buffer overflow or a write after free causes such damage. "
+                         "AddressSanitizer or valgrind can find it");
+}
+
+static int compare_free_parts(const void *left, const void *right)
+{
+    const struct heap_free_part *first = left, *second = right;
+    int order = COMPARE(second->resident_bytes, first->resident_bytes);
+    return order ? order : strcmp(first->name, second->name);
+}
+
+/* The kernel counts such pages by mapping. Only an allocator's free memory is marked so. */
+static uint64_t count_reclaimable(const struct heap *heap)
+{
+    uint64_t bytes = 0;
+    VECTOR_EACH (mapping, &heap->snapshot->mappings) {
+        bool has_area = false;
+        for (size_t i = 0; mapping->lazily_freed_bytes && !has_area && i < heap->areas.count; i++)
+            has_area = range_size(range_intersect(heap->areas.items[i].range, mapping->range));
+        bytes += has_area ? mapping->lazily_freed_bytes : 0;
+    }
+    return MIN(bytes, heap->totals.free_resident_bytes);
 }
 
 static uint64_t count_words(const struct heap_run *run)
@@ -40,6 +88,8 @@ struct error *heap_finish(struct heap *heap)
     range_list_normalize(&heap->metadata);
     VECTOR_EACH (arena, &heap->arenas)
         heap_totals_add(&heap->totals, &arena->totals);
+    heap->totals.reclaimable_bytes = count_reclaimable(heap);
+    VECTOR_SORT(&heap->free_parts, compare_free_parts);
     uint64_t words = 0, blocks = 0;
     VECTOR_EACH (run, &heap->runs)
         words += count_words(run);
@@ -81,17 +131,18 @@ void heap_destroy(struct heap *heap)
     VECTOR_DEINIT(&heap->areas);
     VECTOR_DEINIT(&heap->runs);
     VECTOR_DEINIT(&heap->singles);
+    VECTOR_DEINIT(&heap->free_parts);
     VECTOR_DEINIT(&heap->unwalked);
     VECTOR_DEINIT(&heap->metadata);
     free(heap);
 }
 
-bool heap_has_source(const struct heap *heap, const struct allocator *allocator)
+const struct allocator *heap_main_allocator(const struct heap *heap)
 {
+    const struct heap_source *largest = NULL;
     VECTOR_EACH (source, &heap->sources)
-        if (source->allocator == allocator)
-            return true;
-    return false;
+        largest = !largest || source->resident_bytes > largest->resident_bytes ? source : largest;
+    return largest ? largest->allocator : heap->provider.allocator;
 }
 
 size_t heap_count_real_arenas(const struct heap *heap)
@@ -172,7 +223,8 @@ static struct block single_block(const struct heap *heap, size_t index)
 static struct block run_block(const struct heap_run *run, struct cursor *cursor, uint64_t start,
                               uint32_t number)
 {
-    return (struct block){{start, heap_run_block_end(run, cursor, start)}, number, run->arena};
+    return (struct block){
+        {start, heap_run_block_end(run, cursor, number, start)}, number, run->arena};
 }
 
 bool heap_find(const struct heap *heap, struct cursor *cursor, uint64_t address, struct block *out)

@@ -19,9 +19,9 @@ struct malloc_provider {
     bool has_musl;
 };
 
-static inline const char *malloc_provider_name(const struct malloc_provider *provider)
+static inline const char *allocator_name(const struct allocator *allocator)
 {
-    return provider->allocator ? provider->allocator->name : "unknown";
+    return allocator ? allocator->name : "unknown";
 }
 
 struct heap_totals {
@@ -30,6 +30,14 @@ struct heap_totals {
     uint64_t cached_blocks, cached_bytes; /* the part of the free ones that waits in caches */
     uint64_t trimmable_bytes;             /* resident, and the allocator can give them back */
     uint64_t system_bytes, resident_bytes;
+    uint64_t reclaimable_bytes; /* free, resident and marked MADV_FREE; only for the whole heap */
+};
+
+/* One kind of free memory, in its allocator's terms. */
+struct heap_free_part {
+    const struct allocator *allocator;
+    const char *name;
+    uint64_t bytes, resident_bytes;
 };
 
 /* A row of the `heap` command. Each block belongs to one. */
@@ -51,16 +59,17 @@ struct heap_area {
 };
 
 /*
- * A stretch of equal slots, with a bit for each slot where a used block begins. Without headers, a
- * block is one slot. With them, a block is any number of slots: the word before it has its size,
- * including that word, and its lowest bits may be flags.
+ * A stretch of equal slots, with a bit for each slot where a used block begins. A block is one
+ * slot, unless the run has long blocks. Their sizes are then listed, or else the word before each
+ * block has its size, including that word, with any flags in its lowest bits.
  */
 struct heap_run {
     struct range range; /* a whole number of slots */
     const uint64_t *starts;
-    uint32_t slot_bytes; /* a multiple of 8, and a power of two if there are headers */
+    uint32_t slot_bytes; /* a multiple of 8, and a power of two if there are long blocks */
     uint32_t arena : 31;
-    uint32_t has_headers : 1;
+    uint32_t has_long_blocks : 1;
+    const uint32_t *sizes; /* of the long blocks in their order, or NULL */
 
     /* heap_finish fills these in. */
     uint32_t first_block, block_count;
@@ -85,6 +94,7 @@ struct heap {
     VECTOR(struct heap_area) areas;
     VECTOR(struct heap_run) runs;
     VECTOR(struct heap_single) singles;
+    VECTOR(struct heap_free_part) free_parts; /* heap_finish puts the most resident first */
     range_list unwalked; /* parts of runs that are damaged, or are not the allocator's */
     range_list metadata; /* what the allocators keep among the globals, which is no root */
 
@@ -102,9 +112,15 @@ void heap_destroy(struct heap *heap);
 
 /* For a source. Takes NAME, and returns the arena's number. */
 uint32_t heap_add_arena(struct heap *heap, char *name, bool is_real);
+/* NAME outlives the heap, and has the same address in each call. */
+void heap_add_free_part(struct heap *heap, const struct allocator *allocator, const char *name,
+                        uint64_t bytes, uint64_t resident_bytes);
+/* Says that the totals are approximate, and what may have caused the damage. */
+void heap_explain_damage(doubt_list *doubts, bool is_busy);
 void heap_totals_add(struct heap_totals *sum, const struct heap_totals *more);
 
-bool heap_has_source(const struct heap *heap, const struct allocator *allocator);
+/* The allocator that has most of the resident memory; or else the provider, which may be NULL. */
+const struct allocator *heap_main_allocator(const struct heap *heap);
 size_t heap_count_real_arenas(const struct heap *heap);
 
 /* These ask each source; see allocator.h. */
@@ -145,19 +161,22 @@ static ALWAYS_INLINE uint64_t heap_run_slot(const struct heap_run *run, uint64_t
     return (uint64_t)((unsigned __int128)(address - run->range.start) * run->reciprocal >> 64);
 }
 
-/* HEADER is the word before the block. */
-static ALWAYS_INLINE uint64_t heap_run_block_size(const struct heap_run *run, uint64_t header)
+/* HEADER is the word before the block with this number. */
+static ALWAYS_INLINE uint64_t heap_run_block_size(const struct heap_run *run, uint32_t number,
+                                                  uint64_t header)
 {
-    return run->has_headers ? align_down(header, run->slot_bytes) - 8 : run->slot_bytes;
+    return !run->has_long_blocks ? run->slot_bytes
+           : run->sizes          ? run->sizes[number - run->first_block]
+                                 : align_down(header, run->slot_bytes) - 8;
 }
 
 static inline uint64_t heap_run_block_end(const struct heap_run *run, struct cursor *cursor,
-                                          uint64_t start)
+                                          uint32_t number, uint64_t start)
 {
     uint64_t header = 0;
-    if (run->has_headers)
+    if (run->has_long_blocks && !run->sizes)
         cursor_read_word(cursor, start - 8, &header);
-    return start + heap_run_block_size(run, header);
+    return start + heap_run_block_size(run, number, header);
 }
 
 /* The start of the run's block with this rank, which lies in or before WORD of its starts. */
@@ -170,14 +189,14 @@ static ALWAYS_INLINE void heap_run_prefetch(const struct heap_run *run, uint64_t
     __builtin_prefetch(&run->ranks[word]);
 }
 
-/* The only block of the run that can hold ADDRESS. With headers, it may end before ADDRESS. */
+/* The only block of the run that can hold ADDRESS. A long one may end before ADDRESS. */
 static inline bool heap_run_candidate(const struct heap_run *run, uint64_t address,
                                       uint32_t *number, uint64_t *start)
 {
     uint64_t slot = heap_run_slot(run, address), word = slot / 64;
     uint64_t bits = run->starts[word] << (63 - slot % 64);
     uint32_t rank = run->ranks[word] + (uint32_t)__builtin_popcountll(bits);
-    if (run->has_headers ? !rank : !(bits >> 63))
+    if (run->has_long_blocks ? !rank : !(bits >> 63))
         return false;
     *number = run->first_block + rank - 1;
     *start = bits ? run->range.start + (slot - (uint64_t)__builtin_clzll(bits)) * run->slot_bytes

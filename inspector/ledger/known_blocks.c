@@ -15,50 +15,9 @@ static struct error *add_recorded(struct heap *heap, const struct heap_request *
     return NULL;
 }
 
-static bool may_be_block(void *regions, uint64_t address)
-{
-    const struct region *region = RANGE_FIND(&((const struct regions *)regions)->list, address);
-    return region && region->role == ROLE_MAPPING && region->kind == KIND_ANONYMOUS;
-}
-
-static int compare_outermost_first(const void *left, const void *right)
-{
-    const struct range *first = left, *second = right;
-    int order = COMPARE(first->start, second->start);
-    return order ? order : COMPARE(second->end, first->end);
-}
-
-static struct error *add_sized(struct heap *heap, const struct heap_request *request, void **state)
-{
-    (void)request;
-    const struct known_blocks *known = *state;
-    const struct live_allocations *recorded = known->allocations;
-    struct range everywhere = {MIN_PAGE_BYTES, processor_address_limit(heap->snapshot->processor)};
-    struct managed_heap *objects = regions_open_managed_heap(
-        known->regions,
-        (struct reference_sink){everywhere, may_be_block, NULL, (void *)known->regions});
-    range_list found = {0};
-    struct error *error = known->regions->managed->runtime->find_sized_blocks(objects, &found);
-    objects->functions->destroy(objects);
-    VECTOR_SORT(&found, compare_outermost_first);
-    uint64_t covered = 0;
-    VECTOR_EACH (range, &found) {
-        if (range->start < covered ||
-            (known->has_recorded && (RANGE_OVERLAPS(&recorded->blocks, *range) ||
-                                     RANGE_OVERLAPS(&recorded->mappings, *range))))
-            continue;
-        VECTOR_PUSH(&heap->singles, (struct heap_single){*range, 0});
-        covered = range->end;
-    }
-    VECTOR_DEINIT(&found);
-    return error;
-}
-
 static const struct allocator recorded_source = {"recorded", .walk = add_recorded};
-static const struct allocator sized_source = {"sized", .walk = add_sized};
 
-struct error *known_blocks_index(const struct known_blocks *known, bool with_sized,
-                                 struct heap **out)
+struct error *known_blocks_index(const struct known_blocks *known, struct heap **out)
 {
     const struct heap *walked = known->regions->heap;
     struct heap *heap = heap_create(walked->snapshot, &walked->provider);
@@ -68,8 +27,6 @@ struct error *known_blocks_index(const struct known_blocks *known, bool with_siz
     heap_add_arena(heap, xstrdup("mapped chunks"), false);
     if (known->has_recorded)
         error = heap_add_source(heap, &recorded_source, NULL, (void *)known);
-    if (!error && with_sized && known->has_sized)
-        error = heap_add_source(heap, &sized_source, NULL, (void *)known);
     error = error ? error : heap_finish(heap);
     if (error)
         heap_destroy(heap);
@@ -80,19 +37,13 @@ struct error *known_blocks_index(const struct known_blocks *known, bool with_siz
 static void add_doubts(const struct known_blocks *known, doubt_list *doubts)
 {
     const char *cause = "whymem cannot walk this allocator's heap, so it knows only";
-    const char *sized = known->has_sized ? known->regions->managed->runtime->sized_blocks : NULL;
     const struct doubt *partial = NULL;
-    if (!known->has_recorded && sized)
-        partial = doubts_add(doubts, DOUBT_SIZED_BLOCKS,
-                             "%s %s. `record start` adds everything that is allocated from then on",
-                             cause, sized);
-    else if (known->has_recorded && known->allocations->recording->header.has_gaps)
-        partial =
-            doubts_add(doubts, DOUBT_RECORDED_BLOCKS,
-                       "%s the blocks that were recorded%s%s. Any word in the rest of the heap "
-                       "counts as a pointer, even in free memory. The blocks listed as lost "
-                       "are lost. Others may be lost too",
-                       cause, sized ? ", and " : "", sized ? sized : "");
+    if (known->has_recorded && known->allocations->recording->header.has_gaps)
+        partial = doubts_add(doubts, DOUBT_RECORDED_BLOCKS,
+                             "%s the blocks that were recorded. Any word in the rest of the heap "
+                             "counts as a pointer, even in free memory. The blocks listed as lost "
+                             "are lost. Others may be lost too",
+                             cause);
     else if (known->has_recorded)
         partial = doubts_add(doubts, DOUBT_RECORDED_BLOCKS,
                              "%s the blocks that were recorded, by the sizes that were asked for. "
@@ -117,11 +68,6 @@ struct known_blocks known_blocks_find(const struct regions *regions,
     known.has_recorded = recording && recording->header.state != RECORDER_STOPPED &&
                          !recording->header.sample_bytes &&
                          !(provider->module && provider->module->is_executable);
-    /* An allocator that has a walk and failed it is damaged or missing, and nothing is guessed. */
-    known.has_sized = regions->managed && regions->managed->runtime->find_sized_blocks &&
-                      heap->snapshot->scope == SCOPE_ALL && provider->allocator &&
-                      !provider->allocator->walk &&
-                      (!known.has_recorded || recording->header.has_gaps);
     add_doubts(&known, doubts);
     return known;
 }

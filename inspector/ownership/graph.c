@@ -61,13 +61,53 @@ static void add_mappings(struct graph *graph, const struct known_blocks *known,
     VECTOR_DEINIT(&cuts);
 }
 
+static void add_directories(struct graph *graph)
+{
+    enum { MANY_ZONES = 8 };
+    const struct graph_zone *zones = graph->zones.items;
+    for (size_t first = 0, end = 0; first < graph->zones.count; first = end) {
+        uint64_t number = zones[first].range.start >> GRAPH_RECENT_SHIFT;
+        while (end < graph->zones.count && zones[end].range.start >> GRAPH_RECENT_SHIFT == number)
+            end++;
+        if (end - first < MANY_ZONES)
+            continue;
+        map_put(&graph->directories, number, (uint32_t)graph->directories.count);
+        size_t zone = first - (first > 0);
+        for (uint64_t page = 0; page < GRAPH_DIRECTORY_PAGES; page++) {
+            while (zone < end &&
+                   zones[zone].range.end <= (number << GRAPH_RECENT_SHIFT) + page * MIN_PAGE_BYTES)
+                zone++;
+            VECTOR_PUSH(&graph->first_zones, (uint32_t)zone);
+        }
+    }
+    /* A search from a directory stops at this zone, which lies beyond the count. */
+    VECTOR_PUSH(&graph->zones, (struct graph_zone){.range = {UINT64_MAX, UINT64_MAX}});
+    graph->zones.count--;
+}
+
+const struct graph_zone *graph_zone_slowly(struct graph_reader *reader, uint64_t address)
+{
+    const struct graph *graph = reader->graph;
+    uint64_t number = address >> GRAPH_RECENT_SHIFT;
+    struct graph_recent *recent = &reader->recent[number % GRAPH_RECENT_ZONES];
+    uint32_t directory = map_get(&graph->directories, number);
+    const struct graph_zone *zone = RANGE_FIND(&graph->zones, address);
+    if (directory != MAP_ABSENT) {
+        recent->first_zones = graph->first_zones.items + directory * GRAPH_DIRECTORY_PAGES;
+        recent->number = number;
+    } else if (zone) {
+        recent->zone = zone;
+    }
+    return zone;
+}
+
 void graph_init(struct graph *graph, const struct heap *heap, const struct known_blocks *known,
                 const struct references *references)
 {
     *graph = (struct graph){.heap = heap, .node_count = heap->run_block_count};
     add_mappings(graph, known, references);
     VECTOR_RESERVE(&graph->zones, heap->runs.count + heap->unwalked.count + heap->singles.count +
-                                      graph->mappings.count);
+                                      graph->mappings.count + 1);
     range_list parts = {0};
     VECTOR_EACH (run, &heap->runs) {
         parts.count = 0;
@@ -82,11 +122,12 @@ void graph_init(struct graph *graph, const struct heap *heap, const struct known
         VECTOR_PUSH(&graph->zones,
                     (struct graph_zone){mapping->range, .node = graph->node_count++});
     VECTOR_SORT(&graph->zones, range_compare);
-    VECTOR_EACH (zone, &graph->zones) {
-        struct cursor cursor = {.snapshot = heap->snapshot};
-        cursor_seek(&cursor, zone->range);
-        zone->extent = cursor.extent;
-    }
+    struct cursor cursor = {.snapshot = heap->snapshot};
+    VECTOR_EACH (zone, &graph->zones)
+        if (range_contains(cursor.extent.range, zone->range.start) ||
+            range_size(cursor_seek(&cursor, zone->range)))
+            zone->extent = cursor.extent;
+    add_directories(graph);
     if (graph->zones.count)
         graph->bounds = (struct range){graph->zones.items[0].range.start,
                                        graph->zones.items[graph->zones.count - 1].range.end};
@@ -99,6 +140,8 @@ void graph_deinit(struct graph *graph)
 {
     VECTOR_DEINIT(&graph->mappings);
     VECTOR_DEINIT(&graph->zones);
+    VECTOR_DEINIT(&graph->first_zones);
+    map_deinit(&graph->directories);
 }
 
 struct graph_reader graph_reader_begin(const struct graph *graph)

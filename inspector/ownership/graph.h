@@ -5,6 +5,7 @@
 #ifndef INSPECTOR_OWNERSHIP_GRAPH_H
 #define INSPECTOR_OWNERSHIP_GRAPH_H
 
+#include "base/map.h"
 #include "inspector/ledger/known_blocks.h"
 #include "inspector/ownership/references.h"
 
@@ -31,6 +32,10 @@ struct graph {
     struct range bounds;   /* of all zones */
     uint64_t address_bits; /* a pointer's other bits may hold a tag, such as a queue's counter */
     uint32_t node_count;
+
+    /* Where 16 MiB has many zones, as in a heap of slabs: the first zone of each of its pages. */
+    struct map directories; /* from the number of the 16 MiB to that of its directory */
+    VECTOR(uint32_t) first_zones;
 };
 
 void graph_init(struct graph *graph, const struct heap *heap, const struct known_blocks *known,
@@ -38,13 +43,18 @@ void graph_init(struct graph *graph, const struct heap *heap, const struct known
 void graph_deinit(struct graph *graph);
 
 enum { GRAPH_RECENT_ZONES = 256, GRAPH_RECENT_SHIFT = 24 };
+#define GRAPH_DIRECTORY_PAGES ((UINT64_C(1) << GRAPH_RECENT_SHIFT) / MIN_PAGE_BYTES)
 
 /* Remembers a zone for each 16 MiB of addresses, which spares most pointers a search. */
 struct graph_reader {
     const struct graph *graph;
     const struct graph_zone *zone; /* of the last candidate */
     struct cursor cursor;
-    const struct graph_zone *recent[GRAPH_RECENT_ZONES];
+    struct graph_recent {
+        const struct graph_zone *zone;
+        const uint32_t *first_zones; /* NULL if there is no directory */
+        uint64_t number;             /* of the 16 MiB with that directory */
+    } recent[GRAPH_RECENT_ZONES];
 };
 
 struct graph_reader graph_reader_begin(const struct graph *graph);
@@ -54,18 +64,26 @@ struct graph_node {
     uint32_t number;
 };
 
+const struct graph_zone *graph_zone_slowly(struct graph_reader *reader, uint64_t address);
+
 /* NULL if ADDRESS is in none. */
-static inline const struct graph_zone *graph_zone(struct graph_reader *reader, uint64_t address)
+static ALWAYS_INLINE const struct graph_zone *graph_zone(struct graph_reader *reader,
+                                                         uint64_t address)
 {
-    const struct graph_zone **recent =
+    const struct graph_recent *recent =
         &reader->recent[(address >> GRAPH_RECENT_SHIFT) % GRAPH_RECENT_ZONES];
-    if (__builtin_expect(*recent && range_contains((*recent)->range, address), 1))
-        return *recent;
-    const struct graph_zone *zone = range_contains(reader->graph->bounds, address)
-                                        ? RANGE_FIND(&reader->graph->zones, address)
-                                        : NULL;
-    *recent = zone ? zone : *recent;
-    return zone;
+    const struct graph_zone *zone = recent->zone;
+    if (recent->first_zones && recent->number == address >> GRAPH_RECENT_SHIFT) {
+        zone = reader->graph->zones.items +
+               recent->first_zones[address / MIN_PAGE_BYTES % GRAPH_DIRECTORY_PAGES];
+        while (zone->range.end <= address)
+            zone++;
+        return zone->range.start <= address ? zone : NULL;
+    }
+    if (__builtin_expect(zone && range_contains(zone->range, address), 1))
+        return zone;
+    return range_contains(reader->graph->bounds, address) ? graph_zone_slowly(reader, address)
+                                                          : NULL;
 }
 
 /* Gives the number and start of the only node that can hold ADDRESS. It may end before it. */
@@ -83,12 +101,14 @@ static ALWAYS_INLINE bool graph_candidate(struct graph_reader *reader, uint64_t 
 }
 
 /* The end of the candidate that was just found. The reader's cursor moves to it. */
-static inline uint64_t graph_candidate_end(struct graph_reader *reader, uint64_t start)
+static inline uint64_t graph_candidate_end(struct graph_reader *reader, uint32_t number,
+                                           uint64_t start)
 {
     const struct graph_zone *zone = reader->zone;
     if (range_contains(zone->extent.range, start))
         reader->cursor.extent = zone->extent;
-    return zone->run ? heap_run_block_end(zone->run, &reader->cursor, start) : zone->range.end;
+    return zone->run ? heap_run_block_end(zone->run, &reader->cursor, number, start)
+                     : zone->range.end;
 }
 
 /* Asks for the first bytes of the candidate that was just found, ahead of their use. */
@@ -108,7 +128,7 @@ static inline bool graph_find(struct graph_reader *reader, uint64_t address, str
 {
     if (!graph_candidate(reader, address, &out->number, &out->range.start))
         return false;
-    out->range.end = graph_candidate_end(reader, out->range.start);
+    out->range.end = graph_candidate_end(reader, out->number, out->range.start);
     return address < out->range.end;
 }
 

@@ -72,6 +72,34 @@ static void prefetch_drift(struct search *search, uint64_t start, const struct l
         __builtin_prefetch((const char *)(bytes + offset), 0, 2);
 }
 
+/*
+ * Without headers, the end of one block is the start of the next. A std::vector has the start of
+ * its block, the end of its elements and the end of its block in a row, and the last two hold
+ * nothing.
+ */
+static bool is_end_of_vector(struct search *search, const struct holder *holder, uint64_t address,
+                             uint64_t value)
+{
+    const struct graph_zone *zone = search->pointers.zone;
+    struct cursor *cursor = &search->nodes.cursor;
+    uint64_t before, earlier = 0, after = 0;
+    if (address < holder->range.start + 8 || !cursor_read_word(cursor, address - 8, &before) ||
+        before > value || !before)
+        return false;
+    if (address >= holder->range.start + 16)
+        cursor_read_word(cursor, address - 16, &earlier);
+    if (address + 16 <= holder->range.end)
+        cursor_read_word(cursor, address + 8, &after);
+    uint64_t start = after == value && before < value ? before : earlier;
+    if (zone->run && value > zone->range.start)
+        return start <= before && value - start == zone->run->slot_bytes;
+    struct graph_node node;
+    bool is_end = start <= before && graph_find(&search->pointers, value - 1, &node) &&
+                  node.range.start == start;
+    search->pointers.zone = zone;
+    return is_end;
+}
+
 static void take_pointer(struct search *search, const struct holder *holder, uint64_t address,
                          uint64_t value, uint32_t node, uint64_t start)
 {
@@ -81,14 +109,17 @@ static void take_pointer(struct search *search, const struct holder *holder, uin
     if (search->guarded.end &&
         range_contains(search->guarded, memory_word(&search->nodes.cursor.snapshot->memory, start)))
         return;
-    if (offset >= SMALLEST_BLOCK - 8) {
-        uint64_t end = graph_candidate_end(&search->pointers, start);
+    const struct heap_run *run = search->pointers.zone->run;
+    bool has_header = run && run->has_long_blocks;
+    if (!offset && !has_header && is_end_of_vector(search, holder, address, value))
+        return;
+    if (offset >= SMALLEST_BLOCK - 8 && (!run || has_header)) {
+        uint64_t end = graph_candidate_end(&search->pointers, node, start);
         const struct heap *heap = search->ownership->graph.heap;
-        const struct heap_run *run = search->pointers.zone->run;
         /* A pool that allocates downward keeps only its end. On a stack, a loop has left that. */
         if (value > end || (value == end && search->rank != RANK_GLOBAL))
             return;
-        bool may_be_link = value + 8 >= end && !(run && !run->has_headers);
+        bool may_be_link = value + 8 >= end && !(run && run->sizes);
         if (may_be_link && value + 8 == end && holder->node < heap->block_count &&
             heap_is_stale_link(heap, holder->range, address))
             return;
@@ -301,7 +332,7 @@ static ALWAYS_INLINE void stage_block(struct search *search, uint64_t start, str
         !heap_run_candidate(zone->run, start, &out->node, &out->start))
         return;
     const uint8_t *bytes = zone->extent.bytes + (start - zone->extent.range.start);
-    out->size = heap_run_block_size(zone->run, load_word(bytes - 8));
+    out->size = heap_run_block_size(zone->run, out->node, load_word(bytes - 8));
     out->bytes = out->size <= SMALL_BYTES && out->start == start ? bytes : NULL;
 }
 

@@ -45,8 +45,28 @@ static void print_maps(const struct output *output, const struct result *result)
     view_table(output, result, columns, "smaller region");
 }
 
+static void print_extra_table(const struct output *output, const struct result *result,
+                              const char *key, const struct column *columns, size_t least_rows)
+{
+    struct result table = {.rows = json_object_get(result->extras, key)};
+    if (json_array_size(table.rows) >= least_rows)
+        view_table(output, &table, columns, "row");
+}
+
 static void print_heap(const struct output *output, const struct result *result)
 {
+    static const struct column parts[] = {
+        {"bytes", "FREE", CELL_SIZE, false},
+        {"resident_bytes", "RESIDENT", CELL_SIZE, false},
+        {"name", "WHERE", CELL_TEXT, false},
+        {0},
+    };
+    static const struct column sizes[] = {
+        {"pinned_bytes", "FREE MEMORY PINNED", CELL_SIZE, false},
+        {"blocks", "BY BLOCKS", CELL_COUNT, false},
+        {"size", "OF SIZE", CELL_COUNT, false},
+        {0},
+    };
     static const struct column columns[] = {
         {"name", "ARENA", CELL_TEXT, false},
         {"blocks", "BLOCKS", CELL_COUNT, false},
@@ -61,15 +81,22 @@ static void print_heap(const struct output *output, const struct result *result)
         return;
     const json_t *total = result->total;
     const char *version = get_text(result->extras, "allocator_version");
-    view_paragraph(
-        output, 0,
-        "%s%s%s: %s used in %s. %s is free, of which %s is resident; malloc_trim would give "
-        "back %s.",
-        get_text(result->extras, "allocator"), version ? " " : "", version ? version : "",
-        get_size(total, "bytes").text, get_count(total, "blocks", "block").text,
-        get_size(total, "free_bytes").text, get_size(total, "free_resident_bytes").text,
-        get_size(total, "trimmable_bytes").text);
+    view_paragraph(output, 0,
+                   "%s%s%s: %s used in %s. %s is free, of which %s is resident; `trim` would give "
+                   "back %s.",
+                   get_text(result->extras, "allocator"), version ? " " : "",
+                   version ? version : "", get_size(total, "bytes").text,
+                   get_count(total, "blocks", "block").text, get_size(total, "free_bytes").text,
+                   get_size(total, "free_resident_bytes").text,
+                   get_size(total, "trimmable_bytes").text);
     view_table(output, result, columns, "arena");
+    print_extra_table(output, result, "free_parts", parts, 2);
+    print_extra_table(output, result, "pinning_sizes", sizes, 1);
+    if (get_number(result->extras, "reclaimable_bytes"))
+        view_paragraph(output, 0,
+                       "%s of the free memory is marked MADV_FREE. The kernel takes it back when "
+                       "memory is short.",
+                       get_size(result->extras, "reclaimable_bytes").text);
 }
 
 static void print_blocks(const struct output *output, const struct result *result)

@@ -121,10 +121,7 @@ struct runtime {
     struct managed_heap *(*open_heap)(const struct runtime_instance *instance,
                                       const thread_area_list *threads,
                                       const runtime_area_list *areas, struct reference_sink sink);
-    /* Gives the blocks whose sizes its objects state, where their allocator cannot be walked. */
-    struct error *(*find_sized_blocks)(struct managed_heap *heap, range_list *out);
-    const char *sized_blocks; /* what those are */
-    const char *own_owner;    /* the name for its globals, code and metadata as one owner */
+    const char *own_owner; /* the name for its globals, code and metadata as one owner */
 
     /* Findings. */
     struct holder_advice (*advise_on_holder)(const string_list *classes); /* on its path */

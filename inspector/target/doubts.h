@@ -33,7 +33,6 @@ enum doubt_cause {
     DOUBT_BROKEN_FREE_LIST, /* free blocks may pass for used ones */
     DOUBT_NOT_WALKED,       /* the heap could not be walked at all */
     DOUBT_RECORDED_BLOCKS,  /* only recorded blocks are known */
-    DOUBT_SIZED_BLOCKS,     /* the only known blocks are those whose size a runtime knows */
     DOUBT_DROPPED_BLOCKS,   /* the recorder could not keep every block */
     DOUBT_HEAP_NOTE,
 

@@ -25,7 +25,8 @@ struct mapping {
     char *path; /* without " (deleted)"; "[heap]" and the like; or empty */
     /* From smaps, read shortly before the stop. */
     uint64_t resident_bytes, anonymous_bytes, shared_bytes, swapped_bytes, huge_bytes;
-    struct mapped_file file; /* without an image unless code_files.h has opened it */
+    uint64_t lazily_freed_bytes; /* resident, but marked MADV_FREE */
+    struct mapped_file file;     /* without an image unless code_files.h has opened it */
 };
 
 typedef VECTOR(struct mapping) mapping_list;

@@ -150,6 +150,8 @@ static void parse_detail(const char *line, struct mapping *mapping)
         mapping->resident_bytes += bytes;
         progress_advance(bytes);
     }
+    if (starts_with(line, "LazyFree:"))
+        mapping->lazily_freed_bytes = bytes;
     if (starts_with(line, "Anonymous:"))
         mapping->anonymous_bytes = bytes;
     if (starts_with(line, "Shared_"))

@@ -1,12 +1,54 @@
 /* `heap`, `blocks` and `leaks`: counts of the allocator's blocks. */
 #include "inspector/cli/commands.h"
 #include "inspector/cli/commands/frames.h"
+#include "inspector/findings/pinning.h"
+
+void name_allocator(const struct heap *heap, json_t *out)
+{
+    const struct allocator *allocator = heap_main_allocator(heap);
+    bool has_version = allocator == heap->provider.allocator && *heap->provider.version;
+    put_text(out, "allocator", allocator_name(allocator));
+    put_text(out, "allocator_version", has_version ? heap->provider.version : NULL);
+}
+
+static json_t *describe_pinning(const struct pinning_group *group)
+{
+    json_t *object = json_object();
+    put_number(object, "blocks", group->blocks);
+    put_number(object, "bytes", group->bytes);
+    put_number(object, "pinned_bytes", group->pinned_bytes);
+    return object;
+}
+
+void describe_retention(const struct model *model, const struct pinning *pinning, json_t *out)
+{
+    enum { MAX_GROUPS = 5 };
+    json_t *parts = json_array(), *sizes = json_array(), *owners = json_array(), *object;
+    VECTOR_EACH (part, &model->heap->free_parts) {
+        json_array_append_new(parts, object = json_object());
+        put_text(object, "allocator", part->allocator->name);
+        put_text(object, "name", part->name);
+        put_number(object, "bytes", part->bytes);
+        put_number(object, "resident_bytes", part->resident_bytes);
+    }
+    for (size_t i = 0; i < MIN(pinning->by_size.count, MAX_GROUPS); i++) {
+        json_array_append_new(sizes, object = describe_pinning(&pinning->by_size.items[i]));
+        put_number(object, "size", pinning->by_size.items[i].key);
+    }
+    for (size_t i = 0; i < MIN(pinning->by_owner.count, MAX_GROUPS); i++) {
+        json_array_append_new(owners, object = describe_pinning(&pinning->by_owner.items[i]));
+        put_text(object, "owner",
+                 model->ownership->roots.owners.items[pinning->by_owner.items[i].key].name);
+    }
+    put_number(out, "reclaimable_bytes", model->heap->totals.reclaimable_bytes);
+    json_object_set_new(out, "free_parts", parts);
+    json_object_set_new(out, "pinning_sizes", sizes);
+    json_object_set_new(out, "pinning_owners", owners);
+}
 
 bool describe_allocator(const struct model *model, bool are_known, struct result *result)
 {
-    const struct malloc_provider *provider = &model->heap->provider;
-    put_text(result->extras, "allocator", malloc_provider_name(provider));
-    put_text(result->extras, "allocator_version", *provider->version ? provider->version : NULL);
+    name_allocator(model->heap, result->extras);
     if (!are_known) {
         put_unknown(result->total, "blocks");
         put_unknown(result->total, "bytes");
@@ -40,6 +82,9 @@ struct error *command_heap(const struct request *request, struct result *result)
             put_unknown(result->total, key);
         return NULL;
     }
+    CLEANUP(pinning_deinit) struct pinning pinning;
+    pinning_init(&pinning, request->model, false);
+    describe_retention(request->model, &pinning, result->extras);
     put_number(result->total, "arenas", heap_count_real_arenas(heap));
     VECTOR_EACH (arena, &heap->arenas) {
         json_t *row = result_add_row(result);
@@ -181,7 +226,7 @@ struct error *command_blocks(const struct request *request, struct result *resul
     bool has_types =
         options->by & GROUP_BY_TYPE || options->type || options_has(options, OPTION_LIST);
     if (options->owner || options_has(options, OPTION_LOST) ||
-        (has_types && model->regions->managed) || model->known.has_sized) {
+        (has_types && model->regions->managed)) {
         TRY(model_require(model, MODEL_OWNERSHIP));
         result->topics |= TOPIC_POINTERS;
     }

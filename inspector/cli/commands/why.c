@@ -24,7 +24,6 @@ static void describe_total(const struct model *model, struct result *result)
 
 static void describe_process(const struct model *model, struct result *result)
 {
-    const struct malloc_provider *provider = &model->heap->provider;
     json_t *process = json_object();
     put_number(process, "pid", (uint64_t)model->snapshot->pid);
     /* The kernel keeps 15 bytes of a name. */
@@ -39,8 +38,7 @@ static void describe_process(const struct model *model, struct result *result)
     put_flag(process, "has_residency", model->snapshot->has_residency);
     put_text(process, "executable", model->snapshot->executable_path);
     put_number(process, "threads", model->snapshot->threads.count);
-    put_text(process, "allocator", malloc_provider_name(provider));
-    put_text(process, "allocator_version", *provider->version ? provider->version : NULL);
+    name_allocator(model->heap, process);
     json_object_set_new(result->extras, "process", process);
 }
 
@@ -90,8 +88,10 @@ static void describe_finding(struct frame_namer *namer, const struct findings *f
     put_number(row, "bytes", finding->bytes);
     put_number(row, "allocated_bytes", finding->allocated_bytes);
     put_number(row, "count", finding->count);
-    if (finding->kind == KIND_MALLOC_FREE)
+    if (finding->kind == KIND_MALLOC_FREE) {
         put_number(row, "trimmable_bytes", model->heap->totals.trimmable_bytes);
+        describe_retention(model, &findings->pinning, row);
+    }
     AUTO_FREE char *owner =
         identity_is_owner(&finding->owner) ? identity_name(&finding->owner) : NULL;
     put_text(row, "owner", owner);

@@ -134,11 +134,11 @@ bool glibc_looks_like_heap(const struct mapping *mapping)
            (mapping->unreserved && mapping->range.start % HEAP_MAX_SIZE == 0);
 }
 
-char *glibc_advise_on_free(const struct heap *heap, const char *trim_advice)
+char *glibc_advise_on_free(const struct heap *heap, const struct heap_free_part *largest,
+                           const char *trim_advice)
 {
-    if (heap->totals.trimmable_bytes < heap->totals.free_resident_bytes / 2)
-        trim_advice = "Trimming would help little, because most of this memory shares its pages "
-                      "with live blocks. malloc will use it again.";
+    if (heap->totals.trimmable_bytes < largest->resident_bytes / 2)
+        trim_advice = "malloc will use this memory again.";
     return concat(trim_advice ? trim_advice
                               : "Have the program call malloc_trim(0) after a burst of work, or "
                                 "from time to time.",

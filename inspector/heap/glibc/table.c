@@ -26,12 +26,7 @@ static void explain_damage(struct glibc *glibc)
     if (glibc->damage_count > MAX_DAMAGE_WARNINGS)
         doubts_add(glibc->doubts, DOUBT_DAMAGE, "heap damage was also found in %s",
                    units_of(glibc->damage_count - MAX_DAMAGE_WARNINGS, "other place").text);
-    doubts_add(glibc->doubts, DOUBT_PARTLY_WALKED, "the heap's totals are approximate. %s",
-               glibc->may_be_changing
-                   ? "A thread was stopped while it may have been changing the heap. "
-                     "Run whymem again: if it reports no damage, the heap is intact"
-                   : "A buffer overflow or a use after free causes such damage. "
-                     "AddressSanitizer or valgrind can find the bug");
+    heap_explain_damage(glibc->doubts, glibc->may_be_changing);
 }
 
 /* One allocation serves all spans, since a process may have thousands. */
@@ -93,8 +88,10 @@ static void add_to_heap(const struct glibc *glibc, struct heap *heap)
     VECTOR_EACH (span, &glibc->spans) {
         struct heap_arena *arena = &heap->arenas.items[first + span->arena];
         heap_totals_add(&arena->totals, &span->totals);
+        heap_add_free_part(heap, &allocator_glibc, "free chunks", span->totals.free_bytes,
+                           span->totals.free_resident_bytes);
         VECTOR_PUSH(&heap->runs, (struct heap_run){span->range, span->starts, CHUNK_ALIGNMENT,
-                                                   first + span->arena, .has_headers = true});
+                                                   first + span->arena, .has_long_blocks = true});
         VECTOR_PUSH(&heap->areas, (struct heap_area){span->region, HEAP_AREA_ARENA, arena->name,
                                                      span->totals.free_resident_bytes});
     }
@@ -223,5 +220,4 @@ const struct allocator allocator_glibc = {
     .was_large_block = glibc_was_large_block,
     .looks_like_heap = glibc_looks_like_heap,
     .advise_on_free = glibc_advise_on_free,
-    .trim_function = "malloc_trim",
 };

@@ -4,7 +4,6 @@
 #include "inspector/runtime/hotspot/areas.h"
 #include "inspector/runtime/hotspot/capture.h"
 #include "inspector/runtime/hotspot/findings.h"
-#include "inspector/runtime/hotspot/sized_blocks.h"
 #include "inspector/runtime/hotspot/threads.h"
 #include "symbols/hotspot/code.h"
 #include "symbols/hotspot/method.h"
@@ -103,8 +102,6 @@ const struct runtime runtime_hotspot = {
     .find_repeats = jvm_areas_find_repeats,
     .zeroes_blocks = true,
     .open_heap = jvm_open_heap,
-    .find_sized_blocks = sized_blocks_find,
-    .sized_blocks = "Java's direct buffers, zlib streams and mapped files",
     .own_owner = "the JVM itself",
     .advise_on_holder = advice_find,
     .advise_on_trimming = advise_on_trimming,

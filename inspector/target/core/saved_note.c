@@ -108,6 +108,8 @@ static void code_mappings(struct codec *codec, mapping_list *mappings, uint64_t 
         CODEC_FIELD(codec, mapping->shared_bytes);
         CODEC_FIELD(codec, mapping->swapped_bytes);
         CODEC_FIELD(codec, mapping->huge_bytes);
+        if (codec->version >= 4)
+            CODEC_FIELD(codec, mapping->lazily_freed_bytes);
         /* Only the vsyscall page lies beyond the limit. */
         codec->failed |=
             mapping->type > MAPPING_SPECIAL || (mapping->type != MAPPING_SPECIAL && floor > limit);

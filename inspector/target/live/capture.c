@@ -99,6 +99,7 @@ static void inherit_sizes(struct mapping *mapping, const mapping_list *before)
         mapping->shared_bytes += old->shared_bytes;
         mapping->swapped_bytes += old->swapped_bytes;
         mapping->huge_bytes += old->huge_bytes;
+        mapping->lazily_freed_bytes += old->lazily_freed_bytes;
         mapping->hugetlb |= old->hugetlb;
         mapping->not_forked |= old->not_forked;
         if (old->type == MAPPING_SPECIAL)

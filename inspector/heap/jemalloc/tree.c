@@ -1,0 +1,149 @@
+/* Finds jemalloc's base blocks and its radix tree, and lists the extents in that tree. */
+#include "inspector/heap/jemalloc/jemalloc.h"
+
+/* The root has a pointer to a leaf for each GiB. A leaf has a word for each page. */
+#define LEAF_BYTES (2 * MIB)
+#define ROOT_BYTES (2 * MIB)
+#define BASE_ALIGNMENT (2 * MIB)
+/* A leaf's word has a size class above the address of a record, and flags below it. */
+#define RECORD_BITS UINT64_C(0xffffffffffc0)
+enum { CLASS_SHIFT = 48, LEAF_ALIGNMENT = 64 };
+
+/* A base block begins with its size, a link, and a record of its unused end. */
+static void find_base_blocks(struct jemalloc *jemalloc)
+{
+    const struct snapshot *snapshot = jemalloc->slabs.snapshot;
+    uint64_t covered = 0;
+    VECTOR_EACH (extent, &snapshot->extents) {
+        for (uint64_t at = align_up(MAX(extent->range.start, covered), BASE_ALIGNMENT);
+             extent->bytes && at < extent->range.end; at = MAX(at + BASE_ALIGNMENT, covered)) {
+            struct {
+                uint64_t size, next;
+                struct jemalloc_record rest;
+            } block;
+            memcpy(&block, extent->bytes + (at - extent->range.start), sizeof block);
+            if (block.size && block.size % BASE_ALIGNMENT == 0 && block.size < 64 * GIB &&
+                block.rest.size < block.size &&
+                block.rest.address + block.rest.size == at + block.size &&
+                RANGE_FIND(&snapshot->mappings, at + block.size - 1)) {
+                covered = at + block.size;
+                VECTOR_PUSH(&jemalloc->base_blocks, (struct range){at, covered});
+            }
+        }
+    }
+}
+
+static bool is_leaf(const struct jemalloc *jemalloc, uint64_t address)
+{
+    const struct range *block =
+        address % LEAF_ALIGNMENT ? NULL : RANGE_FIND(&jemalloc->base_blocks, address);
+    return block && address + LEAF_BYTES <= block->end;
+}
+
+static bool read_record(const struct jemalloc *jemalloc, struct cursor *cursor, uint64_t address,
+                        struct jemalloc_record *out)
+{
+    return RANGE_FIND(&jemalloc->base_blocks, address) &&
+           cursor_read_word(cursor, address, &out->bits) &&
+           cursor_read_word(cursor, address + 8, &out->address) &&
+           cursor_read_word(cursor, address + 16, &out->size);
+}
+
+/* Takes LEAF for a leaf. If most of its first records have the pages that name them, gives its GiB.
+ */
+static uint64_t find_leaf_number(const struct jemalloc *jemalloc, uint64_t leaf)
+{
+    enum { TRIED = 16 };
+    struct cursor cursor = {.snapshot = jemalloc->slabs.snapshot}, records = cursor;
+    struct range rest = {leaf, leaf + LEAF_BYTES};
+    uint64_t number = UINT64_MAX, right = 0, wrong = 0;
+    for (uint64_t at, word;
+         right + wrong < TRIED && cursor_next_word(&cursor, &rest, &at, &word);) {
+        struct jemalloc_record record;
+        if (!(word & RECORD_BITS))
+            continue;
+        bool is_right = read_record(jemalloc, &records, word & RECORD_BITS, &record) &&
+                        record.address / JEMALLOC_PAGE % (LEAF_BYTES / 8) == (at - leaf) / 8;
+        /* The other pages of a slab repeat its word, and a large extent has it on its last page. */
+        bool is_later_page = !is_right && RANGE_FIND(&jemalloc->base_blocks, word & RECORD_BITS) &&
+                             (number != UINT64_MAX || at - leaf < LEAF_BYTES / 2) &&
+                             ((at - leaf) / 8 - record.address / JEMALLOC_PAGE) % (LEAF_BYTES / 8) <
+                                 record.size / JEMALLOC_PAGE;
+        number = is_right ? record.address / GIB : number;
+        right += is_right;
+        wrong += !is_right && !is_later_page;
+    }
+    return right > wrong ? number : UINT64_MAX;
+}
+
+static void search_for_roots(struct jemalloc *jemalloc, struct range data,
+                             const struct module *module)
+{
+    struct cursor cursor = {.snapshot = jemalloc->slabs.snapshot};
+    struct range rest = data;
+    for (uint64_t at, value; cursor_next_word(&cursor, &rest, &at, &value);) {
+        uint64_t number = is_leaf(jemalloc, value) ? find_leaf_number(jemalloc, value) : UINT64_MAX;
+        uint64_t root = at - 8 * number;
+        /* A thread's cache of recent leaves, which may be among the globals, fails this check. */
+        if (number >= ROOT_BYTES / 8 || root < data.start || root + ROOT_BYTES > data.end)
+            continue;
+        VECTOR_PUSH(&jemalloc->trees, (struct jemalloc_tree){root, module});
+        rest.start = root + ROOT_BYTES;
+    }
+}
+
+void jemalloc_find(struct jemalloc *jemalloc)
+{
+    const struct snapshot *snapshot = jemalloc->slabs.snapshot;
+    find_base_blocks(jemalloc);
+    if (!jemalloc->base_blocks.count)
+        return;
+    VECTOR_EACH (module, &snapshot->modules)
+        VECTOR_EACH (segment, &module->segments)
+            if (segment->writable && range_size(segment->pages) >= ROOT_BYTES)
+                search_for_roots(jemalloc, segment->pages, module);
+    /* A core without its files has no modules, but a .bss still follows a file's data. */
+    for (size_t i = 1; i < snapshot->mappings.count && !jemalloc->trees.count; i++) {
+        const struct mapping *mapping = &snapshot->mappings.items[i];
+        if (mapping->type == MAPPING_ANONYMOUS && mapping[-1].writable &&
+            !module_at(&snapshot->modules, mapping[-1].range.start) &&
+            mapping[-1].range.end == mapping->range.start &&
+            range_size(mapping->range) >= ROOT_BYTES - JEMALLOC_PAGE)
+            search_for_roots(
+                jemalloc,
+                (struct range){mapping[-1].range.start,
+                               MIN(mapping->range.end, mapping->range.start + 64 * MIB)},
+                NULL);
+    }
+}
+
+static void list_leaf(struct jemalloc *jemalloc, uint64_t leaf, uint64_t first_page,
+                      jemalloc_extent_list *out)
+{
+    struct cursor cursor = {.snapshot = jemalloc->slabs.snapshot}, records = cursor;
+    struct range rest = {leaf, leaf + LEAF_BYTES};
+    for (uint64_t at, word; cursor_next_word(&cursor, &rest, &at, &word);) {
+        struct jemalloc_extent extent = {.record_address = word & RECORD_BITS,
+                                         .size_class = (unsigned)(word >> CLASS_SHIFT)};
+        uint64_t page = first_page + (at - leaf) / 8 * JEMALLOC_PAGE;
+        if (extent.record_address &&
+            read_record(jemalloc, &records, extent.record_address, &extent.record) &&
+            align_down(extent.record.address, JEMALLOC_PAGE) == page &&
+            extent.record.size >= JEMALLOC_PAGE)
+            VECTOR_PUSH(out, extent);
+    }
+}
+
+void jemalloc_list_extents(struct jemalloc *jemalloc, const struct jemalloc_tree *tree,
+                           jemalloc_extent_list *out)
+{
+    struct cursor cursor = {.snapshot = jemalloc->slabs.snapshot};
+    struct range rest = {tree->root, tree->root + ROOT_BYTES};
+    for (uint64_t at, leaf; cursor_next_word(&cursor, &rest, &at, &leaf);) {
+        if (is_leaf(jemalloc, leaf))
+            list_leaf(jemalloc, leaf, (at - tree->root) / 8 * GIB, out);
+        else if (leaf)
+            slabs_report_damage(&jemalloc->slabs,
+                                "jemalloc's tree has a wrong pointer at 0x%" PRIx64, at);
+    }
+}
