@@ -51,7 +51,8 @@ const struct command command_table[] = {
      command_dump, 1, 2, .scope = SCOPE_ALL, .part = MODEL_HEAP, .text_rows = SIZE_MAX},
     {"threads", "", "Show each thread's stack, and how much of it is resident",
      "Stacks have native, Java and JIT frames. Text output shows equal stacks once. A stack that "
-     "does not reach the thread's first frame is marked as cut.",
+     "does not reach the thread's first frame is marked as cut. `bt` and `info threads` do the "
+     "same.",
      command_threads, .options = OPTION_BIT(OPTION_KERNEL), .scope = SCOPE_STACKS, .text_rows = 50},
     {"modules", "", "List the program and its libraries, with build ids and symbols",
      "whymem looks for debug files by build id and debuglink: in each --debug-dir, in the target's "
@@ -103,14 +104,46 @@ const struct command command_table[] = {
     {"help", "[COMMAND]", "List the commands, or explain one",
      "`whymem help` works without a target.", command_help, 0, 1, .scope = SCOPE_NONE,
      .text_rows = SIZE_MAX},
-    {"quit", "", "Leave whymem", "`exit` and Ctrl-D do the same. The target keeps running.",
+    {"quit", "", "Leave whymem", "`exit`, `q` and Ctrl-D do the same. The target keeps running.",
      command_quit, .scope = SCOPE_NONE},
     {0},
 };
 
+/* What gdb's users type. */
+static const struct {
+    const char *words[5], *command;
+} aliases[] = {
+    {{"bt"}, "threads"},
+    {{"info", "threads"}, "threads"},
+    {{"thread", "apply", "all", "bt"}, "threads"},
+    {{"exit"}, "quit"},
+    {{"q"}, "quit"},
+};
+
+void commands_expand_alias(word_list *words, size_t first)
+{
+    first += first < words->count && strcmp(words->items[first], "help") == 0;
+    for (size_t i = 0; i < ARRAY_SIZE(aliases); i++) {
+        const char *const *alias = aliases[i].words;
+        size_t length = 0;
+        while (alias[length] && first + length < words->count &&
+               strcmp(alias[length], words->items[first + length]) == 0)
+            length++;
+        if (!length || alias[length])
+            continue;
+        const char **typed = words->items + first;
+        *typed = aliases[i].command;
+        memmove(typed + 1, typed + length, (words->count - first - length) * sizeof *typed);
+        words->count -= length - 1;
+    }
+}
+
 struct error *commands_find(const char *name, const struct command **out)
 {
-    const char *wanted = strcmp(name, "exit") == 0 ? "quit" : name;
+    const char *wanted = name;
+    for (size_t i = 0; i < ARRAY_SIZE(aliases); i++)
+        if (!aliases[i].words[1] && strcmp(name, aliases[i].words[0]) == 0)
+            wanted = aliases[i].command;
     for (*out = command_table; (*out)->name; ++*out)
         if (strcmp((*out)->name, wanted) == 0)
             return NULL;

@@ -37,6 +37,10 @@ struct command {
 /* The last entry has no name. */
 extern const struct command command_table[];
 
+/* If the words from FIRST on begin with an alias, such as `info threads`, puts its command there.
+ */
+void commands_expand_alias(word_list *words, size_t first);
+
 struct error *commands_find(const char *name, const struct command **out);
 
 /* Checks the options and the number of arguments, before anything touches the target. */

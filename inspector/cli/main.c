@@ -16,6 +16,30 @@ static bool is_command(const char *word)
     return !error;
 }
 
+static bool is_file(const char *path)
+{
+    struct stat file;
+    return stat(path, &file) == 0 && !S_ISDIR(file.st_mode);
+}
+
+/* gdb's order, `whymem PROGRAM CORE`, means `whymem CORE --exe PROGRAM`. */
+static struct error *take_program(struct session *session, struct options *options)
+{
+    word_list *words = &options->words;
+    if (words->count < 2 || is_command(words->items[1]) || !is_file(words->items[0]))
+        return NULL;
+    const char *core = words->items[1];
+    if (strcmp(core, "-") != 0 && !is_file(core))
+        return strpbrk(core, "/.") ? error_create(ERROR_NO_TARGET, "there is no file %s", core)
+                                   : NULL;
+    if (options->executable)
+        return error_create(ERROR_USAGE, "the program is named twice. Leave out --exe or %s",
+                            words->items[0]);
+    session->capture.executable = options->executable = words->items[0];
+    memmove(words->items, words->items + 1, --words->count * sizeof *words->items);
+    return NULL;
+}
+
 /* Finds usage errors before the target is touched. */
 static struct error *check_usage(struct session *session, const struct options *options,
                                  bool *keeps_file)
@@ -54,6 +78,10 @@ static struct error *open_target(struct session *session, const char *text)
     struct rlimit files;
     getrlimit(RLIMIT_NOFILE, &files);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    if (strcmp(text, "-") == 0) {
+        session->file = text;
+        return NULL;
+    }
     /* A folder or a program in this directory often has the name of the process that is meant. */
     struct stat file;
     if (text[strspn(text, "0123456789")] && stat(text, &file) == 0) {
@@ -88,6 +116,8 @@ static struct error *run_help(struct session *session, struct options *options)
 
 static struct error *run(struct session *session, struct options *options)
 {
+    if (options->words.count && strcmp(options->words.items[0], "help") == 0)
+        commands_expand_alias(&options->words, 0);
     if (options_has(options, OPTION_VERSION)) {
         puts("whymem " VERSION);
         return NULL;
@@ -97,8 +127,11 @@ static struct error *run(struct session *session, struct options *options)
     if (options->words.count && strcmp(options->words.items[0], "help") == 0)
         return session_run(session, options, 0);
     bool keeps_file = false;
+    TRY(take_program(session, options));
+    commands_expand_alias(&options->words, 1);
     TRY(check_usage(session, options, &keeps_file));
     TRY(open_target(session, options->words.items[0]));
+    session->capture.kept_core->path = options->words.items[0];
     TRY(session_check_output(session, options, 1));
     if (options->output && !keeps_file)
         TRY(destination_open(&session->destination, options->output));
@@ -124,6 +157,8 @@ int main(int argc, char **argv)
     options_init(&options);
     struct error *error = options_parse(&options, argv + 1, (size_t)argc - 1);
     session_init(&session, &options);
+    struct expanded_core piped_core = {0};
+    session.capture.kept_core = &piped_core;
     /* The program must get the signals and the locale that whymem was started with. */
     if (!error && options.words.count && strcmp(options.words.items[0], "run") == 0 &&
         !options_has(&options, OPTION_HELP))

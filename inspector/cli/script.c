@@ -1,6 +1,7 @@
 #include "inspector/cli/script.h"
 
 #include <errno.h>
+#include <sys/stat.h>
 
 #include "base/progress.h"
 #include "inspector/target/core/saved.h"
@@ -50,6 +51,7 @@ static struct error *take_line(struct session *session, const struct options *de
     if (!words.count)
         return only_check ? error_create(ERROR_USAGE, "the command is empty") : NULL;
     TRY(options_parse(&options, words.items, words.count));
+    commands_expand_alias(&options.words, 0);
     uint64_t misplaced = options.given & OPTIONS_OF_COMMAND_LINE;
     if (misplaced)
         return error_create(ERROR_USAGE, "%s works only on whymem's own command line",
@@ -107,12 +109,24 @@ static struct error *run_stream(struct session *session, FILE *file, const char 
     return NULL;
 }
 
+static bool is_standard_input(const char *path)
+{
+    struct stat input, file;
+    return path &&
+           (strcmp(path, "-") == 0 || (fstat(STDIN_FILENO, &input) == 0 && stat(path, &file) == 0 &&
+                                       input.st_dev == file.st_dev && input.st_ino == file.st_ino));
+}
+
 struct error *script_run_file(struct session *session, const char *path)
 {
     if (session->running_scripts.count == MAX_SCRIPT_DEPTH)
         return error_create(ERROR_FAILED, "scripts are nested %d deep. Does %s run itself?",
                             MAX_SCRIPT_DEPTH, path);
     bool is_input = strcmp(path, "-") == 0;
+    if (is_standard_input(session->file) && is_standard_input(path))
+        return error_create(
+            ERROR_USAGE, "the core comes from standard input, so commands cannot come from there "
+                         "too. Give a command, as in `whymem - why`, or use -e or -f FILE");
     FILE *file = is_input ? stdin : fopen(path, "re");
     if (!file)
         return error_create(ERROR_FAILED, "cannot read the script %s: %s", path, strerror(errno));

@@ -232,7 +232,8 @@ static bool is_read(const struct session *session, const struct options *options
     const char *const inputs[] = {session->file,       options->base,
                                   options->executable, session->capture.executable,
                                   options->perf_map,   session->capture.perf_map};
-    bool found = false;
+    bool found =
+        session->file && strcmp(session->file, "-") == 0 && file_is_same(path, "/dev/stdin");
     for (size_t i = 0; i < ARRAY_SIZE(inputs); i++)
         found |= file_is_same(path, inputs[i]);
     VECTOR_EACH (script, &session->defaults->scripts)

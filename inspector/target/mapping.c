@@ -56,6 +56,19 @@ struct range mapping_list_libc_code(const mapping_list *mappings)
     return code;
 }
 
+void mapping_list_normalize(mapping_list *mappings)
+{
+    size_t kept = 0;
+    VECTOR_SORT(mappings, range_compare);
+    VECTOR_EACH (mapping, mappings) {
+        if (kept && mapping->range.start < mappings->items[kept - 1].range.end)
+            free(mapping->path);
+        else
+            mappings->items[kept++] = *mapping;
+    }
+    mappings->count = kept;
+}
+
 void mapping_list_deinit(mapping_list *mappings)
 {
     VECTOR_EACH (mapping, mappings)

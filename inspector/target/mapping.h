@@ -51,6 +51,9 @@ bool mapping_list_has_file(const mapping_list *mappings, const char *name);
 /* The C library's code, found from the mappings alone. It is empty in a static program. */
 struct range mapping_list_libc_code(const mapping_list *mappings);
 
+/* Sorts the mappings, and drops each one that overlaps an earlier one. */
+void mapping_list_normalize(mapping_list *mappings);
+
 void mapping_list_deinit(mapping_list *mappings);
 
 #endif

@@ -1,7 +1,15 @@
 #include "inspector/target/modules.h"
 
+#include <elf.h>
+
 /* How far from a module's code its header may be mapped. */
 enum { MAX_MAPPINGS_BEFORE_CODE = 16 };
+
+/* This holds for a snapshot that was saved from a core, too. */
+static bool is_from_core(const struct snapshot *snapshot)
+{
+    return snapshot->source != SOURCE_PROCESS && !snapshot->has_residency;
+}
 
 static bool same_file(const struct mapping *left, const struct mapping *right)
 {
@@ -36,6 +44,38 @@ static bool init_at(const struct snapshot *snapshot, const struct mapping *base,
     return false;
 }
 
+/* A core may have a module's data without its header or its file. Each mapping is then a segment.
+ */
+static bool init_from_mappings(const struct snapshot *snapshot, const struct mapping *base,
+                               struct module *module)
+{
+    const struct mapping *end = snapshot->mappings.items + snapshot->mappings.count;
+    const struct memory *memory = &snapshot->memory;
+    uint64_t word;
+    if (!is_from_core(snapshot) || memory_read_word(memory, base->range.start, &word))
+        return false;
+    /* Only a program that is not position independent lies this low. */
+    *module = (struct module){
+        .fd = -1, .memory = memory, .bias = base->range.start < 2 * GIB ? 0 : base->range.start};
+    bool has_data = false;
+    for (const struct mapping *each = base;
+         each < end && each->inode == base->inode && each->device == base->device; each++) {
+        /* The loader makes a part of the data read-only after it has written it. */
+        bool is_data = !each->executable &&
+                       (each->writable || (each + 1 < end && each[1].writable)) &&
+                       memory_read_word(memory, each->range.start, &word);
+        has_data |= is_data;
+        VECTOR_PUSH(&module->segments, (struct module_segment){
+                                           each->range, each->range, each->file_offset,
+                                           each->type == MAPPING_FILE ? range_size(each->range) : 0,
+                                           is_data, each->executable});
+    }
+    module->aligned_start = base->range.start;
+    if (!has_data)
+        module_deinit(module);
+    return has_data;
+}
+
 /* Returns the module's first mapping. A small library from lld maps offset 0 several times. */
 static const struct mapping *init_module(const struct snapshot *snapshot,
                                          const struct mapping *code, struct module *module)
@@ -46,7 +86,12 @@ static const struct mapping *init_module(const struct snapshot *snapshot,
         if (same_file(base, code) && !base->file_offset && init_at(snapshot, base, code, module))
             return base;
     }
-    return code->file_offset && init_at(snapshot, code, code, module) ? code : NULL;
+    if (code->file_offset && init_at(snapshot, code, code, module))
+        return code;
+    const struct mapping *base = code;
+    while (base > code - before && base->file_offset && same_file(base - 1, code))
+        base--;
+    return !base->file_offset && init_from_mappings(snapshot, base, module) ? base : NULL;
 }
 
 /* Headers may be wrong, so a segment gets only the pages that map its file range or its .bss. */
@@ -83,7 +128,8 @@ static void add_module(struct snapshot *snapshot, const struct mapping *code, st
     module.search = &snapshot->debug_search;
     module.range = (struct range){0};
     VECTOR_EACH (segment, &module.segments) {
-        find_pages(snapshot, code, &module, segment);
+        if (!range_size(segment->pages))
+            find_pages(snapshot, code, &module, segment);
         if (!range_size(segment->pages))
             continue;
         module.range = (struct range){module.range.end ? module.range.start : segment->pages.start,
@@ -123,4 +169,19 @@ struct module *modules_executable(const struct snapshot *snapshot)
         if (module->is_executable)
             return module;
     return NULL;
+}
+
+bool modules_lack_headers(const struct snapshot *snapshot)
+{
+    VECTOR_EACH (module, &snapshot->modules)
+        if (is_from_core(snapshot) && !module->header_in_memory && module->fd < 0)
+            return true;
+    return modules_are_unknown(snapshot);
+}
+
+bool modules_are_unknown(const struct snapshot *snapshot)
+{
+    uint64_t loader = snapshot_auxiliary(snapshot, AT_BASE);
+    return is_from_core(snapshot) &&
+           !(loader ? module_at(&snapshot->modules, loader) : modules_executable(snapshot));
 }

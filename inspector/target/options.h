@@ -14,6 +14,14 @@ struct capture_guide {
     struct range bulk; /* the runtime's heap, which is copied last */
 };
 
+/* A core that was expanded to an unlinked file. */
+struct expanded_core {
+    const char *path;
+    bool is_open;
+    int fd;
+    uint64_t memory_bytes;
+};
+
 struct capture_options {
     enum snapshot_scope scope;
     uint64_t max_memory;
@@ -29,6 +37,8 @@ struct capture_options {
 
     /* For a core; either may be NULL. */
     const char *sysroot, *executable;
+    /* A pipe can be read only once. If this has its path, it keeps the core for later snapshots. */
+    struct expanded_core *kept_core;
 };
 
 #endif

@@ -120,6 +120,14 @@ void snapshot_destroy(struct snapshot *snapshot)
     free(snapshot);
 }
 
+uint64_t snapshot_auxiliary(const struct snapshot *snapshot, uint64_t type)
+{
+    for (size_t i = 0; i + 1 < snapshot->auxiliary_vector.count; i += 2)
+        if (snapshot->auxiliary_vector.items[i] == type)
+            return snapshot->auxiliary_vector.items[i + 1];
+    return 0;
+}
+
 void snapshot_read_cgroup(struct snapshot *snapshot)
 {
     cgroup_read_binding("/proc", snapshot->reader_tid, &snapshot->cgroup);

@@ -121,6 +121,9 @@ static inline struct range snapshot_pages_of(const struct snapshot *snapshot, st
     return (struct range){align_down(range.start, page), align_up(range.end, page)};
 }
 
+/* The value in the auxiliary vector, or 0. */
+uint64_t snapshot_auxiliary(const struct snapshot *snapshot, uint64_t type);
+
 /* Call this after workspace_init, because it may lower the workspace's budget. */
 void snapshot_read_cgroup(struct snapshot *snapshot);
 

@@ -1,6 +1,7 @@
 #include "inspector/target/stacks.h"
 
 #include "base/map.h"
+#include "inspector/target/modules.h"
 
 /* glibc's struct pthread starts at the thread pointer. These offsets are older than 2.17. */
 enum { RECORD_SELF = 16, RECORD_TID = 720, RECORD_ALIGNMENT = 64, RECORD_BYTES = 2368 };
@@ -123,12 +124,31 @@ static void locate(const struct snapshot *snapshot, uint64_t locals_size, struct
         area->stack = stack_by_mapping(snapshot, area->thread);
 }
 
+/* A thread whose record was not found, as in another pid namespace, owns the stack that it is on.
+ */
+static bool give_to_thread(const struct snapshot *snapshot, struct thread_area found,
+                           thread_area_list *areas)
+{
+    VECTOR_EACH (area, areas) {
+        if (area->thread && !area->thread_pointer &&
+            range_contains(found.stack, thread_sp(snapshot, area->thread))) {
+            area->thread_pointer = found.thread_pointer;
+            area->stack = found.stack;
+            area->locals = found.locals;
+            return true;
+        }
+    }
+    return false;
+}
+
 /* glibc keeps the stack of an exited thread until it is joined, and up to 40 MiB for reuse. */
 static void find_exited(const struct snapshot *snapshot, uint64_t locals_size,
                         thread_area_list *out)
 {
     CLEANUP(map_deinit) struct map live = {0};
     range_list tops = {0};
+    bool lacks_threads =
+        snapshot->source == SOURCE_CORE && doubts_have(&snapshot->doubts, DOUBT_MISSING);
     VECTOR_EACH (area, out) {
         map_put(&live, area->thread_pointer, 0);
         VECTOR_PUSH(&tops, (struct range){0, area->stack.start});
@@ -147,10 +167,12 @@ static void find_exited(const struct snapshot *snapshot, uint64_t locals_size,
         locate(snapshot, locals_size, &area);
         area.inherited =
             !(memory_word(&snapshot->memory, area.thread_pointer + RECORD_STATE) & STATE_EXITING);
-        if (range_size(area.stack)) {
+        if (!range_size(area.stack))
+            continue;
+        VECTOR_PUSH(&tops, (struct range){0, area.stack.start});
+        /* A record that is not marked as exiting may be that of a thread which the core lacks. */
+        if (!area.inherited || (!give_to_thread(snapshot, area, out) && !lacks_threads))
             VECTOR_PUSH(out, area);
-            VECTOR_PUSH(&tops, (struct range){0, area.stack.start});
-        }
     }
     VECTOR_DEINIT(&tops);
 }
@@ -168,6 +190,23 @@ static void add_first_stack(const struct snapshot *snapshot, thread_area_list *o
                              .stack = first, .name = "", .inherited = mapping->shared_bytes > 0});
 }
 
+/* A core may lack the headers that give the size of the thread-locals. glibc's record points at a
+ * table of each module's block, and those that were loaded at the start lie below the record. */
+static uint64_t measure_locals(const struct snapshot *snapshot, uint64_t record)
+{
+    enum { RECORD_TABLE = 8, ENTRY_BYTES = 16, MAX_ENTRIES = 4096 };
+    const struct mapping *mapping = RANGE_FIND(&snapshot->mappings, record);
+    uint64_t table = memory_word(&snapshot->memory, record + RECORD_TABLE), lowest = record;
+    uint64_t count = MIN(memory_word(&snapshot->memory, table - ENTRY_BYTES), MAX_ENTRIES);
+    for (uint64_t i = 1; mapping && i <= count; i++) {
+        uint64_t block = memory_word(&snapshot->memory, table + i * ENTRY_BYTES);
+        if (block < mapping->range.start || block >= record)
+            break;
+        lowest = MIN(lowest, block);
+    }
+    return align_up(record - lowest, RECORD_ALIGNMENT);
+}
+
 void stacks_find(const struct snapshot *snapshot, thread_area_list *out)
 {
     /* An upper bound: modules that were loaded later keep their thread-locals in malloc blocks. */
@@ -179,6 +218,8 @@ void stacks_find(const struct snapshot *snapshot, thread_area_list *out)
                                               .thread = thread,
                                               .name = thread->name});
     search_for_pointers(snapshot, out);
+    if (out->count && modules_lack_headers(snapshot))
+        locals_size = MAX(locals_size, measure_locals(snapshot, out->items[0].thread_pointer));
     VECTOR_EACH (area, out)
         locate(snapshot, locals_size, area);
     find_exited(snapshot, locals_size, out);

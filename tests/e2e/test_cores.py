@@ -252,9 +252,8 @@ def test_files_that_are_refused(dumping, tmp_path):
     saved = dumping("holders.c", "rings").save(tmp_path / "saved").name
     version = saved.read_bytes().index(b"WHYMEM\0\0") + 8
     (tmp_path / "empty").touch()
-    os.mkfifo(tmp_path / "pipe")
     for path, message in [
-        (tmp_path / "empty", "is empty"), (tmp_path, "is a directory"), (tmp_path / "pipe", "pipe"),
+        (tmp_path / "empty", "is empty"), (tmp_path, "is a directory"), ("/dev/zero", "a device"),
         (tmp_path / "absent", "there is no file"), (__file__, "neither a core"),
         (build("holders.c"), "is a program or a library"),
         (dumping(build("i386.S", "-m32", "-nostdlib", "-static")).crash().name, "32-bit"),

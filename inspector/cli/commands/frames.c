@@ -1,5 +1,7 @@
 #include "inspector/cli/commands/frames.h"
 
+#include "inspector/target/modules.h"
+
 void frame_namer_init(struct frame_namer *namer, struct model *model)
 {
     *namer = (struct frame_namer){model, .named = json_array()};
@@ -67,6 +69,14 @@ static char *name_generated(struct model *model, const struct frame *frame)
     return name ? name : perf_map_name(&model->snapshot->perf_map, frame_instruction(frame));
 }
 
+static bool is_generated(const struct snapshot *snapshot, const struct frame *frame)
+{
+    const struct mapping *mapping = RANGE_FIND(&snapshot->mappings, frame->pc);
+    /* Where the modules are unknown, their code looks anonymous too. */
+    return !frame->module && mapping && mapping->executable && mapping->type != MAPPING_FILE &&
+           !modules_are_unknown(snapshot);
+}
+
 static void add_frame(struct frame_namer *namer, const struct frame *frame, json_t *frames)
 {
     struct model *model = namer->model;
@@ -78,10 +88,8 @@ static void add_frame(struct frame_namer *namer, const struct frame *frame, json
     size_t count = frame->module
                        ? symbols_source_frames(frame->module, frame_instruction(frame), &sources)
                        : 1;
-    const struct mapping *mapping = RANGE_FIND(&model->snapshot->mappings, frame->pc);
     AUTO_FREE char *name = sources->function ? NULL : name_generated(model, frame);
-    if (name ||
-        (!frame->module && mapping && mapping->executable && mapping->type != MAPPING_FILE)) {
+    if (name || is_generated(model->snapshot, frame)) {
         add_located(frames, "jit", &(struct source_frame){name, NULL, 0}, frame, false);
         namer->has_unnamed_jit |= !name;
         return;

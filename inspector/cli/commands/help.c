@@ -33,11 +33,13 @@ static void describe_all(struct result *result, string_list *usage)
                                              "The total is over --fail-over"};
     string_list_add(usage, "whymem [OPTIONS] TARGET [COMMAND [ARGS]]");
     string_list_add(usage, "whymem [OPTIONS] TARGET -e COMMAND ...");
+    string_list_add(usage, "whymem [OPTIONS] PROGRAM CORE ...");
     string_list_add(usage, "whymem run [OPTIONS] -- PROGRAM ...");
     string_list_add(usage, "whymem help [COMMAND]");
     put_text(result->extras, "description",
              "whymem says why a process uses its memory, and who owns it. Start with `whymem PID "
              "why`. TARGET is a pid, a core, a saved snapshot, or the name of exactly one process. "
+             "A core may be compressed, and - reads it from standard input. "
              "Without a command, whymem opens a prompt, or reads a script from standard input. "
              "`whymem run` starts a program and records its allocations.");
     for (const struct command *command = command_table; command->name; command++)

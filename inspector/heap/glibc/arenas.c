@@ -3,9 +3,9 @@
 #include "inspector/heap/glibc/glibc.h"
 
 static const struct arena_layout layouts[] = {
-    {16, 96, true}, /* 2.27 to 2.42 */
-    {0, 8, true},   /* 2.43 has no fastbins */
-    {8, 88, true},  /* before have_fastchunks; attached_threads is detected later */
+    {.fastbins = 16, .top = 96}, /* 2.27 to 2.42 */
+    {.top = 8},                  /* 2.43 has no fastbins */
+    {.fastbins = 8, .top = 88},  /* before have_fastchunks */
 };
 
 enum {
@@ -14,6 +14,9 @@ enum {
     TOP_TO_BINS = 16,
     TOP_TO_NEXT = TOP_TO_BINS + 16 * ARENA_BIN_COUNT + 16,
 };
+
+/* How far into a mapping the main arena is looked for, if it is not in libc's .data. */
+#define MAX_ARENA_OFFSET (256 * KIB)
 
 /* Each heap of a thread arena begins with a heap_info: 32 bytes, or 48 since glibc 2.35. */
 enum { HEAP_ARENA = 0, HEAP_PREVIOUS = 8, HEAP_SIZE = 16, HEAP_MAPPED_SIZE = 24 };
@@ -31,7 +34,7 @@ static uint64_t next_arena(const struct glibc *glibc, uint64_t arena)
 /* The address of system_mem. max_system_mem follows it, and is the arena's last field. */
 static uint64_t system_field(const struct glibc *glibc, uint64_t arena)
 {
-    return arena + glibc->layout.top + TOP_TO_NEXT + (glibc->layout.has_attached_threads ? 24 : 16);
+    return arena + glibc->layout.top + TOP_TO_NEXT + glibc->layout.system;
 }
 
 /* A thread arena follows the heap_info of its first heap, which points back at the arena. */
@@ -62,7 +65,7 @@ static bool is_zero(const struct glibc *glibc, struct range range)
 static bool has_ring(const struct glibc *glibc, uint64_t main_arena)
 {
     uint64_t first = next_arena(glibc, main_arena), second = next_arena(glibc, first);
-    return first == main_arena || (is_thread_arena(glibc, first) &&
+    return first == main_arena || (is_thread_arena(glibc, first) && has_bins(glibc, first) &&
                                    (second == main_arena || is_thread_arena(glibc, second)));
 }
 
@@ -81,24 +84,54 @@ static enum arena_search try_field(struct glibc *glibc, uint64_t field, uint64_t
     return ARENA_NOT_FOUND;
 }
 
+/* Improves on BEST if DATA has the main arena. */
+static enum arena_search search_range(struct glibc *glibc, struct range data,
+                                      enum arena_search best, uint64_t *out)
+{
+    struct cursor cursor = {.snapshot = glibc->snapshot};
+    for (uint64_t at, next, arena;
+         best != ARENA_FOUND && cursor_next_word(&cursor, &data, &at, &next);) {
+        if (at - next > MIN_PAGE_BYTES && !is_thread_arena(glibc, next))
+            continue;
+        enum arena_search search = try_field(glibc, at, next, &arena);
+        if (search < best && !is_thread_arena(glibc, arena)) {
+            *out = arena;
+            best = search;
+        }
+    }
+    return best;
+}
+
 static enum arena_search find_main_arena(struct glibc *glibc, uint64_t *out)
 {
     const struct module *libc = glibc->libc;
     enum arena_search best = ARENA_NOT_FOUND;
-    VECTOR_EACH (segment, &libc->segments) {
-        struct range data = module_segment_data(segment);
-        struct cursor cursor = {.snapshot = glibc->snapshot};
-        for (uint64_t at, next, arena; cursor_next_word(&cursor, &data, &at, &next);) {
-            if (at - next > MIN_PAGE_BYTES && !is_thread_arena(glibc, next))
-                continue;
-            enum arena_search search = try_field(glibc, at, next, &arena);
-            *out = search < best ? arena : *out;
-            best = MIN(best, search);
-            if (best == ARENA_FOUND)
-                return best;
-        }
+    for (size_t i = 0; libc && i < libc->segments.count; i++)
+        best = search_range(glibc, module_segment_data(&libc->segments.items[i]), best, out);
+    if (best != ARENA_NOT_FOUND)
+        return best;
+    /* Before glibc 2.15 the arena is in .bss. And a file may not tell where libc is. */
+    bool is_placed = libc && (glibc->snapshot->source == SOURCE_PROCESS || !libc->is_executable) &&
+                     libc->header_in_memory;
+    VECTOR_EACH (mapping, &glibc->snapshot->mappings) {
+        struct range data =
+            is_placed ? range_intersect(mapping->range, libc->range) : mapping->range;
+        data.end = MIN(data.end, data.start + MAX_ARENA_OFFSET);
+        if (mapping->writable && search_range(glibc, data, best, out) == ARENA_FOUND)
+            return ARENA_FOUND;
     }
-    return best;
+    return ARENA_NOT_FOUND;
+}
+
+/* Two fields may lie between `next` and system_mem. next_free came in glibc 2.15, and is 0 or an
+ * arena. attached_threads came in 2.23, and is far smaller than system_mem. Red Hat had both
+ * earlier. */
+static uint64_t find_system_offset(const struct glibc *glibc, uint64_t main_arena)
+{
+    uint64_t next = main_arena + glibc->layout.top + TOP_TO_NEXT, first = word(glibc, next + 8);
+    if (first && first % MIN_PAGE_BYTES == 0 && first <= word(glibc, next + 16))
+        return 8;
+    return word(glibc, next + 16) < 64 * KIB ? 24 : 16;
 }
 
 /* The contiguous anonymous memory around ADDRESS. mprotect may have split it into mappings. */
@@ -237,9 +270,7 @@ enum arena_search glibc_find_arenas(struct glibc *glibc)
     if (search == ARENA_UNUSED)
         return search;
 
-    /* glibc 2.23 and Red Hat's 2.17 have attached_threads, which is far smaller than system_mem. */
-    glibc->layout.has_attached_threads =
-        word(glibc, system_field(glibc, main_arena) - 8) < 64 * KIB;
+    glibc->layout.system = find_system_offset(glibc, main_arena);
     glibc->main_arena_range = (struct range){main_arena, system_field(glibc, main_arena) + 16};
     glibc->main_system_bytes = word(glibc, system_field(glibc, main_arena));
     glibc->main_is_scattered = word(glibc, main_arena) >> (8 * ARENA_FLAGS) & ARENA_SCATTERED_FLAG;

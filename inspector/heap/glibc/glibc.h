@@ -1,5 +1,5 @@
 /*
- * Shared by the files that read glibc's malloc, 2.17 to 2.43. Everything is found by its layout,
+ * Shared by the files that read glibc's malloc, 2.12 to 2.43. Everything is found by its layout,
  * never by symbol or version: users lack libc's debug symbols, and distributions backport
  * changes.
  */
@@ -27,7 +27,7 @@ enum {
 struct arena_layout {
     uint64_t fastbins; /* 0 if there are none */
     uint64_t top;      /* last_remainder, the bins, the bin map and `next` follow it */
-    bool has_attached_threads;
+    uint64_t system;   /* from `next` to system_mem */
 };
 
 enum { ARENA_FASTBIN_COUNT = 10, ARENA_BIN_COUNT = 127 };

@@ -1,4 +1,6 @@
 /* glibc's allocator table, and the order of the steps that read its heap. */
+#include <elf.h>
+
 #include "base/units.h"
 #include "inspector/heap/glibc/glibc.h"
 
@@ -115,6 +117,15 @@ static void add_to_heap(const struct glibc *glibc, struct heap *heap)
     VECTOR_PUSH(&heap->metadata, glibc->main_arena_range);
 }
 
+/* Just after exec, the only thread is in the dynamic loader, which has not yet set up libc. */
+static bool is_starting(const struct snapshot *snapshot)
+{
+    const struct module *loader =
+        module_at(&snapshot->modules, snapshot_auxiliary(snapshot, AT_BASE));
+    return loader && snapshot->threads.count == 1 &&
+           module_at(&snapshot->modules, thread_pc(snapshot, snapshot->threads.items)) == loader;
+}
+
 /* Returns NULL if there is no sign that malloc is glibc's. */
 static char *explain_no_arena(const struct heap *heap)
 {
@@ -125,12 +136,17 @@ static char *explain_no_arena(const struct heap *heap)
         return format_text("the allocator's metadata is not in this snapshot, so its blocks cannot "
                            "be counted. To count them, %s",
                            doubts_remedy(doubts));
+    if (is_starting(heap->snapshot))
+        return format_text(
+            "the program has only just been started, and its C library is not loaded "
+            "yet, so there is no heap to read%s",
+            heap->snapshot->source == SOURCE_PROCESS ? ". Run whymem again in a moment" : "");
     if (!provider->allocator)
         return NULL;
     return format_text(
         "the blocks of this glibc (%s) cannot be counted. Its malloc has an unknown "
         "layout, or its main arena is overwritten or not yet loaded. whymem supports "
-        "glibc 2.17 to 2.43. `why`, `maps` and `threads` still work",
+        "glibc 2.12 to 2.43. `why`, `maps` and `threads` still work",
         *provider->version ? provider->version : "version unknown");
 }
 
@@ -138,7 +154,7 @@ static char *explain_no_arena(const struct heap *heap)
 static bool find_heap(struct glibc *glibc)
 {
     struct malloc_provider *provider = &glibc->heap->provider;
-    enum arena_search search = glibc->libc ? glibc_find_arenas(glibc) : ARENA_NOT_FOUND;
+    enum arena_search search = glibc_find_arenas(glibc);
     if (search == ARENA_NOT_FOUND) {
         if (!doubts_have(&glibc->snapshot->doubts, DOUBT_MISSING) || !glibc_salvage(glibc))
             return false;
@@ -177,7 +193,8 @@ static struct error *walk(struct heap *heap, const struct heap_request *request,
     const struct snapshot *snapshot = heap->snapshot;
     const struct malloc_provider *provider = &heap->provider;
     if ((provider->allocator && provider->allocator != &allocator_glibc) ||
-        (!provider->libc && !doubts_have(&snapshot->doubts, DOUBT_MISSING)))
+        (!provider->libc && snapshot->source == SOURCE_PROCESS &&
+         !doubts_have(&snapshot->doubts, DOUBT_MISSING)))
         return NULL;
     struct glibc *glibc = xmalloc(sizeof *glibc);
     *glibc = (struct glibc){heap,

@@ -1,131 +1,152 @@
-/* Cores that are compressed with zstd, as systemd stores them, or with gzip. */
-#include <errno.h>
-#include <sys/mman.h>
+/* Compressed cores. libarchive reads xz, lz4 and bzip2. It is not used for zstd, where it refuses
+ * the windows of --long, nor for gzip, where it ignores the checksum. */
+#include <archive.h>
 #include <zlib.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
-#include "base/progress.h"
-#include "inspector/target/core/core.h"
+#include "inspector/target/core/stream.h"
 
-#define BUFFER_BYTES MIB
-#define ROOM_CHECK_STEP (64 * MIB)
-
-struct stream {
-    struct file_image in;
-    uint64_t consumed;
-    ZSTD_DStream *zstd; /* NULL for gzip */
-    z_stream gzip;
-    const char *damage; /* an early end is not damage here; the core's own headers reveal it */
-};
-
-/* Both readers fill the buffer, unless the input ends or is damaged first. */
-static size_t read_zstd(struct stream *stream, uint8_t *buffer)
+static void report_damage(struct stream *stream, const char *damage)
 {
-    ZSTD_inBuffer in = {stream->in.bytes, stream->in.size, stream->consumed};
-    ZSTD_outBuffer out = {buffer, BUFFER_BYTES, 0};
-    for (size_t before = SIZE_MAX;
-         !stream->damage && out.pos < out.size && in.pos + out.pos != before;) {
-        before = in.pos + out.pos;
-        size_t status = ZSTD_decompressStream(stream->zstd, &out, &in);
-        stream->damage = ZSTD_isError(status) ? ZSTD_getErrorName(status) : NULL;
+    stream->failure =
+        format_text("cannot be decompressed: %s. Copy it again", damage ? damage : "it is damaged");
+}
+
+static size_t read_zstd(struct stream *stream, uint8_t *bytes, size_t size)
+{
+    ZSTD_outBuffer out = {bytes, size, 0};
+    for (bool has_input = true; has_input && !out.pos && !stream->failure;) {
+        struct file_image next = stream_peek(stream->source);
+        ZSTD_inBuffer in = {next.bytes, next.size, 0};
+        size_t status = ZSTD_decompressStream(stream->state, &out, &in);
+        stream->source->used += in.pos;
+        has_input = next.size;
+        if (ZSTD_getErrorCode(status) == ZSTD_error_frameParameter_windowTooLarge)
+            stream->failure = xstrdup("was compressed with a window that needs more memory than "
+                                      "whymem may take here. Decompress it on another machine, "
+                                      "with `zstd -d --long=31`");
+        else if (ZSTD_isError(status))
+            report_damage(stream, ZSTD_getErrorName(status));
     }
-    stream->consumed = in.pos;
     return out.pos;
 }
 
-static size_t read_gzip(struct stream *stream, uint8_t *buffer)
+static void close_zstd(void *state)
 {
-    z_stream *gzip = &stream->gzip;
-    gzip->next_out = buffer;
-    gzip->avail_out = BUFFER_BYTES;
+    ZSTD_freeDStream(state);
+}
+
+static void open_zstd(struct stream *stream, uint64_t memory_allowed)
+{
+    enum { DEFAULT_WINDOW_BITS = 27, MAX_WINDOW_BITS = 31 };
+    int bits = 63 - __builtin_clzll(memory_allowed | 1);
+    stream->read = read_zstd;
+    stream->close = close_zstd;
+    stream->state = ZSTD_createDStream();
+    ZSTD_DCtx_setParameter(stream->state, ZSTD_d_windowLogMax,
+                           MIN(MAX(bits, DEFAULT_WINDOW_BITS), MAX_WINDOW_BITS));
+}
+
+static size_t read_gzip(struct stream *stream, uint8_t *bytes, size_t size)
+{
+    z_stream *gzip = stream->state;
+    gzip->next_out = bytes;
+    gzip->avail_out = (uInt)size;
     for (int status = Z_OK; status == Z_OK && gzip->avail_out;) {
-        gzip->next_in = (Bytef *)stream->in.bytes + stream->consumed;
-        gzip->avail_in = (uInt)MIN(stream->in.size - stream->consumed, GIB);
+        struct file_image next = stream_peek(stream->source);
+        gzip->next_in = (Bytef *)next.bytes;
+        gzip->avail_in = (uInt)next.size;
         status = inflate(gzip, Z_NO_FLUSH);
-        stream->consumed = (uint64_t)(gzip->next_in - stream->in.bytes);
+        stream->source->used += next.size - gzip->avail_in;
         /* pigz and bgzip write several members in a row. */
-        if (status == Z_STREAM_END && stream->consumed < stream->in.size && *gzip->next_in)
+        if (status == Z_STREAM_END && (next = stream_peek(stream->source)).size && *next.bytes)
             status = inflateReset(gzip);
-        stream->damage = status == Z_DATA_ERROR ? gzip->msg : NULL;
+        if (status == Z_DATA_ERROR)
+            report_damage(stream, gzip->msg);
     }
-    return BUFFER_BYTES - gzip->avail_out;
+    return size - gzip->avail_out;
 }
 
-/* Writes to FD, in memory or else on the spill disk. Returns NULL, or why there is no room. */
-static const char *expand(struct stream *stream, int fd, const struct workspace *workspace,
-                          bool on_disk, uint64_t *stored)
+static void close_gzip(void *state)
 {
-    AUTO_FREE uint8_t *buffer = xmalloc(BUFFER_BYTES);
-    uint64_t offset = 0, checked = 0, reported = 0;
-    *stored = 0;
-    for (size_t size;
-         !stream->damage && (size = (stream->zstd ? read_zstd : read_gzip)(stream, buffer));
-         offset += size) {
-        ssize_t written = file_write_sparse(fd, buffer, size, offset);
-        if (written < 0)
-            return strerror(errno);
-        *stored += (uint64_t)written;
-        if (!on_disk && *stored > workspace->budget / 2)
-            return "memory";
-        if (on_disk && *stored - checked > ROOM_CHECK_STEP) {
-            const char *obstacle =
-                workspace_check_room(workspace->spill_directory, 4 * ROOM_CHECK_STEP, true);
-            if (obstacle)
-                return obstacle;
-            checked = *stored;
-        }
-        if (!progress_advance(stream->consumed - reported))
-            break;
-        reported = stream->consumed;
-    }
-    return ftruncate(fd, (off_t)offset) == 0 ? NULL : strerror(errno);
+    inflateEnd(state);
+    free(state);
 }
 
-static const char *expand_into(struct core *core, bool is_zstd, int fd, bool on_disk,
-                               const char **damage)
+static void open_gzip(struct stream *stream)
 {
-    struct workspace *workspace = core->snapshot->workspace;
-    struct stream stream = {core->file.image, .zstd = is_zstd ? ZSTD_createDStream() : NULL};
-    inflateInit2(&stream.gzip, MAX_WBITS + 16);
-    uint64_t stored;
-    progress_begin("Decompressing", stream.in.size);
-    const char *obstacle = expand(&stream, fd, workspace, on_disk, &stored);
-    workspace->budget -= obstacle || on_disk ? 0 : stored;
-    *damage = stream.damage;
-    ZSTD_freeDStream(stream.zstd);
-    inflateEnd(&stream.gzip);
-    return obstacle;
+    stream->read = read_gzip;
+    stream->close = close_gzip;
+    stream->state = xcalloc(1, sizeof(z_stream));
+    inflateInit2(stream->state, MAX_WBITS + 16);
 }
 
-struct error *core_decompress(struct core *core)
+static la_ssize_t feed_archive(struct archive *archive, void *context, const void **bytes)
 {
-    struct file_image image = core->file.image;
-    bool is_zstd = image.size > 4 && (memcmp(image.bytes, "\x28\xb5\x2f\xfd", 4) == 0 ||
-                                      memcmp(image.bytes + 1, "\x2a\x4d\x18", 3) == 0);
-    if (!is_zstd && (image.size < 2 || memcmp(image.bytes, "\x1f\x8b", 2) != 0))
-        return NULL;
-    /* The size is unknown until the end. If the core does not fit in memory, start again on
-     * disk. */
-    const struct workspace *workspace = core->snapshot->workspace;
-    const char *damage = NULL;
-    int fd = memfd_create("whymem", MFD_CLOEXEC);
-    const char *obstacle = expand_into(core, is_zstd, fd, false, &damage);
-    if (obstacle) {
-        cleanup_close(&fd);
-        if ((fd = workspace_open_spill(workspace, 0, &obstacle)) >= 0)
-            obstacle = expand_into(core, is_zstd, fd, true, &damage);
-    }
-    file_image_unmap(image);
-    close(core->file.fd);
-    core->file = (struct mapped_file){fd, file_image_map(fd)};
-    TRY(progress_end());
-    if (obstacle)
-        return error_create(ERROR_NO_MEMORY,
-                            "%s is too large to decompress in memory, and whymem cannot use %s: "
-                            "%s. Name a directory on a disk with --spill-dir",
-                            core->path, workspace->spill_directory, obstacle);
-    if (damage)
-        return error_create(ERROR_UNSUPPORTED, "%s cannot be decompressed: %s. Copy it again",
-                            core->path, damage);
-    return NULL;
+    struct stream *source = context;
+    struct file_image next = stream_peek(source);
+    (void)archive;
+    source->used += next.size;
+    *bytes = next.bytes;
+    return (la_ssize_t)next.size;
+}
+
+/* libarchive has no code for input that ends early, only these words. */
+static bool is_cut_off(struct stream *stream)
+{
+    const char *message = archive_error_string(stream->state);
+    return message ? strcasestr(message, "truncated") || strstr(message, "No progress")
+                   : !stream_peek(stream->source).size;
+}
+
+static size_t read_archive(struct stream *stream, uint8_t *bytes, size_t size)
+{
+    la_ssize_t count = archive_read_data(stream->state, bytes, size);
+    if (count < 0 && !is_cut_off(stream))
+        report_damage(stream, archive_error_string(stream->state));
+    return (size_t)MAX(count, 0);
+}
+
+static void close_archive(void *state)
+{
+    archive_read_free(state);
+}
+
+static void open_archive(struct stream *stream)
+{
+    struct archive *archive = stream->state = archive_read_new();
+    struct archive_entry *entry;
+    stream->read = read_archive;
+    stream->close = close_archive;
+    archive_read_support_filter_xz(archive);
+    archive_read_support_filter_lz4(archive);
+    archive_read_support_filter_bzip2(archive);
+    archive_read_support_format_raw(archive);
+    stream->ended =
+        archive_read_open(archive, stream->source, NULL, feed_archive, NULL) != ARCHIVE_OK ||
+        archive_read_next_header(archive, &entry) != ARCHIVE_OK;
+    if (stream->ended && !is_cut_off(stream))
+        report_damage(stream, archive_error_string(archive));
+}
+
+static bool has_magic(struct file_image start, size_t offset, const char *magic)
+{
+    return start.size >= offset + strlen(magic) &&
+           memcmp(start.bytes + offset, magic, strlen(magic)) == 0;
+}
+
+struct stream *stream_decompress(struct stream *source, uint64_t memory_allowed)
+{
+    struct file_image start = stream_peek(source);
+    struct stream *stream = NULL;
+    /* pzstd begins with a skippable frame. */
+    if (has_magic(start, 0, "\x28\xb5\x2f\xfd") || has_magic(start, 1, "\x2a\x4d\x18"))
+        open_zstd(stream = stream_wrap(source), memory_allowed);
+    else if (has_magic(start, 0, "\x1f\x8b"))
+        open_gzip(stream = stream_wrap(source));
+    else if (has_magic(start, 0, "\3757zXZ") || has_magic(start, 0, "BZh") ||
+             has_magic(start, 0, "\x04\x22\x4d\x18") || has_magic(start, 0, "\x02\x21\x4c\x18"))
+        open_archive(stream = stream_wrap(source));
+    return stream;
 }

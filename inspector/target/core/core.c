@@ -2,11 +2,8 @@
 #include "inspector/target/core/core.h"
 
 #include <elf.h>
-#include <errno.h>
 #include <fcntl.h>
-#include <sys/stat.h>
 
-#include "base/clock.h"
 #include "base/units.h"
 
 static bool read_bytes(struct file_image image, uint64_t offset, size_t size, void *out)
@@ -31,14 +28,6 @@ static struct error *check_header(const struct core *core, Elf64_Ehdr *header)
     if (!image.size)
         return refuse(core,
                       "is empty. Check `ulimit -c` and the free disk space, then get a new core");
-    if (begins_with(image, "\xfd"
-                           "7zXZ") ||
-        begins_with(image, "\x04\x22\x4d\x18") || begins_with(image, "BZh"))
-        return refuse(core, "is compressed with xz, lz4 or bzip2. Decompress it first. whymem "
-                            "opens only zstd and gzip directly");
-    if (begins_with(image, "ProblemType:"))
-        return refuse(
-            core, "is an Apport report. Run `apport-unpack` on it, then open the file CoreDump");
     if (!begins_with(image, ELFMAG))
         return refuse(core, "is neither a core file nor a saved snapshot");
     if (!read_bytes(image, 0, sizeof *header, header))
@@ -46,7 +35,7 @@ static struct error *check_header(const struct core *core, Elf64_Ehdr *header)
                       "is cut off inside its ELF header, so it cannot be read. Check `ulimit -c`");
     if (header->e_ident[EI_DATA] == ELFDATA2LSB && header->e_type != ET_CORE)
         return refuse(core, "is a program or a library, not a core. Give the pid of a running "
-                            "process, or a core file. To name the program of a core, use --exe");
+                            "process, or a core file, as in `whymem PROGRAM CORE why`");
     if (header->e_ident[EI_CLASS] != ELFCLASS64)
         return refuse(
             core,
@@ -132,6 +121,46 @@ struct range core_segment_present(const struct core *core, const struct core_seg
                           segment->range.start + align_down(size, MIN_PAGE_BYTES)};
 }
 
+static bool read_dumped(const struct memory *memory, uint64_t address, size_t size, void *out)
+{
+    const struct core *core = (const struct core *)memory;
+    for (uint8_t *next = out; size;) {
+        const struct core_segment *segment = RANGE_FIND(&core->segments, address);
+        struct range present = segment ? core_segment_present(core, segment) : (struct range){0};
+        if (!segment || !range_contains(present, address))
+            return false;
+        size_t length = MIN(size, present.end - address);
+        memcpy(next, core->file.image.bytes + segment->offset + (address - present.start), length);
+        address += length;
+        next += length;
+        size -= length;
+    }
+    return true;
+}
+
+/* Old gdbs write garbage for the thread pointer. A C library's thread record points at itself. */
+static void check_thread_pointers(struct core *core)
+{
+    VECTOR_EACH (thread, &core->snapshot->threads) {
+        uint64_t pointer = thread->thread_pointer, first;
+        if (!RANGE_FIND(&core->segments, pointer) ||
+            (core->loaded.count > 2 && memory_read_word(&core->memory, pointer, &first) &&
+             first != pointer))
+            thread->thread_pointer = 0;
+    }
+}
+
+static char *describe_cut(const struct core *core, bool lacks_threads)
+{
+    const char *notes = "some or all of the threads and the list of files";
+    if (core->missing_bytes)
+        return format_text("%s of memory is missing%s%s, so the results are approximate",
+                           units_size(core->missing_bytes).text,
+                           lacks_threads ? ", along with " : "", lacks_threads ? notes : "");
+    return lacks_threads ? format_text("It lacks %s, so the results are approximate", notes)
+                         : xstrdup("All threads and all writable memory are there");
+}
+
 static void explain_missing(struct core *core)
 {
     struct snapshot *snapshot = core->snapshot;
@@ -141,14 +170,11 @@ static void explain_missing(struct core *core)
         core->missing_bytes || lacks_threads ? DOUBT_MISSING : DOUBT_SNAPSHOT_NOTE;
     struct doubt *doubt;
     if (size < core->whole_size) {
+        AUTO_FREE char *effect = describe_cut(core, lacks_threads);
         doubt = doubts_add(&snapshot->doubts, cause,
                            "the file is cut off after %s of %s, probably by `ulimit -c` or a full "
-                           "disk. %s of memory is missing%s, so the results are approximate",
-                           units_size(size).text, units_size(core->whole_size).text,
-                           units_size(core->missing_bytes).text,
-                           core->lacks_notes
-                               ? ", along with some or all of the threads and the list of files"
-                               : "");
+                           "disk. %s",
+                           units_size(size).text, units_size(core->whole_size).text, effect);
         doubt->remedy = "get a complete core, with `ulimit -c unlimited` or systemd's "
                         "ProcessSizeMax and ExternalSizeMax";
     } else if (lacks_threads) {
@@ -168,26 +194,6 @@ static void explain_missing(struct core *core)
     doubt->bytes = MAX(core->missing_bytes, 1);
 }
 
-static struct error *open_file(struct core *core)
-{
-    struct snapshot *snapshot = core->snapshot;
-    struct stat status;
-    if (stat(core->path, &status) == 0 && !S_ISREG(status.st_mode))
-        return refuse(core, S_ISDIR(status.st_mode)
-                                ? "is a directory. Name the core file in it"
-                                : "is a pipe or a device. Write the core to a file first");
-    int fd = open(core->path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0 || fstat(fd, &status) != 0)
-        return error_create(errno == EACCES ? ERROR_PERMISSION : ERROR_NO_TARGET,
-                            "cannot open %s: %s%s", core->path, strerror(errno),
-                            errno == EACCES ? ". Only its owner can read a core, so use sudo" : "");
-    snapshot->taken = (uint64_t)status.st_mtim.tv_sec * SECOND + (uint64_t)status.st_mtim.tv_nsec;
-    core->file = (struct mapped_file){fd, file_image_map(fd)};
-    struct error *error = core_decompress(core);
-    VECTOR_PUSH(&snapshot->files, core->file);
-    return error;
-}
-
 static struct error *read_core(struct core *core)
 {
     struct snapshot *snapshot = core->snapshot;
@@ -199,11 +205,15 @@ static struct error *read_core(struct core *core)
     if (options->sysroot)
         snapshot->debug_search.root = open(options->sysroot, O_PATH | O_DIRECTORY | O_CLOEXEC);
     workspace_init(snapshot->workspace, options->max_memory, options->spill_directory);
-    TRY(open_file(core));
+    TRY(core_open_input(core));
     TRY(read_headers(core));
     if (core->saved_note.bytes) {
         TRY(core_read_saved(core));
     } else {
+        core->memory = (struct memory){read_dumped, .page_bytes = snapshot->memory.page_bytes};
+        core_read_link_map(core);
+        check_thread_pointers(core);
+        core_find_files(core);
         TRY(core_build_memory(core));
         core_find_modules(core);
         VECTOR_SORT(&snapshot->threads, thread_compare);
@@ -215,9 +225,12 @@ static struct error *read_core(struct core *core)
 struct error *core_open(const char *path, const struct capture_options *options,
                         struct snapshot **out)
 {
-    struct core core = {snapshot_create(), options, .path = path};
+    struct core core = {.snapshot = snapshot_create(), .options = options, .path = path};
     struct error *error = read_core(&core);
     VECTOR_DEINIT(&core.segments);
+    VECTOR_EACH (module, &core.loaded)
+        free(module->path);
+    VECTOR_DEINIT(&core.loaded);
     mapping_list_deinit(&core.file_mappings);
     if (error)
         snapshot_destroy(core.snapshot);

@@ -147,11 +147,8 @@ struct error *core_build_memory(struct core *core)
 {
     struct snapshot *snapshot = core->snapshot;
     build_mappings(core);
-    name_mapping(snapshot, core_auxiliary(snapshot, AT_RANDOM), "[stack]");
-    name_mapping(snapshot, core_auxiliary(snapshot, AT_SYSINFO_EHDR), "[vdso]");
-    const struct mapping *program =
-        RANGE_FIND(&snapshot->mappings, core_auxiliary(snapshot, AT_ENTRY));
-    snapshot->executable_path = program && *program->path ? xstrdup(program->path) : NULL;
+    name_mapping(snapshot, snapshot_auxiliary(snapshot, AT_RANDOM), "[stack]");
+    name_mapping(snapshot, snapshot_auxiliary(snapshot, AT_SYSINFO_EHDR), "[vdso]");
 
     piece_list pieces = {0};
     range_list filled = {0};

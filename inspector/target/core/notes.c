@@ -56,14 +56,12 @@ static void read_files(struct core *core, struct file_image note)
     for (const uint8_t *entry = note.bytes + HEAD;
          count-- && memchr(path, '\0', (size_t)(end - path));
          entry += ENTRY, path += strlen(path) + 1) {
-        const struct mapping *last = VECTOR_LAST(&core->file_mappings);
         struct mapping mapping = {.range = {load_word(entry), load_word(entry + 8)},
                                   .file_offset = load_word(entry + 16) * load_word(note.bytes + 8),
                                   .inode = names_intern(&paths, path) + UINT64_C(1)};
         if (mapping.range.start >= mapping.range.end ||
             mapping.range.end > processor_address_limit(core->snapshot->processor) ||
-            (mapping.range.start | mapping.range.end | mapping.file_offset) % MIN_PAGE_BYTES ||
-            (last && mapping.range.start < last->range.end))
+            (mapping.range.start | mapping.range.end | mapping.file_offset) % MIN_PAGE_BYTES)
             continue;
         /* A core does not say what was shared, but shared memory is recognizable by its name. */
         mapping.shared = true;
@@ -72,6 +70,8 @@ static void read_files(struct core *core, struct file_image note)
                          !starts_with(path, "/dev/shm/");
         VECTOR_PUSH(&core->file_mappings, mapping);
     }
+    /* Linux 6.12, and later ones with kernel.core_sort_vma, list them in order of size. */
+    mapping_list_normalize(&core->file_mappings);
 }
 
 static void read_note(struct core *core, uint32_t type, struct file_image note)
@@ -96,7 +96,7 @@ static void read_note(struct core *core, uint32_t type, struct file_image note)
     } else if (type == NT_AUXV) {
         for (uint64_t at = 0; at + 8 <= note.size; at += 8)
             VECTOR_PUSH(&snapshot->auxiliary_vector, load_word(note.bytes + at));
-        uint64_t page = core_auxiliary(snapshot, AT_PAGESZ);
+        uint64_t page = snapshot_auxiliary(snapshot, AT_PAGESZ);
         if (page > MIN_PAGE_BYTES && page <= 64 * KIB && !(page & (page - 1)))
             snapshot->memory.page_bytes = page;
     } else if (type == NT_FILE) {
@@ -130,12 +130,4 @@ void core_read_notes(struct core *core, struct file_image notes, uint64_t alignm
     /* A core has no names for its threads. */
     VECTOR_EACH (thread, &core->snapshot->threads)
         snprintf(thread->name, sizeof thread->name, "%s", core->snapshot->name);
-}
-
-uint64_t core_auxiliary(const struct snapshot *snapshot, uint64_t type)
-{
-    for (size_t i = 0; i + 1 < snapshot->auxiliary_vector.count; i += 2)
-        if (snapshot->auxiliary_vector.items[i] == type)
-            return snapshot->auxiliary_vector.items[i + 1];
-    return 0;
 }
