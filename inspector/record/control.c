@@ -44,6 +44,15 @@ struct error *control_status(const struct process *process, const struct capture
     return error;
 }
 
+/* Just after exec, the kernel has mapped the program and its loader, but there is no libc yet. */
+static bool is_loading(const struct snapshot *preview, const struct malloc_provider *provider)
+{
+    bool has_loader = false;
+    VECTOR_EACH (module, &preview->modules)
+        has_loader |= starts_with(module->name, "ld-") && !provider->has_musl;
+    return has_loader && (!provider->libc || provider->libc->is_executable);
+}
+
 static const char *find_obstacle(const struct snapshot *preview, bool is_loaded)
 {
     const char *blocker = remote_call_find_blocker(preview->reader_tid);
@@ -53,6 +62,9 @@ static const char *find_obstacle(const struct snapshot *preview, bool is_loaded)
     allocators_find_provider(preview, NULL, &provider);
     if (provider.has_musl)
         return "it uses musl, and the recorder needs glibc. `why` and `threads` still work";
+    if (is_loading(preview, &provider))
+        return "its dynamic loader has not loaded a C library. If the program has only just been "
+               "started, try again";
     if (!provider.libc || provider.libc->is_executable)
         return "it is linked statically or without glibc, so it cannot load the recorder. `why` "
                "still works";
@@ -125,7 +137,8 @@ static struct error *open_when_started(const struct remote_call *remote_call,
         struct malloc_provider provider;
         TRY(preview_open_with_swapped(remote_call->process, remote_call->options, preview));
         allocators_find_provider(*preview, NULL, &provider);
-        if (provider.libc || checks == REMOTE_CALL_START_CHECKS)
+        if ((provider.libc && !is_loading(*preview, &provider)) ||
+            checks == REMOTE_CALL_START_CHECKS)
             return NULL;
         snapshot_destroy(*preview);
     }

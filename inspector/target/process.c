@@ -209,6 +209,14 @@ struct error *process_explain_loss(pid_t pid)
     clock_sleep(20 * MILLISECOND);
     if (process_is_ending(pid))
         return error_exited(pid);
+    /* whymem reads through the main thread while that lives. After an exec, it lives again. */
+    struct proc_status status;
+    if (proc_read_status(pid, &status) && !status.has_memory)
+        return error_create(
+            ERROR_NO_TARGET,
+            "the thread through which whymem was reading process %d has exited. The "
+            "process is still running, so run whymem again",
+            pid);
     return error_create(
         ERROR_NO_TARGET,
         "process %d executed another program while whymem was reading it. Run whymem again", pid);

@@ -96,7 +96,7 @@ static struct error *record_for(const struct request *request, struct shared_rec
     TRY(sharing_join(recording, request->options->duration + GRACE));
     struct error *error = wait_and_list_sites(request, recording, result),
                  *ending = end_wait(recording);
-    if (ending && !error)
+    if (ending && !error && !process_is_ending(recording->process->pid))
         string_list_add(&result->warnings, "the recorder keeps running%s: %s",
                         recording->status.header.deadline ? " for up to 10 minutes" : "",
                         ending->message);

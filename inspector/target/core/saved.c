@@ -250,9 +250,9 @@ struct error *saved_check_place(const char *path, uint64_t size)
         return save_error(path, "it is not a regular file");
     if (file_is_input(path))
         return save_error(path, "that would write over a file which whymem reads");
-    const char *obstacle = access(directory, W_OK) != 0
-                               ? strerror(errno)
-                               : workspace_check_room(directory, size, false);
+    if (access(directory, W_OK) != 0)
+        return save_error(path, strerror(errno));
+    const char *obstacle = workspace_check_room(directory, size, false);
     AUTO_FREE char *cause = obstacle && size ? format_text("the snapshot needs %s, but %s",
                                                            units_size(size).text, obstacle)
                                              : copy_optional(obstacle);
