@@ -13,7 +13,8 @@ from tests.core_forms import Core
 from tests.harness import MIB, WHYMEM, Subject, build, execute, functions, run
 
 # Threads with small stacks keep the cores small.
-SMALL_STACKS = Path(shutil.which("prlimit")), "--stack=262144"
+STACK_BYTES = 262144
+SMALL_STACKS = Path(shutil.which("prlimit")), f"--stack={STACK_BYTES}"
 FORMS = {
     "as written": lambda core: core,
     "sorted": Core.sorted_by_size,
@@ -100,6 +101,15 @@ def test_a_core_that_lacks_only_its_notes(dumping, tmp_path):
     why = core.ask("why", "--top", 0)
     assert "It lacks some or all of the threads" in why["warnings"][0]
     assert "0 B" not in why["warnings"][0] and "fork" not in json.dumps(why["rows"])
+
+
+def test_stacks_that_gcore_could_not_read(dumping, tmp_path):
+    core = Core(start_small(dumping, build("bigheap.c")).crash())
+    core.segments = [(address, size, flags, bytes(len(data)) if size == STACK_BYTES else data)
+                     for address, size, flags, data in core.segments]
+    leaks = core.write(tmp_path / "core").ask("leaks")
+    assert "only zeros for the stacks" in leaks["warnings"][0] and leaks["capture"]["approximate"]
+    assert "lost" not in [each["verdict"] for each in leaks["rows"]]
 
 
 def packed(core, path, *command):

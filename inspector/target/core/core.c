@@ -182,6 +182,11 @@ static void explain_missing(struct core *core)
                            "the core's notes are damaged, so threads may be missing and the "
                            "results are approximate");
         doubt->remedy = "get another core";
+    } else if (core->lacks_stacks) {
+        doubt = doubts_add(&snapshot->doubts, cause,
+                           "the core has only zeros for the stacks of some threads, so the results "
+                           "are approximate. gcore writes such cores from glibc 2.42 on");
+        doubt->remedy = "use `whymem PID save FILE` in place of gcore";
     } else if (core->missing_bytes) {
         doubt = doubts_add(
             &snapshot->doubts, cause,

@@ -41,6 +41,7 @@ struct core {
     bool lacks_libraries;                 /* the loader's list was not found */
     struct file_image saved_note;
     uint64_t missing_bytes; /* of memory that the file should have and lacks */
+    bool lacks_stacks;      /* a thread's stack was written as zeros */
     bool lacks_notes;       /* notes are cut off or damaged, so threads may be missing */
 };
 

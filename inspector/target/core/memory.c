@@ -143,6 +143,32 @@ static void check_filter(struct core *core)
     }
 }
 
+/* gcore gives up on a mapping at the first page that it cannot read, and leaves zeros. Since glibc
+ * 2.42, a thread's stack begins with such a page. */
+static void check_stacks(struct core *core)
+{
+    struct snapshot *snapshot = core->snapshot;
+    range_list blank = {0};
+    VECTOR_EACH (thread, &snapshot->threads) {
+        uint64_t sp = thread_sp(snapshot, thread);
+        const struct core_segment *stack = RANGE_FIND(&core->segments, sp);
+        if (!stack || !(stack->flags & PF_W) ||
+            core_segment_present(core, stack).end != stack->range.end)
+            continue;
+        struct range above = {align_down(sp, MIN_PAGE_BYTES), stack->range.end};
+        if (!RANGE_OVERLAPS(&snapshot->extents, above))
+            VECTOR_PUSH(&blank, above);
+    }
+    range_list_normalize(&blank);
+    VECTOR_EACH (range, &blank) {
+        VECTOR_PUSH(&snapshot->extents, (struct extent){*range, NULL, false});
+        core->missing_bytes += range_size(*range);
+        core->lacks_stacks = true;
+    }
+    VECTOR_SORT(&snapshot->extents, range_compare);
+    VECTOR_DEINIT(&blank);
+}
+
 struct error *core_build_memory(struct core *core)
 {
     struct snapshot *snapshot = core->snapshot;
@@ -171,6 +197,7 @@ struct error *core_build_memory(struct core *core)
     }
     VECTOR_DEINIT(&pieces);
     VECTOR_SORT(&snapshot->extents, range_compare);
+    check_stacks(core);
     snapshot_set_resident(snapshot, &filled);
     return progress_end();
 }
