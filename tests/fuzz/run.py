@@ -1,10 +1,12 @@
 """`make fuzz`: makes seeds from real processes, and runs both fuzzers side by side."""
+import base64
 import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+from tests.core_forms import Core
 from tests.harness import Target, build
 
 
@@ -15,8 +17,13 @@ def make_seeds(folder, cores):
         target.save(cores / "saved-static")
     with Target(build("stacks.c", "-s", compiler="musl-gcc"), "handler") as target:
         target.save(cores / "saved", "--max-pause", "none")
-    for tool in "zstd", "gzip":
-        subprocess.check_call([tool, "-q", "-f", "-k", cores / "gcore"])
+    with Target(build("lost_blocks.c", "-s", compiler="musl-gcc")) as target:
+        Path(f"/proc/{target.pid}/coredump_filter").write_text("0x3")
+        Core(target.gcore(folder)).without_file_list().write(cores / "unlisted")
+    for tool in "zstd", "gzip", "xz", "lz4", "bzip2":
+        (cores / tool).write_bytes(subprocess.check_output([tool, "-c", cores / "gcore"]))
+    (cores / "apport").write_bytes(b"ProblemType: Crash\nCoreDump: base64\n " +
+                                   base64.b64encode((cores / "gzip").read_bytes()) + b"\n")
     with Target(build("bigheap.c", "-static", "-s"), "600", "2") as target:
         return target.settle().save(folder / "heap.core").name
 

@@ -1,6 +1,10 @@
 """The heap on other versions of glibc, stripped. `make test-libcs` fetches them."""
+import shutil
+from pathlib import Path
+
 import pytest
 
+from tests.core_forms import Core
 from tests.harness import build, functions, row
 from tests.heap_checks import check_bigheap, check_random_heap
 from tests.libcs.versions import ALL, CONDA, libc, sysroot_flags
@@ -14,6 +18,18 @@ def test_bigheap(start, name, threads):
     assert check_bigheap(target)["allocator_version"] == version
     modules = [each for each in target.ask("modules")["rows"] if each["name"].startswith("libc.")]
     assert [each["symbols"] for each in modules] == ["dynsym"]
+
+
+def test_the_main_arena_in_the_bss_of_glibc_2_12(start, tmp_path):
+    target = start(build("bigheap.c", *libc("conda-2.12")[0], "-lrt"), 200000, 4)
+    check_bigheap(target)
+    total = target.ask("heap")["total"]
+    Path(f"/proc/{target.pid}/coredump_filter").write_text("0x3")
+    core = Core(target.gcore(tmp_path)).without_file_list().write(tmp_path / "core")
+    heap, leaks = core.ask_all("heap", "leaks", flags=("--sysroot", tmp_path))
+    assert heap["total"]["bytes"] == total["bytes"]
+    assert leaks["total"]["bytes"] == target.facts["leaked_bytes"]
+    shutil.rmtree(tmp_path)
 
 
 @pytest.mark.parametrize("name", CONDA)

@@ -33,4 +33,4 @@ def libc(name):
     version = re.search(rb"release version (\d+\.\d+)", (stripped / "libc.so.6").read_bytes())[1]
     flags = (f"-Wl,--dynamic-linker={stripped}/ld-linux-x86-64.so.2",
              f"-Wl,-rpath,{stripped},--disable-new-dtags")
-    return flags + (sysroot_flags(name) if name in CONDA else ()), version.decode()
+    return flags + (sysroot_flags(name) if name.startswith("conda") else ()), version.decode()

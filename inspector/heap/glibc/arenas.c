@@ -110,7 +110,7 @@ static enum arena_search find_main_arena(struct glibc *glibc, uint64_t *out)
         best = search_range(glibc, module_segment_data(&libc->segments.items[i]), best, out);
     if (best != ARENA_NOT_FOUND)
         return best;
-    /* Before glibc 2.15 the arena is in .bss. And a file may not tell where libc is. */
+    /* In glibc 2.12 the arena is in .bss. And a core may not tell where libc is. */
     bool is_placed = libc && (glibc->snapshot->source == SOURCE_PROCESS || !libc->is_executable) &&
                      libc->header_in_memory;
     VECTOR_EACH (mapping, &glibc->snapshot->mappings) {
@@ -123,9 +123,8 @@ static enum arena_search find_main_arena(struct glibc *glibc, uint64_t *out)
     return ARENA_NOT_FOUND;
 }
 
-/* Two fields may lie between `next` and system_mem. next_free came in glibc 2.15, and is 0 or an
- * arena. attached_threads came in 2.23, and is far smaller than system_mem. Red Hat had both
- * earlier. */
+/* Two fields may lie between `next` and system_mem, depending on the version and its backports.
+ * next_free is 0 or an arena, and attached_threads is far smaller than system_mem. */
 static uint64_t find_system_offset(const struct glibc *glibc, uint64_t main_arena)
 {
     uint64_t next = main_arena + glibc->layout.top + TOP_TO_NEXT, first = word(glibc, next + 8);
