@@ -22,7 +22,8 @@ def test_bigheap(start, name, threads):
 
 def test_the_main_arena_in_the_bss_of_glibc_2_12(start, tmp_path):
     target = start(build("bigheap.c", *libc("conda-2.12")[0], "-lrt"), 200000, 4)
-    check_bigheap(target)
+    # Its mallinfo counts only the main arena, so the program's own counts are the truth here.
+    assert target.ask("owners")["rows"][0]["bytes"] == target.facts["reachable_bytes"]
     total = target.ask("heap")["total"]
     Path(f"/proc/{target.pid}/coredump_filter").write_text("0x3")
     core = Core(target.gcore(tmp_path)).without_file_list().write(tmp_path / "core")
