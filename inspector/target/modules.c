@@ -5,12 +5,6 @@
 /* How far from a module's code its header may be mapped. */
 enum { MAX_MAPPINGS_BEFORE_CODE = 16 };
 
-/* This holds for a snapshot that was saved from a core, too. */
-static bool is_from_core(const struct snapshot *snapshot)
-{
-    return snapshot->source != SOURCE_PROCESS && !snapshot->has_residency;
-}
-
 static bool same_file(const struct mapping *left, const struct mapping *right)
 {
     return left->inode == right->inode && left->device == right->device &&
@@ -52,7 +46,7 @@ static bool init_from_mappings(const struct snapshot *snapshot, const struct map
     const struct mapping *end = snapshot->mappings.items + snapshot->mappings.count;
     const struct memory *memory = &snapshot->memory;
     uint64_t word;
-    if (!is_from_core(snapshot) || memory_read_word(memory, base->range.start, &word))
+    if (!snapshot_is_from_core(snapshot) || memory_read_word(memory, base->range.start, &word))
         return false;
     /* Only a program that is not position independent lies this low. */
     *module = (struct module){
@@ -174,7 +168,7 @@ struct module *modules_executable(const struct snapshot *snapshot)
 bool modules_lack_headers(const struct snapshot *snapshot)
 {
     VECTOR_EACH (module, &snapshot->modules)
-        if (is_from_core(snapshot) && !module->header_in_memory && module->fd < 0)
+        if (snapshot_is_from_core(snapshot) && !module->header_in_memory && module->fd < 0)
             return true;
     return modules_are_unknown(snapshot);
 }
@@ -182,6 +176,6 @@ bool modules_lack_headers(const struct snapshot *snapshot)
 bool modules_are_unknown(const struct snapshot *snapshot)
 {
     uint64_t loader = snapshot_auxiliary(snapshot, AT_BASE);
-    return is_from_core(snapshot) &&
+    return snapshot_is_from_core(snapshot) &&
            !(loader ? module_at(&snapshot->modules, loader) : modules_executable(snapshot));
 }

@@ -104,6 +104,12 @@ static inline bool snapshot_is_approximate(const struct snapshot *snapshot)
     return doubts_make_approximate(&snapshot->doubts, TOPIC_SNAPSHOT);
 }
 
+/* This holds for a snapshot that was saved from a core, too. */
+static inline bool snapshot_is_from_core(const struct snapshot *snapshot)
+{
+    return snapshot->source != SOURCE_PROCESS && !snapshot->has_residency;
+}
+
 static inline uint64_t thread_sp(const struct snapshot *snapshot, const struct thread *thread)
 {
     return thread->registers.values[snapshot->processor->stack_pointer];

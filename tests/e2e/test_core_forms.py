@@ -72,6 +72,12 @@ def test_a_core_with_nothing_to_lead_to_libc(dumping, tmp_path):
     assert threads["rows"][0]["frames"][0]["kind"] == "native"
 
 
+def test_with_no_files_a_built_in_allocator_is_no_empty_heap(dumping, tmp_path):
+    core = start_small(dumping, build("bigheap.c", "-l:libjemalloc_pic.a", "-lm")).crash()
+    leaks = core.run("leaks", "--sysroot", tmp_path, "--fail-over", "1k")
+    assert leaks.returncode == 1 and "may have another malloc built in" in leaks.stderr
+
+
 def test_without_a_build_id_another_build_is_refused(dumping, tmp_path):
     program = shutil.copy(build("bigheap.c"), tmp_path / "server")
     core = start_small(dumping, program, "0x3").crash()

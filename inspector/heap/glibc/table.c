@@ -3,6 +3,7 @@
 
 #include "base/units.h"
 #include "inspector/heap/glibc/glibc.h"
+#include "inspector/target/modules.h"
 
 enum { MAX_DAMAGE_WARNINGS = 5 };
 
@@ -150,6 +151,13 @@ static char *explain_no_arena(const struct heap *heap)
         *provider->version ? provider->version : "version unknown");
 }
 
+/* Without the program's file, an allocator that is linked into the program cannot be seen. */
+static bool lacks_program(const struct snapshot *snapshot)
+{
+    const struct module *program = modules_executable(snapshot);
+    return snapshot_is_from_core(snapshot) && (!program || program->fd < 0);
+}
+
 /* Returns whether there is a heap to walk. If so, it records glibc as the provider of malloc. */
 static bool find_heap(struct glibc *glibc)
 {
@@ -163,6 +171,13 @@ static bool find_heap(struct glibc *glibc)
         doubts_add(glibc->doubts, DOUBT_PARTLY_WALKED,
                    "libc's data is missing, so only the chunks that are in the snapshot were "
                    "counted. Some free chunks are counted as used");
+    }
+    if (!glibc->spans.count && !glibc->main_system_bytes && lacks_program(glibc->snapshot)) {
+        provider->allocator = NULL;
+        glibc->heap->failure = xstrdup(
+            "glibc's arenas were never used, and the program may have another malloc built in, "
+            "so its blocks cannot be counted. Give the program's file with --exe");
+        return false;
     }
     /* If glibc's arena is in use behind an unknown malloc, that malloc forwards its calls to
      * glibc. */
@@ -205,7 +220,7 @@ static struct error *walk(struct heap *heap, const struct heap_request *request,
                             request->foreign,
                             .libc = provider->libc};
     if (!find_heap(glibc)) {
-        heap->failure = explain_no_arena(heap);
+        heap->failure = heap->failure ? heap->failure : explain_no_arena(heap);
         destroy(glibc);
         return NULL;
     }
