@@ -148,6 +148,7 @@ test-kernels:
 test-reports:
 	@scripts/packages install build test reports
 	@$(SUBMAKE) -s $(JOBS) all
+	scripts/fetch-geckodriver build/geckodriver
 	$(PYTEST) tests/reports
 
 test-packaging:

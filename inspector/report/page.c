@@ -9,8 +9,11 @@
 EMBED(page_html, "page.html");
 EMBED(page_css, "page.css");
 EMBED(page_elements, "elements.js");
+EMBED(page_names, "names.js");
+EMBED(page_navigation, "navigation.js");
 EMBED(page_tree, "tree.js");
 EMBED(page_flame, "flame.js");
+EMBED(page_findings, "findings.js");
 EMBED(page_sections, "sections.js");
 
 void page_init(struct page *page)
@@ -152,6 +155,6 @@ void page_write(const struct page *page, FILE *file)
     write_until(&rest, "<!-- data -->", file);
     write_data(page, file);
     write_until(&rest, "<!-- scripts -->", file);
-    fprintf(file, "<script>\n%s\n%s\n%s\n%s</script>%s", page_elements, page_tree, page_flame,
-            page_sections, rest);
+    fprintf(file, "<script>\n%s\n%s\n%s\n%s\n%s\n%s\n%s</script>%s", page_elements, page_names,
+            page_navigation, page_tree, page_flame, page_findings, page_sections, rest);
 }

@@ -140,6 +140,8 @@ static void add_row(struct builder *builder, const json_t *row)
     builder->node = 0;
     if (verdict && strcmp(verdict, "unexplained") == 0)
         descend_named(builder, "(unexplained)", "label");
+    if (is_known(row, "group"))
+        descend_named(builder, get_text(row, "group"), "owner");
     if (is_known(row, "frames"))
         descend_frames(builder, row);
     else if (is_known(row, "path"))

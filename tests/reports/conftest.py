@@ -3,7 +3,8 @@ import pytest
 
 from tests.harness import Target, build
 from tests.java import find_jdks
-from tests.reports import tools
+from tests.reports import browsers, tools
+from tests.reports.page import IN_FIREFOX, Page
 
 
 def record_growth(folder, *command):
@@ -39,6 +40,29 @@ def branching(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def browser():
-    with tools.chromium() as driver:
+def long_names(tmp_path_factory):
+    return record_growth(tmp_path_factory.mktemp("long_names"), build("long_names.cpp", "-g"))
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    with browsers.Chromium() as driver:
         yield driver
+
+
+@pytest.fixture(scope="session")
+def firefox():
+    with browsers.Firefox() as driver:
+        yield driver
+
+
+@pytest.fixture(params=["chromium", pytest.param("firefox", marks=IN_FIREFOX)])
+def page(request, tmp_path):
+    """Whatever a test does with it, the console stays empty and nothing else is fetched."""
+    browser = request.getfixturevalue(request.param)
+    page = Page(browser, tmp_path / "report.html")
+    yield page
+    assert browser.take_console() == []
+    if request.param == "chromium":
+        urls = {url.partition("#")[0] for url in browser.take_requests()}
+        assert urls - {"data:,"} == {page.path.as_uri()}

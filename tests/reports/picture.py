@@ -5,20 +5,19 @@ from pathlib import Path
 
 from tests.harness import ROOT, Target
 from tests.java import find_jdks
-from tests.reports.tools import chromium
+from tests.reports.browsers import Chromium
 
 WIDTH = 1120
 
 
 def main():
-    with tempfile.TemporaryDirectory() as folder, chromium() as browser:
+    with tempfile.TemporaryDirectory() as folder, Chromium() as browser:
         page = Path(folder) / "report.html"
         with Target(*find_jdks()[0].command("DeflaterLeak")) as target:
             target.text("record", "start")
             target.grow(4)
             target.text("report", "-o", page)
-        browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", {
-            "width": WIDTH, "height": 4000, "deviceScaleFactor": 1, "mobile": False})
+        browser.set_width(WIDTH, 4000)
         browser.get(page.as_uri())
         height = browser.execute_async_script("""
             const [done] = arguments;

@@ -1,109 +1,12 @@
-"""The HTML report, in Chromium."""
-import json
+"""What the HTML report says."""
 import re
 
 import pytest
-from selenium.webdriver import ActionChains, Keys
-from selenium.webdriver.common.by import By
-from selenium.webdriver.support.select import Select
+from selenium.webdriver import Keys
 
 from tests.harness import MIB, WHYMEM, build, wait_until
+from tests.reports.page import ROW, about, bytes_in, long_in_firefox
 from tests.reports.tools import AS_TEXT, PROCESS_AS_TEXT, SECRET
-
-ROW = 20
-
-
-def bytes_in(text):
-    """The first size in the text, as exact as it is written."""
-    number, prefix = re.search(r"([\d.]+) ([KMG]?)i?B", text).groups()
-    unit = 1024 ** " KMG".index(prefix or " ")
-    return float(number) * unit
-
-
-def about(size):
-    return pytest.approx(size, abs=0.051 * MIB)
-
-
-class Page:
-    def __init__(self, browser, path):
-        self.browser, self.path = browser, path
-
-    def open(self, subject, *options, scheme="light"):
-        subject.text("report", "-o", self.path, *options)
-        self.browser.get("about:blank")
-        self.browser.get_log("performance")
-        self.browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {
-            "features": [{"name": "prefers-color-scheme", "value": scheme}]})
-        self.browser.get(self.path.as_uri())
-        self.browser.execute_async_script(
-            "requestAnimationFrame(() => requestAnimationFrame(arguments[0]))")
-
-    def find(self, selector):
-        return self.browser.find_element(By.CSS_SELECTOR, selector)
-
-    def text(self, selector):
-        return self.find(selector).text
-
-    def texts(self, selector):
-        return [each.text for each in self.browser.find_elements(By.CSS_SELECTOR, selector)]
-
-    def press(self, *keys):
-        ActionChains(self.browser).send_keys(*keys).perform()
-
-    def tab_to(self, selector):
-        for _ in range(60):
-            self.press(Keys.TAB)
-            if self.browser.switch_to.active_element == self.find(selector):
-                return
-        pytest.fail(f"Tab never reaches {selector}")
-
-    def point(self, graph, share, depth):
-        """Moves the mouse into a row of the graph, at a share of its width."""
-        x, y = self.browser.execute_script("""
-            const [canvas, share, y] = arguments;
-            scrollBy(0, canvas.getBoundingClientRect().top + y - innerHeight / 2);
-            const box = canvas.getBoundingClientRect();
-            return [box.left + share * box.width, box.top + y];
-            """, self.find(f"#{graph} canvas"), share, (depth + 0.5) * ROW)
-        actions = ActionChains(self.browser, duration=0)
-        actions.w3c_actions.pointer_action.move_to_location(int(x), int(y))
-        return actions
-
-    def name_at(self, graph, share, depth):
-        self.point(graph, share, depth).perform()
-        return self.text(f"#{graph} .status code")
-
-    def painted(self, graph, colour):
-        """The greatest share of a row of the graph that has this colour of the style sheet."""
-        return self.browser.execute_script("""
-            const [canvas, name, step] = arguments;
-            const wanted = parseInt(
-                getComputedStyle(canvas).getPropertyValue(name).trim().slice(1), 16);
-            const copy = new OffscreenCanvas(canvas.width, canvas.height)
-                .getContext("2d", {willReadFrequently: true});
-            copy.drawImage(canvas, 0, 0);
-            let most = 0;
-            for (let y = 1; y < canvas.height; y += step) {
-                const row = new DataView(copy.getImageData(0, y, canvas.width, 1).data.buffer);
-                let same = 0;
-                for (let x = 0; x < canvas.width; x++)
-                    same += row.getUint32(4 * x) === wanted * 256 + 255;
-                most = Math.max(most, same / canvas.width);
-            }
-            return most;
-            """, self.find(f"#{graph} canvas"), f"--{colour}", ROW)
-
-
-@pytest.fixture
-def page(browser, tmp_path):
-    """Whatever a test does with it, the console stays empty and nothing else is fetched."""
-    page = Page(browser, tmp_path / "report.html")
-    yield page
-    assert browser.get_log("browser") == []
-    events = [json.loads(each["message"])["message"] for each in browser.get_log("performance")]
-    urls = {each["params"]["request"]["url"] for each in events
-            if each["method"] == "Network.requestWillBeSent"}
-    assert urls - {"data:,"} == {page.path.as_uri()}
 
 
 def test_the_figures_are_those_of_the_commands(page, registry):
@@ -119,54 +22,12 @@ def test_the_figures_are_those_of_the_commands(page, registry):
     assert bytes_in(first) == pytest.approx(registry.stated, rel=0.03)
     assert bytes_in(page.text("#arenas td + td")) == about(heap["rows"][0]["bytes"])
     assert bytes_in(page.text("#owners .status")) == about(owners["total"]["resident_bytes"])
-    assert page.texts("nav a") == ["Owners", "Allocation sites", "Arenas"]
+    assert page.texts("nav a") == [
+        "Findings", "Owners", "Allocation sites", "Lost blocks", "Arenas", "Thread stacks"]
+    assert page.text("#leaks p") == "No block is lost."
 
 
-def test_the_mouse_zooms(page, registry):
-    page.open(registry)
-    assert page.name_at("owners", 0.5, 1) == "session_registry!g_sessions"
-    assert page.name_at("owners", 0.95, 1) == "session_registry!g_routes"
-    page.point("owners", 0.95, 1).click().perform()
-    assert page.name_at("owners", 0.02, 1) == "session_registry!g_routes"
-    assert page.name_at("owners", 0.02, 3) == "Route"
-    assert "100,000 blocks" in page.text("#owners .status")
-    page.find("#owners .tools button").click()
-    assert page.name_at("owners", 0.02, 1) == "session_registry!g_sessions"
-    page.find("#findings a").click()
-    assert page.name_at("owners", 0.99, 1) == "session_registry!g_sessions"
-    Select(page.find("#owners select")).select_by_visible_text("Blocks")
-    page.find("#owners .tools button").click()
-    assert page.name_at("owners", 0.5, 1) == "session_registry!g_routes"
-
-
-def test_the_keyboard_zooms_and_searches(page, registry):
-    page.open(registry)
-    page.tab_to("#owners canvas")
-    page.press(Keys.DOWN, Keys.RIGHT)
-    assert page.text("#owners .status code") == "session_registry!g_routes"
-    mark, width = page.find("#owners .mark"), page.find("#owners canvas").rect["width"]
-    narrow = mark.rect["width"]
-    assert mark.is_displayed() and narrow < width / 5
-    page.press(Keys.ENTER)
-    assert mark.rect["width"] == pytest.approx(width, abs=2)
-    page.press(Keys.BACKSPACE, Keys.DOWN, Keys.RIGHT)
-    assert mark.rect["width"] == narrow
-
-    page.press("/", "tlssession")
-    assert bytes_in(page.text("#owners .matches")) == pytest.approx(3072 * 10240, rel=0.02)
-    share = float(re.search(r"([\d.]+)%", page.text("#owners .matches"))[1]) / 100
-    assert page.painted("owners", "match") == pytest.approx(share, abs=0.01)
-    page.press(Keys.ENTER)
-    assert page.text("#owners .status code") == "TlsSession"
-    page.press(*[Keys.BACKSPACE] * len("tlssession"), "PlainSession", Keys.ENTER)
-    assert page.text("#owners .status code") == "PlainSession"
-    page.press("(")
-    assert page.text("#owners .matches") == "No match"
-    page.press(Keys.ESCAPE, Keys.ESCAPE, Keys.ESCAPE)
-    assert (page.text("#owners .matches"), page.painted("owners", "match")) == ("", 0)
-    assert page.text("#owners .status code") == "all owners"
-
-
+@long_in_firefox
 @pytest.mark.parametrize("scheme, other", [("light", "dark"), ("dark", "light")])
 def test_a_jvm_in_light_and_dark(page, deflaters, scheme, other):
     def check(expected):
@@ -181,11 +42,12 @@ def test_a_jvm_in_light_and_dark(page, deflaters, scheme, other):
     page.press(Keys.ENTER)
     check(other)
     page.find("#sites input").send_keys("openSession", Keys.ENTER)
-    assert re.search(r"^DeflaterLeak.openSession\n.* Java . DeflaterLeak.java:\d+$",
+    assert re.search(r"^DeflaterLeak.openSession\n.*\nJava .\s+DeflaterLeak.java:\d+$",
                      page.text("#sites .status"))
     assert bytes_in(page.text("#sites .matches")) == pytest.approx(deflaters.stated, rel=0.05)
 
 
+@long_in_firefox
 def test_jit_frames_and_deep_stacks(page, start):
     script = """const kept = [];
         function fill(depth) { depth ? fill(depth - 1) : kept.push(Buffer.alloc(1 << 20, 1)); }
@@ -222,21 +84,22 @@ def test_names_stay_text_and_contents_stay_out(page, awkward):
     assert page.name_at("owners", 0.1, 1).endswith(f"!global_{AS_TEXT}")
     page.find("#sites input").send_keys("function_</script>", Keys.ENTER)
     assert page.text("#sites .status code") == f"function_{AS_TEXT}"
-    assert page.text("#sites .status").endswith(AS_TEXT.partition("/")[2] + ":3")
+    assert page.text("#sites .file") == AS_TEXT.partition("/")[2] + ":3"
     page.find("#leaks input").send_keys("lose_block")
     assert bytes_in(page.text("#leaks .matches")) == pytest.approx(MIB, rel=0.02)
 
 
 def test_a_viewer_without_scripts_shows_the_text(page, awkward):
-    page.browser.execute_cdp_cmd("Emulation.setScriptExecutionDisabled", {"value": True})
+    page.browser.allow_scripts(False)
     try:
         awkward.text("report", "-o", page.path)
         page.browser.get(page.path.as_uri())
         assert f"!global_{AS_TEXT}" in page.text("#text") and "Resident" in page.text("#text")
     finally:
-        page.browser.execute_cdp_cmd("Emulation.setScriptExecutionDisabled", {"value": False})
+        page.browser.allow_scripts(True)
 
 
+@long_in_firefox
 def test_fifty_thousand_stacks(page, branching):
     page.open(branching)
     assert "50,000 blocks" in page.text("#sites .status")
@@ -250,12 +113,72 @@ def test_fifty_thousand_stacks(page, branching):
     assert "(100.0%) in 1 place" in page.text("#sites .matches")
 
 
+@long_in_firefox
 def test_what_is_missing_says_why(page, start):
     page.open(start(build("lost_blocks.c", "-ljemalloc")))
     assert "jemalloc" in page.text("#warnings") and "cannot be walked" in page.text("#owners")
     assert "cannot be walked" in page.text("#arenas") and "record --for" in page.text("#sites")
+    assert "cannot tell whether blocks are lost" in page.text("#leaks")
 
 
+@long_in_firefox
+def test_a_recording_of_a_heap_that_is_not_walked_knows_only_its_own_time(page, start, tmp_path):
+    target = start(build("session_registry.cpp", "-g", "-ljemalloc"))
+    target.grow(1)
+    base = target.save(tmp_path / "base")
+    target.text("record", "start")
+    target.grow(1)
+    page.open(target, "--base", base.name)
+    assert "No block is lost" not in page.text("#leaks")
+    befores = page.texts("#growth .columns td:has(code) + td")
+    assert "0 B" not in befores and "Resident memory went from" in page.text("#growth")
+
+
+@long_in_firefox
+@pytest.mark.parametrize("total, words", [
+    ({"unwalked_bytes": 19 * MIB}, "cannot look inside 19.0 MiB"),
+    ({"unexplained_bytes": MIB, "unexplained_blocks": 2}, "No pointer was found to 1.0 MiB"),
+    ({"bytes": None, "blocks": None}, "cannot tell")])
+def test_no_false_all_clear(page, registry, total, words):
+    page.open(registry, edit=lambda parts: parts["leaks"]["total"].update(total))
+    assert words in page.text("#leaks") and "No block is lost" not in page.text("#leaks")
+
+
+@long_in_firefox
+def test_unknown_growth_is_not_zero(page, registry):
+    def forget_sites(parts):
+        for row in parts["diff"]["rows"]:
+            if row["by"] == "site":
+                row.update(before_bytes=None, after_bytes=None)
+
+    page.open(registry, "--base", registry.base, edit=forget_sites)
+    _, before, grown = page.texts("#growth > .long td")[:3]
+    assert before == "unknown" and bytes_in(grown) > MIB
+    page.open(registry, "--base", registry.base,
+              edit=lambda parts: parts["diff"].update(rows=[], warnings=["they differ too much"]))
+    assert "they differ too much" in page.text("#growth") and not page.texts("#growth table")
+
+
+@long_in_firefox
+def test_a_finding_of_any_kind_may_have_no_owner_and_nothing_to_do(page, long_names):
+    def add_findings(parts):
+        parts["why"]["rows"] = [
+            {"verdict": "held", "kind": kind, "bytes": 9 * MIB, "owner": None, "path": [],
+             "summary": f"in {kind}", "detail": None, "advice": "Nothing to do."}
+            for kind in ["java-heap", "malloc-used", "thread-stack", "file", "go-heap"]]
+
+    page.open(long_names, edit=add_findings)
+    assert page.texts("#findings li p") == ["Nothing to do."] * 5 and not page.texts("#findings a")
+
+
+def test_recorded_findings_keep_their_advice(page, long_names):
+    page.open(long_names)
+    assert "allocated by" in page.finding("subscriptions").text
+    assert [each.replace("`", "") for each in page.texts("#findings .advice")[:4]] == [
+        "Next: " + row["advice"].replace("`", "") for row in long_names.ask("why")["rows"][:4]]
+
+
+@long_in_firefox
 def test_an_approximate_snapshot_proves_no_loss(page, start):
     target = start("lost_blocks.c")
     target.grow(1)
@@ -263,6 +186,7 @@ def test_an_approximate_snapshot_proves_no_loss(page, start):
     assert "approximate" in page.text("header") and page.text("#leaks h2") == "Unexplained blocks"
 
 
+@long_in_firefox
 def test_a_crash(page, dumping):
     page.open(dumping("session_registry.cpp").crash())
     assert "Ended by SIGQUIT" in page.text("#crash") and "main" in page.text("#crash .frames")
@@ -300,6 +224,7 @@ def test_a_failure_loses_nothing(registry, tmp_path):
     assert registry.ask("diff", registry.base)["total"]["bytes"] > registry.stated
 
 
+@long_in_firefox
 def test_a_finding_of_threads_links_to_their_owner(page, ranks):
     row = next(each for each in ranks.ask("why")["rows"]
                if each["owner"] == "stack of worker-*" and each["kind"] == "malloc-used")

@@ -1,11 +1,7 @@
 """The programs that read whymem's exports, and a target whose names are hard to keep as text."""
 import os
 import re
-import shutil
 import subprocess
-
-from selenium import webdriver
-from selenium.webdriver.chrome.service import Service
 
 from tests.harness import TIMEOUT, build
 
@@ -23,19 +19,6 @@ def awkward_program(folder):
     assert path.stat().st_size == len(image)
     path.chmod(0o755)
     return path
-
-
-def chromium():
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium") or shutil.which("chromium-browser")
-    for flag in ["headless", "disable-gpu", "disable-quic", "no-first-run", "disable-sync",
-                 "disable-background-networking", "disable-component-update",
-                 "disable-dev-shm-usage", "host-resolver-rules=MAP * ~NOTFOUND",
-                 "window-size=1280,900", "disable-lcd-text",
-                 *["no-sandbox"] * (os.geteuid() == 0)]:
-        options.add_argument(f"--{flag}")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
-    return webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options)
 
 
 def pprof(path, *options):

@@ -2,7 +2,9 @@
 #include <sys/stat.h>
 
 #include "base/progress.h"
+#include "base/text.h"
 #include "inspector/cli/session.h"
+#include "inspector/ownership/identity.h"
 #include "inspector/report/page.h"
 
 struct report {
@@ -40,9 +42,10 @@ static struct error *add_why(struct report *report, const struct options *option
     return NULL;
 }
 
-/* The sites that grew make a graph, in which there is no place for those that shrank. */
+/* The sites that grew make a graph, and the first of them a table too. */
 static struct error *add_growth(struct report *report, const struct options *options)
 {
+    enum { MAX_SITE_ROWS = 20 };
     CLEANUP(result_deinit) struct result diff, sites;
     result_init(&diff, "diff");
     result_init(&sites, "sites");
@@ -52,14 +55,42 @@ static struct error *add_growth(struct report *report, const struct options *opt
     size_t index;
     json_t *row;
     json_array_foreach (rows, index, row) {
-        if (!is_known(row, "frames"))
-            json_array_append(diff.rows, row);
-        else if ((int64_t)get_number(row, "bytes") > 0)
+        bool is_site = is_known(row, "frames");
+        if (is_site && (int64_t)get_number(row, "bytes") <= 0)
+            continue;
+        if (is_site)
             json_array_append(sites.rows, row);
+        if (is_site && json_array_size(sites.rows) > MAX_SITE_ROWS)
+            continue;
+        json_t *listed = json_copy(row);
+        json_object_del(listed, "frames");
+        json_array_append_new(diff.rows, listed);
     }
     page_add_rows(&report->page, "diff", &diff);
-    page_add_graph(&report->page, "grown", &sites);
+    page_add_graph(&report->page, "growth", &sites);
     return NULL;
+}
+
+/* Each thread counts as one block of its stack's size, below the owner that `why` gives it. */
+static void add_threads(struct page *page, const char *name, const struct result *result)
+{
+    enum { MAX_DEPTH = 200 }; /* a browser cannot draw a graph of thousands of rows */
+    size_t index;
+    json_t *row;
+    json_array_foreach (result->rows, index, row) {
+        json_t *frames = json_object_get(row, "frames"); /* equal stacks share this list */
+        while (json_array_size(frames) > MAX_DEPTH)
+            json_array_remove(frames, json_array_size(frames) - 1);
+        if (json_array_size(frames) == MAX_DEPTH)
+            put_flag(row, "complete", false);
+        AUTO_FREE char *pattern = text_pattern(is_known(row, "name") ? get_text(row, "name") : "");
+        AUTO_FREE char *owner = identity_name(&(struct identity){IDENTITY_STACKS, .name = pattern});
+        put_text(row, "group", owner);
+        put_number(row, "blocks", 1);
+        put_number(row, "bytes", get_number(row, "stack_bytes"));
+        put_number(row, "resident_bytes", get_number(row, "stack_resident_bytes"));
+    }
+    page_add_graph(page, name, result);
 }
 
 struct part {
@@ -94,6 +125,7 @@ static struct error *gather(struct report *report)
         {"heap", "heap", .add = page_add_rows},
         {"owners", "owners", .add = page_add_graph},
         {"leaks", "leaks", .add = page_add_graph},
+        {"threads", "threads", .add = add_threads},
         {"sites", "sites", SITES_BY_STACK, page_add_graph},
         {"functions", "sites", SITES_BY_FUNCTION, page_add_rows},
         {"libraries", "sites", SITES_BY_LIBRARY, page_add_rows},

@@ -1,6 +1,7 @@
 /* Figures and elements. Text from the target reaches the page only as text nodes, through here. */
-/* exported printable, size, change, count, countOf, percent, duration, element, prose, swatch,
-   bar, table, folded */
+/* global brief */
+/* exported printable, size, change, count, countOf, percent, duration, element, code, prose,
+   swatch, bar, table, folded */
 
 /** Control characters and direction overrides are written out, as whymem does in a terminal. */
 function printable(text) {
@@ -9,6 +10,8 @@ function printable(text) {
 }
 
 function size(bytes) {
+    if (bytes === null)
+        return "unknown";
     let value = bytes / 1024, prefix = 0;
     for (; value >= 1023.95; prefix++)
         value /= 1024;
@@ -48,10 +51,13 @@ function element(tag, ...children) {
     return made;
 }
 
+function code(text) {
+    return element("code", brief(text));
+}
+
 /** A sentence of whymem's, which has commands between backquotes. */
 function prose(text) {
-    return text.split(/`([^`]*)`/)
-        .map((piece, index) => index % 2 ? element("code", piece) : piece);
+    return text.split(/`([^`]*)`/).map((piece, index) => index % 2 ? code(piece) : brief(piece));
 }
 
 function swatch(kind, label) {

@@ -1,21 +1,16 @@
 /* A flame graph with its root on top. Only what is wide enough to see is ever visited. */
-/* global size, countOf, percent, element, swatch */
+/* global size, countOf, percent, element, swatch, shorten, navigate, saveView */
 /* exported FlameGraph */
 
 const ROW = 20, NARROWEST = 2, PADDING = 5;
 /* Narrow frames that are far below the zoomed frame are drawn only on request. */
 const FIRST_DEPTH = 24, LEAST_DEEP_SHARE = 0.1;
 const KIND_LABELS = {owner: "owner", java: "Java", native: "native", jit: "JIT"};
-const MEASURE_LABELS = {resident: "Resident bytes", bytes: "Allocated bytes", blocks: "Blocks"};
-
-/** Shortens a name until it fits. Drops parameters, template arguments, then packages. */
-function shorten(name, room) {
-    const cuts = [[/(\w|>)\(.*\)( const)?$/, "$1"], [/<.*>/, "<\u2026>"],
-        [/^([a-z_]\w*\.)+(?=[A-Z])/, ""]];
-    for (const [pattern, replacement] of cuts)
-        name = name.length > room ? name.replace(pattern, replacement) : name;
-    return name.length > room ? `${name.slice(0, room - 1)}\u2026` : name;
-}
+/* For each measure: its name in the menu, and the word that follows its figure. */
+const MEASURE_LABELS = {
+    resident: ["Resident bytes", "resident"], bytes: ["Allocated bytes", "allocated"],
+    blocks: ["Blocks", "block"],
+};
 
 class FlameGraph {
     /** `labels` has the measures to offer, the default first. */
@@ -29,7 +24,8 @@ class FlameGraph {
         this.crowds = [];
         this.build(title);
         this.listen();
-        this.measure.value = Object.keys(labels).find(measure => tree[measure][0] > 0);
+        this.firstMeasure = Object.keys(labels).find(measure => tree[measure][0] > 0);
+        this.measure.value = this.firstMeasure;
         this.weigh();
     }
 
@@ -37,8 +33,8 @@ class FlameGraph {
         this.search = Object.assign(element("input"),
             {type: "search", placeholder: "Search", spellcheck: false});
         this.search.setAttribute("aria-label", `Search ${title}`);
-        this.measure = element("select", Object.entries(this.labels).map(([value, label]) =>
-            Object.assign(element("option", label), {value})));
+        this.measure = element("select", Object.entries(this.labels).map(([value, [label]]) =>
+            Object.assign(element("option", label), {value, disabled: !this.tree[value][0]})));
         this.measure.setAttribute("aria-label", "What the widths show");
         this.reset = element("button", "Reset zoom");
         this.deeper = element("button");
@@ -58,7 +54,7 @@ class FlameGraph {
                 this.status),
             element("div.flame", this.canvas, this.mark), this.deeper,
             element("p.keys", "Click or Enter zooms in, Backspace zooms out and Esc resets. " +
-                "Arrows move. / searches, and Enter there goes to the next match."));
+                "Arrows move. / searches, Enter goes to a match, and n to the next one."));
     }
 
     listen() {
@@ -73,16 +69,41 @@ class FlameGraph {
             this.draw();
             canvas.focus({preventScroll: true});
         });
-        this.measure.addEventListener("change", () => this.weigh());
-        this.search.addEventListener("input", () => this.find());
-        this.search.addEventListener("keydown", event => {
-            if (event.key === "Enter")
-                this.nextMatch(event.shiftKey ? -1 : 1);
-            if (event.key === "Escape" && !this.search.value)
-                canvas.focus();
+        this.measure.addEventListener("change", () => {
+            this.weigh();
+            saveView();
         });
+        this.search.addEventListener("input", () => {
+            this.find();
+            this.search.scrollIntoView({block: "nearest"});
+        });
+        this.search.addEventListener("change", saveView);
+        this.search.addEventListener("keydown", event => this.pressInSearch(event));
         /* The status line is as wide as the graph, but drawing does not change its height. */
         new ResizeObserver(() => this.draw()).observe(this.status);
+    }
+
+    /** What the browser's history keeps of the graph. */
+    view() {
+        const {zoomed, cursor, showsAll} = this;
+        return {zoomed, cursor, showsAll, measure: this.measure.value, search: this.search.value};
+    }
+
+    restore(view) {
+        if (JSON.stringify(view) === JSON.stringify(this.view()))
+            return;
+        const {measure, search, ...place} = view;
+        Object.assign(this, place);
+        this.measure.value = measure;
+        this.search.value = search;
+        this.weigh();
+    }
+
+    /** Zooms to the node, as the graph would show it at first. */
+    show(node) {
+        this.restore(
+            {zoomed: node, cursor: node, showsAll: false, measure: this.firstMeasure, search: ""});
+        this.draw();
     }
 
     weigh() {
@@ -93,7 +114,8 @@ class FlameGraph {
     }
 
     amount(weight) {
-        return this.measure.value === "blocks" ? countOf(weight, "block") : size(weight);
+        const isCount = this.measure.value === "blocks";
+        return isCount ? countOf(weight, this.labels.blocks[1]) : size(weight);
     }
 
     find() {
@@ -112,11 +134,25 @@ class FlameGraph {
             this.moveTo(nodes[now < 0 ? 0 : (now + step + nodes.length) % nodes.length]);
     }
 
-    zoom(node) {
+    zoom(node, cursor = node) {
         if (node === undefined)
             return;
-        this.zoomed = this.cursor = node;
-        this.draw();
+        const change = () => {
+            this.zoomed = node;
+            this.cursor = cursor;
+            this.draw();
+            this.keepInView();
+        };
+        if (node === this.zoomed)
+            change();
+        else
+            navigate(change);
+    }
+
+    /** A graph that gets shorter could otherwise leave the window, with the focus in it. */
+    keepInView() {
+        this.mark.style.scrollMarginTop = `${this.element.firstChild.offsetHeight + 2 * ROW}px`;
+        this.mark.scrollIntoView({block: "nearest"});
     }
 
     /** Zooms out as far as it takes to have the node in view, and in until it can be seen. */
@@ -134,7 +170,7 @@ class FlameGraph {
         }
         this.cursor = node;
         this.draw();
-        this.mark.scrollIntoView({block: "nearest"});
+        this.keepInView();
     }
 
     /** The next sibling, however small, or else the next frame that is drawn in the row. */
@@ -155,13 +191,39 @@ class FlameGraph {
             "Enter": () => this.zoom(cursor),
             " ": () => this.zoom(cursor),
             "Backspace": () => this.zoomOut(),
-            "Escape": () => this.zoom(0),
-            "/": () => this.search.focus(),
+            "Escape": () => {
+                this.zoom(0, cursor);
+                this.endSearch();
+            },
+            "/": () => {
+                this.search.focus({preventScroll: true});
+                this.search.select();
+            },
+            "n": () => this.nextMatch(1),
+            "N": () => this.nextMatch(-1),
         }[event.key];
         if (!action || event.ctrlKey || event.metaKey || event.altKey)
             return;
         event.preventDefault();
         action();
+    }
+
+    /** Both keys hand the focus back to the graph, unless there is no match to go to. */
+    pressInSearch(event) {
+        if (event.key === "Escape") {
+            event.preventDefault();
+            this.endSearch();
+        } else if (event.key === "Enter" && !(this.found && !this.found.nodes.length)) {
+            this.canvas.focus({preventScroll: true});
+            this.nextMatch(event.shiftKey ? -1 : 1);
+        }
+    }
+
+    endSearch() {
+        this.search.value = "";
+        this.find();
+        this.canvas.focus({preventScroll: true});
+        this.keepInView();
     }
 
     /** To the nearest ancestor that is any wider. */
@@ -170,7 +232,7 @@ class FlameGraph {
         let node = this.zoomed;
         while (node && weight[node] === weight[this.zoomed])
             node = parent[node];
-        this.zoom(node);
+        this.zoom(node, this.cursor);
     }
 
     nodeAt({offsetX, offsetY}) {
@@ -180,18 +242,18 @@ class FlameGraph {
 
     describe(node = this.cursor) {
         const {tree} = this, {name, kind, module, file} = tree.frameOf(node);
-        const figures = {
-            resident: `${size(tree.resident[node])} resident`,
-            bytes: `${size(tree.bytes[node])} ${this.labels.resident ? "allocated" : "more"}`,
-            blocks: countOf(tree.blocks[node], "block"),
-        };
-        const details = [
-            percent(tree.weight[node], tree.weight[0]),
-            ...Object.keys(this.labels).map(measure => figures[measure]),
-            KIND_LABELS[kind], module,
-            tree.line[node] ? `${file}:${tree.line[node]}` : file];
-        this.status.replaceChildren(element("code", name),
-            element("span.faint", details.filter(Boolean).join(" \u00b7 ")));
+        const figures = Object.entries(this.labels).map(([measure, [, word]]) =>
+            measure === "blocks" ? countOf(tree.blocks[node], word) :
+                `${size(tree[measure][node])} ${word}`);
+        const folder = file.slice(0, file.lastIndexOf("/") + 1);
+        const place = file.slice(folder.length) + (tree.line[node] ? `:${tree.line[node]}` : "");
+        const origin = [KIND_LABELS[kind], module].filter(Boolean).join(" \u00b7 ");
+        this.status.replaceChildren(element("code", shorten(name, this.statusRoom || Infinity)),
+            element("span.figures.faint",
+                [percent(tree.weight[node], tree.weight[0]), ...figures].join(" \u00b7 ")),
+            /* Where room is short, the folder gives way first, and the file and line last. */
+            element("span.place.faint", element("span.origin", origin, place && " \u00b7 "),
+                element("span.folder", folder), element("span.file", place)));
         this.canvas.title = name;
     }
 
@@ -238,6 +300,9 @@ class FlameGraph {
         const {canvas, tree} = this, width = canvas.clientWidth;
         if (!width)
             return;
+        const scale = width / tree.weight[this.zoomed];
+        while (this.cursor !== this.zoomed && tree.weight[this.cursor] * scale < NARROWEST)
+            this.cursor = tree.parent[this.cursor];
         this.layOut(width);
         const all =
             this.crowds.reduce((most, {depth}) => Math.max(most, depth + 1), this.rows.length);
@@ -248,7 +313,6 @@ class FlameGraph {
         canvas.width = Math.round(width * devicePixelRatio);
         canvas.height = Math.round(height * devicePixelRatio);
         this.paint(canvas.getContext("2d"), getComputedStyle(canvas));
-        const scale = width / tree.weight[this.zoomed];
         Object.assign(this.mark.style, {
             left: `${tree.offset(this.zoomed, this.cursor) * scale - 1}px`,
             top: `${tree.depth[this.cursor] * ROW - 1}px`,
@@ -266,6 +330,8 @@ class FlameGraph {
         context.font = `${style.fontSize} ${style.fontFamily}`;
         context.textBaseline = "middle";
         const letter = context.measureText("m").width;
+        /* The status has padding, and its font is a tenth larger. */
+        this.statusRoom = Math.floor((this.canvas.clientWidth - 4 * PADDING) / (1.1 * letter));
         for (const {x, width, depth, hasMatch} of this.crowds) {
             context.fillStyle = hasMatch ? colours.match : colours.label;
             context.globalAlpha = hasMatch ? 1 : 0.5;

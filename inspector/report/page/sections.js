@@ -1,12 +1,13 @@
 /* The page's sections. Each part of the data is like the JSON of the command that made it. */
-/* global printable, size, change, countOf, percent, duration, element, prose, swatch, bar, table,
-   folded, Tree, FlameGraph */
+/* global printable, size, change, countOf, percent, duration, element, code, prose, brief, swatch,
+   bar, table, folded, Tree, FlameGraph, flames, link, followHistory, findings */
+/* exported matters, frameText, stack */
 
-const {parts, graphs} = JSON.parse(document.getElementById("data").textContent);
+const data = document.getElementById("data").textContent;
+const {parts, graphs} = JSON.parse(data);
 const {why} = parts;
-const flames = {};
 
-const FIRST_ROWS = 6, FIRST_FINDINGS = 5, MEBIBYTE = 1 << 20;
+const FIRST_ROWS = 6, MEBIBYTE = 1 << 20;
 const LEDGER_LABELS = {
     "malloc-used": "malloc, in use", "malloc-free": "malloc, free", "thread-stack": "thread stacks",
     "file": "mapped files", "shared": "shared memory", "anonymous": "other anonymous",
@@ -16,11 +17,7 @@ const LEDGER_LABELS = {
 
 function section(id, title, lead, ...children) {
     return Object.assign(element("section", element("h2", title),
-        lead && element("p.faint", prose(lead)), children), {id});
-}
-
-function link(label, id) {
-    return Object.assign(element("a", label), {href: `#${id}`});
+        lead && element("p.faint", prose(lead)), children), {id, tabIndex: -1});
 }
 
 function sentence(text) {
@@ -37,22 +34,30 @@ function longTable(columns, all, weigh, noun) {
     const shown =
         rows.filter((row, index) => index < FIRST_ROWS && weigh(row) >= weigh(rows[0]) / 200);
     const rest = rows.slice(shown.length);
-    return rest.length < 2 ? table(columns, rows) : [table(columns, shown),
-        folded(countOf(rest.length, `smaller ${noun}`), () => table(columns, rest))];
+    return element("div.long", rest.length < 2 ? table(columns, rows) : [table(columns, shown),
+        folded(countOf(rest.length, `smaller ${noun}`), () => table(columns, rest))]);
 }
 
-function flame(name, title, rootName, labels) {
-    if (!graphs[name] || !graphs[name].samples.length)
+function flame(id, title, rootName, labels) {
+    if (!graphs[id] || !graphs[id].samples.length)
         return null;
-    const tree = new Tree(graphs[name], rootName);
-    flames[name] = new FlameGraph(tree, title, labels);
-    return flames[name].element;
+    flames[id] = new FlameGraph(new Tree(graphs[id], rootName), title, labels);
+    return flames[id].element;
+}
+
+/** A leak is worth showing even while it is small. */
+function matters(bytes, isLost) {
+    return bytes >= why.total.bytes / 100 || (isLost && bytes >= MEBIBYTE);
+}
+
+function foldedUnless(isShown, label, graph) {
+    return graph && (isShown ? graph : element("details", element("summary", label), graph));
 }
 
 function frameText(frame) {
     const place = frame.module && frame.offset ? `${frame.module}+${frame.offset}` : frame.address;
-    return (frame.function || place || "(unknown code)") +
-        (frame.file && frame.line ? ` at ${frame.file}:${frame.line}` : "");
+    return [brief(frame.function || place || "(unknown code)"),
+        frame.file && frame.line && ` at ${frame.file}:${frame.line}`];
 }
 
 function stack({frames, complete}) {
@@ -63,10 +68,19 @@ function stack({frames, complete}) {
         !complete && element("li.faint", "(cut)"));
 }
 
+function warningList(all) {
+    return element("ul", all.map(warning => element("li", prose(`${warning}.`))));
+}
+
+/** What only `threads` warns of is about the names of its frames, and stands in its section. */
+function generalWarnings() {
+    return new Set(Object.values(parts).filter(part => part !== parts.threads)
+        .flatMap(part => part.warnings || []));
+}
+
 function warnings() {
-    const all = new Set(Object.values(parts).flatMap(part => part.warnings || []));
-    return all.size && section("warnings", "Warnings", null,
-        element("ul", [...all].map(warning => element("li", prose(`${warning}.`)))));
+    const all = generalWarnings();
+    return all.size && section("warnings", "Warnings", null, warningList([...all]));
 }
 
 function crash() {
@@ -111,67 +125,33 @@ function ledger() {
         swapped && element("p.faint", `${size(swapped)} more is in swap.`));
 }
 
-/** A link that zooms the owners' graph to the finding's owner. The graph uses the path's label. */
-function ownerLink({owner, path}) {
-    const graph = flames.owners, name = printable(path[0] || owner);
-    const node =
-        graph && graph.tree.children(0).find(each => graph.tree.frameOf(each).name === name);
-    if (!node)
-        return null;
-    const made = link("Show what it holds", "owners");
-    made.addEventListener("click", () => {
-        graph.zoom(graph.tree.weight[node] ? node : 0);
-        setTimeout(() => graph.canvas.focus({preventScroll: true}));
-    });
-    return [" ", made];
-}
-
-function finding(row) {
-    const leading = row.frames && row.frames[row.leading_frame];
-    return element("li",
-        element("h3", element(`span.verdict.${row.verdict}`, row.verdict.replace("-gc", " GC")),
-            `${size(row.bytes)} `, prose(row.summary)),
-        row.path.length > 1 && element("p.path",
-            row.path.map((step, index) => [index && " \u203a ", element("code", step)])),
-        element("p", row.detail && prose(row.detail), row.owner && ownerLink(row)),
-        leading ? folded([`${size(row.site_bytes)} of it was allocated by `,
-            element("code", frameText(leading))], () => stack(row)) :
-            element("p.faint", "Next: ", prose(row.advice)));
-}
-
-/** A leak is worth showing even while it is small. */
-function matters(bytes, isLost) {
-    return bytes >= why.total.bytes / 100 || (isLost && bytes >= MEBIBYTE);
-}
-
-function findings() {
-    const isShown = (row, index) =>
-        !index || (index < FIRST_FINDINGS && matters(row.bytes, row.verdict === "lost"));
-    const rest = why.rows.filter((row, index) => !isShown(row, index));
-    const list = rows => element("ol.findings", rows.map(finding));
-    return section("findings", "Findings", why.rows.length ? null : "There are none.",
-        why.notes.map(note => element("p", prose(note))), list(why.rows.filter(isShown)),
-        rest.length && folded(`${countOf(rest.length, "smaller finding")}, ` +
-            `${size(rest.reduce((sum, row) => sum + row.bytes, 0))} in total`, () => list(rest)));
+/** In a heap that is not walked, an owner may have had blocks that whymem could not see. */
+function bytesBefore(row) {
+    return row.by === "owner" && parts.heap.failure && !row.before_bytes ? null : row.before_bytes;
 }
 
 function growth() {
-    const {total, seconds, rows} = parts.diff;
+    const {total, seconds, capture, warnings: doubts} = parts.diff;
+    const rows = parts.diff.rows.filter(row => row.bytes);
     const weigh = row => Math.abs(row.bytes), widest = largest(rows.map(weigh));
-    const part = (by, heading) => element("div", longTable([
-        [heading, row =>
-            by === "kind" ? LEDGER_LABELS[row.name] || row.name : element("code", row.name)],
-        ["Before", row => size(row.before_bytes), "number"],
+    const part = (by, heading) => rows.some(row => row.by === by) && longTable([
+        [heading, row => by === "kind" ? LEDGER_LABELS[row.name] || row.name : code(row.name)],
+        ["Before", row => size(bytesBefore(row)), "number"],
         ["Growth", row => change(row.bytes), "number"],
         ["", row => bar([[row.bytes > 0 ? "grew" : "shrank", weigh(row)]], widest), "chart"],
-    ], rows.filter(row => row.by === by && row.bytes), weigh, "change"));
-    const sites = flame("grown", "growth", "all sites that grew", {bytes: "Growth"});
+    ], rows.filter(row => row.by === by), weigh, "change");
+    const sites = flame("growth", "growth", "all sites that grew", {bytes: ["Growth", "more"]});
     return section("growth", "Growth",
         `Resident memory went from ${size(total.before_bytes)} to ${size(total.after_bytes)}` +
         (seconds ? ` in ${duration(seconds)}, ${change(total.bytes_per_second)} per second.` : "."),
         element("p.figure", change(total.bytes)),
-        element("div.columns", part("owner", "Owner"), part("kind", "Kind")),
-        sites && [element("h3", "The recorded code whose resident memory grew"), sites]);
+        capture.approximate && element("p", element("span.verdict.unexplained", "approximate"),
+            "The warnings say why."),
+        rows.length ? element("div.columns", part("owner", "Owner"), part("kind", "Kind")) :
+            doubts.length ? [element("p", "No change by owner or by kind can be shown."),
+                warningList(doubts)] : element("p", "No owner and no kind of memory has changed."),
+        sites && [element("h3", "The recorded code whose resident memory grew"),
+            part("site", "Allocated by"), sites]);
 }
 
 function owners() {
@@ -187,34 +167,68 @@ function sites() {
     const {failure, total, seconds, sample_bytes: sample} = parts.sites;
     if (failure)
         return section("sites", "Allocation sites", sentence(failure));
-    const summary = ({rows = []}, heading) => rows.length && element("div", longTable([
-        [heading, row => element("code", row.name)],
-        ["Allocated", row => size(row.bytes), "number"],
+    const summary = ({rows = []}, heading) => rows.length && longTable([
+        [heading, row => code(row.name)],
         ["Resident", row => size(row.resident_bytes), "number"],
+        ["Allocated", row => size(row.bytes), "number"],
         ["", row => bar([["malloc-used", row.resident_bytes]], total.resident_bytes), "chart"],
-    ], rows, row => row.resident_bytes, "row"));
+    ], rows, row => row.resident_bytes, "row");
     return section("sites", "Allocation sites",
-        `${size(total.bytes)} in ${countOf(total.blocks, "block")} was allocated in the last ` +
-        `${duration(seconds)} and is still in use. Callers are above what they call.` +
+        `${size(total.bytes)} in ${countOf(total.blocks, "block")} was allocated during the ` +
+        `recording (${seconds < 1 ? "under 1 s" : duration(seconds)}) and is still in use. ` +
+        `${size(total.resident_bytes)} of it is resident. Callers are above what they call.` +
         (sample ? ` These are estimates, from one sample per ${size(sample)}. ` +
-            `The total is within ${size(total.margin_bytes)}.` : ""),
+            `The allocated total is within ${size(total.margin_bytes)}.` : ""),
         element("div.columns", summary(parts.functions, "Function"),
             summary(parts.libraries, "Library")),
         flame("sites", "allocation sites", "all recorded memory"));
 }
 
+function lossInWords({total, warnings: doubts}) {
+    const {blocks, unexplained_blocks: unsure, unwalked_bytes: unwalked} = total;
+    const unreached = `No pointer was found to ${size(total.unexplained_bytes)} in ` +
+        `${countOf(unsure || 0, "block")}. This may not be a leak: see the warnings.`;
+    const unseen = unwalked > 0 && `whymem cannot look inside ${size(unwalked)} of the memory, ` +
+        "so it cannot tell whether blocks are lost there.";
+    if (blocks)
+        return [`${size(total.bytes)} is lost in ${countOf(blocks, "block")}, and ` +
+            `${size(total.resident_bytes)} of it is resident. The blocks are grouped by ` +
+            "allocation stack if recorded, and otherwise by type or size.", unseen];
+    if (unsure || unseen)
+        return [unsure && unreached, unseen];
+    if (blocks === null)
+        return ["whymem cannot tell whether blocks are lost: see the warnings."];
+    return [doubts.length ? "whymem found no lost block, but see the warnings." :
+        "No block is lost."];
+}
+
 function leaks() {
+    const {failure, total} = parts.leaks;
+    if (failure)
+        return section("leaks", "Lost blocks",
+            `whymem cannot tell whether blocks are lost. ${sentence(failure)}`);
     const graph = flame("leaks", "lost blocks", "all blocks with no owner");
-    if (!graph)
-        return null;
-    const {total} = parts.leaks, isProven = total.blocks !== null;
-    const bytes = isProven ? total.bytes : total.unexplained_bytes;
-    const blocks = countOf(isProven ? total.blocks : total.unexplained_blocks, "block");
-    return section("leaks", isProven ? "Lost blocks" : "Unexplained blocks",
-        `No pointer was found to ${size(bytes)} in ${blocks}. ` + (isProven ?
-            "They are grouped by allocation stack if recorded, and otherwise by type or size." :
-            "This may not be a leak: see the warnings."),
-        matters(bytes, true) ? graph : folded("Show these blocks", () => graph));
+    const isUnproven = graph && total.blocks === null;
+    return section("leaks", isUnproven ? "Unexplained blocks" : "Lost blocks",
+        lossInWords(parts.leaks).filter(Boolean).join(" "),
+        foldedUnless(matters(isUnproven ? total.unexplained_bytes : total.bytes, true),
+            "Show these blocks", graph));
+}
+
+function threads() {
+    const {failure, total} = parts.threads;
+    if (failure)
+        return section("threads", "Thread stacks", sentence(failure));
+    const doubts = parts.threads.warnings.filter(warning => !generalWarnings().has(warning));
+    const graph = flame("threads", "thread stacks", "all threads", {
+        resident: ["Resident bytes", "resident"], bytes: ["Stack size", "reserved"],
+        blocks: ["Threads", "thread"]});
+    return section("threads", "Thread stacks",
+        `${size(total.bytes)} is resident in the stack${total.threads === 1 ? "" : "s"} of ` +
+        `${countOf(total.threads, "thread")}. The graph shows where each thread is now. A stack ` +
+        "also keeps the pages that earlier, deeper calls have touched.",
+        foldedUnless(matters(total.bytes), "Show where the threads are",
+            graph && element("div", graph, doubts.length && warningList(doubts))));
 }
 
 function arenas() {
@@ -271,16 +285,19 @@ function themeButton() {
 }
 
 function showReport() {
-    /* The findings link into the graph of owners, so the graphs are made first. */
-    const details = [parts.diff && growth(), owners(), sites(), leaks(), arenas()].filter(Boolean);
+    /* The findings link into the graphs, so those are made first. */
+    const details =
+        [parts.diff && growth(), owners(), sites(), leaks(), arenas(), threads()].filter(Boolean);
+    const first = findings();
     const text = document.getElementById("text");
     text.open = false;
     text.before(...[warnings(), why.crash && crash(),
-        element("div.overview", ledger(), findings()), why.cgroup && cgroup(why.cgroup),
+        element("div.overview", ledger(), first), why.cgroup && cgroup(why.cgroup),
         ...details].filter(Boolean));
-    document.getElementById("top").append(heading(), element("nav", details.map(each =>
+    document.getElementById("top").append(heading(), element("nav", [first, ...details].map(each =>
         link(each.firstChild.textContent, each.id)), themeButton()));
     document.title = printable(`${why.process.name} (pid ${why.process.pid}): whymem report`);
+    followHistory(`${why.process.pid} ${why.process.time} ${data.length}`);
 }
 
 showReport();
