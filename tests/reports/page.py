@@ -99,6 +99,7 @@ class Page:
             const box = canvas.getBoundingClientRect();
             return [box.left + share * box.width, box.top + y];
             """, self.find(f"#{graph} canvas"), share, (depth + 0.5) * ROW)
+        self.settle()
         actions = ActionChains(self.browser, duration=0)
         # The page has scrolled under the mouse, which Firefox does not count as a move.
         for step in (1, 0):
@@ -107,6 +108,7 @@ class Page:
 
     def name_at(self, graph, share, depth):
         self.point(graph, share, depth).perform()
+        self.settle()
         return self.text(f"#{graph} .status code")
 
     def painted(self, graph, colour):

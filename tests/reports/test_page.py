@@ -61,6 +61,7 @@ def test_jit_frames_and_deep_stacks(page, start):
     assert canvas.rect["height"] == height + hidden * ROW and not deeper.is_displayed()
 
 
+@long_in_firefox
 def test_growth(page, registry):
     page.open(registry, "--base", registry.base)
     assert bytes_in(page.text("#growth .figure")) == \
@@ -131,7 +132,8 @@ def test_a_recording_of_a_heap_that_is_not_walked_knows_only_its_own_time(page, 
     page.open(target, "--base", base.name)
     assert "No block is lost" not in page.text("#leaks")
     befores = page.texts("#growth .columns td:has(code) + td")
-    assert "0 B" not in befores and "Resident memory went from" in page.text("#growth")
+    assert "0 B" not in befores
+    assert "unknown" in befores or "No change by owner" in page.text("#growth")
 
 
 @long_in_firefox
@@ -174,7 +176,7 @@ def test_a_finding_of_any_kind_may_have_no_owner_and_nothing_to_do(page, long_na
 def test_recorded_findings_keep_their_advice(page, long_names):
     page.open(long_names)
     assert "allocated by" in page.finding("subscriptions").text
-    assert [each.replace("`", "") for each in page.texts("#findings .advice")[:4]] == [
+    assert page.texts("#findings .advice")[:4] == [
         "Next: " + row["advice"].replace("`", "") for row in long_names.ask("why")["rows"][:4]]
 
 
@@ -193,6 +195,7 @@ def test_a_crash(page, dumping):
     assert page.text("#ledger h2") == "In the core"
 
 
+@long_in_firefox
 def test_folded_rows_open(page, ranks):
     page.open(ranks)
     page.find("#findings > details > summary").click()

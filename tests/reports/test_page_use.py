@@ -71,7 +71,8 @@ def test_the_cursor_shows_when_keys_follow_a_click(page, registry):
 def test_the_focus_stays_in_the_window_in_a_deep_graph(page, start):
     page.open(start("stacks.c", "deep").settle(), width=400)
     page.links("named subject")[0].click()
-    assert page.name_at("threads", 0.5, 2) == "(cut)"
+    page.press(Keys.DOWN)
+    assert page.text("#threads .status code") == "(cut)"
     page.press("/", "middle_step", Keys.ENTER)
     assert page.text("#threads .status code") == "middle_step" and page.shows("#threads .mark")
     for key in [Keys.ENTER, Keys.BACKSPACE, Keys.ESCAPE]:
