@@ -122,7 +122,7 @@ static bool load(const struct round *round, struct injection *injection)
     AUTO_FREE char *from_here = format_text("/proc/%d/fd/%d", remote_call->tid, remote_call->fd);
     AUTO_CLOSE int fd = open(from_here, O_WRONLY | O_CLOEXEC);
     /* dlopen returns the earlier library for a path that it has seen, so use an unusual path. */
-    AUTO_FREE char *path = format_text("/proc/thread-self/fd/.//./%d", remote_call->fd);
+    AUTO_FREE char *path = format_text("%s/fd/.//./%d", proc_own_directory(), remote_call->fd);
     if (recorder_image_write(fd, &remote_call->request))
         return injection_write_data(injection, path, strlen(path) + 1) &&
                injection_call_last(injection, round->loader, round->loader_flags, remote_call->fd);
@@ -215,6 +215,8 @@ const char *remote_call_find_blocker(pid_t tid)
         return NULL;
     if (status.tracer && !process_is_whymem(status.tracer))
         return "a debugger is attached to it. Detach the debugger and try again";
+    if (proc_lacks_file(tid, "syscall"))
+        return "this kernel has no /proc/PID/syscall, so a stop could cut a system call short";
     return status.state == 'T' ? "it is stopped. Resume it with `kill -CONT` first" : NULL;
 }
 

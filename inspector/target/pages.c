@@ -3,10 +3,14 @@
 #include <fcntl.h>
 #include <sys/ioctl.h>
 
+#include "inspector/target/proc.h"
+
 /* Bits of a pagemap entry. */
 #define ENTRY_PRESENT (UINT64_C(1) << 63)
 #define ENTRY_SWAPPED (UINT64_C(1) << 62)
 #define ENTRY_FILE (UINT64_C(1) << 61)
+#define ENTRY_GUARD (UINT64_C(1) << 58)
+#define ENTRY_WRITE_PROTECTED (UINT64_C(1) << 57)
 #define ENTRY_EXCLUSIVE (UINT64_C(1) << 56)
 
 /* The PAGEMAP_SCAN ioctl, which the headers of older systems lack. */
@@ -24,6 +28,7 @@ enum { SCAN_FILE = 1 << 2, SCAN_PRESENT = 1 << 3, SCAN_SWAPPED = 1 << 4, SCAN_ZE
 
 /* pagemap has 8 bytes for each page, even an untouched one. Sanitizers and V8 reserve terabytes. */
 #define HUGE_RESERVATION (16 * GIB)
+#define HUGE_PAGE_BYTES (2 * MIB)
 
 static void append(page_run_list *out, size_t first, struct range range, enum page_state state)
 {
@@ -41,8 +46,9 @@ static enum page_state state_of(const struct mapping *mapping, bool present, boo
     return file && mapping->type != MAPPING_ANONYMOUS ? PAGE_FILE : PAGE_PRIVATE;
 }
 
-bool pages_scan_by_ioctl(int fd, const struct mapping *mapping, struct range range,
-                         page_run_list *out)
+/* The ioctl needs Linux 6.7, and skips empty ranges at no cost. */
+static bool scan_by_ioctl(int fd, const struct mapping *mapping, struct range range,
+                          page_run_list *out)
 {
     /* The kernel walks 512 regions at a time; asking for more makes it misreport where it ended. */
     struct scan_region regions[512] = {{0}};
@@ -82,46 +88,121 @@ static size_t read_entries(int fd, struct range range, size_t capacity, uint64_t
     return size > 0 ? (size_t)size / sizeof *entries : 0;
 }
 
-void pages_scan_by_reading(int fd, const struct mapping *mapping, struct range range,
-                           page_run_list *out)
+/* Before Linux 4.2, both of these bits are always set, as part of the page size. */
+static bool is_guard(uint64_t entry)
 {
-    uint64_t expected = mapping->resident_bytes + mapping->swapped_bytes, found = 0;
-    bool bounded = range_size(range) >= HUGE_RESERVATION || (!mapping->readable && !expected);
-    bool has_exclusive = false;
+    return (entry & (ENTRY_GUARD | ENTRY_WRITE_PROTECTED)) == ENTRY_GUARD;
+}
+
+struct page_tally {
+    uint64_t counted; /* certainly part of the mapping's resident or swapped size */
+    uint64_t unsure;  /* PAGE_SHARED_OR_ZERO */
+};
+
+/* Appends the pages of RANGE to the runs from FIRST on, until ENOUGH bytes are counted. */
+static struct page_tally read_runs(int fd, const struct mapping *mapping, struct range range,
+                                   uint64_t enough, size_t first, page_run_list *out)
+{
+    struct page_tally tally = {0};
     uint64_t entries[4096];
-    size_t first = out->count, count;
-    uint64_t unsure = 0;
-    while ((!bounded || found + MIN(unsure, mapping->shared_bytes) < expected) &&
-           (count = read_entries(fd, range, ARRAY_SIZE(entries), entries))) {
+    for (size_t count; tally.counted < enough &&
+                       (count = read_entries(fd, range, ARRAY_SIZE(entries), entries));) {
         for (size_t i = 0; i < count; i++, range.start += native_page_bytes()) {
             uint64_t entry = entries[i];
-            if (!(entry & (ENTRY_PRESENT | ENTRY_SWAPPED)))
+            if (!(entry & (ENTRY_PRESENT | ENTRY_SWAPPED)) || is_guard(entry))
                 continue;
             enum page_state state = state_of(mapping, entry & ENTRY_PRESENT, entry & ENTRY_FILE);
             if (state == PAGE_PRIVATE && mapping->type == MAPPING_ANONYMOUS &&
                 !(entry & ENTRY_EXCLUSIVE))
                 state = PAGE_SHARED_OR_ZERO;
-            *(state == PAGE_SHARED_OR_ZERO ? &unsure : &found) += native_page_bytes();
-            has_exclusive |= (entry & ENTRY_EXCLUSIVE) != 0;
+            if (state != PAGE_DOUBTFUL)
+                *(state == PAGE_SHARED_OR_ZERO ? &tally.unsure : &tally.counted) +=
+                    native_page_bytes();
             append(out, first, (struct range){range.start, range.start + native_page_bytes()},
                    state);
         }
     }
+    return tally;
+}
+
+static uint64_t used_bytes(const struct mapping *mapping)
+{
+    return mapping->resident_bytes + mapping->swapped_bytes;
+}
+
+static bool is_unused_reservation(const struct mapping *mapping)
+{
+    return !mapping->readable && !used_bytes(mapping);
+}
+
+/* Whether reading all entries of RANGE would take much longer than copying its pages. */
+static bool is_sparse(const struct mapping *mapping, struct range range)
+{
+    return range_size(range) >= HUGE_RESERVATION && used_bytes(mapping) < range_size(range) / 16;
+}
+
+void pages_scan_by_reading(int fd, const struct mapping *mapping, struct range range,
+                           page_run_list *out)
+{
+    bool is_bounded = is_sparse(mapping, range) || is_unused_reservation(mapping);
+    size_t first = out->count;
+    struct page_tally tally =
+        read_runs(fd, mapping, range, is_bounded ? used_bytes(mapping) : UINT64_MAX, first, out);
     /* smaps mostly tells shared pages from zero pages. Linux before 4.2 marks no page exclusive. */
-    enum page_state settled = unsure <= mapping->shared_bytes           ? PAGE_PRIVATE
-                              : !mapping->shared_bytes && has_exclusive ? PAGE_DOUBTFUL
-                                                                        : PAGE_SHARED_OR_ZERO;
-    if (!mapping->resident_bytes)
-        settled = PAGE_DOUBTFUL;
+    enum page_state settled = tally.unsure <= mapping->shared_bytes  ? PAGE_PRIVATE
+                              : tally.counted >= used_bytes(mapping) ? PAGE_DOUBTFUL
+                                                                     : PAGE_SHARED_OR_ZERO;
     for (size_t i = first; i < out->count; i++)
         if (out->items[i].state == PAGE_SHARED_OR_ZERO)
             out->items[i].state = settled;
 }
 
+/* The ioctl reports a guard region as swapped. Before Linux 6.16, it also reports the huge zero
+ * page as an ordinary one. The entries of such runs say more. */
+static bool scan_by_ioctl_and_check(int fd, const struct mapping *mapping, struct range range,
+                                    page_run_list *out)
+{
+    page_run_list runs = {0};
+    bool is_scanned = scan_by_ioctl(fd, mapping, range, &runs);
+    uint64_t present = 0;
+    VECTOR_EACH (run, &runs)
+        present += run->state == PAGE_PRIVATE ? range_size(run->range) : 0;
+    bool has_excess =
+        mapping->type == MAPPING_ANONYMOUS && present >= mapping->resident_bytes + HUGE_PAGE_BYTES;
+    size_t first = out->count;
+    VECTOR_EACH (run, &runs) {
+        if (run->state == PAGE_SWAPPED || run->state == PAGE_DOUBTFUL ||
+            (has_excess && range_size(run->range) >= HUGE_PAGE_BYTES))
+            read_runs(fd, mapping, run->range, UINT64_MAX, first, out);
+        else
+            append(out, first, run->range, run->state);
+    }
+    VECTOR_DEINIT(&runs);
+    return is_scanned;
+}
+
 void pages_scan(int fd, const struct mapping *mapping, struct range range, page_run_list *out)
 {
-    if (!pages_scan_by_ioctl(fd, mapping, range, out))
+    if (!scan_by_ioctl_and_check(fd, mapping, range, out))
         pages_scan_by_reading(fd, mapping, range, out);
+}
+
+void pages_scan_stopped(int fd, pid_t tid, mapping_list *current, const struct mapping *mapping,
+                        struct range range, page_run_list *out)
+{
+    if (scan_by_ioctl_and_check(fd, mapping, range, out))
+        return;
+    struct mapping sized = *mapping;
+    if (is_sparse(mapping, range) && !is_unused_reservation(mapping)) {
+        if (!current->count)
+            proc_read_mappings(tid, true, current);
+        const struct mapping *now = RANGE_FIND(current, range.start);
+        if (now && now->range.end >= range.end)
+            sized = *now;
+        else
+            sized.resident_bytes = range_size(range);
+    }
+    pages_scan_by_reading(fd, &sized, range, out);
 }
 
 /* Reading a part of shared memory that was never written would make the kernel allocate it. */

@@ -9,8 +9,8 @@ enum page_state {
     PAGE_FILE,    /* resident, and part of a file or of shared memory */
     PAGE_SWAPPED,
     PAGE_SHARED_OR_ZERO, /* resident and shared with a parent or child, or else the zero page */
-    /* Not resident, but harmless to read and perhaps not zero. It may be a guard page or a page
-     * that the kernel is moving (both look swapped), or a page assumed to be the zero page. */
+    /* Not resident, but harmless to read and perhaps not zero. It may be a page that the kernel is
+     * moving or a guard page before Linux 6.15 (both look swapped), or else the zero page. */
     PAGE_DOUBTFUL,
     PAGE_ABSENT, /* never written; scans leave these out */
 };
@@ -25,9 +25,13 @@ typedef VECTOR(struct page_run) page_run_list;
 /* Appends the pages of RANGE, a part of MAPPING, that are not absent. FD is /proc/PID/pagemap. */
 void pages_scan(int fd, const struct mapping *mapping, struct range range, page_run_list *out);
 
-/* The two methods of pages_scan. The ioctl needs Linux 6.7, and skips empty ranges at no cost. */
-bool pages_scan_by_ioctl(int fd, const struct mapping *mapping, struct range range,
-                         page_run_list *out);
+/* Without PAGEMAP_SCAN, pages_scan leaves a vast mapping once it has found as many pages as smaps
+ * counted. This form misses no page that is newer than that count: if need be, it reads the smaps
+ * of TID into CURRENT. Empty that list whenever the process has run. */
+void pages_scan_stopped(int fd, pid_t tid, mapping_list *current, const struct mapping *mapping,
+                        struct range range, page_run_list *out);
+
+/* What pages_scan does without the ioctl. */
 void pages_scan_by_reading(int fd, const struct mapping *mapping, struct range range,
                            page_run_list *out);
 

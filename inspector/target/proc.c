@@ -80,6 +80,19 @@ uint64_t proc_read_stat_field(pid_t id, int field)
     return at ? strtoull(at, NULL, 10) : 0;
 }
 
+bool proc_lacks_file(pid_t id, const char *name)
+{
+    AUTO_FREE char *path = format_text("/proc/%d/%s", id, name);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    struct proc_status status;
+    return fd < 0 && errno == ENOENT && proc_read_status(id, &status) && status.has_memory;
+}
+
+const char *proc_own_directory(void)
+{
+    return access("/proc/thread-self", F_OK) == 0 ? "/proc/thread-self" : "/proc/self";
+}
+
 void proc_read_name(pid_t id, size_t capacity, char *out)
 {
     AUTO_FREE char *text = file_read_text("/proc/%d/comm", id);

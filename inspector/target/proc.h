@@ -27,6 +27,13 @@ struct proc_status {
 /* ID is a thread or a process. Returns false if it does not exist. */
 bool proc_read_status(pid_t id, struct proc_status *out);
 
+/* Whether the thread or process exists, but the kernel gives it no file of this name. */
+bool proc_lacks_file(pid_t id, const char *name);
+
+/* How a thread names its own directory. /proc/self is useless once the main thread has exited, but
+ * RHEL 7 has no /proc/thread-self. */
+const char *proc_own_directory(void);
+
 /* The short name of any thread or process; empty if it is gone. */
 void proc_read_name(pid_t id, size_t capacity, char *out);
 

@@ -24,8 +24,9 @@ struct capture {
     const struct process *process;
     const struct capture_options *options;
     struct snapshot *snapshot;
-    mapping_list before; /* from smaps, which is too slow for the pause */
     number_list epoll_descriptors;
+    mapping_list before;  /* from smaps, which is too slow for the pause */
+    mapping_list current; /* from smaps in the pause, only if pages_scan_stopped needs it */
     capture_plan plan;
     struct stop stop;
     struct copier copier;
@@ -73,6 +74,7 @@ static struct error *prepare(struct capture *capture)
     proc_read_name(snapshot->pid, sizeof name, name);
     snapshot->name = xstrdup(name);
     TRY(process_open(capture->process, &snapshot->reader_tid));
+    TRY(copier_check_kernel(snapshot));
     snapshot->debug_search = (struct debug_search){proc_open_root(snapshot->reader_tid),
                                                    capture->options->debug_directories};
     progress_begin("Reading the mappings", proc_read_resident_bytes(snapshot->reader_tid));
@@ -127,6 +129,7 @@ static struct error *read_layout(struct capture *capture, pid_t frozen_fork)
         if (!proc_read_mappings(frozen_fork, false, &snapshot->mappings))
             return process_explain_failure(snapshot->pid);
     }
+    mapping_list_deinit(&capture->current);
     VECTOR_EACH (mapping, &snapshot->mappings)
         inherit_sizes(mapping, &capture->before);
     free(snapshot->executable_path);
@@ -174,6 +177,8 @@ enum parts { ALL_PARTS, FORKED_PARTS, UNFORKED_PARTS };
 /* Finds the pages of the parts with this need, and copies them if the scope has it. */
 static void take_parts(struct capture *capture, enum need need, enum parts which)
 {
+    const struct copier *copier = &capture->copier;
+    bool is_wanted = (int)need <= plan_last_need(capture->snapshot->scope);
     page_run_list runs = {0};
     copy_list copies = {0};
     VECTOR_EACH (part, &capture->plan) {
@@ -183,10 +188,13 @@ static void take_parts(struct capture *capture, enum need need, enum parts which
             (mapping->type == MAPPING_SPECIAL && !mapping->resident_bytes))
             continue;
         runs.count = 0;
-        pages_scan(capture->copier.pagemap_fd, mapping, part->range, &runs);
+        if (is_wanted)
+            pages_scan_stopped(copier->pagemap_fd, copier->tid, &capture->current, mapping,
+                               part->range, &runs);
+        else
+            pages_scan(copier->pagemap_fd, mapping, part->range, &runs);
         if (mapping->shared && mapping->swapped_bytes &&
-            !pages_add_swapped_shared(capture->copier.tid, mapping, &runs) &&
-            (int)need <= plan_last_need(capture->snapshot->scope))
+            !pages_add_swapped_shared(copier->tid, mapping, &runs) && is_wanted)
             capture->swapped_shared_bytes += mapping->swapped_bytes;
         VECTOR_EACH (run, &runs)
             take_run(capture, part, run, &copies);
@@ -253,6 +261,7 @@ static struct error *take_from_frozen_fork(struct capture *capture, pid_t frozen
     capture->is_torn &= has_unforked;
     tracer_release(&capture->stop.tracer);
 
+    mapping_list_deinit(&capture->current);
     bool opened = copier_open(&capture->copier, frozen_fork);
     if (!opened && errno == EACCES)
         return error_create(ERROR_PERMISSION,
@@ -391,6 +400,7 @@ struct error *capture(const struct process *process, const struct capture_option
     copier_deinit(&capture.copier);
     mapping_list_deinit(&capture.before);
     VECTOR_DEINIT(&capture.epoll_descriptors);
+    mapping_list_deinit(&capture.current);
     VECTOR_DEINIT(&capture.plan);
     VECTOR_DEINIT(&capture.resident);
     VECTOR_DEINIT(&capture.shared_or_zero);

@@ -7,6 +7,7 @@
 #include "base/parallel.h"
 #include "base/progress.h"
 #include "inspector/target/pages.h"
+#include "inspector/target/proc.h"
 
 #define JOB_BYTES (PAGES_MAX_CHECKED * native_page_bytes())
 /* Below this size, one pread is faster than a pagemap check and process_vm_readv. */
@@ -66,6 +67,18 @@ struct error *copier_reserve(struct copier *copier, uint64_t size)
         if (!area->on_disk)
             workspace_prefault(area->bytes, area->size);
     return progress_end();
+}
+
+struct error *copier_check_kernel(const struct snapshot *snapshot)
+{
+    if (!proc_lacks_file(snapshot->reader_tid, "pagemap"))
+        return NULL;
+    return error_create(ERROR_UNSUPPORTED,
+                        "cannot read process %d: this kernel has no /proc/PID/pagemap, as under "
+                        "gVisor. Without it, a copy could make the process use more memory. "
+                        "`whymem %d watch --count 1` still shows its memory by kind. For more, "
+                        "give whymem a core file, or run the program on an ordinary kernel",
+                        snapshot->pid, snapshot->pid);
 }
 
 bool copier_is_open(const struct copier *copier)

@@ -30,6 +30,9 @@ void copier_deinit(struct copier *copier);
 /* Reserves SIZE bytes before the stop. More is allocated later if that is not enough. */
 struct error *copier_reserve(struct copier *copier, uint64_t size);
 
+/* Fails if the kernel cannot say which pages of the snapshot's process are resident. */
+struct error *copier_check_kernel(const struct snapshot *snapshot);
+
 /* Switches to the current address space of TID. Sets errno on failure. */
 bool copier_open(struct copier *copier, pid_t tid);
 

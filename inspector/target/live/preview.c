@@ -26,6 +26,7 @@ static struct error *open_memory(struct snapshot *snapshot, const struct capture
 {
     CLEANUP(copier_deinit) struct copier copier;
     copier_init(&copier, snapshot);
+    TRY(copier_check_kernel(snapshot));
     if (!copier_open(&copier, snapshot->reader_tid))
         return process_explain_failure(snapshot->pid);
     snapshot->debug_search =

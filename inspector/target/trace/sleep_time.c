@@ -30,7 +30,7 @@ static bool read_clock(struct processor_clocks *clocks, unsigned processor)
         return false;
     /* This makes the scheduler bring the thread's record up to date. */
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &(struct timespec){0});
-    AUTO_FREE char *text = file_read_text("/proc/thread-self/sched");
+    AUTO_FREE char *text = file_read_text("/proc/self/task/%d/sched", gettid());
     uint64_t now = clock_now(), scheduled = parse_time(text, "se.exec_start");
     sched_setaffinity(0, sizeof own, &own);
     clocks->behind[processor] = now - scheduled;

@@ -100,7 +100,8 @@ static void read_missing_registers(struct snapshot *snapshot)
 struct error *stop_begin(struct stop *stop, const struct tracer_request *request)
 {
     struct snapshot *snapshot = stop->snapshot;
-    if (request->hold.max_pause)
+    stop->cannot_see_calls = proc_lacks_file(snapshot->reader_tid, "syscall");
+    if (request->hold.max_pause && !stop->cannot_see_calls)
         TRY(trace(stop, request));
     if (stop->kind != STOP_TRACED) {
         if (are_all_stopped(snapshot->pid, &stop->switches, &stop->other_tracer))
@@ -185,6 +186,10 @@ void stop_explain(const struct stop *stop, uint64_t max_pause, bool is_torn)
                             "while the process ran",
                             units_duration(max_pause).text);
         remedy = "run again with `--max-pause none`";
+    } else if (stop->cannot_see_calls) {
+        cause = xstrdup("this kernel has no /proc/PID/syscall, so a stop could have cut a system "
+                        "call short. The process was read while it ran");
+        remedy = "give whymem a core file";
     } else if (stop->other_tracer) {
         cause =
             format_text("%s (pid %d) is tracing the process, so the process was read while it ran",

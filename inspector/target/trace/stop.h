@@ -15,7 +15,8 @@ struct stop {
     } kind;
     uint64_t switches; /* context switches of all threads, to detect later whether any has run */
     pid_t other_tracer;
-    pid_t woken; /* a thread that ran during the copy, and could not be stopped in time */
+    bool cannot_see_calls; /* so no thread can be stopped safely */
+    pid_t woken;           /* a thread that ran during the copy, and could not be stopped in time */
 };
 
 /* Reads each thread's name and its kernel stack, which a stop would change. */

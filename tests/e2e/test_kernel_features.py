@@ -1,0 +1,66 @@
+"""Kernels that lack something which this one has. A preloaded library takes it away from whymem."""
+import os
+
+import pytest
+
+from tests.harness import MIB, build
+
+
+def lacking(feature):
+    return {**os.environ, "LD_PRELOAD": str(build("other_kernel.c", "-shared", "-fPIC")),
+            "KERNEL_LACKS": feature, "ASAN_OPTIONS": "exitcode=99:verify_asan_link_order=0"}
+
+
+@pytest.mark.parametrize("options", [[], ["--fork"]])
+@pytest.mark.parametrize("scenario", ["growing", "zeros-first"])
+def test_no_page_of_a_large_mapping_is_missed(start, scenario, options):
+    target = start("page_tables.c", scenario)
+    leaks = target.ask("leaks", "--max-pause", "none", *options, env=lacking("scan"))
+    assert (leaks["total"]["blocks"], leaks["warnings"]) == (0, [])
+
+
+@pytest.mark.parametrize("feature", ["scan", "zero-pages"])
+def test_the_huge_zero_page_is_not_resident(start, feature):
+    target = start("page_tables.c", "huge-zeros").settle()
+    why, resident = target.steadily(lambda: target.ask("why", env=lacking(feature)))
+    assert why["total"]["bytes"] == resident < 8 * MIB
+
+
+def test_without_pagemap_the_cause_is_named_and_watch_works(start):
+    target = start("page_tables.c", "guarded", 4).settle()
+    before = target.switches(), target.rollup()
+    for command in ["why"], ["threads"], ["record", "start"]:
+        done = target.run(*command, env=lacking("pagemap"))
+        assert done.returncode and "pagemap" in done.stderr and "watch" in done.stderr
+    tick, resident = target.steadily(
+        lambda: target.ask("watch", "--count", 1, env=lacking("pagemap")))
+    assert tick["total"]["bytes"] == resident <= before[1] and target.switches() == before[0]
+
+
+def test_without_the_syscall_file_no_thread_is_stopped(start):
+    target = start("page_tables.c", "guarded", 4).settle()
+    before = target.switches()
+    why, leaks = target.ask_all("why", "leaks", env=lacking("syscall"))
+    assert why["capture"]["approximate"] and "/proc/PID/syscall" in why["warnings"][0]
+    assert not leaks["total"]["blocks"]
+    assert "/proc/PID/syscall" in target.run("record", "start", env=lacking("syscall")).stderr
+    assert target.switches() == before
+
+
+def test_recording_without_thread_self(start):
+    target = start("lost_blocks.c")
+    assert target.ask("record", "start", env=lacking("thread-self"))["state"] == "recording"
+    stated = target.grow(1)
+    assert target.ask("sites")["total"]["bytes"] == stated
+    assert "thread-self" not in loaded_paths(target)
+
+
+def loaded_paths(target):
+    """The loader keeps the path that it was given in the heap."""
+    ranges = [line.split()[0].split("-") for line in target.proc("maps").splitlines()
+              if line.endswith("[heap]")]
+    with open(f"/proc/{target.pid}/mem", "rb", buffering=0) as memory:
+        text = b"".join(os.pread(memory.fileno(), int(end, 16) - int(begin, 16), int(begin, 16))
+                        for begin, end in ranges).decode("latin-1")
+    assert "/fd/.//./" in text
+    return text
