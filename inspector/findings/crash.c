@@ -28,7 +28,9 @@ static char *describe_overflow(const struct model *model, uint64_t address)
     VECTOR_EACH (area, &model->threads) {
         const struct thread *thread = area->thread;
         uint64_t sp = thread ? thread_sp(model->snapshot, thread) : 0;
-        if (thread && address - (sp - NEARBY) < 2 * NEARBY && sp < area->stack.start + 2 * NEARBY)
+        /* The stack's range includes its guard, which a program can make as large as it likes. */
+        if (thread && address - (sp - NEARBY) < 2 * NEARBY &&
+            (sp < area->stack.start + 2 * NEARBY || range_contains(area->stack, address)))
             return format_text("just below the stack of thread %d, which has %s: a stack overflow",
                                thread->tid, units_size(range_size(area->stack)).text);
     }
@@ -55,7 +57,11 @@ char *crash_describe_nearby(struct model *model, uint64_t address)
 {
     const struct mapping *mapping = RANGE_FIND(&model->snapshot->mappings, address);
     bool is_writable = mapping && mapping->writable;
-    char *text = is_writable ? NULL : describe_overflow(model, address);
+    /* From glibc 2.42, a stack's guard is part of its writable mapping. Only a fault shows it. */
+    const struct crash *crash = &model->snapshot->crash;
+    bool is_hole =
+        crash->signal == SIGSEGV && crash->code == SEGV_MAPERR && crash->address == address;
+    char *text = is_writable && !is_hole ? NULL : describe_overflow(model, address);
     /* A large block often lies right above another one's mapping, and is no overrun of that. */
     if (text || (!mapping && heap_was_large_block(model->heap, address)))
         return text;

@@ -63,6 +63,8 @@ struct allocator {
     bool (*was_large_block)(const void *state, uint64_t address);
     /* A guess from a mapping's shape alone, for `watch`. */
     bool (*looks_like_heap)(const struct mapping *mapping);
+    /* Also for `watch`: appends the heaps that begin in MAPPING, from a few reads of memory. */
+    void (*find_heaps)(const struct memory *memory, const struct mapping *mapping, range_list *out);
     /* What to do about free memory. TRIM_ADVICE is a runtime's own way to trim, or NULL. */
     char *(*advise_on_free)(const struct heap *heap, const struct heap_free_part *largest,
                             const char *trim_advice);

@@ -267,6 +267,14 @@ struct error *allocators_walk(const struct snapshot *snapshot,
     return error;
 }
 
+void allocators_find_heaps(const struct memory *memory, const struct mapping *mapping,
+                           range_list *out)
+{
+    for (const struct allocator *const *each = allocators; *each; each++)
+        if ((*each)->find_heaps)
+            (*each)->find_heaps(memory, mapping, out);
+}
+
 bool allocators_may_own(const struct mapping *mapping)
 {
     for (const struct allocator *const *each = allocators; *each; each++)

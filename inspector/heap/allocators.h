@@ -19,4 +19,8 @@ struct error *allocators_walk(const struct snapshot *snapshot,
 /* Whether the mapping has the shape of any allocator's heap. */
 bool allocators_may_own(const struct mapping *mapping);
 
+/* Appends the heaps that begin in the mapping, and that an allocator knows by their headers. */
+void allocators_find_heaps(const struct memory *memory, const struct mapping *mapping,
+                           range_list *out);
+
 #endif

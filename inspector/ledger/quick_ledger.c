@@ -2,6 +2,7 @@
 
 #include "inspector/heap/allocators.h"
 #include "inspector/runtime/runtimes.h"
+#include "inspector/target/stacks.h"
 
 static enum memory_kind guess_kind(const mapping_list *mappings, const runtime_area_list *areas,
                                    const struct mapping *mapping)
@@ -18,21 +19,66 @@ static enum memory_kind guess_kind(const mapping_list *mappings, const runtime_a
     return guarded || starts_with(mapping->path, "[stack") ? KIND_THREAD_STACK : KIND_ANONYMOUS;
 }
 
-static void find_runtime_areas(const mapping_list *mappings, const struct snapshot *preview,
-                               runtime_area_list *out)
+/* The kernel merges heaps with their neighbours. From glibc 2.42 it merges stacks too, because
+ * their guards are no longer mappings. So both are found by the records in them. */
+static void find_heaps_and_stacks(const mapping_list *mappings, const struct snapshot *preview,
+                                  range_list *heaps, range_list *stacks)
+{
+    VECTOR_EACH (mapping, mappings) {
+        if (mapping->type != MAPPING_ANONYMOUS || !mapping->writable || !mapping->resident_bytes)
+            continue;
+        allocators_find_heaps(&preview->memory, mapping, heaps);
+        for (struct range stack = {mapping->range.end, 0}; stack.start > mapping->range.start;) {
+            stack = stacks_ending_at(&preview->memory, mappings, stack.start);
+            live_forget(preview->live, NULL);
+            if (range_size(stack))
+                VECTOR_PUSH(stacks, stack);
+        }
+    }
+    range_list_normalize(heaps);
+    range_list_normalize(stacks);
+}
+
+/* Appends areas for the parts of RANGES that no area has yet. */
+static void add_areas(const range_list *ranges, enum memory_kind kind, runtime_area_list *areas)
+{
+    range_list taken = {0}, rest = {0};
+    VECTOR_EACH (area, areas)
+        range_list_append(&taken, area->range);
+    VECTOR_EACH (range, ranges)
+        range_subtract(*range, &taken, &rest);
+    VECTOR_EACH (range, &rest)
+        VECTOR_PUSH(areas, (struct runtime_area){.range = *range, .kind = kind});
+    VECTOR_SORT(areas, range_compare);
+    VECTOR_DEINIT(&taken);
+    VECTOR_DEINIT(&rest);
+}
+
+static void find_areas(const mapping_list *mappings, const struct snapshot *preview,
+                       runtime_area_list *out)
 {
     struct runtimes runtimes;
     CLEANUP(doubts_deinit) doubt_list ignored = {0};
     runtimes_open(preview, &ignored, &runtimes);
     struct runtime_instance *managed = runtimes.managed;
-    range_list foreign = {0};
+    range_list heaps = {0}, stacks = {0}, foreign = {0};
+    find_heaps_and_stacks(mappings, preview, &heaps, &stacks);
     if (managed) {
         managed->runtime->find_areas(managed, out);
         VECTOR_EACH (mapping, mappings)
             if (guess_kind(mappings, out, mapping) == KIND_THREAD_STACK)
-                range_list_append(&foreign, mapping->range);
+                VECTOR_PUSH(&foreign, mapping->range);
+        VECTOR_EACH (range, &stacks)
+            VECTOR_PUSH(&foreign, *range);
+        VECTOR_EACH (range, &heaps)
+            VECTOR_PUSH(&foreign, *range);
+        range_list_normalize(&foreign);
         managed->runtime->guess_areas(managed, &foreign, out);
     }
+    add_areas(&heaps, KIND_MALLOC_USED, out);
+    add_areas(&stacks, KIND_THREAD_STACK, out);
+    VECTOR_DEINIT(&heaps);
+    VECTOR_DEINIT(&stacks);
     VECTOR_DEINIT(&foreign);
     runtimes_close(&runtimes);
 }
@@ -42,7 +88,7 @@ struct quick_ledger quick_ledger_take(const mapping_list *mappings, const struct
     struct quick_ledger quick_ledger = {0};
     runtime_area_list areas = {0};
     if (preview)
-        find_runtime_areas(mappings, preview, &areas);
+        find_areas(mappings, preview, &areas);
     VECTOR_EACH (mapping, mappings) {
         uint64_t rest = mapping->resident_bytes;
         for (size_t i = RANGE_SEARCH(&areas, mapping->range.start);

@@ -1,4 +1,4 @@
-/* A rough ledger from the mappings and a runtime's tables alone. It does not stop the process. */
+/* A rough ledger from the mappings, a few headers and a runtime's tables. It stops nothing. */
 #ifndef INSPECTOR_LEDGER_QUICK_LEDGER_H
 #define INSPECTOR_LEDGER_QUICK_LEDGER_H
 
@@ -13,9 +13,8 @@ struct quick_ledger {
     uint64_t resident_bytes, swapped_bytes;
 };
 
-/*
- * The mappings have their sizes. PREVIEW is of the same process if that has a runtime, else NULL.
- */
+/* The mappings have their sizes. PREVIEW is of the same process, with its modules if it has a
+ * runtime. If PREVIEW is NULL, the kinds are guessed from the mappings alone. */
 struct quick_ledger quick_ledger_take(const mapping_list *mappings, const struct snapshot *preview);
 
 #endif

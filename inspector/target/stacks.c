@@ -69,6 +69,19 @@ struct range stacks_in_record(const struct memory *memory, const mapping_list *m
     return (struct range){0};
 }
 
+struct range stacks_ending_at(const struct memory *memory, const mapping_list *mappings,
+                              uint64_t top)
+{
+    uint8_t page[MIN_PAGE_BYTES];
+    uint64_t start = top - sizeof page;
+    if (!memory_read(memory, start, sizeof page, page))
+        return (struct range){0};
+    for (uint64_t at = 0; at < sizeof page; at += RECORD_ALIGNMENT)
+        if (load_word(page + at) == start + at && load_word(page + at + RECORD_SELF) == start + at)
+            return stacks_in_record(memory, mappings, start + at);
+    return (struct range){0};
+}
+
 /* For threads whose registers came from /proc, which has no thread pointer. */
 static void search_for_pointers(const struct snapshot *snapshot, thread_area_list *areas)
 {

@@ -26,6 +26,10 @@ void stacks_find(const struct snapshot *snapshot, thread_area_list *out);
 struct range stacks_in_record(const struct memory *memory, const mapping_list *mappings,
                               uint64_t record);
 
+/* The stack of a glibc thread that ends at TOP, by the record in its last page; or of size 0. */
+struct range stacks_ending_at(const struct memory *memory, const mapping_list *mappings,
+                              uint64_t top);
+
 /* The thread's thread-local variables, without the C library's record of it. */
 static inline struct range stacks_variables(const struct snapshot *snapshot,
                                             const struct thread_area *area)

@@ -64,3 +64,12 @@ def loaded_paths(target):
                         for begin, end in ranges).decode("latin-1")
     assert "/fd/.//./" in text
     return text
+
+
+@pytest.mark.parametrize("options", [[], ["--fork"]])
+def test_a_java_heap_in_shared_memory_is_copied_within_the_pause(start, options):
+    target = start("page_tables.c", "like-zgc").settle()
+    cut = target.ask("leaks", "--max-pause", "10ms", *options)
+    assert cut["capture"]["approximate"] and "--max-pause" in cut["warnings"][0]
+    whole = target.ask("leaks", "--max-pause", "none", *options)
+    assert (whole["total"]["blocks"], whole["warnings"]) == (0, [])

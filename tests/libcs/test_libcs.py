@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.core_forms import Core
-from tests.harness import build, functions, row
+from tests.harness import WHYMEM, build, functions, row, run
 from tests.heap_checks import check_bigheap, check_random_heap
 from tests.libcs.versions import ALL, CONDA, libc, sysroot_flags
 
@@ -75,3 +75,23 @@ def test_free_lists_at_low_addresses(start, name):
     """There, a link that is unmasked in error still points into the heap."""
     program = build("bigheap.c", *libc(name)[0], "-no-pie")
     check_bigheap(start("setarch", "-R", program, 1000000, 1))
+
+
+@pytest.mark.parametrize("name", ALL)
+def test_watch_finds_arenas_and_stacks(start, name):
+    target = start(build("page_tables.c", *libc(name)[0]), "guarded", 4).settle()
+    tick, why = (each["ledger"] for each in target.ask_all("watch --count 1", "why"))
+    assert tick["malloc"] == why["malloc-used"] + why["malloc-free"] > 50 * 100 * 1024
+    assert tick["thread-stack"] == why["thread-stack"]
+
+
+def test_guard_regions_are_not_copied(start, tmp_path):
+    target = start(build("page_tables.c", *libc("debian-forky")[0]), "guarded", 1024).settle()
+    log = tmp_path / "log"
+    run("-f", "-o", log, "-e", "trace=pread64", "-Z", WHYMEM, target.pid, "why", program="strace")
+    assert "exited with 0" in log.read_text() and "EIO" not in log.read_text()
+
+
+def test_a_stack_overflow_into_a_guard_region(dumping):
+    core = dumping(build("crash.c", *libc("debian-forky")[0])).crash("recursion")
+    assert "a stack overflow" in core.ask("why")["crash"]["description"]

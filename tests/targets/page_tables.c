@@ -1,8 +1,8 @@
 /* Memory whose page table entries are easy to misread. No block is lost. */
-#include <malloc.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 
 #include "scenario.h"
 
@@ -57,11 +57,23 @@ static void huge_zeros(void)
         count += g_slots[at / sizeof(void *)] != NULL;
 }
 
+/* ZGC keeps the Java heap in shared memory of this name. */
+static void like_zgc(void)
+{
+    int fd = syscall(SYS_memfd_create, "java_heap", 0);
+    if (ftruncate(fd, 128 * MIB) != 0)
+        abort();
+    g_slots =
+        memset(mmap(NULL, 128 * MIB, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0), 0, 128 * MIB);
+    g_slots[127 * MIB / sizeof(void *)] = malloc(100);
+}
+
 static pthread_barrier_t started;
 
 static void *hold_block(void *unused)
 {
-    void *volatile held = memset(malloc(100 * KIB), 1, 100 * KIB);
+    void *volatile held = malloc(100 * KIB);
+    wipe(held, 100 * KIB);
     pthread_barrier_wait(&started);
     while (held)
         pause();
@@ -83,10 +95,8 @@ static void guarded(void)
 
 int main(int argc, char **argv)
 {
-    static const struct scenario scenarios[] = {{"growing", growing},
-                                                {"zeros-first", zeros_first},
-                                                {"huge-zeros", huge_zeros},
-                                                {"guarded", guarded},
-                                                {0}};
+    static const struct scenario scenarios[] = {
+        {"growing", growing},   {"zeros-first", zeros_first}, {"huge-zeros", huge_zeros},
+        {"like-zgc", like_zgc}, {"guarded", guarded},         {0}};
     return run_scenario(scenarios, argc, argv);
 }

@@ -33,8 +33,10 @@ static struct error *measure(struct watch *watch, struct quick_ledger *out)
     if (!proc_read_mappings(watch->reader_tid, true, &mappings))
         return process_explain_loss(session->process.pid);
     struct snapshot *preview = NULL;
-    if (runtimes_may_be_in(&mappings))
+    if (runtimes_may_be_in(&mappings) && !proc_lacks_file(watch->reader_tid, "pagemap"))
         TRY(preview_open(&session->process, &session->capture, NULL, &preview));
+    else
+        preview = preview_open_anonymous(watch->reader_tid, &mappings);
     *out = quick_ledger_take(&mappings, preview);
     snapshot_destroy(preview);
     return NULL;

@@ -110,6 +110,7 @@ void glibc_find_blocks_in_hand(const void *state, const struct thread *thread, r
 bool glibc_is_stale_link(const void *state, struct range holder, uint64_t address);
 bool glibc_was_large_block(const void *state, uint64_t address);
 bool glibc_looks_like_heap(const struct mapping *mapping);
+void glibc_find_heaps(const struct memory *memory, const struct mapping *mapping, range_list *out);
 char *glibc_advise_on_free(const struct heap *heap, const struct heap_free_part *largest,
                            const char *trim_advice);
 

@@ -127,11 +127,30 @@ bool glibc_was_large_block(const void *state, uint64_t address)
     return address % ((const struct glibc *)state)->page_bytes == CHUNK_HEADER;
 }
 
-/* A thread arena's heaps are aligned, and are mapped without reserving swap. */
+/* Some versions map a thread arena's heaps without reserving swap. */
 bool glibc_looks_like_heap(const struct mapping *mapping)
 {
     return strcmp(mapping->path, "[heap]") == 0 ||
            (mapping->unreserved && mapping->range.start % HEAP_MAX_SIZE == 0);
+}
+
+/* A thread arena's heaps are aligned. Each begins with a heap_info, which points at the arena. The
+ * arena lies right after the heap_info of its first heap. */
+void glibc_find_heaps(const struct memory *memory, const struct mapping *mapping, range_list *out)
+{
+    for (uint64_t heap = align_up(mapping->range.start, HEAP_MAX_SIZE); heap < mapping->range.end;
+         heap += HEAP_MAX_SIZE) {
+        struct {
+            uint64_t arena, previous, size, mapped_size;
+        } info;
+        if (memory_read(memory, heap, sizeof info, &info) &&
+            (info.arena % HEAP_MAX_SIZE == 32 || info.arena % HEAP_MAX_SIZE == 48) &&
+            (info.previous ? info.previous % HEAP_MAX_SIZE == 0
+                           : info.arena - heap < MIN_PAGE_BYTES) &&
+            info.size && info.size <= info.mapped_size && info.mapped_size <= HEAP_MAX_SIZE &&
+            info.mapped_size % MIN_PAGE_BYTES == 0)
+            VECTOR_PUSH(out, (struct range){heap, heap + info.mapped_size});
+    }
 }
 
 char *glibc_advise_on_free(const struct heap *heap, const struct heap_free_part *largest,

@@ -251,5 +251,6 @@ const struct allocator allocator_glibc = {
     .is_stale_link = glibc_is_stale_link,
     .was_large_block = glibc_was_large_block,
     .looks_like_heap = glibc_looks_like_heap,
+    .find_heaps = glibc_find_heaps,
     .advise_on_free = glibc_advise_on_free,
 };

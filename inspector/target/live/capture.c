@@ -174,6 +174,12 @@ static void take_run(struct capture *capture, const struct plan_part *part,
 
 enum parts { ALL_PARTS, FORKED_PARTS, UNFORKED_PARTS };
 
+/* A fork lacks some mappings, and its shared ones go on changing with the target's. */
+static bool is_frozen_by_fork(const struct mapping *mapping)
+{
+    return !mapping->not_forked && !mapping->shared;
+}
+
 /* Finds the pages of the parts with this need, and copies them if the scope has it. */
 static void take_parts(struct capture *capture, enum need need, enum parts which)
 {
@@ -184,7 +190,7 @@ static void take_parts(struct capture *capture, enum need need, enum parts which
     VECTOR_EACH (part, &capture->plan) {
         const struct mapping *mapping = part->mapping;
         if (part->need != need ||
-            (which != ALL_PARTS && mapping->not_forked != (which == UNFORKED_PARTS)) ||
+            (which != ALL_PARTS && is_frozen_by_fork(mapping) != (which == FORKED_PARTS)) ||
             (mapping->type == MAPPING_SPECIAL && !mapping->resident_bytes))
             continue;
         runs.count = 0;
@@ -244,7 +250,7 @@ static const char *find_fork_hazard(const struct capture *capture)
     return NULL;
 }
 
-/* While the target is stopped, copies what a fork does not inherit. The rest comes from the
+/* While the target is stopped, copies what a fork does not freeze. The rest comes from the
  * fork. */
 static struct error *take_from_frozen_fork(struct capture *capture, pid_t frozen_fork)
 {
@@ -258,6 +264,8 @@ static struct error *take_from_frozen_fork(struct capture *capture, pid_t frozen
     bool has_unforked = false;
     VECTOR_EACH (mapping, &capture->before)
         has_unforked |= mapping->not_forked && mapping->resident_bytes;
+    VECTOR_EACH (part, &capture->plan)
+        has_unforked |= part->need == NEED_BULK && part->mapping->shared;
     capture->is_torn &= has_unforked;
     tracer_release(&capture->stop.tracer);
 
@@ -321,7 +329,7 @@ static struct error *take_from_target(struct capture *capture, int needs)
         mapping_list_deinit(&snapshot->mappings);
         capture->plan.count = capture->resident.count = snapshot->swapped.count = 0;
         capture->shared_or_zero.count = 0;
-        capture->swapped_bytes = 0;
+        capture->swapped_bytes = capture->swapped_shared_bytes = 0;
     }
 }
 

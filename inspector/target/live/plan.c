@@ -15,7 +15,7 @@ static enum need need_of(const struct mapping *mapping, const struct mapping *pr
         if (!mapping->writable)
             return NEED_NOTHING;
         if (mapping_is_java_heap(mapping))
-            return NEED_SHARED;
+            return NEED_BULK;
         if (mapping->resident_bytes > *shared_left)
             return NEED_UNSEARCHED;
         *shared_left -= mapping->resident_bytes;
@@ -73,7 +73,9 @@ void plan_build(const mapping_list *mappings, const thread_list *threads, range_
     VECTOR_EACH (mapping, mappings) {
         enum need need =
             need_of(mapping, mapping == mappings->items ? NULL : mapping - 1, &shared_left);
-        if (mapping->type == MAPPING_ANONYMOUS && range_contains(bulk, mapping->range.start))
+        /* With -XX:AllocateHeapAt, the Java heap is a shared mapping of a file. */
+        if ((mapping->type == MAPPING_ANONYMOUS || (mapping->shared && mapping->writable)) &&
+            range_contains(bulk, mapping->range.start))
             need = NEED_BULK;
         for (struct range rest = mapping->range, part; range_size(rest); rest.start = part.end) {
             size_t index = RANGE_SEARCH(urgent, rest.start);

@@ -40,6 +40,26 @@ static struct error *open_memory(struct snapshot *snapshot, const struct capture
     return NULL;
 }
 
+struct snapshot *preview_open_anonymous(pid_t tid, const mapping_list *mappings)
+{
+    struct snapshot *snapshot = snapshot_create();
+    CLEANUP(copier_deinit) struct copier copier;
+    copier_init(&copier, snapshot);
+    if (!copier_open(&copier, tid)) {
+        snapshot_destroy(snapshot);
+        return NULL;
+    }
+    VECTOR_EACH (mapping, mappings) {
+        if (mapping->type != MAPPING_ANONYMOUS)
+            continue;
+        VECTOR_PUSH(&snapshot->mappings, *mapping);
+        VECTOR_LAST(&snapshot->mappings)->path = xstrdup(mapping->path);
+    }
+    leave_the_rest_missing(&copier);
+    snapshot->live = live_create(copier.memory_fd, copier.pagemap_fd, false);
+    return snapshot;
+}
+
 static struct error *open_if_wanted(const struct process *process,
                                     const struct capture_options *options, bool with_swapped,
                                     bool (*is_wanted)(const mapping_list *), struct snapshot **out)

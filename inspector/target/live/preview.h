@@ -12,6 +12,9 @@
 struct error *preview_open(const struct process *process, const struct capture_options *options,
                            bool (*is_wanted)(const mapping_list *), struct snapshot **out);
 
+/* A cheaper view, with only the anonymous ones of these mappings. NULL if it cannot be read. */
+struct snapshot *preview_open_anonymous(pid_t tid, const mapping_list *mappings);
+
 /* For controlling the recorder. The few pages that are read are brought back from swap. */
 struct error *preview_open_with_swapped(const struct process *process,
                                         const struct capture_options *options,
