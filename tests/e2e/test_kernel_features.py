@@ -1,4 +1,4 @@
-"""Kernels that lack something which this one has. A preloaded library takes it away from whymem."""
+"""Kernels that lack something which this one has, and swap. A preloaded library pretends."""
 import os
 
 import pytest
@@ -6,9 +6,13 @@ import pytest
 from tests.harness import MIB, build
 
 
+def preloading(source, **variables):
+    return {**os.environ, "LD_PRELOAD": str(build(source, "-shared", "-fPIC")), **variables,
+            "ASAN_OPTIONS": "exitcode=99:verify_asan_link_order=0"}
+
+
 def lacking(feature):
-    return {**os.environ, "LD_PRELOAD": str(build("other_kernel.c", "-shared", "-fPIC")),
-            "KERNEL_LACKS": feature, "ASAN_OPTIONS": "exitcode=99:verify_asan_link_order=0"}
+    return preloading("other_kernel.c", KERNEL_LACKS=feature)
 
 
 @pytest.mark.parametrize("options", [[], ["--fork"]])
@@ -73,3 +77,20 @@ def test_a_java_heap_in_shared_memory_is_copied_within_the_pause(start, options)
     assert cut["capture"]["approximate"] and "--max-pause" in cut["warnings"][0]
     whole = target.ask("leaks", "--max-pause", "none", *options)
     assert (whole["total"]["blocks"], whole["warnings"]) == (0, [])
+
+
+def test_a_heap_whose_records_are_in_swap(start):
+    target = start("bigheap.c", 100000, 4).settle()
+    writable = [(range(*(int(each, 16) for each in line.split()[0].split("-")), 4096), line)
+                for line in target.proc("maps").splitlines() if " rw-p " in line]
+    libc = [page for pages, line in writable if "libc.so" in line for page in pages]
+    brk = [page for pages, line in writable if "[heap]" in line for page in pages[:2]]
+    headers = [pages[0] for pages, _ in writable if pages[0] % (64 * MIB) == 0]
+    exact = target.ask("why")
+    for pages in headers[:1], headers[-1:], headers, libc + brk, libc + brk + headers:
+        why = target.ask("why", env=preloading("pretend_swap.c",
+                                               SWAPPED_PAGES=" ".join(map(str, pages))))
+        assert why["capture"]["approximate"] and why["rows"][0]["owner"] == "bigheap!workers"
+        assert why["rows"][0]["bytes"] == pytest.approx(exact["rows"][0]["bytes"], rel=0.03)
+        assert why["ledger"]["anonymous"] < 0.1 * MIB
+        assert "lost" not in [each["verdict"] for each in why["rows"]]

@@ -33,6 +33,11 @@ def test_the_ledger(start, scenario):
 
 
 @pytest.mark.long
+def test_the_huge_zero_page(start):
+    check_ledger(start("page_tables.c", "huge-zeros"))
+
+
+@pytest.mark.long
 def test_pages_shared_with_a_child_stay_shared(start):
     target = start("restless.c", "forked", 32).settle()
     before = target.rollup("Private_Dirty")
@@ -124,6 +129,15 @@ def test_swapped_pages_stay_in_swap(swap, cgroup, start):
 
     leaks = target.ask("leaks", "--swapped")
     assert (leaks["warnings"], leaks["total"]["bytes"]) == ([], target.facts["leaked_bytes"])
+
+
+def test_a_heap_whose_header_is_in_swap(swap, start):
+    target = start("page_tables.c", "cold-header").settle()
+    assert target.rollup("Swap") == 4096
+    why = target.ask("why")
+    assert why["capture"]["approximate"] and why["rows"][0]["owner"] == "page_tables!g_slots"
+    assert why["rows"][0]["bytes"] == pytest.approx(16000 * 1000, rel=0.01)
+    assert target.rollup("Swap") == 4096
 
 
 @pytest.mark.long

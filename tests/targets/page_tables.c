@@ -93,10 +93,35 @@ static void guarded(void)
     pthread_barrier_wait(&started);
 }
 
+static void *fill_arena(void *padding)
+{
+    *(void **)padding = malloc(20000);
+    for (int i = 0; i < 8000; i++) {
+        void *volatile *block = malloc(1000);
+        *block = (void *)g_slots;
+        g_slots = block;
+    }
+    return NULL;
+}
+
+/* g_slots holds 16 MB in two arenas. The first page of the thread's heap is in swap. */
+static void cold_header(void)
+{
+    enum { PAGE_OUT = 21 };
+    static void *padding[2];
+    fill_arena(&padding[0]);
+    pthread_join(start_thread(fill_arena, &padding[1], NULL), NULL);
+    madvise((void *)((uintptr_t)padding[1] & -(64 * MIB)), 4 * KIB, PAGE_OUT);
+}
+
 int main(int argc, char **argv)
 {
-    static const struct scenario scenarios[] = {
-        {"growing", growing},   {"zeros-first", zeros_first}, {"huge-zeros", huge_zeros},
-        {"like-zgc", like_zgc}, {"guarded", guarded},         {0}};
+    static const struct scenario scenarios[] = {{"growing", growing},
+                                                {"zeros-first", zeros_first},
+                                                {"huge-zeros", huge_zeros},
+                                                {"like-zgc", like_zgc},
+                                                {"cold-header", cold_header},
+                                                {"guarded", guarded},
+                                                {0}};
     return run_scenario(scenarios, argc, argv);
 }

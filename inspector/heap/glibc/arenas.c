@@ -37,11 +37,19 @@ static uint64_t system_field(const struct glibc *glibc, uint64_t arena)
     return arena + glibc->layout.top + TOP_TO_NEXT + glibc->layout.system;
 }
 
+/* Whether this may be a thread arena that is not in the snapshot, as when it is in swap. */
+static bool is_missing_arena(const struct glibc *glibc, uint64_t arena)
+{
+    const struct extent *extent = RANGE_FIND(&glibc->snapshot->extents, arena);
+    return (arena % HEAP_MAX_SIZE == 32 || arena % HEAP_MAX_SIZE == 48) && extent && !extent->bytes;
+}
+
 /* A thread arena follows the heap_info of its first heap, which points back at the arena. */
 static bool is_thread_arena(const struct glibc *glibc, uint64_t arena)
 {
     uint64_t offset = arena % MIN_PAGE_BYTES;
-    return (offset == 32 || offset == 48) && word(glibc, arena - offset + HEAP_ARENA) == arena;
+    return (offset == 32 || offset == 48) &&
+           (word(glibc, arena - offset + HEAP_ARENA) == arena || is_missing_arena(glibc, arena));
 }
 
 /* An empty bin points at itself as if it were a chunk. The last bin is always empty. */
@@ -81,6 +89,15 @@ static enum arena_search try_field(struct glibc *glibc, uint64_t field, uint64_t
         if (has_bins(glibc, *out) && has_ring(glibc, *out))
             return ARENA_FOUND;
     }
+    /* The list may end early, at a missing arena. The fields before `top` are then unknown. */
+    glibc->layout.fastbins = 0;
+    glibc->layout.top = layouts[0].top;
+    *out = field - TOP_TO_NEXT - glibc->layout.top;
+    for (size_t i = 0; i < ARRAY_SIZE(layouts) && has_bins(glibc, *out); i++)
+        if (is_missing_arena(glibc, next) ||
+            (is_thread_arena(glibc, next) &&
+             is_missing_arena(glibc, word(glibc, next + layouts[i].top + TOP_TO_NEXT))))
+            return ARENA_FOUND;
     return ARENA_NOT_FOUND;
 }
 

@@ -173,6 +173,9 @@ void glibc_mark_cached(struct glibc *glibc, const thread_area_list *threads)
 {
     for (size_t i = 0; i < glibc->arenas.count && glibc->layout.fastbins && glibc->spans.count;
          i++) {
+        /* A salvaged arena is known only by the address of its heap. */
+        if (i && glibc->arenas.items[i] % MIN_PAGE_BYTES == 0)
+            continue;
         AUTO_FREE char *list_name = format_text("fastbin of arena %zu", i);
         uint64_t bins = glibc->arenas.items[i] + glibc->layout.fastbins;
         for (uint64_t bin = 0; bin < ARENA_FASTBIN_COUNT; bin++)

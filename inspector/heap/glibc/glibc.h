@@ -81,7 +81,7 @@ enum arena_search { ARENA_FOUND, ARENA_UNUSED, ARENA_NOT_FOUND };
 /* Lists the arenas and their spans. glibc_find_mapped adds the main arena's scattered parts. */
 enum arena_search glibc_find_arenas(struct glibc *glibc);
 
-/* Lists memory that looks like spans when the main arena is missing. False if there is none. */
+/* Lists memory that looks like spans and that no arena leads to. False if there is no span. */
 bool glibc_salvage(struct glibc *glibc);
 
 /* Searches the remaining anonymous memory for mapped chunks and scattered main arena parts. */

@@ -171,6 +171,8 @@ static bool find_heap(struct glibc *glibc)
         doubts_add(glibc->doubts, DOUBT_PARTLY_WALKED,
                    "libc's data is missing, so only the chunks that are in the snapshot were "
                    "counted. Some free chunks are counted as used");
+    } else if (glibc->damage_count && doubts_have(&glibc->snapshot->doubts, DOUBT_MISSING)) {
+        glibc_salvage(glibc);
     }
     if (!glibc->spans.count && !glibc->main_system_bytes && lacks_program(glibc->snapshot)) {
         provider->allocator = NULL;

@@ -67,6 +67,9 @@ uint64_t glibc_follow_chunks(struct cursor *cursor, const struct glibc_span *spa
         if (count && !(header & CHUNK_PREVIOUS_USED) &&
             (!cursor_read_word(cursor, address, &footer) || footer != previous_size))
             return 0;
+        /* Without its arena, a top chunk is known only by reaching the span's end. */
+        if (count && !span->top && header == (span->range.end - address) + CHUNK_PREVIOUS_USED)
+            return span->range.end;
         if (!is_valid(span, address, header))
             return count ? skip_fenceposts(cursor, span, address) : 0;
         previous_size = align_down(header, CHUNK_ALIGNMENT);
