@@ -52,8 +52,9 @@ struct snapshot *preview_open_anonymous(pid_t tid, const mapping_list *mappings)
     VECTOR_EACH (mapping, mappings) {
         if (mapping->type != MAPPING_ANONYMOUS)
             continue;
-        VECTOR_PUSH(&snapshot->mappings, *mapping);
-        VECTOR_LAST(&snapshot->mappings)->path = xstrdup(mapping->path);
+        struct mapping copy = *mapping;
+        copy.path = xstrdup(mapping->path);
+        VECTOR_PUSH(&snapshot->mappings, copy);
     }
     leave_the_rest_missing(&copier);
     snapshot->live = live_create(copier.memory_fd, copier.pagemap_fd, false);
