@@ -94,3 +94,14 @@ def test_a_heap_whose_records_are_in_swap(start):
         assert why["rows"][0]["bytes"] == pytest.approx(exact["rows"][0]["bytes"], rel=0.03)
         assert why["ledger"]["anonymous"] < 0.1 * MIB
         assert "lost" not in [each["verdict"] for each in why["rows"]]
+
+
+def test_a_swapped_tcache_does_not_own_the_block_after_it(start):
+    target = start("page_tables.c", "guarded", 4).settle()
+    starts = [int(line.split("-")[0], 16) for line in target.proc("maps").splitlines()
+              if " rw-p " in line]
+    headers = " ".join(str(each) for each in starts if each % (64 * MIB) == 0)
+    why = target.ask("why", "--top", 0, env=preloading("pretend_swap.c", SWAPPED_PAGES=headers))
+    assert why["capture"]["approximate"]
+    assert sum(each["bytes"] for each in why["rows"]
+               if "thread-locals" in (each["owner"] or "")) < 50 * 1024

@@ -155,7 +155,13 @@ static uint64_t skip(struct walk *walk, uint64_t address, uint64_t previous)
     struct range skipped = {fenced ? fenced : address, 0};
     skipped.end =
         glibc_resynchronize(&walk->cursor, walk->span, fenced ? fenced : address + CHUNK_ALIGNMENT);
-    range_list_append(&walk->unwalked, skipped);
+    /* A span begins with malloc's own records. If they are missing, a thread's pointer to them
+     * must not hold what follows. */
+    struct range unwalked = skipped;
+    if (address == walk->span->range.start)
+        unwalked.start = cursor_seek(&walk->cursor, skipped).start;
+    if (range_size(unwalked))
+        range_list_append(&walk->unwalked, unwalked);
     if (!fenced)
         VECTOR_PUSH(&walk->damage,
                     (struct damage){skipped, previous ? previous + CHUNK_HEADER : 0});
