@@ -121,7 +121,7 @@ test-all:
 
 run-tests: all $(UNIT_TESTS)
 	@set -e; for test in $(UNIT_TESTS); do $$test; done
-	$(PYTEST) $(SELECTION) tests/jvm tests/record tests/e2e
+	$(PYTEST) $(SELECTION) tests/jvm tests/record tests/e2e tests/allocators
 
 sanitize:
 	@scripts/packages install build test

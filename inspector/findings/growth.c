@@ -56,7 +56,8 @@ struct error *growth_add(struct growth *growth, struct model *model, int side)
                              snapshot->has_residency,
                              doubts_make_approximate(&model->doubts, topics | TOPIC_OWNERS),
                              snapshot->scope == SCOPE_ALL,
-                             !model->heap->failure};
+                             !model->heap->failure,
+                             model->known.has_recorded};
     doubts_warn(&model->doubts, side == GROWTH_BEFORE ? topics | TOPIC_LEDGER : TOPIC_POINTERS,
                 side == GROWTH_BEFORE ? "in the base: " : "", &growth->warnings);
     return NULL;
@@ -151,8 +152,9 @@ static void check_sides(struct growth *growth)
 {
     const struct growth_side *before = &growth->sides[GROWTH_BEFORE],
                              *after = &growth->sides[GROWTH_AFTER];
-    growth->is_comparable =
-        before->is_copied && after->is_copied && before->is_walked == after->is_walked;
+    growth->is_comparable = before->is_copied && after->is_copied &&
+                            before->is_walked == after->is_walked &&
+                            before->has_recorded_blocks == after->has_recorded_blocks;
     if (!growth->is_comparable)
         string_list_add(&growth->warnings,
                         "only the totals can be compared, because the %s of the %s could not be %s",

@@ -26,7 +26,7 @@ struct growth {
         pid_t pid;
         char *program;
         bool has_residency, is_approximate;
-        bool is_copied, is_walked;
+        bool is_copied, is_walked, has_recorded_blocks;
     } sides[2];
     bool is_comparable;              /* if not, there are no entries */
     owner_change_list owner_changes; /* these refer to entries by number, until growth_finish */

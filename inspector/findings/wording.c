@@ -113,7 +113,7 @@ static void write_stacks(struct wording *wording)
         break;
     case IDENTITY_EXITED_STACKS:
         wording->summary =
-            format_text("held in the stacks of %s that exited and were never joined", count.text);
+            format_text("held in the stacks of %s that exited, never joined", count.text);
         ADVICE("Join each thread that the program starts, or detach it.");
         break;
     default:

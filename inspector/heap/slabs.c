@@ -102,7 +102,7 @@ static void explain_damage(const struct slabs *slabs)
     if (!slabs->damage_count || snapshot_is_approximate(slabs->snapshot))
         return;
     if (slabs->damage_count > MAX_DAMAGE_WARNINGS)
-        doubts_add(slabs->doubts, DOUBT_DAMAGE, "heap damage in %s besides these",
+        doubts_add(slabs->doubts, DOUBT_DAMAGE, "more heap damage, in %s",
                    units_of(slabs->damage_count - MAX_DAMAGE_WARNINGS, "place").text);
     heap_explain_damage(slabs->doubts, slabs->is_busy);
 }

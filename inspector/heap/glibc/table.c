@@ -27,7 +27,7 @@ static void explain_damage(struct glibc *glibc)
     if (!glibc->damage_count || snapshot_is_approximate(glibc->snapshot))
         return;
     if (glibc->damage_count > MAX_DAMAGE_WARNINGS)
-        doubts_add(glibc->doubts, DOUBT_DAMAGE, "heap damage was also found in %s",
+        doubts_add(glibc->doubts, DOUBT_DAMAGE, "more heap damage, in %s",
                    units_of(glibc->damage_count - MAX_DAMAGE_WARNINGS, "other place").text);
     heap_explain_damage(glibc->doubts, glibc->may_be_changing);
 }

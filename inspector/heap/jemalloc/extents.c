@@ -59,43 +59,49 @@ static uint64_t count_slots(const struct reader *reader, const struct jemalloc_r
            reader->sizes[class_of(reader, record->bits)];
 }
 
-/* Counts the slabs that agree with their leaf's class, and that the slots of that class fill. */
-static size_t count_agreeing(const struct reader *reader, const jemalloc_extent_list *extents,
-                             size_t *tried)
+static uint64_t free_count_of(const struct reader *reader, uint64_t bits)
+{
+    return bits >> (reader->layout.class_shift + 8) & FREE_COUNT_MASK;
+}
+
+struct agreement {
+    size_t tried, agreeing; /* with the class in their leaf, and with their own size */
+    size_t filled;          /* slabs that their slots fill exactly, as they do by default */
+};
+
+static struct agreement test_layout(const struct reader *reader,
+                                    const jemalloc_extent_list *extents)
 {
     enum { SAMPLES = 2048 };
-    size_t agreeing = *tried = 0;
+    struct agreement result = {0};
     for (size_t i = 0; i < extents->count; i += extents->count / SAMPLES + 1) {
         const struct jemalloc_extent *extent = &extents->items[i];
-        const struct jemalloc_record *record = &extent->record;
-        if (!is_used(reader, extent))
+        uint64_t bits = extent->record.bits;
+        result.tried += is_used(reader, extent);
+        if (!is_used(reader, extent) || class_of(reader, bits) != extent->size_class)
             continue;
-        unsigned class = class_of(reader, record->bits);
-        uint64_t size = range_size(jemalloc_record_range(record));
-        ++*tried;
-        agreeing +=
-            class == extent->size_class &&
-            (!(record->bits & SLAB_BIT)
-                 ? reader->sizes[class] + JEMALLOC_PAGE >= size ||
-                       reader->sizes[class] < 4 * JEMALLOC_PAGE
-                 : size % reader->sizes[class] == 0 && count_slots(reader, record) <= MAX_SLOTS &&
-                       (record->bits >> (reader->layout.class_shift + 8) & FREE_COUNT_MASK) <=
-                           count_slots(reader, record));
+        uint64_t size = range_size(jemalloc_record_range(&extent->record));
+        uint64_t slot = reader->sizes[extent->size_class], count = size / slot;
+        if (bits & SLAB_BIT) {
+            result.agreeing += count && count <= MAX_SLOTS && free_count_of(reader, bits) <= count;
+            result.filled += size % slot == 0;
+        } else {
+            result.agreeing += slot + JEMALLOC_PAGE >= size || slot < 4 * JEMALLOC_PAGE;
+        }
     }
-    return agreeing;
+    return result;
 }
 
 static bool choose_layout(struct reader *reader, const jemalloc_extent_list *extents)
 {
-    size_t best = 0, most = 0, most_tried = 0;
+    struct agreement most = {0};
+    size_t best = 0;
     for (size_t i = 0; i < ARRAY_SIZE(layouts); i++) {
-        size_t tried;
         set_layout(reader, layouts[i]);
-        size_t agreeing = count_agreeing(reader, extents, &tried);
-        if (agreeing > most) {
+        struct agreement result = test_layout(reader, extents);
+        if (result.agreeing + result.filled > most.agreeing + most.filled) {
             best = i;
-            most = agreeing;
-            most_tried = tried;
+            most = result;
         }
     }
     set_layout(reader, layouts[best]);
@@ -105,7 +111,7 @@ static bool choose_layout(struct reader *reader, const jemalloc_extent_list *ext
              range_size(jemalloc_record_range(&extent->record)) ==
                  reader->sizes[class_of(reader, extent->record.bits)] + JEMALLOC_PAGE))
             reader->padding = JEMALLOC_PAGE;
-    return most && most >= most_tried - most_tried / 4;
+    return most.agreeing && most.agreeing >= most.tried - most.tried / 4;
 }
 
 /* A set bit means a free slot. A thread updates the bits and the count one after the other. */
@@ -130,7 +136,7 @@ static void add_slab(struct reader *reader, const struct jemalloc_extent *extent
         free_count += (uint64_t)__builtin_popcountll(used[i] & word);
         used[i] &= ~word;
     }
-    if (free_count != (extent->record.bits >> (reader->layout.class_shift + 8) & FREE_COUNT_MASK))
+    if (free_count != free_count_of(reader, extent->record.bits))
         VECTOR_PUSH(&reader->jemalloc->miscounted, slab.range.start);
 }
 
