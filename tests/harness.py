@@ -256,3 +256,8 @@ def debuginfod(folder):
                    "DEBUGINFOD_CACHE_PATH": str(folder / "cache"), "no_proxy": "*"}
         finally:
             server.shutdown()
+
+
+def own_malloc():
+    """A library with an allocator that whymem cannot walk."""
+    return str(build("own_malloc.c", "-shared", "-fPIC", "-fno-builtin"))

@@ -98,6 +98,7 @@ static void finding_deinit(struct finding *finding)
     identity_deinit(&finding->owner);
     identity_deinit(&finding->files);
     string_list_deinit(&finding->path);
+    VECTOR_DEINIT(&finding->field_steps);
 }
 
 struct error *findings_init(struct findings *findings, struct model *model)

@@ -53,7 +53,8 @@ struct finding {
 
     /* Each cause has some of these. */
     const struct owner *root;    /* that holds it; or the stand-in for unreached blocks */
-    uint64_t mapped_bytes;       /* the part of its bytes that is in anonymous mappings */
+    struct tally total;          /* of what the root holds */
+    number_list field_steps;     /* if it has only some fields of its root; the heaviest is first */
     bool has_weak_step;          /* in its path */
     uint32_t group;              /* of stacks or files: its number, from 1 */
     struct thread_group threads; /* whose stacks these are */

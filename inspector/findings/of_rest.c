@@ -34,9 +34,9 @@ void findings_add_rest(struct findings *findings, const struct model *model)
     enum memory_kind of_blocks = model->heap->failure ? KIND_ANONYMOUS : KIND_MALLOC_USED;
     VECTOR_EACH (finding, &findings->list) {
         bool has_blocks = finding->cause == CAUSE_OWNER || finding->cause == CAUSE_UNREACHED;
-        subtract(&left[KIND_ANONYMOUS], finding->mapped_bytes);
+        subtract(&left[KIND_ANONYMOUS], finding->total.mapped_resident_bytes);
         subtract(&left[has_blocks ? of_blocks : finding->kind],
-                 finding->bytes - finding->mapped_bytes);
+                 finding->bytes - finding->total.mapped_resident_bytes);
     }
     for (enum memory_kind kind = 0; kind < KIND_COUNT; kind++)
         VECTOR_PUSH(&findings->list, (struct finding){CAUSE_REST, VERDICT_HELD, kind, left[kind],

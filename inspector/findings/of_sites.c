@@ -28,7 +28,7 @@ static void vote(struct votes *votes, uint32_t number, uint32_t stack, double by
 
 /* From an owner, a group or a kind to the number of its finding, or MAP_ABSENT. */
 struct finding_index {
-    struct map by_owner, by_group;
+    struct map by_owner, by_field, by_group;
     uint32_t anonymous, of_runtime[KIND_COUNT];
 };
 
@@ -39,6 +39,8 @@ static void index_findings(struct finding_index *index, const struct findings *f
     index->anonymous = MAP_ABSENT;
     for (uint32_t i = (uint32_t)findings->list.count; i-- > 0;) {
         const struct finding *finding = &findings->list.items[i];
+        VECTOR_EACH (field, &finding->field_steps)
+            map_put(&index->by_field, *field, i);
         if (finding->group)
             map_put(&index->by_group, finding->group, i);
         else if (finding->root)
@@ -69,9 +71,10 @@ void findings_add_sites(struct findings *findings, const struct model *model)
     sites_count(model, &(struct site_filter){.with_owners = model->ownership}, &groups);
     VECTOR_EACH (group, &groups) {
         const struct recorded_site *site = &recording->sites.items[group->site];
+        uint32_t of_field = map_get(&index.by_field, group->field_step);
         if (site->kind == RECORDER_BLOCK)
-            vote(&votes, finding_of_owner(&index, group->owner), site->stack,
-                 group->tally.resident_bytes);
+            vote(&votes, of_field != MAP_ABSENT ? of_field : finding_of_owner(&index, group->owner),
+                 site->stack, group->tally.resident_bytes);
     }
     struct graph_reader reader = {0};
     if (model->ownership)
@@ -98,5 +101,6 @@ void findings_add_sites(struct findings *findings, const struct model *model)
     VECTOR_DEINIT(&votes.bytes);
     map_deinit(&votes.indexes);
     map_deinit(&index.by_owner);
+    map_deinit(&index.by_field);
     map_deinit(&index.by_group);
 }

@@ -28,6 +28,7 @@ struct site_filter {
 /* The allocations of one site that have one owner. */
 struct site_group {
     uint32_t site, owner;
+    uint32_t field_step; /* if the owner is a large structure; else 0 */
     struct site_tally tally;
 };
 

@@ -169,8 +169,9 @@ static void write_anonymous(struct wording *wording)
     const struct model *model = wording->model;
     const struct finding *finding = wording->finding;
     const struct malloc_provider *provider = &model->heap->provider;
-    const struct allocator *unwalked =
-        provider->second && !model->ownership ? provider->second : provider->allocator;
+    const struct allocator *unwalked = model->heap->failure ? provider->allocator
+                                       : model->ownership   ? NULL
+                                                            : provider->second;
     struct short_text count = units_of(finding->count, "anonymous mapping");
     if (model->snapshot->scope != SCOPE_ALL)
         wording->summary = format_text("unexplained: %s, including malloc's", count.text);
@@ -190,9 +191,10 @@ static void write_anonymous(struct wording *wording)
     } else if (runtimes_advice(&model->runtimes)) {
         ADVICE("`maps` lists them. They are most likely the language runtime's own.");
     } else {
-        ADVICE("`maps` lists them, and `dump 0x%" PRIx64 "` shows what is in one. Look for an mmap "
-               "with no munmap, or with a munmap of the wrong length.",
-               finding->largest_address);
+        ADVICE(
+            "`maps` lists them, and `dump 0x%" PRIx64 "` shows what is in one. Look for an mmap "
+            "with no munmap or with one of the wrong length, or for a pool of the program's own.",
+            finding->largest_address);
     }
 }
 

@@ -1,6 +1,7 @@
 /* The sentences of a finding on what one root holds: by which objects, how surely, and the cure. */
 #include "base/text.h"
 #include "base/units.h"
+#include "inspector/findings/servers.h"
 #include "inspector/findings/wording.h"
 
 static const char names_adder[] = "`record --for 60s` names the code that adds to it.";
@@ -151,13 +152,37 @@ static void advise_on_native(struct wording *wording)
     }
 }
 
+static bool has_step(const struct finding *finding, uint32_t owner, const struct path_step *step)
+{
+    bool has_field = !finding->field_steps.count;
+    VECTOR_EACH (field, &finding->field_steps)
+        has_field |= *field == step->field_step;
+    return step->owner == owner && has_field;
+}
+
+/* Says what the blocks are, if most have a size that the server is known to use. */
+static void explain_blocks(struct wording *wording, uint32_t owner)
+{
+    struct range sizes;
+    uint64_t bytes = 0;
+    const char *fact =
+        wording->finding->bytes >= MIB ? servers_explain(wording->model->snapshot, &sizes) : NULL;
+    if (!fact)
+        return;
+    VECTOR_EACH (step, &wording->model->ownership->path_tree.list)
+        if (range_contains(sizes, step->largest) && has_step(wording->finding, owner, step))
+            bytes += step->own.bytes;
+    if (2 * bytes > wording->finding->allocated_bytes)
+        string_list_add(&wording->detail, "%s", fact);
+}
+
 void wording_write_owner(struct wording *wording)
 {
     const struct ownership *ownership = wording->model->ownership;
     const struct finding *finding = wording->finding;
     const struct owner *owner = finding->root;
     uint32_t number = (uint32_t)(owner - ownership->roots.owners.items);
-    const struct tally *total = ownership_total(ownership, number);
+    const struct tally *total = &finding->total;
     bool has_mappings = total->mapped_resident_bytes > finding->bytes / 100;
     wording->summary =
         owner->rank == RANK_OTHER_HEAP && finding->kind == KIND_ANONYMOUS
@@ -168,7 +193,10 @@ void wording_write_owner(struct wording *wording)
                           : finding->verdict == VERDICT_UNEXPLAINED
                               ? "unexplained: either lost, or held"
                               : "held",
-                          owner->threads.count ? "the " : "", finding->path.items[0]);
+                          owner->threads.count         ? "the "
+                          : finding->field_steps.count ? "a part of "
+                                                       : "",
+                          finding->path.items[0]);
     if (has_mappings && owner->rank == RANK_OTHER_HEAP)
         string_list_add(&wording->detail, "%s is resident in its mappings.",
                         units_size(total->mapped_resident_bytes).text);
@@ -181,6 +209,7 @@ void wording_write_owner(struct wording *wording)
         string_list_add(&wording->detail, "%s is allocated in %s.",
                         units_size(finding->allocated_bytes - total->mapped_bytes).text,
                         units_of(total->blocks, "block").text);
+    explain_blocks(wording, number);
     uint32_t step = owner->is_managed ? find_heaviest_step(ownership, number) : 0;
     if (step)
         write_managed(wording, number, step);

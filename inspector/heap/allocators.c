@@ -14,6 +14,19 @@ static const struct allocator *const allocators[] = {&allocator_jemalloc, &alloc
                                                      &allocator_mimalloc, &allocator_musl,
                                                      &allocator_glibc,    NULL};
 
+/* Libraries that map a heap of their own beside malloc's. */
+static const struct allocator *const libraries[] = {
+    &(const struct allocator){"apr",
+                              "the heap of APR's pools",
+                              {"apr_pool_create_ex"},
+                              .advice =
+                                  "in Apache, MaxMemFree and MaxConnectionsPerChild limit it"},
+    &(const struct allocator){"boehm",
+                              "the heap of the Boehm collector",
+                              {"GC_malloc_atomic"},
+                              .advice = "GC_PRINT_STATS=1 shows how much of it is live"},
+    NULL};
+
 static bool is_exported_by(const struct allocator *allocator, const struct module *module)
 {
     for (size_t i = 0; i < ARRAY_SIZE(allocator->exports) && allocator->exports[i]; i++)
@@ -76,20 +89,30 @@ static struct module *find_libc(const struct snapshot *snapshot)
     return found;
 }
 
+static bool find_second_by_export(const struct snapshot *snapshot,
+                                  const struct allocator *const *list,
+                                  struct malloc_provider *provider)
+{
+    for (; list && *list; list++) {
+        VECTOR_EACH (module, &snapshot->modules) {
+            if (is_exported_by(*list, module)) {
+                provider->second = *list;
+                provider->second_module = module;
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
 /* Rust programs and Redis link an allocator in under other names. Go, PHP and Ruby have their own.
  */
 static void find_second(const struct snapshot *snapshot, const struct allocator *const *others,
                         struct malloc_provider *provider)
 {
-    for (const struct allocator *const *each = others; each && *each; each++) {
-        VECTOR_EACH (module, &snapshot->modules) {
-            if (is_exported_by(*each, module)) {
-                provider->second = *each;
-                provider->second_module = module;
-                return;
-            }
-        }
-    }
+    if (find_second_by_export(snapshot, others, provider) ||
+        find_second_by_export(snapshot, libraries, provider))
+        return;
     struct module *program = modules_executable(snapshot);
     provider->second = program && program != provider->module ? identify(program, others) : NULL;
     provider->second_module = provider->second ? program : NULL;
@@ -168,6 +191,7 @@ void allocators_find_provider(const struct snapshot *snapshot,
                                     .has_musl = is_musl};
 
     out->allocator = out->module && out->module != libc ? identify(out->module, others) : NULL;
+    find_second(snapshot, others, out);
     if (out->allocator)
         return;
     if (is_musl && (!libc || out->module == libc)) {
@@ -175,7 +199,6 @@ void allocators_find_provider(const struct snapshot *snapshot,
     } else if (is_glibc) {
         out->allocator = out->module == libc ? &allocator_glibc : NULL;
         read_glibc_version(out);
-        find_second(snapshot, others, out);
     }
 }
 
@@ -231,6 +254,7 @@ static void settle_provider(struct heap *heap)
     if (provider->allocator && !was_walked(heap, provider->allocator)) {
         provider->second = provider->allocator;
         provider->second_module = provider->module;
+        provider->second_serves_malloc = true;
     } else if (provider->second && was_walked(heap, provider->second)) {
         provider->second = NULL;
         provider->second_module = NULL;

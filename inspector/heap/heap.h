@@ -13,6 +13,7 @@ struct malloc_provider {
     const struct allocator *allocator; /* NULL if it is none that whymem knows */
     const struct allocator *second;    /* another one that the program has built in, or NULL */
     struct module *second_module;
+    bool second_serves_malloc;
     char version[16];      /* empty if unknown */
     struct module *module; /* that holds malloc; NULL if none does */
     struct module *libc;   /* glibc, or the program if that may have it built in; else NULL */

@@ -12,7 +12,8 @@ static bool was_freed(const struct regions *regions, struct cursor *cursor, stru
     /* A later block that was not recorded can have the same address, but seldom the same size. */
     return !heap_find(heap, cursor, range.start, &block) || range.end > block.range.end ||
            (block.range.start == range.start &&
-            block.range.end - range.end >= heap->snapshot->memory.page_bytes);
+            block.range.end - range.end >=
+                MAX(heap->snapshot->memory.page_bytes, range_size(range) / 2));
 }
 
 /* A managed heap is charged to no stack: the code that makes it grow need not be what fills it. */
@@ -27,7 +28,7 @@ static bool is_charged(const struct live_allocations *live, const struct snapsho
                              ? mapping->readable
                              : mapping->writable || mapping->executable;
     return (is_accessible || snapshot_resident_bytes(snapshot, part)) &&
-           (region->role == ROLE_MAPPING ||
+           (region->role == ROLE_MAPPING || region->role == ROLE_ARENA ||
             (region->role == ROLE_RUNTIME && !memory_kind_has_objects(region->kind) &&
              !memory_kind_is_collectors(region->kind)));
 }

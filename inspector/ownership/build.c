@@ -69,6 +69,9 @@ static struct error *build(struct ownership *ownership, const struct ownership_r
         add_last_owner(roots, IDENTITY_UNREAD_REGISTERS, RANK_UNREAD, "stack");
     ownership->lost_owner = add_last_owner(roots, IDENTITY_LOST, RANK_LOST, NULL);
     path_tree_init(&ownership->path_tree, roots->owners.count);
+    for (uint32_t owner = 0; owner < roots->owners.count; owner++)
+        ownership->path_tree.list.items[path_tree_root_of(owner)].keeps_fields_apart =
+            roots->owners.items[owner].is_structure;
     if (ownership->claims)
         claims_add_path_steps(ownership->claims, &ownership->path_tree, ownership->types);
     TRY(marker_run(ownership, heap->snapshot->workspace));

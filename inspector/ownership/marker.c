@@ -114,7 +114,8 @@ static void claim_from_roots(struct search *search)
         if (roots->owners.items[root->owner].rank != search->rank)
             continue;
         struct holder holder = {NO_HOLDER, path_tree_root_of(root->owner), root->range,
-                                !root->thread && range_size(root->range) <= LARGEST_STRUCTURE};
+                                !root->thread && (range_size(root->range) <= LARGEST_STRUCTURE ||
+                                                  roots->owners.items[root->owner].is_structure)};
         if (range_size(root->range))
             search_scan(search, &holder, root->range);
         else if (root->thread)

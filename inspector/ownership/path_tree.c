@@ -68,8 +68,9 @@ static uint32_t find_child(struct path_tree *path_tree, const struct step_key *k
     uint32_t child = map_get(&path_tree->children, child_key(key, false));
     if (child != MAP_ABSENT)
         return child;
-    child = map_get(&path_tree->children, child_key(key, true));
     const struct path_step *parent = &path_tree->list.items[key->parent];
+    if (!parent->keeps_fields_apart)
+        child = map_get(&path_tree->children, child_key(key, true));
     if (child == MAP_ABSENT) {
         /* Even in a full tree an owner gets children, because its own step must have no nodes. */
         if (parent->native_depth == MAX_DEPTH ||
@@ -79,7 +80,10 @@ static uint32_t find_child(struct path_tree *path_tree, const struct step_key *k
         VECTOR_PUSH(&path_tree->list,
                     (struct path_step){*key, parent->owner, .depth = parent->depth + 1,
                                        .native_depth = parent->native_depth + 1,
-                                       .holder_type = parent->holder_type, .smallest = key->size});
+                                       .holder_type = parent->holder_type,
+                                       .field_step =
+                                           parent->keeps_fields_apart ? child : parent->field_step,
+                                       .smallest = key->size});
         map_put(&path_tree->children, child_key(key, true), child);
     }
     map_put(&path_tree->children, child_key(key, false), child);
@@ -175,6 +179,11 @@ static char *describe_nodes(const struct path_step *step, const char *type)
 char *path_tree_label(const struct path_step *step, const struct types *types)
 {
     char *nodes = describe_nodes(step, types_name(types, step->key.type));
+    bool is_field = step->field_step && step->depth == 1 && step->key.field < FIELD_STALE;
+    if (is_field && step->key.type < TYPE_MAPPING) {
+        AUTO_FREE char *target = nodes;
+        nodes = format_text("field at +0x%x: %s", step->key.field, target);
+    }
     const char *way = step->key.field == FIELD_TAGGED  ? " (by a tagged pointer)"
                       : step->key.field == FIELD_STALE ? " (by an address that may be stale)"
                                                        : " (by an inner pointer)";

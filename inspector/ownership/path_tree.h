@@ -36,8 +36,10 @@ struct path_step {
     uint16_t depth;
     uint16_t
         native_depth; /* native steps in a row down to this one; 0 for a managed step or a root */
-    uint32_t holder_type; /* of the managed object that it is below, or TYPE_NONE */
-    bool folded;          /* some of its nodes are reached from it, or from a step below it */
+    uint32_t holder_type;    /* of the managed object that it is below, or TYPE_NONE */
+    bool folded;             /* some of its nodes are reached from it, or from a step below it */
+    bool keeps_fields_apart; /* even those that point at blocks of one size */
+    uint32_t field_step;     /* the child of such a step that this is, or is below; else 0 */
     uint64_t smallest, largest;
     struct tally own, total; /* the total has the steps below it too */
 };
@@ -91,6 +93,12 @@ void tally_add(struct tally *sum, const struct tally *more);
 
 /* "TlsSession", "8,200-byte block", "101 linked blocks (72 to 152 bytes)". The caller frees it. */
 char *path_tree_label(const struct path_step *path_step, const struct types *types);
+
+/* The resident bytes of the step and all below it, without those of files. */
+static inline uint64_t path_step_resident_bytes(const struct path_step *step)
+{
+    return step->total.resident_bytes - step->total.file_bytes;
+}
 
 /*
  * Appends the labels from below a step down to where most of its bytes are. BY_RESIDENT weighs the

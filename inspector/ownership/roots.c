@@ -30,6 +30,7 @@ static struct owner *add_root(struct roots *roots, struct owner owner, struct ra
 
 struct module_roots {
     struct roots *roots;
+    const struct graph *graph;
     struct module *module;
     enum rank rank;
 };
@@ -37,8 +38,11 @@ struct module_roots {
 static void add_global(void *context, struct identity identity, struct range range)
 {
     const struct module_roots *of = context;
-    add_root(of->roots, (struct owner){identity, of->rank, "global", .module = of->module}, range,
-             NULL);
+    add_root(of->roots,
+             (struct owner){identity, of->rank, "global", .module = of->module,
+                            .is_structure = identity.kind == IDENTITY_GLOBAL &&
+                                            globals_is_structure(of->graph, range)},
+             range, NULL);
 }
 
 /*
@@ -173,8 +177,9 @@ void roots_init(struct roots *roots, const struct graph *graph, const struct kno
         bool is_libc = module_is_libc_name(module->name) || starts_with(module->name, "ld-");
         if ((!regions->managed || module != regions->managed->module) &&
             !(recording && range_contains(module->range, recording->header.self)))
-            globals_find(graph, module, add_global,
-                         &(struct module_roots){roots, module, is_libc ? RANK_LIBC : RANK_GLOBAL});
+            globals_find(
+                graph, module, add_global,
+                &(struct module_roots){roots, graph, module, is_libc ? RANK_LIBC : RANK_GLOBAL});
     }
     if (regions->managed)
         add_runtime(roots, regions, with_managed_heap);

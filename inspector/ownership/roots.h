@@ -14,8 +14,8 @@ enum rank {
     RANK_AWAITING_GC,
     RANK_RUNTIME, /* a runtime's own globals, metadata and code */
     RANK_THREAD_LOCAL,
-    RANK_KERNEL,
     RANK_STACK,
+    RANK_KERNEL,
     RANK_MANAGED_HEAP, /* every word of it, where it could not be marked */
     RANK_OTHER_HEAP,   /* that whymem cannot walk, and whose free memory has stale pointers */
     RANK_UNRECORDED,   /* where only recorded blocks are known: the memory between them */
@@ -30,6 +30,7 @@ struct owner {
     const char *root_kind;             /* as JSON spells it */
     struct module *module;             /* of a global */
     const struct allocator *allocator; /* of a heap that cannot be walked, if it is known */
+    bool is_structure;  /* a large global whose fields are told apart; see globals.h */
     bool is_whole_heap; /* all objects of a language whose references whymem does not know */
     bool is_managed;    /* it is a root of a runtime's objects */
     enum managed_root managed_root;

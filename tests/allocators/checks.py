@@ -40,7 +40,8 @@ def check_exact(subject, path, allocator, extras=16):
     assert 0 <= sum(of_program) - len(held) <= extras
     check_findings_add_up(why)
     assert why["ledger"]["anonymous"] < 0.02 * why["total"]["bytes"]
-    assert sum(each["resident_bytes"] for each in heap["free_parts"]) == why["ledger"]["malloc-free"]
+    free = sum(each["resident_bytes"] for each in heap["free_parts"])
+    assert free == why["ledger"]["malloc-free"]
     return heap
 
 
@@ -60,4 +61,5 @@ def check_pinned(target):
 
 def check_vectors(target):
     leaks, owners = target.ask_all("leaks", "owners")
-    assert row(owners, owner="census!g_vectors")["blocks"] == 500 and leaks["total"]["blocks"] >= 498
+    assert row(owners, owner="census!g_vectors")["blocks"] == 500
+    assert leaks["total"]["blocks"] >= 498

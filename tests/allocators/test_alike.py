@@ -20,8 +20,8 @@ def test_the_end_of_a_vector_holds_nothing(start, env):
 
 
 @pytest.mark.parametrize("program, verdict, owner", [
-    ("session_registry.cpp", "held", "session_registry!g_sessions"), ("lost_blocks.c", "lost", None),
-    ("mmap_leak.c", "unexplained", None)])
+    ("session_registry.cpp", "held", "session_registry!g_sessions"),
+    ("lost_blocks.c", "lost", None), ("mmap_leak.c", "unexplained", None)])
 def test_the_first_finding(start, env, program, verdict, owner):
     target = start(program, env=env)
     stated = target.grow(2)

@@ -41,7 +41,8 @@ def test_live_and_from_a_core(dumping, tmp_path):
     long("background_thread:true"), long("metadata_thp:always"), long("percpu_arena:percpu"),
     long("cache_oblivious:false"), long("slab_sizes:1-4096:4"), long("tcache_max:1048576")])
 def test_its_settings(start, tmp_path, settings):
-    target = start("census.c", "list", tmp_path / "list", env={**PRELOADED, "MALLOC_CONF": settings})
+    env = {**PRELOADED, "MALLOC_CONF": settings}
+    target = start("census.c", "list", tmp_path / "list", env=env)
     check_exact(target.settle(), tmp_path / "list", "jemalloc", 400 if "prof" in settings else 16)
 
 
@@ -59,16 +60,16 @@ def prefixed():
     folder = BUILT / "prefixed"
     with exclusively(folder):
         if not (folder / "libje.a").exists():
-            archive = subprocess.check_output(["gcc", "-print-file-name=libjemalloc_pic.a"], text=True)
+            archive = subprocess.getoutput("gcc -print-file-name=libjemalloc_pic.a")
             subprocess.run(["objcopy", *(f"--redefine-sym={name}=je_{name}" for name in FUNCTIONS),
-                            archive.strip(), folder / "libje.a"], check=True)
+                            archive, folder / "libje.a"], check=True)
     return *(f"-D{name}=je_{name}" for name in FUNCTIONS), str(folder / "libje.a")
 
 
 @pytest.mark.parametrize("way", ["linked in", "prefixed"])
 def test_inside_a_stripped_program(start, tmp_path, way):
-    program = build("census.c", "-s", *(prefixed() if way == "prefixed" else ["-l:libjemalloc_pic.a"]),
-                    "-lm")
+    flags = prefixed() if way == "prefixed" else ["-l:libjemalloc_pic.a"]
+    program = build("census.c", "-s", *flags, "-lm")
     target = start(program, "list", tmp_path / "list").settle()
     heap = check_exact(target, tmp_path / "list", "jemalloc")
     assert ("main arena" in [each["name"] for each in heap["rows"]]) == (way == "prefixed")

@@ -73,6 +73,33 @@ def cores():
                f"{median(runs):.3f} s, cat {median(cat):.3f} s")
 
 
+def allocators():
+    """Each on a saved snapshot, so that the pause and the copy do not hide the walk."""
+    ways = {"glibc": {}, "jemalloc": {"LD_PRELOAD": "libjemalloc.so.2"},
+            "tcmalloc": {"LD_PRELOAD": "libtcmalloc_minimal.so.4"},
+            "mimalloc": {"LD_PRELOAD": "libmimalloc.so.2"}, "musl": {}}
+    with tempfile.TemporaryDirectory(dir=BUILT) as folder:
+        for name, env in ways.items():
+            program = build("bigheap.c", compiler="musl-gcc" if name == "musl" else "gcc")
+            with Target(program, "10000000", "4", env=env) as target:
+                target.settle().save(f"{folder}/{name}", "--max-pause", "none")
+                ours, copied = why(target), target.rollup("Anonymous")
+            if name == "glibc":
+                continue
+            blocks = target.facts["reachable_blocks"] + target.facts["leaked_blocks"]
+            yield (f"why, {name}: bytes a block beyond the snapshot",
+                   (ours.peak_bytes - copied) / blocks, "<=", 16, f"{copied >> 20} MiB copied")
+            for command in "heap", "leaks", "owners":
+                runs, peer = interleave(*(
+                    lambda path=f"{folder}/{each}": Run(WHYMEM, path, command, "--json")
+                    for each in (name, "glibc")))
+                assert command != "leaks" or (
+                    json.loads(runs[0].output)["total"]["blocks"] == target.facts["leaked_blocks"])
+                yield (f"{command}, {name}: times glibc's", median(runs) / median(peer), "<=", 1.5,
+                       f"{median(runs):.3f} s, glibc {median(peer):.3f} s")
+            os.unlink(f"{folder}/{name}")
+
+
 def waiting(threads):
     jdk = find_jdks()[0]
     return jdk.command("Waiting", jdk.library("waiting.c"), str(threads))
@@ -121,7 +148,8 @@ def forks():
            f"{forked:.0f} ms, plain {plain:.0f} ms")
 
 
-BENCHMARKS = stacks, heaps, cores, jvms, holders, saved_sizes, forks, recorder, servers, scale
+BENCHMARKS = (stacks, heaps, cores, allocators, jvms, holders, saved_sizes, forks, recorder,
+              servers, scale)
 
 
 def main():

@@ -165,12 +165,6 @@ def test_threads_compare_with_a_cores_nameless_ones(ranks, tmp_path):
     assert stacks["before_bytes"] > 600000 and stacks["bytes"] < 300000
 
 
-def test_with_no_files_another_allocator_is_still_named(dumping, tmp_path):
-    core = dumping("bigheap.c", 50000, 4, env={"LD_PRELOAD": "libjemalloc.so.2"}).crash()
-    heap = core.ask("heap", "--sysroot", core.name.parent)
-    assert (heap["allocator"], heap["total"]["bytes"]) == ("jemalloc", None)
-
-
 @pytest.mark.parametrize("line, signal, description, function", [
     ("null", "SIGSEGV", "a null pointer plus 24", "store"),
     ("overrun", "SIGSEGV", "just past a block: 8 bytes beyond", "store"),

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from tests.harness import MIB, build, row
+from tests.harness import MIB, build, own_malloc, row
 from tests.heap_checks import check_bigheap, check_random_heap
 
 
@@ -89,35 +89,19 @@ def library(name):
     return subprocess.check_output(["gcc", f"-print-file-name=lib{name}.so"], text=True).strip()
 
 
-def check_foreign(target, name):
+@pytest.mark.parametrize("flags", [(), ("-no-pie", "-fno-pie")], ids=" ".join)
+def test_an_unknown_allocator_is_not_counted(start, flags):
+    target = start(build("bigheap.c", *flags), 200000, 4, env={"LD_PRELOAD": own_malloc()})
     heap, leaks, owners, blocks, why, threads = target.settle().ask_all(
         "heap", "leaks", "owners", "blocks", "why", "threads")
-    assert heap["allocator"] == name and name in heap["warnings"][0]
+    assert heap["allocator"] == "unknown" and "own_malloc" in heap["warnings"][0]
     for result in heap, leaks, owners, blocks:
         assert result["rows"] == [] and set(result["total"].values()) == {None}
     assert why["ledger"]["malloc-used"] == why["ledger"]["malloc-free"] == 0
     assert why["total"]["bytes"] == pytest.approx(target.rollup(), rel=0.01)
-    assert why["rows"][0]["verdict"] == "unexplained" and name in why["rows"][0]["summary"]
+    assert why["rows"][0]["verdict"] == "unexplained"
     assert all(each["complete"] for each in threads["rows"])
     assert target.run("leaks", "--fail-over", "1G").returncode == 1
-
-
-@pytest.mark.parametrize("name, file", [("jemalloc", "jemalloc"), ("tcmalloc", "tcmalloc_minimal"),
-                                        ("mimalloc", "mimalloc")])
-@pytest.mark.parametrize("flags", [(), ("-no-pie", "-fno-pie")], ids=" ".join)
-def test_other_allocators_are_named_and_not_counted(start, name, file, flags):
-    target = start(build("bigheap.c", *flags), 200000, 4, env={"LD_PRELOAD": library(file)})
-    check_foreign(target, name)
-
-
-def test_jemalloc_linked_in_and_stripped(start):
-    program = build("bigheap.c", "-s", "-l:libjemalloc_pic.a", "-lm")
-    check_foreign(start(program, 200000, 4), "jemalloc")
-
-
-@pytest.mark.parametrize("flags", [(), ("-static",)], ids=" ".join)
-def test_musl_is_named_and_not_counted(start, flags):
-    check_foreign(start(build("bigheap.c", *flags, compiler="musl-gcc"), 200000, 4), "musl")
 
 
 def test_an_allocator_that_is_loaded_but_not_in_use(start):

@@ -105,6 +105,16 @@ def test_static_variables_of_one_name(start, tmp_path, copy, names):
     shutil.rmtree(program.parent)
 
 
+def test_the_fields_of_a_large_global_are_separate_findings(start):
+    why = start(WHYMEM, "run", "--", build("misleading.c"), "fields").ask("why")
+    check_findings_add_up(why)
+    replies, sessions = why["rows"][:2]
+    assert replies["owner"] == sessions["owner"] == "misleading!g_server"
+    assert (replies["count"], sessions["count"]) == (1000 + 1, 50000)
+    assert sessions["path"][1].startswith("field at +0x140: ")
+    assert sessions["site_bytes"] == 50000 * 120
+
+
 def test_sites_rank_by_resident_bytes_and_skip_wrappers(start):
     target = start(WHYMEM, "run", "--", build("misleading.c", "-g"), "sites")
     names = [each["name"] for each in target.ask("sites", "--by", "function")["rows"]]

@@ -1,41 +1,28 @@
-"""Java owners under an allocator that cannot be walked, with no recording."""
+"""A JVM's leaks have the same first finding under every allocator."""
 import pytest
 
-from tests.harness import row
-from tests.heap_checks import check_findings_add_up
+from tests.harness import QUICK, row
 from tests.java import COLD
-from tests.jvm.test_owners import FAULTS
+from tests.jvm.test_owners import FAULTS, check_first_finding
 
-JEMALLOC = {"LD_PRELOAD": "libjemalloc.so.2"}
+ALLOCATORS = ["libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2"]
+JEMALLOC = {"LD_PRELOAD": ALLOCATORS[0]}
+# The short form tries each fault on one allocator.
+PAIRS = [(main, allocator) for number, main in enumerate(FAULTS) for allocator in ALLOCATORS
+         if not QUICK or allocator == ALLOCATORS[number % len(ALLOCATORS)]]
+
+pytestmark = pytest.mark.any_jdk
 
 
-@pytest.mark.parametrize("main", [name for name in FAULTS if FAULTS[name][0] != "lost"])
-def test_the_holder_is_named(jdk, start, main):
+@pytest.mark.parametrize("main, allocator", PAIRS)
+def test_the_first_finding_is_the_fault(jdk, start, main, allocator):
     flags = [COLD] + ["-Xmn96m"] * (main == "GzipAwaitingGc")
-    target = start(*jdk.command(main, flags=flags), env=JEMALLOC)
+    target = start(*jdk.command(main, jdk.library("jnileak.c"), flags=flags),
+                   env={"LD_PRELOAD": allocator})
     stated = target.grow()
-    why, owners, leaks = target.ask_all("why", "owners", "leaks", flags=["--max-pause", "none"])
-    verdict, owner, step, advice = FAULTS[main]
-    finding = max((each for each in why["rows"] if each["owner"]), key=lambda each: each["bytes"])
-    assert (finding["verdict"], finding["owner"]) == (verdict, owner)
-    assert 0.9 * stated <= finding["bytes"] <= 1.2 * stated
-    assert step in " > ".join(finding["path"]) and advice in finding["advice"]
-    check_findings_add_up(why)
-    assert row(owners, owner=owner)["resident_bytes"] >= finding["bytes"]
-    assert owners["capture"]["approximate"] and "direct buffers" in owners["warnings"][0]
-    assert leaks["total"]["bytes"] is None
+    check_first_finding(target.ask("why", "--max-pause", "none"), stated, *FAULTS[main])
 
 
-@pytest.mark.any_jdk
-def test_memory_of_no_stated_size_stays_unexplained(jdk, start):
-    target = start(*jdk.command("UnsafeLeak", flags=[COLD]), env=JEMALLOC)
-    stated = target.grow()
-    findings = target.ask("why")["rows"]
-    assert findings[0]["verdict"] == "unexplained" and findings[0]["bytes"] > stated
-    assert "lost" not in [each["verdict"] for each in findings]
-
-
-@pytest.mark.any_jdk
 def test_a_sampled_recording_keeps_the_holders(jdk, start):
     target = start(*jdk.command("DirectBufferCache", flags=[COLD]), env=JEMALLOC)
     stated = target.grow()
@@ -44,19 +31,11 @@ def test_a_sampled_recording_keeps_the_holders(jdk, start):
     finding = row(target.ask("why"), owner="DirectBufferCache.TILES")
     assert finding["bytes"] == pytest.approx(stated, rel=0.01)
     assert finding["frames"][finding["leading_frame"]]["function"] == "DirectBufferCache.loadTile"
-    assert "without --sample" in target.run("sites", "--lost").stderr
-
-
-def test_zgc_has_its_zlib_streams_scanned_for(jdk, start):
-    flags = ["-XX:+UnlockExperimentalVMOptions", "-XX:+UseZGC"] * (jdk.release >= 17)
-    target = start(*jdk.command("DeflaterLeak", flags=[COLD, *flags]), env=JEMALLOC)
-    stated = target.grow()
-    first = target.ask("why")["rows"][0]
-    assert "Deflater" in first["owner"] and first["bytes"] == pytest.approx(stated, rel=0.1)
 
 
 def test_a_buffer_that_was_freed_early_holds_nothing(jdk, start):
     target = start(*jdk.command("FreedEarly"), env=JEMALLOC)
     owners = target.ask("owners")
-    assert row(owners, owner="FreedEarly.KEPT")["bytes"] == target.facts["bytes"]
-    assert owners["total"]["bytes"] - owners["total"]["file_bytes"] < 1.1 * target.facts["bytes"]
+    kept = row(owners, owner="FreedEarly.KEPT")
+    assert kept["bytes"] == pytest.approx(target.facts["bytes"], rel=0.1)
+    assert [each for each in owners["rows"] if each["owner"].startswith("FreedEarly")] == [kept]

@@ -4,7 +4,8 @@ import time
 
 import pytest
 
-from tests.harness import MIB, QUICK, RECORDER, build, functions, row, site_bytes
+from tests.harness import MIB, QUICK, RECORDER, build, functions, own_malloc, row, site_bytes
+from tests.heap_checks import check_findings_add_up
 from tests.recording import BLOCKS, MAPPINGS, allocating, check_cases, check_first_rows
 
 ALLOCATORS = {"glibc": "", "jemalloc": "libjemalloc.so.2", "tcmalloc": "libtcmalloc_minimal.so.4",
@@ -140,16 +141,15 @@ def test_by_owner_and_age(start):
 
 
 def test_recorded_blocks_keep_to_the_memory_budget(start, tmp_path):
-    env = {"LD_PRELOAD": f"{ALLOCATORS['jemalloc']}:{RECORDER}"}
+    env = {"LD_PRELOAD": f"{own_malloc()}:{RECORDER}"}
     saved = start("bigheap.c", 200000, 1, env=env).save(tmp_path / "saved")
     assert saved.ask("owners", "--max-memory", "16M")["rows"] == saved.ask("owners")["rows"]
     done = saved.run("owners", "--max-memory", "16M", "--spill-dir", "/dev/shm")
     assert done.returncode == 1 and "--spill-dir" in done.stderr
 
 
-@pytest.mark.parametrize("allocator", ["jemalloc", "tcmalloc", "mimalloc"])
-def test_owners_and_leaks_of_another_allocator(start, allocator):
-    env = {"LD_PRELOAD": f"{ALLOCATORS[allocator]}:{RECORDER}"}
+def test_owners_and_leaks_of_an_unknown_allocator(start):
+    env = {"LD_PRELOAD": f"{own_malloc()}:{RECORDER}"}
     target = start("lost_blocks.c", env=env)
     stated = target.grow(1)
     leaks, heap = target.ask_all("leaks", "heap")
@@ -164,10 +164,13 @@ def test_owners_and_leaks_of_another_allocator(start, allocator):
     assert first["owner"] == "session_registry!g_sessions"
     assert first["allocated_bytes"] == pytest.approx(stated, rel=0.05)
 
-    target = recorded(start, "session_registry.cpp", env={"LD_PRELOAD": ALLOCATORS[allocator]})
+    target = recorded(start, "session_registry.cpp", env={"LD_PRELOAD": own_malloc()})
     target.grow(1)
     leaks = target.ask("leaks")
     assert leaks["total"]["bytes"] == 0 and "Others may be lost too" in leaks["warnings"][0]
+    done = target.run("leaks", "--fail-over", "1m")
+    assert done.returncode == 1 and "No block is lost" not in done.stdout
+    check_findings_add_up(target.ask("why"))
 
 
 def churn(start, threads, **env):

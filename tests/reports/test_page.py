@@ -4,7 +4,7 @@ import re
 import pytest
 from selenium.webdriver import Keys
 
-from tests.harness import MIB, WHYMEM, build, wait_until
+from tests.harness import MIB, WHYMEM, build, own_malloc, wait_until
 from tests.reports.page import ROW, about, bytes_in, long_in_firefox
 from tests.reports.tools import AS_TEXT, PROCESS_AS_TEXT, SECRET
 
@@ -116,15 +116,15 @@ def test_fifty_thousand_stacks(page, branching):
 
 @long_in_firefox
 def test_what_is_missing_says_why(page, start):
-    page.open(start(build("lost_blocks.c", "-ljemalloc")))
-    assert "jemalloc" in page.text("#warnings") and "cannot be walked" in page.text("#owners")
+    page.open(start("lost_blocks.c", env={"LD_PRELOAD": own_malloc()}))
+    assert "own_malloc" in page.text("#warnings") and "cannot be walked" in page.text("#owners")
     assert "cannot be walked" in page.text("#arenas") and "record --for" in page.text("#sites")
     assert "cannot tell whether blocks are lost" in page.text("#leaks")
 
 
 @long_in_firefox
 def test_a_recording_of_a_heap_that_is_not_walked_knows_only_its_own_time(page, start, tmp_path):
-    target = start(build("session_registry.cpp", "-g", "-ljemalloc"))
+    target = start(build("session_registry.cpp", "-g"), env={"LD_PRELOAD": own_malloc()})
     target.grow(1)
     base = target.save(tmp_path / "base")
     target.text("record", "start")

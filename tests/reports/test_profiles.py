@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from tests.harness import MIB, TARGETS, TIMEOUT, WHYMEM, build, functions, row, run
+from tests.harness import MIB, TARGETS, TIMEOUT, WHYMEM, build, functions, own_malloc, row, run
 from tests.reports.tools import AS_TEXT, THREAD_AS_TEXT, collapsed, pprof, pprof_top
 
 COMMANDS = ["sites", "sites --by thread", "sites --by owner", "sites --top 1", "leaks",
@@ -139,9 +139,9 @@ def test_record_for_and_an_empty_profile(start, export):
 
 
 def test_a_heap_that_cannot_be_walked_is_no_empty_profile(start, tmp_path):
-    target = start(build("lost_blocks.c", "-ljemalloc"))
+    target = start("lost_blocks.c", env={"LD_PRELOAD": own_malloc()})
     done = target.run("owners", "--format", "pprof", "-o", tmp_path / "out")
-    assert done.returncode == 1 and "jemalloc allocator) cannot be walked" in done.stderr
+    assert done.returncode == 1 and "unknown allocator) cannot be walked" in done.stderr
     assert not list(tmp_path.iterdir())
 
 

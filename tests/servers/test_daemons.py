@@ -2,10 +2,12 @@
 import contextlib
 import re
 import shutil
+import socket
 import subprocess
 
 import pytest
 
+from tests import conda
 from tests.debian import unpack, unpack_postgresql
 from tests.harness import (MIB, NOBODY, TIMEOUT, Process, Target, functions, row, site_bytes,
                            wait_until)
@@ -131,10 +133,39 @@ def test_redis(start, tmp_path):
     with redis_benchmark(programs, port):
         before, after = tour(server, tmp_path, lambda: fill(100001, 120000))
     assert "total_error_replies:0" in ask("INFO", "stats")
-    assert before["heap"]["allocator"] == "jemalloc" and before["heap"]["total"]["bytes"] is None
+    assert before["heap"]["allocator"] == "jemalloc" and before["leaks"]["total"]["bytes"] < MIB
     first = before["why"]["rows"][0]
-    assert "jemalloc" in first["summary"] and first["bytes"] > 90_000_000
+    assert first["owner"].endswith("!server") and first["bytes"] > 90_000_000
     assert "--memkeys" in " ".join(before["why"]["notes"])
     for sites in after["sites"], after["timed"]:
         assert site_bytes(sites, "evalGenericCommand") == pytest.approx(20000 * 1000, rel=0.1)
         assert leading_function(sites["rows"][0]) == "_sdsnewlen"
+
+
+@pytest.mark.parametrize("name", ["redis", "valkey"])
+def test_a_stalled_monitor_client(start, tmp_path, name):
+    programs, port = unpack("redis-tools", "redis-server") / "usr/bin", free_port()
+    folder = programs if name == "redis" else conda.unpack("valkey-server") / "bin"
+    server = start(folder / f"{name}-server", "--bind", "127.0.0.1", "--port", port, "--save", "",
+                   cwd=tmp_path)
+    wait_until(lambda: is_listening(port), "it listens")
+
+    def ask(*words):
+        return output(programs / "redis-cli", "-h", "127.0.0.1", "-p", port, *words)
+
+    def memory(key):
+        return int(re.search(rf"^{key}:(\d+)", ask("INFO", "memory"), re.M)[1])
+
+    ask("EVAL", "for i = 1, 100000 do redis.call('set', i, string.rep('v', 400)) end", 0)
+    with socket.create_connection(("127.0.0.1", port)) as monitor:
+        monitor.sendall(b"MONITOR\r\n")
+        assert monitor.recv(5) == b"+OK\r\n"
+        ask("EVAL", "for i = 1, 40000 do redis.call('set', 'k', string.rep('w', 2000)) end", 0)
+        wait_until(lambda: memory("mem_clients_normal") > 60 * MIB, "it has counted the buffers")
+        why, heap = server.ask_all("why", "heap")
+        used, of_clients = memory("used_memory"), memory("mem_clients_normal")
+    assert heap["total"]["bytes"] == pytest.approx(used, rel=0.01)
+    buffers, keys = why["rows"][:2]
+    assert buffers["allocated_bytes"] == pytest.approx(of_clients, rel=0.02)
+    assert keys["allocated_bytes"] == pytest.approx(used - of_clients, rel=0.05)
+    assert "output buffers" in buffers["detail"] and "output buffers" not in keys["detail"]

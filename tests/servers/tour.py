@@ -7,6 +7,7 @@ import time
 import pytest
 
 from tests.harness import TIMEOUT, WHYMEM, Subject, Target, execute, row, wait_until
+from tests.heap_checks import check_findings_add_up
 
 SECONDS = float(os.environ.get("RECORD_SECONDS", 3))
 # On a busy machine, a copy within the default pause would be approximate now and then.
@@ -29,7 +30,7 @@ def look(server, folder, name, *more):
     results = {each["command"]: each for each in answers}
     why = results["why"]
     assert why["total"]["bytes"] == sum(why["ledger"].values()) == results["maps"]["total"]["bytes"]
-    assert sum(each["bytes"] for each in why["rows"]) <= why["total"]["bytes"]
+    check_findings_add_up(why)
     assert not why["capture"]["approximate"]
     assert row(results["threads"], tid=server.pid)["frames"]
 

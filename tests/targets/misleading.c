@@ -140,6 +140,35 @@ static void sites(void)
     load_fonts();
 }
 
+struct {
+    long settings[40];
+    void *sessions;
+    long limits[10];
+    void *replies, *last_reply, *name;
+} g_server;
+
+static void *make_list(size_t length, size_t size)
+{
+    void *head = NULL;
+    while (length--) {
+        void **node = filled(size);
+        *node = head;
+        head = node;
+    }
+    return head;
+}
+
+/* Two fields of g_server hold 6 MB of small blocks and 8 MB of large ones. A third shares those. */
+static void fields(void)
+{
+    memset(&g_server, 1, sizeof g_server);
+    g_server.sessions = make_list(50000, 120);
+    g_server.replies = g_server.last_reply = make_list(1000, 8000);
+    for (int i = 0; i < 500; i++)
+        g_server.last_reply = *(void **)g_server.last_reply;
+    g_server.name = filled(20);
+}
+
 /* The test links this file with a second copy, whose `cache` holds 1 MiB. This one holds 3 MiB. */
 static void *volatile cache;
 
@@ -159,6 +188,7 @@ __attribute__((weak)) int main(int argc, char **argv)
                                                 {"named", named},
                                                 {"second_libc", second_libc},
                                                 {"sites", sites},
+                                                {"fields", fields},
                                                 {"statics", scrub},
                                                 {0}};
     return run_scenario(scenarios, argc, argv);

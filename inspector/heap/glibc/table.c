@@ -184,8 +184,13 @@ static bool find_heap(struct glibc *glibc)
     /* If glibc's arena is in use behind an unknown malloc, that malloc forwards its calls to
      * glibc. */
     if (provider->module != provider->libc) {
-        if (search == ARENA_UNUSED)
+        static const struct allocator unknown = {"unknown",
+                                                 .heap_name = "the heap of an unknown malloc"};
+        if (!glibc->spans.count)
             return false;
+        provider->second = &unknown;
+        provider->second_module = provider->module;
+        provider->second_serves_malloc = !provider->module->is_executable;
         doubts_add(glibc->doubts, DOUBT_HEAP_NOTE,
                    "%s provides malloc. The blocks that it gets from glibc are counted. If it also "
                    "has its own heap, that heap is shown as anonymous memory",
