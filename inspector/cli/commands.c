@@ -35,6 +35,12 @@ const struct command command_table[] = {
      "name that matches only one owner.",
      command_owners, .max_arguments = SIZE_MAX, .scope = SCOPE_ALL, .part = MODEL_OWNERSHIP,
      .text_rows = 20, .formats = FORMATS_OF_STACKS, .topics = TOPIC_OWNERS},
+    {"objects", "", "List a JVM's live objects by class",
+     "An object is live if a root leads to it, softly or strongly. With --type, it lists the roots "
+     "that hold "
+     "the objects of that class, each with its heaviest path.",
+     command_objects, .options = OPTION_BIT(OPTION_TYPE), .scope = SCOPE_ALL, .part = MODEL_HEAP,
+     .text_rows = 20, .topics = TOPIC_POINTERS},
     {"leaks", "", "List the lost blocks by allocation stack, or by type and size",
      "A block is lost if no global, thread or mapping leads to it. It is lost directly if nothing "
      "points to it, and indirectly if only other lost blocks point to it. In a cycle of lost "

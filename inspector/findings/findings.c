@@ -71,25 +71,28 @@ static int compare_findings(const void *left, const void *right)
     return order ? order : identity_compare(&first->owner, &second->owner);
 }
 
-/* What a program has as soon as it is loaded, such as its code. */
-static bool is_fixed_cost(const struct finding *finding)
+/* What every such program has, whether it leaks or not: its code, or the room that a collector
+ * needs. */
+static bool is_usual_cost(const struct finding *finding, uint64_t resident_bytes)
 {
-    return finding->cause == CAUSE_REST && !memory_kind_has_objects(finding->kind);
+    if (finding->cause == CAUSE_REST)
+        return !memory_kind_has_objects(finding->kind) && 2 * finding->bytes <= resident_bytes;
+    return finding->cause == CAUSE_GARBAGE || finding->cause == CAUSE_FREE_SPACE;
 }
 
-/* A young leak goes before the fixed costs that are not far larger, nor most of the memory. */
-static void promote_leak(struct findings *findings, uint64_t resident_bytes)
+/* A young leak goes before the usual costs that are not far larger. */
+static void promote_leaks(struct findings *findings, uint64_t resident_bytes)
 {
     struct finding *list = findings->list.items;
-    size_t at = 0;
-    while (at < findings->list.count && is_fixed_cost(&list[at]))
-        at++;
-    if (at == findings->list.count || 2 * list[0].bytes > resident_bytes)
-        return;
-    struct finding next = list[at];
-    if (next.root && next.root->rank != RANK_RUNTIME && next.bytes >= MAX(list[0].bytes / 4, MIB)) {
-        memmove(list + 1, list, at * sizeof *list);
-        list[0] = next;
+    for (size_t first = 0, at = 0; at < findings->list.count; at++) {
+        struct finding next = list[at];
+        if (is_usual_cost(&next, resident_bytes))
+            continue;
+        if (at > first && (!next.root || next.root->rank == RANK_RUNTIME ||
+                           next.bytes < MAX(list[first].bytes / 4, MIB)))
+            return;
+        memmove(list + first + 1, list + first, (at - first) * sizeof *list);
+        list[first++] = next;
     }
 }
 
@@ -113,7 +116,7 @@ struct error *findings_init(struct findings *findings, struct model *model)
     VECTOR_SORT(&findings->list, compare_findings);
     while (findings->list.count && !findings->list.items[findings->list.count - 1].bytes)
         finding_deinit(&findings->list.items[--findings->list.count]);
-    promote_leak(findings, model->regions->resident_bytes);
+    promote_leaks(findings, model->regions->resident_bytes);
     findings_add_sites(findings, model);
     return NULL;
 }

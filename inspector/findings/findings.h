@@ -24,10 +24,12 @@ enum finding_cause {
     CAUSE_FREE,    /* the allocator keeps what the program has freed */
     CAUSE_STACKS,
     CAUSE_STATIC_DATA,
-    CAUSE_UNREACHED, /* no pointer to these blocks was found */
-    CAUSE_ANONYMOUS, /* mappings with no owner */
-    CAUSE_NO_SEARCH, /* there was no room to look for owners */
-    CAUSE_REST,      /* what no other finding has of one kind of memory */
+    CAUSE_UNREACHED,  /* no pointer to these blocks was found */
+    CAUSE_ANONYMOUS,  /* mappings with no owner */
+    CAUSE_NO_SEARCH,  /* there was no room to look for owners */
+    CAUSE_GARBAGE,    /* in a runtime's heap */
+    CAUSE_FREE_SPACE, /* likewise */
+    CAUSE_REST,       /* what no other finding has of one kind of memory */
 };
 
 /* As JSON spells it. */

@@ -48,11 +48,15 @@ void model_destroy(struct model *model)
  * In a core, a page of zeros passes for one that was never touched. Some runtimes zero the buffers
  * that they allocate, so there all pages of used blocks count as resident.
  */
-static struct snapshot *recount_used_blocks(const struct heap *heap)
+static struct snapshot *recount_used_blocks(const struct heap *heap,
+                                            const struct runtime_instance *managed)
 {
     const struct snapshot *snapshot = heap->snapshot;
     struct heap_iterator iterator = heap_iterate(heap);
     range_list pages = {0};
+    if (managed->runtime->find_used && managed->runtime->find_used(managed, &pages))
+        VECTOR_EACH (range, &pages)
+            *range = snapshot_pages_of(snapshot, *range);
     for (uint32_t number = 0; number < heap->block_count; number++) {
         struct range block = heap_advance(&iterator, number).range;
         if (range_size(block) > snapshot->memory.page_bytes)
@@ -78,7 +82,7 @@ static struct error *walk_heap(struct model *model, const runtime_area_list *are
     struct error *error = allocators_walk(snapshot, &provider, &request, &model->heap);
     if (model->heap && managed && managed->runtime->zeroes_blocks && !snapshot->has_residency) {
         snapshot_destroy_view(model->recounted);
-        model->recounted = recount_used_blocks(model->heap);
+        model->recounted = recount_used_blocks(model->heap, managed);
         heap_destroy(model->heap);
         error = allocators_walk(model->recounted, &provider, &request, &model->heap);
     }

@@ -1,17 +1,21 @@
 /* Findings on the heap: what is held, what is lost, and what the allocator merely keeps. */
 #include "inspector/findings/findings.h"
 
-static struct finding describe_held(const struct owner *owner, const struct tally *total)
+static struct finding describe_held(const struct ownership *ownership, const struct owner *owner,
+                                    const struct tally *total)
 {
     /* Its files have findings of their own. */
     uint64_t resident = total->resident_bytes - total->file_bytes;
+    bool are_objects = 2 * total->object_resident_bytes > resident;
     return (struct finding){CAUSE_OWNER,
                             verdict_of_owner(owner),
-                            2 * total->mapped_resident_bytes > resident ? KIND_ANONYMOUS
-                                                                        : KIND_MALLOC_USED,
+                            are_objects
+                                ? ownership->references.regions->managed->runtime->objects_kind
+                            : 2 * total->mapped_resident_bytes > resident ? KIND_ANONYMOUS
+                                                                          : KIND_MALLOC_USED,
                             resident,
                             total->bytes - total->file_bytes,
-                            total->blocks,
+                            are_objects ? total->objects : total->blocks,
                             identity_copy(&owner->identity),
                             .root = owner,
                             .total = *total};
@@ -47,7 +51,7 @@ static number_list take_alike(const struct path_step *steps, number_list *fields
 static void add_fields(struct findings *findings, const struct ownership *ownership,
                        const struct owner *owner, number_list fields, const struct tally *total)
 {
-    struct finding finding = describe_held(owner, total);
+    struct finding finding = describe_held(ownership, owner, total);
     const struct path_step *first = &ownership->path_tree.list.items[fields.items[0]];
     finding.field_steps = fields;
     string_list_add(&finding.path, "%s", owner->name);
@@ -99,7 +103,8 @@ static void add_held(struct findings *findings, const struct ownership *ownershi
     const struct tally *total = ownership_total(ownership, number);
     if (total->resident_bytes == total->file_bytes || split_structure(findings, ownership, number))
         return;
-    struct finding finding = describe_held(&ownership->roots.owners.items[number], total);
+    struct finding finding =
+        describe_held(ownership, &ownership->roots.owners.items[number], total);
     finding.has_weak_step = ownership_path(ownership, number, true, &finding.path);
     VECTOR_PUSH(&findings->list, finding);
 }

@@ -119,7 +119,8 @@ static struct leftover find_leftover(const struct model *model)
         for (uint32_t owner = 0; ownership && owner < ownership->roots.owners.count; owner++) {
             const struct tally *total = ownership_total(ownership, owner);
             leftover.resident_bytes -=
-                MIN(leftover.resident_bytes, total->resident_bytes - total->file_bytes);
+                MIN(leftover.resident_bytes,
+                    total->resident_bytes - total->file_bytes - total->object_resident_bytes);
         }
         return leftover;
     }

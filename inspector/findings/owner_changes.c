@@ -10,7 +10,8 @@ void owner_changes_begin(owner_change_list *samples, const struct ownership *own
     uint64_t bytes = 0;
     for (uint32_t owner = 0; owner < ownership->roots.owners.count; owner++)
         bytes += ownership_total(ownership, owner)->bytes -
-                 ownership_total(ownership, owner)->mapped_bytes;
+                 ownership_total(ownership, owner)->mapped_bytes -
+                 ownership_total(ownership, owner)->object_bytes;
     uint64_t stride = MAX(bytes / SAMPLES, KIB), pending = 0;
     for (uint32_t number = 0; number < heap->block_count; number++) {
         struct range block = heap_advance(&iterator, number).range;

@@ -261,6 +261,10 @@ void wording_write(struct wording *wording)
     case CAUSE_ANONYMOUS:
         write_anonymous(wording);
         break;
+    case CAUSE_GARBAGE:
+    case CAUSE_FREE_SPACE:
+        wording_write_unused_heap(wording);
+        break;
     case CAUSE_REST:
         write_rest(wording);
         break;

@@ -21,6 +21,9 @@ void wording_deinit(struct wording *wording);
 
 void wording_write_owner(struct wording *wording);
 void wording_write_free(struct wording *wording);
+void wording_write_unused_heap(struct wording *wording);
+void wording_describe_objects(struct wording *wording, uint32_t owner);
+void wording_advise_on_objects(struct wording *wording);
 
 /* REASON may be NULL. */
 void wording_say_harmless(struct wording *wording, const char *reason);

@@ -205,13 +205,21 @@ void wording_write_owner(struct wording *wording)
                         "%s is resident in anonymous mappings. The kernel merges neighbouring "
                         "mappings, so a part of that may belong to other code.",
                         units_size(total->mapped_resident_bytes).text);
-    if (total->blocks || !has_mappings)
-        string_list_add(&wording->detail, "%s is allocated in %s.",
-                        units_size(finding->allocated_bytes - total->mapped_bytes).text,
-                        units_of(total->blocks, "block").text);
+    if (total->objects)
+        wording_describe_objects(wording, number);
+    if (total->blocks || (!has_mappings && !total->objects))
+        string_list_add(
+            &wording->detail,
+            total->objects ? "%s is native memory, in %s." : "%s is allocated in %s.",
+            units_size(finding->allocated_bytes - total->mapped_bytes - total->object_bytes).text,
+            units_of(total->blocks, "block").text);
     explain_blocks(wording, number);
-    uint32_t step = owner->is_managed ? find_heaviest_step(ownership, number) : 0;
-    if (step)
+    uint32_t step = owner->is_managed && !memory_kind_has_objects(finding->kind)
+                        ? find_heaviest_step(ownership, number)
+                        : 0;
+    if (memory_kind_has_objects(finding->kind))
+        wording_advise_on_objects(wording);
+    else if (step)
         write_managed(wording, number, step);
     else
         advise_on_native(wording);

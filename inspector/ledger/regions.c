@@ -28,6 +28,17 @@ static void gather_claims(const struct regions *regions, claim_list claims[ROLE_
         RANGE_DISJOIN(&claims[role]);
 }
 
+static void count_used_heap(struct regions *regions)
+{
+    const struct runtime *runtime = regions->managed->runtime;
+    range_list used = {0};
+    regions->has_used_heap = runtime->find_used && runtime->find_used(regions->managed, &used);
+    range_list_normalize(&used);
+    VECTOR_EACH (range, &used)
+        regions->used_heap_bytes += snapshot_resident_bytes(regions->heap->snapshot, *range);
+    VECTOR_DEINIT(&used);
+}
+
 static void claim_for_runtime(struct regions *regions, claim_list claims[ROLE_COUNT])
 {
     range_list foreign = {0};
@@ -36,6 +47,7 @@ static void claim_for_runtime(struct regions *regions, claim_list claims[ROLE_CO
             VECTOR_PUSH(&foreign, claim->range);
     regions->managed->runtime->guess_areas(regions->managed, &foreign, &regions->runtime_areas);
     regions->managed->runtime->find_repeats(regions->heap->snapshot, &regions->repeats);
+    count_used_heap(regions);
     for (uint32_t i = 0; i < regions->runtime_areas.count; i++)
         VECTOR_PUSH(&claims[ROLE_RUNTIME],
                     (struct claim){regions->runtime_areas.items[i].range, i});
@@ -171,7 +183,10 @@ struct managed_heap *regions_open_managed_heap(const struct regions *regions,
                                                struct reference_sink sink)
 {
     const struct runtime_instance *managed = regions->managed;
-    return managed->runtime->open_heap(managed, regions->threads, &regions->runtime_areas, sink);
+    struct managed_heap *heap =
+        managed->runtime->open_heap(managed, regions->threads, &regions->runtime_areas, sink);
+    heap->residency = regions->heap->snapshot;
+    return heap;
 }
 
 static char *thread_label(const char *what, const struct thread_area *area)

@@ -35,7 +35,9 @@ struct regions {
     const struct runtime_instance *managed; /* the runtime whose objects can be read, or NULL */
 
     runtime_area_list runtime_areas;
-    range_list repeats; /* resident pages that are also mapped lower down, and count there */
+    bool has_used_heap;       /* whether the runtime says which parts of its heap have objects */
+    uint64_t used_heap_bytes; /* the resident bytes of those */
+    range_list repeats;       /* resident pages that are also mapped lower down, and count there */
     VECTOR(struct region) list; /* in address order */
     uint64_t ledger[KIND_COUNT];
     uint64_t resident_bytes, swapped_bytes, huge_bytes, hugetlb_bytes, repeated_bytes;

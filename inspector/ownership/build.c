@@ -1,5 +1,6 @@
 #include "inspector/ownership/build.h"
 
+#include "inspector/ownership/managed_tree.h"
 #include "inspector/ownership/marker.h"
 #include "inspector/ownership/other_heaps.h"
 #include "inspector/ownership/unseen.h"
@@ -60,7 +61,8 @@ static struct error *build(struct ownership *ownership, const struct ownership_r
     other_heaps_find(roots, &ownership->graph, request->runtimes);
     if (references->heap) {
         ownership->claims = claims_create(&ownership->graph, references);
-        claims_add_owners(ownership->claims, roots);
+        managed_tree_add_owners(ownership->claims, roots);
+        claims_judge(ownership->claims);
         find_plain_data(ownership);
     }
     ownership->mappings_owner =
@@ -73,7 +75,7 @@ static struct error *build(struct ownership *ownership, const struct ownership_r
         ownership->path_tree.list.items[path_tree_root_of(owner)].keeps_fields_apart =
             roots->owners.items[owner].is_structure;
     if (ownership->claims)
-        claims_add_path_steps(ownership->claims, &ownership->path_tree, ownership->types);
+        managed_tree_add_steps(ownership->claims, &ownership->path_tree, ownership->types);
     TRY(marker_run(ownership, heap->snapshot->workspace));
     path_tree_finish(&ownership->path_tree);
     warn_of_rivals(ownership, request->doubts);

@@ -29,6 +29,7 @@ struct claim_step {
     } counts[2];
     uint64_t won, won_though_flagged, vouched; /* counts of nodes */
     uint32_t owner, path_step;
+    bool is_kept; /* it has a step of its own in the path tree */
 };
 
 struct rivalry {
@@ -51,9 +52,8 @@ struct claims {
 struct claims *claims_create(const struct graph *graph, const struct references *references);
 void claims_destroy(struct claims *claims);
 
-/* Call these in this order. The first picks the winning claim on each node. */
-void claims_add_owners(struct claims *claims, struct roots *roots);
-void claims_add_path_steps(struct claims *claims, struct path_tree *path_tree, struct types *types);
+/* Picks the winning claim on each node. The steps have their owners. */
+void claims_judge(struct claims *claims);
 
 /* Scans the managed heap for the dead objects that were dropped without being closed. */
 struct error *claims_find_dropped(struct claims *claims, struct types *types);

@@ -1,5 +1,5 @@
 /*
- * Picks the winner among the claims on each node, and gives the winners owners and path steps.
+ * Picks the winner among the claims on each node.
  *
  * 1. A closed object holds nothing. An object is closed if its runtime is sure of that, or if it is
  *    flagged as closed and many flagged objects on the same path have dangling addresses.
@@ -113,49 +113,9 @@ static void judge(struct claims *claims, uint32_t node)
                              claims_owner(claims, claim));
 }
 
-static struct owner owner_of_root(const struct runtime *runtime, const struct managed_step *root)
+void claims_judge(struct claims *claims)
 {
-    const char *const kinds[] = {[MANAGED_STATIC] = "static",
-                                 [MANAGED_THREAD_LOCAL] = "thread-local",
-                                 [MANAGED_HANDLE] = runtime->handles_key,
-                                 [MANAGED_THREAD] = "stack",
-                                 [MANAGED_RUNTIME] = runtime->language_key,
-                                 [MANAGED_GARBAGE] = "awaiting-gc",
-                                 [MANAGED_UNKNOWN] = runtime->language_key};
-    enum rank rank = root->kind == MANAGED_STATIC    ? RANK_GLOBAL
-                     : root->kind == MANAGED_GARBAGE ? RANK_AWAITING_GC
-                                                     : RANK_MANAGED;
-    return (struct owner){{IDENTITY_MANAGED, .name = root->label},
-                          rank,
-                          kinds[root->kind],
-                          .is_managed = true,
-                          .managed_root = root->kind};
-}
-
-void claims_add_owners(struct claims *claims, struct roots *roots)
-{
-    const struct managed_step *steps = claims->references->heap->steps.items;
-    const struct runtime *runtime = claims->references->regions->managed->runtime;
-    for (size_t i = 1; i < claims->steps.count; i++)
-        claims->steps.items[i].owner =
-            steps[i].parent ? claims->steps.items[steps[i].parent].owner
-                            : roots_add_owner(roots, owner_of_root(runtime, &steps[i]));
     for (uint32_t i = 0; i < claims->list.count; i++)
         if (claims->latest[claims->list.items[i].node] == i + 1)
             judge(claims, claims->list.items[i].node);
-}
-
-void claims_add_path_steps(struct claims *claims, struct path_tree *path_tree, struct types *types)
-{
-    const struct managed_step *steps = claims->references->heap->steps.items;
-    for (size_t i = 1; i < claims->steps.count; i++) {
-        struct claim_step *step = &claims->steps.items[i];
-        uint32_t type = steps[i].type ? names_intern(&types->names, steps[i].type) : TYPE_NONE;
-        step->path_step =
-            steps[i].parent
-                ? path_tree_add_managed(path_tree, claims->steps.items[steps[i].parent].path_step,
-                                        names_intern(&types->names, steps[i].label), type)
-                : path_tree_root_of(step->owner);
-        path_tree->list.items[step->path_step].holder_type = type;
-    }
 }

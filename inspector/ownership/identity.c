@@ -67,6 +67,8 @@ char *identity_name(const struct identity *identity)
         [IDENTITY_CACHED_STACKS] = {"(stacks kept for reuse)", ""},
         [IDENTITY_FREE] = {"(retained by malloc)", ""},
         [IDENTITY_ANONYMOUS] = {"(anonymous mappings)", ""},
+        [IDENTITY_GARBAGE] = {"(garbage)", ""},
+        [IDENTITY_FREE_SPACE] = {"(free space in the heap)", ""},
         [IDENTITY_REST] = {"(the rest)", ""},
     };
     if (identity->kind == IDENTITY_UNNAMED_WORDS)

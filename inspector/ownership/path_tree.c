@@ -115,6 +115,9 @@ void tally_add(struct tally *sum, const struct tally *more)
     sum->blocks += more->blocks;
     sum->bytes += more->bytes;
     sum->resident_bytes += more->resident_bytes;
+    sum->objects += more->objects;
+    sum->object_bytes += more->object_bytes;
+    sum->object_resident_bytes += more->object_resident_bytes;
     sum->file_bytes += more->file_bytes;
     sum->mapped_bytes += more->mapped_bytes;
     sum->mapped_resident_bytes += more->mapped_resident_bytes;

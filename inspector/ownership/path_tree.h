@@ -16,9 +16,10 @@ enum { FIELD_OF_POOL = FIELD_ELEMENT - 1 };
 enum { FIELD_TAGGED = FIELD_ELEMENT - 2, FIELD_STALE = FIELD_ELEMENT - 3 };
 
 struct tally {
-    uint64_t blocks, bytes, resident_bytes; /* the bytes are of blocks and mappings */
+    uint64_t blocks, bytes, resident_bytes; /* the bytes are of blocks, mappings and objects */
     uint64_t mapped_bytes, mapped_resident_bytes;
     uint64_t file_bytes; /* the resident part of the files that managed objects map */
+    uint64_t objects, object_bytes, object_resident_bytes; /* in a runtime's heap */
 };
 
 /* How a node is reached from a node of the parent step, and what it is. */

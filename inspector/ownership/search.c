@@ -268,7 +268,7 @@ static struct tally tally_of_mapping(const struct search *search,
     }
     return ownership_counts_mappings(ownership,
                                      ownership->path_tree.list.items[link.path_step].owner)
-               ? (struct tally){0, bytes, resident, bytes, resident, 0}
+               ? (struct tally){0, bytes, resident, bytes, .mapped_resident_bytes = resident}
                : (struct tally){0};
 }
 

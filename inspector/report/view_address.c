@@ -10,6 +10,21 @@ static void print_field(const struct output *output, const char *name, const cha
     view_print(output, STYLE_PLAIN, "%s\n", value);
 }
 
+static void print_object(const struct output *output, const json_t *object)
+{
+    size_t index;
+    const json_t *field;
+    if (!json_is_object(object))
+        return;
+    AUTO_FREE char *text =
+        format_text("%s at %s, %s", get_text(object, "type"), get_text(object, "address"),
+                    get_count(object, "size", "byte").text);
+    print_field(output, "Object", text);
+    json_array_foreach (json_object_get(object, "fields"), index, field)
+        view_print(output, STYLE_PLAIN, "  +%-7" PRIu64 "%s = %s\n", get_number(field, "offset"),
+                   get_text(field, "name"), get_text(field, "value"));
+}
+
 static void print_who(const struct output *output, const struct result *result)
 {
     static const struct column columns[] = {
@@ -37,6 +52,7 @@ static void print_who(const struct output *output, const struct result *result)
         print_field(output, "Block", text);
         print_field(output, "Type", get_text(block, "type"));
     }
+    print_object(output, json_object_get(facts, "object"));
     print_field(output, "Verdict", get_text(facts, "verdict"));
     print_field(output, "Path", *path ? path : NULL);
     print_field(output, "Text", get_text(facts, "text"));
@@ -62,6 +78,7 @@ static void print_who(const struct output *output, const struct result *result)
 static void print_dump(const struct output *output, const struct result *result)
 {
     size_t count = result_row_count(result), shown = MIN(count, output->top);
+    print_object(output, json_object_get(result->extras, "object"));
     for (size_t i = 0; i < shown && !progress_interrupted() && !ferror(output->file); i++) {
         json_t *row = result_row(result, i);
         const char *value = get_text(row, "value"), *target = get_text(row, "points_at");

@@ -130,12 +130,23 @@ static void print_blocks(const struct output *output, const struct result *resul
                result->source.make ? "block" : "group");
 }
 
+/* The caller frees it. */
+static char *count_blocks_and_objects(const json_t *total)
+{
+    bool has_objects = get_number(total, "objects"),
+         has_blocks = get_number(total, "blocks") || !has_objects;
+    return concat(has_objects ? get_count(total, "objects", "object").text : "",
+                  has_objects && has_blocks ? " and " : "",
+                  has_blocks ? get_count(total, "blocks", "block").text : "", NULL);
+}
+
 static void print_owners(const struct output *output, const struct result *result)
 {
     static const struct column columns[] = {
         {"bytes", "BYTES", CELL_SIZE, false},
         {"resident_bytes", "RESIDENT", CELL_SIZE, false},
         {"blocks", "BLOCKS", CELL_COUNT, false},
+        {"objects", "OBJECTS", CELL_COUNT, true},
         {"owner", "OWNER", CELL_TEXT, false},
         {"path", "HEAVIEST PATH", CELL_PATH, false},
         {0},
@@ -147,8 +158,8 @@ static void print_owners(const struct output *output, const struct result *resul
         get_number(total, "mapped_bytes")
             ? format_text(", %s of it in anonymous mappings", get_size(total, "mapped_bytes").text)
             : xstrdup("");
-    view_paragraph(output, 0, "%s is held, in %s%s.", get_size(total, "bytes").text,
-                   get_count(total, "blocks", "block").text, mapped);
+    AUTO_FREE char *count = count_blocks_and_objects(total);
+    view_paragraph(output, 0, "%s is held, in %s%s.", get_size(total, "bytes").text, count, mapped);
     view_table(output, result, columns, "smaller owner");
 }
 
@@ -157,6 +168,7 @@ static void print_owner_tree(const struct output *output, const struct result *r
     static const struct column columns[] = {
         {"bytes", "BYTES", CELL_SIZE, false},
         {"blocks", "BLOCKS", CELL_COUNT, false},
+        {"objects", "OBJECTS", CELL_COUNT, true},
         {"own_bytes", "OWN BYTES", CELL_SIZE, false},
         {"own_blocks", "OWN BLOCKS", CELL_COUNT, false},
         {"step", "HOLDS", CELL_TEXT, false},
@@ -173,12 +185,35 @@ static void print_owner_tree(const struct output *output, const struct result *r
                             json_sprintf("%*s%s", 2 * (int)depth, "",
                                          json_string_value(json_array_get(path, depth))));
     }
+    AUTO_FREE char *count = count_blocks_and_objects(result->total);
     view_paragraph(output, 0, "%s holds %s in %s, %s of it resident.",
-                   get_text(result->extras, "owner"), get_size(result->total, "bytes").text,
-                   get_count(result->total, "blocks", "block").text,
+                   get_text(result->extras, "owner"), get_size(result->total, "bytes").text, count,
                    get_size(result->total, "resident_bytes").text);
     view_table(output, &indented, columns, "smaller step");
     json_decref(indented.rows);
+}
+
+static void print_objects(const struct output *output, const struct result *result)
+{
+    const char *type = get_text(result->extras, "type");
+    const struct column columns[] = {
+        {"bytes", "BYTES", CELL_SIZE, false},
+        {"objects", "OBJECTS", CELL_COUNT, false},
+        {type ? "owner" : "type", type ? "OWNER" : "TYPE", CELL_TEXT, false},
+        {type ? "path" : NULL, "HEAVIEST PATH", CELL_PATH, false},
+        {0},
+    };
+    const json_t *total = result->total;
+    if (!is_known(total, "objects"))
+        view_paragraph(output, 0, "Unknown: the objects could not be followed from their roots.");
+    else if (type)
+        view_paragraph(output, 0, "%s in %s of %s.", get_size(total, "bytes").text,
+                       get_count(total, "objects", "live object").text, type);
+    else
+        view_paragraph(output, 0, "%s in %s. %s more is garbage.", get_size(total, "bytes").text,
+                       get_count(total, "objects", "live object").text,
+                       get_size(total, "garbage_bytes").text);
+    view_table(output, result, columns, type ? "smaller owner" : "smaller type");
 }
 
 static void print_leaks(const struct output *output, const struct result *result)
@@ -258,5 +293,6 @@ const struct view view_heap = {print_heap};
 const struct view view_blocks = {print_blocks};
 const struct view view_owners = {print_owners};
 const struct view view_owner_tree = {print_owner_tree};
+const struct view view_objects = {print_objects};
 const struct view view_leaks = {print_leaks};
 const struct view view_modules = {print_modules};

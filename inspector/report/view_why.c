@@ -83,6 +83,20 @@ static const char *kind_label(const char *kind)
     return kind;
 }
 
+static void print_heap_usage(const struct output *output, const json_t *usage, uint64_t whole)
+{
+    const char *const parts[][2] = {
+        {"live_bytes", "  live objects"},
+        {"soft_bytes", "  softly held"},
+        {"finalizable_bytes", "  finalizable"},
+        {"weak_bytes", "  weakly held"},
+        {"garbage_bytes", is_known(usage, "free_bytes") ? "  garbage" : "  garbage or free"},
+        {"free_bytes", "  free"}};
+    for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+        if (!i || get_number(usage, parts[i][0]) > whole / 200)
+            print_share(output, parts[i][1], get_number(usage, parts[i][0]), whole);
+}
+
 static void print_ledger(const struct output *output, const struct result *result)
 {
     uint64_t total = get_number(result->total, "bytes");
@@ -102,6 +116,9 @@ static void print_ledger(const struct output *output, const struct result *resul
         if (!largest)
             break;
         print_share(output, kind_label(largest), get_number(left, largest), total);
+        const json_t *usage = json_object_get(result->extras, "heap_usage");
+        if (is_known(usage, "kind") && strcmp(get_text(usage, "kind"), largest) == 0)
+            print_heap_usage(output, usage, total);
         put_number(left, largest, 0);
     }
     json_decref(left);
@@ -184,10 +201,12 @@ static void print_why(const struct output *output, const struct result *result)
         uint64_t wanted = strcmp(get_text(item, "verdict"), "lost") == 0 ? MIN(least, MIB)
                           : get_flag(item, "needs_action")               ? least
                                                                          : 10 * least;
-        if (shown < output->top && (!index || get_number(item, "bytes") >= wanted))
-            print_finding(output, ++shown, item);
-        else
+        if (shown < output->top && (!index || get_number(item, "bytes") >= wanted)) {
+            print_finding(output, index + 1, item);
+            shown++;
+        } else {
             rest += get_number(item, "bytes");
+        }
     }
     if (shown < json_array_size(result->rows))
         view_print(output, STYLE_FAINT, "\n%s (%s in total) left out; --top 0 shows all.\n",

@@ -1,6 +1,6 @@
 /*
- * How a runtime reports the references from its objects to native memory, each with its path from a
- * root. Paths that are alike share their steps, so the steps form a small tree under each root.
+ * How a runtime reports its objects, and their references to native memory, each with its path from
+ * a root. Paths that are alike share their steps, so the steps form a small tree under each root.
  */
 #ifndef INSPECTOR_RUNTIME_MANAGED_HEAP_H
 #define INSPECTOR_RUNTIME_MANAGED_HEAP_H
@@ -27,9 +27,47 @@ struct managed_step {
     uint32_t parent, root; /* steps; the parent of a root is 0 */
     enum managed_root kind;
     uint16_t depth;
-    bool is_cleaner; /* on or below the step from an object to its cleaner */
-    bool is_boxed;   /* the object is only a number, so it is most likely a key and no owner */
+    uint64_t objects, bytes, resident_bytes; /* that are first reached at this step */
+    bool is_of_elements; /* of a collection, whose own parts count for the step above */
+    bool is_cleaner;     /* on or below the step from an object to its cleaner */
+    bool is_boxed;       /* the object is only a number, so it is most likely a key and no owner */
 };
+
+/* The objects of one type at one step. */
+struct managed_group {
+    uint32_t step;
+    const char *type;
+    uint64_t objects, bytes;
+};
+
+/* Resident bytes, by the strongest kind of reference that leads to them. */
+struct managed_usage {
+    uint64_t live_bytes, soft_bytes, finalizable_bytes, weak_bytes;
+};
+
+/* Another root also reaches about this much of what a root has got. Both are steps. */
+struct managed_second_root {
+    uint32_t root, second;
+    uint64_t bytes;
+};
+
+struct managed_object {
+    struct range range;
+    const char *type;
+    uint32_t step; /* 0 if no root leads to it */
+};
+
+/* The caller frees the texts. */
+struct managed_field {
+    uint64_t address;
+    char *name, *value;
+};
+
+typedef VECTOR(struct managed_field) managed_field_list;
+
+/* ADDRESS is that of a reference, or 0 for a root. STEP is that of the object which has it. */
+typedef void managed_referrer_function(void *context, uint64_t address, uint32_t step,
+                                       const char *where);
 
 /* A field of a managed object that has a native address. */
 struct native_reference {
@@ -62,7 +100,13 @@ struct marking_outcome {
 struct managed_heap {
     const struct managed_heap_functions *functions;
     struct reference_sink sink;
-    VECTOR(struct managed_step) steps; /* the first is unused */
+    VECTOR(struct managed_step) steps; /* the first is unused. A parent comes before its children */
+    const struct snapshot *residency;  /* says which pages count as resident */
+
+    /* `mark` fills these in. There are no groups if it could not follow the objects. */
+    VECTOR(struct managed_group) groups;
+    struct managed_usage usage;
+    VECTOR(struct managed_second_root) second_roots;
 };
 
 struct managed_heap_functions {
@@ -75,6 +119,11 @@ struct managed_heap_functions {
     /* Whether the object has a number from LOW to HIGH, as it would have its block's size. */
     bool (*has_number)(struct managed_heap *heap, const struct native_reference *reference,
                        uint64_t low, uint64_t high);
+    /* The object that holds ADDRESS. */
+    bool (*find_object)(struct managed_heap *heap, uint64_t address, struct managed_object *out);
+    void (*list_fields)(struct managed_heap *heap, uint64_t object, managed_field_list *out);
+    struct error *(*find_referrers)(struct managed_heap *heap, uint64_t object,
+                                    managed_referrer_function *take, void *context);
     void (*destroy)(struct managed_heap *heap);
 };
 

@@ -115,6 +115,9 @@ struct runtime {
                         runtime_area_list *areas);
     /* Appends resident pages that are also mapped at a lower address. */
     void (*find_repeats)(const struct snapshot *snapshot, range_list *out);
+    /* Appends the parts of its heap that have objects, live or dead. Returns false if it cannot. */
+    bool (*find_used)(const struct runtime_instance *instance, range_list *out);
+    enum memory_kind objects_kind;
     bool zeroes_blocks; /* so that in a core, a page of zeros in a used block was resident */
 
     /* Ownership. */
@@ -126,6 +129,7 @@ struct runtime {
     /* Findings. */
     struct holder_advice (*advise_on_holder)(const string_list *classes); /* on its path */
     const char *(*advise_on_trimming)(const struct runtime_instance *instance);
+    char *(*advise_on_heap_size)(const struct runtime_instance *instance, uint64_t live_bytes);
     const char *own_advice, *garbage_advice, *mapped_file_advice;
     /* Names one of its kinds of memory for a sentence, and adds any advice on it. */
     const char *(*explain_kind)(const struct runtime_instance *instance, enum memory_kind kind,

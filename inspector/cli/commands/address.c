@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "inspector/cli/commands.h"
 #include "inspector/cli/commands/frames.h"
+#include "inspector/cli/commands/objects.h"
 #include "inspector/findings/crash.h"
 #include "inspector/findings/findings.h"
 #include "inspector/ownership/referrers.h"
@@ -175,8 +176,12 @@ struct error *command_who(const struct request *request, struct result *result)
     put_unknown(result->total, "blocks");
     put_unknown(result->total, "bytes");
     put_unknown(result->total, "referrers");
+    struct managed_object object;
+    bool is_object = describe_object(model, address, result, &object);
     if (!describe_allocator(model, model->ownership, result))
         return NULL;
+    if (is_object)
+        return describe_object_holders(model, &object, result);
     describe_block(model, address, result);
     describe_holdings(model->ownership, address, result);
     return list_referrers(model, describe_owner(model, address, result), result);
@@ -234,8 +239,14 @@ struct error *command_dump(const struct request *request, struct result *result)
         return error_create(ERROR_USAGE, "dump shows at most %s at a time",
                             units_size(MAX_DUMP).text);
     TRY(find_region(model, request->arguments[0], &address, &region));
+    if (memory_kind_has_objects(region->kind))
+        TRY(model_require(model, MODEL_OWNERSHIP));
+    struct managed_object object;
+    bool is_object = describe_object(model, address, result, &object);
     if (request->argument_count == 1)
-        size = MIN(usual_size(model, address), region->mapping->range.end - address);
+        size = MIN(is_object ? MIN(object.range.end - address, LONGEST_USUAL_DUMP)
+                             : usual_size(model, address),
+                   region->mapping->range.end - address);
     uint8_t first;
     if (!memory_read(&model->snapshot->memory, address, 1, &first)) {
         AUTO_FREE char *label = regions_label(model->regions, region);

@@ -8,6 +8,8 @@ static void describe_tally(const struct tally *tally, json_t *out)
     put_number(out, "resident_bytes", tally->resident_bytes);
     put_number(out, "mapped_bytes", tally->mapped_bytes);
     put_number(out, "file_bytes", tally->file_bytes);
+    put_number(out, "objects", tally->objects);
+    put_number(out, "object_bytes", tally->object_bytes);
 }
 
 static bool is_listed(const struct ownership *ownership, uint32_t owner)

@@ -6,6 +6,7 @@
 #include "inspector/cli/commands.h"
 #include "inspector/cli/commands/describe_cgroup.h"
 #include "inspector/cli/commands/frames.h"
+#include "inspector/cli/commands/objects.h"
 #include "inspector/findings/crash.h"
 #include "inspector/findings/wording.h"
 #include "inspector/target/proc.h"
@@ -88,6 +89,7 @@ static void describe_finding(struct frame_namer *namer, const struct findings *f
     put_number(row, "bytes", finding->bytes);
     put_number(row, "allocated_bytes", finding->allocated_bytes);
     put_number(row, "count", finding->count);
+    put_number(row, "object_bytes", finding->total.object_resident_bytes);
     if (finding->kind == KIND_MALLOC_FREE) {
         put_number(row, "trimmable_bytes", model->heap->totals.trimmable_bytes);
         describe_retention(model, &findings->pinning, row);
@@ -158,6 +160,7 @@ struct error *command_why(const struct request *request, struct result *result)
     json_object_set_new(result->extras, "crash", describe_crash(model, &result->warnings));
     describe_runtimes(model, result->extras);
     describe_total(model, result);
+    json_object_set_new(result->extras, "heap_usage", describe_heap_usage(model));
     json_object_set_new(result->extras, "cgroup", describe_cgroup(model->snapshot));
     if (model->snapshot->source == SOURCE_PROCESS)
         note_descendants(model, &findings.notes);

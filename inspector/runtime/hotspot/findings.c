@@ -111,6 +111,34 @@ const char *jvm_explain_kind(const struct runtime_instance *instance, enum memor
     return places[kind];
 }
 
+/* How each collector can be made to give unused heap back. */
+static const char *advise_on_shrinking(const struct jvm *jvm)
+{
+    if (strcmp(jvm->collector, "ZGC") == 0)
+        return "-XX:SoftMaxHeapSize and -XX:ZUncommitDelay=30 make ZGC keep less";
+    if (strcmp(jvm->collector, "Shenandoah") == 0)
+        return "-XX:ShenandoahGCHeuristics=compact makes Shenandoah keep less";
+    if (strcmp(jvm->collector, "G1") == 0 && jvm->vm.release >= 12)
+        return "-XX:G1PeriodicGCInterval=60000 makes G1 give memory back while the program is idle";
+    return "-XX:MinHeapFreeRatio=10 -XX:MaxHeapFreeRatio=30 make the heap shrink after a full "
+           "collection";
+}
+
+char *jvm_advise_on_heap_size(const struct runtime_instance *instance, uint64_t live_bytes)
+{
+    enum { ROOM_FACTOR = 3 };
+    const struct jvm *jvm = jvm_of(instance);
+    uint64_t limit = jvm_flag(jvm, "MaxHeapSize", 8),
+             enough = align_up(MAX(ROOM_FACTOR * live_bytes, 64 * MIB), 32 * MIB);
+    AUTO_FREE char *smaller =
+        enough < limit
+            ? format_text(" If the live part is typical, -Xmx%" PRIu64 "m would do.", enough / MIB)
+            : xstrdup("");
+    return format_text(
+        "The JVM fills its heap before it collects, up to %s (-Xmx).%s With a small -Xms, %s.",
+        units_size(limit).text, smaller, advise_on_shrinking(jvm));
+}
+
 static json_t *describe_nmt(const struct jvm *jvm, const struct heap *heap)
 {
     CLEANUP(nmt_deinit) struct nmt nmt = {0};

@@ -10,6 +10,7 @@ void jvm_add_findings(const struct runtime_instance *instance, const struct runt
 /* The JVM's version, collector and NMT counters, for JSON output. */
 const char *jvm_explain_kind(const struct runtime_instance *instance, enum memory_kind kind,
                              string_list *advice);
+char *jvm_advise_on_heap_size(const struct runtime_instance *instance, uint64_t live_bytes);
 json_t *jvm_describe(const struct runtime_instance *instance, const struct heap *heap);
 
 #endif

@@ -100,11 +100,13 @@ const struct runtime runtime_hotspot = {
     .find_areas = find_areas,
     .guess_areas = jvm_areas_add_tables,
     .find_repeats = jvm_areas_find_repeats,
+    .objects_kind = KIND_JAVA_HEAP,
     .zeroes_blocks = true,
     .open_heap = jvm_open_heap,
     .own_owner = "the JVM itself",
     .advise_on_holder = advice_find,
     .advise_on_trimming = advise_on_trimming,
+    .advise_on_heap_size = jvm_advise_on_heap_size,
     .own_advice = "This is the working memory of the JVM's compilers, collectors and classes. If "
                   "it keeps growing, `record --for 60s` shows which part does.",
     .garbage_advice =

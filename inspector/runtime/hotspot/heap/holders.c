@@ -1,12 +1,11 @@
 /* The steps of the paths to holders, and their labels. */
 #include "inspector/runtime/hotspot/heap/holders.h"
 
-#include <ctype.h>
-
+#include "inspector/runtime/hotspot/class_names.h"
 #include "symbols/hotspot/method.h"
 
 /* Beyond these limits, the middle of a path is left out. */
-enum { MAX_DEPTH = 20, MAX_INNER_STEPS = 1 << 14 };
+enum { MAX_DEPTH = 20, MAX_INNER_STEPS = 1 << 18 };
 
 /* Takes ownership of LABEL. The new step inherits its other fields from its parent. */
 static struct managed_step *add_step(struct holders *holders, uint32_t parent, char *label)
@@ -22,7 +21,7 @@ static struct managed_step *add_step(struct holders *holders, uint32_t parent, c
         index = (uint32_t)holders->base.steps.count;
         step.label = holders->labels.list.items[number];
         step.type = step.holder = NULL;
-        step.is_boxed = false;
+        step.is_boxed = step.is_of_elements = false;
         step.parent = parent;
         step.root = parent ? step.root : index;
         step.depth += parent != 0;
@@ -52,49 +51,20 @@ uint32_t holders_step_to_cleaner(struct holders *holders, uint32_t parent, bool 
     return number_of(holders, step);
 }
 
-/* The address in the name of a lambda or a hidden class differs from run to run. */
-static int stable_length(const char *class)
-{
-    const char *lambda = strstr(class, "$$Lambda");
-    return (int)(lambda ? (size_t)(lambda - class) + strlen("$$Lambda") : strcspn(class, "/"));
-}
-
 char *holders_field_name(const struct holders *holders, const char *class, uint64_t field)
 {
     char name[256];
     hotspot_symbol_text(&holders->jvm->vm, field, sizeof name, name);
-    return format_text("%.*s%s%s", stable_length(class), class, *class ? "." : "", name);
-}
-
-static size_t package_length(const char *class)
-{
-    const char *dot = memrchr(class, '.', (size_t)stable_length(class));
-    return dot ? (size_t)(dot + 1 - class) : 0;
-}
-
-/* The class's name as written in source. An anonymous class gets the name of its outer class. */
-static const char *short_name(const char *class)
-{
-    const char *name = class + package_length(class);
-    for (const char *at = name + 1; *name && *at && !starts_with(at, "$$"); at++)
-        if (*at == '$' && isalpha((unsigned char)at[1]))
-            name = at + 1;
-    return name;
-}
-
-static bool is_collection(const char *class)
-{
-    size_t length = package_length(class);
-    return (starts_with(class, "java.util.") && length == strlen("java.util.")) ||
-           starts_with(class, "java.util.concurrent.") ||
-           starts_with(class, "java.lang.ThreadLocal$");
+    return format_text("%.*s%s%s", class_names_stable_length(class), class, *class ? "." : "",
+                       name);
 }
 
 bool holders_is_part(const struct shape *inner, const struct shape *outer)
 {
-    size_t length = package_length(inner->name);
-    return starts_with(inner->name, "java.") && inner != outer && !is_collection(inner->name) &&
-           package_length(outer->name) == length && !strncmp(inner->name, outer->name, length);
+    size_t length = class_names_package_length(inner->name);
+    return starts_with(inner->name, "java.") && inner != outer && !inner->is_collection &&
+           class_names_package_length(outer->name) == length &&
+           !strncmp(inner->name, outer->name, length);
 }
 
 /* A path that reaches the same field again continues from the earlier step. */
@@ -108,44 +78,45 @@ static uint32_t find_earlier(const struct holders *holders, uint32_t parent, con
     return 0;
 }
 
-static uint32_t make_step(struct holders *holders, uint32_t parent, const struct shape *from,
-                          const struct shape_field *field, bool to_array)
+/* Takes LABEL. */
+static uint32_t make_step(struct holders *holders, uint32_t parent, char *label,
+                          const struct shape *from, bool is_of_elements)
 {
-    bool is_inside = !field || is_collection(from->name);
-    AUTO_FREE char *name =
-        field ? holders_field_name(holders, is_inside ? "" : short_name(from->name), field->name)
-              : xstrdup(from->kind == SHAPE_SOFT_REFERENCE ? "(soft reference)" : "(frames)");
-    AUTO_FREE char *label = concat(name, to_array ? "[]" : "", NULL);
-    uint32_t earlier = is_inside ? 0 : find_earlier(holders, parent, label);
     const struct managed_step *above = &holders->base.steps.items[parent];
-    if (earlier)
-        return earlier;
-    if (above->depth >= MAX_DEPTH || holders->edges.count >= MAX_INNER_STEPS)
-        return strcmp(above->label, "...") == 0
+    uint32_t earlier = find_earlier(holders, parent, label);
+    if (earlier || above->depth >= MAX_DEPTH || holders->base.steps.count >= MAX_INNER_STEPS) {
+        free(label);
+        return earlier ? earlier
+               : strcmp(above->label, "...") == 0
                    ? parent
                    : number_of(holders, add_step(holders, parent, xstrdup("...")));
-    struct managed_step *step = add_step(holders, parent, xstrdup(label));
+    }
+    struct managed_step *step = add_step(holders, parent, label);
     step->holder = from->name;
+    step->is_of_elements = is_of_elements;
     return number_of(holders, step);
+}
+
+uint32_t holders_step(struct holders *holders, uint32_t parent, struct holder_field from,
+                      const struct shape *to)
+{
+    if (from.field ? from.field->is_internal : shape_is_array(from.shape)) {
+        bool is_part = to->is_collection || to->kind == SHAPE_OBJECT_ARRAY ||
+                       (from.field && from.field->is_of_text);
+        return is_part ? parent : make_step(holders, parent, xstrdup(to->short_name), to, true);
+    }
+    /* The links of a list or a tree do not get their own steps. */
+    if (from.field && shape_is_a(to, from.field->declarer))
+        return parent;
+    char *label = from.field ? holders_field_name(holders, from.shape->short_name, from.field->name)
+                             : xstrdup(from.shape->kind == SHAPE_SOFT_REFERENCE ? "(soft reference)"
+                                                                                : "(frames)");
+    return make_step(holders, parent, label, from.shape, false);
 }
 
 static uint64_t edge_key(uint32_t parent, const struct shape_field *first, uint64_t second)
 {
     return (uint64_t)parent << 44 | (uint64_t)(first ? first->number : 0) << 23 | second;
-}
-
-uint32_t holders_step(struct holders *holders, uint32_t parent, const struct shape *from,
-                      const struct shape_field *field, const struct shape *to)
-{
-    /* Array elements and the links of a list or a tree do not get their own steps. */
-    if (shape_is_array(from) || (field && shape_is_a(to, field->declarer)))
-        return parent;
-    uint64_t key = edge_key(parent, field, (uint64_t)from->kind << 2 | shape_is_array(to) << 1);
-    uint32_t step = map_get(&holders->edges, key);
-    if (step == MAP_ABSENT)
-        map_put(&holders->edges, key,
-                step = make_step(holders, parent, from, field, shape_is_array(to)));
-    return step;
 }
 
 uint32_t holders_last_step(struct holders *holders, uint32_t parent, struct holder_field outer,
@@ -157,7 +128,8 @@ uint32_t holders_last_step(struct holders *holders, uint32_t parent, struct hold
     if (number != MAP_ABSENT)
         return number;
     struct holder_field first = outer.shape ? outer : inner;
-    AUTO_FREE char *type = xstrndup(first.shape->name, (size_t)stable_length(first.shape->name));
+    AUTO_FREE char *type =
+        xstrndup(first.shape->name, (size_t)class_names_stable_length(first.shape->name));
     char *label = holders_field_name(holders, type, first.field->name);
     if (outer.shape) {
         AUTO_FREE char *rest =

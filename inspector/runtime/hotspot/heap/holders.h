@@ -1,5 +1,5 @@
-/* A holder is a Java object with a native address in a long field. This finds the holders and the
- * path to each from a root. Similar paths share steps, which form a small tree under each root. */
+/* Finds the live objects and the path to each from a root. Similar paths share steps, which form a
+ * small tree under each root. A holder is an object with a native address in a long field. */
 #ifndef INSPECTOR_RUNTIME_HOTSPOT_HEAP_HOLDERS_H
 #define INSPECTOR_RUNTIME_HOTSPOT_HEAP_HOLDERS_H
 
@@ -16,6 +16,8 @@ struct holders {
     struct shapes shapes;
     struct names labels;
     struct map children, edges;
+    uint64_t alignment;      /* of objects */
+    struct marking *marking; /* NULL unless the heap has been marked */
 };
 
 struct marking_counts {
@@ -25,6 +27,40 @@ struct marking_counts {
 
 /* Reports the native references of reachable objects to the sink. It does not support ZGC. */
 struct error *holders_mark(struct holders *holders, struct marking_counts *out);
+
+/* Forgets the marking and what it has counted. */
+void holders_unmark(struct holders *holders);
+
+/* These are the managed heap's functions of the same names. */
+bool holders_find_object(struct holders *holders, uint64_t address, struct managed_object *out);
+void holders_list_fields(struct holders *holders, uint64_t object, managed_field_list *out);
+struct error *holders_find_referrers(struct holders *holders, uint64_t object,
+                                     managed_referrer_function *take, void *context);
+
+/* How many elements an array has, or how many words the frames in a stack chunk have. */
+static inline uint64_t holders_length(struct holders *holders, uint64_t object,
+                                      const struct shape *shape)
+{
+    if (shape_is_array(shape))
+        return space_half(&holders->space, object + jvm_length_offset(holders->jvm));
+    /* That is a stack chunk's first int field. */
+    return shape->kind == SHAPE_STACK_CHUNK && shape->ints.count
+               ? space_half(&holders->space, object + shape->ints.items[0].offset)
+               : 0;
+}
+
+static inline uint64_t holders_object_bytes(struct holders *holders, uint64_t object,
+                                            const struct shape *shape)
+{
+    uint64_t length = holders_length(holders, object, shape);
+    /* A stack chunk ends with a bit for each place in its frames that can hold a reference. */
+    uint64_t rest =
+        shape_is_array(shape)
+            ? length << shape->element_shift
+            : 8 * length +
+                  (length ? 8 * bitmap_words(8 * length / jvm_reference_size(holders->jvm)) : 0);
+    return align_up(shape->size + rest, holders->alignment);
+}
 
 /* Reports every word of the heap that looks like a long field, in both live and dead objects. */
 struct error *holders_scan(struct holders *holders);
@@ -45,15 +81,15 @@ bool holders_cleaner_has_run(struct holders *holders, uint64_t cleaner, const st
 uint32_t holders_root(struct holders *holders, enum managed_root kind, char *name);
 uint32_t holders_step_to_cleaner(struct holders *holders, uint32_t parent, bool is_due);
 
-/* The step through FIELD from shape FROM to shape TO. Without FIELD, the step to FROM's
- * referent. */
-uint32_t holders_step(struct holders *holders, uint32_t parent, const struct shape *from,
-                      const struct shape_field *field, const struct shape *to);
-
 struct holder_field {
     const struct shape *shape;
     const struct shape_field *field;
 };
+
+/* The step through a field to an object of shape TO. Without a field, to an element or a referent.
+ */
+uint32_t holders_step(struct holders *holders, uint32_t parent, struct holder_field from,
+                      const struct shape *to);
 
 /* The last step, through a long field or array. If OUTER has a shape, it leads to INNER's
  * object. */

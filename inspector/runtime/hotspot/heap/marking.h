@@ -2,53 +2,83 @@
 #ifndef INSPECTOR_RUNTIME_HOTSPOT_HEAP_MARKING_H
 #define INSPECTOR_RUNTIME_HOTSPOT_HEAP_MARKING_H
 
-#include "inspector/runtime/hotspot/heap/holders.h"
+#include "inspector/runtime/hotspot/heap/groups.h"
 
-/* The root's step and full name are created only if it turns out to hold native memory. */
-struct marking_root {
-    enum managed_root kind;
-    const char *name;            /* the full name; or the class's name if there is a field */
-    uint64_t field;              /* a symbol, or 0 */
-    struct holder_field through; /* a field of a Thread, if its shape is set */
-    uint32_t step;
-};
+enum { MARKING_CHUNK_BITS = 19, MARKING_FEW_REPEATS = 1024 };
 
 /* An object that has been reached, in the order of the search. */
 struct marked {
-    uint64_t word : 44; /* its address divided by 8 */
-    uint64_t step : HOLDERS_STEP_BITS;
-    uint32_t parent : 30;    /* the index of an earlier object or of a root */
-    uint32_t below_root : 1; /* whether the parent is a root */
-    uint32_t is_opened : 1;  /* a cleaner whose fields are now followed */
+    uint64_t word : 47;     /* its address divided by 8 */
+    uint64_t is_opened : 1; /* a cleaner whose fields are now followed */
+    uint32_t way; /* its edge until it is visited; then its group, or 0 if it is no object */
+} __attribute__((packed));
+
+struct marking_reference {
+    uint64_t object;
+    uint32_t edge;
 } __attribute__((packed));
 
 struct marking {
     struct holders *holders;
     struct workspace *workspace;
     struct error *error;
+    struct groups groups;
     uint64_t *bits; /* one for each word of the space */
     VECTOR(struct marked *) chunks;
     uint32_t count, visited;
-    VECTOR(struct marking_root) roots;
-    VECTOR(uint32_t) soft, cleaners; /* references that are followed in a later round */
-    uint64_t elements_left;          /* damaged arrays can overlap */
-    VECTOR(uint32_t) path;
-    bool is_guessing; /* some of the objects that were reached may be long dead */
+    uint32_t first_weak; /* the objects from here on are only weakly reachable */
+
+    VECTOR(uint32_t) soft, weak, cleaners; /* references that are followed in a later round */
+    VECTOR(struct marking_reference) root_references;
+    /* Some of the references to objects that were marked already; see second_roots.c. */
+    VECTOR(struct marking_reference) repeats;
+    uint64_t resident_bytes; /* of the objects that have been visited */
+    uint64_t elements_left;  /* damaged arrays can overlap */
+    bool is_guessing;        /* some of the objects that were reached may be long dead */
     bool follows_forwarding;
     uint64_t broken;
 };
 
-uint32_t marking_add_root(struct marking *marking, struct marking_root root);
+static inline struct marked *marking_at(const struct marking *marking, uint32_t index)
+{
+    return &marking->chunks.items[index >> MARKING_CHUNK_BITS][index % (1 << MARKING_CHUNK_BITS)];
+}
 
-/* Queues OBJECT below a root, unless it has been reached or is 0. */
-void marking_reach(struct marking *marking, uint64_t object, uint32_t root);
+static inline uint64_t marking_object_at(const struct marking *marking, uint32_t index)
+{
+    return (uint64_t)marking_at(marking, index)->word * 8;
+}
+
+/* One object in 128. */
+static inline bool marking_is_sampled(uint64_t object)
+{
+    return object * UINT64_C(0x9e3779b97f4a7c15) >> 57 == 0;
+}
+
+/* NULL if there is no object at that address. */
+static inline const struct shape *marking_shape_of(struct marking *marking, uint64_t object)
+{
+    return shapes_of(&marking->holders->shapes, &marking->holders->space, object);
+}
+
+/* Takes NAME, and returns the edge from that root. Roots of one name share their step. */
+uint32_t marking_add_root(struct marking *marking, enum managed_root kind, char *name);
+
+/* Queues OBJECT at the end of EDGE, unless it has been reached or is 0. */
+void marking_reach(struct marking *marking, uint64_t object, uint32_t edge);
 
 /* Does the same for each word or half word of RANGE that looks like a reference. */
-void marking_guess(struct marking *marking, struct range range, uint32_t root);
-void marking_guess_word(struct marking *marking, uint64_t word, uint32_t root);
+void marking_guess(struct marking *marking, struct range range, uint32_t edge);
+void marking_guess_word(struct marking *marking, uint64_t word, uint32_t edge);
 
 /* Keeps the search from passing through OBJECT. Returns its shape, or NULL for no object. */
 const struct shape *marking_exclude(struct marking *marking, uint64_t object);
+
+/* Queues an object whether or not it is marked. */
+void marking_enqueue(struct marking *marking, struct marked marked);
+
+/* Also true for an address that cannot be an object. */
+bool marking_is_marked(struct marking *marking, uint64_t object);
 
 /* The current address of OBJECT, which the collector may have moved. */
 uint64_t marking_follow(struct marking *marking, uint64_t object);
@@ -59,13 +89,18 @@ uint64_t marking_read(struct marking *marking, uint64_t address);
 /* Visits all queued objects and everything that is reachable from them. */
 void marking_visit_queued(struct marking *marking);
 
-/* A cleaner's memory belongs to its object. Queues the cleaners of marked objects; false if
- * none. */
-bool marking_open_cleaners(struct marking *marking);
-
-uint32_t marking_root_step(struct marking *marking, uint32_t number);
+/* The steps of holders_mark, in their order. Each is in a file of its own. */
 
 /* Marks from the roots that keep objects alive, in the order of their kinds. */
 void marking_from_roots(struct marking *marking);
+
+/* Follows soft, final and weak references, and counts what each kind adds. */
+void marking_follow_references(struct marking *marking);
+
+void marking_find_second_roots(const struct marking *marking);
+
+/* A cleaner's memory belongs to its object. Queues the cleaners of marked objects; false if none.
+ */
+bool marking_open_cleaners(struct marking *marking);
 
 #endif

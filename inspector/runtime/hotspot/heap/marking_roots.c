@@ -27,10 +27,9 @@ static void report_static_long(struct marking *marking, const char *class, uint6
     uint64_t value = space_word(&marking->holders->space, address);
     if (!sink->wants(sink->context, value))
         return;
-    uint32_t root =
-        marking_add_root(marking, (struct marking_root){MANAGED_STATIC, class, .field = name});
-    sink->take(sink->context, &(struct native_reference){address, value,
-                                                         .step = marking_root_step(marking, root)});
+    uint32_t root = holders_root(marking->holders, MANAGED_STATIC,
+                                 holders_field_name(marking->holders, class, name));
+    sink->take(sink->context, &(struct native_reference){address, value, .step = root});
 }
 
 static void list_statics(struct marking *marking, uint64_t class, static_list *out)
@@ -80,18 +79,18 @@ static void mark_statics(struct marking *marking, const class_list *classes)
         list_statics(marking, *class, &fields);
     VECTOR_SORT(&fields, compare_statics);
     VECTOR_EACH (field, &fields)
-        marking_reach(marking, field->object,
-                      marking_add_root(marking, (struct marking_root){MANAGED_STATIC, field->class,
-                                                                      .field = field->name}));
+        marking_reach(
+            marking, field->object,
+            marking_add_root(marking, MANAGED_STATIC,
+                             holders_field_name(marking->holders, field->class, field->name)));
     VECTOR_DEINIT(&fields);
 }
 
 static uint32_t add_thread_root(struct marking *marking, enum managed_root kind, const char *prefix,
                                 const struct thread_area *area)
 {
-    AUTO_FREE char *pattern = text_pattern(area->name), *name = concat(prefix, pattern, NULL);
-    return marking_add_root(
-        marking, (struct marking_root){kind, .name = names_keep(&marking->holders->labels, name)});
+    AUTO_FREE char *pattern = text_pattern(area->name);
+    return marking_add_root(marking, kind, concat(prefix, pattern, NULL));
 }
 
 /* A Thread has two or three maps of thread-locals, and subclasses such as Netty's add their own. */
@@ -129,27 +128,10 @@ static void mark_thread_fields(struct marking *marking, const struct java_thread
                                const struct thread_area *area)
 {
     uint64_t object = marking_follow(marking, thread->object);
-    const struct shape *shape = marking_exclude(marking, object);
-    if (!shape)
-        return;
-    uint32_t root = add_thread_root(marking, MANAGED_THREAD, "Java thread ", area);
-    VECTOR_EACH (field, &shape->references) {
-        struct marking_root own = marking->roots.items[root];
-        own.through = (struct holder_field){shape, field};
-        marking_reach(marking, marking_read(marking, object + field->offset),
-                      marking_add_root(marking, own));
-    }
-    const struct reference_sink *sink = &marking->holders->base.sink;
-    VECTOR_EACH (field, &shape->longs) {
-        uint64_t value = space_word(&marking->holders->space, object + field->offset);
-        if (!sink->wants(sink->context, value))
-            continue;
-        uint32_t step =
-            holders_last_step(marking->holders, marking_root_step(marking, root),
-                              (struct holder_field){0}, (struct holder_field){shape, field});
-        sink->take(sink->context,
-                   &(struct native_reference){object + field->offset, value, step, object, shape});
-    }
+    if (marking_exclude(marking, object))
+        marking_enqueue(marking, (struct marked){object / 8, false,
+                                                 add_thread_root(marking, MANAGED_THREAD,
+                                                                 "Java thread ", area)});
 }
 
 /* A free slot in a handle block holds a link instead of an object. */
@@ -187,8 +169,7 @@ static void mark_storage(struct marking *marking, uint64_t storage, uint32_t roo
 static void mark_global_handles(struct marking *marking)
 {
     const struct hotspot *vm = &marking->holders->jvm->vm;
-    uint32_t root = marking_add_root(
-        marking, (struct marking_root){MANAGED_HANDLE, .name = "JNI global references"});
+    uint32_t root = marking_add_root(marking, MANAGED_HANDLE, xstrdup("JNI global references"));
     (hotspot_type_is(vm, VM_GLOBAL_HANDLES, "JNIHandleBlock*") ? mark_handle_blocks : mark_storage)(
         marking, hotspot_read(vm, 0, VM_GLOBAL_HANDLES), root);
 }
@@ -232,8 +213,7 @@ void marking_from_roots(struct marking *marking)
         if (threads->items[i].record)
             mark_frames(marking, &threads->items[i], &areas[i]);
     marking_visit_queued(marking);
-    uint32_t root =
-        marking_add_root(marking, (struct marking_root){MANAGED_RUNTIME, .name = "Java classes"});
+    uint32_t root = marking_add_root(marking, MANAGED_RUNTIME, xstrdup("Java classes"));
     VECTOR_EACH (class, &marking->holders->jvm->classes)
         marking_reach(marking, mirror_of(marking, *class), root);
     marking_visit_queued(marking);

@@ -1,5 +1,6 @@
 #include "inspector/runtime/hotspot/heap/shapes.h"
 
+#include "inspector/runtime/hotspot/class_names.h"
 #include "symbols/hotspot/method.h"
 
 /* A class's layout: an instance's size, or an array's tag, header size, type and element size. */
@@ -75,7 +76,12 @@ static void add_fields(struct shapes *shapes, struct shape *shape)
                                            : reference_size) ==
                 0)
             shape->roles[role] = found.offset;
-        struct shape_field field = {found.offset, 0, found.name, shape->class};
+        struct shape_field field = {
+            found.offset,  0, found.name, shape->class, shape->is_collection || shape->is_text,
+            shape->is_text};
+        /* It points at the JVM's own record of the thread. */
+        if (strcmp(name, "eetop") == 0 && strcmp(shape->name, "java.lang.Thread") == 0)
+            continue;
         if (*type == 'J' || *type == 'I')
             add_field(shapes, shape, *type == 'J' ? &shape->longs : &shape->ints,
                       *type == 'J' ? 8 : 4, field);
@@ -113,6 +119,7 @@ static enum shape_kind kind_by_name(const char *name, enum shape_kind inherited)
         const char *name;
         enum shape_kind kind;
     } kinds[] = {{"java.lang.ref.SoftReference", SHAPE_SOFT_REFERENCE},
+                 {"java.lang.ref.WeakReference", SHAPE_WEAK_REFERENCE},
                  {"java.lang.ref.PhantomReference", SHAPE_CLEANER},
                  {"java.lang.ref.FinalReference", SHAPE_CLEANER},
                  {"jdk.internal.vm.StackChunk", SHAPE_STACK_CHUNK}};
@@ -149,12 +156,20 @@ static const struct shape *add_one(struct shapes *shapes, uint64_t class, const 
     if (!name)
         return NULL;
     struct shape *shape = xmalloc(sizeof *shape);
-    *shape = (struct shape){class, .super = super, .name = name};
+    *shape = (struct shape){class,
+                            .super = super,
+                            .name = name,
+                            .source_name = class_names_as_in_source(name),
+                            .short_name = class_names_short(name),
+                            .number = (uint32_t)shapes->list.count,
+                            .is_collection = class_names_is_collection(name),
+                            .is_text = class_names_is_text(name)};
     if (layout > MAX_INSTANCE_BYTES) {
         shape->kind = layout >> 24 == OBJECT_ARRAY_TAG      ? SHAPE_OBJECT_ARRAY
                       : (uint8_t)(layout >> 8) == TYPE_LONG ? SHAPE_LONG_ARRAY
                                                             : SHAPE_OTHER_ARRAY;
         shape->size = (uint8_t)(layout >> 16);
+        shape->element_shift = layout % 4;
     } else {
         shape->size = (uint32_t)align_down(layout, 8);
         shape->kind = kind_by_name(name, super && !shape_is_array(super) ? super->kind : 0);
@@ -199,6 +214,8 @@ void shapes_deinit(struct shapes *shapes)
         VECTOR_DEINIT(&(*shape)->longs);
         VECTOR_DEINIT(&(*shape)->ints);
         free((*shape)->name);
+        free((*shape)->source_name);
+        free((*shape)->short_name);
         free(*shape);
     }
     VECTOR_DEINIT(&shapes->list);

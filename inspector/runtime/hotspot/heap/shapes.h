@@ -10,6 +10,7 @@ enum shape_kind {
     SHAPE_LONG_ARRAY,
     SHAPE_OTHER_ARRAY,
     SHAPE_SOFT_REFERENCE,
+    SHAPE_WEAK_REFERENCE,
     SHAPE_CLEANER,     /* a phantom reference or a finalizer */
     SHAPE_STACK_CHUNK, /* the frames of a virtual thread */
 };
@@ -33,6 +34,7 @@ struct shape_field {
     uint32_t number; /* among the fields of all shapes */
     uint64_t name;   /* a symbol */
     uint64_t declarer;
+    bool is_internal, is_of_text; /* a collection or a string declares it; a string does */
 };
 
 typedef VECTOR(struct shape_field) shape_field_list;
@@ -45,7 +47,12 @@ struct shape {
     uint32_t roles[FIELD_ROLE_COUNT]; /* offsets; 0 for none */
     bool can_free; /* it has a flag, and it is Closeable or names a way to free something */
     const struct shape *super;
-    char *name;
+    char *name;                     /* as the JVM has it: "[B", "a.Outer$Inner" */
+    char *source_name, *short_name; /* "byte[]", "a.Outer$Inner"; and "byte[]", "Inner" */
+    uint32_t number;                /* among the shapes */
+    uint8_t element_shift;          /* an array's elements have 2 to the power of this many bytes */
+    bool is_collection;             /* one of the JDK's, or a part of one */
+    bool is_text;                   /* its array is a part of it, as a String's is */
 };
 
 struct shapes {

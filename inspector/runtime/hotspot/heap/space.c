@@ -3,9 +3,10 @@
 /* The class data archive has a few MiB of objects, which are mapped from its file. */
 #define MAX_ARCHIVED_BYTES (256 * MIB)
 
-static void add_part(struct space *space, struct range range, const uint8_t *bytes)
+static void add_part(struct space *space, struct range range, const uint8_t *bytes,
+                     bool is_resident)
 {
-    VECTOR_PUSH(&space->parts, (struct space_part){range, bytes, space->word_count});
+    VECTOR_PUSH(&space->parts, (struct space_part){range, bytes, space->word_count, is_resident});
     space->word_count += range_size(range) / 8;
     space->bounds = (struct range){space->parts.items[0].range.start, range.end};
 }
@@ -19,13 +20,13 @@ static void add_mapping(struct space *space, const struct snapshot *snapshot,
             memory_read(&snapshot->memory, range.start + at, MIN_PAGE_BYTES, bytes + at);
         *archived_left -= range_size(range);
         VECTOR_PUSH(&space->copies, bytes);
-        add_part(space, range, bytes);
+        add_part(space, range, bytes, false);
         return;
     }
     struct cursor cursor = {.snapshot = snapshot};
     for (struct range part; cursor_next(&cursor, &range, &part);)
         if (part.start % 8 == 0 && part.end % 8 == 0)
-            add_part(space, part, cursor_at(&cursor, part.start));
+            add_part(space, part, cursor_at(&cursor, part.start), cursor.extent.resident);
 }
 
 void space_init(struct space *space, const struct snapshot *snapshot,

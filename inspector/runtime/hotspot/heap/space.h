@@ -8,6 +8,7 @@ struct space_part {
     struct range range;
     const uint8_t *bytes;
     uint64_t first_word; /* how many words the earlier parts have */
+    bool is_resident;    /* all of it */
 };
 
 enum { SPACE_RECENT_PARTS = 4096, SPACE_RECENT_SHIFT = 20 };

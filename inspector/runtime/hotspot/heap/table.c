@@ -43,6 +43,8 @@ static struct error *mark(struct managed_heap *heap, doubt_list *doubts,
     else if (out->is_useless)
         out->obstacle =
             format_text("%s lead to no object", units_of(counts.broken, "reference").text);
+    if (out->is_useless)
+        holders_unmark(holders);
     error_destroy(error);
     return NULL;
 }
@@ -73,9 +75,26 @@ static bool has_number(struct managed_heap *heap, const struct native_reference 
     return false;
 }
 
+static bool find_object(struct managed_heap *heap, uint64_t address, struct managed_object *out)
+{
+    return holders_find_object((struct holders *)heap, address, out);
+}
+
+static void list_fields(struct managed_heap *heap, uint64_t object, managed_field_list *out)
+{
+    holders_list_fields((struct holders *)heap, object, out);
+}
+
+static struct error *find_referrers(struct managed_heap *heap, uint64_t object,
+                                    managed_referrer_function *take, void *context)
+{
+    return holders_find_referrers((struct holders *)heap, object, take, context);
+}
+
 static void destroy(struct managed_heap *heap)
 {
     struct holders *holders = (struct holders *)heap;
+    holders_unmark(holders);
     space_deinit(&holders->space);
     shapes_deinit(&holders->shapes);
     VECTOR_DEINIT(&holders->base.steps);
@@ -89,12 +108,15 @@ struct managed_heap *jvm_open_heap(const struct runtime_instance *instance,
                                    const thread_area_list *threads, const runtime_area_list *areas,
                                    struct reference_sink sink)
 {
-    static const struct managed_heap_functions functions = {mark, scan, closing, has_number,
-                                                            destroy};
+    static const struct managed_heap_functions functions = {
+        mark, scan, closing, has_number, find_object, list_fields, find_referrers, destroy};
     const struct jvm *jvm = jvm_of(instance);
     struct holders *holders = xcalloc(1, sizeof *holders);
     holders->jvm = jvm;
     holders->threads = threads;
+    uint64_t alignment = jvm_flag(jvm, "ObjectAlignmentInBytes", 4);
+    holders->alignment =
+        alignment > 8 && alignment <= 256 && !(alignment & (alignment - 1)) ? alignment : 8;
     holders->base.sink = sink;
     holders->shapes = (struct shapes){jvm, .areas = areas};
     space_init(&holders->space, jvm->snapshot, areas);

@@ -1,0 +1,71 @@
+#include "inspector/findings/objects.h"
+
+struct objects_usage objects_usage(const struct ownership *ownership)
+{
+    const struct managed_heap *heap = ownership ? ownership->references.heap : NULL;
+    if (!heap || !heap->groups.count)
+        return (struct objects_usage){0};
+    const struct regions *regions = ownership->references.regions;
+    const struct managed_usage *counted = &heap->usage;
+    uint64_t resident = regions->ledger[regions->managed->runtime->objects_kind];
+    uint64_t marked = counted->live_bytes + counted->soft_bytes + counted->finalizable_bytes;
+    uint64_t rest = resident - MIN(resident, marked), weak = MIN(rest, counted->weak_bytes);
+    uint64_t free_bytes = regions->has_used_heap
+                              ? MIN(rest - weak, resident - MIN(resident, regions->used_heap_bytes))
+                              : 0;
+    return (struct objects_usage){true,
+                                  regions->has_used_heap,
+                                  counted->live_bytes,
+                                  counted->soft_bytes,
+                                  counted->finalizable_bytes,
+                                  weak,
+                                  rest - weak - free_bytes,
+                                  free_bytes};
+}
+
+static int compare_groups(const void *left, const void *right)
+{
+    const struct object_group *first = left, *second = right;
+    int order = COMPARE(second->bytes, first->bytes);
+    order = order ? order : strcmp(first->type, second->type);
+    return order ? order : COMPARE(first->step, second->step);
+}
+
+/* NUMBER is that of an entry of OUT, or of the next new one. */
+static void add(object_group_list *out, uint32_t number, const struct managed_group *group)
+{
+    if (number == out->count)
+        VECTOR_PUSH(out, (struct object_group){.type = group->type});
+    struct object_group *sum = &out->items[number];
+    sum->objects += group->objects;
+    sum->bytes += group->bytes;
+    sum->step = group->bytes > sum->step_bytes ? group->step : sum->step;
+    sum->step_bytes = MAX(sum->step_bytes, group->bytes);
+}
+
+void objects_count_types(const struct ownership *ownership, uint32_t owner, object_group_list *out)
+{
+    const struct managed_heap *heap = ownership->references.heap;
+    CLEANUP(names_deinit) struct names types = {0};
+    VECTOR_EACH (group, &heap->groups)
+        if (owner == ANY_OWNER ? heap->steps.items[group->step].kind != MANAGED_GARBAGE
+                               : ownership->claims->steps.items[group->step].owner == owner)
+            add(out, names_intern(&types, group->type), group);
+    VECTOR_SORT(out, compare_groups);
+}
+
+void objects_count_roots(const struct ownership *ownership, const char *type,
+                         object_group_list *out)
+{
+    const struct managed_heap *heap = ownership->references.heap;
+    CLEANUP(map_deinit) struct map numbers = {0};
+    VECTOR_EACH (group, &heap->groups) {
+        const struct managed_step *step = &heap->steps.items[group->step];
+        if (step->kind == MANAGED_GARBAGE || strcmp(group->type, type) != 0)
+            continue;
+        if (map_get(&numbers, step->root) == MAP_ABSENT)
+            map_put(&numbers, step->root, (uint32_t)out->count);
+        add(out, map_get(&numbers, step->root), group);
+    }
+    VECTOR_SORT(out, compare_groups);
+}

@@ -1,0 +1,32 @@
+/* Counts of a runtime's objects, by type and by owner, and how its heap is used. */
+#ifndef INSPECTOR_FINDINGS_OBJECTS_H
+#define INSPECTOR_FINDINGS_OBJECTS_H
+
+#include "inspector/findings/sites.h"
+
+/* Resident bytes. They add up to the heap's line in the ledger. */
+struct objects_usage {
+    bool is_known; /* false unless the objects were followed from their roots */
+    bool has_free; /* if not, the free space counts as garbage */
+    uint64_t live_bytes, soft_bytes, finalizable_bytes, weak_bytes, garbage_bytes, free_bytes;
+};
+
+/* OWNERSHIP may be NULL. */
+struct objects_usage objects_usage(const struct ownership *ownership);
+
+struct object_group {
+    const char *type;
+    uint32_t step; /* the runtime's step that has most of the bytes */
+    uint64_t objects, bytes, step_bytes;
+};
+
+typedef VECTOR(struct object_group) object_group_list;
+
+/* The objects of OWNER by type, largest first. ANY_OWNER leaves out those that await a GC. */
+void objects_count_types(const struct ownership *ownership, uint32_t owner, object_group_list *out);
+
+/* The live objects of one type, by their root. */
+void objects_count_roots(const struct ownership *ownership, const char *type,
+                         object_group_list *out);
+
+#endif
