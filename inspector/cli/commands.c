@@ -31,16 +31,15 @@ const struct command command_table[] = {
     {"owners", "[OWNER]", "Show what each global and thread holds, or one owner's tree",
      "Each block counts once. It belongs to the nearest global that leads to it, or else to a "
      "thread-local, or else to a stack. Linked blocks form a list or a tree. An inner pointer "
-     "points into the middle of a block, which can happen by chance. OWNER can be any part of a "
-     "name that matches only one owner.",
+     "points into the middle of a block, which can happen by chance. OWNER can be a finding's "
+     "number, any name that a finding prints, or a part of one owner's name.",
      command_owners, .max_arguments = SIZE_MAX, .scope = SCOPE_ALL, .part = MODEL_OWNERSHIP,
      .text_rows = 20, .formats = FORMATS_OF_STACKS, .topics = TOPIC_OWNERS},
     {"objects", "", "List a JVM's live objects by class",
      "An object is live if a root leads to it, softly or strongly. With --type, it lists the roots "
-     "that hold "
-     "the objects of that class, each with its heaviest path.",
+     "that hold the objects of that class, each with its heaviest path.",
      command_objects, .options = OPTION_BIT(OPTION_TYPE), .scope = SCOPE_ALL, .part = MODEL_HEAP,
-     .text_rows = 20, .topics = TOPIC_POINTERS},
+     .text_rows = 20, .formats = FORMATS_OF_STACKS, .topics = TOPIC_POINTERS},
     {"leaks", "", "List the lost blocks by allocation stack, or by type and size",
      "A block is lost if no global, thread or mapping leads to it. It is lost directly if nothing "
      "points to it, and indirectly if only other lost blocks point to it. In a cycle of lost "

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "inspector/findings/objects.h"
 
 static void add_finding(struct growth *growth, const struct finding *finding, int side)
 {
@@ -30,6 +31,20 @@ static void follow_blocks(struct growth *growth, const struct findings *findings
                                                                       ownership, labels);
 }
 
+static void add_types(struct growth *growth, const struct ownership *ownership, int side)
+{
+    object_group_list types = {0};
+    objects_count_types(ownership, ANY_OWNER, &types);
+    VECTOR_EACH (type, &types) {
+        struct growth_entry entry = {GROWTH_OF_TYPE,
+                                     .owner = {IDENTITY_MANAGED, .name = xstrdup(type->type)}};
+        entry.bytes[side] = type->bytes;
+        entry.objects[side] = type->objects;
+        VECTOR_PUSH(&growth->entries, entry);
+    }
+    VECTOR_DEINIT(&types);
+}
+
 struct error *growth_add(struct growth *growth, struct model *model, int side)
 {
     const struct snapshot *snapshot = model->snapshot;
@@ -41,8 +56,11 @@ struct error *growth_add(struct growth *growth, struct model *model, int side)
         follow_blocks(growth, &findings, model->ownership, side);
     VECTOR_EACH (finding, &findings.list)
         add_finding(growth, finding, side);
+    bool has_objects = objects_usage(model->ownership).is_known;
+    if (has_objects)
+        add_types(growth, model->ownership, side);
     for (enum memory_kind kind = 0; kind < KIND_COUNT; kind++) {
-        struct growth_entry entry = {true, .kind = kind};
+        struct growth_entry entry = {GROWTH_OF_KIND, .kind = kind};
         entry.bytes[side] = model->regions->ledger[kind];
         VECTOR_PUSH(&growth->entries, entry);
     }
@@ -57,7 +75,8 @@ struct error *growth_add(struct growth *growth, struct model *model, int side)
                              doubts_make_approximate(&model->doubts, topics | TOPIC_OWNERS),
                              snapshot->scope == SCOPE_ALL,
                              !model->heap->failure,
-                             model->known.has_recorded};
+                             model->known.has_recorded,
+                             has_objects};
     doubts_warn(&model->doubts, side == GROWTH_BEFORE ? topics | TOPIC_LEDGER : TOPIC_POINTERS,
                 side == GROWTH_BEFORE ? "in the base: " : "", &growth->warnings);
     return NULL;
@@ -65,22 +84,30 @@ struct error *growth_add(struct growth *growth, struct model *model, int side)
 
 char *growth_name(const struct growth_entry *entry)
 {
-    return entry->is_kind ? xstrdup(memory_kind_name(entry->kind)) : identity_name(&entry->owner);
+    return entry->key == GROWTH_OF_KIND ? xstrdup(memory_kind_name(entry->kind))
+                                        : identity_name(&entry->owner);
 }
 
 static int compare_identities(const void *left, const void *right)
 {
     const struct growth_entry *first = left, *second = right;
-    int order = COMPARE(second->is_kind, first->is_kind);
+    int order = COMPARE(second->key, first->key);
     order = order ? order : COMPARE(first->kind, second->kind);
     return order ? order : identity_compare(&first->owner, &second->owner);
+}
+
+/* Garbage and free space swing with each collection, whether or not anything leaks. */
+static bool is_unused_heap(const struct growth_entry *entry)
+{
+    return entry->owner.kind == IDENTITY_GARBAGE || entry->owner.kind == IDENTITY_FREE_SPACE;
 }
 
 static int compare_growth(const void *left, const void *right)
 {
     const struct growth_entry *first = left, *second = right;
-    int order = COMPARE(growth_of(second->bytes), growth_of(first->bytes));
-    order = order ? order : COMPARE(second->is_kind, first->is_kind);
+    int order = COMPARE(is_unused_heap(first), is_unused_heap(second));
+    order = order ? order : COMPARE(growth_of(second->bytes), growth_of(first->bytes));
+    order = order ? order : COMPARE(second->key, first->key);
     if (order)
         return order;
     AUTO_FREE char *first_name = growth_name(first), *second_name = growth_name(second);
@@ -90,7 +117,7 @@ static int compare_growth(const void *left, const void *right)
 /* A table without a symbol is known by the words that are in use, and those change as it fills. */
 static bool is_same(const struct growth_entry *first, const struct growth_entry *second)
 {
-    return first->is_kind == second->is_kind && first->kind == second->kind &&
+    return first->key == second->key && first->kind == second->kind &&
            identity_compare_names(&first->owner, &second->owner) == 0 &&
            first->owner.words.start <= second->owner.words.end &&
            second->owner.words.start <= first->owner.words.end;
@@ -106,6 +133,7 @@ static bool absorb(struct growth_entry *entry, struct growth_entry *next)
     for (int side = 0; side < 2; side++) {
         entry->bytes[side] += next->bytes[side];
         entry->allocated_bytes[side] += next->allocated_bytes[side];
+        entry->objects[side] += next->objects[side];
     }
     identity_deinit(&next->owner);
     return true;
@@ -163,6 +191,11 @@ static void check_sides(struct growth *growth)
                             ? "base"
                             : "later snapshot",
                         before->is_copied && after->is_copied ? "walked" : "copied");
+    if (growth->is_comparable && before->has_objects != after->has_objects)
+        string_list_add(&growth->warnings,
+                        "only the kinds of memory can be compared, because the objects of the %s "
+                        "could not be followed",
+                        after->has_objects ? "base" : "later snapshot");
     if (strcmp(before->program, after->program) != 0)
         string_list_add(&growth->warnings,
                         "the base is of another program: it is of %s, and the target is %s. Their "
@@ -179,12 +212,15 @@ void growth_finish(struct growth *growth)
     VECTOR_SORT(&growth->entries, compare_identities);
     struct growth_entry *entries = growth->entries.items;
     size_t kept = 0;
+    bool has_owners =
+        growth->sides[GROWTH_BEFORE].has_objects == growth->sides[GROWTH_AFTER].has_objects;
     for (size_t i = 0, count = growth->entries.count; i < count;) {
         struct growth_entry entry = entries[i++];
         while (i < count && absorb(&entry, &entries[i]))
             i++;
         /* The rows by kind already show the memory that no finding of an owner has. */
         if (growth->is_comparable && entry.owner.kind != IDENTITY_REST &&
+            (has_owners || entry.key == GROWTH_OF_KIND) &&
             (growth_of(entry.bytes) || growth_of(entry.allocated_bytes)))
             entries[kept++] = entry;
         else

@@ -9,12 +9,15 @@
 
 enum { GROWTH_BEFORE, GROWTH_AFTER };
 
+/* A kind is a line of the ledger. A type has the live objects of a runtime's heap. */
+enum growth_key { GROWTH_OF_OWNER, GROWTH_OF_TYPE, GROWTH_OF_KIND };
+
 struct growth_entry {
-    bool is_kind; /* a line of the ledger, and not an owner */
+    enum growth_key key;
     enum memory_kind kind;
-    struct identity owner;
+    struct identity owner; /* for a type, this has its name */
     enum verdict verdict;
-    uint64_t bytes[2], allocated_bytes[2];
+    uint64_t bytes[2], allocated_bytes[2], objects[2];
     uint64_t taken_over_bytes; /* an estimate of its blocks that another owner had before */
 };
 
@@ -26,7 +29,7 @@ struct growth {
         pid_t pid;
         char *program;
         bool has_residency, is_approximate;
-        bool is_copied, is_walked, has_recorded_blocks;
+        bool is_copied, is_walked, has_recorded_blocks, has_objects;
     } sides[2];
     bool is_comparable;              /* if not, there are no entries */
     owner_change_list owner_changes; /* these refer to entries by number, until growth_finish */

@@ -39,6 +39,7 @@ static void add(object_group_list *out, uint32_t number, const struct managed_gr
     struct object_group *sum = &out->items[number];
     sum->objects += group->objects;
     sum->bytes += group->bytes;
+    sum->resident_bytes += group->resident_bytes;
     sum->step = group->bytes > sum->step_bytes ? group->step : sum->step;
     sum->step_bytes = MAX(sum->step_bytes, group->bytes);
 }
@@ -68,4 +69,13 @@ void objects_count_roots(const struct ownership *ownership, const char *type,
         add(out, map_get(&numbers, step->root), group);
     }
     VECTOR_SORT(out, compare_groups);
+}
+
+enum type_match objects_match_type(const char *type, const char *text)
+{
+    if (strcmp(type, text) == 0)
+        return TYPE_MATCH_WHOLE;
+    if (ends_with(type, text) && strchr(".$", type[strlen(type) - strlen(text) - 1]))
+        return TYPE_MATCH_SHORT;
+    return strstr(type, text) ? TYPE_MATCH_PART : TYPE_MATCH_NONE;
 }

@@ -17,7 +17,7 @@ struct objects_usage objects_usage(const struct ownership *ownership);
 struct object_group {
     const char *type;
     uint32_t step; /* the runtime's step that has most of the bytes */
-    uint64_t objects, bytes, step_bytes;
+    uint64_t objects, bytes, resident_bytes, step_bytes;
 };
 
 typedef VECTOR(struct object_group) object_group_list;
@@ -28,5 +28,10 @@ void objects_count_types(const struct ownership *ownership, uint32_t owner, obje
 /* The live objects of one type, by their root. */
 void objects_count_roots(const struct ownership *ownership, const char *type,
                          object_group_list *out);
+
+/* A short name lacks the package or the outer class. */
+enum type_match { TYPE_MATCH_NONE, TYPE_MATCH_PART, TYPE_MATCH_SHORT, TYPE_MATCH_WHOLE };
+
+enum type_match objects_match_type(const char *type, const char *text);
 
 #endif

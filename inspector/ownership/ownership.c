@@ -67,6 +67,23 @@ static enum match match_name(const char *name, const char *text)
     return strcasestr(name, text) ? MATCH_PART : MATCH_NONE;
 }
 
+static enum match match_owner(const struct owner *owner, const char *text)
+{
+    AUTO_FREE char *label = identity_label(&owner->identity, &owner->threads);
+    AUTO_FREE char *printed = text_printable(owner->name);
+    return strcmp(label, text) == 0 || strcmp(printed, text) == 0 ? MATCH_WHOLE
+                                                                  : match_name(owner->name, text);
+}
+
+bool ownership_has_owner_named(const struct ownership *ownership, const char *text)
+{
+    for (uint32_t i = 0; i < ownership->roots.owners.count; i++)
+        if (i != ownership->lost_owner && ownership_total(ownership, i)->bytes &&
+            match_owner(&ownership->roots.owners.items[i], text) <= MATCH_SYMBOL)
+            return true;
+    return false;
+}
+
 struct error *ownership_find_owner(const struct ownership *ownership, const char *text,
                                    uint32_t *owner)
 {
@@ -76,12 +93,7 @@ struct error *ownership_find_owner(const struct ownership *ownership, const char
     size_t count = 0;
     for (uint32_t i = 0; i < ownership->roots.owners.count; i++) {
         const char *name = ownership->roots.owners.items[i].name;
-        const struct owner *each = &ownership->roots.owners.items[i];
-        AUTO_FREE char *label = identity_label(&each->identity, &each->threads);
-        AUTO_FREE char *printed = text_printable(name);
-        enum match match = strcmp(label, text) == 0 || strcmp(printed, text) == 0
-                               ? MATCH_WHOLE
-                               : match_name(name, text);
+        enum match match = match_owner(&ownership->roots.owners.items[i], text);
         bool is_empty = !ownership_total(ownership, i)->bytes;
         if (match == MATCH_NONE || match > best || (match == MATCH_PART && is_empty) ||
             i == ownership->lost_owner)

@@ -89,6 +89,9 @@ char *ownership_describe_rivalry(const struct ownership *ownership, uint32_t own
 bool ownership_path(const struct ownership *ownership, uint32_t owner, bool by_resident,
                     string_list *path);
 
+/* Whether an owner that holds anything has this as its whole name or its symbol. */
+bool ownership_has_owner_named(const struct ownership *ownership, const char *text);
+
 /* Finds an owner by its whole name, its symbol, or a part of either that only one owner has. */
 struct error *ownership_find_owner(const struct ownership *ownership, const char *text,
                                    uint32_t *owner);

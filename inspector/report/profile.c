@@ -95,6 +95,15 @@ static void descend_step(struct builder *builder, const json_t *row)
     VECTOR_PUSH(&builder->holders, builder->node);
 }
 
+static void descend_objects(struct builder *builder, const json_t *row)
+{
+    size_t index;
+    const json_t *step;
+    json_array_foreach (json_object_get(row, "path"), index, step)
+        descend_named(builder, json_string_value(step), index ? "label" : "owner");
+    descend_named(builder, get_text(row, "type"), "label");
+}
+
 static void descend_blocks(struct builder *builder, const json_t *row)
 {
     AUTO_FREE char *sized = format_text("%s-byte block", units_count(get_number(row, "size")).text);
@@ -124,13 +133,14 @@ static void add_weight(struct builder *builder, struct profile_sample weight)
 static struct profile_sample weight_of(const json_t *object)
 {
     if (is_known(object, "own_bytes"))
-        return (struct profile_sample){0, get_number(object, "own_blocks"),
-                                       get_number(object, "own_bytes"),
-                                       get_number(object, "own_resident_bytes")};
+        return (struct profile_sample){
+            0, get_number(object, "own_blocks") + get_number(object, "own_objects"),
+            get_number(object, "own_bytes"), get_number(object, "own_resident_bytes")};
     if (!is_known(object, "bytes"))
         return (struct profile_sample){0, get_number(object, "unexplained_blocks"),
                                        get_number(object, "unexplained_bytes"), 0};
-    return (struct profile_sample){0, get_number(object, "blocks"), get_number(object, "bytes"),
+    return (struct profile_sample){0, get_number(object, "blocks") + get_number(object, "objects"),
+                                   get_number(object, "bytes"),
                                    get_number(object, "resident_bytes")};
 }
 
@@ -144,6 +154,8 @@ static void add_row(struct builder *builder, const json_t *row)
         descend_named(builder, get_text(row, "group"), "owner");
     if (is_known(row, "frames"))
         descend_frames(builder, row);
+    else if (is_known(row, "objects") && !is_known(row, "blocks"))
+        descend_objects(builder, row);
     else if (is_known(row, "path"))
         descend_step(builder, row);
     else if (is_known(row, "name"))

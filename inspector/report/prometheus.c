@@ -34,6 +34,14 @@ void render_prometheus(const struct output *output, const struct result *result)
     print_family(file, "resident_bytes", "Resident memory by kind. The kinds sum to the whole.");
     json_object_foreach (json_object_get(result->extras, "ledger"), kind, bytes)
         print_sample(file, "resident_bytes", process, kind, (uint64_t)json_integer_value(bytes));
+    json_t *usage = json_object_get(result->extras, "heap_usage");
+    if (json_is_object(usage))
+        print_family(file, "heap_bytes", "The resident part of a runtime's heap, by its use.");
+    json_object_foreach (usage, kind, bytes) {
+        AUTO_FREE char *part = xstrndup(kind, strcspn(kind, "_"));
+        if (json_is_integer(bytes))
+            print_sample(file, "heap_bytes", process, part, (uint64_t)json_integer_value(bytes));
+    }
     print_family(file, "swapped_bytes", "Memory in swap.");
     print_sample(file, "swapped_bytes", process, NULL, get_number(result->total, "swapped_bytes"));
 }

@@ -43,6 +43,11 @@ struct error *result_require_total(const struct result *result)
 {
     if (is_known(result->total, "bytes") || is_known(result->total, "unexplained_bytes"))
         return NULL;
+    if (json_object_get(result->total, "garbage_bytes"))
+        return error_create(ERROR_FAILED,
+                            "`%s` has nothing to show, since the objects could not "
+                            "be followed. The warning says why",
+                            result->command);
     return error_create(ERROR_FAILED,
                         "`%s` has nothing to show, since the heap of this process (%s allocator) "
                         "cannot be walked. `record --for 60s` works with any allocator",

@@ -36,6 +36,7 @@ static void print_diff(const struct output *output, const struct result *result)
     view_print(output, STYLE_PLAIN, ".\n");
     print_part(output, result, "owner", "OWNER");
     print_part(output, result, "site", "ALLOCATED BY");
+    print_part(output, result, "type", "LIVE OBJECTS");
     print_part(output, result, "kind", "KIND");
 }
 
@@ -51,6 +52,9 @@ static void print_watch(const struct output *output, const struct result *result
         if (json_integer_value(bytes))
             view_print(output, STYLE_PLAIN, "  %s %s", kind,
                        units_size((uint64_t)json_integer_value(bytes)).text);
+    if (is_known(result->extras, "heap_usage"))
+        view_print(output, STYLE_PLAIN, "  (live objects %s)",
+                   get_size(json_object_get(result->extras, "heap_usage"), "live_bytes").text);
     if (get_number(result->total, "swapped_bytes"))
         view_print(output, STYLE_PLAIN, "  (swap %s)",
                    get_size(result->total, "swapped_bytes").text);

@@ -174,6 +174,13 @@ static void print_owner_tree(const struct output *output, const struct result *r
         {"step", "HOLDS", CELL_TEXT, false},
         {0},
     };
+    const char *owner = get_text(result->extras, "owner"), *step = get_text(result->extras, "step");
+    if (is_known(result->extras, "see")) {
+        view_paragraph(output, 0, "%s has %s resident, and no tree of pointers. `%s` shows more.",
+                       owner, get_size(result->total, "resident_bytes").text,
+                       get_text(result->extras, "see"));
+        return;
+    }
     struct result indented = *result;
     indented.rows = json_deep_copy(result->rows);
     size_t index;
@@ -186,9 +193,9 @@ static void print_owner_tree(const struct output *output, const struct result *r
                                          json_string_value(json_array_get(path, depth))));
     }
     AUTO_FREE char *count = count_blocks_and_objects(result->total);
-    view_paragraph(output, 0, "%s holds %s in %s, %s of it resident.",
-                   get_text(result->extras, "owner"), get_size(result->total, "bytes").text, count,
-                   get_size(result->total, "resident_bytes").text);
+    view_paragraph(output, 0, "%s holds %s in %s%s%s, %s of it resident.", owner,
+                   get_size(result->total, "bytes").text, count, step ? " through " : "",
+                   step ? step : "", get_size(result->total, "resident_bytes").text);
     view_table(output, &indented, columns, "smaller step");
     json_decref(indented.rows);
 }

@@ -37,7 +37,7 @@ struct managed_step {
 struct managed_group {
     uint32_t step;
     const char *type;
-    uint64_t objects, bytes;
+    uint64_t objects, bytes, resident_bytes;
 };
 
 /* Resident bytes, by the strongest kind of reference that leads to them. */

@@ -1,9 +1,9 @@
-"""What finding the Java objects that hold native memory costs."""
+"""What finding the owners of Java objects, and of their native memory, costs."""
 import json
 import tempfile
 
 from tests.bench.measure import Run, interleave, median
-from tests.harness import BUILT, WHYMEM, Target
+from tests.harness import BUILT, WHYMEM, Target, row
 from tests.java import find_jdks
 
 OBJECTS = 10_000_000
@@ -28,11 +28,19 @@ def holders():
     with Target(*jdk.command("Crowded", str(OBJECTS), "0", "0", flags=["-Xmx1g"])) as target:
         ours, peer = interleave(lambda: why(target), lambda: dump_heap(jdk, target))
         beyond = median(ours, lambda run: run.peak_bytes) - target.rollup("Anonymous")
+        with Target(*jdk.command("Crowded", str(10 * OBJECTS), "0", "0",
+                                 flags=["-Xmx5g", "-XX:+UseParallelGC"])) as large:
+            whole, tenth = interleave(lambda: why(large, "--max-pause", "none"),
+                                      lambda: why(target), count=3)
     assert ours[-1].holder["owner"] == "Crowded.BUFFERS"
-    yield ("why, 10 million objects: of a heap dump's time", median(ours) / median(peer), "<=", 1,
+    for run, objects in (ours[-1], OBJECTS), (whole[-1], 10 * OBJECTS):
+        assert row(run.result, owner="Crowded.MAPS")["count"] >= objects
+    yield ("why, 10 million objects: of a heap dump's time", median(ours) / median(peer), "<=", 0.5,
            f"{median(ours):.2f} s, jcmd {median(peer):.2f} s")
     yield ("why: bytes an object beyond the snapshot", beyond / OBJECTS, "<=", 16,
            f"{beyond / 2**20:.0f} MiB")
+    yield ("why: time for ten times the objects", median(whole) / median(tenth), "<=", 12,
+           f"{median(whole):.2f} s, {median(tenth):.2f} s for 10 million")
 
     flags = ["-Xms8g", "-Xmx8g", "-XX:+AlwaysPreTouch"]
     with Target(*jdk.command("Crowded", "1000000", "6144", "1", flags=flags)) as target:

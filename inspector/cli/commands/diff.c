@@ -183,6 +183,8 @@ static void describe_site_growth(const struct growth *growth, const struct recor
 static void describe_growth(const struct growth *growth, const struct recorded_sides *sites,
                             struct result *result)
 {
+    static const char *const keys[] = {
+        [GROWTH_OF_OWNER] = "owner", [GROWTH_OF_TYPE] = "type", [GROWTH_OF_KIND] = "kind"};
     const struct growth_side *before = &growth->sides[GROWTH_BEFORE],
                              *after = &growth->sides[GROWTH_AFTER];
     bool is_timed = before->pid == after->pid && after->taken >= before->taken + MILLISECOND;
@@ -192,11 +194,13 @@ static void describe_growth(const struct growth *growth, const struct recorded_s
     put_growth(result->total, (uint64_t[]){before->resident_bytes, after->resident_bytes}, seconds);
     VECTOR_EACH (entry, &growth->entries) {
         json_t *row = result_add_row(result);
-        put_text(row, "by", entry->is_kind ? "kind" : "owner");
+        put_text(row, "by", keys[entry->key]);
         AUTO_FREE char *name = growth_name(entry);
         put_text(row, "name", name);
         put_growth(row, entry->bytes, seconds);
-        if (entry->is_kind)
+        if (entry->key == GROWTH_OF_TYPE)
+            put_number(row, "objects", (uint64_t)growth_of(entry->objects));
+        if (entry->key != GROWTH_OF_OWNER)
             continue;
         put_number(row, "allocated_bytes", (uint64_t)growth_of(entry->allocated_bytes));
         put_text(row, "verdict", verdict_name(entry->verdict));

@@ -25,25 +25,15 @@ json_t *describe_heap_usage(const struct model *model)
     return object;
 }
 
-/* A whole name; or else a name without its package or outer class; or else any part of one. */
-static int rate_match(const char *type, const char *text)
-{
-    if (strcmp(type, text) == 0)
-        return 3;
-    if (ends_with(type, text) && strchr(".$", type[strlen(type) - strlen(text) - 1]))
-        return 2;
-    return strstr(type, text) != NULL;
-}
-
 static struct error *find_type(const object_group_list *types, const char *text, const char **out)
 {
     enum { MAX_LISTED = 8 };
     CLEANUP(string_list_deinit) string_list matches = {0};
-    int best = 1;
+    enum type_match best = TYPE_MATCH_PART;
     VECTOR_EACH (group, types)
-        best = MAX(best, rate_match(group->type, text));
+        best = MAX(best, objects_match_type(group->type, text));
     VECTOR_EACH (group, types) {
-        if (rate_match(group->type, text) == best && matches.count < MAX_LISTED)
+        if (objects_match_type(group->type, text) == best && matches.count < MAX_LISTED)
             string_list_add(&matches, "%s", *out = group->type);
     }
     AUTO_FREE char *list = string_list_join(&matches, ", ");
@@ -61,12 +51,14 @@ static struct error *find_type(const object_group_list *types, const char *text,
 static void add_rows(const struct ownership *ownership, const object_group_list *groups,
                      bool with_owners, struct result *result)
 {
-    uint64_t objects = 0, bytes = 0;
+    uint64_t objects = 0, bytes = 0, resident = 0;
     VECTOR_EACH (group, groups) {
         json_t *row = result_add_row(result);
         put_text(row, "type", group->type);
         put_number(row, "objects", group->objects);
         put_number(row, "bytes", group->bytes);
+        put_number(row, "resident_bytes", group->resident_bytes);
+        resident += group->resident_bytes;
         objects += group->objects;
         bytes += group->bytes;
         if (!with_owners)
@@ -78,6 +70,7 @@ static void add_rows(const struct ownership *ownership, const object_group_list 
     }
     put_number(result->total, "objects", objects);
     put_number(result->total, "bytes", bytes);
+    put_number(result->total, "resident_bytes", resident);
 }
 
 struct error *command_objects(const struct request *request, struct result *result)

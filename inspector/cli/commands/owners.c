@@ -1,5 +1,6 @@
 /* `owners`: all of them, or the tree below one. */
 #include "inspector/cli/commands.h"
+#include "inspector/findings/lookup.h"
 
 static void describe_tally(const struct tally *tally, json_t *out)
 {
@@ -43,13 +44,26 @@ static int compare_descending(const void *left, const void *right)
     return COMPARE(*(const uint64_t *)right, *(const uint64_t *)left);
 }
 
+/* Whether AT is on the way from the root to FOCUS, or below FOCUS. */
+static bool is_in_line(const struct path_tree *path_tree, uint32_t at, uint32_t focus)
+{
+    const struct path_step *steps = path_tree->list.items;
+    if (steps[at].owner != steps[focus].owner)
+        return false;
+    while (steps[at].depth > steps[focus].depth)
+        at = steps[at].key.parent;
+    while (steps[focus].depth > steps[at].depth)
+        focus = steps[focus].key.parent;
+    return at == focus;
+}
+
 /* The bytes that a step needs to be among the TOP heaviest. Its parent then is too. */
-static uint64_t find_threshold(const struct path_tree *path_tree, uint32_t owner, size_t top,
+static uint64_t find_threshold(const struct path_tree *path_tree, uint32_t focus, size_t top,
                                size_t *count)
 {
     VECTOR(uint64_t) weights = {0};
-    for (size_t i = 1; i < path_tree->list.count; i++)
-        if (path_tree->list.items[i].owner == owner && path_tree->list.items[i].total.bytes)
+    for (uint32_t i = 1; i < path_tree->list.count; i++)
+        if (path_tree->list.items[i].total.bytes && is_in_line(path_tree, i, focus))
             VECTOR_PUSH(&weights, path_tree->list.items[i].total.bytes);
     VECTOR_SORT(&weights, compare_descending);
     uint64_t threshold = weights.count > top ? weights.items[top - 1] : 1;
@@ -58,53 +72,97 @@ static uint64_t find_threshold(const struct path_tree *path_tree, uint32_t owner
     return threshold;
 }
 
-/* Adds a row for each of the owner's steps that has THRESHOLD bytes or more. */
-static void add_tree(const struct ownership *ownership, uint32_t owner, uint64_t threshold,
+static void describe_step(const struct ownership *ownership, const struct path_step *step,
+                          const string_list *path, json_t *row)
+{
+    const struct owner *root = &ownership->roots.owners.items[step->owner];
+    bool is_managed = step->depth ? !step->native_depth : root->is_managed;
+    put_text(row, "owner", root->name);
+    put_texts(row, "path", path);
+    put_text(row, "kind",
+             is_managed ? ownership->references.regions->managed->runtime->language_key : "native");
+    put_text(row, "type",
+             types_name(ownership->types, is_managed ? step->holder_type : step->key.type));
+    describe_tally(&step->total, row);
+    put_number(row, "own_blocks", step->own.blocks);
+    put_number(row, "own_objects", step->own.objects);
+    put_number(row, "own_bytes", step->own.bytes);
+    put_number(row, "own_resident_bytes", step->own.resident_bytes);
+}
+
+/* Adds a row for each step that is in line with FOCUS and has THRESHOLD bytes or more. */
+static void add_tree(const struct ownership *ownership, uint32_t focus, uint64_t threshold,
                      struct result *result)
 {
-    const struct path_step *path_tree = ownership->path_tree.list.items;
-    const struct owner *root = &ownership->roots.owners.items[owner];
+    const struct path_step *steps = ownership->path_tree.list.items;
+    const struct owner *root = &ownership->roots.owners.items[steps[focus].owner];
     CLEANUP(string_list_deinit) string_list path = {0};
     VECTOR(uint32_t) waiting = {0};
-    VECTOR_PUSH(&waiting, path_tree_root_of(owner));
+    VECTOR_PUSH(&waiting, path_tree_root_of(steps[focus].owner));
     while (waiting.count) {
-        const struct path_step *path_step = &path_tree[waiting.items[--waiting.count]];
-        if (path_step->total.bytes < threshold)
+        uint32_t at = waiting.items[--waiting.count];
+        const struct path_step *step = &steps[at];
+        if (step->total.bytes < threshold)
             continue;
-        while (path.count > path_step->depth)
+        if (step->depth && step->next_sibling)
+            VECTOR_PUSH(&waiting, step->next_sibling);
+        if (!is_in_line(&ownership->path_tree, at, focus))
+            continue;
+        while (path.count > step->depth)
             free(path.items[--path.count]);
-        VECTOR_PUSH(&path, path_step->depth ? path_tree_label(path_step, ownership->types)
-                                            : identity_label(&root->identity, &root->threads));
-        json_t *row = result_add_row(result);
-        put_text(row, "owner", root->name);
-        put_texts(row, "path", &path);
-        bool is_managed = path_step->depth ? !path_step->native_depth : root->is_managed;
-        put_text(row, "kind",
-                 is_managed ? ownership->references.regions->managed->runtime->language_key
-                            : "native");
-        put_text(row, "type",
-                 types_name(ownership->types,
-                            is_managed ? path_step->holder_type : path_step->key.type));
-        describe_tally(&path_step->total, row);
-        put_number(row, "own_blocks", path_step->own.blocks);
-        put_number(row, "own_bytes", path_step->own.bytes);
-        put_number(row, "own_resident_bytes", path_step->own.resident_bytes);
-        if (path_step->depth && path_step->next_sibling)
-            VECTOR_PUSH(&waiting, path_step->next_sibling);
-        if (path_step->first_child)
-            VECTOR_PUSH(&waiting, path_step->first_child);
+        VECTOR_PUSH(&path, step->depth ? path_tree_label(step, ownership->types)
+                                       : identity_label(&root->identity, &root->threads));
+        describe_step(ownership, step, &path, result_add_row(result));
+        if (step->first_child)
+            VECTOR_PUSH(&waiting, step->first_child);
     }
     VECTOR_DEINIT(&waiting);
 }
 
-static void list_tree(const struct ownership *ownership, uint32_t owner, size_t top,
+static void list_tree(const struct ownership *ownership, uint32_t focus, size_t top,
                       struct result *result)
 {
+    const struct path_step *step = &ownership->path_tree.list.items[focus];
+    AUTO_FREE char *label = step->depth ? path_tree_label(step, ownership->types) : NULL;
     size_t count;
-    put_text(result->extras, "owner", ownership->roots.owners.items[owner].name);
-    describe_tally(ownership_total(ownership, owner), result->total);
-    add_tree(ownership, owner, find_threshold(&ownership->path_tree, owner, top, &count), result);
+    put_text(result->extras, "owner", ownership->roots.owners.items[step->owner].name);
+    put_text(result->extras, "step", label);
+    describe_tally(&step->total, result->total);
+    add_tree(ownership, focus, find_threshold(&ownership->path_tree, focus, top, &count), result);
     result->omitted_rows = count - json_array_size(result->rows);
+}
+
+static const char *command_for(const struct finding *finding)
+{
+    switch (finding->cause) {
+    case CAUSE_FREE:
+    case CAUSE_NO_SEARCH:
+        return "heap";
+    case CAUSE_STACKS:
+        return "threads";
+    case CAUSE_UNREACHED:
+        return "leaks";
+    case CAUSE_GARBAGE:
+        return "objects";
+    default:
+        return "maps";
+    }
+}
+
+/* Memory that no pointer holds, such as a mapped file, is a tree of one step. */
+static void list_finding(const struct finding *finding, struct result *result)
+{
+    const struct tally tally = {.blocks = finding->cause == CAUSE_UNREACHED ? finding->count : 0,
+                                .bytes = finding->allocated_bytes,
+                                .resident_bytes = finding->bytes};
+    AUTO_FREE char *name = identity_name(&finding->owner);
+    json_t *row = result_add_row(result);
+    put_text(row, "owner", name);
+    put_texts(row, "path", &(string_list){&name, 1, 1});
+    describe_tally(&tally, row);
+    describe_tally(&tally, result->total);
+    put_text(result->extras, "owner", name);
+    put_text(result->extras, "see", command_for(finding));
 }
 
 /* The whole trees of the TOP heaviest owners. */
@@ -118,7 +176,7 @@ static void list_trees(const struct ownership *ownership, size_t top, struct res
             continue;
         tally_add(&all, &path_tree[at].total);
         if (count++ < top)
-            add_tree(ownership, path_tree[at].owner, 1, result);
+            add_tree(ownership, at, 1, result);
     }
     describe_tally(&all, result->total);
     result->omitted_rows = count - MIN(count, top);
@@ -140,9 +198,12 @@ struct error *command_owners(const struct request *request, struct result *resul
         return NULL;
     }
     AUTO_FREE char *name = request_joined_arguments(request);
-    uint32_t owner;
-    TRY(ownership_find_owner(ownership, name, &owner));
+    CLEANUP(lookup_deinit) struct lookup lookup;
+    TRY(lookup_init(&lookup, request->model, name));
     result->view = &view_owner_tree;
-    list_tree(ownership, owner, request->top, result);
+    if (lookup.step)
+        list_tree(ownership, lookup.step, request->top, result);
+    else
+        list_finding(lookup.finding, result);
     return NULL;
 }

@@ -139,6 +139,8 @@ static struct error *gather(struct report *report)
     TRY(add_why(report, &options));
     for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
         TRY(add_part(report, &options, &parts[i]));
+    if (report->request->session->model->regions->managed)
+        TRY(add_part(report, &options, &(struct part){"objects", "objects", .add = page_add_rows}));
     return NULL;
 }
 

@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/progress.h"
 #include "base/units.h"
+#include "inspector/cli/commands/objects.h"
 #include "inspector/cli/script.h"
 #include "inspector/ledger/quick_ledger.h"
 #include "inspector/target/live/preview.h"
@@ -24,6 +25,9 @@ static struct error *measure(struct watch *watch, struct quick_ledger *out)
     if (options_has(watch->request->options, OPTION_FULL)) {
         TRY(session_require_model(session, SCOPE_ALL, MODEL_HEAP));
         const struct regions *regions = session->model->regions;
+        /* With no room to follow the objects, the ledger is still worth having. */
+        if (regions->managed)
+            error_destroy(model_require(session->model, MODEL_OWNERSHIP));
         *out = (struct quick_ledger){.resident_bytes = regions->resident_bytes,
                                      .swapped_bytes = regions->swapped_bytes};
         memcpy(out->ledger, regions->ledger, sizeof out->ledger);
@@ -91,6 +95,9 @@ static struct error *tick(struct watch *watch, bool *is_above)
     put_flag(result.extras, "above", *is_above);
     json_object_set_new(result.extras, "ledger",
                         describe_ledger(&quick_ledger, options_has(options, OPTION_FULL)));
+    if (options_has(options, OPTION_FULL))
+        json_object_set_new(result.extras, "heap_usage",
+                            describe_heap_usage(watch->request->session->model));
     put_number(result.total, "bytes", quick_ledger.resident_bytes);
     put_number(result.total, "growth_bytes", quick_ledger.resident_bytes - watch->first_bytes);
     put_number(result.total, "swapped_bytes", quick_ledger.swapped_bytes);

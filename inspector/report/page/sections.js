@@ -151,16 +151,42 @@ function growth() {
             doubts.length ? [element("p", "No change by owner or by kind can be shown."),
                 warningList(doubts)] : element("p", "No owner and no kind of memory has changed."),
         sites && [element("h3", "The recorded code whose resident memory grew"),
-            part("site", "Allocated by"), sites]);
+            part("site", "Allocated by"), sites], part("type", "Live objects"));
 }
 
 function owners() {
     const {failure, total} = parts.owners;
     return section("owners", "Owners", failure ? sentence(failure) :
-        `${size(total.bytes)} is held, in ${countOf(total.blocks, "block")}. Each root is above ` +
+        `${size(total.bytes)} is held, in ${countOf(total.blocks, "block")}` +
+        `${total.objects ? ` and ${countOf(total.objects, "object")}` : ""}. Each root is above ` +
         "what it holds. Linked blocks form a list or a tree. An inner pointer points into the " +
         "middle of a block, which can happen by chance.",
     flame("owners", "owners", "all owners"));
+}
+
+function objects() {
+    const {failure, total, rows} = parts.objects, usage = why.heap_usage;
+    if (failure)
+        return section("objects", "Objects", sentence(failure));
+    const pieces = [
+        [usage.kind, usage.live_bytes, "live"], ["shared", usage.soft_bytes, "softly held"],
+        ["anonymous", usage.finalizable_bytes, "finalizable"],
+        ["file", usage.weak_bytes, "weakly held"],
+        ["malloc-free", usage.garbage_bytes,
+            usage.free_bytes === null ? "garbage or free" : "garbage"],
+        ["unused", usage.free_bytes, "free"],
+    ].filter(([, bytes]) => bytes > 0);
+    return section("objects", "Objects",
+        `${size(total.bytes)} is in ${countOf(total.objects, "live object")}.`,
+        bar(pieces, why.ledger[usage.kind], "div.bar.tall"),
+        element("div.legend", pieces.map(([kind, bytes, label]) =>
+            swatch(kind, [`${label} `, element("b", size(bytes))]))),
+        longTable([
+            ["Type", row => code(row.type)],
+            ["Objects", row => row.objects.toLocaleString("en"), "number"],
+            ["Size", row => size(row.bytes), "number"],
+            ["", row => bar([[usage.kind, row.bytes]], total.bytes), "chart"],
+        ], rows, row => row.bytes, "type"));
 }
 
 function sites() {
@@ -286,8 +312,8 @@ function themeButton() {
 
 function showReport() {
     /* The findings link into the graphs, so those are made first. */
-    const details =
-        [parts.diff && growth(), owners(), sites(), leaks(), arenas(), threads()].filter(Boolean);
+    const details = [parts.diff && growth(), owners(), parts.objects && objects(), sites(), leaks(),
+        arenas(), threads()].filter(Boolean);
     const first = findings();
     const text = document.getElementById("text");
     text.open = false;

@@ -69,7 +69,7 @@ void groups_publish(const struct groups *groups)
             elements[group->step] += group->objects;
         VECTOR_PUSH(&holders->base.groups,
                     (struct managed_group){group->step, group->shape->source_name, group->objects,
-                                           group->bytes});
+                                           group->bytes, group->resident_bytes});
     }
     for (size_t i = 1; i < holders->base.steps.count; i++) {
         AUTO_FREE char *label =
