@@ -116,6 +116,10 @@ static void find_second(const struct snapshot *snapshot, const struct allocator 
     struct module *program = modules_executable(snapshot);
     provider->second = program && program != provider->module ? identify(program, others) : NULL;
     provider->second_module = provider->second ? program : NULL;
+    VECTOR_EACH (module, &snapshot->modules)
+        if (!provider->second && module != provider->module && module != provider->libc &&
+            (provider->second = identify_by_export(module)))
+            provider->second_module = module;
 }
 
 /* A core that comes without its files has only their names, and the data that was written. */
