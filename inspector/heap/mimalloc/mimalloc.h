@@ -63,6 +63,9 @@ void mimalloc_add_damaged(struct mimalloc *mimalloc, struct range range);
 /* A stretch of an arena that has no page or segment, although the arena says that it is in use. */
 void mimalloc_add_claimed(struct mimalloc *mimalloc, struct range range);
 
+/* Memory of a copy whose layout is unknown. It stays unexplained, under mimalloc's name. */
+void mimalloc_refuse(struct mimalloc *mimalloc, struct range range);
+
 /* Version 2. */
 void mimalloc_walk_segments(struct mimalloc *mimalloc);
 void mimalloc_take_delayed(struct mimalloc *mimalloc); /* after slabs_sort */

@@ -8,7 +8,12 @@
 /* Where some memory came from, which is mi_memid_t. */
 struct origin {
     uint64_t base; /* of the arena, or of the mapping */
-    uint32_t slice, slice_count;
+    union {
+        struct {
+            uint32_t slice, slice_count;
+        };
+        uint64_t size; /* of the mapping */
+    };
     enum { ORIGIN_FIRST_OS = 4, ORIGIN_ARENA = 7 } kind;
 };
 
@@ -42,13 +47,10 @@ static bool read_page_as(const struct mimalloc *mimalloc, uint64_t address,
         is_relative ? address + 8 * (record->first_block & UINT32_MAX) : record->first_block;
     uint64_t start = origin.base + origin.slice * MIMALLOC_SLICE;
     struct range range = {start, start + origin.slice_count * MIMALLOC_SLICE};
-    if (origin.kind < ORIGIN_FIRST_OS || origin.kind > ORIGIN_ARENA || origin.base > first ||
-        origin.base % MIN_PAGE_BYTES)
+    if (origin.kind < ORIGIN_FIRST_OS || origin.kind > ORIGIN_ARENA || origin.base % MIN_PAGE_BYTES)
         return false;
-    /* A page with a mapping of its own begins with its record. */
     if (origin.kind != ORIGIN_ARENA)
-        range = (struct range){
-            address, align_up(first + record->reserved * record->block_bytes, MIN_PAGE_BYTES)};
+        range = (struct range){origin.base, origin.base + origin.size};
     *page = (struct mimalloc_page){range,
                                    first,
                                    record->block_bytes,
@@ -58,8 +60,7 @@ static bool read_page_as(const struct mimalloc *mimalloc, uint64_t address,
                                    record->free,
                                    record->local_free,
                                    record->remote_free & ~MIMALLOC_REMOTE_FLAGS};
-    return range.start % MIMALLOC_SLICE == 0 && mimalloc_is_mapped(mimalloc, range) &&
-           mimalloc_page_is_valid(page);
+    return mimalloc_is_mapped(mimalloc, range) && mimalloc_page_is_valid(page);
 }
 
 static bool read_page(const struct mimalloc *mimalloc, uint64_t address, struct mimalloc_page *page)
@@ -74,7 +75,7 @@ struct census {
     VECTOR(struct mimalloc_page) pages;
     range_list submaps;
     range_list invalid; /* the slices whose record makes no sense */
-    uint64_t invalid_records, last_invalid, covered;
+    uint64_t invalid_records, last_valid, last_invalid, covered;
 };
 
 static void list_submap(const struct mimalloc *mimalloc, uint64_t submap, uint64_t base,
@@ -86,13 +87,15 @@ static void list_submap(const struct mimalloc *mimalloc, uint64_t submap, uint64
         uint64_t start = base + (at - submap) / 8 * MIMALLOC_SLICE;
         struct range slice = {start, start + MIMALLOC_SLICE};
         struct mimalloc_page page;
-        if (!record || start < census->covered)
+        /* A page that is aligned to more than a slice can have one entry too many. */
+        if (!record || start < census->covered || record == census->last_valid)
             continue;
         if (read_page(mimalloc, record, &page) && range_contains(page.range, start) &&
             page.range.start >= census->covered) {
             VECTOR_PUSH(&census->pages, page);
             census->covered = page.range.end;
-        } else if (mimalloc_is_mapped(mimalloc, slice)) {
+            census->last_valid = record;
+        } else if (base && mimalloc_is_mapped(mimalloc, slice)) {
             range_list_append(&census->invalid, slice);
             census->invalid_records += record != census->last_invalid;
             census->last_invalid = record;
@@ -105,8 +108,8 @@ static void list_submap(const struct mimalloc *mimalloc, uint64_t submap, uint64
 static uint64_t table_bytes(const struct mimalloc *mimalloc, uint64_t map)
 {
     uint64_t size = mimalloc_word(mimalloc, map) - map;
-    return size >= MIN_PAGE_BYTES && size <= 4 * MIB && !(size & (size - 1)) &&
-                   mimalloc_is_mapped(mimalloc, (struct range){map, map + size + SUBMAP_BYTES})
+    return (size == 2 * MIB || size == 4 * MIB) &&
+                   mimalloc_is_mapped(mimalloc, (struct range){map, map + size + MIN_PAGE_BYTES})
                ? size
                : 0;
 }
@@ -117,12 +120,17 @@ static bool add_map(struct walk *walk, uint64_t map)
     struct mimalloc *mimalloc = walk->mimalloc;
     struct census census = {0};
     struct cursor cursor = {.snapshot = mimalloc->slabs.snapshot};
-    struct range table = {map, map + table_bytes(mimalloc, map)}, rest = table;
+    /* In 3.0, the first submap is only a page long, and other memory follows it. */
+    struct range rest = {map + 8, map + table_bytes(mimalloc, map)};
+    VECTOR_PUSH(&census.submaps, (struct range){map, rest.end + MIN_PAGE_BYTES});
+    list_submap(mimalloc, rest.end, 0, &census);
     for (uint64_t at, submap; cursor_next_word(&cursor, &rest, &at, &submap);) {
         struct range range = {submap, submap + SUBMAP_BYTES};
         uint64_t base = (at - map) / 8 * SUBMAP_SPAN;
-        if (!submap || submap % MIN_PAGE_BYTES || !mimalloc_is_mapped(mimalloc, range))
+        if (submap % MIN_PAGE_BYTES || !mimalloc_is_mapped(mimalloc, range)) {
+            census.invalid_records += submap != 0;
             continue;
+        }
         VECTOR_PUSH(&census.submaps, range);
         if (RANGE_OVERLAPS(&cursor.snapshot->mappings, ((struct range){base, base + SUBMAP_SPAN})))
             list_submap(mimalloc, submap, base, &census);
@@ -131,7 +139,6 @@ static bool add_map(struct walk *walk, uint64_t map)
     bool is_valid = census.invalid_records ? census.pages.count > census.invalid_records
                                            : census.pages.count || walk->arenas.count;
     if (is_valid) {
-        VECTOR_PUSH(&census.submaps, table);
         VECTOR_EACH (range, &census.submaps)
             slabs_add(&mimalloc->slabs, (struct slab){*range, .kind = SLAB_METADATA});
         VECTOR_EACH (page, &census.pages) {
@@ -225,6 +232,9 @@ static void note_candidate(struct walk *walk, uint64_t at, uint64_t value)
 {
     enum { MAX_MAPS = 8, MAX_ARENAS = 512 };
     struct arena arena;
+    VECTOR_EACH (known, &walk->arenas)
+        if (known->range.start == value)
+            return;
     if (value % MIMALLOC_SLICE == 0 && walk->arenas.count < MAX_ARENAS &&
         read_arena(walk->mimalloc, value, at, &arena))
         VECTOR_PUSH(&walk->arenas, arena);
@@ -243,7 +253,7 @@ static void search_globals(struct walk *walk, struct range rest)
     for (struct range part; cursor_next(&cursor, &rest, &part);) {
         for (uint64_t at = part.start; at + 8 <= part.end; at += 8) {
             uint64_t value = load_word(cursor_at(&cursor, at));
-            if (value % MIN_PAGE_BYTES == 0 && value - GIB < UINT64_C(1) << 48)
+            if (value % MIN_PAGE_BYTES == 0 && value - MIB < UINT64_C(1) << 48)
                 note_candidate(walk, at, value);
         }
     }
@@ -268,9 +278,12 @@ void mimalloc_walk_page_maps(struct mimalloc *mimalloc)
         VECTOR_EACH (map, &walk.maps)
             is_read |= add_map(&walk, *map);
         range_list_normalize(&walk.taken);
-        VECTOR_EACH (arena, &walk.arenas)
+        VECTOR_EACH (arena, &walk.arenas) {
             if (is_read)
                 add_arena(&walk, arena);
+            else
+                mimalloc_refuse(mimalloc, arena->range);
+        }
         globals->has_mimalloc |= is_read;
         VECTOR_DEINIT(&walk.maps);
         VECTOR_DEINIT(&walk.arenas);

@@ -89,3 +89,10 @@ void mimalloc_add_claimed(struct mimalloc *mimalloc, struct range range)
         VECTOR_PUSH(&mimalloc->suspects,
                     (struct mimalloc_suspect){range, "is in use, but has no record"});
 }
+
+void mimalloc_refuse(struct mimalloc *mimalloc, struct range range)
+{
+    struct heap *heap = mimalloc->slabs.heap;
+    VECTOR_PUSH(&heap->refused, range);
+    heap->provider.second = mimalloc->slabs.allocator;
+}

@@ -10,10 +10,10 @@ static const struct layout {
     uint8_t record_bytes;
     enum { START_FIXED, START_BY_SIZE, START_STATED } start;
 } layouts[] = {
-    {96, START_STATED},   /* from 2.1.4 */
-    {80, START_BY_SIZE},  /* 2.1.0 to 2.1.2 */
-    {104, START_BY_SIZE}, /* the copy in free-threaded Python */
-    {80, START_FIXED},    /* 2.0.9 */
+    {96, START_STATED},  /* from 2.1.4 */
+    {80, START_BY_SIZE}, /* 2.1.0 to 2.1.2 */
+    {96, START_BY_SIZE}, /* the copy in free-threaded Python */
+    {80, START_FIXED},   /* 2.0.9 */
 };
 
 /* A page's record, of which a segment's header has one for each slice. */
@@ -51,8 +51,9 @@ static bool read_segment(const struct mimalloc *mimalloc, uint64_t start, struct
         return false;
     for (const uint64_t *at = words + FIRST; at <= words + LAST; at++) {
         uint64_t slices = at[0], header = at[1], is_huge = (uint32_t)at[2], entries = at[3];
+        /* A secure build keeps the last slice for a guard page. */
         if (!header || header > 2 || slices <= header || slices > UINT32_MAX || is_huge > 1 ||
-            entries != MIN(slices, SLICES) || at[TO_RECORDS] != header)
+            MIN(slices, SLICES) - entries > 1 || at[TO_RECORDS] != header)
             continue;
         /* From 2.1.8, two links to other segments lie between the cookie and these fields. */
         const uint64_t *cookie = at[-1] % SEGMENT_BYTES ? at - 1 : at - 3;
@@ -282,17 +283,20 @@ void mimalloc_walk_segments(struct mimalloc *mimalloc)
         struct mimalloc_globals *globals = find_key(mimalloc, first->key);
         const struct layout *layout =
             globals ? choose_layout(mimalloc, &segments, first->key) : NULL;
-        if (!layout)
-            continue;
         VECTOR_EACH (segment, &segments) {
-            if (segment->key == first->key && segment->used_pages)
+            if (!globals || segment->key != first->key)
+                continue;
+            if (!layout)
+                mimalloc_refuse(mimalloc, segment->range);
+            else if (segment->used_pages)
                 add_segment(mimalloc, layout, segment, &heaps);
-            else if (segment->key == first->key)
+            else
                 mimalloc_add_free(mimalloc, segment->range, &mimalloc_in_arenas);
         }
-        if (!globals->has_mimalloc)
+        if (layout && !globals->has_mimalloc) {
             add_arenas(mimalloc, &segments, globals->range);
-        globals->has_mimalloc = true;
+            globals->has_mimalloc = true;
+        }
     }
     VECTOR_DEINIT(&segments);
 }

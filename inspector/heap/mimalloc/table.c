@@ -115,8 +115,9 @@ static char *advise_on_free(const struct heap *heap, const struct heap_free_part
             "Other threads have freed these blocks. mimalloc takes them back only when "
             "the thread that allocated them allocates again, or calls mi_collect(true).");
     if (largest->name == slabs_in_slabs)
-        return xstrdup("mimalloc cannot move blocks. Give the long-lived ones a heap of their own "
-                       "with mi_heap_new, or allocate from fewer threads.");
+        return xstrdup(
+            "mi_heap_new can give long-lived blocks a heap of their own. If much is in huge pages, "
+            "MIMALLOC_ALLOW_THP=0 (in 2.2.7, and from 3.2) keeps unused slots out of memory.");
     return xstrdup("mimalloc gives such pages back only while it is being called. "
                    "MIMALLOC_PURGE_DELAY=0 (before 2.1, MIMALLOC_DECOMMIT_DELAY=0 and "
                    "MIMALLOC_SEGMENT_DECOMMIT_DELAY=0) makes it do so as soon as they are free.");
