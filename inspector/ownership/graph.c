@@ -131,6 +131,11 @@ void graph_init(struct graph *graph, const struct heap *heap, const struct known
     if (graph->zones.count)
         graph->bounds = (struct range){graph->zones.items[0].range.start,
                                        graph->zones.items[graph->zones.count - 1].range.end};
+    for (size_t i = 1; i < graph->zones.count; i++) {
+        const struct graph_zone *zone = &graph->zones.items[i];
+        if (zone->range.start > zone[-1].range.end + range_size(graph->hole))
+            graph->hole = (struct range){zone[-1].range.end, zone->range.start};
+    }
     for (graph->address_bits = (UINT64_C(1) << 47) - 1;
          graph->address_bits < graph->bounds.end - 1;)
         graph->address_bits = 2 * graph->address_bits + 1;

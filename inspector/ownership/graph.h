@@ -29,7 +29,8 @@ struct graph {
     const struct heap *heap;
     VECTOR(struct graph_mapping) mappings; /* the nodes from heap->block_count on */
     VECTOR(struct graph_zone) zones;
-    struct range bounds;   /* of all zones */
+    struct range bounds; /* of all zones */
+    struct range hole;   /* the widest gap between them, where much data would pass for pointers */
     uint64_t address_bits; /* a pointer's other bits may hold a tag, such as a queue's counter */
     uint32_t node_count;
 

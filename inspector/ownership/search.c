@@ -240,8 +240,9 @@ static ALWAYS_INLINE void scan(struct search *search, const struct holder *holde
     for (struct range part; cursor_next(&search->nodes.cursor, &range, &part);) {
         for (uint64_t at = align_up(part.start, 8); at + 8 <= part.end; at += UINT64_C(64) * 8) {
             const uint8_t *words = cursor_at(&search->nodes.cursor, at);
-            uint64_t mask = search->pointer_filter(words, MIN((part.end - at) / 8, 64),
-                                                   graph->bounds, graph->address_bits);
+            uint64_t mask =
+                search->pointer_filter(words, MIN((part.end - at) / 8, 64), graph->bounds,
+                                       &graph->hole, graph->address_bits);
             if (__builtin_popcountll(mask) > LOOKAHEAD)
                 prefetch_targets(search, words, mask);
             for (; mask; mask &= mask - 1) {
@@ -397,7 +398,7 @@ static void visit_batch(struct search *search, const struct entry *entries, ptrd
     for (struct staged *block = blocks; block < blocks + count; block++)
         if (block->bytes)
             block->mask = search->pointer_filter(block->bytes, block->size / 8, graph->bounds,
-                                                 graph->address_bits);
+                                                 &graph->hole, graph->address_bits);
     for (struct staged *block = blocks; block < blocks + count; block++)
         if (block->bytes)
             stage_targets(search, block);
