@@ -9,7 +9,8 @@ from tests.allocators.checks import check_busy, check_exact, read_list
 from tests.harness import MIB, build, row
 
 PRELOADED = {"LD_PRELOAD": "libmimalloc.so.2"}
-RENAMED = [f"-D{name}=mi_{name}" for name in "malloc free posix_memalign malloc_usable_size".split()]
+RENAMED = [f"-D{name}=mi_{name}"
+           for name in ("malloc", "free", "posix_memalign", "malloc_usable_size")]
 SEGMENT, SLICE = 32 * MIB, 1 << 16
 
 
@@ -33,7 +34,9 @@ def overwrite(target, words):
 
 def record_of(version, block):
     """The record of a small block's page. Version 3.1 has it at the start of the page."""
-    return block & -SEGMENT | 264 + block % SEGMENT // SLICE * 80 if version == "2" else block & -SLICE
+    if version == "2":
+        return (block & -SEGMENT) + 264 + block % SEGMENT // SLICE * 80
+    return block & -SLICE
 
 
 @pytest.mark.parametrize("version", ["2", "3.4.1"])
@@ -55,7 +58,8 @@ def test_live_and_from_a_core(dumping, tmp_path, version):
 @pytest.mark.parametrize("version, settings", [
     ("2", ""), ("2", "RESERVE_OS_MEMORY=1GiB"), ("2", "PAGE_RESET=1"), ("2", "EAGER_COMMIT=0"),
     ("3.1.5", ""), ("3.2.8", ""), ("3.3.2", ""), ("3.4.1", "DISALLOW_ARENA_ALLOC=1"),
-    ("3.4.1", "ARENA_EAGER_COMMIT=0"), ("3.4.1", "PURGE_DELAY=0"), ("3.1.5", "ARENA_RESERVE=32MiB")])
+    ("3.4.1", "ARENA_EAGER_COMMIT=0"), ("3.4.1", "PURGE_DELAY=0"),
+    ("3.1.5", "ARENA_RESERVE=32MiB")])
 def test_other_versions_and_settings(start, tmp_path, version, settings):
     env = dict([f"MIMALLOC_{settings}".split("=")]) if settings else {}
     target = start(beside_glibc(version), "list", tmp_path / "list", env=env)

@@ -155,17 +155,21 @@ static const struct layout *choose_layout(const struct mimalloc *mimalloc,
     return !pages || 2 * fitting[best] > pages ? &layouts[best] : NULL;
 }
 
-/* A thread's heap is at the start of a small mapping, and points at the thread's data after it. */
 static void add_heap(struct mimalloc *mimalloc, const struct layout *layout, uint64_t heap)
 {
-    enum { OLD_DELAYED = 2840, NEW_DELAYED = 8 };
-    struct range range = {heap, heap + 2 * MIN_PAGE_BYTES};
-    VECTOR_PUSH(&mimalloc->delayed_lists,
-                mimalloc_word(mimalloc,
-                              heap + (layout->start == START_STATED ? NEW_DELAYED : OLD_DELAYED)));
-    if (heap % MIN_PAGE_BYTES == 0 && mimalloc_word(mimalloc, heap) - heap < MIN_PAGE_BYTES &&
-        !module_at(&mimalloc->slabs.snapshot->modules, heap))
-        slabs_add(&mimalloc->slabs, (struct slab){range, .kind = SLAB_METADATA});
+    enum { OLD_DELAYED = 2840, NEW_DELAYED = 8, FIRST_HEAP_OF_THREAD = 16 };
+    uint64_t delayed = heap + (layout->start == START_STATED ? NEW_DELAYED : OLD_DELAYED);
+    VECTOR_PUSH(&mimalloc->delayed_lists, mimalloc_word(mimalloc, delayed));
+
+    /* A thread's first heap shares a small mapping with its other data. Each points at the other.
+     */
+    uint64_t data = mimalloc_word(mimalloc, heap);
+    const struct mapping *mapping = RANGE_FIND(&mimalloc->slabs.snapshot->mappings, heap);
+    if (mapping && mapping->type == MAPPING_ANONYMOUS && heap % MIN_PAGE_BYTES == 0 &&
+        data - heap < MIN_PAGE_BYTES &&
+        mimalloc_word(mimalloc, data + FIRST_HEAP_OF_THREAD) == heap)
+        slabs_add(&mimalloc->slabs,
+                  (struct slab){{heap, heap + 2 * MIN_PAGE_BYTES}, .kind = SLAB_METADATA});
 }
 
 /* Whatever lies between the pages is free. The records of free spans can be stale or half made. */
