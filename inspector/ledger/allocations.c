@@ -9,11 +9,13 @@ static bool was_freed(const struct regions *regions, struct cursor *cursor, stru
         return !snapshot_is_approximate(heap->snapshot);
     if (region->role != ROLE_ARENA || snapshot_is_approximate(heap->snapshot))
         return false;
+    /* To align a block, mimalloc takes a slot that is larger by the alignment. */
+    uint64_t alignment = range.start & -range.start;
     /* A later block that was not recorded can have the same address, but seldom the same size. */
     return !heap_find(heap, cursor, range.start, &block) || range.end > block.range.end ||
            (block.range.start == range.start &&
             block.range.end - range.end >=
-                MAX(heap->snapshot->memory.page_bytes, range_size(range) / 2));
+                MAX(heap->snapshot->memory.page_bytes, range_size(range) / 2) + alignment);
 }
 
 /* A managed heap is charged to no stack: the code that makes it grow need not be what fills it. */

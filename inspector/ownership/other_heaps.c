@@ -7,7 +7,7 @@ enum { MANY_GLOBALS = 3, MANY_WORDS = 4 };
 /* How the globals point into one mapping. Each global counts once, by its nearest pointer. */
 struct evidence {
     uint32_t at_start, near_start, further_in;
-    uint32_t allocator_words;
+    uint32_t inner_words;
     bool is_known_to_allocator; /* the module of the program's second allocator points into it */
     bool is_of_other_module;    /* whose global has its start */
     uint32_t last_owner, *last_count;
@@ -43,7 +43,7 @@ static void gather_evidence(const struct roots *roots, const struct graph *graph
             struct evidence *evidence = &all[zone->node - graph->heap->block_count];
             uint64_t offset = value - zone->range.start;
             note_pointer(evidence, root->owner, offset);
-            evidence->allocator_words += offset > 0;
+            evidence->inner_words += offset > 0;
             if (owner->module == graph->heap->provider.second_module)
                 evidence->is_known_to_allocator = true;
             else
@@ -102,15 +102,15 @@ void other_heaps_find(struct roots *roots, const struct graph *graph,
 
     /* A second allocator may be linked in and never used. */
     const struct malloc_provider *provider = &graph->heap->provider;
-    uint64_t allocator_words = 0;
+    uint64_t inner_words = 0;
     bool is_used = false;
     for (size_t i = 0; i < count; i++) {
-        allocator_words += is_candidate(graph, all, i) ? all[i].allocator_words : 0;
+        inner_words += is_candidate(graph, all, i) ? all[i].inner_words : 0;
         is_used |= !all[i].is_taken && all[i].is_known_to_allocator;
     }
     const struct allocator *second =
         graph->heap->refused.count ||
-                (is_used && (allocator_words >= MANY_WORDS || provider->second_serves_malloc))
+                (is_used && (inner_words >= MANY_WORDS || provider->second_serves_malloc))
             ? provider->second
             : NULL;
     AUTO_FREE char *name = second ? allocator_heap_name(second) : xstrdup("an unknown heap");
