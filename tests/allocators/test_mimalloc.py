@@ -39,7 +39,7 @@ def record_of(version, block):
     return block & -SLICE
 
 
-@pytest.mark.parametrize("version", ["2", "3.4.1"])
+@pytest.mark.parametrize("version", ["2", long("3.4.1")])
 def test_live_and_from_a_core(dumping, tmp_path, version):
     program, env = (build("census.c", "-s"), PRELOADED) if version == "2" else (
         beside_glibc(version, "census.c", "-s"), {"MIMALLOC_ARENA_RESERVE": "128MiB"})
@@ -66,12 +66,12 @@ def test_other_versions_and_settings(start, tmp_path, version, settings):
     check_exact(target.settle(), tmp_path / "list", "mimalloc")
 
 
-@pytest.mark.parametrize("version", ["2", "3.4.1", long("3.1.5")])
+@pytest.mark.parametrize("version", ["2", long("3.4.1"), long("3.1.5")])
 def test_a_busy_target(start, version):
     check_busy(start(beside_glibc(version), "busy"))
 
 
-@pytest.mark.parametrize("version", ["2", "3.4.1", long("3.1.5")])
+@pytest.mark.parametrize("version", ["2", long("3.4.1"), long("3.1.5")])
 def test_huge_and_aligned_blocks_and_a_second_heap(start, version):
     target = start(beside_glibc(version, "mimalloc_blocks.c"), "unusual").settle()
     owners, leaks, why = target.ask_all("owners", "leaks", "why")
@@ -85,7 +85,7 @@ def test_huge_and_aligned_blocks_and_a_second_heap(start, version):
 
 @pytest.mark.parametrize("version, cures", [
     ("2", ["MIMALLOC_DECOMMIT_DELAY", "MIMALLOC_SEGMENT_DECOMMIT_DELAY"]),
-    ("3.4.1", ["MIMALLOC_PURGE_DELAY"])])
+    long("3.4.1", ["MIMALLOC_PURGE_DELAY"])])
 def test_free_pages_and_the_advice_on_them(start, version, cures):
     never = dict.fromkeys(cures, "1000000")
     first = start(beside_glibc(version), "burst", env=never).ask("why")["rows"][0]
