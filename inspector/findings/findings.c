@@ -80,6 +80,16 @@ static bool is_usual_cost(const struct finding *finding, uint64_t resident_bytes
     return finding->cause == CAUSE_GARBAGE || finding->cause == CAUSE_FREE_SPACE;
 }
 
+/* The size from which a leak goes before a usual cost. A collector's room can be many times what is
+ * live, so it yields to a large owner, and to the owners that come near the first one. */
+static uint64_t bytes_to_precede(const struct finding *cost, const struct finding *first)
+{
+    uint64_t bytes = cost->bytes / 4;
+    if (cost->cause != CAUSE_REST)
+        bytes = MIN(bytes, MAX(cost->bytes / 16, 48 * MIB));
+    return MAX(first != cost && first->root ? MIN(bytes, first->bytes / 8) : bytes, MIB);
+}
+
 /* A young leak goes before the usual costs that are not far larger. */
 static void promote_leaks(struct findings *findings, uint64_t resident_bytes)
 {
@@ -89,7 +99,7 @@ static void promote_leaks(struct findings *findings, uint64_t resident_bytes)
         if (is_usual_cost(&next, resident_bytes))
             continue;
         if (at > first && (!next.root || next.root->rank == RANK_RUNTIME ||
-                           next.bytes < MAX(list[first].bytes / 4, MIB)))
+                           next.bytes < bytes_to_precede(&list[first], list)))
             return;
         memmove(list + first + 1, list + first, (at - first) * sizeof *list);
         list[first++] = next;

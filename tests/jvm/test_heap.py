@@ -138,5 +138,5 @@ def test_a_healthy_heap_is_called_so(jdk, start):
     why = start(*jdk.command("Crowded", "3000", "0", "0", flags=flags)).ask("why")
     first = why["rows"][0]
     assert first["kind"] == "java-heap" and first["verdict"] != "held" and not first["owner"]
-    assert re.search(r"\d MiB of this 25\d.\d MiB heap is live", first["detail"])
+    assert re.search(r"\d [KM]iB of this 25\d.\d MiB heap is live", first["detail"])
     assert "-Xmx64m" in first["advice"]

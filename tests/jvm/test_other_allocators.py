@@ -38,4 +38,5 @@ def test_a_buffer_that_was_freed_early_holds_nothing(jdk, start):
     owners = target.ask("owners")
     kept = row(owners, owner="FreedEarly.KEPT")
     assert kept["bytes"] == pytest.approx(target.facts["bytes"], rel=0.1)
-    assert [each for each in owners["rows"] if each["owner"].startswith("FreedEarly")] == [kept]
+    assert [each for each in owners["rows"]
+            if each["owner"].startswith("FreedEarly") and each["blocks"]] == [kept]

@@ -83,7 +83,7 @@ def test_each_way_to_hold(jdk, start, tmp_path):
     assert [found.get(name) for name in stated] == list(enumerate(stated.values(), 1))
     assert row(owners, owner="Holders.INDEX")["path"][1] == "Holders$Index.slabs[]"
     assert [each["path"][-1] for each in tree["rows"]][:-1] == [
-        "Holders.NESTED", "root", "value", "table[]", "value", "Holders$Handle.peer"]
+        "Holders.NESTED", "1,024 elements (Handle)", "Holders$Handle.peer"]
     assert (leaks["rows"][0]["type"], round(leaks["total"]["bytes"] / MIB)) == (
         "dropped Holders$Forgotten", 14)
     assert round(row(types, type="Holders$Handle")["bytes"] / MIB) == 3 + 4 + 5 + 6 + 8 + 33

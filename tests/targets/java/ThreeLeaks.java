@@ -70,7 +70,8 @@ public class ThreeLeaks {
     public static void main(String[] arguments) throws Exception {
         fill();
         System.out.println("{}");
-        while (System.in.read() >= 0) {
+        for (int next; (next = System.in.read()) >= 0; ) {
+            if (next != '\n') continue;
             addSessions(1024);
             System.out.println("grown " + 8 * MIB);
         }
