@@ -20,6 +20,24 @@ void slabs_deinit(struct slabs *slabs)
     VECTOR_DEINIT(&slabs->internal);
 }
 
+void slabs_list_globals(const struct snapshot *snapshot, range_list *out)
+{
+    VECTOR_EACH (module, &snapshot->modules)
+        VECTOR_EACH (segment, &module->segments)
+            if (segment->writable)
+                VECTOR_PUSH(out, segment->pages);
+    /* A core without its files may lack a module, but a .bss still follows a file's data. */
+    VECTOR_EACH (mapping, &snapshot->mappings) {
+        if (mapping->type == MAPPING_ANONYMOUS || !mapping->writable || mapping->shared ||
+            !snapshot_is_from_core(snapshot) || module_at(&snapshot->modules, mapping->range.start))
+            continue;
+        const struct mapping *next = RANGE_FIND(&snapshot->mappings, mapping->range.end);
+        uint64_t more = next && next->type == MAPPING_ANONYMOUS ? range_size(next->range) : 0;
+        VECTOR_PUSH(out,
+                    (struct range){mapping->range.start, mapping->range.end + MIN(more, 64 * MIB)});
+    }
+}
+
 struct slab *slabs_add(struct slabs *slabs, struct slab slab)
 {
     slab.first_word = slabs->bits.count;

@@ -54,6 +54,9 @@ void slabs_init(struct slabs *slabs, struct heap *heap, const struct allocator *
                 const struct heap_request *request);
 void slabs_deinit(struct slabs *slabs);
 
+/* Appends each stretch of writable globals, where an allocator has its first records. */
+void slabs_list_globals(const struct snapshot *snapshot, range_list *out);
+
 /* All of its blocks count as used at first. The result is valid until the next call. */
 struct slab *slabs_add(struct slabs *slabs, struct slab slab);
 
