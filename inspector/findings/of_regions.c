@@ -43,10 +43,27 @@ static uint64_t private_bytes(const struct snapshot *snapshot, struct range data
                : written_bytes(snapshot, data);
 }
 
-static void add_static_data(struct findings *findings, const struct snapshot *snapshot,
+/* A .bss begins in the last page of its file, and an allocator may have its tables in it. */
+static uint64_t anonymous_module_bytes(const struct regions *regions, struct range data)
+{
+    uint64_t total = 0;
+    for (size_t i = RANGE_SEARCH(&regions->list, data.start);
+         i < regions->list.count && regions->list.items[i].range.start < data.end; i++) {
+        const struct region *region = &regions->list.items[i];
+        total += region->role == ROLE_MODULE && region->kind == KIND_ANONYMOUS
+                     ? region->resident_bytes
+                     : 0;
+    }
+    return total;
+}
+
+static void add_static_data(struct findings *findings, const struct regions *regions,
                             struct module *module, struct range data, enum memory_kind kind)
 {
+    const struct snapshot *snapshot = regions->heap->snapshot;
     uint64_t resident = private_bytes(snapshot, data), size = range_size(data);
+    if (kind == KIND_ANONYMOUS)
+        resident = MIN(resident, anonymous_module_bytes(regions, data));
     if (resident < NOTABLE_STATIC_BYTES)
         return;
     for (const struct symbol *symbol = symbols_from(module, data.start);
@@ -54,7 +71,11 @@ static void add_static_data(struct findings *findings, const struct snapshot *sn
          symbol = symbols_from(module, symbol->range.end)) {
         struct range range = range_intersect(symbol->range, data);
         uint64_t own = MIN(resident, written_bytes(snapshot, range));
-        if (own < NOTABLE_STATIC_BYTES)
+        const struct region *middle =
+            own < NOTABLE_STATIC_BYTES
+                ? NULL
+                : RANGE_FIND(&regions->list, range.start + range_size(range) / 2);
+        if (!middle || middle->role == ROLE_ARENA)
             continue;
         AUTO_FREE char *name = symbols_variable_name(module, symbol);
         add_static(findings, (struct identity){IDENTITY_GLOBAL, module->name, .name = name}, kind,
@@ -77,9 +98,9 @@ static void add_statics(struct findings *findings, const struct model *model)
         VECTOR_EACH (segment, &module->segments) {
             struct range data = writable_part(model->snapshot, module_segment_data(segment));
             struct range zeroed = {segment->range.start + segment->file_size, segment->range.end};
-            add_static_data(findings, model->snapshot, module, data, KIND_FILE);
+            add_static_data(findings, model->regions, module, data, KIND_FILE);
             if (segment->writable)
-                add_static_data(findings, model->snapshot, module,
+                add_static_data(findings, model->regions, module,
                                 range_intersect(zeroed, segment->pages), KIND_ANONYMOUS);
         }
     }
