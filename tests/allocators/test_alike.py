@@ -3,7 +3,8 @@ import pytest
 
 from tests.allocators.checks import check_pinned, check_vectors
 
-PRELOADS = {"glibc": "", "jemalloc": "libjemalloc.so.2", "mimalloc": "libmimalloc.so.2"}
+PRELOADS = {"glibc": "", "jemalloc": "libjemalloc.so.2", "mimalloc": "libmimalloc.so.2",
+            "tcmalloc": "libtcmalloc_minimal.so.4"}
 
 
 @pytest.fixture(params=PRELOADS)
