@@ -43,7 +43,8 @@ static void add_to_group(struct groups *groups, const char *prefix, const char *
     group->private_bytes += MIN(region->mapping->anonymous_bytes, region->resident_bytes);
 }
 
-static void describe_stacks(const struct group *group, const struct thread_area *area,
+/* musl keeps no stack of a thread that was joined. */
+static void describe_stacks(const struct group *group, const struct thread_area *area, bool is_musl,
                             struct finding *finding)
 {
     finding->cause = CAUSE_STACKS;
@@ -53,7 +54,7 @@ static void describe_stacks(const struct group *group, const struct thread_area 
             (struct thread_group){group->name, (uint32_t)group->count, !group->is_uniform};
     } else if (area->inherited) {
         finding->owner.kind = IDENTITY_PARENTS_STACKS;
-    } else if (group->bytes > STACKS_CACHE_BYTES) {
+    } else if (is_musl || group->bytes > STACKS_CACHE_BYTES) {
         finding->owner.kind = IDENTITY_EXITED_STACKS;
     } else {
         finding->owner.kind = IDENTITY_CACHED_STACKS;
@@ -168,7 +169,8 @@ void findings_add_groups(struct findings *findings, const struct model *model)
                                   group->count,
                                   .group = (uint32_t)(group - groups.list.items) + 1};
         if (first->role == ROLE_STACK)
-            describe_stacks(group, &model->threads.items[first->index], &finding);
+            describe_stacks(group, &model->threads.items[first->index],
+                            model->heap->provider.has_musl, &finding);
         else
             describe_files(model, group, &finding);
         VECTOR_PUSH(&findings->list, finding);

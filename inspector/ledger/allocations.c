@@ -68,7 +68,7 @@ static void check_threads(struct live_allocations *live, const struct regions *r
         const struct region *region = RANGE_FIND(&regions->list, area->thread_pointer);
         if (index < recording->threads.count && region && region->role == ROLE_STACK &&
             recording->threads.items[index].range.start == area->thread_pointer &&
-            (area->thread || exited > STACKS_CACHE_BYTES))
+            (area->thread || regions->heap->provider.has_musl || exited > STACKS_CACHE_BYTES))
             VECTOR_PUSH(&kept,
                         (struct allocation){area->stack, recording->threads.items[index].site,
                                             recording->threads.items[index].tick});

@@ -2,11 +2,11 @@
 
 #include "base/map.h"
 #include "inspector/target/modules.h"
+#include "inspector/target/musl_threads.h"
 
 /* glibc's struct pthread starts at the thread pointer. These offsets are older than 2.17. */
 enum { RECORD_SELF = 16, RECORD_TID = 720, RECORD_ALIGNMENT = 64, RECORD_BYTES = 2368 };
 enum { RECORD_STATE = 776, STATE_EXITING = 0x10 };
-enum { MUSL_RECORD_TID = 48 };
 /* The record is at the top of its stack, apart from the alignment of the thread-locals. */
 #define MAX_ABOVE_RECORD (2 * MIN_PAGE_BYTES)
 
@@ -15,33 +15,16 @@ static pid_t read_tid(const struct snapshot *snapshot, uint64_t address)
     return (pid_t)(uint32_t)memory_word(&snapshot->memory, address);
 }
 
-static bool is_musl_record(const struct snapshot *snapshot, uint64_t record, pid_t tid)
-{
-    return record && memory_word(&snapshot->memory, record) == record &&
-           read_tid(snapshot, record + MUSL_RECORD_TID) == tid;
-}
-
 bool stacks_are_musls(const struct snapshot *snapshot, const struct module *program)
 {
-    VECTOR_EACH (thread, &snapshot->threads)
-        if (thread->thread_pointer)
-            return is_musl_record(snapshot, thread->thread_pointer, thread->own_tid);
-    if (!program || !snapshot->threads.count)
-        return false;
-    /* No thread was stopped. musl keeps the main thread's record in the program's data. */
-    struct cursor cursor = {.snapshot = snapshot};
-    VECTOR_EACH (segment, &program->segments) {
-        struct range data = segment->writable ? segment->pages : (struct range){0};
-        for (uint64_t at, value; cursor_next_word(&cursor, &data, &at, &value);)
-            if (value == at && is_musl_record(snapshot, at, snapshot->threads.items[0].own_tid))
-                return true;
-    }
-    return false;
+    return musl_threads_have_layout(snapshot, program);
 }
 
 /* Returns the first struct pthread in *REST and advances *REST past it, or returns 0. */
-static uint64_t next_record(struct cursor *cursor, struct range *rest)
+static uint64_t next_record(struct cursor *cursor, bool is_musl, struct range *rest)
 {
+    if (is_musl)
+        return musl_threads_next_record(cursor, rest);
     for (struct range part; cursor_next(cursor, rest, &part);) {
         for (uint64_t at = align_up(part.start, RECORD_ALIGNMENT); at + RECORD_SELF < part.end;
              at += RECORD_ALIGNMENT) {
@@ -83,7 +66,8 @@ struct range stacks_ending_at(const struct memory *memory, const mapping_list *m
 }
 
 /* For threads whose registers came from /proc, which has no thread pointer. */
-static void search_for_pointers(const struct snapshot *snapshot, thread_area_list *areas)
+static void search_for_pointers(const struct snapshot *snapshot, bool is_musl,
+                                thread_area_list *areas)
 {
     CLEANUP(map_deinit) struct map wanted = {0};
     for (size_t i = 0; i < areas->count; i++)
@@ -92,8 +76,10 @@ static void search_for_pointers(const struct snapshot *snapshot, thread_area_lis
     struct cursor cursor = {.snapshot = snapshot};
     struct range rest = {0, UINT64_MAX};
     for (uint64_t record, found = 0;
-         found < wanted.count && (record = next_record(&cursor, &rest));) {
-        uint32_t index = map_get(&wanted, (uint64_t)read_tid(snapshot, record + RECORD_TID));
+         found < wanted.count && (record = next_record(&cursor, is_musl, &rest));) {
+        uint32_t index =
+            map_get(&wanted, (uint64_t)read_tid(snapshot,
+                                                record + (is_musl ? MUSL_RECORD_TID : RECORD_TID)));
         if (index != MAP_ABSENT && !areas->items[index].thread_pointer) {
             areas->items[index].thread_pointer = record;
             found++;
@@ -121,11 +107,14 @@ static struct range stack_by_mapping(const struct snapshot *snapshot, const stru
     return guarded && mapping->type == MAPPING_ANONYMOUS ? mapping->range : (struct range){0};
 }
 
-static void locate(const struct snapshot *snapshot, uint64_t locals_size, struct thread_area *area)
+static void locate(const struct snapshot *snapshot, bool is_musl, uint64_t locals_size,
+                   struct thread_area *area)
 {
     uint64_t pointer = area->thread_pointer;
     const struct mapping *mapping = RANGE_FIND(&snapshot->mappings, pointer);
-    if (mapping) {
+    if (mapping && is_musl) {
+        musl_threads_locate(snapshot, pointer, locals_size, &area->stack, &area->locals);
+    } else if (mapping) {
         area->stack = stacks_in_record(&snapshot->memory, &snapshot->mappings, pointer);
         uint64_t start = processor_locals_start(snapshot->processor, pointer, locals_size);
         struct range around = {MIN(start, pointer),
@@ -155,7 +144,7 @@ static bool give_to_thread(const struct snapshot *snapshot, struct thread_area f
 }
 
 /* glibc keeps the stack of an exited thread until it is joined, and up to 40 MiB for reuse. */
-static void find_exited(const struct snapshot *snapshot, uint64_t locals_size,
+static void find_exited(const struct snapshot *snapshot, bool is_musl, uint64_t locals_size,
                         thread_area_list *out)
 {
     CLEANUP(map_deinit) struct map live = {0};
@@ -170,16 +159,24 @@ static void find_exited(const struct snapshot *snapshot, uint64_t locals_size,
         if (mapping->type == MAPPING_ANONYMOUS && mapping->writable)
             VECTOR_PUSH(&tops, (struct range){0, mapping->range.end});
     struct cursor cursor = {.snapshot = snapshot};
+    VECTOR_EACH (area, out)
+        map_put(&live, area->stack.start, 0);
+    VECTOR_EACH (mapping, &snapshot->mappings)
+        if (is_musl && map_get(&live, mapping->range.start) == MAP_ABSENT)
+            VECTOR_PUSH(&tops, (struct range){0, musl_threads_top_above(snapshot, mapping)});
     while (tops.count) {
         uint64_t top = tops.items[--tops.count].end;
         struct range rest = {top - MIN(top, MIN_PAGE_BYTES), top};
-        struct thread_area area = {.thread_pointer = next_record(&cursor, &rest), .name = ""};
+        struct thread_area area = {.thread_pointer = next_record(&cursor, is_musl, &rest),
+                                   .name = ""};
         if (!area.thread_pointer || map_get(&live, area.thread_pointer) != MAP_ABSENT)
             continue;
         map_put(&live, area.thread_pointer, 0);
-        locate(snapshot, locals_size, &area);
+        locate(snapshot, is_musl, locals_size, &area);
         area.inherited =
-            !(memory_word(&snapshot->memory, area.thread_pointer + RECORD_STATE) & STATE_EXITING);
+            is_musl ? read_tid(snapshot, area.thread_pointer + MUSL_RECORD_TID) != 0
+                    : !(memory_word(&snapshot->memory, area.thread_pointer + RECORD_STATE) &
+                        STATE_EXITING);
         if (!range_size(area.stack))
             continue;
         VECTOR_PUSH(&tops, (struct range){0, area.stack.start});
@@ -230,12 +227,13 @@ void stacks_find(const struct snapshot *snapshot, thread_area_list *out)
         VECTOR_PUSH(out, (struct thread_area){.thread_pointer = thread->thread_pointer,
                                               .thread = thread,
                                               .name = thread->name});
-    search_for_pointers(snapshot, out);
-    if (out->count && modules_lack_headers(snapshot))
+    bool is_musl = musl_threads_are_present(snapshot);
+    search_for_pointers(snapshot, is_musl, out);
+    if (out->count && !is_musl && modules_lack_headers(snapshot))
         locals_size = MAX(locals_size, measure_locals(snapshot, out->items[0].thread_pointer));
     VECTOR_EACH (area, out)
-        locate(snapshot, locals_size, area);
-    find_exited(snapshot, locals_size, out);
+        locate(snapshot, is_musl, locals_size, area);
+    find_exited(snapshot, is_musl, locals_size, out);
     add_first_stack(snapshot, out);
 }
 

@@ -1,0 +1,101 @@
+#include "inspector/target/musl_threads.h"
+
+#include "inspector/target/modules.h"
+
+/* The record is only aligned to a word. Its stack is a mapping, or the program's own. */
+enum { MUSL_RECORD_TABLE = 8, MUSL_RECORD_PREVIOUS = 16, MUSL_RECORD_NEXT = 24 };
+enum { MUSL_RECORD_MAPPING = 72, MUSL_RECORD_STACK_TOP = 88, MUSL_RECORD_BYTES = 200 };
+/* Above it are its table of thread-locals, and the values of pthread_setspecific. */
+#define MAX_ABOVE_RECORD (16 * MIN_PAGE_BYTES)
+
+static bool is_musl_record(const struct snapshot *snapshot, uint64_t record, pid_t tid)
+{
+    return record && memory_word(&snapshot->memory, record) == record &&
+           (pid_t)(uint32_t)memory_word(&snapshot->memory, record + MUSL_RECORD_TID) == tid;
+}
+
+bool musl_threads_have_layout(const struct snapshot *snapshot, const struct module *program)
+{
+    VECTOR_EACH (thread, &snapshot->threads)
+        if (thread->thread_pointer)
+            return is_musl_record(snapshot, thread->thread_pointer, thread->own_tid);
+    if (!program || !snapshot->threads.count)
+        return false;
+    /* No thread was stopped. musl keeps the main thread's record in the program's data. */
+    struct cursor cursor = {.snapshot = snapshot};
+    VECTOR_EACH (segment, &program->segments) {
+        struct range data = segment->writable ? segment->pages : (struct range){0};
+        for (uint64_t at, value; cursor_next_word(&cursor, &data, &at, &value);)
+            if (value == at && is_musl_record(snapshot, at, snapshot->threads.items[0].own_tid))
+                return true;
+    }
+    return false;
+}
+
+bool musl_threads_are_present(const struct snapshot *snapshot)
+{
+    VECTOR_EACH (module, &snapshot->modules)
+        if (module_is_libc_name(module->name) || starts_with(module->name, "ld-musl"))
+            return strstr(module->path, "musl") || musl_threads_have_layout(snapshot, NULL);
+    return musl_threads_have_layout(snapshot, modules_executable(snapshot));
+}
+
+/* The stack of a thread that pthread_create made, with its record near the top; or of size 0. */
+static struct range musl_stack(const struct snapshot *snapshot, uint64_t record)
+{
+    uint64_t start = memory_word(&snapshot->memory, record + MUSL_RECORD_MAPPING);
+    uint64_t end = start + memory_word(&snapshot->memory, record + MUSL_RECORD_MAPPING + 8);
+    if (!start) {
+        uint64_t top = memory_word(&snapshot->memory, record + MUSL_RECORD_STACK_TOP);
+        start = top - memory_word(&snapshot->memory, record + MUSL_RECORD_STACK_TOP + 8);
+        end = top <= record && start < top ? record + MUSL_RECORD_BYTES : 0;
+    }
+    bool is_right = start < record && end > record && end - record <= MAX_ABOVE_RECORD &&
+                    RANGE_FIND(&snapshot->mappings, start);
+    return is_right ? (struct range){start, end} : (struct range){0};
+}
+
+/* A running thread is in a ring of all threads. One that has exited is in a ring of its own. */
+uint64_t musl_threads_next_record(struct cursor *cursor, struct range *rest)
+{
+    const struct memory *memory = &cursor->snapshot->memory;
+    for (uint64_t at, value; cursor_next_word(cursor, rest, &at, &value);)
+        if (value == at && (range_size(musl_stack(cursor->snapshot, at)) ||
+                            memory_word(memory, memory_word(memory, at + MUSL_RECORD_PREVIOUS) +
+                                                    MUSL_RECORD_NEXT) == at))
+            return at;
+    return 0;
+}
+
+/* The kernel merges a stack with the heap's groups above it, so its mapping may end much later. */
+uint64_t musl_threads_top_above(const struct snapshot *snapshot, const struct mapping *guard)
+{
+    const struct mapping *above = RANGE_FIND(&snapshot->mappings, guard->range.end);
+    if (guard->readable || range_size(guard->range) > MIB || !above ||
+        above->type != MAPPING_ANONYMOUS)
+        return 0;
+    struct cursor cursor = {.snapshot = snapshot};
+    struct range rest = {above->range.start, MIN(above->range.end, above->range.start + 64 * MIB)};
+    for (uint64_t record; (record = musl_threads_next_record(&cursor, &rest));)
+        if (musl_stack(snapshot, record).start == guard->range.start)
+            return musl_stack(snapshot, record).end;
+    return 0;
+}
+
+/* The record's table has each module's thread-locals. Those below the record are the static ones.
+ */
+void musl_threads_locate(const struct snapshot *snapshot, uint64_t record, uint64_t locals_size,
+                         struct range *stack, struct range *locals)
+{
+    enum { MAX_ENTRIES = 4096 };
+    uint64_t table = memory_word(&snapshot->memory, record + MUSL_RECORD_TABLE);
+    uint64_t count = MIN(memory_word(&snapshot->memory, table), MAX_ENTRIES);
+    *stack = musl_stack(snapshot, record);
+    *locals = (struct range){record, MAX(record + MUSL_RECORD_BYTES, stack->end)};
+    locals_size = modules_lack_headers(snapshot) ? MAX(locals_size, MIB) : locals_size;
+    for (uint64_t i = 1; i <= count; i++) {
+        uint64_t block = memory_word(&snapshot->memory, table + 8 * i);
+        if (block <= locals->start && record - block <= locals_size)
+            locals->start = block;
+    }
+}
