@@ -14,6 +14,15 @@ static bool is_musl_record(const struct snapshot *snapshot, uint64_t record, pid
            (pid_t)(uint32_t)memory_word(&snapshot->memory, record + MUSL_RECORD_TID) == tid;
 }
 
+static bool has_first_record(const struct snapshot *snapshot, struct range rest)
+{
+    struct cursor cursor = {.snapshot = snapshot};
+    for (uint64_t at, value; cursor_next_word(&cursor, &rest, &at, &value);)
+        if (value == at && is_musl_record(snapshot, at, snapshot->threads.items[0].own_tid))
+            return true;
+    return false;
+}
+
 bool musl_threads_have_layout(const struct snapshot *snapshot, const struct module *program)
 {
     VECTOR_EACH (thread, &snapshot->threads)
@@ -21,14 +30,20 @@ bool musl_threads_have_layout(const struct snapshot *snapshot, const struct modu
             return is_musl_record(snapshot, thread->thread_pointer, thread->own_tid);
     if (!program || !snapshot->threads.count)
         return false;
-    /* No thread was stopped. musl keeps the main thread's record in the program's data. */
-    struct cursor cursor = {.snapshot = snapshot};
-    VECTOR_EACH (segment, &program->segments) {
-        struct range data = segment->writable ? segment->pages : (struct range){0};
-        for (uint64_t at, value; cursor_next_word(&cursor, &data, &at, &value);)
-            if (value == at && is_musl_record(snapshot, at, snapshot->threads.items[0].own_tid))
-                return true;
-    }
+    /*
+     * No thread was stopped. musl keeps the first thread's record in the program's data, or after
+     * many thread-locals at the end of a mapping.
+     */
+    VECTOR_EACH (segment, &program->segments)
+        if (segment->writable && has_first_record(snapshot, segment->pages))
+            return true;
+    VECTOR_EACH (mapping, &snapshot->mappings)
+        if (program->tls_size && mapping->type == MAPPING_ANONYMOUS && mapping->writable &&
+            has_first_record(snapshot,
+                             range_intersect(mapping->range,
+                                             (struct range){mapping->range.end - 2 * MIN_PAGE_BYTES,
+                                                            UINT64_MAX})))
+            return true;
     return false;
 }
 

@@ -1,0 +1,168 @@
+/*
+ * Gives the heap musl's blocks. A block may begin anywhere in its slot and has the size that was
+ * asked for, so groups that touch make one run of 16-byte units, with a list of sizes.
+ */
+#include "inspector/heap/musl/musl.h"
+
+const char musl_in_groups[] = "partly used groups";
+
+struct builder {
+    struct musl *musl;
+    struct cursor cursor;
+    uint32_t arena;
+    struct heap_totals totals; /* of the outermost group that is being read */
+    bool is_resident;          /* all of that group */
+    struct heap_run *run;      /* NULL while that group is a large one */
+    size_t first_word;         /* of the run's starts */
+};
+
+static void add_block(struct builder *builder, struct range block)
+{
+    struct musl *musl = builder->musl;
+    builder->totals.blocks++;
+    builder->totals.bytes += range_size(block);
+    if (!builder->run) {
+        VECTOR_PUSH(&musl->slabs.heap->singles, (struct heap_single){block, builder->arena});
+        return;
+    }
+    uint64_t unit = (block.start - builder->run->range.start) / MUSL_UNIT;
+    musl->starts.items[builder->first_word + unit / 64] |= UINT64_C(1) << unit % 64;
+    VECTOR_PUSH(&musl->sizes, (uint32_t)range_size(block));
+    builder->run->block_count++;
+}
+
+static void add_free(struct builder *builder, struct range slot)
+{
+    builder->totals.free_blocks++;
+    builder->totals.free_bytes += range_size(slot);
+    builder->totals.free_resident_bytes +=
+        builder->is_resident ? range_size(slot) : cursor_resident_bytes(&builder->cursor, slot);
+}
+
+/* A slot that cannot be read counts as one block, so that what it points at is not called lost. */
+static void add_damaged(struct builder *builder, const struct musl_group *group, struct range slot)
+{
+    struct musl *musl = builder->musl;
+    if (!musl_is_in_hand(musl, group->record))
+        slabs_report_damage(&musl->slabs,
+                            "the header or the size of musl's block at 0x%" PRIx64
+                            " has been overwritten",
+                            slot.start);
+    add_block(builder, slot);
+}
+
+/* A group is smaller than the slot that it is in, so there are fewer levels than size classes. */
+static void add_slots(struct builder *builder, const struct musl_group *outermost)
+{
+    struct level {
+        struct musl_group group;
+        unsigned next;
+    } levels[64];
+    struct level *level = levels;
+    *level = (struct level){*outermost, 0};
+    for (struct musl_slot slot; level > levels || level->next < level->group.slot_count;) {
+        if (level->next == level->group.slot_count) {
+            level--;
+            continue;
+        }
+        musl_read_slot(builder->musl, &builder->cursor, &level->group, level->next++, &slot);
+        if (slot.kind == MUSL_BLOCK)
+            add_block(builder, slot.block);
+        else if (slot.kind == MUSL_GROUP)
+            *++level = (struct level){slot.group, 0};
+        else if (slot.kind == MUSL_FREE)
+            add_free(builder,
+                     (struct range){slot.block.start, slot.block.start + level->group.stride});
+        else
+            add_damaged(builder, &level->group, slot.block);
+    }
+}
+
+static void extend_run(struct builder *builder, struct range range)
+{
+    struct musl *musl = builder->musl;
+    struct heap *heap = musl->slabs.heap;
+    if (!builder->run || builder->run->range.end != range.start) {
+        VECTOR_PUSH(&heap->runs,
+                    (struct heap_run){range, .slot_bytes = MUSL_UNIT, .arena = builder->arena,
+                                      .has_long_blocks = true});
+        builder->run = &heap->runs.items[heap->runs.count - 1];
+        builder->first_word = musl->starts.count;
+    }
+    builder->run->range.end = range.end;
+    while (musl->starts.count <
+           builder->first_word + bitmap_words(range_size(builder->run->range) / MUSL_UNIT))
+        VECTOR_PUSH(&musl->starts, 0);
+}
+
+static void add_area(struct heap *heap, struct heap_area area)
+{
+    struct heap_area *last = VECTOR_LAST(&heap->areas);
+    if (area.kind == HEAP_AREA_ARENA && last && last->label == area.label &&
+        last->range.end == area.range.start) {
+        last->range.end = area.range.end;
+        last->free_resident_bytes += area.free_resident_bytes;
+    } else {
+        VECTOR_PUSH(&heap->areas, area);
+    }
+}
+
+static void add_group(struct builder *builder, const struct musl_group *group)
+{
+    const struct slabs *slabs = &builder->musl->slabs;
+    struct heap *heap = slabs->heap;
+    if (group->is_large)
+        builder->run = NULL;
+    else
+        extend_run(builder, group->range);
+    if (!range_contains(builder->cursor.extent.range, group->range.start))
+        cursor_seek(&builder->cursor, group->range);
+    builder->totals = (struct heap_totals){
+        .system_bytes = range_size(group->range),
+        .resident_bytes = cursor_resident_bytes(&builder->cursor, group->range)};
+    builder->is_resident = builder->totals.resident_bytes == range_size(group->range);
+    add_slots(builder, group);
+    heap_totals_add(&heap->arenas.items[builder->arena].totals, &builder->totals);
+    heap_add_free_part(heap, slabs->allocator, musl_in_groups, builder->totals.free_bytes,
+                       builder->totals.free_resident_bytes);
+    add_area(heap, (struct heap_area){group->range, HEAP_AREA_ARENA, slabs->allocator->name,
+                                      builder->totals.free_resident_bytes});
+    if (group->is_donated)
+        VECTOR_PUSH(&heap->metadata, group->range);
+}
+
+static void add_record_pages(const struct musl *musl)
+{
+    struct heap *heap = musl->slabs.heap;
+    uint32_t number = heap_add_arena(heap, xstrdup("musl's records"), false);
+    struct heap_arena *arena = &heap->arenas.items[number];
+    VECTOR_EACH (pages, &musl->record_pages) {
+        arena->totals.system_bytes += range_size(*pages);
+        arena->totals.resident_bytes += snapshot_resident_bytes(heap->snapshot, *pages);
+        add_area(heap, (struct heap_area){*pages, HEAP_AREA_ARENA, arena->name, 0});
+    }
+}
+
+struct error *musl_add_blocks(struct musl *musl)
+{
+    struct heap *heap = musl->slabs.heap;
+    size_t first_run = heap->runs.count;
+    uint64_t bytes = 0;
+    VECTOR_EACH (group, &musl->groups)
+        bytes += group->is_large ? 0 : range_size(group->range);
+    TRY(workspace_check(heap->snapshot->workspace, bytes / MUSL_UNIT / 8));
+    struct builder builder = {
+        musl, {.snapshot = heap->snapshot}, .arena = heap_add_arena(heap, xstrdup("musl"), true)};
+    VECTOR_EACH (group, &musl->groups)
+        add_group(&builder, group);
+    add_record_pages(musl);
+    /* Only now do the two lists stay where they are. */
+    for (size_t i = first_run, word = 0, block = 0; i < heap->runs.count; i++) {
+        struct heap_run *run = &heap->runs.items[i];
+        run->starts = musl->starts.items + word;
+        run->sizes = musl->sizes.items ? musl->sizes.items + block : NULL;
+        word += bitmap_words(range_size(run->range) / MUSL_UNIT);
+        block += run->block_count;
+    }
+    return NULL;
+}
