@@ -7,7 +7,8 @@ from tests.allocators.checks import (
     check_busy, check_exact, check_pinned, check_vectors, ends, read_list)
 from tests.harness import build, row, wait_until
 
-LINKINGS = pytest.mark.parametrize("flags", [(), ("-static",)], ids=["dynamic", "static"])
+LINKINGS = pytest.mark.parametrize(
+    "flags", [pytest.param((), marks=pytest.mark.long), ("-static",)], ids=["dynamic", "static"])
 
 
 def musl(source, *flags):
@@ -28,7 +29,7 @@ def check_threads(subject, facts):
     assert row(blocks, address=hex(facts["aligned"]))["size"] == 1000
     held = {each["owner"]: each["bytes"] for each in owners["rows"]}
     assert [size for name, size in held.items() if "t_buffer" in name] == [5 * 100000]
-    assert held["stack of worker"] == 4 * 50000
+    assert sum(size for name, size in held.items() if name.startswith("stack of")) == 4 * 50000
     assert [size for name, size in held.items() if "exited" in name] == [20 * 700]
     assert why["rows"][0]["count"] == 20 and "never joined" in why["rows"][0]["summary"]
 
@@ -75,7 +76,9 @@ def test_the_end_of_a_vector_holds_nothing(start):
     check_vectors(start(musl("census.c"), "vectors"))
 
 
-@pytest.mark.parametrize("program, verdict", [("lost_blocks.c", "lost"), ("mmap_leak.c", "unexplained")])
+@pytest.mark.long
+@pytest.mark.parametrize("program, verdict",
+                         [("lost_blocks.c", "lost"), ("mmap_leak.c", "unexplained")])
 def test_the_first_finding(start, program, verdict):
     target = start(musl(program))
     stated = target.grow(2)
@@ -95,7 +98,8 @@ def test_another_layout_is_named_and_not_counted(start):
     target = start(musl("census.c"), "pinned").settle()
     with open(f"/proc/{target.pid}/mem", "r+b", buffering=0) as memory:
         for region in target.ask("maps")["rows"]:
-            for offset in range(0, region["size_bytes"] * (region["label"] == "musl's records"), 4096):
+            size = region["size_bytes"] if region["label"] == "musl's records" else 0
+            for offset in range(0, size, 4096):
                 os.pwrite(memory.fileno(), bytes(8), int(region["start"], 16) + offset)
     heap, why = target.ask_all("heap", "why")
     assert heap["allocator"] == "musl" and heap["total"]["bytes"] is None

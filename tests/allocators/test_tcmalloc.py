@@ -10,6 +10,7 @@ from tests.harness import MIB, build, row
 
 MINIMAL = {"LD_PRELOAD": "libtcmalloc_minimal.so.4"}
 FULL = {"LD_PRELOAD": "libtcmalloc.so.4"}
+SAMPLING = {"TCMALLOC_SAMPLE_PARAMETER": "524288"}
 
 
 def long(*values):
@@ -52,7 +53,8 @@ def test_its_settings(start, tmp_path, env):
     target = start("census.c", "list", tmp_path / "list", env=env)
     heap = check_exact(target.settle(), tmp_path / "list", "tcmalloc")
     # A second copy has a few blocks of its own.
-    assert 0 <= heap["total"]["bytes"] - target.facts["allocated"] <= 64 * (" " in env["LD_PRELOAD"])
+    of_second = 64 if " " in env["LD_PRELOAD"] else 0
+    assert 0 <= heap["total"]["bytes"] - target.facts["allocated"] <= of_second
 
 
 def test_the_heap_profiler_holds_no_block(start, tmp_path):
@@ -61,7 +63,7 @@ def test_the_heap_profiler_holds_no_block(start, tmp_path):
 
 
 def test_sampling(start, tmp_path):
-    env = {**FULL, "TCMALLOC_SAMPLE_PARAMETER": "524288"}
+    env = {**FULL, **SAMPLING}
     check_sampled(start("census.c", "list", tmp_path / "list", env=env), tmp_path / "list")
 
 
@@ -73,17 +75,29 @@ def test_other_versions(start, tmp_path, version):
     full = {"LD_PRELOAD": folder / "libtcmalloc.so"}
     for env in minimal, {**full, "HEAPPROFILE": tmp_path / "profile"}:
         check_census(start("census.c", "list", path, env=env), path)
-    check_sampled(start("census.c", "list", path, env={**full, "TCMALLOC_SAMPLE_PARAMETER": "524288"}),
-                  path)
+    check_sampled(start("census.c", "list", path, env={**full, **SAMPLING}), path)
     check_busy(start("census.c", "busy", env=minimal))
 
 
-@pytest.mark.parametrize("flags", [(), long(("-static",))], ids=str)
+@pytest.mark.parametrize("flags", [(), ("-static",)], ids=str)
+@pytest.mark.long
 def test_inside_a_stripped_program(start, tmp_path, flags):
     program = build("census.c", "-s", *flags, "-Wl,-u,MallocExtension_GetNumericProperty",
                     "-l:libtcmalloc_minimal.a", "-lstdc++", "-lm")
     check_census(start(program, "list", tmp_path / "list"), tmp_path / "list")
     check_busy(start(program, "busy"))
+
+
+@pytest.mark.long
+def test_beside_glibcs_malloc(start, tmp_path):
+    """Both take their memory from the same brk heap."""
+    program = build("census.c", "-s", "-Dmalloc=tc_malloc", "-Dfree=tc_free",
+                    "-Dposix_memalign=tc_posix_memalign", "-Dmalloc_usable_size=tc_malloc_size",
+                    "-lc", "-ltcmalloc_minimal")
+    target = start(program, "list", tmp_path / "list").settle()
+    heap = check_exact(target, tmp_path / "list", "tcmalloc")
+    assert row(heap, name="tcmalloc")["bytes"] == target.facts["allocated"]
+    assert row(heap, name="main arena")["blocks"] > 0
 
 
 def test_a_busy_target(start):

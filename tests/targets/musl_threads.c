@@ -41,8 +41,9 @@ static void *work(void *unused)
 /* Its result waits for pthread_join, in the thread's record. */
 static void *finish(void *unused)
 {
-    char used[256 << 10];
-    wipe(used, sizeof used);
+    volatile char used[256 << 10];
+    for (size_t i = 0; i < sizeof used; i += 1024)
+        used[i] = 1;
     return filled(700);
 }
 
