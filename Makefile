@@ -26,13 +26,15 @@ SOURCES := $(wildcard base/*.c symbols/*.c symbols/*/*.c unwind/*.c) \
 	$(shell find inspector -name '*.c' | sort)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 # The recorder runs inside other programs, so it takes none of the user's flags. It names no library
-# and no symbol version, and so loads on any glibc. Its hooks rely on tail calls and frame pointers.
-RECORDER_SOURCES := $(wildcard recorder/*.c)
+# and no symbol version, and so loads on any glibc or musl. Its hooks rely on tail calls and frame pointers.
+RECORDER_SOURCES := $(wildcard recorder/*.c recorder/*/*.c)
 RECORDER_SHARED := $(wildcard symbols/hotspot/*.c unwind/hotspot_*.c)
 RECORDER_FLAGS = -O2 -flto -fPIC -fvisibility=hidden -mgeneral-regs-only -fno-omit-frame-pointer \
 	-fasynchronous-unwind-tables -fno-stack-protector -U_FORTIFY_SOURCE -fno-plt -fno-strict-aliasing \
-	-shared -nostdlib -s -Wl,-z,now,-z,relro,-z,nodelete,-z,initfirst,--build-id
+	-nostdlib
+RECORDER_LDFLAGS = -shared -s -Wl,-z,now,-z,relro,-z,nodelete,-z,initfirst,--build-id
 RECORDER_CC ?= gcc
+OBJCOPY ?= objcopy
 RECORDER = $(BUILD)/libwhymem.so
 PACKAGING_SOURCES := $(wildcard packaging/*.c)
 GENERATED := $(addprefix $(BUILD)/,whymem.1 whymem.bash whymem.zsh)
@@ -52,7 +54,7 @@ TIDY_FLAGS = $(if $(QUICK),-Xclang -analyzer-config -Xclang max-nodes=20000)
 LINT_BUILD ?= $(BUILD)/lint
 TEST_PROGRAMS := $(FUZZ_SOURCES) $(wildcard tests/targets/*.c tests/targets/*.cpp)
 ALL_SOURCES := $(SOURCES) $(RECORDER_SOURCES) $(PACKAGING_SOURCES) $(UNIT_SOURCES) $(TEST_PROGRAMS)
-HEADERS := $(wildcard base/*.h symbols/*.h symbols/*/*.h unwind/*.h recorder/*.h \
+HEADERS := $(wildcard base/*.h symbols/*.h symbols/*/*.h unwind/*.h recorder/*.h recorder/*/*.h \
 	tests/*/*.h) $(shell find inspector -name '*.h')
 
 JDK_HOME = $(abspath $(dir $(realpath $(shell command -v javac)))..)
@@ -82,9 +84,18 @@ $(BUILD)/packaging/generate: $(BUILD)/packaging/generate.o $(filter-out %/main.o
 $(GENERATED): $(BUILD)/%: packaging/% $(BUILD)/packaging/generate $(BUILD)/whymem
 	$(BUILD)/packaging/generate "$$($(BUILD)/whymem --version)" <$< >$@
 
-$(RECORDER): $(RECORDER_SOURCES) $(RECORDER_SHARED) base/memory.h \
-		$(wildcard recorder/*.h symbols/hotspot/*.h unwind/hotspot.h) | $(BUILD)/checked
-	$(RECORDER_CC) $(filter-out -pthread -mpopcnt,$(PROJECT_CFLAGS)) $(RECORDER_FLAGS) -o $@ $(filter %.c,$^)
+RECORDER_COMMON := $(wildcard recorder/*.c recorder/*.h symbols/hotspot/*.h) $(RECORDER_SHARED) \
+	base/memory.h unwind/hotspot.h
+RECORDER_COMPILE = $(RECORDER_CC) $(filter-out -pthread -mpopcnt,$(PROJECT_CFLAGS)) $(RECORDER_FLAGS)
+
+$(RECORDER): $(RECORDER_COMMON) $(wildcard recorder/glibc/*) $(BUILD)/recorder_musl.o
+	$(RECORDER_COMPILE) $(RECORDER_LDFLAGS) -o $@ $(filter %.c %.o,$^)
+
+# The library holds its code twice; see recorder/libc.h. This copy keeps its names to itself.
+$(BUILD)/recorder_musl.o: $(RECORDER_COMMON) $(wildcard recorder/musl/* unwind/instruction_*) \
+		| $(BUILD)/checked
+	$(RECORDER_COMPILE) -DFOR_MUSL -fno-lto -r -o $@ $(filter %.c,$^)
+	$(OBJCOPY) --localize-hidden $@
 
 $(BUILD)/inspector/target/recorder_image.o: $(RECORDER)
 $(BUILD)/inspector/target/recorder_image.o: PROJECT_CFLAGS += -DRECORDER_PATH='"$(RECORDER)"'
@@ -181,6 +192,7 @@ lint:
 	shellcheck scripts/* .ci/run packaging/make-* packaging/whymem.bash
 	@$(SUBMAKE) -s $(JOBS) all $(addprefix tidy/,$(ALL_SOURCES)) BUILD=$(LINT_BUILD) WERROR=-Werror
 
+tidy/recorder/musl/%.c: TIDY_FLAGS += -DFOR_MUSL
 tidy/%.c:
 	clang-tidy --quiet $*.c -- -std=gnu11 -D_GNU_SOURCE= -I. -Wno-unknown-attributes -DRECORDER_PATH='""' \
 		$(TIDY_FLAGS) -fno-caret-diagnostics \

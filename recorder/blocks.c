@@ -6,7 +6,7 @@
 #include "recorder/blocks.h"
 
 struct recorder_shard shards[RECORDER_SHARDS];
-struct recorder_block blocks_recent[RECORDER_RECENT_BLOCKS] PAGE_ALIGNED;
+SHARED_TABLE struct recorder_block blocks_recent[RECORDER_RECENT_BLOCKS] PAGE_ALIGNED;
 uint8_t blocks_filter[RECORDER_SHARDS][1 << BLOCKS_FILTER_BITS] PAGE_ALIGNED;
 
 struct table {

@@ -1,29 +1,23 @@
 #include "recorder/control.h"
 
-#include <errno.h>
 #include <sys/syscall.h>
 #include <time.h>
 
 #include "recorder/blocks.h"
 #include "recorder/hooks.h"
+#include "recorder/libc.h"
 #include "recorder/loaded.h"
 #include "recorder/log.h"
 #include "recorder/mappings.h"
 #include "recorder/patch.h"
 #include "recorder/sites.h"
 
-/* The inspector finds the header in the file by its magic, inverted until this copy is active. */
-struct recorder_header header PAGE_ALIGNED = {~RECORDER_MAGIC, .version = RECORDER_VERSION};
 uint32_t recording_number;
 
 static uint64_t first_tick;
 static uint32_t control_lock;
 static bool is_before_libc;
 
-/* pthread_atfork is not in libc.so. Only glibc has gnu_get_libc_version. */
-extern int register_fork_handlers(void (*)(void), void (*)(void), void (*)(void),
-                                  void *) __asm__("__register_atfork") __attribute__((weak));
-extern const char *gnu_get_libc_version(void) __attribute__((weak));
 /* A sanitizer replaces libc's functions, and is not ready yet when the recorder starts. */
 extern const char address_sanitizer[] __asm__("__asan_init") __attribute__((weak));
 extern const char thread_sanitizer[] __asm__("__tsan_init") __attribute__((weak));
@@ -101,7 +95,7 @@ static void start(const struct recorder_request *request)
 static void control(const struct recorder_request *request)
 {
     if (system_lock(&control_lock)) {
-        self.is_in_hook = true;
+        this_thread.is_in_hook = true;
         bool has_expired = header.deadline && read_ticks() - first_tick >= header.deadline;
         if (request->state == RECORDER_STOPPED || has_expired)
             stop();
@@ -122,11 +116,9 @@ static void control(const struct recorder_request *request)
                                    ? (uint32_t)(read_ticks() - first_tick) + request->ticks_allowed
                                    : 0);
         header.has_gaps |= request->state != RECORDER_RECORDING;
-        self.is_in_hook = false;
+        this_thread.is_in_hook = false;
         system_unlock(&control_lock);
     }
-    if (request->serial)
-        errno = request->saved_errno;
     /* Two whymems' requests can finish out of order. The later one must still see its answer. */
     uint64_t answered = LOAD(header.answered);
     while (answered < request->serial &&
@@ -137,12 +129,12 @@ static void control(const struct recorder_request *request)
 
 static void before_fork(void)
 {
-    self.is_forking = true;
+    this_thread.is_forking = true;
 }
 
 static void after_fork(void)
 {
-    self.is_forking = false;
+    this_thread.is_forking = false;
 }
 
 /* The threads that held locks do not exist in the child. A half-updated table is still usable. */
@@ -153,7 +145,7 @@ static void after_fork_in_child(void)
             shard->lock = 0;
     log_lock = mappings_lock = control_lock = 0;
     loaded_reset_after_fork();
-    self.is_forking = false;
+    this_thread.is_forking = false;
 }
 
 /* Reads a number with an optional k, m or g from the environment, or returns FALLBACK. */
@@ -192,17 +184,16 @@ static int rename_self(loaded_module *module, size_t size, void *is_second)
     return 0;
 }
 
-/* This runs first, even before libc's constructor, so it takes the environment as an argument. */
-__attribute__((constructor)) static void initialize(int count, char **arguments, char **environment)
+void control_initialize(char **environment)
 {
-    (void)count, (void)arguments;
     struct recorder_request request = header.request;
     bool is_second = false;
     if (request.serial)
         dl_iterate_phdr(rename_self, &is_second);
     else if (address_sanitizer || thread_sanitizer || memory_sanitizer || leak_sanitizer)
         return;
-    if (is_second || !gnu_get_libc_version || !register_fork_handlers || !patch_prepare())
+    if (is_second || !patch_prepare() ||
+        !libc_prepare(before_fork, after_fork, after_fork_in_child))
         return;
     header.is_preloaded = !request.serial;
     header.has_gaps = request.serial;
@@ -217,9 +208,8 @@ __attribute__((constructor)) static void initialize(int count, char **arguments,
     header.shards = (uintptr_t)shards;
     header.recent = (uintptr_t)blocks_recent;
     header.chunks = (uintptr_t)log_chunks;
-    register_fork_handlers(before_fork, after_fork, after_fork_in_child, NULL);
     STORE(header.magic, RECORDER_MAGIC);
-    is_before_libc = header.is_preloaded;
+    is_before_libc = header.is_preloaded && !IS_FOR_MUSL;
     control(&request);
     is_before_libc = false;
 }

@@ -7,4 +7,7 @@
 /* Gets the current tick. After the deadline, it stops the recording and returns false. */
 bool control_tick(uint32_t *tick);
 
+/* Starts the first recording. The constructor calls this if the process has its C library. */
+void control_initialize(char **environment);
+
 #endif

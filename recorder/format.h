@@ -38,7 +38,7 @@ struct recorder_request {
     uint64_t sample_bytes, cap_bytes;
     uint32_t state;         /* the state to switch to */
     uint32_t ticks_allowed; /* from now; 0 for no deadline */
-    int32_t saved_errno;    /* of the thread that was borrowed */
+    int32_t unused;
     /*
      * Used only in the header, and only by whymem: what should happen once no `record --for` is
      * waiting. The high bits are a state. The low bits are the tick of a deadline, or 0.

@@ -16,11 +16,11 @@ static void count_drop(uint64_t size)
 
 bool hooks_begin(const uint64_t *frame, enum recorder_kind kind, uint64_t size, struct origin *out)
 {
-    if (UNLIKELY(self.is_in_hook)) {
+    if (UNLIKELY(this_thread.is_in_hook)) {
         count_drop(size);
         return false;
     }
-    self.is_in_hook = true;
+    this_thread.is_in_hook = true;
     out->recording = __atomic_load_n(&recording_number, __ATOMIC_ACQUIRE);
     out->site = LOAD(hook_mode) >= HOOKS_SAMPLED && control_tick(&out->tick)
                     ? sites_find(frame, kind, out->recording)
@@ -35,16 +35,16 @@ void hooks_end(bool is_recorded, uint64_t size)
 {
     if (UNLIKELY(!is_recorded) && LOAD(hook_mode) != HOOKS_OFF)
         count_drop(size);
-    self.is_in_hook = false;
+    this_thread.is_in_hook = false;
 }
 
 struct recorder_block hooks_forget(uint64_t address)
 {
     struct recorder_block block = {0};
-    if (LIKELY(!self.is_in_hook)) {
-        self.is_in_hook = true;
+    if (LIKELY(!this_thread.is_in_hook)) {
+        this_thread.is_in_hook = true;
         block = blocks_remove(address);
-        self.is_in_hook = false;
+        this_thread.is_in_hook = false;
     }
     return block;
 }
@@ -102,7 +102,7 @@ OUT_OF_LINE static uint64_t resize(uint64_t old, uint64_t size, uint64_t third, 
         old && may_be_recorded(old) ? hooks_forget(old) : (struct recorder_block){0};
     uint64_t address = real(old, size, third, 0, 0, 0);
     if (!address && size && block.key) {
-        self.is_in_hook = true;
+        this_thread.is_in_hook = true;
         hooks_end(blocks_add(block, recording), recorder_block_size(block));
     } else if (is_wanted(size)) {
         record_block(__builtin_frame_address(0), address, size);
@@ -111,15 +111,26 @@ OUT_OF_LINE static uint64_t resize(uint64_t old, uint64_t size, uint64_t third, 
     return address;
 }
 
+/*
+ * musl's calloc and memalign call its other functions through their hooks. A block that was not
+ * sampled must not get a second chance there, so the outer hook keeps its frame on the stack.
+ */
+static inline __attribute__((always_inline)) uint64_t keep_frame(uint64_t result)
+{
+    if (IS_FOR_MUSL)
+        __asm__ volatile("");
+    return result;
+}
+
 #define DECLARE(name)                  \
     static hook_function *real_##name; \
     static uint64_t hook_##name(uint64_t first, uint64_t second, uint64_t third)
 
-#define ALLOCATOR(name, size)                                                      \
-    DECLARE(name)                                                                  \
-    {                                                                              \
-        return is_wanted(size) ? allocate(first, second, third, real_##name, size) \
-                               : real_##name(first, second, third, 0, 0, 0);       \
+#define ALLOCATOR(name, size)                                                            \
+    DECLARE(name)                                                                        \
+    {                                                                                    \
+        return is_wanted(size) ? allocate(first, second, third, real_##name, size)       \
+                               : keep_frame(real_##name(first, second, third, 0, 0, 0)); \
     }
 
 #define RELEASER(name)                                                              \

@@ -22,10 +22,10 @@ static uint64_t end_of(uint64_t start, uint64_t size)
 static struct recorder_mapping forget_mapping(uint64_t start, uint64_t size)
 {
     struct recorder_mapping highest = {0};
-    if (LOAD(hook_mode) != HOOKS_OFF && !self.is_in_hook && start % PAGE_BYTES == 0) {
-        self.is_in_hook = self.waits_briefly = true;
+    if (LOAD(hook_mode) != HOOKS_OFF && !this_thread.is_in_hook && start % PAGE_BYTES == 0) {
+        this_thread.is_in_hook = this_thread.waits_briefly = true;
         highest = mappings_remove(start, end_of(start, size));
-        self.is_in_hook = self.waits_briefly = false;
+        this_thread.is_in_hook = this_thread.waits_briefly = false;
     }
     return highest;
 }
@@ -33,15 +33,15 @@ static struct recorder_mapping forget_mapping(uint64_t start, uint64_t size)
 static void record_mapping(const uint64_t *frame, uint64_t start, uint64_t size)
 {
     struct origin origin;
-    bool waited_briefly = self.waits_briefly;
-    self.waits_briefly = true;
+    bool waited_briefly = this_thread.waits_briefly;
+    this_thread.waits_briefly = true;
     if (frame[1] - allocator_code_start >= allocator_code_end - allocator_code_start &&
         hooks_begin(frame, RECORDER_MAPPING, size, &origin))
         hooks_end(mappings_add((struct recorder_mapping){start, end_of(start, size), origin.site,
                                                          origin.tick},
                                origin.recording),
                   size);
-    self.waits_briefly = waited_briefly;
+    this_thread.waits_briefly = waited_briefly;
 }
 
 static uint64_t hook_mmap(uint64_t hint, uint64_t size, uint64_t protection, uint64_t flags,
@@ -74,7 +74,7 @@ static uint64_t hook_mremap(uint64_t old, uint64_t old_size, uint64_t size, uint
         if (LOAD(hook_mode) >= HOOKS_SAMPLED)
             record_mapping(__builtin_frame_address(0), start, size);
     } else if (before.site) {
-        self.is_in_hook = true;
+        this_thread.is_in_hook = true;
         before.start = old;
         before.end = end_of(old, old_size);
         hooks_end(mappings_add(before, recording), old_size);
@@ -91,16 +91,17 @@ static uint64_t hook_mprotect(uint64_t start, uint64_t size, uint64_t protection
 {
     uint32_t recording = LOAD(recording_number);
     uint64_t status = real_mprotect(start, size, protection, 0, 0, 0);
-    if (!(protection & PROT_READ) && start < self.stack_end && start + size > self.readable_from)
-        self.readable_from = self.stack_end;
+    if (!(protection & PROT_READ) && start < this_thread.stack_end &&
+        start + size > this_thread.readable_from)
+        this_thread.readable_from = this_thread.stack_end;
     if ((int)status != 0 || !size || LOAD(hook_mode) < HOOKS_SAMPLED)
         return status;
     if (protection & PROT_WRITE) {
         record_mapping(__builtin_frame_address(0), start, size);
-    } else if ((int)protection != PROT_NONE && !self.is_in_hook) {
-        self.is_in_hook = self.waits_briefly = true;
+    } else if ((int)protection != PROT_NONE && !this_thread.is_in_hook) {
+        this_thread.is_in_hook = this_thread.waits_briefly = true;
         mappings_add((struct recorder_mapping){start, end_of(start, size), 0, 0}, recording);
-        self.is_in_hook = self.waits_briefly = false;
+        this_thread.is_in_hook = this_thread.waits_briefly = false;
     }
     __asm__ volatile("");
     return status;
@@ -114,7 +115,7 @@ static void record_thread(const uint64_t *frame, uint64_t place)
     if (LOAD(hook_mode) == HOOKS_OFF || !system_is_readable(place))
         return;
     uint64_t thread = AT(uint64_t, place);
-    if (thread % 64 || thread >> 47 || !thread)
+    if (thread % THREAD_ALIGNMENT || thread >> 47 || !thread)
         return;
     hooks_forget(thread);
     if (hooks_begin(frame, RECORDER_THREAD, 0, &origin))
@@ -143,16 +144,16 @@ static uint64_t hook_pthread_setname_np(uint64_t thread, uint64_t name)
     struct recorder_thread_name record = {system_thread_id(thread), ""};
     uint64_t status = real_pthread_setname_np(thread, name, 0, 0, 0, 0);
     uint32_t recording = __atomic_load_n(&recording_number, __ATOMIC_ACQUIRE);
-    if ((int)status != 0 || LOAD(hook_mode) == HOOKS_OFF || self.is_in_hook)
+    if ((int)status != 0 || LOAD(hook_mode) == HOOKS_OFF || this_thread.is_in_hook)
         return status;
-    self.is_in_hook = true;
+    this_thread.is_in_hook = true;
     memcpy(record.name, &AT(char, name), strnlen(&AT(char, name), sizeof record.name - 1));
     if (log_begin(recording)) {
         if (!log_is_crowded())
             log_intern(RECORD_THREAD_NAME, &record, sizeof record);
         log_end();
     }
-    self.is_in_hook = false;
+    this_thread.is_in_hook = false;
     return status;
 }
 

@@ -2,6 +2,7 @@
 
 #include <sys/auxv.h>
 
+#include "recorder/libc.h"
 #include "recorder/log.h"
 
 /* _dl_find_object is new in glibc 2.35. It is declared here for older headers. */
@@ -12,9 +13,6 @@ struct found_object {
 };
 extern int find_object(uint64_t address, struct found_object *out) __asm__("_dl_find_object")
     __attribute__((weak));
-
-/* Every symbol that only glibc has is weak, so that a program on musl still starts. */
-#pragma weak _r_debug
 
 static uint32_t closing, searching;
 
@@ -44,11 +42,12 @@ static const struct link_map *search_list(uint64_t pc)
 {
     const struct link_map *found = NULL;
     __atomic_add_fetch(&searching, 1, __ATOMIC_SEQ_CST);
-    bool is_steady = !__atomic_load_n(&closing, __ATOMIC_SEQ_CST);
+    /* musl unloads nothing, but a dlopen that fails frees the links that it has added. */
+    bool is_steady = !IS_FOR_MUSL && !__atomic_load_n(&closing, __ATOMIC_SEQ_CST);
     struct link_map link;
     uint64_t base = 0;
     /* During a dlclose the list may lead into freed memory, so each link is checked. */
-    const struct link_map *next = _r_debug.r_map;
+    const struct link_map *next = libc_first_link();
     for (int i = 0; next && i < 1 << 16; i++, next = link.l_next) {
         if (is_steady)
             link = *next;
@@ -70,13 +69,13 @@ bool loaded_find(uint64_t pc, loaded_module *out)
                                   : find_object(pc, &object) ? NULL
                                                              : object.link;
     Elf64_Ehdr file;
-    if (link && link == _r_debug.r_map && !link->l_addr)
+    if (link && link == libc_first_link() && !link->l_addr)
         *out = (loaded_module){0, "", &AT(Elf64_Phdr, getauxval(AT_PHDR)),
                                .dlpi_phnum = (uint16_t)getauxval(AT_PHNUM)};
     else if (link && memory_read(&checked_memory, link->l_addr, sizeof file, &file) &&
              memcmp(file.e_ident, ELFMAG, SELFMAG) == 0 &&
              file.e_phoff + file.e_phnum * sizeof(Elf64_Phdr) <= PAGE_BYTES)
-        *out = (loaded_module){link->l_addr, link->l_name,
+        *out = (loaded_module){link->l_addr, link == libc_first_link() ? "" : link->l_name,
                                &AT(Elf64_Phdr, link->l_addr + file.e_phoff),
                                .dlpi_phnum = file.e_phnum};
     else

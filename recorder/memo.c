@@ -21,7 +21,7 @@ union shape {
 };
 
 /* `pool` and `blobs` are ring buffers. `blobs` never holds anything other than blob offsets. */
-static struct {
+SHARED_TABLE struct memo {
     uint32_t site_growth, site_count, next_unit, next_blob;
     _Alignas(8) uint32_t shapes[1 << SHAPE_BITS][2]; /* 16 key bits, then a pool index */
     uint64_t pool[POOL_UNITS + 1 + MOST_UNITS];
@@ -93,7 +93,7 @@ void trace_blob(struct trace *trace, uint64_t blob)
 /* Threads that are equally deep in the same function mostly have the same shape. */
 static uint64_t key_of(struct hotspot_position at)
 {
-    return hash_mix(self.stack_end - at.sp, at.pc) * HASH_FACTOR;
+    return hash_mix(this_thread.stack_end - at.sp, at.pc) * HASH_FACTOR;
 }
 
 /* Random and never cleared. A sum of products with these factors is a universal hash. */
@@ -129,7 +129,7 @@ static inline uint64_t hash_words(union shape shape, const uint64_t *units,
                                   struct hotspot_position at, uint64_t hash, uint64_t *used)
 {
     const uint64_t ones = UINT64_C(0x0001000100010001), signs = ones << 15;
-    const uint64_t *stack = &AT(uint64_t, at.sp), last = (self.stack_end - at.sp) / 8 - 1;
+    const uint64_t *stack = &AT(uint64_t, at.sp), last = (this_thread.stack_end - at.sp) / 8 - 1;
     uint64_t limits = (last < INT16_MAX ? last : INT16_MAX) * ones | signs;
     uint64_t sum = shape.uses_first_fp ? at.fp - at.sp : 1;
     for (size_t i = 0; i < count_units(shape); i++) {

@@ -5,6 +5,7 @@
 
 #include "recorder/hooks.h"
 #include "recorder/java.h"
+#include "recorder/libc.h"
 
 enum { MAX_HOOKS = 64 };
 
@@ -56,7 +57,7 @@ bool patch_prepare(void)
     if (targets[0].hook != block_hooks || !code)
         return false;
     header.real_free = targets[1].real;
-    if (*allocator->dlpi_name) {
+    if (allocator->dlpi_addr != libc_first_link()->l_addr) {
         allocator_code_start = allocator->dlpi_addr + code->p_vaddr;
         allocator_code_end = allocator_code_start + code->p_memsz;
     }

@@ -1,6 +1,6 @@
 #include "recorder/rule_cache.h"
 
-struct rule_entry rule_cache[1 << RULE_CACHE_BITS] PAGE_ALIGNED;
+SHARED_TABLE struct rule_entry rule_cache[1 << RULE_CACHE_BITS] PAGE_ALIGNED;
 uint64_t rule_cache_generation;
 
 static void put(struct rule_entry *entry, uint64_t check, struct rule rule)

@@ -1,6 +1,7 @@
 #include "recorder/rules.h"
 
 #include "recorder/java.h"
+#include "recorder/libc.h"
 #include "recorder/log.h"
 
 extern char passed_start[] __asm__("__start_passed_through") __attribute__((visibility("hidden")));
@@ -11,7 +12,8 @@ static struct rule make_native(uint64_t return_address, const loaded_module *mod
     struct rule rule = {.kind = RULE_FP, .offset = 16, .saved_fp = 2};
     struct recorder_native_frame frame = {
         return_address, module ? loaded_intern(module) : 0,
-        !module || !rules_from_eh_frame(module, return_address - 1, &rule)};
+        !module || !(rules_from_eh_frame(module, return_address - 1, &rule) ||
+                     libc_make_rule(module, return_address, &rule))};
     rule.frame = log_intern(RECORD_NATIVE_FRAME, &frame, sizeof frame);
     return rule.frame && (frame.module || !module) ? rule : (struct rule){.kind = RULE_NO_ROOM};
 }

@@ -4,7 +4,7 @@
 static int64_t random_gap(void)
 {
     enum { FRACTION_BITS = 16, LN_2 = 45426 /* in fixed point */ };
-    uint64_t mixed = self.random += HASH_FACTOR;
+    uint64_t mixed = this_thread.random += HASH_FACTOR;
     mixed = (mixed ^ mixed >> 32) * UINT64_C(0xd6e8feb86659fd93);
     mixed = (mixed ^ mixed >> 32) * UINT64_C(0xd6e8feb86659fd93) | 1;
     /* Computes -log2 of a number in (0, 1): its leading zeros, then one bit for each squaring. */
@@ -21,14 +21,14 @@ static int64_t random_gap(void)
 bool sampling_decide(uint64_t size)
 {
     uint32_t recording = LOAD(recording_number);
-    if (self.sampled_recording != recording) {
-        self.sampled_recording = recording;
-        self.random ^=
+    if (this_thread.sampled_recording != recording) {
+        this_thread.sampled_recording = recording;
+        this_thread.random ^=
             (header.started + system_thread_id(system_thread())) * UINT64_C(0xd1342543de82ef95);
-        self.bytes_to_sample = random_gap();
+        this_thread.bytes_to_sample = random_gap();
         if (!sampling_is_due(size))
             return false;
     }
-    self.bytes_to_sample = random_gap();
+    this_thread.bytes_to_sample = random_gap();
     return true;
 }

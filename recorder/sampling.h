@@ -10,8 +10,10 @@
 /* The fast check. If it returns true, sampling_decide makes the final decision. */
 static inline bool sampling_is_due(uint64_t size)
 {
-    return __builtin_sub_overflow(self.bytes_to_sample, size, &self.bytes_to_sample) ||
-           self.bytes_to_sample < 0 || self.sampled_recording != LOAD(recording_number);
+    return __builtin_sub_overflow(this_thread.bytes_to_sample, size,
+                                  &this_thread.bytes_to_sample) ||
+           this_thread.bytes_to_sample < 0 ||
+           this_thread.sampled_recording != LOAD(recording_number);
 }
 
 bool sampling_decide(uint64_t size);

@@ -3,11 +3,10 @@
 #include <sys/ucontext.h>
 
 #include "recorder/java.h"
+#include "recorder/libc.h"
 #include "recorder/log.h"
 #include "recorder/memo.h"
 #include "recorder/rules.h"
-
-extern void *first_stack_end __asm__("__libc_stack_end") __attribute__((weak));
 
 struct walk {
     struct hotspot_position at;
@@ -21,39 +20,20 @@ struct walk {
     struct trace trace;
 };
 
-/* glibc's struct pthread is at the top of the stack. It holds the stack's start, then its size. */
-OUT_OF_LINE static void find_stack(void)
-{
-    enum { RECORD_WORDS = 256, FIRST_STACK_ROOM = 100 << 20 };
-    uint64_t thread = system_thread();
-    const uint64_t *words = &AT(uint64_t, thread);
-    for (size_t i = 0; i < RECORD_WORDS; i++) {
-        uint64_t start = words[i], size = words[i + 1];
-        if (start >= PAGE_BYTES && start < thread && size < start && size >= 2 * PAGE_BYTES &&
-            start + size - thread - 1 < 2 * PAGE_BYTES) {
-            self.stack_start = start;
-            self.stack_end = thread;
-            return;
-        }
-    }
-    /* The kernel keeps other mappings at least this far below the main thread's stack. */
-    self.stack_end = (uintptr_t)first_stack_end + 16;
-    self.stack_start = self.stack_end - FIRST_STACK_ROOM;
-}
-
 /* If SP is in the thread's own stack, all of the stack above SP is readable. */
 static void begin_at(struct walk *walk, uint64_t sp)
 {
-    bool is_own = sp - self.stack_start < self.stack_end - self.stack_start;
+    bool is_own = sp - this_thread.stack_start < this_thread.stack_end - this_thread.stack_start;
     walk->low = sp;
-    walk->high = is_own ? self.stack_end : sp;
+    walk->high = is_own ? this_thread.stack_end : sp;
 }
 
 /* The size of a coroutine's stack or a signal stack is unknown, so each page is probed. */
 OUT_OF_LINE static bool probe_more_pages(struct walk *walk, uint64_t low, uint64_t high)
 {
     enum { MAX_FRAME_BYTES = 1 << 20 };
-    if (low < walk->low || high - walk->high > MAX_FRAME_BYTES || walk->high == self.stack_end)
+    if (low < walk->low || high - walk->high > MAX_FRAME_BYTES ||
+        walk->high == this_thread.stack_end)
         return false;
     for (; walk->high < high; walk->high = (walk->high | (PAGE_BYTES - 1)) + 1)
         if (!system_is_readable(walk->high))
@@ -211,18 +191,18 @@ OUT_OF_LINE static uint32_t walk_the_rest(struct walk *walk, struct recorder_sit
 /* The memo reads offsets from other walks, so there must be no guard page above SP. */
 OUT_OF_LINE static bool probe_stack(uint64_t sp, uint32_t recording)
 {
-    if (self.probed_recording != recording)
-        self.readable_from = self.stack_end;
-    self.probed_recording = recording;
-    while (self.readable_from > sp && system_is_readable(self.readable_from - 1))
-        self.readable_from = (self.readable_from - 1) & ~(PAGE_BYTES - 1);
-    return self.readable_from <= sp;
+    if (this_thread.probed_recording != recording)
+        this_thread.readable_from = this_thread.stack_end;
+    this_thread.probed_recording = recording;
+    while (this_thread.readable_from > sp && system_is_readable(this_thread.readable_from - 1))
+        this_thread.readable_from = (this_thread.readable_from - 1) & ~(PAGE_BYTES - 1);
+    return this_thread.readable_from <= sp;
 }
 
 uint32_t sites_find(const uint64_t *frame, enum recorder_kind kind, uint32_t recording)
 {
-    if (UNLIKELY(!self.stack_end))
-        find_stack();
+    if (UNLIKELY(!this_thread.stack_end))
+        libc_find_stack();
     struct recorder_site site = {0, system_thread_id(system_thread()), kind};
     struct walk walk;
     walk.at = (struct hotspot_position){frame[1], (uintptr_t)(frame + 2), frame[0]};
@@ -237,8 +217,9 @@ uint32_t sites_find(const uint64_t *frame, enum recorder_kind kind, uint32_t rec
     /* The second frame tells far more stacks apart than the first, so the memo starts there. */
     if (!step(&walk, false))
         return find_site(&walk, site);
-    bool is_own = walk.high == self.stack_end && walk.at.sp + 8 <= walk.high &&
-                  (LIKELY(walk.at.sp >= self.readable_from && self.probed_recording == recording) ||
+    bool is_own = walk.high == this_thread.stack_end && walk.at.sp + 8 <= walk.high &&
+                  (LIKELY(walk.at.sp >= this_thread.readable_from &&
+                          this_thread.probed_recording == recording) ||
                    probe_stack(walk.at.sp, recording));
     uint32_t reference = is_own ? memo_recall(walk.at, walk.hash) : 0;
     return LIKELY(reference) ? reference : walk_the_rest(&walk, site, is_own);

@@ -27,13 +27,13 @@ static inline uint64_t hash_mix(uint64_t left, uint64_t right)
     return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
-extern struct recorder_header header;
+extern struct recorder_header header __attribute__((visibility("hidden")));
 
 /* Numbers the recordings, so that a hook never stores data from one recording in the next. */
 extern uint32_t recording_number;
 
-/* Initial-exec TLS never allocates, but a library that is loaded late gets only a few bytes. */
-extern __thread struct thread_state {
+/* `this_thread` is this thread's. It begins as zeros, and must stay small. */
+struct thread_state {
     int64_t bytes_to_sample;
     uint64_t random;
     uint64_t stack_start, stack_end; /* 0 until they are needed */
@@ -42,7 +42,39 @@ extern __thread struct thread_state {
     bool is_in_hook;    /* so that a signal handler does not deadlock its thread */
     bool waits_briefly; /* mmap may be called while a signal holds the other threads */
     bool is_forking;    /* in the child, a lock may belong to a thread that is gone */
-} self __attribute__((tls_model("initial-exec")));
+};
+
+static inline uint64_t system_thread(void)
+{
+    return (uintptr_t)__builtin_thread_pointer();
+}
+
+#ifdef FOR_MUSL
+enum { IS_FOR_MUSL = true };
+
+/* Offsets in musl's struct pthread, and in the thread's array of pthread_setspecific values. */
+extern struct musl_offsets {
+    uint64_t tid, values, own_values;
+} musl_offsets;
+
+/* musl has no initial-exec TLS for a library that is loaded late, so this takes a few keys. */
+#define this_thread         \
+    AT(struct thread_state, \
+       AT(uint64_t, system_thread() + musl_offsets.values) + musl_offsets.own_values)
+#define TID_OFFSET musl_offsets.tid
+#define THREAD_ALIGNMENT 8
+/* The large tables exist once. A reader of version 1 accepts less than 4 MiB of globals. */
+#define SHARED_TABLE extern
+#else
+enum { IS_FOR_MUSL = false };
+
+/* Initial-exec TLS never allocates, but a library that is loaded late gets only a few bytes. */
+extern __thread struct thread_state this_thread __attribute__((tls_model("initial-exec")));
+/* The tid has had this offset in glibc's struct pthread since before 2.17. */
+#define TID_OFFSET 720
+#define THREAD_ALIGNMENT 64
+#define SHARED_TABLE
+#endif
 
 long system_call(long number, uint64_t first, uint64_t second, uint64_t third, uint64_t fourth,
                  uint64_t fifth);
@@ -76,15 +108,10 @@ static inline void system_unlock(uint32_t *lock)
     STORE(*lock, 0);
 }
 
-/* A pthread_t points to glibc's struct pthread. The tid has had this offset since before 2.17. */
+/* A pthread_t points to the C library's struct pthread. */
 static inline uint32_t system_thread_id(uint64_t thread)
 {
-    return AT(uint32_t, thread + 720);
-}
-
-static inline uint64_t system_thread(void)
-{
-    return (uintptr_t)__builtin_thread_pointer();
+    return AT(uint32_t, thread + TID_OFFSET);
 }
 
 #endif

@@ -6,7 +6,6 @@
 #include <sys/syscall.h>
 #include <time.h>
 
-__thread struct thread_state self;
 uint32_t *system_abandoned_lock;
 
 long system_call(long number, uint64_t first, uint64_t second, uint64_t third, uint64_t fourth,
@@ -84,7 +83,7 @@ bool system_lock_slowly(uint32_t *lock)
     /* The wait counts naps, not time, because the clock runs on while the process is stopped. */
     enum { SPINS = 200, NAPS = 50000, FEW_NAPS = 300 };
     static const struct timespec nap = {0, 50000};
-    bool is_brief = self.is_forking || self.waits_briefly;
+    bool is_brief = this_thread.is_forking || this_thread.waits_briefly;
     int naps = !is_brief ? NAPS : LOAD(system_abandoned_lock) == lock ? 0 : FEW_NAPS;
     for (int i = 0; i < SPINS + naps; i++) {
         if (!LOAD(*lock) && !__atomic_exchange_n(lock, 1, __ATOMIC_ACQUIRE))

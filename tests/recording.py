@@ -38,9 +38,9 @@ def check_first_rows(sites, function, stated):
                if function not in functions(each) and each["kind"] != "thread-stack")
 
 
-def start_spinning(start, *flags):
-    return start("nice", "-n10", build("spinning.c", *flags),
-                 build("plugin.c", "-shared", "-fPIC"))
+def start_spinning(start, *flags, compiler=None, **options):
+    return start("nice", "-n10", build("spinning.c", *flags, compiler=compiler),
+                 build("plugin.c", "-shared", "-fPIC", compiler=compiler), **options)
 
 
 def check_spinning(target):

@@ -76,6 +76,13 @@ const struct command command_table[] = {
      "each native library, which Java's Native Memory Tracking cannot see.",
      command_sites, .options = OF_SITES, .scope = SCOPE_ALL, .part = MODEL_HEAP, .text_rows = 10,
      .formats = FORMATS_OF_STACKS},
+    {"trim", "", "Have the allocator give its free memory back to the kernel",
+     "One of the process's threads calls the allocator's own function for this. It works with "
+     "glibc, "
+     "jemalloc, tcmalloc and mimalloc, and shows the resident size before and after. Other threads "
+     "keep running, but may have to wait for the allocator's locks. Pages that still have a live "
+     "block stay.",
+     command_trim, .scope = SCOPE_ALL, .text_rows = SIZE_MAX, .takes_own_snapshots = true},
     {"report", "", "Write an offline HTML page with flame graphs to -o FILE",
      "The page has resident memory by kind, the findings, the arenas, and flame graphs of owners, "
      "recorded sites and lost blocks. With --base it also shows growth. It does not include the "

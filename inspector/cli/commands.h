@@ -56,7 +56,7 @@ char *request_joined_arguments(const struct request *request);
 command_function command_why, command_maps, command_heap, command_blocks, command_owners,
     command_objects, command_leaks, command_who, command_dump, command_threads, command_modules,
     command_refresh, command_sleep, command_source, command_help, command_quit, command_save,
-    command_diff, command_watch, command_record, command_sites, command_report;
+    command_diff, command_watch, command_record, command_sites, command_report, command_trim;
 
 /* `whymem run`, which has no target. It returns only if it fails. */
 struct error *command_run(const struct options *options);

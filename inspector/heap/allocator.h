@@ -36,13 +36,30 @@ struct free_block {
     struct range block; /* as it was while it was in use */
 };
 
+/* The call with which an allocator gives its free memory back. */
+struct allocator_trim {
+    const char *function;
+    /* The first argument is TEXT, or else NUMBER. The others are 0. */
+    const char *text;
+    uint64_t number;
+    /* If builds may add a prefix to all names: another name, which every build has. */
+    const char *sibling;
+    /* How the names of its functions begin, to tell them from those of a program around them. */
+    const char *own_names[8];
+    const char
+        *libc_text; /* if it is part of the C library: a string that shows it in a static program */
+    bool wants_main_thread; /* another thread gives less back */
+    bool may_remap;         /* its system calls go beyond madvise(MADV_DONTNEED), brk and futex */
+};
+
 struct allocator {
     const char *name;
-    const char *heap_name;  /* in a sentence, if that is not "the heap of NAME" */
-    const char *exports[2]; /* functions that only this allocator has */
-    const char *texts[2];   /* strings that survive static linking and strip */
-    const char *advice;     /* how to look into its heap where whymem cannot */
-    const char *supported;  /* the versions and builds that `walk` can read */
+    const char *heap_name;      /* in a sentence, if that is not "the heap of NAME" */
+    const char *exports[2];     /* functions that only this allocator has */
+    const char *texts[2];       /* strings that survive static linking and strip */
+    const char *advice;         /* how to look into its heap where whymem cannot */
+    const char *supported;      /* the versions and builds that `walk` can read */
+    struct allocator_trim trim; /* it has no function if the allocator cannot trim */
 
     /*
      * Adds its arenas, areas and used blocks to the heap. It sets *STATE if it has done so. If it

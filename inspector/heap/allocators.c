@@ -27,6 +27,11 @@ static const struct allocator *const libraries[] = {
                               .advice = "GC_PRINT_STATS=1 shows how much of it is live"},
     NULL};
 
+const struct allocator *const *allocators_list(void)
+{
+    return allocators;
+}
+
 static bool is_exported_by(const struct allocator *allocator, const struct module *module)
 {
     for (size_t i = 0; i < ARRAY_SIZE(allocator->exports) && allocator->exports[i]; i++)

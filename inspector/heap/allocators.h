@@ -4,6 +4,9 @@
 
 #include "inspector/heap/heap.h"
 
+/* The last entry is NULL. */
+const struct allocator *const *allocators_list(void);
+
 /*
  * A static program's provider has no allocator yet, since only a walk can recognise glibc's. OTHERS
  * ends with NULL, and has the allocators of language runtimes.

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "inspector/heap/allocators.h"
+#include "inspector/record/recorder_task.h"
 #include "inspector/record/recording.h"
 #include "inspector/target/live/preview.h"
 #include "inspector/target/proc.h"
@@ -60,13 +61,12 @@ static const char *find_obstacle(const struct snapshot *preview, bool is_loaded)
         return blocker;
     struct malloc_provider provider;
     allocators_find_provider(preview, NULL, &provider);
-    if (provider.has_musl)
-        return "it uses musl, and the recorder needs glibc. `why` and `threads` still work";
     if (is_loading(preview, &provider))
         return "its dynamic loader has not loaded a C library. If the program has only just been "
                "started, try again";
-    if (!provider.libc || provider.libc->is_executable)
-        return "it is linked statically or without glibc, so it cannot load the recorder. `why` "
+    if ((!provider.libc || provider.libc->is_executable) && !remote_call_find_musl(preview))
+        return "it is linked statically or with neither glibc nor musl, so it cannot load the "
+               "recorder. `why` "
                "still works";
     struct stat entry;
     AUTO_FREE char *path = format_text("/proc/%d/root/proc/self", preview->reader_tid);
@@ -87,16 +87,16 @@ static bool has_library_open(const struct remote_call *remote_call)
 static struct error *await_answer(const struct remote_call *remote_call,
                                   const struct snapshot *before, struct recorder_header header)
 {
+    const struct recorder_call *call = remote_call->context;
     for (uint64_t started = clock_now(), waited = 0; waited < ANSWER_TIMEOUT;
          waited = clock_now() - started) {
         struct proc_status status;
         live_forget(before->live, NULL);
         /* Another whymem's request may have been answered since. Serials are timestamps. */
-        if (remote_call->function
-                ? memory_word(&before->memory,
-                              header.self + offsetof(struct recorder_header, answered)) >=
-                      remote_call->request.serial
-                : !has_library_open(remote_call))
+        if (call->control ? memory_word(&before->memory,
+                                        header.self + offsetof(struct recorder_header, answered)) >=
+                                call->request.serial
+                          : !has_library_open(remote_call))
             return NULL;
         if (!live_is_open(before->live))
             return process_explain_loss(before->pid);
@@ -114,17 +114,17 @@ static struct error *await_answer(const struct remote_call *remote_call,
         remote_call->tid);
 }
 
-static struct error *send(struct remote_call *remote_call, const struct snapshot *preview,
-                          struct recorder_status *out)
+static struct error *send(struct remote_call *remote_call, struct recorder_call *call,
+                          const struct snapshot *preview, struct recorder_status *out)
 {
     struct recorder_status status;
     TRY(control_status_of(preview, clock_calendar(), &status));
-    if (!status.is_loaded && remote_call->request.state != RECORDER_RECORDING)
+    if (!status.is_loaded && call->request.state != RECORDER_RECORDING)
         return process_explain_loss(preview->pid);
     const char *obstacle = find_obstacle(preview, status.is_loaded);
     if (obstacle)
         return error_create(ERROR_FAILED, "process %d is unchanged: %s", preview->pid, obstacle);
-    remote_call->function = status.header.control;
+    call->control = status.header.control;
     TRY(remote_call_send(remote_call));
     TRY(await_answer(remote_call, preview, status.header));
     return control_status(remote_call->process, remote_call->options, out);
@@ -138,7 +138,7 @@ static struct error *open_when_started(const struct remote_call *remote_call,
         TRY(preview_open_with_swapped(remote_call->process, remote_call->options, preview));
         allocators_find_provider(*preview, NULL, &provider);
         if ((provider.libc && !is_loading(*preview, &provider)) ||
-            checks == REMOTE_CALL_START_CHECKS)
+            remote_call_find_musl(*preview) || checks == REMOTE_CALL_START_CHECKS)
             return NULL;
         snapshot_destroy(*preview);
     }
@@ -148,10 +148,11 @@ struct error *control_request(const struct process *process, const struct captur
                               struct recorder_request request, struct recorder_status *out)
 {
     struct snapshot *preview;
-    struct remote_call remote_call = {process, options, .request = request};
-    remote_call.request.serial = clock_now();
+    struct recorder_call call = {.request = request};
+    struct remote_call remote_call = {process, options, &recorder_task, .context = &call};
+    call.request.serial = clock_now();
     TRY(open_when_started(&remote_call, &preview));
-    struct error *error = send(&remote_call, preview, out);
+    struct error *error = send(&remote_call, &call, preview, out);
     /* An exit or an exec of the target looks like any other failure, so check for them here. */
     if ((error || !out->is_loaded) &&
         (!live_is_open(preview->live) || process_is_ending(process->pid))) {

@@ -3,6 +3,7 @@
 #define INSPECTOR_RECORD_CONTROL_H
 
 #include "inspector/record/remote_call.h"
+#include "recorder/format.h"
 
 struct recorder_status {
     bool is_loaded;

@@ -33,7 +33,7 @@ static char *write_copy(const char *parent)
         status.st_mode & (S_IWGRP | S_IWOTH))
         return NULL;
     AUTO_CLOSE int fd = is_usable(path) ? -1 : temporary_create(path, &temporary);
-    if (fd >= 0 && recorder_image_write(fd, NULL) && fchmod(fd, 0755) == 0)
+    if (fd >= 0 && recorder_image_write(fd, NULL, false) && fchmod(fd, 0755) == 0)
         temporary_rename(&temporary, path);
     /* access fails on a file system that is mounted noexec. */
     return is_usable(path) && access(path, X_OK) == 0 ? xstrdup(path) : NULL;
@@ -116,7 +116,6 @@ static const char *check_elf(int fd)
 {
     Elf64_Ehdr file;
     Elf64_Phdr segment;
-    char loader[64] = "";
     if (pread(fd, &file, sizeof file, 0) != sizeof file ||
         memcmp(file.e_ident, ELFMAG, SELFMAG) != 0)
         return NULL;
@@ -126,9 +125,8 @@ static const char *check_elf(int fd)
          i < file.e_phnum && pread(fd, &segment, sizeof segment,
                                    (off_t)(file.e_phoff + i * sizeof segment)) == sizeof segment;
          i++)
-        if (segment.p_type == PT_INTERP &&
-            pread(fd, loader, sizeof loader - 1, (off_t)segment.p_offset) > 0)
-            return strstr(loader, "musl") ? "uses musl, and the recorder needs glibc" : NULL;
+        if (segment.p_type == PT_INTERP)
+            return NULL;
     return "is linked statically and cannot load the recorder";
 }
 

@@ -1,20 +1,16 @@
 #include "inspector/record/remote_call.h"
 
-#include <dlfcn.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "inspector/record/safe_point.h"
 #include "inspector/runtime/runtimes.h"
 #include "inspector/target/live/preview.h"
 #include "inspector/target/proc.h"
-#include "inspector/target/recorder_image.h"
-#include "inspector/target/trace/injection.h"
 #include "symbols/dynamic.h"
+#include "symbols/symbols.h"
 
 #define SEND_TIMEOUT (5 * SECOND)
 /* Mappings and threads are listed again after this time. */
@@ -26,133 +22,66 @@
 struct report {
     struct remote_call remote_call;
     bool is_sent, is_final;
-    const char *obstacle; /* a literal */
     unsigned rounds, start_checks;
     bool is_refused; /* by the kernel */
 };
 
 struct round {
     struct report *report;
-    struct snapshot *preview;
-    struct malloc_provider provider;
+    struct remote_target target;
     struct unwinder *unwinder;
-    struct injector injector;
     struct stop_policy policy;
-    uint64_t loader, loader_flags, errno_function;
 };
 
 static void give_up(struct report *report, const char *obstacle)
 {
-    report->obstacle = obstacle;
+    report->remote_call.obstacle = obstacle;
     report->is_final = true;
 }
 
-static enum seccomp_verdict check_older_calls(const struct round *round, pid_t tid)
+enum seccomp_verdict remote_call_check(const struct remote_target *target, pid_t tid,
+                                       const struct injected_call *calls, size_t count)
 {
-    static const struct injected_call opening = {
-        SYS_open, .arguments = {MIN_PAGE_BYTES, O_RDONLY | O_CLOEXEC}};
-    static const struct injected_call patching = {
-        SYS_mprotect,
-        .arguments = {MIN_PAGE_BYTES, MIN_PAGE_BYTES, PROT_READ | PROT_WRITE | PROT_EXEC}};
     enum seccomp_verdict verdict = SECCOMP_ALLOWS;
-    /* The loader has used openat only since glibc 2.26. An unknown version counts as old. */
-    if (strverscmp(round->provider.version, "2.26") < 0)
-        verdict = injector_check(&round->injector, tid, &opening);
-    /* Older linkers put the symbol table, which the recorder patches, in the code segment. */
-    if (verdict == SECCOMP_ALLOWS && round->provider.libc->segments.items[0].executable)
-        verdict = injector_check(&round->injector, tid, &patching);
+    for (size_t i = 0; i < count && verdict == SECCOMP_ALLOWS; i++)
+        verdict = injector_check(&target->injector, tid, &calls[i]);
     return verdict;
 }
 
-/* Checks the system calls that dlopen and the recorder's start and stop make. */
 static bool check_filter(const struct round *round, pid_t tid)
 {
-    static const struct injected_call calls[] = {
-        {SYS_mmap, .arguments = {0, MIN_PAGE_BYTES, PROT_READ | PROT_WRITE,
-                                 MAP_PRIVATE | MAP_ANONYMOUS, UINT64_MAX}},
-        {SYS_mprotect, .arguments = {MIN_PAGE_BYTES, MIN_PAGE_BYTES, PROT_READ | PROT_WRITE}},
-        {.number = SYS_munmap},
-        {SYS_futex, .arguments = {MIN_PAGE_BYTES, 128}},
-        /* The remaining calls are needed only to load the recorder. */
-        {SYS_memfd_create, .arguments = {MIN_PAGE_BYTES, MFD_CLOEXEC}},
-        {SYS_openat, .arguments = {(uint64_t)AT_FDCWD, MIN_PAGE_BYTES, O_RDONLY | O_CLOEXEC}},
-        {SYS_mmap, .arguments = {MIN_PAGE_BYTES, MIN_PAGE_BYTES, PROT_READ | PROT_EXEC,
-                                 MAP_PRIVATE | MAP_FIXED | MAP_DENYWRITE, 3}},
-        {SYS_read, .arguments = {3}},
-        {SYS_pread64, .arguments = {3}},
-        {SYS_fstat, .arguments = {3}},
-        {SYS_newfstatat, .arguments = {3, MIN_PAGE_BYTES, MIN_PAGE_BYTES, AT_EMPTY_PATH}},
-        {SYS_close, .arguments = {3}},
-        {.number = SYS_brk},
-    };
-    enum seccomp_verdict verdict = injector_check_function(&round->injector, tid);
     const struct remote_call *remote_call = &round->report->remote_call;
-    for (size_t i = 0;
-         i < (remote_call->function ? 4 : ARRAY_SIZE(calls)) && verdict == SECCOMP_ALLOWS; i++)
-        verdict = injector_check(&round->injector, tid, &calls[i]);
-    if (verdict == SECCOMP_ALLOWS && !remote_call->function)
-        verdict = check_older_calls(round, tid);
+    enum seccomp_verdict verdict = injector_check_function(&round->target.injector, tid);
+    if (verdict == SECCOMP_ALLOWS)
+        verdict = remote_call->task->check_filter(remote_call, &round->target, tid);
     if (verdict == SECCOMP_FORBIDS)
-        give_up(round->report, "its seccomp filter forbids system calls that the recorder needs, "
-                               "and could kill the process. Start it with `whymem run` instead");
+        give_up(round->report, remote_call->task->if_forbidden);
     else if (verdict == SECCOMP_HIDDEN && !remote_call->options->force)
         give_up(
             round->report,
-            "it has a seccomp filter that could kill it for loading or calling the recorder. "
+            "it has a seccomp filter that could kill it for the system calls that this needs. "
             "Checking the filter needs CAP_SYS_ADMIN. Use --force to go ahead without the check");
     return !round->report->is_final;
 }
 
-/* Returns whether the thread is set to call dlopen. */
-static bool load(const struct round *round, struct injection *injection)
+static void send_from(const struct round *round, struct tracee *tracee)
 {
     struct report *report = round->report;
     struct remote_call *remote_call = &report->remote_call;
-    const struct injected_call create = {SYS_memfd_create, {injection->data, MFD_CLOEXEC}};
-    int64_t result;
-    if (!injection_write_data(injection, RECORDER_MEMFD_NAME, sizeof RECORDER_MEMFD_NAME) ||
-        !injection_system_call(injection, &create, &result))
-        return false;
-    if (result < 0) {
-        give_up(report, "memfd_create failed in it. Either it has run out of file descriptors, or "
-                        "Linux is older than 3.17. Start it with `whymem run` instead");
-        return false;
-    }
-    remote_call->fd = (int)result;
-    AUTO_FREE char *from_here = format_text("/proc/%d/fd/%d", remote_call->tid, remote_call->fd);
-    AUTO_CLOSE int fd = open(from_here, O_WRONLY | O_CLOEXEC);
-    /* dlopen returns the earlier library for a path that it has seen, so use an unusual path. */
-    AUTO_FREE char *path = format_text("%s/fd/.//./%d", proc_own_directory(), remote_call->fd);
-    if (recorder_image_write(fd, &remote_call->request))
-        return injection_write_data(injection, path, strlen(path) + 1) &&
-               injection_call_last(injection, round->loader, round->loader_flags, remote_call->fd);
-    const struct injected_call undo = {SYS_close, {(uint64_t)remote_call->fd}};
-    /* If close fails too, the real cause is that the thread has exited. */
-    if (injection_system_call(injection, &undo, &result))
-        give_up(report, "the recorder cannot be copied into it. Its cgroup may be out of memory");
-    return false;
-}
-
-static void send_from(const struct round *round, struct tracee *tracee)
-{
-    struct remote_call *remote_call = &round->report->remote_call;
+    const struct remote_target *target = &round->target;
     pid_t tid = tracee->watch.tid;
-    if (!injector_suits(&round->injector, tid) ||
-        !safe_point_check(round->preview, &round->provider, round->unwinder, tracee) ||
+    if (!injector_suits(&target->injector, tid) ||
+        !safe_point_check(target->preview, &target->provider,
+                          target->trimmer.module ? &target->trimmer : NULL, round->unwinder,
+                          tracee) ||
         !check_filter(round, tid))
         return;
     remote_call->tid = tid;
-    remote_call->request.saved_errno =
-        injector_read_errno(&round->preview->memory, round->errno_function, tid);
     struct injection injection;
-    if (injection_begin(&injection, &round->injector, tracee))
-        round->report->is_sent =
-            remote_call->function
-                ? injection_write_data(&injection, &remote_call->request,
-                                       sizeof remote_call->request) &&
-                      injection_call_last(&injection, remote_call->function, 0, -1)
-                : load(round, &injection);
-    injection_end(&injection);
+    if (injection_begin(&injection, &target->injector, tracee))
+        report->is_sent = remote_call->task->send(remote_call, target, &injection);
+    report->is_final = remote_call->obstacle;
+    remote_call->has_returned = injection_end(&injection) && report->is_sent;
 }
 
 static void try_thread(const struct round *round, struct tracee *tracee)
@@ -170,22 +99,21 @@ static void try_thread(const struct round *round, struct tracee *tracee)
         _exit(0);
 }
 
-static void find_functions(struct round *round)
-{
-    /* __RTLD_DLOPEN tells the loader of an older glibc that this is not a program's startup. */
-    const uint64_t by_libc = 0x80000000;
-    struct module *libc = round->provider.libc;
-    round->loader_flags = RTLD_NOW;
-    round->errno_function = dynamic_export(libc, "__errno_location");
-    if (!(round->loader = dynamic_export(libc, "dlopen"))) {
-        round->loader = dynamic_export(libc, "__libc_dlopen_mode");
-        round->loader_flags |= by_libc;
-    }
-}
-
 static bool is_over(const struct report *report)
 {
     return report->is_sent || report->is_final;
+}
+
+/* A main thread that is wanted gets the first round to itself. */
+static bool is_due(const struct round *round, const struct tracee *tracee,
+                   enum safe_point_rank rank)
+{
+    const struct allocator *allocator = round->target.trimmer.allocator;
+    if (allocator && allocator->trim.wants_main_thread && round->report->rounds == 1 &&
+        tracee->watch.tid != tracee->watch.pid)
+        return false;
+    return tracee->state == TRACEE_LEFT &&
+           safe_point_rank(&round->target.provider, &tracee->watch) == rank;
 }
 
 static void try_threads(const struct round *round)
@@ -196,8 +124,7 @@ static void try_threads(const struct round *round)
     for (uint64_t end = clock_now() + ROUND; !is_over(report) && clock_now() < end;) {
         for (enum safe_point_rank rank = 0; rank < SAFE_POINT_UNFIT; rank++)
             VECTOR_EACH (tracee, &tracees)
-                if (!is_over(report) && tracee->state == TRACEE_LEFT &&
-                    safe_point_rank(&tracee->watch) == rank)
+                if (!is_over(report) && is_due(round, tracee, rank))
                     try_thread(round, tracee);
         if (is_over(report))
             break;
@@ -220,45 +147,61 @@ const char *remote_call_find_blocker(pid_t tid)
     return status.state == 'T' ? "it is stopped. Resume it with `kill -CONT` first" : NULL;
 }
 
-/* After an exec, something else is at the address of the function. */
-static bool has_function(const struct snapshot *preview, uint64_t function)
+/* A static program exports nothing. */
+static uint64_t find_errno_function(const struct malloc_provider *provider,
+                                    const struct snapshot *preview)
 {
-    struct recorder_header header;
-    return !function || (recorder_find(preview, &header) && header.control == function);
+    static const char name[] = "__errno_location";
+    struct module *libc = provider->libc ? provider->libc : remote_call_find_musl(preview);
+    libc = libc ? libc : provider->module;
+    uint64_t exported = libc ? dynamic_export(libc, name) : 0;
+    return exported || !libc ? exported : symbols_lookup(libc, name);
+}
+
+struct module *remote_call_find_musl(const struct snapshot *preview)
+{
+    VECTOR_EACH (module, &preview->modules)
+        if (dynamic_export(module, "_dl_debug_addr") && dynamic_export(module, "dlopen"))
+            return module;
+    return NULL;
 }
 
 static void run_round(struct report *report)
 {
-    struct round round = {report, .injector = {.memory_fd = -1}};
-    error_destroy(preview_open_with_swapped(report->remote_call.process,
-                                            report->remote_call.options, &round.preview));
-    const char *blocker =
-        round.preview ? remote_call_find_blocker(round.preview->reader_tid) : NULL;
-    if (!round.preview || blocker || !has_function(round.preview, report->remote_call.function)) {
+    const struct remote_call *remote_call = &report->remote_call;
+    struct round round = {report, .target = {.injector = {.memory_fd = -1}}};
+    struct remote_target *target = &round.target;
+    error_destroy(
+        preview_open_with_swapped(remote_call->process, remote_call->options, &target->preview));
+    struct snapshot *preview = target->preview;
+    const char *blocker = preview ? remote_call_find_blocker(preview->reader_tid) : NULL;
+    if (preview)
+        allocators_find_provider(preview, NULL, &target->provider);
+    if (!preview || blocker || !remote_call->task->prepare(remote_call, target)) {
         give_up(report, blocker);
-        snapshot_destroy(round.preview);
+        snapshot_destroy(preview);
         return;
     }
-    allocators_find_provider(round.preview, NULL, &round.provider);
     struct runtimes runtimes;
-    runtimes_open(round.preview, &round.preview->doubts, &runtimes);
-    round.unwinder = runtimes_create_unwinder(&runtimes, round.preview, 0);
-    const char *obstacle = injector_init(&round.injector, round.preview->reader_tid);
-    round.policy =
-        (struct stop_policy){ALLOWED_DELAY, mapping_list_libc_code(&round.preview->mappings),
-                             round.injector.memory_fd, report->rounds++ > 0};
-    if (round.provider.libc)
-        find_functions(&round);
-    if (!obstacle && round.loader)
+    runtimes_open(preview, &preview->doubts, &runtimes);
+    round.unwinder = runtimes_create_unwinder(&runtimes, preview, 0);
+    const char *obstacle = injector_init(&target->injector, preview->reader_tid);
+    target->injector.has_musl = target->provider.has_musl;
+    round.policy = (struct stop_policy){ALLOWED_DELAY, mapping_list_libc_code(&preview->mappings),
+                                        target->injector.memory_fd, report->rounds++ > 0};
+    target->function.errno_function = find_errno_function(&target->provider, preview);
+    if (!obstacle && target->function.address && target->function.errno_function)
         try_threads(&round);
     else if (report->start_checks++ < REMOTE_CALL_START_CHECKS)
         clock_sleep(REMOTE_CALL_START_INTERVAL);
     else
-        give_up(report, obstacle ? obstacle : "its C library has no dlopen");
-    injector_deinit(&round.injector);
+        give_up(report, obstacle                   ? obstacle
+                        : target->function.address ? "its C library has no __errno_location"
+                                                   : "its C library has no dlopen");
+    injector_deinit(&target->injector);
     unwinder_destroy(round.unwinder);
     runtimes_close(&runtimes);
-    snapshot_destroy(round.preview);
+    snapshot_destroy(preview);
 }
 
 /* As in tracer.c, a child does the tracing, so that stopping whymem cannot keep a thread
@@ -296,14 +239,12 @@ struct error *remote_call_send(struct remote_call *remote_call)
     if (report.is_sent)
         return NULL;
     TRY(process_open(remote_call->process, &reader_tid));
-    if (report.is_final && !report.obstacle)
+    if (report.is_final && !remote_call->obstacle)
         return process_explain_loss(pid);
     if (report.is_refused && !report.is_final)
         return process_explain_refusal(pid);
     return error_create(ERROR_FAILED, "process %d is unchanged: %s", pid,
-                        child < 0 ? "whymem cannot start its tracer process"
-                        : report.obstacle
-                            ? report.obstacle
-                            : "for 5 s, none of its threads was at a point where it could safely "
-                              "call the recorder. Try again, or start it with `whymem run`");
+                        child < 0               ? "whymem cannot start its tracer process"
+                        : remote_call->obstacle ? remote_call->obstacle
+                                                : remote_call->task->if_no_thread);
 }

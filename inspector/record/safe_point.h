@@ -1,8 +1,8 @@
-/* Decides whether a thread is at a point where it can safely call dlopen. */
+/* Decides whether a thread is at a point where it can safely call dlopen or an allocator. */
 #ifndef INSPECTOR_RECORD_SAFE_POINT_H
 #define INSPECTOR_RECORD_SAFE_POINT_H
 
-#include "inspector/heap/allocators.h"
+#include "inspector/heap/trimmers.h"
 #include "inspector/target/trace/tracee.h"
 
 /* From best to worst. */
@@ -15,10 +15,13 @@ enum safe_point_rank {
 };
 
 /* Uses the watch's latest state, and does not stop the thread. */
-enum safe_point_rank safe_point_rank(const struct thread_watch *watch);
+enum safe_point_rank safe_point_rank(const struct malloc_provider *provider,
+                                     const struct thread_watch *watch);
 
-/* The caller has stopped the thread. PREVIEW's cached pages are dropped and read again. */
+/* The caller has stopped the thread. PREVIEW's cached pages are dropped and read again. TRIMMER is
+ * what the thread is to call, or NULL for the recorder. */
 bool safe_point_check(const struct snapshot *preview, const struct malloc_provider *provider,
-                      struct unwinder *unwinder, const struct tracee *tracee);
+                      const struct trimmer *trimmer, struct unwinder *unwinder,
+                      const struct tracee *tracee);
 
 #endif

@@ -12,7 +12,7 @@ struct view {
 
 extern const struct view view_why, view_maps, view_heap, view_blocks, view_owners, view_owner_tree,
     view_objects, view_leaks, view_who, view_dump, view_threads, view_modules, view_help, view_diff,
-    view_watch, view_save, view_sites, view_record, view_report;
+    view_watch, view_save, view_sites, view_record, view_report, view_trim;
 
 /* These format a number from a result. */
 static inline struct short_text get_size(const json_t *object, const char *key)

@@ -82,12 +82,13 @@ static void print_heap(const struct output *output, const struct result *result)
     const json_t *total = result->total;
     const char *version = get_text(result->extras, "allocator_version");
     view_paragraph(output, 0,
-                   "%s%s%s: %s used in %s. %s is free, of which %s is resident; `trim` would give "
+                   "%s%s%s: %s used in %s. %s is free, of which %s is resident; %s would give "
                    "back %s.",
                    get_text(result->extras, "allocator"), version ? " " : "",
                    version ? version : "", get_size(total, "bytes").text,
                    get_count(total, "blocks", "block").text, get_size(total, "free_bytes").text,
                    get_size(total, "free_resident_bytes").text,
+                   get_flag(result->extras, "can_trim") ? "`trim`" : "trimming",
                    get_size(total, "trimmable_bytes").text);
     view_table(output, result, columns, "arena");
     print_extra_table(output, result, "free_parts", parts, 2);

@@ -1,5 +1,6 @@
 #include "inspector/target/recorder_image.h"
 
+#include <elf.h>
 #include <stddef.h>
 
 __asm__(".section .rodata\n"
@@ -14,7 +15,28 @@ struct file_image recorder_image(void)
     return (struct file_image){recorder_start, (uintptr_t)recorder_end - (uintptr_t)recorder_start};
 }
 
-bool recorder_image_write(int fd, const struct recorder_request *request)
+/*
+ * Only the code for glibc uses the library's thread-locals. musl's dlopen refuses their relocation,
+ * and may send a signal to every thread to install their segment. So both are struck out.
+ */
+static void drop_thread_locals(uint8_t *bytes)
+{
+    const Elf64_Ehdr *file = (const Elf64_Ehdr *)bytes;
+    Elf64_Phdr *segments = (Elf64_Phdr *)(bytes + file->e_phoff);
+    const Elf64_Shdr *sections = (const Elf64_Shdr *)(bytes + file->e_shoff);
+    for (size_t i = 0; i < file->e_phnum; i++)
+        if (segments[i].p_type == PT_TLS)
+            segments[i].p_type = PT_NULL;
+    for (const Elf64_Shdr *section = sections; section < sections + file->e_shnum; section++) {
+        Elf64_Rela *table = (Elf64_Rela *)(bytes + section->sh_offset);
+        for (size_t i = 0; section->sh_type == SHT_RELA && i < section->sh_size / sizeof *table;
+             i++)
+            if (ELF64_R_TYPE(table[i].r_info) == R_X86_64_TPOFF64)
+                table[i].r_info = R_X86_64_NONE;
+    }
+}
+
+bool recorder_image_write(int fd, const struct recorder_request *request, bool is_for_musl)
 {
     struct file_image image = recorder_image();
     AUTO_FREE uint8_t *bytes = xmemdup(image.bytes, image.size, image.size);
@@ -23,6 +45,8 @@ bool recorder_image_write(int fd, const struct recorder_request *request)
         if (load_word(bytes + at) == ~RECORDER_MAGIC)
             memcpy(bytes + at + offsetof(struct recorder_header, request), request,
                    sizeof *request);
+    if (is_for_musl)
+        drop_thread_locals(bytes);
     return pwrite(fd, bytes, image.size, 0) == (ssize_t)image.size;
 }
 

@@ -10,8 +10,9 @@
 
 struct file_image recorder_image(void);
 
-/* Writes the library to FD, with REQUEST as its first request if given. Sets errno on failure. */
-bool recorder_image_write(int fd, const struct recorder_request *request);
+/* Writes the library to FD, with REQUEST as its first request if given. IS_FOR_MUSL makes a copy
+ * that musl's dlopen accepts. Sets errno on failure. */
+bool recorder_image_write(int fd, const struct recorder_request *request, bool is_for_musl);
 
 /* Whether there is a recorder. If its version differs, only the header's version field is valid. */
 bool recorder_find(const struct snapshot *snapshot, struct recorder_header *out);

@@ -12,6 +12,7 @@ from tests.harness import TIMEOUT, WHYMEM, build, functions, row, wait_until
 
 LOOKS = [["why"], ["threads"], ["leaks", "--fork"], ["owners", "--max-pause", "1ms"]]
 RECORDING = [["record", "start"], ["record", "stop"], ["record", "--for", "1ms"]]
+INJECTING = [["trim"], *RECORDING]
 # These have moved a part of their data, or wait with a timer that nothing can shorten.
 CANNOT_BE_BORROWED = re.compile(
     r"^(write|send|splice|connect|msgsnd|mq_send|flock|fcntl|recvmmsg)|\+some|"
@@ -24,7 +25,7 @@ def test_every_kind_of_call_goes_on_waiting(root, start, seccomp):
     for command in LOOKS * 2:
         assert not target.ask(*command)["capture"]["approximate"] or "1ms" in command
         check_still_blocked(target)
-    for command in RECORDING:
+    for command in INJECTING:
         done = target.run(*command)
         assert done.returncode == 0 or seccomp == "strict" and "seccomp" in done.stderr
         check_still_blocked(target)
@@ -39,6 +40,7 @@ def test_each_call_as_the_only_thread(root, start, seccomp):
         assert not target.ask("why")["capture"]["approximate"], name
         target.text("heap", "--fork")
         if not CANNOT_BE_BORROWED.search(name) and (name, seccomp) != ("futex+timed", "open"):
+            assert target.ask("trim")["rows"], name
             assert target.ask("record", "start")["state"] == "recording", name
         check_natural_end(target)
         target.end()
@@ -62,7 +64,7 @@ def test_no_timeout_fires_early_or_starts_over(root, start, seccomp):
         "nanosleep+timed", "clock_nanosleep+left+timed", "nanosleep+same+timed")]
     time.sleep(2)
     for target in together, *alone:
-        for command in ["why"], ["heap", "--fork"], ["record", "--for", "1ms"]:
+        for command in ["why"], ["heap", "--fork"], ["trim"], ["record", "--for", "1ms"]:
             target.text(*command)
     for target in together, *alone:
         check_timeouts(target, 5000, 7000)
@@ -128,7 +130,7 @@ def test_a_block_in_an_unread_register_is_not_lost(start, tmp_path, leaks):
 @pytest.mark.parametrize("gap", [0, 2000])
 def test_a_large_write_that_is_moving_is_not_cut_short(start, gap):
     target = start("unsuspecting.c", "streaming", gap)
-    for command in LOOKS * 5 + RECORDING:
+    for command in LOOKS * 5 + INJECTING:
         result = target.ask(*command)
         assert command != ["why"] or not result["capture"]["approximate"] or \
             "cut its system call short" in result["warnings"][0]
@@ -179,7 +181,7 @@ def test_a_signal_during_injection_ends_the_wait(start, tmp_path, call):
 
 def test_vector_registers_survive(start):
     target = start("nice", "-n19", build("unsuspecting.c"), "vectors")
-    for command in LOOKS + RECORDING:
+    for command in LOOKS + INJECTING:
         target.text(*command)
     before = target.proc("schedstat")
     wait_until(lambda: target.proc("schedstat") != before, "it has run again")

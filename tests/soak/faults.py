@@ -10,6 +10,7 @@ from pathlib import Path
 from tests.harness import TIMEOUT, WHYMEM, Subject, Target, build, row, wait_until
 
 COUNT = int(os.environ.get("SOAK", "1000"))
+INJECTING = "start", "stop", "record", "trim"
 EARLIER = b"an earlier file\n"
 JOBS = {
     "capture": ["owners"],
@@ -17,6 +18,7 @@ JOBS = {
     "start": ["record", "start"],
     "stop": ["record", "stop"],
     "record": ["record", "--for", "5ms"],
+    "trim": ["trim"],
     "save": ["save", "{}/written"],
     "report": ["report", "-o", "{}/written"],
 }

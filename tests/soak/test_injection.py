@@ -19,6 +19,11 @@ class Native:
         check_spinning(self.target)
 
 
+class Musl(Native):
+    def __init__(self, start):
+        self.target = start_spinning(start, compiler="musl-gcc")
+
+
 class Java:
     def __init__(self, start):
         self.target = start("nice", "-n10", *find_jdks()[0].command("Loaded"))
@@ -27,7 +32,7 @@ class Java:
         assert self.target.tell() == "alive"
 
 
-@pytest.mark.parametrize("kind", [Native, Java])
+@pytest.mark.parametrize("kind", [Native, Musl, Java])
 def test_fresh_processes(start, kind):
     for _ in range(COUNT // 2):
         program = kind(start)
@@ -37,7 +42,7 @@ def test_fresh_processes(start, kind):
         program.target.end()
 
 
-@pytest.mark.parametrize("kind", [Native, Java])
+@pytest.mark.parametrize("kind", [Native, Musl, Java])
 def test_cycles(start, kind):
     program = kind(start)
     for cycle in range(COUNT):
@@ -48,7 +53,7 @@ def test_cycles(start, kind):
     program.check()
 
 
-@pytest.mark.parametrize("kind", [Native, Java])
+@pytest.mark.parametrize("kind", [Native, Musl, Java])
 def test_whymem_killed_meanwhile(start, kind):
     generator = random.Random(3)
     for _ in range(COUNT // 10):
@@ -62,3 +67,11 @@ def test_whymem_killed_meanwhile(start, kind):
         wait_until(lambda: program.target.run("record", "start").returncode == 0, "it records")
         program.check()
         program.target.end()
+
+
+@pytest.mark.parametrize("kind", [Native, Java])
+def test_trimming(start, kind):
+    program = kind(start)
+    for _ in range(COUNT):
+        assert program.target.ask("trim")["rows"][0]["allocator"] == "glibc"
+        program.check()

@@ -10,8 +10,8 @@ import time
 import pytest
 
 from tests.harness import TIMEOUT, WHYMEM, wait_until
-from tests.soak.faults import (JOBS, Attempt, Moments, check_unharmed, children, enduring,
-                               is_running, repeat, share)
+from tests.soak.faults import (INJECTING, JOBS, Attempt, Moments, check_unharmed, children,
+                               enduring, is_running, repeat, share)
 
 
 def kill_tracer(attempt):
@@ -63,7 +63,7 @@ def killed(target, attempt):
 def stopped(target, attempt):
     target.process.send_signal(signal.SIGSTOP)
     failure = attempt.finish()
-    assert not failure or "record" in JOBS[attempt.job] and "kill -CONT" in failure
+    assert not failure or attempt.job in INJECTING and "kill -CONT" in failure
     wait_until(lambda: target.states() == {"T"}, "it has stopped")
     time.sleep(0.005)
     assert target.states() == {"T"}
@@ -77,7 +77,7 @@ def stopped_and_continued(target, attempt):
             target.process.send_signal(number)
             time.sleep(0.001)
     failure = attempt.finish()
-    assert not failure or "record" in JOBS[attempt.job] and "kill -CONT" in failure
+    assert not failure or attempt.job in INJECTING and "kill -CONT" in failure
     check_unharmed(target, may_have_zombie=True)
 
 

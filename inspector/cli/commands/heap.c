@@ -2,6 +2,7 @@
 #include "inspector/cli/commands.h"
 #include "inspector/cli/commands/frames.h"
 #include "inspector/findings/pinning.h"
+#include "inspector/heap/trimmers.h"
 
 void name_allocator(const struct heap *heap, json_t *out)
 {
@@ -85,6 +86,7 @@ struct error *command_heap(const struct request *request, struct result *result)
     CLEANUP(pinning_deinit) struct pinning pinning;
     pinning_init(&pinning, request->model, false);
     describe_retention(request->model, &pinning, result->extras);
+    put_flag(result->extras, "can_trim", trimmers_can_trim(heap, heap_main_allocator(heap)));
     put_number(result->total, "arenas", heap_count_real_arenas(heap));
     VECTOR_EACH (arena, &heap->arenas) {
         json_t *row = result_add_row(result);

@@ -251,6 +251,9 @@ static struct error *walk(struct heap *heap, const struct heap_request *request,
 
 const struct allocator allocator_glibc = {
     .name = "glibc",
+    .trim = {"malloc_trim", .libc_text = "malloc(): ",
+             .own_names = {"__libc_malloc", "__libc_calloc", "__libc_realloc", "_int_", "__lll_",
+                           "__malloc_", "sysmalloc"}},
     .walk = walk,
     .destroy = destroy,
     .find_free = glibc_find_free,

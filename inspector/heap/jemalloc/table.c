@@ -116,6 +116,10 @@ static char *advise_on_free(const struct heap *heap, const struct heap_free_part
 
 const struct allocator allocator_jemalloc = {
     .name = "jemalloc",
+    /* Arena 4096 stands for all arenas. */
+    .trim = {"mallctl", "arena.4096.purge", .sibling = "malloc_conf", .may_remap = true,
+             .own_names = {"je_", "_rjem_", "background_thread", "malloc_mutex", "arena_",
+                           "tcache_", "extent_"}},
     .exports = {"mallctl"},
     .texts = {"<jemalloc>: "},
     .advice = "jemalloc's own statistics (malloc_stats_print, or the program's command for them) "

@@ -125,6 +125,8 @@ static char *advise_on_free(const struct heap *heap, const struct heap_free_part
 
 const struct allocator allocator_mimalloc = {
     .name = "mimalloc",
+    .trim = {"mi_collect", .number = true, .own_names = {"mi_", "_mi_"}, .wants_main_thread = true,
+             .may_remap = true},
     .exports = {"mi_malloc"},
     .texts = {"mimalloc: "},
     .advice = "mimalloc's own statistics (mi_stats_print, or MIMALLOC_SHOW_STATS=1) show how much "

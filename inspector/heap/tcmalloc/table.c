@@ -162,6 +162,9 @@ static char *advise_on_free(const struct heap *heap, const struct heap_free_part
 /* The first signatures are those of gperftools, and the second those of Google's TCMalloc. */
 const struct allocator allocator_tcmalloc = {
     .name = "tcmalloc",
+    .trim = {"MallocExtension_ReleaseFreeMemory", .may_remap = true,
+             .own_names = {"tc_", "tcmalloc::", "TCMalloc", "SpinLock::",
+                           "base::internal::SpinLock", "MallocHook", "MallocExtension"}},
     .exports = {"tc_malloc", "TCMalloc_Internal_GetStats"},
     .texts = {"TCMALLOC_RELEASE_RATE", "TCMALLOC_MADVISE"},
     .advice = "tcmalloc's own statistics (MallocExtension::GetStats) show how much is in use",

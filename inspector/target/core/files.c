@@ -88,7 +88,7 @@ static void try_places(struct search *search)
     try_path(search, AT_FDCWD, *beside ? beside : ".", name);
     if (!search->found.image.bytes && ends_with(path, RECORDER_FILE)) {
         int fd = memfd_create(RECORDER_FILE, MFD_CLOEXEC);
-        recorder_image_write(fd, NULL);
+        recorder_image_write(fd, NULL, false);
         try_file(search, fd, "whymem's own recorder");
     }
     if (!search->found.image.bytes && search->build_id)

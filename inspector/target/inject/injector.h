@@ -10,6 +10,7 @@ struct injector {
     int memory_fd;
     mapping_list mappings;
     uint64_t stub; /* its address */
+    bool has_musl; /* the caller sets this before it calls a function */
 };
 
 /* Does not change the process, which may be running. Returns NULL, or why injection is

@@ -22,7 +22,8 @@ struct stub_frame {
 extern const uint8_t stub_start[], stub_end[];
 extern const uint8_t stub_system_call[];
 extern const uint8_t stub_clone[];
-/* Calls mmap, then r15(data, r13) on the new stack. Then it unmaps the stack and closes r14. */
+/* Calls mmap, then r15(r12, r13, 0, 0, 0) on the new stack. It keeps errno, whose address rbp()
+ * returns. Then it unmaps the stack and closes r14. */
 extern const uint8_t stub_function[];
 extern const uint8_t stub_leave[];
 extern const uint8_t stub_unblocked[]; /* after the last system call, which unblocks the signals */

@@ -12,7 +12,8 @@
 #define NUMBER(name) TEXT_OF(name)
 
 _Static_assert(offsetof(struct stub_frame, data) == 8 &&
-                   offsetof(struct stub_frame, registers) == 56 && STUB_STACK_BYTES == 0x40000,
+                   offsetof(struct stub_frame, registers) == 56 && STUB_STACK_BYTES == 0x40000 &&
+                   STUB_MAPPING_BYTES == 0x50000,
                "the stub hard-codes these numbers");
 
 /* The stub does not return through a signal frame. rt_sigreturn makes the kernel forget the
@@ -34,22 +35,30 @@ __asm__(".section .rodata\n"
         "    test %rax, %rax\n"
         "    js .Lclose\n"
         "    mov %rsp, %rbx\n"
-        "    mov %rsi, %r12\n"
         "    lea 0x40000(%rax), %rsp\n"
         "    or $-1, %eax\n"
         "    cltd\n"
         "    xsave64 (%rsp)\n"
-        "    lea 8(%rbx), %rdi\n"
-        "    mov %r13, %rsi\n"
-        "    xor %ebp, %ebp\n"
         "    cld\n"
+        "    call *%rbp\n"
+        "    mov (%rax), %ecx\n"
+        "    push %rax\n"
+        "    push %rcx\n"
+        "    mov %r12, %rdi\n"
+        "    mov %r13, %rsi\n"
+        "    .irp name, edx, ecx, r8d, ebp\n"
+        "    xor %\\name, %\\name\n"
+        "    .endr\n"
         "    call *%r15\n"
+        "    pop %rcx\n"
+        "    pop %rax\n"
+        "    mov %ecx, (%rax)\n"
         "    or $-1, %eax\n"
         "    cltd\n"
         "    xrstor64 (%rsp)\n"
         "    lea -0x40000(%rsp), %rdi\n"
         "    mov %rbx, %rsp\n"
-        "    mov %r12, %rsi\n"
+        "    mov $0x50000, %esi\n"
         "    mov $" NUMBER(SYS_munmap) ", %eax\n"
         "    syscall\n"
         ".Lclose:\n"

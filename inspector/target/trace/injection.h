@@ -42,15 +42,18 @@ bool injection_write_data(struct injection *injection, const void *bytes, size_t
 bool injection_system_call(struct injection *injection, const struct injected_call *call,
                            int64_t *result);
 
-/* Makes the thread call FUNCTION(data, ARGUMENT) on a new stack, and then close FD unless FD is -1.
- * The call happens during injection_end. */
-bool injection_call_last(struct injection *injection, uint64_t function, uint64_t argument, int fd);
+struct injected_function {
+    uint64_t address, arguments[2]; /* three more arguments are 0 */
+    uint64_t errno_function;        /* __errno_location */
+    int fd;                         /* is closed after the call, unless it is -1 */
+    uint64_t patience; /* if the call makes no progress for this long, it is left to finish alone */
+};
+
+/* Makes the thread call the function on a new stack. The call happens during injection_end. */
+bool injection_call_last(struct injection *injection, const struct injected_function *function);
 
 /* Returns whether the thread is back in its original stop. If not, the caller may only release it.
  * Unless its state is TRACEE_STOPPED, the caller must exit to release it. */
 bool injection_end(struct injection *injection);
-
-/* Reads the thread's errno by decoding FUNCTION, which is __errno_location. 0 on failure. */
-int injector_read_errno(const struct memory *memory, uint64_t function, pid_t tid);
 
 #endif

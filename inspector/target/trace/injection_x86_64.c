@@ -9,12 +9,9 @@
 
 #include "base/clock.h"
 #include "base/registers_x86_64.h"
-#include "unwind/instruction_x86_64.h"
 
 /* Copying the page tables of a terabyte takes about this long. */
 #define CALL_TIMEOUT (20 * SECOND)
-/* A function that takes longer is waiting for a lock, and is left to finish by itself. */
-#define FUNCTION_TIMEOUT (2 * SECOND)
 
 enum { SYSCALL_STOP = SIGTRAP | 0x80, SYSCALL_BYTES = 2 };
 
@@ -24,7 +21,7 @@ static const struct injected_call map_stack = {
 
 struct borrowed_state {
     struct user_regs_struct saved;
-    uint64_t frame;
+    uint64_t frame, patience;
     struct stub_frame overwritten;
     bool is_controlled; /* the thread is stopped in the stub, under the tracer's control */
     bool is_back;
@@ -164,15 +161,19 @@ static bool follow_to(struct injection *injection, uint64_t pc, uint64_t timeout
 bool injection_begin(struct injection *injection, const struct injector *injector,
                      struct tracee *tracee)
 {
-    enum { FIRST_LIBC_SIGNAL = 32 };
-    /* Faults must still reach their handlers. setuid in another thread waits for libc's two
-     * signals. */
-    const uint64_t blocked = ~(UINT64_C(3) << (FIRST_LIBC_SIGNAL - 1) | 1U << (SIGSEGV - 1) |
+    /*
+     * Faults must still reach their handlers. setuid in another thread waits until this one has
+     * taken a signal of libc's. The signal of pthread_cancel is blocked like any other, so that the
+     * thread does not end while the called function holds a lock.
+     */
+    const int setuid_signal = injector->has_musl ? 34 : 33;
+    const uint64_t blocked = ~(UINT64_C(1) << (setuid_signal - 1) | 1U << (SIGSEGV - 1) |
                                1U << (SIGBUS - 1) | 1U << (SIGSYS - 1));
     struct borrowed_state *state = xcalloc(1, sizeof *state);
     pid_t tid = tracee->watch.tid;
     *injection = (struct injection){injector, tracee, .state = state};
     state->is_back = true;
+    state->patience = CALL_TIMEOUT;
     if (ptrace(PTRACE_GETREGS, tid, NULL, &state->saved) != 0 ||
         !stub_install(&injector->memory, injector->stub, tid))
         return false;
@@ -219,12 +220,15 @@ bool injection_system_call(struct injection *injection, const struct injected_ca
     return true;
 }
 
-bool injection_call_last(struct injection *injection, uint64_t function, uint64_t argument, int fd)
+bool injection_call_last(struct injection *injection, const struct injected_function *function)
 {
     struct user_regs_struct registers = registers_for_call(injection, stub_function, &map_stack);
-    registers.r15 = function;
-    registers.r13 = argument;
-    registers.r14 = (uint64_t)fd;
+    registers.r15 = function->address;
+    registers.r12 = function->arguments[0];
+    registers.r13 = function->arguments[1];
+    registers.r14 = (uint64_t)function->fd;
+    registers.rbp = function->errno_function;
+    injection->state->patience = function->patience;
     return injection->state->is_controlled && set_registers(injection, &registers);
 }
 
@@ -234,8 +238,8 @@ bool injection_end(struct injection *injection)
     struct user_regs_struct registers;
     /* The thread stops once more after it has unblocked its signals, and before it takes any. */
     if (state->is_controlled &&
-        follow_to(injection, injector_address(injection->injector, stub_unblocked),
-                  FUNCTION_TIMEOUT, &registers) &&
+        follow_to(injection, injector_address(injection->injector, stub_unblocked), state->patience,
+                  &registers) &&
         ptrace(PTRACE_INTERRUPT, injection->tracee->watch.tid, NULL, NULL) == 0 &&
         next_stop(injection, PTRACE_CONT, CALL_TIMEOUT, &registers) >> 8 == PTRACE_EVENT_STOP)
         put_back(injection);
@@ -243,19 +247,4 @@ bool injection_end(struct injection *injection)
     injection->tracee->is_shortened &= state->is_back;
     injection->state = NULL;
     return state->is_back;
-}
-
-int injector_read_errno(const struct memory *memory, uint64_t function, pid_t tid)
-{
-    /* The function loads errno's offset from the thread pointer, perhaps after an endbr64. */
-    struct user_regs_struct registers;
-    struct instruction in;
-    for (int i = 0; i < 2 && instruction_decode(memory, function, &in); i++) {
-        function += in.length;
-        if (in.rip_relative && ptrace(PTRACE_GETREGS, tid, NULL, &registers) == 0)
-            return (int)memory_word(memory,
-                                    registers.fs_base +
-                                        memory_word(memory, function + (uint64_t)in.displacement));
-    }
-    return 0;
 }

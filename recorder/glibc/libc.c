@@ -1,0 +1,61 @@
+#include "recorder/libc.h"
+
+#include "recorder/control.h"
+
+/* Every symbol that only glibc has is weak, so that the library also loads with musl. */
+#pragma weak _r_debug
+extern void *first_stack_end __asm__("__libc_stack_end") __attribute__((weak));
+extern const char *gnu_get_libc_version(void) __attribute__((weak));
+/* pthread_atfork is not in libc.so. */
+extern int register_fork_handlers(void (*)(void), void (*)(void), void (*)(void),
+                                  void *) __asm__("__register_atfork") __attribute__((weak));
+
+/* The inspector finds the header in the file by its magic, inverted until this copy is active. The
+ * code for musl uses it too. */
+struct recorder_header header PAGE_ALIGNED = {~RECORDER_MAGIC, .version = RECORDER_VERSION};
+__thread struct thread_state this_thread;
+
+bool libc_prepare(void (*before_fork)(void), void (*in_parent)(void), void (*in_child)(void))
+{
+    register_fork_handlers(before_fork, in_parent, in_child, NULL);
+    return true;
+}
+
+const struct link_map *libc_first_link(void)
+{
+    return _r_debug.r_map;
+}
+
+/* glibc's struct pthread is at the top of the stack. It holds the stack's start, then its size. */
+OUT_OF_LINE void libc_find_stack(void)
+{
+    enum { RECORD_WORDS = 256 };
+    uint64_t thread = system_thread();
+    const uint64_t *words = &AT(uint64_t, thread);
+    for (size_t i = 0; i < RECORD_WORDS; i++) {
+        uint64_t start = words[i], size = words[i + 1];
+        if (start >= PAGE_BYTES && start < thread && size < start && size >= 2 * PAGE_BYTES &&
+            start + size - thread - 1 < 2 * PAGE_BYTES) {
+            this_thread.stack_start = start;
+            this_thread.stack_end = thread;
+            return;
+        }
+    }
+    this_thread.stack_end = (uintptr_t)first_stack_end + 16;
+    this_thread.stack_start = this_thread.stack_end - FIRST_STACK_ROOM;
+}
+
+/* All of glibc has unwind tables. */
+bool libc_make_rule(const loaded_module *module, uint64_t return_address, struct rule *out)
+{
+    (void)module, (void)return_address, (void)out;
+    return false;
+}
+
+/* This runs first, even before libc's constructor, so it takes the environment as an argument. */
+__attribute__((constructor)) static void initialize(int count, char **arguments, char **environment)
+{
+    (void)count, (void)arguments;
+    if (!&musl_debug && gnu_get_libc_version && register_fork_handlers)
+        control_initialize(environment);
+}
