@@ -167,12 +167,56 @@ static struct reader open_entry(const loaded_module *module, uint64_t address)
     return (struct reader){start, start + size};
 }
 
+/* Finds .eh_frame by its first CIE, in the last read-only segment. The reader may be empty. */
+static struct reader find_section(const loaded_module *module)
+{
+    static const char cie[] = {0, 0, 0, 0, 1, 'z', 'R', 0, 1, 0x78, REGISTER_PC};
+    /* musl unloads no module, so these stay valid. The log's lock guards them. */
+    static struct known {
+        const Elf64_Phdr *module;
+        struct reader section;
+    } cache[16];
+    struct known *known = &cache[(uintptr_t)module->dlpi_phdr * HASH_FACTOR >> 60];
+    if (known->module == module->dlpi_phdr)
+        return known->section;
+    struct reader rest = {0};
+    for (const Elf64_Phdr *each = module->dlpi_phdr; each < module->dlpi_phdr + module->dlpi_phnum;
+         each++) {
+        const uint8_t *start = &AT(uint8_t, module->dlpi_addr + each->p_vaddr);
+        if (each->p_type == PT_LOAD && (each->p_flags & (PF_R | PF_W)) == PF_R)
+            rest = (struct reader){start + (-each->p_vaddr & 3), start + each->p_filesz};
+    }
+    while (rest.end - rest.at > 16 && memcmp(rest.at + 4, cie, sizeof cie) != 0)
+        rest.at += 4;
+    *known = (struct known){module->dlpi_phdr, rest};
+    return rest;
+}
+
+/* musl-gcc links no .eh_frame_hdr, so this goes through the entries themselves. */
+static uint64_t search_entries(const loaded_module *module, uint64_t pc, uint64_t *start)
+{
+    for (struct reader rest = find_section(module); rest.end - rest.at > 16;) {
+        const uint8_t *entry = rest.at;
+        uint64_t size = take(&rest, 4), is_function = take(&rest, 4);
+        if (!size || size + 4 > (uint64_t)(rest.end - entry))
+            break;
+        *start = (uintptr_t)rest.at;
+        *start += (uint64_t)(int32_t)take(&rest, 4);
+        if (is_function && pc - *start < take(&rest, 4))
+            return (uintptr_t)entry;
+        rest.at = entry + 4 + size;
+    }
+    return 0;
+}
+
 /* Searches the table in .eh_frame_hdr, in the one form that every linker writes. */
 static uint64_t search(const loaded_module *module, uint64_t pc, uint64_t *start)
 {
     const Elf64_Phdr *segment = loaded_segment(module, PT_GNU_EH_FRAME, 0);
     uint64_t base = segment ? module->dlpi_addr + segment->p_vaddr : 0;
     uint32_t head[3];
+    if (IS_FOR_MUSL && !segment)
+        return search_entries(module, pc, start);
     if (!segment || !memory_read(&checked_memory, base, sizeof head, head) ||
         head[0] != 0x3b031b01 || sizeof head + head[2] * UINT64_C(8) > segment->p_memsz)
         return 0;

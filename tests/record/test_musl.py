@@ -33,7 +33,8 @@ def test_every_way_to_allocate(start, way, flags):
     target.tell("new_thread")
     sites = target.ask("sites")
     assert site_bytes(sites, "construct") == 1234
-    assert row(sites, kind="thread-stack", blocks=1)["complete"]
+    assert [each["kind"] for each in sites["rows"]
+            if "new_thread" in functions(each)] == ["thread-stack"]
     assert target.ask("record", "stop")["total"]["bytes"] == 0
     assert target.tell("in_threads") == "400000"
 
