@@ -84,38 +84,43 @@ static void find_function(struct trimmer *trimmer)
         trimmer->function = 0;
 }
 
-void trimmers_find(const struct snapshot *snapshot, const struct malloc_provider *provider,
-                   trimmer_list *out)
+static void find_copies(const struct snapshot *snapshot, const struct malloc_provider *provider,
+                        const struct allocator *allocator, trimmer_list *out)
 {
     bool is_static = true;
     VECTOR_EACH (module, &snapshot->modules)
         is_static &= module->is_executable || !dynamic_export(module, "__libc_start_main");
-    for (const struct allocator *const *each = allocators_list(); *each; each++) {
-        VECTOR_EACH (module, &snapshot->modules) {
-            struct trimmer trimmer = {*each, module, .is_static = is_static};
-            if (!(*each)->trim.function || !has_allocator(provider, *each, module))
-                continue;
-            find_function(&trimmer);
-            trimmer.is_linked_in =
-                module->is_executable || !(is_named_after(*each, module) ||
-                                           module == provider->module || module == provider->libc);
-            /* musl never unloads a library. */
-            trimmer.may_be_unloaded = !module->is_executable && module != provider->module &&
-                                      module != provider->libc && !provider->has_musl &&
-                                      !was_loaded_at_start(snapshot, module);
-            VECTOR_PUSH(out, trimmer);
-        }
+    VECTOR_EACH (module, &snapshot->modules) {
+        struct trimmer trimmer = {allocator, module, .is_static = is_static};
+        if (!allocator->trim.function || !has_allocator(provider, allocator, module))
+            continue;
+        find_function(&trimmer);
+        trimmer.is_linked_in =
+            module->is_executable || !(is_named_after(allocator, module) ||
+                                       module == provider->module || module == provider->libc);
+        /* musl never unloads a library. */
+        trimmer.may_be_unloaded = !module->is_executable && module != provider->module &&
+                                  module != provider->libc && !provider->has_musl &&
+                                  !was_loaded_at_start(snapshot, module);
+        VECTOR_PUSH(out, trimmer);
     }
+}
+
+void trimmers_find(const struct snapshot *snapshot, const struct malloc_provider *provider,
+                   trimmer_list *out)
+{
+    for (const struct allocator *const *each = allocators_list(); *each; each++)
+        find_copies(snapshot, provider, *each, out);
 }
 
 bool trimmers_can_trim(const struct heap *heap, const struct allocator *allocator)
 {
     trimmer_list trimmers = {0};
     bool can_trim = false;
-    if (heap->snapshot->source == SOURCE_PROCESS)
-        trimmers_find(heap->snapshot, &heap->provider, &trimmers);
+    if (allocator && heap->snapshot->source == SOURCE_PROCESS)
+        find_copies(heap->snapshot, &heap->provider, allocator, &trimmers);
     VECTOR_EACH (trimmer, &trimmers)
-        can_trim |= trimmer->allocator == allocator && trimmer_is_usable(trimmer);
+        can_trim |= trimmer_is_usable(trimmer);
     VECTOR_DEINIT(&trimmers);
     return can_trim;
 }

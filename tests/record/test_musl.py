@@ -51,6 +51,21 @@ def test_for_a_while(start):
     assert target.ask("record", "status")["state"] == "stopped"
 
 
+@pytest.mark.parametrize("way", ["condition", "semaphore", "epoll"])
+def test_the_only_thread_goes_on_waiting(start, way):
+    target = start(on_musl(), "wait", way).settle()
+    assert target.ask("record", "start")["state"] == "recording"
+    assert target.settle().ask("record", "stop")["state"] == "stopped"
+    assert target.settle().process.poll() is None
+
+
+def test_a_core(dumping):
+    target = dumping(on_musl())
+    target.text("record", "start")
+    stated = int(target.tell("by_strdup"))
+    assert site_bytes(target.crash().ask("sites"), "by_strdup") == stated
+
+
 def test_a_block_has_one_chance_of_being_sampled(start):
     """musl's calloc calls malloc through its hook."""
     target = start(on_musl(), env={"LD_PRELOAD": RECORDER, "WHYMEM_SAMPLE": "4k"})

@@ -2,8 +2,8 @@
  * blocking FILTER MILLISECONDS [NAME...]: a thread in each kind of blocking system call, or in the
  * named ones. The timed calls wait for MILLISECONDS. Each thread but the first has about 1 KiB left
  * of a stack that lies right above data. FILTER is "none"; "strict", a seccomp filter that kills
- * for any call but the thread's own; or "open", which also allows what --fork and the recorder
- * need.
+ * for any call but the thread's own; or "open", which also allows what --fork, trim and the
+ * recorder need.
  *
  * A child answers for it, so that one call makes a process of one thread. An empty line gives the
  * calls that have returned, as JSON from each name to [result, right result, milliseconds taken].
@@ -378,9 +378,9 @@ static const char *const all_names[] = {"pause",
 static void install_filter(long number)
 {
     static const long for_whymem[] = {
-        SYS_clone, SYS_wait4, SYS_exit,     SYS_rt_sigprocmask, SYS_mmap, SYS_munmap,
-        SYS_brk,   SYS_futex, SYS_mprotect, SYS_memfd_create,   SYS_open, SYS_openat,
-        SYS_read,  SYS_close, SYS_pread64,  SYS_newfstatat,     SYS_fstat};
+        SYS_clone, SYS_wait4, SYS_exit,     SYS_rt_sigprocmask, SYS_mmap,  SYS_munmap,
+        SYS_brk,   SYS_futex, SYS_mprotect, SYS_memfd_create,   SYS_open,  SYS_openat,
+        SYS_read,  SYS_close, SYS_pread64,  SYS_newfstatat,     SYS_fstat, SYS_madvise};
     long allowed[4 + COUNT(for_whymem)] = {number, SYS_rt_sigreturn, SYS_pause, SYS_clock_gettime};
     memcpy(allowed + 4, for_whymem, sizeof for_whymem);
     size_t count = strcmp(filter, "open") == 0 ? COUNT(allowed) : 4;

@@ -4,7 +4,9 @@
  */
 #include <dlfcn.h>
 #include <malloc.h>
+#include <semaphore.h>
 #include <signal.h>
+#include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 
@@ -155,6 +157,24 @@ CASE(loaded)
     return dlopen(argument, RTLD_NOW) ? 1234 : 0;
 }
 
+/* The process has only this thread, and aborts if the wait ends. */
+static void wait_for_ever(const char *way)
+{
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    static pthread_cond_t condition = PTHREAD_COND_INITIALIZER;
+    static sem_t semaphore;
+    dprintf(STDOUT_FILENO, "ready\n");
+    pthread_mutex_lock(&mutex);
+    sem_init(&semaphore, 0, 0);
+    if (strcmp(way, "condition") == 0)
+        pthread_cond_wait(&condition, &mutex);
+    else if (strcmp(way, "semaphore") == 0)
+        sem_wait(&semaphore);
+    else
+        epoll_wait(epoll_create(1), &(struct epoll_event){0}, 1, -1);
+    abort();
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -168,6 +188,8 @@ int main(int argc, char **argv)
                  {"new_thread", new_thread}, {"many_callocs", many_callocs},
                  {"forked", forked},         {"loaded", loaded}};
     argument = argv[argc - 1];
+    if (argc > 2)
+        wait_for_ever(argument);
     pthread_key_create(&key, NULL);
     pthread_barrier_init(&barrier, NULL, 2);
     start_thread(old_thread, NULL, NULL);
