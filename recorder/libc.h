@@ -7,7 +7,8 @@
 #ifndef RECORDER_LIBC_H
 #define RECORDER_LIBC_H
 
-#include "recorder/loaded.h"
+#include <link.h>
+
 #include "recorder/rule_cache.h"
 
 /* The kernel keeps other mappings at least this far below the main thread's stack. */
@@ -26,6 +27,6 @@ const struct link_map *libc_first_link(void);
 void libc_find_stack(void);
 
 /* Makes the rule for code that has no unwind table. The caller holds the log's lock. */
-bool libc_make_rule(const loaded_module *module, uint64_t return_address, struct rule *out);
+bool libc_make_rule(const struct dl_phdr_info *module, uint64_t return_address, struct rule *out);
 
 #endif

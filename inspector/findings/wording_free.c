@@ -65,8 +65,8 @@ void wording_write_free(struct wording *wording)
     }
     if (wording->findings->pinning.total.pinned_bytes >= bytes / 4)
         describe_pinning(wording);
-    if (trimmable >= bytes / 10 && heap->free_parts.count &&
-        trimmers_can_trim(heap, largest->allocator))
+    if (trimmable >= bytes / 10 && heap->snapshot->source == SOURCE_PROCESS &&
+        heap->free_parts.count && trimmers_can_trim(heap, largest->allocator))
         string_list_add(&wording->advice, "`trim` gives %s back now, without a restart.",
                         units_size(trimmable).text);
     if (trimmable < bytes / 2 && wording->findings->pinning.total.pinned_bytes >= bytes / 2)

@@ -117,7 +117,7 @@ bool trimmers_can_trim(const struct heap *heap, const struct allocator *allocato
 {
     trimmer_list trimmers = {0};
     bool can_trim = false;
-    if (allocator && heap->snapshot->source == SOURCE_PROCESS)
+    if (allocator)
         find_copies(heap->snapshot, &heap->provider, allocator, &trimmers);
     VECTOR_EACH (trimmer, &trimmers)
         can_trim |= trimmer_is_usable(trimmer);

@@ -25,7 +25,7 @@ static inline bool trimmer_is_usable(const struct trimmer *trimmer)
 void trimmers_find(const struct snapshot *snapshot, const struct malloc_provider *provider,
                    trimmer_list *out);
 
-/* Whether the heap is that of a running process, in which `trim` can call this allocator. */
+/* Whether `trim` would find this allocator's function in the process that the heap is from. */
 bool trimmers_can_trim(const struct heap *heap, const struct allocator *allocator);
 
 #endif

@@ -46,7 +46,7 @@ OUT_OF_LINE void libc_find_stack(void)
 }
 
 /* All of glibc has unwind tables. */
-bool libc_make_rule(const loaded_module *module, uint64_t return_address, struct rule *out)
+bool libc_make_rule(const struct dl_phdr_info *module, uint64_t return_address, struct rule *out)
 {
     (void)module, (void)return_address, (void)out;
     return false;

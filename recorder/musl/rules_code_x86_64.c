@@ -4,6 +4,7 @@
  * rule must hold for every stack, so this reads none.
  */
 #include "recorder/libc.h"
+#include "recorder/loaded.h"
 #include "unwind/instruction_x86_64.h"
 
 enum { MAX_UNTRIED = 128, SEEN_BITS = 12, MAX_INSTRUCTIONS = 3 << SEEN_BITS >> 2 };
