@@ -50,6 +50,7 @@ typedef struct {
     struct module *items; /* a vector, sorted by the address of each module's code */
     size_t count, capacity;
     VECTOR(struct module_part) parts; /* the pages of every segment, in address order */
+    struct debug_info *debug_info;    /* see types/debug_info.h */
 } module_list;
 
 static inline struct module *module_at(const module_list *modules, uint64_t address)

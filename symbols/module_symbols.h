@@ -11,7 +11,7 @@ typedef VECTOR(struct symbol) symbol_table; /* in address order, not overlapping
 
 struct unit_range {
     struct range range; /* in the debug file's addresses */
-    Dwarf_Off unit;
+    Dwarf_Die unit;     /* with split DWARF, the one in the .dwo file if that was found */
 };
 
 struct source_span {
@@ -41,6 +41,20 @@ struct module_symbols {
     VECTOR(struct source_frame) frames;
     struct names names;
 };
+
+enum { MAX_SCOPES = 256 };
+
+/* A function, and the blocks and inlined functions in it that hold one address. */
+struct scopes {
+    Dwarf_Die unit;
+    Dwarf_Die entries[MAX_SCOPES]; /* outermost first */
+    size_t count;
+};
+
+struct module;
+
+/* Returns whether there is any. The unit's `addr` is NULL if not even that is known. */
+bool source_frames_find_scopes(struct module *module, uint64_t address, struct scopes *out);
 
 /* Accepts NULL. */
 void module_symbols_destroy(struct module_symbols *symbols);

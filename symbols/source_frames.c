@@ -11,15 +11,17 @@ enum { MAX_NESTING = 256 };
 static void index_units(struct module_symbols *symbols, Dwarf *dwarf)
 {
     symbols->units_indexed = true;
-    Dwarf_Die unit;
+    Dwarf_Die unit, split;
+    uint8_t type;
     for (Dwarf_CU *next = NULL;
-         dwarf_get_units(dwarf, next, &next, NULL, NULL, &unit, NULL) == 0;) {
+         dwarf_get_units(dwarf, next, &next, NULL, &type, &unit, &split) == 0;) {
         Dwarf_Addr base, start, end;
         for (ptrdiff_t at = 0; (at = dwarf_ranges(&unit, at, &base, &start, &end)) > 0;)
             /* The linker moves the ranges of discarded code to address 0 or 1. */
             if (start > 1 && start < end)
                 VECTOR_PUSH(&symbols->units,
-                            (struct unit_range){{start, end}, dwarf_dieoffset(&unit)});
+                            (struct unit_range){
+                                {start, end}, type == DW_UT_skeleton && split.addr ? split : unit});
     }
     VECTOR_SORT(&symbols->units, range_compare);
 }
@@ -37,11 +39,6 @@ static bool is_container(Dwarf_Die *entry)
     return tag == DW_TAG_namespace || tag == DW_TAG_module || tag == DW_TAG_class_type ||
            tag == DW_TAG_structure_type || tag == DW_TAG_subprogram || tag == DW_TAG_lexical_block;
 }
-
-struct scopes {
-    Dwarf_Die functions[MAX_NESTING]; /* outermost first */
-    size_t count;
-};
 
 /* Finds the child of PARENT that holds ADDRESS, looking through containers DEPTH levels down. */
 static bool find_child(Dwarf_Die *parent, uint64_t address, size_t depth, Dwarf_Die *found)
@@ -65,18 +62,25 @@ static bool find_child(Dwarf_Die *parent, uint64_t address, size_t depth, Dwarf_
     return false;
 }
 
-static void find_scopes(Dwarf_Die *unit, uint64_t address, struct scopes *out)
+bool source_frames_find_scopes(struct module *module, uint64_t address, struct scopes *out)
 {
+    struct module_symbols *symbols = symbols_open(module);
+    Dwarf_Addr bias;
+    Dwarf *dwarf = symbols->handle ? dwfl_module_getdwarf(symbols->handle, &bias) : NULL;
+    if (dwarf && !symbols->units_indexed)
+        index_units(symbols, dwarf);
+    const struct unit_range *range = dwarf ? RANGE_FIND(&symbols->units, address - bias) : NULL;
+    out->unit = range ? range->unit : (Dwarf_Die){0};
     out->count = 0;
     Dwarf_Die scope;
     /* Most functions are direct children of the unit, so the whole tree is searched last. */
-    bool found =
-        find_child(unit, address, 1, &scope) || find_child(unit, address, MAX_NESTING, &scope);
-    for (size_t level = 0; found && level < MAX_NESTING; level++) {
-        if (is_function(&scope))
-            out->functions[out->count++] = scope;
-        found = find_child(&scope, address, 1, &scope);
+    bool found = range && (find_child(&out->unit, address - bias, 1, &scope) ||
+                           find_child(&out->unit, address - bias, MAX_NESTING, &scope));
+    while (found && out->count < MAX_SCOPES) {
+        out->entries[out->count++] = scope;
+        found = find_child(&scope, address - bias, 1, &scope);
     }
+    return out->count;
 }
 
 static const char *readable_name(struct module_symbols *symbols, const char *name)
@@ -114,32 +118,27 @@ static struct source_frame call_site(Dwarf_Die *unit, Dwarf_Die *inlined)
 }
 
 /* Appends the inlined frames at ADDRESS, and returns the frame of the function that holds them. */
-static struct source_frame add_inlined(struct module_symbols *symbols, uint64_t address)
+static struct source_frame add_inlined(struct module *module, uint64_t address)
 {
+    struct module_symbols *symbols = module->symbols;
     struct source_frame frame = {0};
+    struct scopes scopes;
+    source_frames_find_scopes(module, address, &scopes);
+    if (!scopes.unit.addr)
+        return frame;
     Dwarf_Addr bias;
-    Dwarf *dwarf = symbols->handle ? dwfl_module_getdwarf(symbols->handle, &bias) : NULL;
-    if (!dwarf)
-        return frame;
-    if (!symbols->units_indexed)
-        index_units(symbols, dwarf);
-    address -= bias;
-    const struct unit_range *range = RANGE_FIND(&symbols->units, address);
-    Dwarf_Die unit;
-    if (!range || !dwarf_offdie(dwarf, range->unit, &unit))
-        return frame;
-
-    Dwarf_Line *line = dwarf_getsrc_die(&unit, address);
+    dwfl_module_getdwarf(symbols->handle, &bias);
+    Dwarf_Line *line = dwarf_getsrc_die(&scopes.unit, address - bias);
     if (line && dwarf_lineno(line, &frame.line) == 0)
         frame.file = dwarf_linesrc(line, NULL, NULL);
-    struct scopes scopes;
-    find_scopes(&unit, address, &scopes);
     for (size_t i = scopes.count; i-- > 0;) {
-        frame.function = readable_name(symbols, function_name(&scopes.functions[i]));
+        if (!is_function(&scopes.entries[i]))
+            continue;
+        frame.function = readable_name(symbols, function_name(&scopes.entries[i]));
         if (i == 0)
             break;
         VECTOR_PUSH(&symbols->frames, frame);
-        frame = call_site(&unit, &scopes.functions[i]);
+        frame = call_site(&scopes.unit, &scopes.entries[i]);
     }
     return frame;
 }
@@ -152,7 +151,7 @@ size_t symbols_source_frames(struct module *module, uint64_t address,
     if (index == MAP_ABSENT) {
         uint32_t first = (uint32_t)symbols->frames.count;
         const struct symbol *symbol = symbols_at(module, address);
-        struct source_frame frame = add_inlined(symbols, address);
+        struct source_frame frame = add_inlined(module, address);
         if (symbol)
             frame.function = readable_name(symbols, symbol->name);
         VECTOR_PUSH(&symbols->frames, frame);

@@ -41,6 +41,12 @@ char *symbols_describe(struct module *module, uint64_t address);
 size_t symbols_source_frames(struct module *module, uint64_t address,
                              const struct source_frame **frames);
 
+/* Whether a function is of the standard library of C++ or Rust. Either argument may be NULL. */
+bool symbols_is_standard(const char *function, const char *file);
+
+/* Whether it is the loader, or the standard library of C, C++ or Rust. */
+bool symbols_is_standard_module(const struct module *module);
+
 struct symbols_origin symbols_origin(struct module *module);
 
 /* Whether only the module's exported symbols have names. */

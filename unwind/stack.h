@@ -2,6 +2,7 @@
 #ifndef UNWIND_STACK_H
 #define UNWIND_STACK_H
 
+#include "base/processor.h"
 #include "symbols/module.h"
 
 enum { UNWINDER_MAX_FRAMES = 2048 };
@@ -18,6 +19,8 @@ struct frame {
     bool is_inlined;
     int32_t bytecode; /* its index, or -1 */
     uint64_t method;  /* HotSpot's record of it; 0 for any other frame */
+
+    struct registers registers; /* of a native frame, as far as they are known */
 };
 
 struct stack {
@@ -26,6 +29,13 @@ struct stack {
 };
 
 typedef VECTOR(struct stack) stack_list;
+
+static inline void stack_list_deinit(stack_list *stacks)
+{
+    VECTOR_EACH (stack, stacks)
+        VECTOR_DEINIT(&stack->frames);
+    VECTOR_DEINIT(stacks);
+}
 
 /* An address inside the frame's instruction. Use it to look up names. */
 static inline uint64_t frame_instruction(const struct frame *frame)

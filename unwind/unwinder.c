@@ -108,6 +108,7 @@ static bool walk_native(struct unwinder *unwinder, struct registers *registers, 
         frame.is_signal = step_is_signal_trampoline(unwinder->memory, frame.pc);
         frame.is_return = callee && !callee->is_signal && !frame.is_signal &&
                           (method != BY_JIT || step_follows_call(unwinder->memory, frame.pc, NULL));
+        frame.registers = *registers;
         frame.inferred = method == BY_CODE;
         frame.module = module_at(unwinder->modules, frame_instruction(&frame));
         VECTOR_PUSH(&out->frames, frame);

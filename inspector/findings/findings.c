@@ -68,7 +68,8 @@ static int compare_findings(const void *left, const void *right)
         order = COMPARE(first->count, second->count);
     if (!order && first->cause == CAUSE_OWNER)
         order = strcmp(first->root->name, second->root->name);
-    return order ? order : identity_compare(&first->owner, &second->owner);
+    order = order ? order : identity_compare(&first->owner, &second->owner);
+    return order ? order : COMPARE(first->last_step, second->last_step);
 }
 
 /* What every such program has, whether it leaks or not: its code, or the room that a collector
@@ -147,4 +148,5 @@ void findings_deinit(struct findings *findings)
     block_groups_deinit(&findings->unreached);
     pinning_deinit(&findings->pinning);
     map_deinit(&findings->region_groups);
+    map_deinit(&findings->split_steps);
 }

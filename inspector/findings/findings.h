@@ -56,7 +56,9 @@ struct finding {
     /* Each cause has some of these. */
     const struct owner *root;    /* that holds it; or the stand-in for unreached blocks */
     struct tally total;          /* of what the root holds */
-    number_list field_steps;     /* if it has only some fields of its root; the heaviest is first */
+    bool is_part;                /* its root has other findings too */
+    number_list field_steps;     /* where it was split off; the heaviest is first */
+    uint32_t last_step;          /* of its path */
     bool has_weak_step;          /* in its path */
     uint32_t group;              /* of stacks or files: its number, from 1 */
     struct thread_group threads; /* whose stacks these are */
@@ -75,6 +77,7 @@ struct findings {
     struct block_groups unreached;
     struct pinning pinning;
     runtime_finding_list of_runtime;
+    struct map split_steps;   /* the field steps of all findings */
     struct map region_groups; /* from the start of a stack or a mapped file to its group's number */
 };
 
@@ -82,8 +85,15 @@ struct findings {
 struct error *findings_init(struct findings *findings, struct model *model);
 void findings_deinit(struct findings *findings);
 
+/* The nearest of the findings' field steps at or above STEP, or 0. */
+uint32_t findings_top_of(const struct findings *findings, const struct ownership *ownership,
+                         uint32_t step);
+bool findings_has_step(const struct findings *findings, const struct finding *finding,
+                       const struct ownership *ownership, uint32_t step);
+
 /* The parts of findings_init, each in a file of_*.c. The last two need the others. */
 struct error *findings_add_heap(struct findings *findings, struct model *model);
+void findings_add_owner(struct findings *findings, const struct model *model, uint32_t owner);
 void findings_add_groups(struct findings *findings, const struct model *model);
 void findings_add_regions(struct findings *findings, const struct model *model);
 void findings_add_rest(struct findings *findings, const struct model *model);

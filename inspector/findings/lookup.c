@@ -45,9 +45,11 @@ static bool find_by_finding(struct lookup *lookup, const struct ownership *owner
     return false;
 }
 
-static bool is_step_named(const struct path_step *step, const struct types *types, const char *text)
+static bool is_step_named(const struct ownership *ownership, const struct path_step *step,
+                          const char *text)
 {
-    AUTO_FREE char *label = path_tree_label(step, types);
+    const struct types *types = ownership->types;
+    AUTO_FREE char *label = path_tree_label(&ownership->path_tree, step, types);
     return is_printed_as(label, text) || is_printed_as(types_name(types, step->key.type), text);
 }
 
@@ -59,8 +61,7 @@ static uint32_t find_step(const struct ownership *ownership, const char *text)
     uint64_t most = 0;
     for (uint32_t at = 1; at < ownership->path_tree.list.count; at++)
         if (steps[at].depth && steps[at].total.bytes > most &&
-            steps[at].owner != ownership->lost_owner &&
-            is_step_named(&steps[at], ownership->types, text))
+            steps[at].owner != ownership->lost_owner && is_step_named(ownership, &steps[at], text))
             most = steps[best = at].total.bytes;
     return best;
 }

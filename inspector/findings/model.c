@@ -117,14 +117,37 @@ static struct error *build_regions(struct model *model)
     return error;
 }
 
+static struct error *unwind_all(struct model *model, stack_list *out)
+{
+    progress_begin("Unwinding", model->snapshot->threads.count);
+    VECTOR_EACH (thread, &model->snapshot->threads) {
+        if (!progress_advance(1))
+            break;
+        struct stack scratch = {0};
+        const struct stack *stack = model_stack(model, thread, &scratch);
+        struct stack copy = {.cut = stack->cut};
+        VECTOR_RESERVE(&copy.frames, stack->frames.count);
+        VECTOR_EACH (frame, &stack->frames)
+            VECTOR_PUSH(&copy.frames, *frame);
+        VECTOR_PUSH(out, copy);
+        VECTOR_DEINIT(&scratch.frames);
+    }
+    return progress_end();
+}
+
 static struct error *build_ownership(struct model *model, enum model_part part)
 {
     if (!model_counts_blocks(model))
         return NULL;
     /* With managed objects, who holds a block decides what else is reached. */
-    const struct ownership_request request = {
-        &model->known, model->blocks,  &model->runtimes,
-        model->types,  &model->doubts, part == MODEL_LOSS && !model->runtimes.managed};
+    bool is_only_loss = part == MODEL_LOSS && !model->runtimes.managed;
+    CLEANUP(stack_list_deinit) stack_list stacks = {0};
+    /* A runtime names the roots in its threads' frames itself. */
+    if (!is_only_loss && !model->runtimes.managed)
+        TRY(unwind_all(model, &stacks));
+    const struct ownership_request request = {&model->known, model->blocks,  &model->runtimes,
+                                              model->types,  &model->doubts, &stacks,
+                                              is_only_loss};
     return ownership_create(&request, &model->ownership);
 }
 
@@ -147,6 +170,19 @@ struct error *model_require(struct model *model, enum model_part part)
     return NULL;
 }
 
+static bool has_dwarf(const struct snapshot *snapshot)
+{
+    VECTOR_EACH (module, &snapshot->modules)
+        if (!symbols_is_standard_module(module) && symbols_origin(module).has_lines)
+            return true;
+    return false;
+}
+
+bool model_has_types(const struct model *model)
+{
+    return model->runtimes.managed || has_dwarf(model->snapshot);
+}
+
 const struct stack *model_stack(struct model *model, const struct thread *thread,
                                 struct stack *scratch)
 {
@@ -162,25 +198,20 @@ const struct stack *model_stack(struct model *model, const struct thread *thread
     return scratch;
 }
 
-struct error *model_unwind_all(struct model *model, stack_list *out)
+struct error *model_prepare_saving(struct model *model, stack_list *out)
 {
     const struct source_frame *unused;
     /* Reading the recorded stacks looks their names up, so that those are saved too. */
     TRY(require_recording(model));
-    progress_begin("Unwinding", model->snapshot->threads.count);
-    VECTOR_EACH (thread, &model->snapshot->threads) {
-        if (!progress_advance(1))
-            break;
-        struct stack scratch = {0};
-        const struct stack *stack = model_stack(model, thread, &scratch);
-        struct stack copy = {.cut = stack->cut};
-        VECTOR_EACH (frame, &stack->frames) {
-            VECTOR_PUSH(&copy.frames, *frame);
+    TRY(unwind_all(model, out));
+    VECTOR_EACH (stack, out)
+        VECTOR_EACH (frame, &stack->frames)
             if (frame->module)
                 symbols_source_frames(frame->module, frame_instruction(frame), &unused);
-        }
-        VECTOR_PUSH(out, copy);
-        VECTOR_DEINIT(&scratch.frames);
-    }
-    return progress_end();
+    /* So does following the pointers for their types. Without room for that, the rest is saved. */
+    struct error *error = has_dwarf(model->snapshot) ? model_require(model, MODEL_OWNERSHIP) : NULL;
+    if (error && error->code == ERROR_INTERRUPTED)
+        return error;
+    error_destroy(error);
+    return NULL;
 }

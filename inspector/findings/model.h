@@ -42,6 +42,9 @@ static inline bool model_counts_blocks(const struct model *model)
     return !model->heap->failure || model->known.has_recorded;
 }
 
+/* Whether ownership would tell more of the blocks' types than their contents do. */
+bool model_has_types(const struct model *model);
+
 static inline const struct thread_area *model_thread(const struct model *model,
                                                      const struct thread *thread)
 {
@@ -52,7 +55,7 @@ static inline const struct thread_area *model_thread(const struct model *model,
 const struct stack *model_stack(struct model *model, const struct thread *thread,
                                 struct stack *scratch);
 
-/* Unwinds and names every stack, for saving. There is one for each thread. */
-struct error *model_unwind_all(struct model *model, stack_list *out);
+/* Unwinds each thread's stack, and looks up the names and types that a saved snapshot needs. */
+struct error *model_prepare_saving(struct model *model, stack_list *out);
 
 #endif

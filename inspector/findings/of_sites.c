@@ -43,7 +43,7 @@ static void index_findings(struct finding_index *index, const struct findings *f
             map_put(&index->by_field, *field, i);
         if (finding->group)
             map_put(&index->by_group, finding->group, i);
-        else if (finding->root)
+        else if (finding->root && !finding->field_steps.count)
             map_put(&index->by_owner,
                     (uint64_t)(finding->root - model->ownership->roots.owners.items), i);
         else if (finding->cause == CAUSE_ANONYMOUS)
@@ -68,10 +68,12 @@ void findings_add_sites(struct findings *findings, const struct model *model)
     index_findings(&index, findings, model);
 
     site_group_list groups = {0};
-    sites_count(model, &(struct site_filter){.with_owners = model->ownership}, &groups);
+    sites_count(model, &(struct site_filter){.with_owners = model->ownership, .with_steps = true},
+                &groups);
     VECTOR_EACH (group, &groups) {
         const struct recorded_site *site = &recording->sites.items[group->site];
-        uint32_t of_field = map_get(&index.by_field, group->field_step);
+        uint32_t of_field =
+            map_get(&index.by_field, findings_top_of(findings, model->ownership, group->step));
         if (site->kind == RECORDER_BLOCK)
             vote(&votes, of_field != MAP_ABSENT ? of_field : finding_of_owner(&index, group->owner),
                  site->stack, group->tally.resident_bytes);

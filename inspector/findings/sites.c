@@ -16,13 +16,12 @@ uint32_t sites_owner_of(const struct model *model, struct graph_reader *reader,
                : owner;
 }
 
-static uint32_t field_step_of(const struct ownership *ownership, struct graph_reader *reader,
-                              const struct allocation *allocation, uint32_t owner)
+static uint32_t step_of(const struct ownership *ownership, struct graph_reader *reader,
+                        const struct allocation *allocation)
 {
     struct graph_node node;
-    return ownership->roots.owners.items[owner].is_structure &&
-                   graph_find(reader, allocation->range.start, &node)
-               ? ownership->path_tree.list.items[ownership->links[node.number].path_step].field_step
+    return graph_find(reader, allocation->range.start, &node)
+               ? ownership->links[node.number].path_step
                : 0;
 }
 
@@ -66,19 +65,15 @@ void sites_count(const struct model *model, const struct site_filter *filter, si
             if (recording_age(recording, allocation) < filter->older_than ||
                 (filter->only_lost && owner != model->ownership->lost_owner))
                 continue;
-            uint32_t field = owner == ANY_OWNER
-                                 ? 0
-                                 : field_step_of(model->ownership, &reader, allocation, owner);
-            uint64_t key = (uint64_t)(field                ? field
-                                      : owner == ANY_OWNER ? 0
-                                                           : path_tree_root_of(owner))
-                               << 32 |
-                           allocation->site;
+            uint32_t step = owner == ANY_OWNER   ? 0
+                            : filter->with_steps ? step_of(model->ownership, &reader, allocation)
+                                                 : path_tree_root_of(owner);
+            uint64_t key = (uint64_t)step << 32 | allocation->site;
             uint32_t index = map_get(&indexes, key);
             if (index == MAP_ABSENT) {
                 map_put(&indexes, key, index = (uint32_t)out->count);
-                VECTOR_PUSH(out, (struct site_group){allocation->site, .owner = owner,
-                                                     .field_step = field});
+                VECTOR_PUSH(out,
+                            (struct site_group){allocation->site, .owner = owner, .step = step});
             }
             struct site_tally tally = weigh(model, allocation->range, i == 0);
             site_tally_add(&out->items[index].tally, &tally);

@@ -23,12 +23,13 @@ uint64_t site_tally_margin(const struct site_tally *tally);
 struct site_filter {
     bool only_lost, with_owners; /* either needs the ownership */
     uint64_t older_than;
+    bool with_steps;
 };
 
 /* The allocations of one site that have one owner. */
 struct site_group {
     uint32_t site, owner;
-    uint32_t field_step; /* if the owner is a large structure; else 0 */
+    uint32_t step; /* of the path tree: its blocks' if the filter asks for that, else its owner's */
     struct site_tally tally;
 };
 

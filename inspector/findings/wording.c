@@ -61,13 +61,16 @@ static void write_unreached(struct wording *wording)
     struct short_text blocks = units_of(wording->finding->count, "block");
     AUTO_FREE char *sizes = describe_groups(groups, wording->model->types);
     DETAIL("%s.", sizes);
-    name_first_lost(wording, groups);
+    bool is_in_cycles = wording->finding->verdict == VERDICT_LOST && wording_write_cycles(wording);
+    if (!is_in_cycles)
+        name_first_lost(wording, groups);
     if (wording->finding->verdict == VERDICT_LOST) {
         if (doubts_have(&wording->model->doubts, DOUBT_KERNEL_POINTERS))
             DETAIL("The pointers that the program has given to epoll are not known here, so blocks "
                    "that only epoll holds are counted too.");
-        wording->summary =
-            format_text("lost: %s that the program can no longer reach", blocks.text);
+        if (!is_in_cycles)
+            wording->summary =
+                format_text("lost: %s that the program can no longer reach", blocks.text);
         ADVICE("`leaks` lists them by size and type, and `dump 0x%" PRIx64
                "` shows what is in one.",
                groups->groups.items[0].example);

@@ -25,6 +25,11 @@ void wording_write_unused_heap(struct wording *wording);
 void wording_describe_objects(struct wording *wording, uint32_t owner);
 void wording_advise_on_objects(struct wording *wording);
 
+/* These two return whether they have said what to do. The second then sets the summary too. */
+bool wording_write_fields(struct wording *wording);
+bool wording_write_cycles(struct wording *wording);
+void wording_suggest_debug_file(struct wording *wording);
+
 /* REASON may be NULL. */
 void wording_say_harmless(struct wording *wording, const char *reason);
 

@@ -87,9 +87,6 @@ static const char *explain_root(const struct wording *wording)
     const struct owner *owner = wording->finding->root;
     if (wording->finding->kind == KIND_ANONYMOUS && runtimes_advice(&wording->model->runtimes))
         return "The mappings are most likely the language runtime's own; see the note above.";
-    if (owner->identity.kind == IDENTITY_UNNAMED_WORDS)
-        return "The module has no symbol at that address. With its debug file (--debug-dir), this "
-               "variable gets a name.";
     switch (owner->rank) {
     case RANK_MANAGED_HEAP:
         return "Words in the runtime's heap point at this memory, but their objects were not "
@@ -104,7 +101,9 @@ static const char *explain_root(const struct wording *wording)
         return "Only the kernel has these pointers, as the data of epoll entries or timers. If "
                "their number keeps growing, look for connections that are never closed.";
     case RANK_STACK:
-        return "A local variable holds it. `threads` shows what each thread is doing.";
+        return owner->identity.kind == IDENTITY_STACKS
+                   ? "A local variable holds it. `threads` shows what each thread is doing."
+                   : NULL;
     case RANK_MAPPING:
         return "Only memory outside malloc points at it, such as a garbage-collected heap.";
     default:
@@ -139,7 +138,10 @@ static void advise_on_native(struct wording *wording)
                             "`who ADDRESS` lists the pointers into one.");
         wording_suggest_recording(wording, "`record --for 60s` names the code that makes it grow.");
     } else {
+        bool has_fields = wording_write_fields(wording);
         string_list_add(&wording->advice, "`owners %s` shows what it holds.", name);
+        if (!has_fields)
+            wording_suggest_debug_file(wording);
         if (explain_root(wording))
             string_list_add(&wording->advice, "%s", explain_root(wording));
         else
@@ -152,28 +154,35 @@ static void advise_on_native(struct wording *wording)
     }
 }
 
-static bool has_step(const struct finding *finding, uint32_t owner, const struct path_step *step)
-{
-    bool has_field = !finding->field_steps.count;
-    VECTOR_EACH (field, &finding->field_steps)
-        has_field |= *field == step->field_step;
-    return step->owner == owner && has_field;
-}
-
 /* Says what the blocks are, if most have a size that the server is known to use. */
-static void explain_blocks(struct wording *wording, uint32_t owner)
+static void explain_blocks(struct wording *wording)
 {
+    const struct ownership *ownership = wording->model->ownership;
     struct range sizes;
     uint64_t bytes = 0;
     const char *fact =
         wording->finding->bytes >= MIB ? servers_explain(wording->model->snapshot, &sizes) : NULL;
     if (!fact)
         return;
-    VECTOR_EACH (step, &wording->model->ownership->path_tree.list)
-        if (range_contains(sizes, step->largest) && has_step(wording->finding, owner, step))
+    VECTOR_EACH (step, &ownership->path_tree.list)
+        if (range_contains(sizes, step->largest) &&
+            findings_has_step(wording->findings, wording->finding, ownership,
+                              (uint32_t)(step - ownership->path_tree.list.items)))
             bytes += step->own.bytes;
     if (2 * bytes > wording->finding->allocated_bytes)
         string_list_add(&wording->detail, "%s", fact);
+}
+
+static char *name_holder(const struct finding *finding)
+{
+    const struct owner *owner = finding->root;
+    if (owner->identity.kind == IDENTITY_THREAD_LOCAL && owner->variable)
+        return concat("`", owner->variable, "`, a thread-local variable", NULL);
+    if (owner->identity.kind != IDENTITY_LOCAL)
+        return xstrdup(finding->path.items[0]);
+    AUTO_FREE char *place = owner->file ? format_text(" (%s:%d)", owner->file, owner->line) : NULL;
+    return concat("`", owner->variable, "`, a local variable of ", owner->identity.module, place,
+                  NULL);
 }
 
 void wording_write_owner(struct wording *wording)
@@ -184,19 +193,21 @@ void wording_write_owner(struct wording *wording)
     uint32_t number = (uint32_t)(owner - ownership->roots.owners.items);
     const struct tally *total = &finding->total;
     bool has_mappings = total->mapped_resident_bytes > finding->bytes / 100;
+    AUTO_FREE char *name = name_holder(finding);
     wording->summary =
         owner->rank == RANK_OTHER_HEAP && finding->kind == KIND_ANONYMOUS
             ? concat("unexplained: ", owner->name, NULL)
-            : format_text("%s by %s%s",
-                          owner->rank == RANK_AWAITING_GC  ? "awaiting a GC, and held only"
-                          : owner->rank == RANK_UNRECORDED ? "allocated while recording, and held"
-                          : finding->verdict == VERDICT_UNEXPLAINED
-                              ? "unexplained: either lost, or held"
-                              : "held",
-                          owner->threads.count         ? "the "
-                          : finding->field_steps.count ? "a part of "
-                                                       : "",
-                          finding->path.items[0]);
+            : format_text(
+                  "%s by %s%s",
+                  owner->rank == RANK_AWAITING_GC           ? "awaiting a GC, and held only"
+                  : owner->rank == RANK_UNRECORDED          ? "allocated while recording, and held"
+                  : finding->verdict == VERDICT_UNEXPLAINED ? "unexplained: either lost, or held"
+                                                            : "held",
+                  owner->threads.count ? "the "
+                  : finding->is_part && !owner->variable && owner->identity.kind != IDENTITY_FRAME
+                      ? "a part of "
+                      : "",
+                  name);
     if (has_mappings && owner->rank == RANK_OTHER_HEAP)
         string_list_add(&wording->detail, "%s is resident in its mappings.",
                         units_size(total->mapped_resident_bytes).text);
@@ -213,7 +224,7 @@ void wording_write_owner(struct wording *wording)
             total->objects ? "%s is native memory, in %s." : "%s is allocated in %s.",
             units_size(finding->allocated_bytes - total->mapped_bytes - total->object_bytes).text,
             units_of(total->blocks, "block").text);
-    explain_blocks(wording, number);
+    explain_blocks(wording);
     uint32_t step = owner->is_managed && !memory_kind_has_objects(finding->kind)
                         ? find_heaviest_step(ownership, number)
                         : 0;

@@ -3,6 +3,7 @@
 #include "inspector/ownership/managed_tree.h"
 #include "inspector/ownership/marker.h"
 #include "inspector/ownership/other_heaps.h"
+#include "inspector/ownership/typed/plan.h"
 #include "inspector/ownership/unseen.h"
 #include "inspector/runtime/zlib.h"
 
@@ -57,7 +58,9 @@ static struct error *build(struct ownership *ownership, const struct ownership_r
                             references->list.count * sizeof(struct claim) +
                             heap->block_count * sizeof(uint32_t)));
     graph_init(&ownership->graph, heap, request->known, references);
-    roots_init(roots, &ownership->graph, request->known, references->has_scanned);
+    roots_init(roots, &ownership->graph,
+               &(struct roots_request){request->known, references->has_scanned,
+                                       !request->is_only_loss, request->stacks});
     other_heaps_find(roots, &ownership->graph, request->runtimes);
     if (references->heap) {
         ownership->claims = claims_create(&ownership->graph, references);
@@ -102,6 +105,12 @@ void ownership_destroy(struct ownership *ownership)
         return;
     if (ownership->links)
         workspace_release(ownership->graph.heap->snapshot->workspace, ownership->links);
+    if (ownership->plans) {
+        workspace_release(ownership->graph.heap->snapshot->workspace, ownership->block_types);
+        plans_deinit(ownership->plans);
+    }
+    free(ownership->plans);
+    VECTOR_DEINIT(&ownership->cycles);
     claims_destroy(ownership->claims);
     references_deinit(&ownership->references);
     VECTOR_DEINIT(&ownership->plain_data);

@@ -11,7 +11,8 @@ struct ownership_request {
     const struct runtimes *runtimes;
     struct types *types;
     doubt_list *doubts;
-    bool is_only_loss; /* the owners and paths of held nodes are not needed */
+    const stack_list *stacks; /* by thread; may be empty */
+    bool is_only_loss;        /* the owners and paths of held nodes are not needed */
 };
 
 struct error *ownership_create(const struct ownership_request *request, struct ownership **out);

@@ -126,35 +126,3 @@ void globals_find(const struct graph *graph, struct module *module, global_funct
     VECTOR_DEINIT(&scan.clusters);
     VECTOR_DEINIT(&parts);
 }
-
-static bool has_stride(const number_list *pointer_words, uint64_t stride)
-{
-    uint64_t columns = 0;
-    VECTOR_EACH (word, pointer_words)
-        columns |= UINT64_C(1) << *word % stride;
-    uint64_t count = (uint64_t)__builtin_popcountll(columns);
-    return 2 * count <= stride && 4 * count <= pointer_words->count;
-}
-
-bool globals_is_structure(const struct graph *graph, struct range variable)
-{
-    enum { SMALLEST = 257, LARGEST = 32000, LONGEST_STRIDE = 64 };
-    if (range_size(variable) < SMALLEST || range_size(variable) > LARGEST)
-        return false;
-    struct graph_reader reader = graph_reader_begin(graph);
-    struct cursor cursor = {.snapshot = graph->heap->snapshot};
-    number_list pointer_words = {0};
-    size_t numbers = 0;
-    struct range rest = variable;
-    for (uint64_t at, value; cursor_next_word(&cursor, &rest, &at, &value);) {
-        if (is_pointer(&reader, value))
-            VECTOR_PUSH(&pointer_words, (at - variable.start) / 8);
-        else
-            numbers += value != 0;
-    }
-    bool is_structure = pointer_words.count > 1 && 2 * numbers >= pointer_words.count;
-    for (uint64_t stride = 2; is_structure && stride <= LONGEST_STRIDE; stride++)
-        is_structure = !has_stride(&pointer_words, stride);
-    VECTOR_DEINIT(&pointer_words);
-    return is_structure;
-}

@@ -12,10 +12,4 @@ typedef void global_function(void *context, struct identity identity, struct ran
 void globals_find(const struct graph *graph, struct module *module, global_function *take,
                   void *context);
 
-/*
- * Whether a large variable looks like a structure, and not like an array. A structure has numbers
- * among its pointers, and its pointers' offsets do not repeat with any stride.
- */
-bool globals_is_structure(const struct graph *graph, struct range variable);
-
 #endif

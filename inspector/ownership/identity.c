@@ -48,6 +48,7 @@ char *identity_name(const struct identity *identity)
     } forms[] = {
         [IDENTITY_GLOBAL] = {"!", ""},
         [IDENTITY_THREAD_LOCAL] = {"!", " (thread-local)"},
+        [IDENTITY_FRAME] = {"a local of ", ""},
         [IDENTITY_STACKS] = {"stack of ", ""},
         [IDENTITY_THREAD_LOCALS] = {"thread-locals of ", ""},
         [IDENTITY_DELETED_FILES] = {"", " (deleted)"},
@@ -73,6 +74,8 @@ char *identity_name(const struct identity *identity)
     };
     if (identity->kind == IDENTITY_UNNAMED_WORDS)
         return name_words(identity);
+    if (identity->kind == IDENTITY_LOCAL)
+        return concat(identity->name, ", a local of ", identity->module, NULL);
     return concat(identity->module ? identity->module : "", forms[identity->kind].before,
                   identity->name ? identity->name : "", forms[identity->kind].after, NULL);
 }

@@ -12,6 +12,8 @@ enum identity_kind {
     IDENTITY_GLOBAL,
     IDENTITY_THREAD_LOCAL,
     IDENTITY_UNNAMED_WORDS, /* that no symbol covers. The name is their section's, or NULL */
+    IDENTITY_LOCAL,         /* its function takes the module's place */
+    IDENTITY_FRAME,         /* the rest of a function's frames. It has only the name */
 
     /* These have a name, in which a star stands for any number. */
     IDENTITY_STACKS,

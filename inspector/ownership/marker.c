@@ -2,7 +2,10 @@
 
 #include "base/progress.h"
 #include "inspector/ownership/search.h"
+#include "inspector/ownership/typed/lost.h"
+#include "inspector/ownership/typed/plan.h"
 #include "inspector/ownership/unread_registers.h"
+#include "inspector/target/modules.h"
 
 #define UNWATCHED (MANAGED_HOLDER - 1)
 
@@ -118,6 +121,9 @@ static void claim_from_roots(struct search *search)
                                                   roots->owners.items[root->owner].is_structure)};
         if (range_size(root->range))
             search_scan(search, &holder, root->range);
+        else if (root->depth)
+            for (uint64_t at = root->object.start; at < root->object.end; at += 8)
+                search_take(search, &holder, roots_read_copy(roots, at));
         else if (root->thread)
             scan_registers(search, &holder, root->thread);
         else
@@ -156,7 +162,8 @@ static void adopt(struct search *search, uint32_t node, uint64_t start, uint32_t
     search_enqueue(search, (struct entry){start / 8, FIELD_ELEMENT, false});
 }
 
-static void mark_held(struct search *search)
+/* WALKER may be NULL. */
+static void mark_held(struct search *search, struct walker *walker)
 {
     const struct graph *graph = &search->ownership->graph;
     size_t pending_ends[RANK_MAPPING + 1] = {0};
@@ -166,7 +173,12 @@ static void mark_held(struct search *search)
     const struct roots *roots = &search->ownership->roots;
     VECTOR_EACH (each, &roots->heap_nodes)
         search->links[each->node] = (struct link){path_tree_root_of(each->owner), NO_HOLDER};
-    for (search->rank = 0; search->rank < RANK_MAPPING; search->rank++) {
+    search->rank = 0;
+    if (walker)
+        walk_owning(walker);
+    for (; search->rank < RANK_MAPPING; search->rank++) {
+        if (walker)
+            walk_rank(walker, search->rank);
         VECTOR_EACH (each, &roots->heap_nodes)
             if (roots->owners.items[each->owner].rank == search->rank)
                 adopt(search, each->node, graph_mapping(graph, each->node)->range.start,
@@ -180,6 +192,10 @@ static void mark_held(struct search *search)
         }
         claim_from_roots(search);
         search->watched = UNWATCHED;
+        if (walker && search->rank == RANK_KERNEL) {
+            walk_borrowed(walker);
+            search_spread(search);
+        }
         pending_ends[search->rank + 1] = search->pending_count;
     }
     VECTOR_DEINIT(&of_runtime);
@@ -201,7 +217,8 @@ static void mark_lost(struct search *search)
     const struct heap *heap = search->ownership->graph.heap;
     enum { PASS_REFERRED, PASS_UNREFERRED, PASS_RINGS, PASS_COUNT };
     uint64_t unreached = 0;
-    search->visited = 0;
+    VECTOR(uint32_t) ring_leaders = {0};
+    search->visited = search->ownership->ring_blocks = search->ownership->ring_count = 0;
     for (int pass = 0; pass < PASS_COUNT && (pass == PASS_REFERRED || search->visited < unreached);
          pass++) {
         search->mode = pass == PASS_REFERRED ? MODE_REFERRED : MODE_LOST;
@@ -212,17 +229,24 @@ static void mark_lost(struct search *search)
             if (link->path_step || (pass == PASS_UNREFERRED && link->holder))
                 continue;
             struct block block = heap_advance(&iterator, node);
+            if (pass == PASS_RINGS)
+                VECTOR_PUSH(&ring_leaders, node);
             if (pass == PASS_REFERRED) {
                 unreached++;
                 search_scan(search, &(struct holder){.node = node, .range = block.range},
                             block.range);
                 continue;
             }
+            uint64_t before = search->visited;
             search->leader = node;
             adopt(search, node, block.range.start, search->ownership->lost_owner);
             search_spread(search);
+            search->ownership->ring_blocks += pass == PASS_RINGS ? search->visited - before : 0;
         }
     }
+    VECTOR_EACH (leader, &ring_leaders)
+        search->ownership->ring_count += search->links[*leader].holder == NO_HOLDER;
+    VECTOR_DEINIT(&ring_leaders);
 }
 
 /* Gives the groups that unread registers may hold an owner, and marks the rest again. */
@@ -234,12 +258,7 @@ static void excuse_unread(struct search *search)
         unread_registers_find_groups(ownership, &groups);
     if (!groups.count)
         return;
-    for (uint32_t node = 0; node < ownership->graph.heap->block_count; node++)
-        if (ownership_owner_of(ownership, node) == ownership->lost_owner)
-            search->links[node] = (struct link){0};
-    VECTOR_EACH (path_step, &ownership->path_tree.list)
-        if (path_step->owner == ownership->lost_owner)
-            path_step->own = (struct tally){0};
+    ownership_forget_lost(ownership);
     search->mode = MODE_LOST;
     search->watched = UNWATCHED;
     VECTOR_EACH (group, &groups)
@@ -247,6 +266,57 @@ static void excuse_unread(struct search *search)
     search_spread(search);
     VECTOR_DEINIT(&groups);
     mark_lost(search);
+}
+
+/* Sets *OUT to NULL if there are no types. */
+static struct error *begin_walk(struct search *search, struct workspace *workspace,
+                                struct walker **out)
+{
+    struct ownership *ownership = search->ownership;
+    const struct snapshot *snapshot = ownership->graph.heap->snapshot;
+    void *block_types;
+    if (!debug_info_has_any(snapshot->modules.debug_info, modules_executable(snapshot)))
+        return NULL;
+    TRY(workspace_allocate(
+        workspace, (ownership->graph.node_count + UINT64_C(1)) * sizeof(uint32_t), &block_types));
+    ownership->block_types = block_types;
+    ownership->plans = xcalloc(1, sizeof *ownership->plans);
+    *ownership->plans =
+        (struct plans){snapshot->modules.debug_info, .names = &ownership->types->names};
+    *out = walk_begin(search);
+    return NULL;
+}
+
+static bool has_unreached(const struct ownership *ownership)
+{
+    for (uint32_t node = 0; node < ownership->graph.heap->block_count; node++)
+        if (!ownership->links[node].path_step)
+            return true;
+    return false;
+}
+
+static struct error *mark(struct search *search, struct workspace *workspace)
+{
+    struct ownership *ownership = search->ownership;
+    CLEANUP(walk_end) struct walker *walker = NULL;
+    if (ownership->is_only_loss)
+        search->parallel_mark =
+            parallel_mark_create(workspace, ownership->graph.node_count + UINT64_C(1));
+    else
+        TRY(begin_walk(search, workspace, &walker));
+    mark_held(search, walker);
+    parallel_mark_destroy(search->parallel_mark, workspace);
+    search->parallel_mark = NULL;
+    search->guide = NULL;
+    if (!has_unreached(ownership))
+        return NULL;
+    if (ownership->is_only_loss)
+        TRY(begin_walk(search, workspace, &walker));
+    if (walker)
+        lost_find_types(walker);
+    mark_lost(search);
+    excuse_unread(search);
+    return NULL;
 }
 
 struct error *marker_run(struct ownership *ownership, struct workspace *workspace)
@@ -273,14 +343,10 @@ struct error *marker_run(struct ownership *ownership, struct workspace *workspac
                                 .direction = 1,
                                 .pending = pending};
         progress_begin("Following pointers", count);
-        search.parallel_mark =
-            ownership->is_only_loss ? parallel_mark_create(workspace, count) : NULL;
-        mark_held(&search);
-        parallel_mark_destroy(search.parallel_mark, workspace);
-        search.parallel_mark = NULL;
-        mark_lost(&search);
-        excuse_unread(&search);
-        error = progress_end();
+        error = mark(&search, workspace);
+        struct error *interruption = progress_end();
+        error_destroy(error ? interruption : NULL);
+        error = error ? error : interruption;
     }
     workspace_release(workspace, queue);
     workspace_release(workspace, pending);

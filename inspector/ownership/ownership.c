@@ -34,7 +34,12 @@ uint32_t ownership_type_of(const struct ownership *ownership, struct types *type
                            struct cursor *cursor, const struct block *block)
 {
     uint32_t type = types_of_block(types, cursor, block->range);
-    if (type >= TYPE_FIRST_CLASS || !ownership || !ownership->claims)
+    if (type >= TYPE_FIRST_CLASS || !ownership)
+        return type;
+    const struct block_type *stated = ownership_block_type(ownership, block->number);
+    if (stated && (stated->size > 1 || type != TYPE_STRING))
+        return stated->name;
+    if (!ownership->claims)
         return type;
     const struct path_step *path_step =
         &ownership->path_tree.list.items[ownership->links[block->number].path_step];
@@ -44,13 +49,25 @@ uint32_t ownership_type_of(const struct ownership *ownership, struct types *type
     return managed == MAP_ABSENT || managed == TYPE_NONE ? type : managed;
 }
 
-bool ownership_path(const struct ownership *ownership, uint32_t number, bool by_resident,
-                    string_list *path)
+void ownership_forget_lost(struct ownership *ownership)
 {
-    const struct owner *owner = &ownership->roots.owners.items[number];
-    VECTOR_PUSH(path, identity_label(&owner->identity, &owner->threads));
-    return path_tree_heaviest_path(&ownership->path_tree, ownership->types,
-                                   path_tree_root_of(number), by_resident, path);
+    for (uint32_t node = 0; node < ownership->graph.heap->block_count; node++)
+        if (ownership->links[node].path_step &&
+            ownership_owner_of(ownership, node) == ownership->lost_owner)
+            ownership->links[node] = (struct link){0};
+    VECTOR_EACH (path_step, &ownership->path_tree.list)
+        if (path_step->owner == ownership->lost_owner)
+            path_step->own = (struct tally){0};
+}
+
+bool ownership_path_to(const struct ownership *ownership, uint32_t number, string_list *path)
+{
+    const struct path_step *step = &ownership->path_tree.list.items[number];
+    const struct owner *owner = &ownership->roots.owners.items[step->owner];
+    bool is_weak = step->depth && ownership_path_to(ownership, step->key.parent, path);
+    VECTOR_PUSH(path, step->depth ? path_tree_label(&ownership->path_tree, step, ownership->types)
+                                  : identity_label(&owner->identity, &owner->threads));
+    return is_weak || (step->key.weak && step->key.field != FIELD_TAGGED);
 }
 
 enum match { MATCH_WHOLE, MATCH_SYMBOL, MATCH_PART, MATCH_NONE };
@@ -71,8 +88,9 @@ static enum match match_owner(const struct owner *owner, const char *text)
 {
     AUTO_FREE char *label = identity_label(&owner->identity, &owner->threads);
     AUTO_FREE char *printed = text_printable(owner->name);
-    return strcmp(label, text) == 0 || strcmp(printed, text) == 0 ? MATCH_WHOLE
-                                                                  : match_name(owner->name, text);
+    return strcmp(label, text) == 0 || strcmp(printed, text) == 0  ? MATCH_WHOLE
+           : owner->variable && strcmp(owner->variable, text) == 0 ? MATCH_SYMBOL
+                                                                   : match_name(owner->name, text);
 }
 
 bool ownership_has_owner_named(const struct ownership *ownership, const char *text)

@@ -18,6 +18,12 @@ struct link {
     uint32_t holder;
 };
 
+/* Lost objects that keep each other alive through the same fields. */
+struct cycle {
+    uint32_t step; /* of the field that closes it. The others are above that */
+    uint64_t count, bytes;
+};
+
 struct ownership {
     const doubt_list *doubts;
     struct references references;
@@ -28,6 +34,11 @@ struct ownership {
     struct claims *claims; /* NULL unless there is a runtime whose objects can be read */
     range_list plain_data; /* the ends of blocks that are known to have no pointers */
     struct link *links;    /* by node */
+    /* These are NULL or empty unless some module has DWARF. */
+    struct plans *plans;
+    uint32_t *block_types;            /* by node: a number from 1 among the types of blocks, or 0 */
+    VECTOR(struct cycle) cycles;      /* heaviest first */
+    uint64_t ring_count, ring_blocks; /* groups of lost blocks in which each is pointed at */
     /* The owners of the nodes that no root reaches. */
     uint32_t mappings_owner, unread_owner, lost_owner;
     bool is_only_loss; /* the owners and paths of held nodes are not known */
@@ -57,6 +68,17 @@ static inline const struct tally *ownership_total(const struct ownership *owners
     return &ownership->path_tree.list.items[path_tree_root_of(owner)].total;
 }
 
+/* NULL unless the DWARF tells it. */
+static inline const struct block_type *ownership_block_type(const struct ownership *ownership,
+                                                            uint32_t node)
+{
+    uint32_t number = ownership->block_types ? ownership->block_types[node] : 0;
+    return number ? &ownership->types->of_blocks.items[number - 1] : NULL;
+}
+
+/* Undoes the marking of the lost blocks. */
+void ownership_forget_lost(struct ownership *ownership);
+
 /* The kernel merges the loader's few pages with the next mapping, which the loader does not own. */
 static inline bool ownership_counts_mappings(const struct ownership *ownership, uint32_t owner)
 {
@@ -70,8 +92,8 @@ static inline uint32_t ownership_type_of_mapping(const struct graph_mapping *map
 }
 
 /*
- * Its C++ class, else that of the managed object that holds it, else what its contents are.
- * OWNERSHIP may be NULL.
+ * Its C++ class, else its type in the DWARF, else that of the managed object that holds it, else
+ * what its contents are. OWNERSHIP may be NULL.
  */
 uint32_t ownership_type_of(const struct ownership *ownership, struct types *types,
                            struct cursor *cursor, const struct block *block);
@@ -85,9 +107,8 @@ static inline bool ownership_proves_loss(const struct ownership *ownership)
 /* Who else points at what this managed owner has, as a sentence; or NULL. The caller frees it. */
 char *ownership_describe_rivalry(const struct ownership *ownership, uint32_t owner);
 
-/* The owner's label, then its heaviest path. Returns whether a pointer on the way is weak. */
-bool ownership_path(const struct ownership *ownership, uint32_t owner, bool by_resident,
-                    string_list *path);
+/* The owner's label, and those down to STEP. Returns whether a pointer on the way is weak. */
+bool ownership_path_to(const struct ownership *ownership, uint32_t step, string_list *path);
 
 /* Whether an owner that holds anything has this as its whole name or its symbol. */
 bool ownership_has_owner_named(const struct ownership *ownership, const char *text);

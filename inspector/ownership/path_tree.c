@@ -3,7 +3,7 @@
 #include "base/units.h"
 
 /* Past these limits, as among an interpreter's objects, a node stays in its holder's step. */
-enum { MAX_DEPTH = 24, MAX_STEPS = 1 << 15 };
+enum { MAX_DEPTH = 24, MAX_STEPS = 1 << 15, MAX_TYPED_DEPTH = 40, MAX_TYPED_STEPS = 1 << 16 };
 /* Beyond this many steps up, two blocks without a class are mostly alike only by chance. */
 enum { LONGEST_CYCLE = 3 };
 
@@ -32,6 +32,32 @@ uint32_t path_tree_add_managed(struct path_tree *path_tree, uint32_t parent, uin
                                                      .depth = above->depth + 1,
                                                      .holder_type = holder_type});
     return (uint32_t)path_tree->list.count - 1;
+}
+
+uint32_t path_tree_find_typed(struct path_tree *path_tree, uint32_t parent, uint32_t label,
+                              uint32_t declared)
+{
+    uint64_t key = ((uint64_t)label << 24 | parent) << 3 | 6;
+    uint32_t found = map_get(&path_tree->children, key);
+    if (found != MAP_ABSENT)
+        return found;
+    const struct path_step *steps = path_tree->list.items, *above = &steps[parent];
+    for (found = parent;
+         steps[found].depth && !(steps[found].is_typed && steps[found].key.type == label);)
+        found = steps[found].key.parent;
+    if (steps[found].depth) {
+        path_tree->list.items[found].typed.is_collection = true;
+    } else if (above->depth >= MAX_TYPED_DEPTH ||
+               (above->depth && path_tree->typed_count >= MAX_TYPED_STEPS)) {
+        found = parent;
+    } else {
+        found = path_tree_add_managed(path_tree, parent, label, above->holder_type);
+        path_tree->list.items[found].is_typed = true;
+        path_tree->list.items[found].typed.declared = declared;
+        path_tree->typed_count++;
+    }
+    map_put(&path_tree->children, key, found);
+    return found;
 }
 
 /* Whether the node belongs to the same list or tree as an ancestor DISTANCE steps up. */
@@ -80,10 +106,7 @@ static uint32_t find_child(struct path_tree *path_tree, const struct step_key *k
         VECTOR_PUSH(&path_tree->list,
                     (struct path_step){*key, parent->owner, .depth = parent->depth + 1,
                                        .native_depth = parent->native_depth + 1,
-                                       .holder_type = parent->holder_type,
-                                       .field_step =
-                                           parent->keeps_fields_apart ? child : parent->field_step,
-                                       .smallest = key->size});
+                                       .holder_type = parent->holder_type, .smallest = key->size});
         map_put(&path_tree->children, child_key(key, true), child);
     }
     map_put(&path_tree->children, child_key(key, false), child);
@@ -113,6 +136,7 @@ uint32_t path_tree_find_slowly(struct path_tree *path_tree, const struct step_ke
 void tally_add(struct tally *sum, const struct tally *more)
 {
     sum->blocks += more->blocks;
+    sum->unused_bytes += more->unused_bytes;
     sum->bytes += more->bytes;
     sum->resident_bytes += more->resident_bytes;
     sum->objects += more->objects;
@@ -121,6 +145,20 @@ void tally_add(struct tally *sum, const struct tally *more)
     sum->file_bytes += more->file_bytes;
     sum->mapped_bytes += more->mapped_bytes;
     sum->mapped_resident_bytes += more->mapped_resident_bytes;
+}
+
+void tally_subtract(struct tally *sum, const struct tally *part)
+{
+    sum->blocks -= part->blocks;
+    sum->unused_bytes -= part->unused_bytes;
+    sum->bytes -= part->bytes;
+    sum->resident_bytes -= part->resident_bytes;
+    sum->objects -= part->objects;
+    sum->object_bytes -= part->object_bytes;
+    sum->object_resident_bytes -= part->object_resident_bytes;
+    sum->file_bytes -= part->file_bytes;
+    sum->mapped_bytes -= part->mapped_bytes;
+    sum->mapped_resident_bytes -= part->mapped_resident_bytes;
 }
 
 static int compare_totals(const void *left, const void *right, void *context)
@@ -145,6 +183,9 @@ void path_tree_finish(struct path_tree *path_tree)
     qsort_r(order + 1, count - 1, sizeof *order, compare_totals, list);
     for (size_t i = 1; i < count; i++) {
         struct path_step *path_step = &list[order[i]];
+        /* A field gets its step before it is known whether it wins any block. */
+        if (path_step->is_typed && !path_step->total.bytes)
+            continue;
         path_step->next_sibling = list[path_step->key.parent].first_child;
         list[path_step->key.parent].first_child = order[i];
     }
@@ -179,11 +220,17 @@ static char *describe_nodes(const struct path_step *step, const char *type)
                                     : format_text("%s block", sizes);
 }
 
-char *path_tree_label(const struct path_step *step, const struct types *types)
+char *path_tree_label(const struct path_tree *path_tree, const struct path_step *step,
+                      const struct types *types)
 {
+    if (step->is_typed)
+        return concat(
+            types_name(types, step->key.type),
+            step->typed.is_collection && (step->typed.objects || step->first_child) ? "[*]" : "",
+            NULL);
     char *nodes = describe_nodes(step, types_name(types, step->key.type));
-    bool is_field = step->field_step && step->depth == 1 && step->key.field < FIELD_STALE;
-    if (is_field && step->key.type < TYPE_MAPPING) {
+    if (step->native_depth && path_tree->list.items[step->key.parent].keeps_fields_apart &&
+        step->key.field < FIELD_STALE && step->key.type < TYPE_MAPPING) {
         AUTO_FREE char *target = nodes;
         nodes = format_text("field at +0x%x: %s", step->key.field, target);
     }
@@ -198,13 +245,11 @@ static uint64_t weight(const struct tally *tally, bool by_resident)
     return by_resident ? tally->resident_bytes - tally->file_bytes : tally->bytes;
 }
 
-bool path_tree_heaviest_path(const struct path_tree *path_tree, const struct types *types,
-                             uint32_t path_step, bool by_resident, string_list *path)
+uint32_t path_tree_follow_heaviest(const struct path_tree *path_tree, uint32_t path_step,
+                                   bool by_resident, uint64_t whole)
 {
     const struct path_step *list = path_tree->list.items;
-    uint64_t whole = weight(&list[path_step].total, by_resident);
-    for (bool is_weak = false;;
-         is_weak |= list[path_step].key.weak && list[path_step].key.field != FIELD_TAGGED) {
+    for (;;) {
         uint32_t heaviest = list[path_step].first_child;
         for (uint32_t child = heaviest; child; child = list[child].next_sibling)
             if (weight(&list[child].total, by_resident) >
@@ -212,8 +257,7 @@ bool path_tree_heaviest_path(const struct path_tree *path_tree, const struct typ
                 heaviest = child;
         if (!heaviest ||
             (list[path_step].depth && weight(&list[heaviest].total, by_resident) <= whole / 8))
-            return is_weak;
+            return path_step;
         path_step = heaviest;
-        VECTOR_PUSH(path, path_tree_label(&list[path_step], types));
     }
 }

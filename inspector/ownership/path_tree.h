@@ -20,6 +20,7 @@ struct tally {
     uint64_t mapped_bytes, mapped_resident_bytes;
     uint64_t file_bytes; /* the resident part of the files that managed objects map */
     uint64_t objects, object_bytes, object_resident_bytes; /* in a runtime's heap */
+    uint64_t unused_bytes; /* resident capacity of containers, past their elements */
 };
 
 /* How a node is reached from a node of the parent step, and what it is. */
@@ -28,6 +29,18 @@ struct step_key {
     uint64_t size;
     uint16_t field;
     bool weak;
+};
+
+/* A step that is named after a field. It has all the blocks of that field's container. */
+struct typed_step {
+    uint32_t declared, type;    /* of the field, and of its objects, in the DWARF */
+    uint64_t objects;           /* of the user's own types */
+    uint64_t entries, nodes;    /* in the outermost container's buffers, and as linked nodes */
+    uint64_t most_entries;      /* in one container */
+    const void *counter, *link; /* the walk's own notes */
+    bool is_collection, has_several_types;
+    bool is_borrowed; /* a weak pointer or a reference has claimed some of it */
+    bool is_capture;  /* the field is a lambda's */
 };
 
 struct path_step {
@@ -40,7 +53,8 @@ struct path_step {
     uint32_t holder_type;    /* of the managed object that it is below, or TYPE_NONE */
     bool folded;             /* some of its nodes are reached from it, or from a step below it */
     bool keeps_fields_apart; /* even those that point at blocks of one size */
-    uint32_t field_step;     /* the child of such a step that this is, or is below; else 0 */
+    bool is_typed; /* then the type in its key is the field's name, and it is not native */
+    struct typed_step typed;
     uint64_t smallest, largest;
     struct tally own, total; /* the total has the steps below it too */
 };
@@ -49,7 +63,7 @@ enum { STEP_CACHE_SIZE = 1 << 13 };
 
 struct path_tree {
     VECTOR(struct path_step) list; /* the first is unused; then the owners' own, by number */
-    size_t limit;
+    size_t limit, typed_count;
     struct map children;
     struct step_cache_entry {
         uint64_t key, size;
@@ -68,6 +82,10 @@ static inline uint32_t path_tree_root_of(uint32_t owner)
 /* A new step through managed objects, whose LABEL is among the types' names. */
 uint32_t path_tree_add_managed(struct path_tree *path_tree, uint32_t parent, uint32_t label,
                                uint32_t holder_type);
+
+/* The step for a field below PARENT. A field that comes again, as in a tree, keeps its step. */
+uint32_t path_tree_find_typed(struct path_tree *path_tree, uint32_t parent, uint32_t label,
+                              uint32_t declared);
 
 uint32_t path_tree_find_slowly(struct path_tree *path_tree, const struct step_key *key);
 
@@ -91,9 +109,11 @@ static inline uint32_t path_tree_find(struct path_tree *path_tree, const struct 
 void path_tree_finish(struct path_tree *path_tree);
 
 void tally_add(struct tally *sum, const struct tally *more);
+void tally_subtract(struct tally *sum, const struct tally *part);
 
 /* "TlsSession", "8,200-byte block", "101 linked blocks (72 to 152 bytes)". The caller frees it. */
-char *path_tree_label(const struct path_step *path_step, const struct types *types);
+char *path_tree_label(const struct path_tree *path_tree, const struct path_step *path_step,
+                      const struct types *types);
 
 /* The resident bytes of the step and all below it, without those of files. */
 static inline uint64_t path_step_resident_bytes(const struct path_step *step)
@@ -101,11 +121,21 @@ static inline uint64_t path_step_resident_bytes(const struct path_step *step)
     return step->total.resident_bytes - step->total.file_bytes;
 }
 
+/* How many objects or elements the step itself stands for. */
+static inline uint64_t path_step_object_count(const struct path_step *step)
+{
+    const struct typed_step *typed = &step->typed;
+    uint64_t elements = typed->entries ? typed->entries : typed->nodes;
+    if (typed->objects && !(typed->has_several_types && elements))
+        return typed->objects;
+    return elements || typed->counter ? elements : step->own.blocks;
+}
+
 /*
- * Appends the labels from below a step down to where most of its bytes are. BY_RESIDENT weighs the
- * resident bytes that are not files. Returns whether a pointer on the way is weak.
+ * Goes down from a step to where most of WHOLE bytes are. BY_RESIDENT weighs the resident bytes
+ * that are not files.
  */
-bool path_tree_heaviest_path(const struct path_tree *path_tree, const struct types *types,
-                             uint32_t path_step, bool by_resident, string_list *path);
+uint32_t path_tree_follow_heaviest(const struct path_tree *path_tree, uint32_t path_step,
+                                   bool by_resident, uint64_t whole);
 
 #endif

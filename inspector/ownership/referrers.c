@@ -48,6 +48,9 @@ struct error *referrers_find(const struct ownership *ownership, struct range tar
                     (struct referrer){claim->address, claim->value,
                                       claims_owner(ownership->claims, claim), NULL, claim->step});
     VECTOR_EACH (root, &ownership->roots.list) {
+        /* A frame's registers are on the stack too, and its variables are within it. */
+        if (root->depth && (!range_size(root->range) || root->variable.type))
+            continue;
         if (range_size(root->range))
             scan(graph, &iterator.cursor, root->range, target, root->owner, out);
         else if (root->thread)
@@ -57,6 +60,10 @@ struct error *referrers_find(const struct ownership *ownership, struct range tar
                 if (range_contains(target, *value))
                     add(out, (struct referrer){0, *value, root->owner, NULL, 0});
     }
+    VECTOR_EACH (root, &ownership->roots.list)
+        for (size_t i = 0; root->depth && root->variable.type && i < out->list.count; i++)
+            if (range_contains(root->range, out->list.items[i].address))
+                out->list.items[i].owner = root->owner;
     progress_begin("Searching for pointers", graph->node_count);
     for (uint32_t node = 0; node < graph->node_count; node++) {
         if (node % PROGRESS_STEP == PROGRESS_STEP - 1 && !progress_advance(PROGRESS_STEP))
@@ -87,7 +94,7 @@ static char *label_chain(const struct ownership *ownership, const struct chain *
                                  ? ownership_type_of_mapping(graph_mapping(graph, run->node))
                                  : types_of_block(ownership->types, &iterator.cursor, range);
     }
-    return path_tree_label(&path_step, ownership->types);
+    return path_tree_label(&ownership->path_tree, &path_step, ownership->types);
 }
 
 /* The owner's label, and the steps down to the last managed one above a node. */
@@ -103,11 +110,18 @@ static void add_upper_steps(const struct ownership *ownership, uint32_t number,
     is_above_managed |= !step->native_depth;
     add_upper_steps(ownership, step->key.parent, is_above_managed, path);
     if (is_above_managed)
-        VECTOR_PUSH(path, path_tree_label(step, ownership->types));
+        VECTOR_PUSH(path, path_tree_label(&ownership->path_tree, step, ownership->types));
 }
 
 void referrers_path(const struct ownership *ownership, uint32_t node, string_list *path)
 {
+    const struct path_step *tree = ownership->path_tree.list.items;
+    for (uint32_t at = ownership->links[node].path_step; at; at = tree[at].key.parent) {
+        if (tree[at].is_typed) {
+            ownership_path_to(ownership, ownership->links[node].path_step, path);
+            return;
+        }
+    }
     /*
      * This goes up to the root, and keeps the chains at both ends. Those near the root go in a
      * ring.
@@ -136,4 +150,25 @@ void referrers_path(const struct ownership *ownership, uint32_t node, string_lis
         else if (i == half)
             string_list_add(path, "(%zu more)", count - 2 * half);
     }
+}
+
+bool referrers_join_steps(const struct ownership *ownership, uint32_t first, uint32_t second)
+{
+    const struct path_tree *tree = &ownership->path_tree;
+    AUTO_FREE uint8_t *sides = xcalloc(tree->list.count, 1);
+    for (uint32_t at = 1; at < tree->list.count; at++)
+        sides[at] = at == first ? 1 : at == second ? 2 : sides[tree->list.items[at].key.parent];
+    struct heap_iterator iterator = heap_iterate(ownership->graph.heap);
+    struct graph_reader reader = graph_reader_begin(&ownership->graph);
+    for (uint32_t node = 0; node < ownership->graph.heap->block_count; node++) {
+        uint8_t side = sides[ownership->links[node].path_step];
+        struct range rest = side ? heap_advance(&iterator, node).range : (struct range){0};
+        struct graph_node other;
+        for (uint64_t at, value; cursor_next_word(&iterator.cursor, &rest, &at, &value);)
+            if (graph_find(&reader, value, &other) &&
+                value - other.range.start < GRAPH_STRONG_BYTES &&
+                side + sides[ownership->links[other.number].path_step] == 3)
+                return true;
+    }
+    return false;
 }

@@ -1,7 +1,9 @@
 #include "inspector/ownership/roots.h"
 
 #include "base/text.h"
+#include "inspector/ownership/frames.h"
 #include "inspector/ownership/globals.h"
+#include "inspector/ownership/structures.h"
 #include "inspector/target/modules.h"
 
 uint32_t roots_add_owner(struct roots *roots, struct owner owner)
@@ -24,8 +26,19 @@ static struct owner *add_root(struct roots *roots, struct owner owner, struct ra
                               const struct thread *thread)
 {
     uint32_t number = roots_add_owner(roots, owner);
-    VECTOR_PUSH(&roots->list, (struct root){range, thread, number});
+    VECTOR_PUSH(&roots->list, (struct root){range, thread, .owner = number});
     return &roots->owners.items[number];
+}
+
+/* Gives the root that was added last its type. VARIABLE may be NULL. */
+static void describe_last(struct roots *roots, const struct debug_variable *variable)
+{
+    struct root *root = VECTOR_LAST(&roots->list);
+    if (!variable)
+        return;
+    root->variable = *variable;
+    root->object = root->range;
+    roots->owners.items[root->owner].variable = variable->name;
 }
 
 struct module_roots {
@@ -33,23 +46,62 @@ struct module_roots {
     const struct graph *graph;
     struct module *module;
     enum rank rank;
+    bool with_types;
 };
 
 static void add_global(void *context, struct identity identity, struct range range)
 {
     const struct module_roots *of = context;
+    bool is_named = identity.kind == IDENTITY_GLOBAL && of->with_types;
+    const struct debug_variable *variable =
+        is_named ? debug_global_at(of->graph->heap->snapshot->modules.debug_info, range.start)
+                 : NULL;
     add_root(of->roots,
              (struct owner){identity, of->rank, "global", .module = of->module,
-                            .is_structure = identity.kind == IDENTITY_GLOBAL &&
-                                            globals_is_structure(of->graph, range)},
+                            .is_structure =
+                                is_named && !variable && structures_has_fields(of->graph, range)},
              range, NULL);
+    describe_last(of->roots, variable);
+}
+
+struct thread_roots {
+    struct roots *roots;
+    const struct thread *thread;
+    range_list taken; /* from its stack */
+};
+
+static void add_frame_root(void *context, const struct frame_root *found)
+{
+    struct thread_roots *of = context;
+    struct roots *roots = of->roots;
+    const struct debug_local *local = found->local;
+    struct owner owner = {
+        {IDENTITY_FRAME, .name = found->function}, RANK_STACK, "stack", .module = found->module};
+    if (local) {
+        owner.identity =
+            (struct identity){IDENTITY_LOCAL, found->function, .name = local->variable.name};
+        owner.file = local->file;
+        owner.line = local->line;
+    } else if (!found->words) {
+        VECTOR_PUSH(&of->taken, found->range);
+    }
+    add_root(roots, owner, found->range, of->thread);
+    describe_last(roots, local ? &local->variable : NULL);
+    struct root *root = VECTOR_LAST(&roots->list);
+    root->depth = found->depth + 1;
+    if (!found->words)
+        return;
+    root->object.start = ROOTS_COPIES + 8 * roots->copies.count;
+    VECTOR_EACH (word, found->words)
+        VECTOR_PUSH(&roots->copies, *word);
+    root->object.end = ROOTS_COPIES + 8 * roots->copies.count;
 }
 
 /*
  * The program's own thread-locals are next to the thread pointer, so their symbols can be placed.
  */
 static void add_named_locals(struct roots *roots, const struct graph *graph,
-                             const struct thread_area *area)
+                             const struct thread_area *area, bool with_types)
 {
     const struct snapshot *snapshot = graph->heap->snapshot;
     struct module *program = modules_executable(snapshot);
@@ -74,12 +126,15 @@ static void add_named_locals(struct roots *roots, const struct graph *graph,
                                 .root_kind = "thread-local"},
                  (struct range){base + symbol->range.start, base + symbol->range.end},
                  area->thread);
+        if (with_types)
+            describe_last(roots, debug_thread_local_at(snapshot->modules.debug_info, program,
+                                                       symbol->range.start));
         rest.start = base + symbol->range.end;
     }
 }
 
 static void add_thread(struct roots *roots, const struct graph *graph,
-                       const struct thread_area *area)
+                       const struct thread_area *area, const struct roots_request *request)
 {
     const struct thread *thread = area->thread;
     AUTO_FREE char *pattern = thread ? text_pattern(area->name) : NULL;
@@ -98,12 +153,21 @@ static void add_thread(struct roots *roots, const struct graph *graph,
         return;
     }
     if (range_size(area->locals)) {
-        add_named_locals(roots, graph, area);
+        add_named_locals(roots, graph, area, request->with_types);
         thread_group_add(&add_root(roots, locals, area->locals, thread)->threads, area->name);
     }
     struct range live = stacks_live_part(graph->heap->snapshot, area);
-    if (range_size(live))
-        add_root(roots, stack, live, thread);
+    struct thread_roots frames = {roots, .thread = thread};
+    size_t index = (size_t)(area - request->known->regions->threads->items);
+    range_list rest = {0};
+    if (index < request->stacks->count)
+        frames_find_roots(graph, &request->stacks->items[index], live, add_frame_root, &frames);
+    range_list_normalize(&frames.taken);
+    range_subtract(live, &frames.taken, &rest);
+    VECTOR_EACH (range, &rest)
+        add_root(roots, stack, *range, thread);
+    VECTOR_DEINIT(&rest);
+    VECTOR_DEINIT(&frames.taken);
     thread_group_add(&add_root(roots, stack, (struct range){0}, thread)->threads, area->name);
 }
 
@@ -144,19 +208,29 @@ static void add_unrecorded(struct roots *roots, const struct graph *graph,
                                                        : (struct range){rest.end, rest.end};
             struct range gap = range_intersect(rest, (struct range){0, next.start});
             if (range_size(gap) >= SMALLEST_GAP)
-                VECTOR_PUSH(&roots->list, (struct root){gap, NULL, owner});
+                VECTOR_PUSH(&roots->list, (struct root){gap, NULL, .owner = owner});
             rest.start = next.end;
         }
     }
 }
 
-/* Within a rank, the program comes before libraries and symbols before unnamed words. */
+/*
+ * Within a rank, the program comes before libraries and symbols before unnamed words. A function
+ * comes before those that it has called, and its larger variables before the rest of its frame.
+ */
 static int compare_roots(const void *left, const void *right, void *context)
 {
     const struct root *left_root = left, *right_root = right;
     const struct owner *owners = context;
     const struct owner *first = &owners[left_root->owner], *second = &owners[right_root->owner];
     int order = COMPARE(first->rank, second->rank);
+    if (!order)
+        order = COMPARE(left_root->depth - 1, right_root->depth - 1);
+    if (!order && left_root->depth)
+        order = COMPARE(right_root->variable.type ? range_size(right_root->object) : 0,
+                        left_root->variable.type ? range_size(left_root->object) : 0);
+    if (!order && left_root->depth)
+        order = COMPARE(first->line, second->line);
     if (!order && first->module && second->module)
         order = COMPARE(second->module->is_executable, first->module->is_executable);
     if (!order)
@@ -167,9 +241,9 @@ static int compare_roots(const void *left, const void *right, void *context)
     return order ? order : range_compare(left, right);
 }
 
-void roots_init(struct roots *roots, const struct graph *graph, const struct known_blocks *known,
-                bool with_managed_heap)
+void roots_init(struct roots *roots, const struct graph *graph, const struct roots_request *request)
 {
+    const struct known_blocks *known = request->known;
     const struct regions *regions = known->regions;
     const struct recording *recording = regions->recording;
     *roots = (struct roots){0};
@@ -177,18 +251,19 @@ void roots_init(struct roots *roots, const struct graph *graph, const struct kno
         bool is_libc = module_is_libc_name(module->name) || starts_with(module->name, "ld-");
         if ((!regions->managed || module != regions->managed->module) &&
             !(recording && range_contains(module->range, recording->header.self)))
-            globals_find(
-                graph, module, add_global,
-                &(struct module_roots){roots, graph, module, is_libc ? RANK_LIBC : RANK_GLOBAL});
+            globals_find(graph, module, add_global,
+                         &(struct module_roots){roots, graph, module,
+                                                is_libc ? RANK_LIBC : RANK_GLOBAL,
+                                                request->with_types});
     }
     if (regions->managed)
-        add_runtime(roots, regions, with_managed_heap);
+        add_runtime(roots, regions, request->with_managed_heap);
     if (graph->heap->snapshot->kernel_pointers.count)
         add_root(roots,
                  (struct owner){{.kind = IDENTITY_KERNEL}, RANK_KERNEL, .root_kind = "kernel"},
                  (struct range){0}, NULL);
     VECTOR_EACH (area, regions->threads)
-        add_thread(roots, graph, area);
+        add_thread(roots, graph, area, request);
     if (roots->list.count)
         qsort_r(roots->list.items, roots->list.count, sizeof *roots->list.items, compare_roots,
                 roots->owners.items);
@@ -206,5 +281,6 @@ void roots_deinit(struct roots *roots)
     VECTOR_DEINIT(&roots->owners);
     VECTOR_DEINIT(&roots->list);
     VECTOR_DEINIT(&roots->heap_nodes);
+    VECTOR_DEINIT(&roots->copies);
     names_deinit(&roots->keys);
 }

@@ -5,6 +5,8 @@
 #include "base/names.h"
 #include "inspector/ownership/graph.h"
 #include "inspector/ownership/identity.h"
+#include "symbols/types/debug_info.h"
+#include "unwind/stack.h"
 
 /* A node belongs to the best-ranked owner that reaches it. */
 enum rank {
@@ -30,11 +32,14 @@ struct owner {
     const char *root_kind;             /* as JSON spells it */
     struct module *module;             /* of a global */
     const struct allocator *allocator; /* of a heap that cannot be walked, if it is known */
-    bool is_structure;  /* a large global whose fields are told apart; see globals.h */
+    bool is_structure;                 /* a global without a type whose fields are told apart */
     bool is_whole_heap; /* all objects of a language whose references whymem does not know */
     bool is_managed;    /* it is a root of a runtime's objects */
     enum managed_root managed_root;
     struct thread_group threads;
+    const char *variable; /* its name in the source, if the DWARF has it */
+    const char *file;     /* where a local is declared, or NULL */
+    int line;
     char *name; /* for printing; roots_add_owner sets it */
 };
 
@@ -42,7 +47,15 @@ struct root {
     struct range range;          /* of size 0 for registers, and for the kernel's pointers */
     const struct thread *thread; /* whose registers, stack or thread-locals these are; else NULL */
     uint32_t owner;
+    uint32_t depth; /* of its frame, from 1 for the outermost; else 0 */
+    /* A variable, or a frame's registers. It is among the copies if it is not in memory as a whole.
+     */
+    struct range object;
+    struct debug_variable variable; /* its type is 0 if it has none */
 };
+
+/* The copies have addresses from here on, where no process has any. */
+#define ROOTS_COPIES (UINT64_C(1) << 62)
 
 struct heap_node {
     uint32_t node, owner;
@@ -54,10 +67,24 @@ struct roots {
     struct names keys;        /* one for each identity, by the owner's number */
     /* The mappings of heaps that cannot be walked. They belong to their owner from the start. */
     VECTOR(struct heap_node) heap_nodes;
+    number_list copies;
 };
 
-void roots_init(struct roots *roots, const struct graph *graph, const struct known_blocks *known,
-                bool with_managed_heap);
+struct roots_request {
+    const struct known_blocks *known;
+    bool with_managed_heap;
+    bool with_types;
+    const stack_list *stacks; /* by thread. If it is empty, each thread's stack is one root */
+};
+
+static inline uint64_t roots_read_copy(const struct roots *roots, uint64_t address)
+{
+    uint64_t index = (address - ROOTS_COPIES) / 8;
+    return index < roots->copies.count ? roots->copies.items[index] : 0;
+}
+
+void roots_init(struct roots *roots, const struct graph *graph,
+                const struct roots_request *request);
 void roots_deinit(struct roots *roots);
 
 /* The number of the owner with this identity, which is added if it is new. */

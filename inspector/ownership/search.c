@@ -1,6 +1,7 @@
 #include "inspector/ownership/search.h"
 
 #include "base/progress.h"
+#include "inspector/ownership/structures.h"
 
 /* A block with a header has at least this much, so a pointer to its first words needs no check. */
 enum { SMALLEST_BLOCK = 24 };
@@ -108,6 +109,8 @@ static void take_pointer(struct search *search, const struct holder *holder, uin
     bool weak = offset >= GRAPH_STRONG_BYTES;
     if (search->guarded.end &&
         range_contains(search->guarded, memory_word(&search->nodes.cursor.snapshot->memory, start)))
+        return;
+    if (search->guide && map_get(&search->guide->ignored_words, address) != MAP_ABSENT)
         return;
     const struct heap_run *run = search->pointers.zone->run;
     bool has_header = run && run->has_long_blocks;
@@ -273,6 +276,26 @@ static struct tally tally_of_mapping(const struct search *search,
                : (struct tally){0};
 }
 
+/* The first block of a step decides whether its pointers are fields, each with a step of its own.
+ */
+static bool has_fields(struct search *search, struct path_step *step, struct range block,
+                       uint32_t type)
+{
+    enum { DEEPEST_STRUCTURE = 4 };
+    uint64_t size = range_size(block);
+    if (__builtin_expect(step->own.blocks == 1, 0) && step->native_depth &&
+        step->native_depth <= DEEPEST_STRUCTURE && search->mode != MODE_LOST)
+        step->keeps_fields_apart = structures_has_fields(&search->ownership->graph, block);
+    return size <= (type >= TYPE_FIRST_CLASS ? FIELD_ELEMENT : LARGEST_STRUCTURE) ||
+           (step->keeps_fields_apart && size == step->key.size);
+}
+
+static bool guide_takes(struct search *search, struct graph_node node, uint32_t type)
+{
+    return type >= TYPE_FIRST_CLASS && search->guide &&
+           search->guide->take_object(search->guide, node, search->links[node.number].path_step);
+}
+
 static void visit(struct search *search, struct entry entry)
 {
     struct ownership *ownership = search->ownership;
@@ -292,7 +315,8 @@ static void visit(struct search *search, struct entry entry)
                 : types_of_block(ownership->types, &search->nodes.cursor, node.range),
         size, entry.field, entry.weak};
     link->path_step = path_tree_find(&ownership->path_tree, &key);
-    struct tally *own = &ownership->path_tree.list.items[link->path_step].own;
+    struct path_step *step = &ownership->path_tree.list.items[link->path_step];
+    struct tally *own = &step->own;
     if (mapping) {
         struct tally tally = tally_of_mapping(search, mapping, *link);
         tally_add(own, &tally);
@@ -301,9 +325,10 @@ static void visit(struct search *search, struct entry entry)
         own->bytes += size;
         own->resident_bytes += cursor_resident_bytes(&search->nodes.cursor, node.range);
     }
-    bool has_fields = size <= (key.type >= TYPE_FIRST_CLASS ? FIELD_ELEMENT : LARGEST_STRUCTURE);
-    if (entry.field != FIELD_OF_POOL)
-        scan(search, &(struct holder){node.number, link->path_step, node.range, has_fields},
+    if (entry.field != FIELD_OF_POOL && !guide_takes(search, node, key.type))
+        scan(search,
+             &(struct holder){node.number, link->path_step, node.range,
+                              !mapping && has_fields(search, step, node.range, key.type)},
              ownership_pointer_part(ownership, node.range));
 }
 
@@ -366,19 +391,20 @@ static ALWAYS_INLINE void visit_staged(struct search *search, struct entry entry
 {
     struct path_tree *path_tree = &search->ownership->path_tree;
     struct link *link = &search->links[block->node];
+    struct holder holder = {
+        block->node, link->path_step, {block->start, block->start + block->size}, true};
     if (!search->parallel_mark) {
-        link->path_step =
+        holder.path_step = link->path_step =
             path_tree_find(path_tree, &(struct step_key){link->path_step, block->type, block->size,
                                                          entry.field, entry.weak});
-        struct tally *own = &path_tree->list.items[link->path_step].own;
-        own->blocks++;
-        own->bytes += block->size;
-        own->resident_bytes += block->size;
+        struct path_step *step = &path_tree->list.items[link->path_step];
+        step->own.blocks++;
+        step->own.bytes += block->size;
+        step->own.resident_bytes += block->size;
+        if (guide_takes(search, (struct graph_node){holder.range, block->node}, block->type))
+            return;
+        holder.has_fields = has_fields(search, step, holder.range, block->type);
     }
-    struct holder holder = {block->node,
-                            link->path_step,
-                            {block->start, block->start + block->size},
-                            block->size <= LARGEST_STRUCTURE || block->type >= TYPE_FIRST_CLASS};
     size_t count = 0;
     for (uint64_t mask = block->mask; mask; mask &= mask - 1, count++) {
         uint64_t offset = 8 * (uint64_t)__builtin_ctzll(mask);
@@ -449,5 +475,7 @@ void search_spread(struct search *search)
             if ((search->visited += size) % PROGRESS_STEP < size)
                 search->interrupted = !progress_advance(PROGRESS_STEP);
         }
+        if (search->guide && search->guide->has_work)
+            search->guide->spread(search->guide);
     }
 }

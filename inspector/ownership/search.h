@@ -37,10 +37,20 @@ enum mode {
     MODE_LOST,
 };
 
+/* What follows the pointers that have types, ahead of the search; see typed/walk.h. */
+struct search_guide {
+    void (*spread)(struct search_guide *guide);
+    /* Returns whether it will visit this block, which has a vtable. */
+    bool (*take_object)(struct search_guide *guide, struct graph_node node, uint32_t step);
+    bool has_work;
+    struct map ignored_words; /* the addresses of weak pointers, until those have their turn */
+};
+
 struct search {
     struct ownership *ownership;
     struct link *links;
     struct graph_reader pointers, nodes; /* one for what a node points at, one for the node */
+    struct search_guide *guide;          /* may be NULL */
     enum mode mode;
     enum rank rank;
     uint32_t leader;      /* the lost block that is being followed */

@@ -29,6 +29,10 @@ void types_destroy(struct types *types)
         return;
     names_deinit(&types->names);
     map_deinit(&types->by_vtable);
+    VECTOR_DEINIT(&types->of_blocks);
+    map_deinit(&types->block_type_numbers);
+    map_deinit(&types->classes);
+    map_deinit(&types->containers);
     free(types);
 }
 
@@ -38,9 +42,9 @@ const char *types_name(const struct types *types, uint32_t type)
 }
 
 /* Before a vtable's functions come the offset within the whole object, and the type_info. */
-static char *class_of_vtable(const struct snapshot *snapshot, struct module *module,
-                             uint64_t pointer)
+char *types_name_vtable(const struct snapshot *snapshot, uint64_t pointer)
 {
+    struct module *module = module_at(&snapshot->modules, pointer);
     const struct memory *memory = &snapshot->memory;
     struct {
         uint64_t offset, type_info;
@@ -48,7 +52,8 @@ static char *class_of_vtable(const struct snapshot *snapshot, struct module *mod
     struct {
         uint64_t vtable, name;
     } type_info;
-    if (!memory_read(memory, pointer - sizeof prefix, sizeof prefix, &prefix) || prefix.offset)
+    if (!module || !memory_read(memory, pointer - sizeof prefix, sizeof prefix, &prefix) ||
+        prefix.offset)
         return NULL;
     /* Built with -fno-rtti, it has only its symbol to go by. */
     if (!prefix.type_info) {
@@ -94,7 +99,7 @@ uint32_t types_of_vtable(struct types *types, uint64_t pointer)
         return TYPE_NONE;
     uint32_t type = map_get(&types->by_vtable, pointer);
     if (type == MAP_ABSENT) {
-        AUTO_FREE char *class = class_of_vtable(types->snapshot, module, pointer);
+        AUTO_FREE char *class = types_name_vtable(types->snapshot, pointer);
         AUTO_FREE char *name = unwrap_shared(class ? class : "");
         type = names_intern(&types->names, name);
         map_put(&types->by_vtable, pointer, type);

@@ -28,11 +28,9 @@ static void print_object(const struct output *output, const json_t *object)
 static void print_who(const struct output *output, const struct result *result)
 {
     static const struct column columns[] = {
-        {"address", "POINTER AT", CELL_ADDRESS, false},
-        {"value", "VALUE", CELL_ADDRESS, false},
-        {"where", "WHICH IS", CELL_TEXT, false},
-        {"owner", "OWNER", CELL_TEXT, false},
-        {0},
+        {"address", "POINTER AT", CELL_ADDRESS, false}, {"value", "VALUE", CELL_ADDRESS, false},
+        {"where", "WHICH IS", CELL_TEXT, false},        {"field", "FIELD", CELL_TEXT, true},
+        {"owner", "OWNER", CELL_TEXT, false},           {0},
     };
     const json_t *facts = result->extras, *region = json_object_get(facts, "region");
     const json_t *block = json_object_get(facts, "block"), *holds = json_object_get(facts, "holds");
@@ -52,6 +50,7 @@ static void print_who(const struct output *output, const struct result *result)
         print_field(output, "Block", text);
         print_field(output, "Type", get_text(block, "type"));
     }
+    print_field(output, "Field", get_text(facts, "field"));
     print_object(output, json_object_get(facts, "object"));
     print_field(output, "Verdict", get_text(facts, "verdict"));
     print_field(output, "Path", *path ? path : NULL);
@@ -89,6 +88,8 @@ static void print_dump(const struct output *output, const struct result *result)
                        get_text(row, "text"));
         else
             view_print(output, STYLE_PLAIN, " (not in the snapshot)");
+        if (is_known(row, "field"))
+            view_print(output, STYLE_BOLD, "  %s", get_text(row, "field"));
         view_print(output, STYLE_CYAN, "%s%s\n", target ? "  -> " : "", target ? target : "");
         json_decref(row);
     }

@@ -168,7 +168,7 @@ static void print_finding(const struct output *output, size_t number, const json
     view_print(output, style, "\n%zu. %s %s\n", number, get_size(row, "bytes").text,
                get_text(row, "summary"));
     if (json_array_size(steps) > 1) {
-        AUTO_FREE char *path = view_path(steps, 0, false);
+        AUTO_FREE char *path = view_path(steps, is_known(row, "variable"), false);
         view_paragraph(output, INDENT, "%s", path);
     }
     if (get_text(row, "detail"))

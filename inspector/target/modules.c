@@ -1,4 +1,5 @@
 #include "inspector/target/modules.h"
+#include "symbols/types/debug_info.h"
 
 #include <elf.h>
 
@@ -155,6 +156,7 @@ void modules_find(struct snapshot *snapshot)
         add_module(snapshot, code, module);
     }
     RANGE_DISJOIN(&modules->parts);
+    modules->debug_info = debug_info_create(modules);
 }
 
 struct module *modules_executable(const struct snapshot *snapshot)

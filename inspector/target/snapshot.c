@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "inspector/target/budget.h"
+#include "symbols/types/debug_info.h"
 
 /* Reads from one page that is in no extent: unwritten memory, or a file's own contents. */
 static bool read_uncopied(const struct snapshot *snapshot, uint64_t address, size_t size, void *out)
@@ -90,6 +91,7 @@ void snapshot_destroy(struct snapshot *snapshot)
 {
     if (!snapshot)
         return;
+    debug_info_destroy(snapshot->modules.debug_info);
     VECTOR_EACH (module, &snapshot->modules)
         module_deinit(module);
     VECTOR_DEINIT(&snapshot->modules);

@@ -26,10 +26,13 @@ TEST(a_path_crosses_between_managed_and_native_memory)
     path_tree_finish(tree);
 
     CLEANUP(string_list_deinit) string_list path = {0};
-    assert_true(path_tree_heaviest_path(tree, types, path_tree_root_of(0), false, &path));
-    assert_made(string_list_join(&path, " > "),
-                "72-byte block > Cache.peer > 3 linked blocks (72 bytes each) > Tile.data > "
-                "1.0 MiB block (by an inner pointer)");
+    step = path_tree_follow_heaviest(tree, path_tree_root_of(0), false, MIB);
+    for (; tree->list.items[step].depth; step = tree->list.items[step].key.parent)
+        VECTOR_PUSH(&path, path_tree_label(tree, &tree->list.items[step], types));
+    assert_made(
+        string_list_join(&path, " < "),
+        "1.0 MiB block (by an inner pointer) < Tile.data < 3 linked blocks (72 bytes each) < "
+        "Cache.peer < 72-byte block");
     assert_int_equal(tree->list.items[path_tree_root_of(0)].total.bytes, MIB + UINT64_C(4) * 72);
     path_tree_deinit(tree);
     types_destroy(types);

@@ -8,6 +8,7 @@
 #include "inspector/findings/crash.h"
 #include "inspector/findings/findings.h"
 #include "inspector/ownership/referrers.h"
+#include "inspector/ownership/typed/fields.h"
 #include "symbols/symbols.h"
 
 enum { TEXT_SHOWN = 96, USUAL_DUMP = 64, LONGEST_USUAL_DUMP = 256 };
@@ -98,6 +99,9 @@ static struct error *list_referrers(struct model *model, struct range target, st
             put_address(row, "address", referrer->address);
         put_address(row, "value", referrer->value);
         put_text(row, "where", where);
+        AUTO_FREE char *field =
+            referrer->address ? fields_name(ownership, referrer->address) : NULL;
+        put_text(row, "field", field);
         put_text(row, "owner",
                  referrer->owner == ownership->lost_owner
                      ? NULL
@@ -156,8 +160,8 @@ static void describe_origin(struct model *model, uint64_t address, struct result
 
 struct error *command_who(const struct request *request, struct result *result)
 {
-    static const char *const optional_keys[] = {"block", "verdict", "owner",
-                                                "path",  "text",    "holds"};
+    static const char *const optional_keys[] = {"block", "verdict", "owner", "path",
+                                                "text",  "field",   "holds"};
     struct model *model = request->model;
     AUTO_FREE char *text = request_joined_arguments(request);
     const struct region *region;
@@ -183,6 +187,8 @@ struct error *command_who(const struct request *request, struct result *result)
     if (is_object)
         return describe_object_holders(model, &object, result);
     describe_block(model, address, result);
+    AUTO_FREE char *field = fields_name(model->ownership, address);
+    put_text(result->extras, "field", field);
     describe_holdings(model->ownership, address, result);
     return list_referrers(model, describe_owner(model, address, result), result);
 }
@@ -213,6 +219,9 @@ static json_t *make_word_row(void *context, size_t index)
         put_unknown(row, "value");
     put_text(row, "text", known ? text : NULL);
     put_text(row, "points_at", target);
+    AUTO_FREE char *field =
+        dump->model->ownership ? fields_name(dump->model->ownership, address) : NULL;
+    put_text(row, "field", field);
     return row;
 }
 
@@ -239,7 +248,8 @@ struct error *command_dump(const struct request *request, struct result *result)
         return error_create(ERROR_USAGE, "dump shows at most %s at a time",
                             units_size(MAX_DUMP).text);
     TRY(find_region(model, request->arguments[0], &address, &region));
-    if (memory_kind_has_objects(region->kind))
+    if (memory_kind_has_objects(region->kind) ||
+        (!model->regions->managed && model_has_types(model)))
         TRY(model_require(model, MODEL_OWNERSHIP));
     struct managed_object object;
     bool is_object = describe_object(model, address, result, &object);

@@ -12,13 +12,9 @@ struct error *command_save(const struct request *request, struct result *result)
     uint64_t size = 0;
     if (model->snapshot->scope != SCOPE_ALL)
         return error_create(ERROR_NO_MEMORY, "%s", model->snapshot->scope_reason);
-    stack_list stacks = {0};
-    struct error *error = model_unwind_all(model, &stacks);
-    error = error ? error : saved_write(model->snapshot, &stacks, request->arguments[0], &size);
-    VECTOR_EACH (stack, &stacks)
-        VECTOR_DEINIT(&stack->frames);
-    VECTOR_DEINIT(&stacks);
-    TRY(error);
+    CLEANUP(stack_list_deinit) stack_list stacks = {0};
+    TRY(model_prepare_saving(model, &stacks));
+    TRY(saved_write(model->snapshot, &stacks, request->arguments[0], &size));
     if (file_is_same(request->destination->path, request->arguments[0]))
         return destination_refuse(request->arguments[0]);
     result->view = &view_save;

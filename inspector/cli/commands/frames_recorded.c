@@ -61,19 +61,6 @@ static bool is_shared_allocator(struct frame_namer *namer, const struct recorded
     return map_get(&namer->callers, frame->return_address) == SEVERAL_CALLERS;
 }
 
-/* An inlined frame has a bare name, so its file is what shows that it is a library's. */
-static bool is_standard(const char *function, const char *file)
-{
-    static const char *const names[] = {"std::",       "__gnu_cxx::", "operator new", "alloc::",
-                                        "core::",      "__rust",      "__rdl",        "__rg_",
-                                        "hashbrown::", NULL};
-    static const char *const folders[] = {"/rustc/", "/rust/deps/", "/usr/include/", NULL};
-    return (function && has_prefix(function + strspn(function, "<&"), names)) ||
-           has_prefix(file, folders) ||
-           (file && (strstr(file, "/include/c++/") || strstr(file, "/rustlib/src/") ||
-                     strstr(file, "/hashbrown-")));
-}
-
 /* How likely it is that the user has written a frame, from 0 up. */
 static int rate_frame(const struct model *model, const struct recorded_frame *frame,
                       const char *function, const char *file)
@@ -82,7 +69,7 @@ static int rate_frame(const struct model *model, const struct recorded_frame *fr
     const struct module *module = frame->module;
     if (!frame->return_address)
         return function && runtimes_recorded->is_standard_function(function) ? 1 : 4;
-    if (is_plumbing(model, module) || is_standard(function, file))
+    if (is_plumbing(model, module) || symbols_is_standard(function, file))
         return 0;
     VECTOR_EACH (instance, &model->runtimes.list)
         if ((*instance)->module && module &&

@@ -228,7 +228,7 @@ struct error *command_blocks(const struct request *request, struct result *resul
     bool has_types =
         options->by & GROUP_BY_TYPE || options->type || options_has(options, OPTION_LIST);
     if (options->owner || options_has(options, OPTION_LOST) ||
-        (has_types && model->regions->managed)) {
+        (has_types && model_has_types(model))) {
         TRY(model_require(model, MODEL_OWNERSHIP));
         result->topics |= TOPIC_POINTERS;
     }

@@ -1,6 +1,7 @@
 /* `owners`: all of them, or the tree below one. */
 #include "inspector/cli/commands.h"
 #include "inspector/findings/lookup.h"
+#include "inspector/ownership/typed/library.h"
 
 static void describe_tally(const struct tally *tally, json_t *out)
 {
@@ -10,6 +11,7 @@ static void describe_tally(const struct tally *tally, json_t *out)
     put_number(out, "mapped_bytes", tally->mapped_bytes);
     put_number(out, "file_bytes", tally->file_bytes);
     put_number(out, "objects", tally->objects);
+    put_number(out, "unused_bytes", tally->unused_bytes);
     put_number(out, "object_bytes", tally->object_bytes);
 }
 
@@ -27,7 +29,10 @@ static void list_owners(const struct ownership *ownership, struct result *result
         if (!is_listed(ownership, number))
             continue;
         CLEANUP(string_list_deinit) string_list path = {0};
-        ownership_path(ownership, number, false, &path);
+        ownership_path_to(ownership,
+                          path_tree_follow_heaviest(&ownership->path_tree,
+                                                    path_tree_root_of(number), false, total->bytes),
+                          &path);
         json_t *row = result_add_row(result);
         put_text(row, "owner", owner->name);
         put_text(row, "root", owner->root_kind);
@@ -76,13 +81,22 @@ static void describe_step(const struct ownership *ownership, const struct path_s
                           const string_list *path, json_t *row)
 {
     const struct owner *root = &ownership->roots.owners.items[step->owner];
-    bool is_managed = step->depth ? !step->native_depth : root->is_managed;
+    bool is_managed = step->depth ? !step->native_depth && !step->is_typed : root->is_managed;
     put_text(row, "owner", root->name);
     put_texts(row, "path", path);
     put_text(row, "kind",
              is_managed ? ownership->references.regions->managed->runtime->language_key : "native");
+    struct debug_info *info = ownership->graph.heap->snapshot->modules.debug_info;
+    AUTO_FREE char *declared =
+        step->is_typed ? library_name(info, debug_type_at(info, step->typed.declared)) : NULL;
     put_text(row, "type",
-             types_name(ownership->types, is_managed ? step->holder_type : step->key.type));
+             declared
+                 ? declared
+                 : types_name(ownership->types, is_managed ? step->holder_type : step->key.type));
+    if (step->typed.is_collection)
+        put_number(row, "elements", path_step_object_count(step));
+    else
+        put_unknown(row, "elements");
     describe_tally(&step->total, row);
     put_number(row, "own_blocks", step->own.blocks);
     put_number(row, "own_objects", step->own.objects);
@@ -110,8 +124,9 @@ static void add_tree(const struct ownership *ownership, uint32_t focus, uint64_t
             continue;
         while (path.count > step->depth)
             free(path.items[--path.count]);
-        VECTOR_PUSH(&path, step->depth ? path_tree_label(step, ownership->types)
-                                       : identity_label(&root->identity, &root->threads));
+        VECTOR_PUSH(&path, step->depth
+                               ? path_tree_label(&ownership->path_tree, step, ownership->types)
+                               : identity_label(&root->identity, &root->threads));
         describe_step(ownership, step, &path, result_add_row(result));
         if (step->first_child)
             VECTOR_PUSH(&waiting, step->first_child);
@@ -123,7 +138,8 @@ static void list_tree(const struct ownership *ownership, uint32_t focus, size_t 
                       struct result *result)
 {
     const struct path_step *step = &ownership->path_tree.list.items[focus];
-    AUTO_FREE char *label = step->depth ? path_tree_label(step, ownership->types) : NULL;
+    AUTO_FREE char *label =
+        step->depth ? path_tree_label(&ownership->path_tree, step, ownership->types) : NULL;
     size_t count;
     put_text(result->extras, "owner", ownership->roots.owners.items[step->owner].name);
     put_text(result->extras, "step", label);

@@ -156,7 +156,8 @@ struct error *command_sites(const struct request *request, struct result *result
                             model->snapshot->source == SOURCE_PROCESS ? "is" : "was",
                             recording ? ": the recorder has stopped" : "");
     struct site_filter filter = {options_has(options, OPTION_LOST),
-                                 options->sites_by == SITES_BY_OWNER, options->older_than};
+                                 options->sites_by == SITES_BY_OWNER,
+                                 .older_than = options->older_than};
     if (filter.only_lost || filter.with_owners) {
         TRY(model_require(model, MODEL_OWNERSHIP));
         if (!model_counts_blocks(model))

@@ -98,6 +98,8 @@ static void describe_finding(struct frame_namer *namer, const struct findings *f
         identity_is_owner(&finding->owner) ? identity_name(&finding->owner) : NULL;
     put_text(row, "owner", owner);
     put_texts(row, "path", &finding->path);
+    put_text(row, "variable", finding->root ? finding->root->variable : NULL);
+    put_number(row, "unused_bytes", finding->total.unused_bytes);
     CLEANUP(wording_deinit) struct wording wording = {model, findings, .finding = finding};
     wording_write(&wording);
     AUTO_FREE char *detail = string_list_join(&wording.detail, " ");

@@ -5,6 +5,7 @@
 #include "inspector/target/core/saved.h"
 #include "inspector/target/modules.h"
 #include "symbols/portable.h"
+#include "symbols/types/debug_info.h"
 
 /* For text that the snapshot does not own when it comes from a process. */
 static void code_borrowed(struct codec *codec, struct snapshot *snapshot, const char **text)
@@ -141,6 +142,11 @@ static void code_thread(struct codec *codec, struct snapshot *snapshot, struct t
                    &frame->is_inlined);
         CODEC_FIELD(codec, frame->method);
         CODEC_FIELD(codec, frame->bytecode);
+        if (codec->version >= 4)
+            CODEC_FIELD(codec, frame->registers.known);
+        for (unsigned i = 0; i < snapshot->processor->register_count; i++)
+            if (registers_known(&frame->registers, i))
+                CODEC_FIELD(codec, frame->registers.values[i]);
     }
 }
 
@@ -206,6 +212,7 @@ void saved_write_note(struct codec *codec, struct snapshot *snapshot)
         codec_number(codec, module->range.start);
         portable_write(codec, module);
     }
+    debug_info_code(codec, snapshot->modules.debug_info);
     VECTOR_DEINIT(&resident);
     VECTOR_DEINIT(&missing);
 }
@@ -247,6 +254,8 @@ static void read_modules(struct codec *codec, struct core *core)
         struct module *module = module_at(&snapshot->modules, start);
         portable_read(codec, module && module->range.start == start ? module : NULL, want_better);
     }
+    if (codec->version >= 4)
+        debug_info_code(codec, snapshot->modules.debug_info);
     VECTOR_EACH (thread, &snapshot->threads)
         VECTOR_EACH (frame, &thread->saved_stack.frames)
             frame->module = module_at(&snapshot->modules, frame_instruction(frame));

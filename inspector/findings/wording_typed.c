@@ -1,0 +1,193 @@
+/* The sentences that come from the DWARF: the fields on a finding's path, and cycles. */
+#include "base/units.h"
+#include "inspector/findings/wording.h"
+#include "inspector/ownership/typed/library.h"
+#include "symbols/symbols.h"
+
+static const struct path_step *step_at(const struct wording *wording, uint32_t number)
+{
+    return &wording->model->ownership->path_tree.list.items[number];
+}
+
+static const char *field_of(const struct wording *wording, const struct path_step *step)
+{
+    return types_name(wording->model->types, step->key.type);
+}
+
+static char *name_type(const struct wording *wording, uint32_t number)
+{
+    struct debug_info *info = wording->model->snapshot->modules.debug_info;
+    return library_name(info, debug_type_at(info, number));
+}
+
+/* The step above whose objects have this one's field, or NULL if a variable has it. */
+static const struct path_step *holder_of(const struct wording *wording,
+                                         const struct path_step *step)
+{
+    const struct path_step *above = step_at(wording, step->key.parent);
+    return above->depth ? above : NULL;
+}
+
+/* The collection on the path that has most elements for each of its holders, or else the last
+ * field. NULL if the path has no field. */
+static const struct path_step *find_collection(const struct wording *wording)
+{
+    const struct path_step *best = NULL;
+    double most = 0;
+    for (const struct path_step *step = step_at(wording, wording->finding->last_step); step->depth;
+         step = step_at(wording, step->key.parent)) {
+        const struct path_step *holder = holder_of(wording, step);
+        /* One object's buffer grows with its bytes, however many of those it has. */
+        double share =
+            (double)(step->typed.is_collection && (step->typed.objects || step->first_child)
+                         ? path_step_object_count(step)
+                         : MIN(step->own.blocks, path_step_object_count(step))) /
+            (double)MAX(holder ? path_step_object_count(holder) : 1, 1);
+        if (step->is_typed && (!best || share > MAX(most, 1))) {
+            best = step;
+            most = share;
+        }
+    }
+    return best;
+}
+
+/* "24,576 objects of Frame", or "12 elements". */
+static char *count_contents(const struct wording *wording, const struct path_step *step)
+{
+    uint64_t count = path_step_object_count(step);
+    if (step->is_typed && (!step->typed.objects || step->typed.has_several_types))
+        return xstrdup(units_of(count, step->typed.is_collection ? "element" : "block").text);
+    AUTO_FREE char *type = step->is_typed ? name_type(wording, step->typed.type)
+                                          : copy_optional(field_of(wording, step));
+    return concat(units_of(count, "object").text, type ? " of " : "", type, NULL);
+}
+
+static void describe_collection(struct wording *wording, const struct path_step *step)
+{
+    const struct path_step *holder = holder_of(wording, step);
+    AUTO_FREE char *declared = name_type(wording, step->typed.declared);
+    AUTO_FREE char *contents = count_contents(wording, step);
+    AUTO_FREE char *holders =
+        holder && path_step_object_count(holder) > 1 ? count_contents(wording, holder) : NULL;
+    if (step->typed.is_collection && path_step_object_count(step))
+        string_list_add(&wording->detail, "%s has %s%s%s. Its type is %s.", field_of(wording, step),
+                        contents, holders ? ", in " : "", holders ? holders : "", declared);
+    else
+        string_list_add(&wording->detail, "The type of %s is %s.", field_of(wording, step),
+                        declared);
+    if (holders && step->typed.most_entries * 2 > step->typed.entries)
+        string_list_add(&wording->detail, "One of them has %.0f%% of the elements.",
+                        100 * (double)step->typed.most_entries / (double)step->typed.entries);
+}
+
+/* The step of the finding with most unused capacity. */
+static const struct path_step *find_unused(const struct wording *wording)
+{
+    const struct ownership *ownership = wording->model->ownership;
+    const struct path_step *most = NULL;
+    VECTOR_EACH (step, &ownership->path_tree.list)
+        if (step->own.unused_bytes && (!most || step->own.unused_bytes > most->own.unused_bytes) &&
+            findings_has_step(wording->findings, wording->finding, ownership,
+                              (uint32_t)(step - ownership->path_tree.list.items)))
+            most = step;
+    return most;
+}
+
+bool wording_write_fields(struct wording *wording)
+{
+    const struct finding *finding = wording->finding;
+    const struct path_step *step = find_collection(wording);
+    uint64_t unused = finding->total.unused_bytes;
+    const struct path_step *idle =
+        unused >= MAX(finding->bytes / 4, 64 * KIB) ? find_unused(wording) : NULL;
+    if (!step)
+        return false;
+    uint64_t on_path = path_step_resident_bytes(step_at(wording, finding->last_step));
+    if (8 * on_path <= finding->bytes) {
+        string_list_add(&wording->detail, "It is spread over many fields. The largest, %s, has %s.",
+                        field_of(wording, step), units_size(on_path).text);
+        string_list_add(&wording->advice, "`diff --for 1m` shows whether it grows.");
+        return true;
+    }
+    describe_collection(wording, step);
+    if (step->typed.is_borrowed)
+        string_list_add(&wording->detail, "Only weak or borrowed pointers lead to some of it.");
+    if (idle && idle == step && 10 * unused >= 9 * finding->bytes)
+        string_list_add(&wording->detail, "%s is unused capacity.", units_size(unused).text);
+    else if (idle)
+        string_list_add(&wording->detail, "%s is unused capacity, most of it in %s.",
+                        units_size(unused).text, field_of(wording, idle));
+    if (idle && 2 * unused > finding->bytes)
+        string_list_add(&wording->advice,
+                        "A container keeps its buffer when it is emptied. Call shrink_to_fit on %s "
+                        "after it has drained, or replace it with a new one.",
+                        field_of(wording, idle));
+    else
+        string_list_add(
+            &wording->advice,
+            step->typed.is_collection
+                ? "Check what removes from %s. `diff --for 1m` shows whether it still grows."
+                : "Check what frees %s. `diff --for 1m` shows whether it still grows.",
+            field_of(wording, step));
+    return true;
+}
+
+void wording_suggest_debug_file(struct wording *wording)
+{
+    const struct finding *finding = wording->finding;
+    struct module *module = finding->root->module;
+    if (!module || finding->bytes < MIB || symbols_is_standard_module(module) ||
+        symbols_origin(module).has_lines)
+        return;
+    bool is_stripped = symbols_are_stripped((struct symbols_origin[]){symbols_origin(module)});
+    string_list_add(&wording->advice,
+                    "With the debug information of %s, the path would name %s: %s.", module->name,
+                    finding->root->identity.kind == IDENTITY_GLOBAL ? "its fields and their types"
+                                                                    : "the variable and its fields",
+                    is_stripped && module->build_id
+                        ? "install its debug package (-dbgsym, -debuginfo), point --debug-dir at "
+                          "its debug file, or set DEBUGINFOD_URLS"
+                        : "build it with -g, which does not change its code");
+}
+
+/* "Connection.on_close", or "Parent.child and Child.parent". A lambda's captures are left out. */
+static char *name_fields(const struct wording *wording, const struct cycle *cycle)
+{
+    CLEANUP(string_list_deinit) string_list fields = {0};
+    for (const struct path_step *step = step_at(wording, cycle->step); step->depth;
+         step = step_at(wording, step->key.parent))
+        if (!step->typed.is_capture || (!fields.count && step->depth == 1))
+            string_list_add(&fields, "%s", field_of(wording, step));
+    return string_list_join(&fields, " and ");
+}
+
+bool wording_write_cycles(struct wording *wording)
+{
+    const struct ownership *ownership = wording->model->ownership;
+    const struct finding *finding = wording->finding;
+    const struct cycle *cycle = ownership->cycles.items;
+    if (!ownership->cycles.count || 10 * cycle->bytes < finding->allocated_bytes) {
+        if (2 * ownership->ring_blocks > finding->count)
+            string_list_add(&wording->detail,
+                            "Most are in %s of blocks that point at each other. If those count "
+                            "their references, as shared_ptr and Rc do, make one pointer of the "
+                            "cycle weak.",
+                            units_of(ownership->ring_count, "cycle").text);
+        return false;
+    }
+    AUTO_FREE char *fields = name_fields(wording, cycle);
+    bool is_most = 2 * cycle->bytes > finding->allocated_bytes;
+    struct short_text count = units_of(cycle->count, "cycle");
+    if (is_most)
+        wording->summary = format_text("lost in %s, through %s", count.text, fields);
+    string_list_add(&wording->detail,
+                    "%s is in %s of objects that keep each other alive through %s.",
+                    units_size(cycle->bytes).text, count.text, fields);
+    string_list_add(
+        &wording->advice,
+        "Break the cycle: keep a std::weak_ptr in %s, or clear that field when the object is done.",
+        step_at(wording, cycle->step)->typed.is_capture
+            ? "the callback"
+            : field_of(wording, step_at(wording, cycle->step)));
+    return is_most;
+}

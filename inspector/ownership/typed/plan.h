@@ -1,0 +1,21 @@
+/*
+ * A type's plan lists where its objects have pointers, and what to do with each.
+ *
+ * One rule folds containers: only the fields of the user's own types have names. All that a
+ * library's types lead to belongs to the last such field.
+ */
+#ifndef INSPECTOR_OWNERSHIP_TYPED_PLAN_H
+#define INSPECTOR_OWNERSHIP_TYPED_PLAN_H
+
+#include "inspector/ownership/typed/slots.h"
+
+/* Never NULL. */
+struct plan *plans_get(struct plans *plans, uint32_t type);
+void plans_deinit(struct plans *plans);
+
+static inline struct plan *plans_target(struct plans *plans, struct slot *slot)
+{
+    return slot->target ? slot->target : (slot->target = plans_get(plans, slot->type));
+}
+
+#endif

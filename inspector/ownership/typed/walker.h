@@ -1,0 +1,114 @@
+/*
+ * The state of a walk along typed pointers. It is private to this folder.
+ *
+ * A walk claims nodes for the search, as its own visits do. Words that the types do not explain are
+ * left to the search, so a walk changes who holds a block and never whether it is held.
+ */
+#ifndef INSPECTOR_OWNERSHIP_TYPED_WALKER_H
+#define INSPECTOR_OWNERSHIP_TYPED_WALKER_H
+
+#include "inspector/ownership/search.h"
+#include "inspector/ownership/typed/plan.h"
+
+/* Objects of one type in a row, which wait for their visit. */
+struct objects {
+    struct plan *plan;
+    uint64_t address, count;
+    uint64_t end;     /* of their block */
+    uint64_t control; /* in a hash table, the first one's control byte; the others' are below it */
+    uint64_t block;   /* its start, if this is the last visit to the block; else 0 */
+    uint32_t node, step;
+};
+
+/* A slot that waits until the firmer ones have had their turn. */
+struct waiting {
+    struct slot *slot;
+    uint64_t address;
+    uint32_t node, step;
+};
+
+typedef VECTOR(struct waiting) waiting_list;
+
+struct walker {
+    struct search_guide guide;
+    struct search *search;
+    struct ownership *ownership;
+    struct plans *plans;
+    struct graph_reader reader, checker; /* the first stays at the block that is being claimed */
+    struct cursor cursor;
+
+    VECTOR(struct objects) queue;
+    size_t first; /* of the queue */
+    waiting_list waiting[RANK_LOST + 1][HOLD_COUNT];
+    number_list unexplained[RANK_LOST + 1]; /* blocks that may have other pointers too */
+    struct map inner_objects;               /* those within a pool that have been visited */
+    enum rank rank;                         /* roots up to this one have their turn */
+    enum hold loosest;                      /* the hold of the pointers whose turn it is */
+    bool takes_borrowed;
+
+    /* Among lost blocks. */
+    bool is_lost;
+    uint64_t cycle_start, claimed_bytes;
+    uint32_t closing_step; /* of an owning pointer back to that start, or 0 */
+};
+
+/* A pointer that is being followed. */
+struct pointer {
+    struct slot *slot;
+    uint64_t address, value;
+    uint32_t holder, step;
+};
+
+/* 0 if it cannot be read. */
+static inline uint64_t walker_word(struct walker *walker, uint64_t address)
+{
+    uint64_t word = 0;
+    if (address >= ROOTS_COPIES)
+        return roots_read_copy(&walker->ownership->roots, address);
+    return address % 8 == 0 && cursor_read_word(&walker->cursor, address, &word) ? word : 0;
+}
+
+static inline struct path_step *walker_step(const struct walker *walker, uint32_t step)
+{
+    return &walker->ownership->path_tree.list.items[step];
+}
+
+static inline bool walker_is_free(const struct walker *walker, uint32_t node)
+{
+    uint32_t step = walker->search->links[node].path_step;
+    return !step || (step & PENDING);
+}
+
+static inline enum rank walker_rank_of(const struct walker *walker, uint32_t step)
+{
+    return walker->ownership->roots.owners.items[walker_step(walker, step)->owner].rank;
+}
+
+/* Whether the block has no type, or only that of bytes. */
+static inline bool walker_may_be_pool(const struct walker *walker, uint32_t node)
+{
+    const struct block_type *type = ownership_block_type(walker->ownership, node);
+    return !type || type->size == 1;
+}
+
+/* What a block turns out to be. */
+struct contents {
+    struct plan *plan; /* NULL if it is none of the slot's business */
+    uint64_t address, count;
+    bool is_whole; /* the objects explain the size of the block */
+};
+
+/* contents.c: checks that the block can have what a pointer's type says. */
+struct contents contents_of_block(struct walker *walker, struct slot *slot, uint64_t value,
+                                  struct range block);
+/* Whether the words at ADDRESS are pointers where the type has them, and only there. */
+bool contents_fit(struct walker *walker, const struct plan *plan, uint64_t address);
+/* The class of the object that has this vtable, or NULL. */
+struct plan *contents_of_vtable(struct walker *walker, uint64_t vtable);
+/* The number of the block's type among the ownership's, or 0. */
+uint32_t contents_type(struct walker *walker, struct contents contents, struct range block);
+
+/* follow.c: claims what a slot leads to. Returns false if the type does not fit. */
+bool follow_slot(struct walker *walker, const struct pointer *pointer);
+
+#endif
