@@ -24,12 +24,13 @@ enum finding_cause {
     CAUSE_FREE,    /* the allocator keeps what the program has freed */
     CAUSE_STACKS,
     CAUSE_STATIC_DATA,
-    CAUSE_UNREACHED,  /* no pointer to these blocks was found */
-    CAUSE_ANONYMOUS,  /* mappings with no owner */
-    CAUSE_NO_SEARCH,  /* there was no room to look for owners */
-    CAUSE_GARBAGE,    /* in a runtime's heap */
-    CAUSE_FREE_SPACE, /* likewise */
-    CAUSE_REST,       /* what no other finding has of one kind of memory */
+    CAUSE_UNREACHED,    /* no pointer to these blocks was found */
+    CAUSE_LOST_BUFFERS, /* no object has these parts of a pool */
+    CAUSE_ANONYMOUS,    /* mappings with no owner */
+    CAUSE_NO_SEARCH,    /* there was no room to look for owners */
+    CAUSE_GARBAGE,      /* in a runtime's heap */
+    CAUSE_FREE_SPACE,   /* likewise */
+    CAUSE_REST,         /* what no other finding has of one kind of memory */
 };
 
 /* As JSON spells it. */
@@ -39,6 +40,8 @@ static inline enum verdict verdict_of_owner(const struct owner *owner)
 {
     if (owner->rank == RANK_UNREAD || owner->rank == RANK_OTHER_HEAP)
         return VERDICT_UNEXPLAINED;
+    if (owner->is_pool)
+        return VERDICT_RETAINED;
     return owner->rank == RANK_AWAITING_GC ? VERDICT_AWAITING_GC : VERDICT_HELD;
 }
 

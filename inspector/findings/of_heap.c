@@ -1,5 +1,6 @@
 /* Findings on the heap: what is held, what is lost, and what the allocator merely keeps. */
 #include "inspector/findings/findings.h"
+#include "inspector/findings/pools.h"
 
 static struct error *add_unreached(struct findings *findings, struct model *model)
 {
@@ -21,6 +22,19 @@ static struct error *add_unreached(struct findings *findings, struct model *mode
     return NULL;
 }
 
+static void add_lost_buffers(struct findings *findings, const struct model *model)
+{
+    const struct ownership *ownership = model->ownership;
+    bool is_lost = ownership_proves_loss(ownership);
+    struct finding finding =
+        describe_held(ownership, &ownership->roots.owners.items[ownership->lost_owner],
+                      &model_pools(model)->totals[PART_LOST]);
+    finding.cause = CAUSE_LOST_BUFFERS;
+    finding.verdict = is_lost ? VERDICT_LOST : VERDICT_UNEXPLAINED;
+    finding.owner.kind = is_lost ? IDENTITY_LOST : IDENTITY_UNKNOWN_BLOCKS;
+    VECTOR_PUSH(&findings->list, finding);
+}
+
 struct error *findings_add_heap(struct findings *findings, struct model *model)
 {
     const struct heap_totals *totals = &model->heap->totals;
@@ -40,5 +54,7 @@ struct error *findings_add_heap(struct findings *findings, struct model *model)
     for (uint32_t owner = 0; owner < ownership->roots.owners.count; owner++)
         if (owner != ownership->lost_owner)
             findings_add_owner(findings, model, owner);
+    if (model_pools(model))
+        add_lost_buffers(findings, model);
     return model_counts_blocks(model) ? add_unreached(findings, model) : NULL;
 }

@@ -54,7 +54,7 @@ void findings_add_rest(struct findings *findings, const struct model *model)
         subtract(&left[has_blocks ? of_blocks : finding->kind],
                  finding->bytes - finding->total.mapped_resident_bytes -
                      finding->total.object_resident_bytes);
-        if (finding->total.objects)
+        if (finding->total.object_bytes)
             subtract(&left[model->regions->managed->runtime->objects_kind],
                      finding->total.object_resident_bytes);
     }

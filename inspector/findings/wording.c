@@ -261,6 +261,9 @@ void wording_write(struct wording *wording)
     case CAUSE_UNREACHED:
         write_unreached(wording);
         break;
+    case CAUSE_LOST_BUFFERS:
+        wording_write_lost_buffers(wording);
+        break;
     case CAUSE_ANONYMOUS:
         write_anonymous(wording);
         break;

@@ -20,6 +20,11 @@ void wording_deinit(struct wording *wording);
 /* The rest is shared by the files wording*.c. */
 
 void wording_write_owner(struct wording *wording);
+void wording_write_lost_buffers(struct wording *wording);
+void wording_describe_buffers(struct wording *wording, uint32_t owner);
+/* Writes all sentences and returns true, if the owner is a pool or mostly holds a pool's buffers.
+ */
+bool wording_write_pooled(struct wording *wording, uint32_t owner);
 void wording_write_free(struct wording *wording);
 void wording_write_unused_heap(struct wording *wording);
 void wording_describe_objects(struct wording *wording, uint32_t owner);

@@ -192,6 +192,8 @@ void wording_write_owner(struct wording *wording)
     const struct owner *owner = finding->root;
     uint32_t number = (uint32_t)(owner - ownership->roots.owners.items);
     const struct tally *total = &finding->total;
+    if (wording_write_pooled(wording, number))
+        return;
     bool has_mappings = total->mapped_resident_bytes > finding->bytes / 100;
     AUTO_FREE char *name = name_holder(finding);
     wording->summary =
@@ -224,6 +226,8 @@ void wording_write_owner(struct wording *wording)
             total->objects ? "%s is native memory, in %s." : "%s is allocated in %s.",
             units_size(finding->allocated_bytes - total->mapped_bytes - total->object_bytes).text,
             units_of(total->blocks, "block").text);
+    if (total->buffers)
+        wording_describe_buffers(wording, number);
     explain_blocks(wording);
     uint32_t step = owner->is_managed && !memory_kind_has_objects(finding->kind)
                         ? find_heaviest_step(ownership, number)

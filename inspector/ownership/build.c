@@ -80,6 +80,8 @@ static struct error *build(struct ownership *ownership, const struct ownership_r
     if (ownership->claims)
         managed_tree_add_steps(ownership->claims, &ownership->path_tree, ownership->types);
     TRY(marker_run(ownership, heap->snapshot->workspace));
+    if (ownership->claims)
+        managed_tree_move_parts(ownership);
     path_tree_finish(&ownership->path_tree);
     warn_of_rivals(ownership, request->doubts);
     unseen_add_doubts(ownership, request->doubts);

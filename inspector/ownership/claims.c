@@ -41,6 +41,9 @@ static bool examine(struct claims *claims, const struct native_reference *refere
         step->counts[closing].dangling += reference->value % 8 == 0;
         return false;
     }
+    /* The many objects that point into a pool's chunk hold only parts of it. */
+    if (map_get(&claims->pools.nodes, node.number) != MAP_ABSENT)
+        return false;
     /* A thread's object points at one of the runtime's own structures, known by its vtable. */
     if (reference->value == node.range.start &&
         range_contains(claims->references->regions->managed->module->range,
@@ -82,6 +85,18 @@ static void add_claim(struct claims *claims, const struct native_reference *refe
     claims->latest[claim.node] = (uint32_t)claims->list.count;
 }
 
+static void add_claims_of_pool(struct claims *claims)
+{
+    VECTOR_EACH (chunk, &claims->pools.chunks) {
+        struct graph_node node;
+        if (chunk->is_object || !graph_find(&claims->reader, chunk->range.start, &node))
+            continue;
+        VECTOR_PUSH(&claims->list, (struct claim){chunk->field, chunk->range.start, node.number,
+                                                  claims->pools.managed->step, .is_head = true});
+        claims->latest[node.number] = (uint32_t)claims->list.count;
+    }
+}
+
 static size_t latest_bytes(const struct claims *claims)
 {
     return (claims->reader.graph->node_count + (size_t)1) * sizeof *claims->latest;
@@ -93,6 +108,8 @@ struct claims *claims_create(const struct graph *graph, const struct references 
     claims->references = references;
     claims->reader = graph_reader_begin(graph);
     claims->latest = budgeted_allocate_zeroed(latest_bytes(claims));
+    pools_init(&claims->pools, graph, &references->heap->pools);
+    add_claims_of_pool(claims);
     VECTOR_EACH (reference, &references->list)
         add_claim(claims, reference);
     return claims;
@@ -108,6 +125,7 @@ void claims_destroy(struct claims *claims)
     VECTOR_DEINIT(&claims->rivalries);
     map_deinit(&claims->rivalry_indexes);
     map_deinit(&claims->dropped);
+    pools_deinit(&claims->pools);
     free(claims);
 }
 

@@ -6,6 +6,7 @@
 #define INSPECTOR_OWNERSHIP_CLAIMS_H
 
 #include "inspector/ownership/path_tree.h"
+#include "inspector/ownership/pools.h"
 #include "inspector/ownership/roots.h"
 
 /* One claim stands for all fields of one step that point into one node. */
@@ -46,6 +47,7 @@ struct claims {
     VECTOR(struct claim_step) steps; /* by the number of the managed step */
     VECTOR(struct rivalry) rivalries;
     struct map rivalry_indexes;
+    struct pools pools;
     struct map dropped; /* from a node to the type of the garbage that points at it */
 };
 

@@ -18,6 +18,7 @@ static struct owner owner_of_root(const struct runtime *runtime, const struct ma
                           rank,
                           kinds[root->kind],
                           .is_managed = true,
+                          .is_pool = root->is_of_pool,
                           .managed_root = root->kind};
 }
 
@@ -29,6 +30,8 @@ static void choose_steps(struct claims *claims)
     AUTO_FREE uint64_t *below = xcalloc(heap->steps.count, sizeof *below);
     VECTOR_EACH (claim, &claims->list)
         below[claim->step] = NOTABLE_BYTES;
+    VECTOR_EACH (part, &heap->pools.parts)
+        below[part->step] = NOTABLE_BYTES;
     for (size_t i = heap->steps.count - 1; i > 0; i--) {
         below[i] += heap->steps.items[i].bytes;
         below[heap->steps.items[i].parent] += below[i];
@@ -72,5 +75,32 @@ void managed_tree_add_steps(struct claims *claims, struct path_tree *path_tree, 
                                   .objects = steps[i].objects,
                                   .object_bytes = steps[i].bytes,
                                   .object_resident_bytes = steps[i].resident_bytes});
+    }
+}
+
+static void take_from_chunk(struct tally *chunk, const struct tally *part)
+{
+    chunk->bytes -= MIN(chunk->bytes, part->bytes);
+    chunk->resident_bytes -= MIN(chunk->resident_bytes, part->resident_bytes);
+    chunk->object_bytes -= MIN(chunk->object_bytes, part->object_bytes);
+    chunk->object_resident_bytes -= MIN(chunk->object_resident_bytes, part->object_resident_bytes);
+}
+
+void managed_tree_move_parts(struct ownership *ownership)
+{
+    struct claims *claims = ownership->claims;
+    const struct pools *pools = &claims->pools;
+    struct path_step *tree = ownership->path_tree.list.items;
+    VECTOR_EACH (chunk, &pools->chunks) {
+        struct graph_node node;
+        uint32_t from = !chunk->is_object && graph_find(&claims->reader, chunk->range.start, &node)
+                            ? ownership->links[node.number].path_step
+                            : claims->steps.items[pools->managed->step].path_step;
+        POOLS_EACH_PART (part, pools, chunk) {
+            struct tally tally = pools_tally(ownership->graph.heap->snapshot, chunk, part);
+            take_from_chunk(&tree[from].own, &tally);
+            if (part->step)
+                tally_add(&tree[claims->steps.items[part->step].path_step].own, &tally);
+        }
     }
 }

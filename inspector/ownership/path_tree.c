@@ -142,6 +142,8 @@ void tally_add(struct tally *sum, const struct tally *more)
     sum->objects += more->objects;
     sum->object_bytes += more->object_bytes;
     sum->object_resident_bytes += more->object_resident_bytes;
+    sum->buffers += more->buffers;
+    sum->buffer_bytes += more->buffer_bytes;
     sum->file_bytes += more->file_bytes;
     sum->mapped_bytes += more->mapped_bytes;
     sum->mapped_resident_bytes += more->mapped_resident_bytes;
@@ -150,6 +152,8 @@ void tally_add(struct tally *sum, const struct tally *more)
 void tally_subtract(struct tally *sum, const struct tally *part)
 {
     sum->blocks -= part->blocks;
+    sum->buffers -= part->buffers;
+    sum->buffer_bytes -= part->buffer_bytes;
     sum->unused_bytes -= part->unused_bytes;
     sum->bytes -= part->bytes;
     sum->resident_bytes -= part->resident_bytes;

@@ -35,6 +35,7 @@ struct owner {
     bool is_structure;                 /* a global without a type whose fields are told apart */
     bool is_whole_heap; /* all objects of a language whose references whymem does not know */
     bool is_managed;    /* it is a root of a runtime's objects */
+    bool is_pool;       /* it has the parts of a pool that are not handed out */
     enum managed_root managed_root;
     struct thread_group threads;
     const char *variable; /* its name in the source, if the DWARF has it */

@@ -24,6 +24,11 @@ static void print_site(const struct output *output, size_t number, const json_t 
         get_count(row, "blocks", is_block || strcmp(kind, "mapping") == 0 ? kind : "thread stack")
             .text,
         name);
+    if (get_flag(row, "is_pool_chunk"))
+        view_paragraph(output, 3,
+                       "These are a pool's chunks. The callers that happened to open them are left "
+                       "out, since many callers share each chunk. `why` shows who holds or has "
+                       "lost the buffers in them.");
     view_recorded_stack(output, row);
 }
 

@@ -224,6 +224,25 @@ static void print_objects(const struct output *output, const struct result *resu
     view_table(output, result, columns, type ? "smaller owner" : "smaller type");
 }
 
+static void print_samples(const struct output *output, const json_t *extras)
+{
+    const json_t *stacks = json_object_get(extras, "sampled_stacks"), *stack;
+    size_t index;
+    if (!stacks)
+        return;
+    view_print(output, STYLE_PLAIN, "\n");
+    view_paragraph(output, 0,
+                   "%s has kept the stacks that took some of the lost buffers. This is only a "
+                   "sample, so other code may have taken the rest.",
+                   get_text(extras, "sampler"));
+    json_array_foreach (stacks, index, stack) {
+        AUTO_FREE char *name = view_site_name(stack);
+        view_print(output, STYLE_BOLD, "\n%s from %s\n", get_count(stack, "samples", "sample").text,
+                   name);
+        view_recorded_stack(output, stack);
+    }
+}
+
 static void print_leaks(const struct output *output, const struct result *result)
 {
     static const struct column groups[] = {
@@ -257,6 +276,7 @@ static void print_leaks(const struct output *output, const struct result *result
                        get_size(total, "direct_bytes").text,
                        get_size(total, "indirect_bytes").text);
     view_table(output, result, groups, result->source.make ? "block" : "group");
+    print_samples(output, result->extras);
 }
 
 static void print_modules(const struct output *output, const struct result *result)

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/range.h"
+#include "inspector/runtime/managed_pools.h"
 #include "inspector/target/doubts.h"
 
 /* In the order in which they mark objects. */
@@ -31,6 +32,7 @@ struct managed_step {
     bool is_of_elements; /* of a collection, whose own parts count for the step above */
     bool is_cleaner;     /* on or below the step from an object to its cleaner */
     bool is_boxed;       /* the object is only a number, so it is most likely a key and no owner */
+    bool is_of_pool;     /* its root is a pool; see managed_pools.h */
 };
 
 /* The objects of one type at one step. */
@@ -107,6 +109,7 @@ struct managed_heap {
     VECTOR(struct managed_group) groups;
     struct managed_usage usage;
     VECTOR(struct managed_second_root) second_roots;
+    struct managed_pools pools;
 };
 
 struct managed_heap_functions {

@@ -107,7 +107,8 @@ struct runtime {
     char *(*name_code)(const struct runtime_instance *instance, uint64_t pc);
     bool (*is_standard_function)(const char *name); /* of the language's own library */
     bool (*is_hidden_function)(const char *name);   /* that its own stack traces leave out */
-    const char *launcher;                           /* a library that only starts it */
+    enum pool_frame (*judge_pool_frame)(const char *name);
+    const char *launcher; /* a library that only starts it */
 
     /* Regions. The areas that it knows surely come first, and the heap is walked around those. */
     void (*find_areas)(struct runtime_instance *instance, runtime_area_list *out);

@@ -14,7 +14,7 @@ FAULTS = {
     "DeflaterLeak": ("held", "DeflaterLeak.SESSIONS", "Session.deflater", "end()"),
     "DirectBufferCache": ("held", "DirectBufferCache.TILES", "DirectByteBuffer", "MaxDirect"),
     "NioThreadCache": ("held", "Java thread-locals of report-*", "BufferCache", "maxCachedBuffer"),
-    "NettyLeak": ("held", "io.netty.buffer.PooledByteBufAllocator.DEFAULT", "PoolChunk", "pool"),
+    "NettyLeak": ("lost", None, "", "release()"),
     "MappedSegments": ("held", "MappedSegments.RETIRED", "segment*.log", "MappedByteBuffer"),
     "GzipAwaitingGc": ("awaiting-gc", "java.util.zip.Inflater (garbage)", "Inflater", "close"),
     "UnsafeLeak": ("lost", None, "", "`leaks`"),

@@ -5,6 +5,7 @@
 #include "inspector/cli/commands.h"
 #include "inspector/cli/commands/frames.h"
 #include "inspector/cli/commands/objects.h"
+#include "inspector/cli/commands/pools.h"
 #include "inspector/findings/crash.h"
 #include "inspector/findings/findings.h"
 #include "inspector/ownership/referrers.h"
@@ -137,6 +138,7 @@ static struct range describe_owner(struct model *model, uint64_t address, struct
                                                         : "unexplained");
     put_text(result->extras, "owner", ownerless ? NULL : ownership->roots.owners.items[owner].name);
     put_texts(result->extras, "path", &path);
+    describe_pool_part(model, address, result->extras);
     return node.range;
 }
 

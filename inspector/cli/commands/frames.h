@@ -38,6 +38,9 @@ void frames_describe_stack(struct model *model, const struct thread *thread, jso
 /* Sets `frames`, `leading_frame` and `complete`, from the recorded stack with this number. */
 void frames_describe_recorded(struct frame_namer *namer, uint32_t number, json_t *out);
 
+/* The frame in which a pool opens a chunk, or NULL. The pool's callers are then left out. */
+const struct recorded_frame *frames_find_chunk_opener(const struct model *model, uint32_t number);
+
 /* The native library that such a stack allocates for. The caller frees it. */
 char *frames_library(const struct model *model, uint32_t number);
 

@@ -120,16 +120,35 @@ static void add_recorded(struct frame_namer *namer, const struct recorded_frame 
     frame_namer_append(namer, number, frames);
 }
 
+static enum pool_frame judge_pool_frame(const struct recorded_frame *frame)
+{
+    return !frame->return_address && frame->function && runtimes_recorded->judge_pool_frame
+               ? runtimes_recorded->judge_pool_frame(frame->function)
+               : POOL_FRAME_NONE;
+}
+
+const struct recorded_frame *frames_find_chunk_opener(const struct model *model, uint32_t number)
+{
+    VECTOR_EACH (frame, &model->recording->stacks.items[number].frames)
+        if (judge_pool_frame(frame) == POOL_FRAME_OPENS_CHUNK)
+            return frame;
+    return NULL;
+}
+
 void frames_describe_recorded(struct frame_namer *namer, uint32_t number, json_t *out)
 {
     const struct recorded_stack *stack = &namer->model->recording->stacks.items[number];
     json_t *frames = json_array();
     size_t leading = 0;
     int best = -1;
+    const struct recorded_frame *opener = frames_find_chunk_opener(namer->model, number);
     VECTOR_EACH (frame, &stack->frames) {
+        if (opener && frame > opener && judge_pool_frame(frame) == POOL_FRAME_NONE)
+            break;
         size_t first = json_array_size(frames);
         add_recorded(namer, frame, frames);
-        for (size_t i = first; i < json_array_size(frames); i++) {
+        leading = frame == opener ? first : leading;
+        for (size_t i = first; !opener && i < json_array_size(frames); i++) {
             const char *function = get_text(json_array_get(frames, i), "function");
             int rating = rate_frame(namer->model, frame, function,
                                     get_text(json_array_get(frames, i), "file"));
@@ -146,7 +165,8 @@ void frames_describe_recorded(struct frame_namer *namer, uint32_t number, json_t
     }
     json_object_set_new(out, "frames", frames);
     put_number(out, "leading_frame", leading);
-    put_flag(out, "complete", !stack->is_cut);
+    put_flag(out, "complete", !stack->is_cut || opener);
+    put_flag(out, "is_pool_chunk", opener);
 }
 
 char *frames_library(const struct model *model, uint32_t number)

@@ -1,6 +1,7 @@
 /* `heap`, `blocks` and `leaks`: counts of the allocator's blocks. */
 #include "inspector/cli/commands.h"
 #include "inspector/cli/commands/frames.h"
+#include "inspector/cli/commands/pools.h"
 #include "inspector/findings/pinning.h"
 #include "inspector/heap/trimmers.h"
 
@@ -104,6 +105,7 @@ struct form {
     bool are_unreached;
     uint64_t *addresses; /* for --list */
     struct frame_namer namer;
+    struct block_groups buffers; /* that a pool has lost */
 };
 
 static void describe_counts(const struct block_group *group, bool are_unreached, json_t *out)
@@ -138,6 +140,14 @@ static void describe_group(struct form *form, const struct block_group *group, j
                  ownership_proves_loss(form->model->ownership) ? "lost" : "unexplained");
 }
 
+static void describe_buffers(const struct form *form, const struct block_group *group, json_t *row)
+{
+    struct form by_size = *form;
+    by_size.grouping = GROUP_BY_SIZE;
+    describe_group(&by_size, group, row);
+    describe_lost_buffers(form->model, group, row);
+}
+
 static json_t *make_block_row(void *context, size_t index)
 {
     struct form *form = context;
@@ -145,6 +155,11 @@ static json_t *make_block_row(void *context, size_t index)
     struct cursor cursor = {.snapshot = model->blocks->snapshot};
     struct block block;
     json_t *row = json_object();
+    if (index < form->buffers.groups.count) {
+        describe_buffers(form, &form->buffers.groups.items[index], row);
+        return row;
+    }
+    index -= form->buffers.groups.count;
     if (!heap_find(model->blocks, &cursor, form->addresses[index], &block))
         return row;
     uint64_t size = range_size(block.range);
@@ -168,7 +183,17 @@ static void release_form(void *context)
     struct form *form = context;
     workspace_release(form->model->snapshot->workspace, form->addresses);
     frame_namer_deinit(&form->namer);
+    block_groups_deinit(&form->buffers);
     free(form);
+}
+
+static void add_counts(struct block_group *sum, const struct block_group *more)
+{
+    sum->blocks += more->blocks;
+    sum->bytes += more->bytes;
+    sum->resident_bytes += more->resident_bytes;
+    sum->direct_blocks += more->direct_blocks;
+    sum->direct_bytes += more->direct_bytes;
 }
 
 static struct error *count_blocks(const struct request *request, uint32_t owner, unsigned grouping,
@@ -183,18 +208,30 @@ static struct error *count_blocks(const struct request *request, uint32_t owner,
     bool listed = options_has(options, OPTION_LIST);
     CLEANUP(block_groups_deinit) struct block_groups block_groups;
     TRY(block_groups_count(model, &filter, listed ? 0 : grouping, &block_groups));
+    uint64_t block_count = block_groups.total.blocks;
+    if (listed)
+        TRY(block_groups_list(model, &filter, block_count, &form.addresses));
+    if (form.are_unreached)
+        pools_count_lost(model, &filter, listed, &form.buffers);
+    if (form.buffers.groups.count)
+        describe_pool_samples(model, owner, result->extras);
+    add_counts(&block_groups.total, &form.buffers.total);
     describe_counts(&block_groups.total, form.are_unreached, result->total);
     if (listed) {
-        TRY(block_groups_list(model, &filter, block_groups.total.blocks, &form.addresses));
         frame_namer_init(&form.namer, model);
         form.grouping = GROUP_BY_SIZE | GROUP_BY_TYPE | GROUP_BY_ARENA;
         result->source =
-            (struct row_source){block_groups.total.blocks, make_block_row, release_form,
-                                xmemdup(&form, sizeof form, sizeof form)};
+            (struct row_source){form.buffers.groups.count + block_count, make_block_row,
+                                release_form, xmemdup(&form, sizeof form, sizeof form)};
     } else {
         frame_namer_init(&form.namer, model);
         VECTOR_EACH (group, &block_groups.groups)
             describe_group(&form, group, result_add_row(result));
+        VECTOR_EACH (group, &form.buffers.groups)
+            describe_buffers(&form, group, result_add_row(result));
+        if (form.buffers.groups.count)
+            result_sort_rows(result, "bytes");
+        block_groups_deinit(&form.buffers);
         frame_namer_deinit(&form.namer);
     }
     if (!form.are_unreached)

@@ -9,6 +9,7 @@ static void describe_tally(const struct tally *tally, json_t *out)
     put_number(out, "bytes", tally->bytes);
     put_number(out, "resident_bytes", tally->resident_bytes);
     put_number(out, "mapped_bytes", tally->mapped_bytes);
+    put_number(out, "buffers", tally->buffers);
     put_number(out, "file_bytes", tally->file_bytes);
     put_number(out, "objects", tally->objects);
     put_number(out, "unused_bytes", tally->unused_bytes);

@@ -45,6 +45,7 @@ static char *name_group(struct listing *listing, const struct site_group *group)
 {
     const struct model *model = listing->namer.model;
     const struct recorded_site *site = &model->recording->sites.items[group->site];
+    const struct recorded_frame *opener = frames_find_chunk_opener(model, site->stack);
     switch (listing->by) {
     case SITES_BY_FUNCTION:
         return name_function(listing, site->stack);
@@ -60,7 +61,7 @@ static char *name_group(struct listing *listing, const struct site_group *group)
             return xstrdup("(no known owner)");
         return xstrdup(model->ownership->roots.owners.items[group->owner].name);
     default:
-        return format_text("%u", site->stack);
+        return opener ? xstrdup(opener->function) : format_text("%u", site->stack);
     }
 }
 

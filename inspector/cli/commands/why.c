@@ -7,6 +7,7 @@
 #include "inspector/cli/commands/describe_cgroup.h"
 #include "inspector/cli/commands/frames.h"
 #include "inspector/cli/commands/objects.h"
+#include "inspector/cli/commands/pools.h"
 #include "inspector/findings/crash.h"
 #include "inspector/findings/wording.h"
 #include "inspector/target/proc.h"
@@ -108,6 +109,9 @@ static void describe_finding(struct frame_namer *namer, const struct findings *f
     put_text(row, "detail", wording.detail.count ? detail : NULL);
     put_text(row, "advice", advice);
     put_flag(row, "needs_action", !wording.is_harmless);
+    if (finding->total.buffers)
+        describe_pool_samples(
+            model, (uint32_t)(finding->root - model->ownership->roots.owners.items), row);
     if (finding->stack_bytes) {
         frames_describe_recorded(namer, finding->stack, row);
         put_number(row, "site_bytes", MIN(finding->stack_bytes, finding->bytes));
@@ -163,6 +167,7 @@ struct error *command_why(const struct request *request, struct result *result)
     describe_runtimes(model, result->extras);
     describe_total(model, result);
     json_object_set_new(result->extras, "heap_usage", describe_heap_usage(model));
+    json_object_set_new(result->extras, "pool", describe_pool(model));
     json_object_set_new(result->extras, "cgroup", describe_cgroup(model->snapshot));
     if (model->snapshot->source == SOURCE_PROCESS)
         note_descendants(model, &findings.notes);

@@ -8,8 +8,9 @@ struct advice {
 /* Libraries that are built on direct buffers must come before the direct buffer entry. */
 static const struct advice table[] = {
     {{"netty.buffer.Pool", "netty.buffer.AdaptivePoolingAllocator"},
-     "This is Netty's pool, which keeps a whole chunk for as long as any ByteBuf in it has not "
-     "been released. The code that allocated the chunk may not be the cause.",
+     "These are whole chunks of Netty's pool: either each has one very large ByteBuf, or whymem "
+     "could not look inside them. A chunk stays for as long as any ByteBuf in it has not been "
+     "released, so its first holder may not be the cause.",
      "look for a ByteBuf without release(): -Dio.netty.leakDetection.level=advanced logs where "
      "each buffer was last used. -Dio.netty.maxDirectMemory limits the pool."},
     {{"sun.nio.ch.Util$BufferCache"},

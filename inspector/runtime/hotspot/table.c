@@ -4,6 +4,7 @@
 #include "inspector/runtime/hotspot/areas.h"
 #include "inspector/runtime/hotspot/capture.h"
 #include "inspector/runtime/hotspot/findings.h"
+#include "inspector/runtime/hotspot/netty/netty.h"
 #include "inspector/runtime/hotspot/threads.h"
 #include "symbols/hotspot/code.h"
 #include "symbols/hotspot/method.h"
@@ -53,6 +54,11 @@ static struct runtime_frame name_frame(const struct runtime_instance *instance,
                                   hotspot_is_interpreter(vm, frame->pc)};
 }
 
+static bool is_standard_function(const char *name)
+{
+    return classes_is_of_jdk(name) || netty_is_plumbing(name);
+}
+
 static char *name_code(const struct runtime_instance *instance, uint64_t pc)
 {
     struct hotspot_blob blob;
@@ -94,8 +100,9 @@ const struct runtime runtime_hotspot = {
     .create_unwinder = create_unwinder,
     .name_frame = name_frame,
     .name_code = name_code,
-    .is_standard_function = classes_is_of_jdk,
+    .is_standard_function = is_standard_function,
     .is_hidden_function = hotspot_is_glue,
+    .judge_pool_frame = netty_judge_frame,
     .launcher = "libjli",
     .find_areas = find_areas,
     .guess_areas = jvm_areas_add_tables,

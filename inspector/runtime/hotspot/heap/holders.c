@@ -22,6 +22,7 @@ static struct managed_step *add_step(struct holders *holders, uint32_t parent, c
         step.label = holders->labels.list.items[number];
         step.type = step.holder = NULL;
         step.is_boxed = step.is_of_elements = false;
+        step.objects = step.bytes = step.resident_bytes = 0;
         step.parent = parent;
         step.root = parent ? step.root : index;
         step.depth += parent != 0;
@@ -49,6 +50,11 @@ uint32_t holders_step_to_cleaner(struct holders *holders, uint32_t parent, bool 
         add_step(holders, parent, xstrdup(is_due ? "(waiting to be run)" : "(its cleaner)"));
     step->is_cleaner = true;
     return number_of(holders, step);
+}
+
+uint32_t holders_named_step(struct holders *holders, uint32_t parent, const char *label)
+{
+    return number_of(holders, add_step(holders, parent, xstrdup(label)));
 }
 
 char *holders_field_name(const struct holders *holders, const char *class, uint64_t field)

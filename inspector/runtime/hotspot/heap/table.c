@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "inspector/runtime/hotspot/heap/holders.h"
+#include "inspector/runtime/hotspot/netty/netty.h"
 
 /* A thread stopped between two stores breaks a few references. A moved heap breaks hundreds. */
 enum { MAX_BROKEN_REFERENCES = 8 };
@@ -45,6 +46,8 @@ static struct error *mark(struct managed_heap *heap, doubt_list *doubts,
             format_text("%s lead to no object", units_of(counts.broken, "reference").text);
     if (out->is_useless)
         holders_unmark(holders);
+    else
+        netty_find_pools(holders);
     error_destroy(error);
     return NULL;
 }
@@ -95,6 +98,7 @@ static void destroy(struct managed_heap *heap)
 {
     struct holders *holders = (struct holders *)heap;
     holders_unmark(holders);
+    managed_pools_deinit(&heap->pools);
     space_deinit(&holders->space);
     shapes_deinit(&holders->shapes);
     VECTOR_DEINIT(&holders->base.steps);
