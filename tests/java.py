@@ -12,7 +12,8 @@ from tests.harness import BUILT, QUICK, TARGETS, TIMEOUT, build, exclusively
 SOURCES = TARGETS / "java"
 JARS = [f"/usr/share/java/{name}.jar" for name in (
     "jetty9-server", "jetty9-servlet", "jetty9-http", "jetty9-io", "jetty9-util", "jetty9-security",
-    "servlet-api", "netty-buffer", "netty-common", "jctools-core")]
+    "servlet-api", "netty-buffer", "netty-common", "netty-transport", "netty-resolver",
+    "jctools-core")]
 COLD = "-Dcold=true"
 NEEDS_21 = SOURCES / "Modern.java"
 

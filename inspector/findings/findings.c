@@ -1,6 +1,7 @@
 #include "inspector/findings/findings.h"
 
 #include "base/units.h"
+#include "inspector/findings/pools.h"
 #include "inspector/findings/servers.h"
 
 const char *verdict_name(enum verdict verdict)
@@ -29,6 +30,7 @@ static void add_notes(struct findings *findings, const struct model *model)
     const char *server_advice = servers_advice(model->snapshot);
     if (server_advice)
         string_list_add(&findings->notes, "%s", server_advice);
+    pools_add_note(model, &findings->notes);
     if (regions->hugetlb_bytes)
         string_list_add(&findings->notes,
                         "%s of the memory is in hugetlb pages, which `ps` and `top` leave out.",

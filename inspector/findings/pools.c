@@ -1,5 +1,7 @@
 #include "inspector/findings/pools.h"
 
+#include "base/units.h"
+
 static void add_to_group(struct block_group *group, struct range range, uint64_t buffers,
                          const struct model *model)
 {
@@ -50,6 +52,19 @@ void pools_count_lost(const struct model *model, const struct block_filter *filt
         }
     }
     VECTOR_SORT(&out->groups, compare_groups);
+}
+
+void pools_add_note(const struct model *model, string_list *notes)
+{
+    const struct pools *pools = model_pools(model);
+    if (pools && pools->managed->forgotten_bytes && ownership_proves_loss(model->ownership))
+        string_list_add(
+            notes,
+            "%s still counts %s of chunks that nothing leads to, so their buffers were "
+            "dropped without %s. Such a chunk is a lost block, unless it has a cleaner. "
+            "Then it awaits a GC, or a GC has freed it.",
+            pools->managed->terms->name, units_size(pools->managed->forgotten_bytes).text,
+            pools->managed->terms->release);
 }
 
 static int compare_samples(const void *left, const void *right)

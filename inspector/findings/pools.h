@@ -18,6 +18,9 @@ static inline const struct pools *model_pools(const struct model *model)
 void pools_count_lost(const struct model *model, const struct block_filter *filter, bool singly,
                       struct block_groups *out);
 
+/* Tells of chunks that were dropped together with their buffers, if there are any. */
+void pools_add_note(const struct model *model, string_list *notes);
+
 struct pool_samples {
     VECTOR(struct pool_sample) list; /* one for each stack, the most frequent first */
     uint64_t count;

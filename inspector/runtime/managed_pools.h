@@ -62,6 +62,8 @@ struct managed_pools {
     const struct pool_terms *terms;   /* NULL if no chunk was divided */
     uint32_t step;                    /* that has the chunks. Its root is the pool */
     VECTOR(struct pool_chunk) chunks; /* by address */
+    /* Of chunks that only dropped buffers led to. A collection may have freed them since. */
+    uint64_t forgotten_bytes;
     VECTOR(struct pool_part) parts;
     VECTOR(struct pool_sample) samples;
     VECTOR(struct pool_stack) stacks;

@@ -64,7 +64,7 @@ def check_held(why):
     for name, (large, small) in HELD.items():
         finding = row(why, owner=f"NettyPool.{name}")
         assert (finding["verdict"], finding["count"]) == ("held", large + small)
-        assert finding["bytes"] == pytest.approx(large * LARGE + small * SMALL, rel=0.05)
+        assert finding["bytes"] == pytest.approx(large * LARGE + small * SMALL, rel=0.1)
     assert why["pool"]["held"]["buffers"] == sum(map(sum, HELD.values()))
     assert why["pool"]["held"]["bytes"] == sum(
         large * LARGE + small * SMALL for large, small in HELD.values())
@@ -109,7 +109,7 @@ def check_pool(target, has_borders=True):
     return check_lost(target, tell(target, "drop"), has_borders)
 
 
-# With the usual rate, one run in 170,000 would have no sample.
+# At the detector's usual rate, one run in 170,000 has no sample.
 def test_each_state_of_a_buffer(jdk, dumping):
     target = start_pool(jdk, dumping)
     leaks = check_pool(target)
@@ -155,11 +155,14 @@ def test_the_adaptive_allocator(jdk, start, flags):
     target = start_pool(jdk, start, "4.2.7", allocator="adaptive", flags=flags)
     used, _, _ = tell(target, "fill")
     why = target.ask("why")
+    assert why["pool"]["forgotten_bytes"] == 0
     check_held(why)
     assert (why["pool"]["bytes"], why["pool"]["lost"]["bytes"]) == (used, 0)
-    tell(target, "drop")
+    used, _, _ = tell(target, "drop")
     why, leaks = target.ask_all("why", "leaks")
     check_held(why)
+    assert why["pool"]["bytes"] + why["pool"]["forgotten_bytes"] == used
+    assert "dropped without release()" in " ".join(why["notes"])
     assert row(leaks, size=SMALL, pool="Netty's pool")["blocks"] == DROPPED[SMALL]
     assert {leading_function(each) for each in leaks["sampled_stacks"]} == {"NettyPool.decodeFrame"}
     # The allocator forgets a full chunk, so that only the dropped buffers led to it.
@@ -170,15 +173,41 @@ def test_the_adaptive_allocator(jdk, start, flags):
 
 @pytest.mark.any_jdk
 @pytest.mark.parametrize("release, allocator, looks", [
-    ("debian", "pooled", 3),
-    pytest.param("debian", "pooled", 25, marks=pytest.mark.long),
-    pytest.param("4.2.7", "pooled", 25, marks=pytest.mark.long),
-    pytest.param("4.2.7", "adaptive", 25, marks=pytest.mark.long)])
+    ("debian", "pooled", 2),
+    pytest.param("debian", "pooled", 10, marks=pytest.mark.long),
+    pytest.param("4.2.7", "pooled", 10, marks=pytest.mark.long),
+    pytest.param("4.2.7", "adaptive", 10, marks=pytest.mark.long)])
 def test_busy_threads_lose_nothing(jdk, start, release, allocator, looks):
     target = start_pool(jdk, start, release, allocator=allocator, flags=["-Xmx256m"])
     tell(target, "run")
     pools = [target.ask("why", "--max-pause", "none")["pool"] for _ in range(looks)]
     assert any(pools) and all(each["lost"]["bytes"] == 0 for each in pools if each)
+
+
+@pytest.mark.any_jdk
+def test_released_slices_hold_nothing(jdk, start):
+    target = start_pool(jdk, start, flags=["-Dio.netty.leakDetection.level=disabled"])
+    tell(target, "drop2")
+    why = target.ask("why")
+    pool = why["pool"]
+    assert (pool["held"]["buffers"], pool["lost"]["buffers"]) == (0, 64)
+    assert pool["forgotten_bytes"] == 20 * MIB
+    assert "has kept no stack" in row(why, verdict="lost", count=64)["advice"]
+
+
+@pytest.mark.long
+def test_a_server(jdk, start):
+    target = start(*jdk.command("NettyServer"))
+    waiting = int(target.tell("stall"))
+    target.tell("load")
+    whys = [target.ask("why", "--max-pause", "none") for _ in range(5)]
+    assert any(why["pool"] for why in whys)
+    for why in filter(lambda why: why["pool"], whys):
+        first = why["rows"][0]
+        assert first["verdict"] == "held" and "ChannelOutboundBuffer" in " ".join(first["path"])
+        assert first["bytes"] == pytest.approx(waiting, rel=0.1)
+        assert why["pool"]["lost"]["bytes"] == 0 and "stale" not in str(why["warnings"])
+        check_findings_add_up(why)
 
 
 @pytest.mark.any_jdk

@@ -213,7 +213,8 @@ static struct error *count_blocks(const struct request *request, uint32_t owner,
         TRY(block_groups_list(model, &filter, block_count, &form.addresses));
     if (form.are_unreached)
         pools_count_lost(model, &filter, listed, &form.buffers);
-    if (form.buffers.groups.count)
+    if (form.buffers.groups.count ||
+        (form.are_unreached && model_pools(model) && model_pools(model)->managed->forgotten_bytes))
         describe_pool_samples(model, owner, result->extras);
     add_counts(&block_groups.total, &form.buffers.total);
     describe_counts(&block_groups.total, form.are_unreached, result->total);

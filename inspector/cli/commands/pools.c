@@ -28,6 +28,7 @@ json_t *describe_pool(const struct model *model)
         bytes += pools->totals[state].bytes;
     }
     put_number(out, "bytes", bytes);
+    put_number(out, "forgotten_bytes", pools->managed->forgotten_bytes);
     return out;
 }
 

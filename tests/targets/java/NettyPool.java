@@ -1,6 +1,7 @@
 // Pooled ByteBufs in every state. Each command is answered with the program's own counts.
 //   fill    holds buffers in several ways, leaves some in the thread's cache, and frees others
 //   drop    drops buffers without release()
+//   drop2   drops buffers to which released slices still point, and one too large for a chunk
 //   gc      collects, and then takes buffers until the leak detector has logged what it found
 //   run     starts threads that take, resize, pass on and release buffers without pause
 // The first argument is "direct" or "heap"; the second is "pooled" or "adaptive".
@@ -25,10 +26,11 @@ import java.util.Random;
 import java.util.concurrent.ArrayBlockingQueue;
 
 public class NettyPool {
-    static final int LARGE = 65536, SMALL = 512;
+    static final int LARGE = 65536, SMALL = 512, HUGE = 20 << 20;
     static final byte[] PAYLOAD = new byte[4 * LARGE];
     static final Queue<ByteBuf> QUEUE = new ArrayDeque<>();
     static final List<ByteBuf> SLICES = new ArrayList<>(), COMPOSITES = new ArrayList<>();
+    static final List<ByteBuf> RELEASED = new ArrayList<>();
     static ByteBufAllocator allocator;
     static boolean isDirect;
 
@@ -72,6 +74,14 @@ public class NettyPool {
         }
     }
 
+    // The slices are released, but still point at the ByteBufs, whose last reference is dropped.
+    static void dropAfterSlicing() {
+        for (int i = 0; i < 64; i++) RELEASED.add(take(LARGE).retainedSlice());
+        for (ByteBuf slice : RELEASED) slice.release();
+        take(16).release();
+        allocator.directBuffer(HUGE);
+    }
+
     static void churn(Queue<ByteBuf> shared) {
         for (Random random = new Random(1); ; ) {
             ByteBuf buffer = allocator.directBuffer(16 << random.nextInt(13));
@@ -98,14 +108,18 @@ public class NettyPool {
 
     static void obey(String command) throws InterruptedException {
         if (command.equals("fill")) hold();
-        if (command.equals("drop")) drop();
+        // A thread that has ended has no stale words on its stack.
+        Thread dropper = new FastThreadLocalThread(
+            command.equals("drop") ? NettyPool::drop : NettyPool::dropAfterSlicing);
+        if (command.startsWith("drop")) dropper.start();
+        dropper.join();
         if (command.equals("gc")) {
             System.gc();
             Thread.sleep(200);
             for (int i = 0; i < 4000; i++) sendHeartbeat(SMALL);
         }
         Queue<ByteBuf> shared = new ArrayBlockingQueue<>(64);
-        for (int i = 0; i < 4 && command.equals("run"); i++)
+        for (int i = 0; i < 3 && command.equals("run"); i++)
             new FastThreadLocalThread(() -> churn(shared), "worker-" + i).start();
     }
 

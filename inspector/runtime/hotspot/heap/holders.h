@@ -72,7 +72,7 @@ static inline bool holders_is_closed_scope(struct holders *holders, uint64_t obj
                                            const struct shape *shape)
 {
     return shape->roles[FIELD_STATE] &&
-           (int32_t)space_half(&holders->space, object + shape->roles[FIELD_STATE]) < 0;
+           space_half(&holders->space, object + shape->roles[FIELD_STATE]) & shape->closed_bit;
 }
 
 bool holders_cleaner_has_run(struct holders *holders, uint64_t cleaner, const struct shape *shape);

@@ -141,13 +141,26 @@ struct visit {
     const struct shape *shape;
 };
 
+/* A Throwable's backtrace has arrays with the addresses of the JVM's own names for 32 methods. */
+static bool is_in_backtrace(struct marking *marking, const struct visit *visit)
+{
+    const struct group *groups = marking->groups.list.items,
+                       *link = &groups[groups[visit->group].parent];
+    const struct shape *shape = groups[link->parent].shape;
+    while (shape && strcmp(shape->name, "java.lang.Throwable") != 0)
+        shape = shape->super;
+    return shape && link->shape->kind == SHAPE_OBJECT_ARRAY &&
+           holders_length(marking->holders, visit->object, visit->shape) == 32;
+}
+
 /* FIELD is NULL for an element of an array of longs, or a word of a virtual thread's frames. */
 static void report_reference(struct marking *marking, const struct visit *visit,
                              const struct shape_field *field, uint64_t address, uint64_t value)
 {
     struct holders *holders = marking->holders;
     if (visit->index >= marking->first_weak ||
-        !holders->base.sink.wants(holders->base.sink.context, value))
+        !holders->base.sink.wants(holders->base.sink.context, value) ||
+        (!field && is_in_backtrace(marking, visit)))
         return;
     const struct edge *edge = &marking->groups.edges.items[visit->edge];
     struct holder_field inner = {visit->shape, field}, outer = edge->from;

@@ -1,6 +1,7 @@
 #include "inspector/runtime/hotspot/heap/shapes.h"
 
 #include "inspector/runtime/hotspot/class_names.h"
+#include "inspector/runtime/hotspot/netty/views.h"
 #include "symbols/hotspot/method.h"
 
 /* A class's layout: an instance's size, or an array's tag, header size, type and element size. */
@@ -176,6 +177,9 @@ static const struct shape *add_one(struct shapes *shapes, uint64_t class, const 
         if (super)
             memcpy(shape->roles, super->roles, sizeof shape->roles);
         add_fields(shapes, shape);
+        uint32_t view_state = netty_find_view_state(shapes->jvm, class, name);
+        shape->roles[FIELD_STATE] = view_state ? view_state : shape->roles[FIELD_STATE];
+        shape->closed_bit = view_state ? 1 : super ? super->closed_bit : UINT32_C(1) << 31;
         shape->can_free = shape->longs.count &&
                           (shape->roles[FIELD_CLOSED] || shape->roles[FIELD_OPEN]) &&
                           can_free(&shapes->jvm->vm, shape);

@@ -25,7 +25,7 @@ enum field_role {
     FIELD_RELEASED, /* perhaps only to a pool */
     FIELD_CLEANER,
     FIELD_SCOPE,
-    FIELD_STATE, /* an int in a memory segment's scope, negative once the scope is closed */
+    FIELD_STATE, /* an int in a memory segment's scope, or in a pooled view of a buffer */
     FIELD_ROLE_COUNT
 };
 
@@ -45,6 +45,7 @@ struct shape {
     uint32_t size; /* of an object, or of an array's header */
     shape_field_list references, longs, ints;
     uint32_t roles[FIELD_ROLE_COUNT]; /* offsets; 0 for none */
+    uint32_t closed_bit;              /* of the int in the role FIELD_STATE */
     bool can_free; /* it has a flag, and it is Closeable or names a way to free something */
     const struct shape *super;
     char *name;                     /* as the JVM has it: "[B", "a.Outer$Inner" */

@@ -1,7 +1,17 @@
 /* Picks Netty's objects out of those that marking has reached. */
 #include "inspector/runtime/hotspot/netty/pool.h"
 
-enum role { NONE, ARENA_CHUNK, ADAPTIVE_CHUNK, BUFFER, CACHE_ENTRY, TRACKER, DETECTOR };
+enum role {
+    NONE,
+    ARENA_CHUNK,
+    ADAPTIVE_CHUNK,
+    BUFFER,
+    CACHE_ENTRY,
+    TRACKER,
+    DETECTOR,
+    ARENA,
+    REGISTRY
+};
 
 static enum role role_of(const struct shape *shape)
 {
@@ -11,7 +21,9 @@ static enum role role_of(const struct shape *shape)
         [BUFFER] = "netty.buffer.PooledByteBuf",
         [CACHE_ENTRY] = "netty.buffer.PoolThreadCache$MemoryRegionCache$Entry",
         [TRACKER] = "netty.util.ResourceLeakDetector$DefaultResourceLeak",
-        [DETECTOR] = "netty.util.ResourceLeakDetector"};
+        [DETECTOR] = "netty.util.ResourceLeakDetector",
+        [ARENA] = "netty.buffer.PoolArena",
+        [REGISTRY] = "netty.buffer.AdaptivePoolingAllocator$ChunkRegistry"};
     for (; shape; shape = shape->super) {
         if (ends_with(shape->name, "netty.buffer.AdaptivePoolingAllocator$AdaptiveByteBuf"))
             return BUFFER;
@@ -39,7 +51,11 @@ static void add_object(struct census *census, struct instance object, enum role 
 {
     const struct managed_step *steps = census->reader.marking->holders->base.steps.items;
     struct chunk chunk = {.object = object};
-    if (role == BUFFER || role == CACHE_ENTRY)
+    if (role == ARENA_CHUNK || role == ADAPTIVE_CHUNK)
+        census->found_bytes += netty_unlisted_bytes_of(object);
+    if (role == ARENA || role == REGISTRY)
+        census->counted_bytes += netty_unlisted_bytes_counted(object);
+    else if (role == BUFFER || role == CACHE_ENTRY)
         add_user(census, object, step, role == CACHE_ENTRY);
     else if (role == TRACKER || role == DETECTOR)
         VECTOR_PUSH(role == TRACKER ? &census->trackers : &census->detectors, object.address);

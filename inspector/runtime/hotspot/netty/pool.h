@@ -56,12 +56,16 @@ struct census {
     VECTOR(struct chunk) chunks; /* by address */
     VECTOR(struct user) users;   /* by chunk */
     number_list trackers, detectors;
+    uint64_t counted_bytes, found_bytes; /* of chunks that are in no list; see forgotten.c */
 };
 
 void netty_take_census(struct census *census);
 
 /* Reads the chunk and fills in its parts. What has no user is lost, until it is judged. */
 bool netty_divide_chunk(struct census *census, struct chunk *chunk);
+
+uint64_t netty_unlisted_bytes_counted(struct instance counter);
+uint64_t netty_unlisted_bytes_of(struct instance chunk);
 
 /* The threads that may be taking a buffer or giving one back. */
 uint32_t netty_count_busy_threads(const struct jvm *jvm);

@@ -185,6 +185,13 @@ static void publish(struct census *census, struct holders *holders)
     }
     move_arrays(census);
     netty_add_samples(census, pools);
+    /* A thread that is freeing a chunk may have let go of it before it corrects the count. */
+    bool has_lost_sample = false;
+    VECTOR_EACH (sample, &pools->samples)
+        has_lost_sample |= !sample->step;
+    if (census->counted_bytes > census->found_bytes &&
+        (has_lost_sample || !netty_count_busy_threads(holders->jvm)))
+        pools->forgotten_bytes = census->counted_bytes - census->found_bytes;
 }
 
 void netty_find_pools(struct holders *holders)
