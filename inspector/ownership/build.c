@@ -10,7 +10,9 @@
 static void warn_of_rivals(const struct ownership *ownership, doubt_list *doubts)
 {
     for (uint32_t owner = 0; ownership->claims && owner < ownership->roots.owners.count; owner++) {
-        AUTO_FREE char *rivalry = ownership_total(ownership, owner)->bytes >= MIB
+        /* Nothing is in doubt about its objects, or about its buffers from a pool. */
+        const struct tally *total = ownership_total(ownership, owner);
+        AUTO_FREE char *rivalry = total->bytes >= total->object_bytes + total->buffer_bytes + MIB
                                       ? ownership_describe_rivalry(ownership, owner)
                                       : NULL;
         if (rivalry)

@@ -9,6 +9,7 @@ from tests import conda
 from tests.harness import BUILT, MIB, exclusively, functions, row
 from tests.heap_checks import check_findings_add_up
 from tests.java import JARS, SOURCES
+from tests.scribbling import scribble
 
 LARGE, SMALL = 65536, 512
 HELD = {"QUEUE": (256, 64), "SLICES": (128, 0), "COMPOSITES": (64, 0)}
@@ -110,8 +111,8 @@ def check_pool(target, has_borders=True):
 
 
 # At the detector's usual rate, one run in 170,000 has no sample.
-def test_each_state_of_a_buffer(jdk, dumping):
-    target = start_pool(jdk, dumping)
+def test_each_state_of_a_buffer(jdk, start):
+    target = start_pool(jdk, start)
     leaks = check_pool(target)
     assert target.run("leaks", "--fail-over", "30M").returncode == 4
     lost = target.ask("who", row(leaks, size=LARGE)["example"])
@@ -184,6 +185,7 @@ def test_busy_threads_lose_nothing(jdk, start, release, allocator, looks):
     assert any(pools) and all(each["lost"]["bytes"] == 0 for each in pools if each)
 
 
+@pytest.mark.long
 @pytest.mark.any_jdk
 def test_released_slices_hold_nothing(jdk, start):
     target = start_pool(jdk, start, flags=["-Dio.netty.leakDetection.level=disabled"])
@@ -193,6 +195,31 @@ def test_released_slices_hold_nothing(jdk, start):
     assert (pool["held"]["buffers"], pool["lost"]["buffers"]) == (0, 64)
     assert pool["forgotten_bytes"] == 20 * MIB
     assert "has kept no stack" in row(why, verdict="lost", count=64)["advice"]
+
+
+@pytest.mark.long
+@pytest.mark.any_jdk
+def test_chunks_that_fail_the_checks_stay_whole(jdk, start):
+    target = start_pool(jdk, start)
+    tell(target, "drop")
+    used, _, _ = tell(target, "falsify")
+    why = target.ask("why")
+    first = why["rows"][0]
+    assert why["pool"] is None and first["verdict"] == "held" and "whole chunks" in first["detail"]
+    assert first["allocated_bytes"] == pytest.approx(used, rel=0.05)
+
+
+@pytest.mark.long
+@pytest.mark.any_jdk
+@pytest.mark.parametrize("release, allocator", [
+    ("debian", "pooled"), ("4.2.7", "pooled"), ("4.2.7", "adaptive")])
+def test_a_damaged_heap(jdk, start, tmp_path, release, allocator):
+    target = start_pool(jdk, start, release, allocator=allocator)
+    for command in "fill", "drop", "gc":
+        tell(target, command)
+    for damaged in scribble(target.save(tmp_path / "saved"), {"java-heap"}, 10, 8):
+        check_findings_add_up(damaged.ask_all("why", "leaks")[0])
+    damaged.name.unlink()
 
 
 @pytest.mark.long

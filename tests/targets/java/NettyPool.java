@@ -3,6 +3,7 @@
 //   drop    drops buffers without release()
 //   drop2   drops buffers to which released slices still point, and one too large for a chunk
 //   gc      collects, and then takes buffers until the leak detector has logged what it found
+//   falsify makes each chunk's count of its free bytes wrong
 //   run     starts threads that take, resize, pass on and release buffers without pause
 // The first argument is "direct" or "heap"; the second is "pooled" or "adaptive".
 // Trap: sendHeartbeat opens every chunk, and is innocent.
@@ -106,7 +107,18 @@ public class NettyPool {
         return used + " " + free + " " + active;
     }
 
-    static void obey(String command) throws InterruptedException {
+    static void falsify() throws ReflectiveOperationException {
+        for (PoolArenaMetric arena : PooledByteBufAllocator.DEFAULT.metric().directArenas())
+            for (PoolChunkListMetric list : arena.chunkLists())
+                for (PoolChunkMetric chunk : list) {
+                    java.lang.reflect.Field field = chunk.getClass().getDeclaredField("freeBytes");
+                    field.setAccessible(true);
+                    field.setInt(chunk, 12345);
+                }
+    }
+
+    static void obey(String command) throws Exception {
+        if (command.equals("falsify")) falsify();
         if (command.equals("fill")) hold();
         // A thread that has ended has no stale words on its stack.
         Thread dropper = new FastThreadLocalThread(
