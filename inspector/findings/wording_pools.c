@@ -9,7 +9,7 @@ enum { MAX_LISTED = 3 };
 
 static const struct pool_terms *terms_of(const struct wording *wording)
 {
-    return model_pools(wording->model)->managed->terms;
+    return wording->model->ownership->claims->pools.managed->terms;
 }
 
 static const struct source_frame *leading_frame(const struct wording *wording,
@@ -99,7 +99,7 @@ void wording_write_lost_buffers(struct wording *wording)
 
 static void write_unused(struct wording *wording)
 {
-    const struct pools *pools = model_pools(wording->model);
+    const struct pools *pools = &wording->model->ownership->claims->pools;
     const struct tally *totals = pools->totals;
     uint64_t handed_out = totals[PART_HELD].bytes + totals[PART_LOST].bytes, all = 0;
     for (enum part_state state = 0; state < PART_STATE_COUNT; state++)

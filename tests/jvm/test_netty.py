@@ -97,7 +97,8 @@ def check_lost(subject, metrics, has_borders=True):
     for stack in leaks["sampled_stacks"]:
         frame = stack["frames"][stack["leading_frame"]]
         assert frame["function"] == "NettyPool.decodeFrame"
-        assert "directBuffer" in (SOURCES / frame["file"]).read_text().split("\n")[frame["line"] - 1]
+        lines = (SOURCES / frame["file"]).read_text().splitlines()
+        assert "directBuffer" in lines[frame["line"] - 1]
     return leaks
 
 

@@ -41,16 +41,28 @@ static void add_user(struct census *census, struct instance object, uint32_t ste
         return;
     const struct shape_field *field = instance_find_reference(object, "memory");
     field = field ? field : instance_find_reference(object, "chunk");
+    struct holders *holders = census->reader.marking->holders;
+    bool may_be_dead = holders->base.steps.items[step].kind >= MANAGED_THREAD;
     if (!is_cache)
-        step = holders_last_step(census->reader.marking->holders, step, (struct holder_field){0},
+        step = holders_last_step(holders, step, (struct holder_field){0},
                                  (struct holder_field){object.shape, field});
-    VECTOR_PUSH(&census->users, (struct user){chunk, object.address, step, is_cache});
+    VECTOR_PUSH(&census->users, (struct user){chunk, object.address, step, is_cache, may_be_dead});
+}
+
+/* A dead object can lead to the place from which a collector has moved a live one. */
+static bool is_old_copy(struct instance object)
+{
+    enum { FORWARDED = 3 };
+    uint64_t header = space_word(&object.reader->marking->holders->space, object.address);
+    return header % 4 == FORWARDED && header > FORWARDED;
 }
 
 static void add_object(struct census *census, struct instance object, enum role role, uint32_t step)
 {
     const struct managed_step *steps = census->reader.marking->holders->base.steps.items;
-    struct chunk chunk = {.object = object};
+    struct chunk chunk = {.object = object, .order = (uint32_t)census->chunks.count};
+    if (is_old_copy(object))
+        return;
     if (role == ARENA_CHUNK || role == ADAPTIVE_CHUNK)
         census->found_bytes += netty_unlisted_bytes_of(object);
     if (role == ARENA || role == REGISTRY)
@@ -68,6 +80,13 @@ static void add_object(struct census *census, struct instance object, enum role 
 static int compare_users(const void *left, const void *right)
 {
     return COMPARE(((const struct user *)left)->chunk, ((const struct user *)right)->chunk);
+}
+
+static int compare_chunks(const void *left, const void *right)
+{
+    const struct chunk *first = left, *second = right;
+    int order = COMPARE(first->range.start, second->range.start);
+    return order ? order : COMPARE(first->order, second->order);
 }
 
 void netty_take_census(struct census *census)
@@ -95,5 +114,5 @@ void netty_take_census(struct census *census)
                        by_group[group], groups[group].step);
     }
     VECTOR_SORT(&census->users, compare_users);
-    VECTOR_SORT(&census->chunks, range_compare);
+    VECTOR_SORT(&census->chunks, compare_chunks);
 }

@@ -4,7 +4,12 @@
 /* Netty's own limit. */
 #define MAX_CHUNK_BYTES (INT64_C(1) << 30)
 
-typedef VECTOR(struct pool_part) part_list;
+struct buffer {
+    struct range range;
+    const struct user *user;
+};
+
+typedef VECTOR(struct buffer) buffer_list;
 
 bool netty_place_chunk(struct chunk *chunk, struct instance memory, int64_t offset, int64_t size)
 {
@@ -21,7 +26,7 @@ bool netty_place_chunk(struct chunk *chunk, struct instance memory, int64_t offs
     return true;
 }
 
-static void list_buffers(struct census *census, const struct chunk *chunk, part_list *out)
+static void list_buffers(struct census *census, const struct chunk *chunk, buffer_list *out)
 {
     const struct user *users = census->users.items;
     size_t low = 0;
@@ -33,18 +38,17 @@ static void list_buffers(struct census *census, const struct chunk *chunk, part_
             high = middle;
     }
     for (size_t i = low; i < census->users.count && users[i].chunk == chunk->object.address; i++)
-        VECTOR_PUSH(out,
-                    (struct pool_part){
-                        chunk->layout->locate(chunk, instance_at(&census->reader, users[i].object)),
-                        users[i].is_cache ? PART_CACHED : PART_HELD, users[i].step, 1, true});
+        VECTOR_PUSH(out, (struct buffer){chunk->layout->locate(
+                                             chunk, instance_at(&census->reader, users[i].object)),
+                                         &users[i]});
 }
 
 static int compare_buffers(const void *left, const void *right)
 {
-    int order = range_compare(left, right);
-    return order ? order
-                 : COMPARE(((const struct pool_part *)left)->state,
-                           ((const struct pool_part *)right)->state);
+    const struct buffer *first = left, *second = right;
+    int order = COMPARE(first->range.start, second->range.start);
+    order = order ? order : COMPARE(first->user->may_be_dead, second->user->may_be_dead);
+    return order ? order : COMPARE(first->user->is_cache, second->user->is_cache);
 }
 
 /* The part's range has offsets. */
@@ -70,21 +74,23 @@ static void add_unused(struct chunk *chunk, uint64_t start, uint64_t end, bool i
 }
 
 /* Takes the buffers from *NEXT on that start before the end of the range. */
-static void divide_taken(struct chunk *chunk, struct taken taken, const part_list *buffers,
+static void divide_taken(struct chunk *chunk, struct taken taken, const buffer_list *buffers,
                          size_t *next)
 {
     uint64_t at = taken.range.start;
     for (; *next < buffers->count && buffers->items[*next].range.start < taken.range.end; ++*next) {
-        struct pool_part buffer = buffers->items[*next];
+        struct buffer buffer = buffers->items[*next];
         if (!range_size(buffer.range))
             continue;
         if (buffer.range.start < at || buffer.range.end > taken.range.end ||
             (taken.is_one_buffer && range_size(buffer.range) != range_size(taken.range))) {
-            chunk->conflicts++;
+            chunk->conflicts += !buffer.user->may_be_dead;
             continue;
         }
         add_unused(chunk, at, buffer.range.start, false);
-        add_part(chunk, buffer);
+        add_part(chunk,
+                 (struct pool_part){buffer.range, buffer.user->is_cache ? PART_CACHED : PART_HELD,
+                                    buffer.user->step, 1, true});
         chunk->borderless_users += !taken.is_one_buffer;
         at = buffer.range.end;
     }
@@ -100,7 +106,7 @@ bool netty_divide_chunk(struct census *census, struct chunk *chunk)
                    taken->range.end <= range_size(chunk->range);
         at = taken->range.end;
     }
-    part_list buffers = {0};
+    buffer_list buffers = {0};
     if (is_read)
         list_buffers(census, chunk, &buffers);
     VECTOR_SORT(&buffers, compare_buffers);
@@ -114,7 +120,8 @@ bool netty_divide_chunk(struct census *census, struct chunk *chunk)
     }
     add_part(chunk, (struct pool_part){{at, range_size(chunk->range)}, .state = PART_FREE});
     for (; next < buffers.count; next++)
-        chunk->conflicts += range_size(buffers.items[next].range) != 0;
+        chunk->conflicts +=
+            range_size(buffers.items[next].range) && !buffers.items[next].user->may_be_dead;
     VECTOR_DEINIT(&buffers);
     VECTOR_DEINIT(&chunk->taken);
     return is_read;

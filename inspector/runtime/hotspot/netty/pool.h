@@ -9,6 +9,7 @@ struct user {
     uint64_t chunk, object;
     uint32_t step;
     bool is_cache;
+    bool may_be_dead; /* a stale word on a stack may have led to it */
 };
 
 /* A range of a chunk that is not free, as offsets. */
@@ -23,6 +24,7 @@ struct chunk {
     uint64_t field;                /* that has the address of any other chunk */
     const struct chunk_layout *layout;
     VECTOR(struct taken) taken; /* by offset */
+    uint32_t order;             /* in which marking has reached it */
     uint32_t conflicts;         /* facts that disagree, as they do while a thread changes them */
     uint32_t borderless_users;  /* of the taken ranges that are not one buffer */
     VECTOR(struct pool_part) parts;

@@ -197,7 +197,8 @@ static void publish(struct census *census, struct holders *holders)
 void netty_find_pools(struct holders *holders)
 {
     struct census census = {.reader.marking = holders->marking};
-    netty_take_census(&census);
+    if (!holders->jvm->is_collecting)
+        netty_take_census(&census);
     uint64_t end = 0;
     VECTOR_EACH (chunk, &census.chunks) {
         if (chunk->range.start < end || !netty_divide_chunk(&census, chunk))
