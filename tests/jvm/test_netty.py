@@ -94,6 +94,7 @@ def check_lost(subject, metrics, has_borders=True):
     assert "NettyPool.decodeFrame" in lost["detail"] and "only a sample" in lost["detail"]
     assert {each["size"]: each["blocks"] for each in leaks["rows"] if "pool" in each} == {
         LARGE if has_borders else None: DROPPED[LARGE], SMALL: DROPPED[SMALL]}
+    assert has_borders or row(leaks, size=None, pool="Netty's pool")["mean_size"] == LARGE
     for stack in leaks["sampled_stacks"]:
         frame = stack["frames"][stack["leading_frame"]]
         assert frame["function"] == "NettyPool.decodeFrame"
@@ -244,7 +245,8 @@ def test_the_recorder_does_not_blame_who_opens_a_chunk(jdk, start):
     before, _, _ = tell(target, "fill")
     target.text("record", "start")
     after, _, _ = tell(target, "drop")
-    sites, owners, why = target.ask_all("sites", "sites --by owner", "why")
+    sites, owners, lost, why = target.ask_all("sites", "sites --by owner", "sites --lost", "why")
+    assert "`leaks` lists them" in " ".join(lost["warnings"])
     first = sites["rows"][0]
     assert first["is_pool_chunk"] and leading_function(first).endswith("DirectArena.newChunk")
     assert first["bytes"] == pytest.approx(after - before, rel=0.01)

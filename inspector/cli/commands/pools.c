@@ -1,5 +1,6 @@
 #include "inspector/cli/commands/pools.h"
 
+#include "base/units.h"
 #include "inspector/cli/commands/frames.h"
 #include "inspector/findings/findings.h"
 
@@ -59,8 +60,12 @@ void describe_pool_samples(const struct model *model, uint32_t owner, json_t *ou
 void describe_lost_buffers(const struct model *model, const struct block_group *group, json_t *row)
 {
     const struct pool_terms *terms = model_pools(model)->managed->terms;
-    AUTO_FREE char *type = format_text("%s without %s%s", terms->buffer, terms->release,
-                                       group->size ? "" : ", of unknown size");
+    uint64_t mean = group->bytes / MAX(group->blocks, 1);
+    AUTO_FREE char *type = format_text("%s without %s", terms->buffer, terms->release);
+    if (!group->size) {
+        type = reconcat(type, type, ", ", units_of(mean, "byte").text, " on average", NULL);
+        put_number(row, "mean_size", mean);
+    }
     put_text(row, "type", type);
     put_text(row, "pool", terms->name);
 }

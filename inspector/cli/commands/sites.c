@@ -1,9 +1,10 @@
 /* `sites`. */
 #include <math.h>
 
+#include "base/units.h"
 #include "inspector/cli/commands.h"
 #include "inspector/cli/commands/frames.h"
-#include "inspector/findings/sites.h"
+#include "inspector/findings/pools.h"
 
 struct row {
     struct site_tally tally;
@@ -180,6 +181,13 @@ struct error *command_sites(const struct request *request, struct result *result
                         json_real((double)paused / RECORDER_TICKS_A_SECOND));
     put_flag(result->extras, "paused", recording->header.state == RECORDER_PAUSED);
     describe_sites(model, options->sites_by, &filter, request->top, result);
+    const struct pools *pools = filter.only_lost ? model_pools(model) : NULL;
+    if (pools && pools->totals[PART_LOST].bytes)
+        string_list_add(&result->warnings,
+                        "this leaves out %s of lost buffers in %s, since the recorder sees only "
+                        "whole chunks. `leaks` lists them",
+                        units_size(pools->totals[PART_LOST].bytes).text,
+                        pools->managed->terms->name);
     if (filter.only_lost)
         put_number(result->total, "unwalked_bytes",
                    doubts_bytes(&model->doubts, DOUBT_UNWALKED_MEMORY));
