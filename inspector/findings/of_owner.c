@@ -104,7 +104,9 @@ static struct finding describe_part(const struct ownership *ownership, uint32_t 
                                                                             : KIND_MALLOC_USED,
                               resident,
                               total->bytes - total->file_bytes,
-                              2 * total->buffer_bytes > total->bytes ? total->buffers : are_objects ? total->objects : total->blocks,
+                              2 * total->buffer_bytes > total->bytes ? total->buffers
+                              : are_objects                          ? total->objects
+                                                                     : total->blocks,
                               identity_copy(&owner->identity),
                               .root = owner,
                               .total = *total,

@@ -43,7 +43,8 @@ static void index_findings(struct finding_index *index, const struct findings *f
             map_put(&index->by_field, *field, i);
         if (finding->group)
             map_put(&index->by_group, finding->group, i);
-        else if (finding->root && !finding->field_steps.count && finding->cause != CAUSE_LOST_BUFFERS)
+        else if (finding->root && !finding->field_steps.count &&
+                 finding->cause != CAUSE_LOST_BUFFERS)
             map_put(&index->by_owner,
                     (uint64_t)(finding->root - model->ownership->roots.owners.items), i);
         else if (finding->cause == CAUSE_ANONYMOUS)

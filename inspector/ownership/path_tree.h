@@ -20,7 +20,7 @@ struct tally {
     uint64_t mapped_bytes, mapped_resident_bytes;
     uint64_t file_bytes; /* the resident part of the files that managed objects map */
     uint64_t objects, object_bytes, object_resident_bytes; /* in a runtime's heap */
-    uint64_t unused_bytes; /* resident capacity of containers, past their elements */
+    uint64_t unused_bytes;          /* resident capacity of containers, past their elements */
     uint64_t buffers, buffer_bytes; /* parts of a pool's chunks; they are no blocks or objects */
 };
 
