@@ -94,6 +94,10 @@ uint32_t findings_top_of(const struct findings *findings, const struct ownership
 bool findings_has_step(const struct findings *findings, const struct finding *finding,
                        const struct ownership *ownership, uint32_t step);
 
+/* A finding without a path, on memory that OWNER holds. */
+struct finding findings_describe_held(const struct ownership *ownership, const struct owner *owner,
+                                      const struct tally *total);
+
 /* The parts of findings_init, each in a file of_*.c. The last two need the others. */
 struct error *findings_add_heap(struct findings *findings, struct model *model);
 void findings_add_owner(struct findings *findings, const struct model *model, uint32_t owner);

@@ -27,8 +27,8 @@ static void add_lost_buffers(struct findings *findings, const struct model *mode
     const struct ownership *ownership = model->ownership;
     bool is_lost = ownership_proves_loss(ownership);
     struct finding finding =
-        describe_held(ownership, &ownership->roots.owners.items[ownership->lost_owner],
-                      &model_pools(model)->totals[PART_LOST]);
+        findings_describe_held(ownership, &ownership->roots.owners.items[ownership->lost_owner],
+                               &model_pools(model)->totals[PART_LOST]);
     finding.cause = CAUSE_LOST_BUFFERS;
     finding.verdict = is_lost ? VERDICT_LOST : VERDICT_UNEXPLAINED;
     finding.owner.kind = is_lost ? IDENTITY_LOST : IDENTITY_UNKNOWN_BLOCKS;

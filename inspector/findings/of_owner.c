@@ -88,31 +88,36 @@ static void split(struct splitter *splitter, uint32_t step, size_t number)
     VECTOR_DEINIT(&part_numbers);
 }
 
-static struct finding describe_part(const struct ownership *ownership, uint32_t number,
-                                    const struct part *part)
+struct finding findings_describe_held(const struct ownership *ownership, const struct owner *owner,
+                                      const struct tally *total)
 {
-    const struct owner *owner = &ownership->roots.owners.items[number];
-    const struct tally *total = &part->total;
     /* Its files have findings of their own. */
     uint64_t resident = total->resident_bytes - total->file_bytes;
     bool are_objects = 2 * total->object_resident_bytes > resident;
-    struct finding finding = {CAUSE_OWNER,
-                              verdict_of_owner(owner),
-                              are_objects
-                                  ? ownership->references.regions->managed->runtime->objects_kind
-                              : 2 * total->mapped_resident_bytes > resident ? KIND_ANONYMOUS
-                                                                            : KIND_MALLOC_USED,
-                              resident,
-                              total->bytes - total->file_bytes,
-                              2 * total->buffer_bytes > total->bytes ? total->buffers
-                              : are_objects                          ? total->objects
-                                                                     : total->blocks,
-                              identity_copy(&owner->identity),
-                              .root = owner,
-                              .total = *total,
-                              .field_steps = part->tops};
+    return (struct finding){CAUSE_OWNER,
+                            verdict_of_owner(owner),
+                            are_objects
+                                ? ownership->references.regions->managed->runtime->objects_kind
+                            : 2 * total->mapped_resident_bytes > resident ? KIND_ANONYMOUS
+                                                                          : KIND_MALLOC_USED,
+                            resident,
+                            total->bytes - total->file_bytes,
+                            2 * total->buffer_bytes > total->bytes ? total->buffers
+                            : are_objects                          ? total->objects
+                                                                   : total->blocks,
+                            identity_copy(&owner->identity),
+                            .root = owner,
+                            .total = *total};
+}
+
+static struct finding describe_part(const struct ownership *ownership, uint32_t number,
+                                    const struct part *part)
+{
+    struct finding finding =
+        findings_describe_held(ownership, &ownership->roots.owners.items[number], &part->total);
+    finding.field_steps = part->tops;
     uint32_t top = part->tops.count ? (uint32_t)part->tops.items[0] : path_tree_root_of(number);
-    finding.last_step = path_tree_follow_heaviest(&ownership->path_tree, top, true, resident);
+    finding.last_step = path_tree_follow_heaviest(&ownership->path_tree, top, true, finding.bytes);
     finding.has_weak_step = ownership_path_to(ownership, finding.last_step, &finding.path);
     return finding;
 }
