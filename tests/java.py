@@ -15,7 +15,7 @@ JARS = [f"/usr/share/java/{name}.jar" for name in (
     "servlet-api", "netty-buffer", "netty-common", "netty-transport", "netty-resolver",
     "jctools-core")]
 COLD = "-Dcold=true"
-NEEDS_21 = SOURCES / "Modern.java"
+NEED_21 = [SOURCES / "Modern.java", SOURCES / "Parked.java"]
 
 
 class Jdk:
@@ -45,12 +45,12 @@ class Jdk:
         return folder
 
     def command(self, main, *arguments, flags=()):
-        if main == NEEDS_21.stem:
-            classes = self.compile([NEEDS_21], "--enable-preview", "--release", self.release)
+        if SOURCES / f"{main}.java" in NEED_21:
+            classes = self.compile(NEED_21, "-g", "--enable-preview", "--source", self.release)
             flags = ["--enable-preview", "--enable-native-access=ALL-UNNAMED", *flags]
         else:
             classes = self.compile([each for each in sorted(SOURCES.glob("*.java"))
-                                    if each != NEEDS_21])
+                                    if each not in NEED_21])
         # A smaller heap to reserve makes a JVM start faster, and dump its core much faster.
         flags = ["-XX:MaxRAM=2g"] * QUICK + list(flags)
         return [self.home / "bin" / "java", *flags, "-cp", ":".join([str(classes), *JARS]), main,

@@ -62,7 +62,7 @@ static void read_compiled(const struct hotspot *vm, struct hotspot_position at,
     bool is_wrapper = strcmp(blob->name, "native nmethod") == 0;
     bool has_scope = !is_wrapper && hotspot_find_scope(vm, blob, out->pc, &out->scope);
     if (!has_scope)
-        out->scope = (struct hotspot_scope){blob->method, -1, 0};
+        out->scope = (struct hotspot_scope){blob->method, .bytecode = -1};
     out->is_exact = is_wrapper || has_scope;
 }
 

@@ -11,6 +11,8 @@ enum origin {
     FROM_STOP,      /* the thread was stopped, at any instruction */
 };
 
+const char java_cut_at_barrier[] = "the older frames of the virtual thread are in the Java heap";
+
 struct java_walk java_walk_begin(const struct hotspot *vm, uint64_t thread, struct stack *out)
 {
     out->frames.count = 0;
@@ -37,7 +39,8 @@ static bool push_scopes(struct java_walk *walk, const struct hotspot_frame *phys
                         struct frame frame)
 {
     struct hotspot_method method;
-    for (struct hotspot_scope scope = physical->scope;; frame.after_gap = false) {
+    for (struct hotspot_scope scope = physical->scope;;
+         frame.after_gap = frame.is_carrier = false) {
         frame.method = scope.method;
         frame.bytecode = scope.bytecode;
         frame.is_inlined = scope.outer;
@@ -131,6 +134,7 @@ static const char *walk_frames(struct java_walk *walk, struct registers *registe
                                enum origin origin, bool after_gap)
 {
     const struct hotspot *vm = walk->vm;
+    bool is_carrier = false;
     while (walk->out->frames.count <= UNWINDER_MAX_FRAMES) {
         struct hotspot_position at = position_of(registers);
         struct hotspot_frame physical;
@@ -138,14 +142,18 @@ static const char *walk_frames(struct java_walk *walk, struct registers *registe
         if (!read_frame(vm, registers, origin, &physical, &caller))
             break;
         if (physical.kind == HOTSPOT_BARRIER) {
-            walk->out->cut = "the older frames of the virtual thread are in the Java heap";
-            if (!(after_gap = find_carrier(vm, &at)))
-                return walk->out->cut;
+            walk->out->cut = walk->out->cut ? walk->out->cut : java_cut_at_barrier;
+            if (!(after_gap = is_carrier = find_carrier(vm, &at)))
+                return walk->out->cut = java_cut_at_barrier;
             move_to(registers, at);
             continue;
         }
-        struct frame frame = {physical.pc, at.sp, .is_return = origin != FROM_STOP,
-                              .after_gap = after_gap};
+        struct frame frame = {physical.pc,
+                              at.sp,
+                              .is_return = origin != FROM_STOP,
+                              .after_gap = after_gap,
+                              .is_carrier = is_carrier,
+                              .fp = at.fp};
         /* Entry frames are hidden, and so is an interpreter frame between two methods. */
         bool is_glue = physical.kind == HOTSPOT_ENTRY ||
                        (physical.kind == HOTSPOT_INTERPRETED && !physical.scope.method);
@@ -159,7 +167,7 @@ static const char *walk_frames(struct java_walk *walk, struct registers *registe
             return NULL;
         }
         origin = physical.kind == HOTSPOT_STUB && origin != FROM_JAVA ? FROM_LEAF_CALL : FROM_JAVA;
-        after_gap = false;
+        after_gap = is_carrier = false;
         /* Native code calls some stubs, too. */
         if (physical.kind == HOTSPOT_STUB && !hotspot_code_heap_at(vm, caller.values[REGISTER_PC]))
             return vm->memory->is_executable(vm->memory, caller.values[REGISTER_PC])

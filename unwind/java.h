@@ -12,6 +12,9 @@ struct java_walk {
     struct stack *out;
 };
 
+/* The `cut` of a stack that lacks only the frames before the one that `is_carrier`. */
+extern const char java_cut_at_barrier[];
+
 /* Empties OUT. THREAD is 0 for a thread that is not a Java thread. VM may then be NULL. */
 struct java_walk java_walk_begin(const struct hotspot *vm, uint64_t thread, struct stack *out);
 

@@ -78,7 +78,7 @@ static void read_compiled(const struct top *top)
     uint64_t complete = frame->blob.code + (uint16_t)hotspot_read(top->vm, frame->blob.address,
                                                                   VM_BLOB_FRAME_COMPLETE);
     /* Nothing records what is inlined at an arbitrary instruction, so only the method is given. */
-    frame->scope = (struct hotspot_scope){frame->blob.method, -1, 0};
+    frame->scope = (struct hotspot_scope){frame->blob.method, .bytecode = -1};
     if (!frame->blob.frame_bytes)
         leave_at(top, 0, false); /* a method handle's intrinsic, which only jumps on */
     else if (frame->pc < complete)

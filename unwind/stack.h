@@ -17,8 +17,10 @@ struct frame {
 
     /* Each Java method that is inlined at a pc is a frame of its own. */
     bool is_inlined;
+    bool is_carrier;  /* the frames before it are a virtual thread's, which has more in the heap */
     int32_t bytecode; /* its index, or -1 */
     uint64_t method;  /* HotSpot's record of it; 0 for any other frame */
+    uint64_t fp;      /* the frame pointer's value, in the JVM's code. It is not saved */
 
     struct registers registers; /* of a native frame, as far as they are known */
 };

@@ -133,8 +133,13 @@ void unwinder_walk(struct unwinder *unwinder, const struct registers *start, uin
             goes_on = java_walk_from(&java, &registers);
         else
             goes_on = java_walk_across_gap(&java, &registers);
-        out->cut = out->cut ? out->cut : cut;
+        out->cut = cut && (!out->cut || out->cut == java_cut_at_barrier) ? cut : out->cut;
     }
+    unwinder_limit(out);
+}
+
+void unwinder_limit(struct stack *out)
+{
     if (out->frames.count > UNWINDER_MAX_FRAMES) {
         out->frames.count = UNWINDER_MAX_FRAMES;
         out->cut = "the stack is deeper than the limit of 2,048 frames";

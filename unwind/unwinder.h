@@ -18,4 +18,7 @@ void unwinder_destroy(struct unwinder *unwinder);
 void unwinder_walk(struct unwinder *unwinder, const struct registers *start, uint64_t java_thread,
                    struct stack *out);
 
+/* Cuts a stack that has too many frames. */
+void unwinder_limit(struct stack *out);
+
 #endif

@@ -192,9 +192,12 @@ const struct stack *model_stack(struct model *model, const struct thread *thread
     if (!model->unwinder)
         model->unwinder =
             runtimes_create_unwinder(&model->runtimes, snapshot, snapshot->reader_tid);
-    unwinder_walk(model->unwinder, &thread->registers,
-                  runtime_thread_of(model, (size_t)(thread - snapshot->threads.items)).record,
+    const struct runtime_instance *unwound = model->runtimes.unwound;
+    size_t index = (size_t)(thread - snapshot->threads.items);
+    unwinder_walk(model->unwinder, &thread->registers, runtime_thread_of(model, index).record,
                   scratch);
+    if (unwound && unwound->runtime->complete_stack)
+        unwound->runtime->complete_stack(unwound, index, scratch);
     return scratch;
 }
 

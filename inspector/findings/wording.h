@@ -29,6 +29,10 @@ void wording_write_free(struct wording *wording);
 void wording_write_unused_heap(struct wording *wording);
 void wording_describe_objects(struct wording *wording, uint32_t owner);
 void wording_advise_on_objects(struct wording *wording);
+void wording_describe_tasks(struct wording *wording, uint32_t owner);
+
+/* What the runtime advises for the step that has most of the finding's objects, or NULL. */
+const char *wording_runtime_advice(const struct wording *wording);
 
 /* These two return whether they have said what to do. The second then sets the summary too. */
 bool wording_write_fields(struct wording *wording);

@@ -58,11 +58,13 @@ void wording_advise_on_objects(struct wording *wording)
     } else if (finding->bytes < MAX(MIB, regions->resident_bytes / 50)) {
         wording_say_harmless(wording, NULL);
     } else {
+        const char *advice = wording_runtime_advice(wording);
         string_list_add(
             &wording->advice,
             "`diff --for 1m` shows whether it still grows. If so, %s `owners %s` shows what it "
             "holds.",
-            owner->managed_root == MANAGED_THREAD_LOCAL
+            advice ? advice
+            : owner->managed_root == MANAGED_THREAD_LOCAL
                 ? "remove each value when its task is done, since a pool's threads never end."
             : owner->managed_root == MANAGED_HANDLE
                 ? "look for native code that makes such references and never deletes them."

@@ -219,6 +219,8 @@ void wording_write_owner(struct wording *wording)
                         "mappings, so a part of that may belong to other code.",
                         units_size(total->mapped_resident_bytes).text);
     if (total->objects)
+        wording_describe_tasks(wording, number);
+    if (total->objects)
         wording_describe_objects(wording, number);
     if (total->blocks || (!has_mappings && !total->objects))
         string_list_add(

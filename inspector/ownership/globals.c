@@ -44,10 +44,8 @@ static void add_unnamed(struct scan *scan, struct range range)
     const struct module *module = scan->module;
     uint64_t base = scan->section.name ? scan->section.range.start : module->bias;
     scan->take(scan->context,
-               (struct identity){IDENTITY_UNNAMED_WORDS,
-                                 module->name,
-                                 scan->section.name,
-                                 {range.start - base, range.end - base}},
+               (struct identity){IDENTITY_UNNAMED_WORDS, module->name, scan->section.name,
+                                 .words = {range.start - base, range.end - base}},
                range);
 }
 

@@ -5,13 +5,15 @@
 struct identity identity_copy(const struct identity *identity)
 {
     return (struct identity){identity->kind, copy_optional(identity->module),
-                             copy_optional(identity->name), identity->words};
+                             copy_optional(identity->name), identity->words,
+                             copy_optional(identity->shown)};
 }
 
 void identity_deinit(struct identity *identity)
 {
     free((char *)identity->module);
     free((char *)identity->name);
+    free((char *)identity->shown);
 }
 
 static int compare_optional(const char *first, const char *second)
@@ -72,6 +74,8 @@ char *identity_name(const struct identity *identity)
         [IDENTITY_FREE_SPACE] = {"(free space in the heap)", ""},
         [IDENTITY_REST] = {"(the rest)", ""},
     };
+    if (identity->shown)
+        return xstrdup(identity->shown);
     if (identity->kind == IDENTITY_UNNAMED_WORDS)
         return name_words(identity);
     if (identity->kind == IDENTITY_LOCAL)

@@ -48,6 +48,7 @@ struct identity {
     enum identity_kind kind;
     const char *module, *name;
     struct range words; /* as offsets in their section or module */
+    const char *shown;  /* printed in place of the name, and not compared; may be NULL */
 };
 
 static inline bool identity_is_owner(const struct identity *identity)

@@ -14,7 +14,9 @@ static struct owner owner_of_root(const struct runtime *runtime, const struct ma
     enum rank rank = root->kind == MANAGED_STATIC    ? RANK_GLOBAL
                      : root->kind == MANAGED_GARBAGE ? RANK_AWAITING_GC
                                                      : RANK_MANAGED;
-    return (struct owner){{IDENTITY_MANAGED, .name = root->label},
+    return (struct owner){{IDENTITY_MANAGED,
+                           .name = root->lasting_name ? root->lasting_name : root->label,
+                           .shown = root->label},
                           rank,
                           kinds[root->kind],
                           .is_managed = true,

@@ -141,6 +141,33 @@ static void print_group(const struct output *output, const json_t *threads)
     view_stack(output, json_array_get(threads, 0));
 }
 
+static void print_tasks(const struct output *output, const json_t *groups)
+{
+    size_t index, count = json_array_size(groups);
+    uint64_t tasks = 0, bytes = 0;
+    const json_t *group;
+    json_array_foreach (groups, index, group) {
+        tasks += get_number(group, "count");
+        bytes += get_number(group, "stack_bytes");
+    }
+    if (!count)
+        return;
+    const char *kind = get_text(json_array_get(groups, 0), "kind");
+    view_paragraph(output, 0, "%s waiting, with %s; %s of stack in the heap.",
+                   units_of(tasks, kind).text, units_of(count, "distinct stack").text,
+                   units_size(bytes).text);
+    for (index = 0; index < MIN(count, output->top); index++) {
+        group = json_array_get(groups, index);
+        view_print(output, STYLE_BOLD, "\n%s, %s of stack\n", get_count(group, "count", kind).text,
+                   get_size(group, "stack_bytes").text);
+        if (get_number(group, "stack_bytes"))
+            view_stack(output, group);
+        else
+            view_print(output, STYLE_FAINT, "      (not run yet)\n");
+    }
+    view_omitted(output, count - index, "stack");
+}
+
 static void print_threads(const struct output *output, const struct result *result)
 {
     struct result groups;
@@ -160,6 +187,7 @@ static void print_threads(const struct output *output, const struct result *resu
     view_paragraph(output, 0, "%s with %s; %s of stack resident.",
                    get_count(result->total, "threads", "thread").text,
                    units_of(count, "distinct stack").text, get_size(result->total, "bytes").text);
+    print_tasks(output, json_object_get(result->extras, "tasks"));
     for (index = 0; index < MIN(count, output->top); index++)
         print_group(output, json_object_get(json_array_get(groups.rows, index), "threads"));
     view_omitted(output, count - index, "stack");

@@ -9,6 +9,7 @@
 #include "base/range.h"
 #include "inspector/runtime/managed_pools.h"
 #include "inspector/target/doubts.h"
+#include "unwind/stack.h"
 
 /* In the order in which they mark objects. */
 enum managed_root {
@@ -23,9 +24,11 @@ enum managed_root {
 
 struct managed_step {
     const char *label;
-    const char *type;      /* of the object with the reference, on a path's last step; else NULL */
-    const char *holder;    /* the full name of the class that has this field, or NULL */
-    uint32_t parent, root; /* steps; the parent of a root is 0 */
+    const char *type;   /* of the object with the reference, on a path's last step; else NULL */
+    const char *holder; /* the full name of the class that has this field, or NULL */
+    const char *lasting_name; /* of a root whose label changes between snapshots; else NULL */
+    const char *advice;       /* what to do if it grows, as a command to the reader; or NULL */
+    uint32_t parent, root;    /* steps; the parent of a root is 0 */
     enum managed_root kind;
     uint16_t depth;
     uint64_t objects, bytes, resident_bytes; /* that are first reached at this step */
@@ -51,6 +54,13 @@ struct managed_usage {
 struct managed_second_root {
     uint32_t root, second;
     uint64_t bytes;
+};
+
+/* A task is a thread that the runtime schedules itself. These wait with one and the same stack. */
+struct managed_tasks {
+    uint32_t root; /* the step that has them and what they hold */
+    uint64_t count, stack_bytes;
+    struct stack stack; /* it has no frames if they have not run yet */
 };
 
 struct managed_object {
@@ -110,6 +120,7 @@ struct managed_heap {
     struct managed_usage usage;
     VECTOR(struct managed_second_root) second_roots;
     struct managed_pools pools;
+    VECTOR(struct managed_tasks) tasks;
 };
 
 struct managed_heap_functions {

@@ -101,6 +101,12 @@ struct runtime {
     struct runtime_thread (*thread)(const struct runtime_instance *instance, size_t index);
     struct unwinder *(*create_unwinder)(const struct runtime_instance *instance,
                                         module_list *modules, pid_t pid);
+    /* Adds the frames that the unwinder could not reach, because they are in the heap. */
+    void (*complete_stack)(const struct runtime_instance *instance, size_t index,
+                           struct stack *stack);
+    /* Whether marking may find tasks, which are threads that it schedules itself. This is quick. */
+    bool (*may_have_tasks)(const struct runtime_instance *instance);
+    const char *task_name; /* such as "virtual thread" */
     struct runtime_frame (*name_frame)(const struct runtime_instance *instance,
                                        const struct frame *frame);
     /* Of code that it has generated and that is no function, or NULL. The caller frees it. */

@@ -78,8 +78,8 @@ static uint64_t find_metadata(const struct hotspot *vm, uint64_t blob)
 static bool read_scope(const struct hotspot *vm, uint64_t blob, uint32_t offset,
                        struct hotspot_scope *out)
 {
-    uint64_t at = find_table(vm, blob, VM_COMPILED_SCOPES) + offset;
-    uint32_t method, bytecode;
+    uint64_t table = find_table(vm, blob, VM_COMPILED_SCOPES), at = table + offset;
+    uint32_t method, bytecode, locals;
     /* An outer scope is stored before its inner scopes, so the chain cannot loop. */
     if (!offset || !hotspot_unpack(vm, &at, &out->outer) || !hotspot_unpack(vm, &at, &method) ||
         !hotspot_unpack(vm, &at, &bytecode) || out->outer >= offset || !method)
@@ -87,6 +87,7 @@ static bool read_scope(const struct hotspot *vm, uint64_t blob, uint32_t offset,
     out->method = memory_word(vm->memory, find_metadata(vm, blob) + UINT64_C(8) * (method - 1));
     /* The entry of a synchronized method has the index -1. */
     out->bytecode = bytecode ? (int32_t)(bytecode - 1) : 0;
+    out->locals = hotspot_unpack(vm, &at, &locals) && locals ? table + locals : 0;
     return out->method;
 }
 

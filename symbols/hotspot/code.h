@@ -30,6 +30,7 @@ struct hotspot_scope {
     uint64_t method;
     int32_t bytecode; /* its index, or -1 if that is not known */
     uint32_t outer;   /* the offset of the scope that this one is inlined into, or 0 */
+    uint64_t locals;  /* the address of the list of where its locals are, or 0 */
 };
 
 /* The innermost scope at PC. The compiler records one only where a thread can stop or call. */

@@ -2,8 +2,8 @@
 #include <stdio.h>
 
 #include "base/progress.h"
-#include "inspector/cli/commands.h"
 #include "inspector/cli/commands/frames.h"
+#include "inspector/cli/session.h"
 
 /* Threads often have the same stack, so each is built once and shared. */
 struct listing {
@@ -81,23 +81,83 @@ static void describe_thread(struct listing *listing, const struct thread_area *a
     json_object_set(row, "frames", json_array_get(listing->stacks, number));
 }
 
+static bool may_have_tasks(const struct model *model)
+{
+    const struct runtime_instance *managed = model->runtimes.managed;
+    return managed && model->runtimes.unwound == managed && managed->runtime->may_have_tasks &&
+           managed->runtime->may_have_tasks(managed);
+}
+
+/* Tasks are objects, so only marking the runtime's heap finds them. */
+static struct error *find_tasks(struct model *model, struct result *result)
+{
+    bool is_whole = model->snapshot->scope == SCOPE_ALL;
+    struct error *error = is_whole ? model_require(model, MODEL_OWNERSHIP) : NULL;
+    if (error && error->code != ERROR_NO_MEMORY)
+        return error;
+    if (!model->ownership || model->ownership->references.has_scanned) {
+        result->approximate = true;
+        string_list_add(&result->warnings,
+                        "waiting %ss may be missing, because the %s heap could not be followed "
+                        "exactly. `why` gives the cause and the cure",
+                        model->runtimes.managed->runtime->task_name,
+                        model->runtimes.managed->runtime->language);
+    }
+    error_destroy(error);
+    return NULL;
+}
+
+static void describe_tasks(struct listing *listing, const struct model *model,
+                           struct result *result)
+{
+    const struct managed_heap *heap = model->ownership ? model->ownership->references.heap : NULL;
+    const struct runtime *runtime = model->runtimes.managed->runtime;
+    if (!heap || !heap->groups.count)
+        return;
+    CLEANUP(result_deinit) struct result groups;
+    result_init(&groups, result->command);
+    VECTOR_EACH (tasks, &heap->tasks) {
+        json_t *row = result_add_row(&groups);
+        put_text(row, "kind", runtime->task_name);
+        put_number(row, "count", tasks->count);
+        put_text(row, "owner", heap->steps.items[tasks->root].label);
+        put_number(row, "stack_bytes", tasks->stack_bytes);
+        put_flag(row, "complete", !tasks->stack.cut);
+        put_text(row, "cut_reason", tasks->stack.cut);
+        uint32_t number = intern_stack(listing, &tasks->stack, "");
+        json_object_set(row, "frames", json_array_get(listing->stacks, number));
+    }
+    result_sort_rows(&groups, "count");
+    json_object_set(result->extras, "tasks", groups.rows);
+}
+
 struct error *command_threads(const struct request *request, struct result *result)
 {
-    struct snapshot *snapshot = request->model->snapshot;
+    struct model *model = request->model;
+    if (model->snapshot->scope == SCOPE_STACKS && request->session->capture.scope != SCOPE_ALL &&
+        may_have_tasks(model)) {
+        session_drop_snapshot(request->session);
+        TRY(session_require_model(request->session, SCOPE_ALL, MODEL_SNAPSHOT));
+        model = request->session->model;
+    }
+    struct snapshot *snapshot = model->snapshot;
     if (snapshot->scope == SCOPE_NONE)
         return error_create(ERROR_NO_MEMORY, "%s", snapshot->scope_reason);
+    bool has_tasks = may_have_tasks(model);
+    if (has_tasks)
+        TRY(find_tasks(model, result));
     struct listing listing = {snapshot, options_has(request->options, OPTION_KERNEL),
                               .stacks = json_array(), .warnings = &result->warnings};
-    frame_namer_init(&listing.namer, request->model);
+    frame_namer_init(&listing.namer, model);
 
     struct stack stack = {0};
     uint64_t resident = 0;
     bool has_kernel_stack = false;
     progress_begin("Unwinding", snapshot->threads.count);
     for (size_t i = 0; i < snapshot->threads.count && progress_advance(1); i++) {
-        const struct thread_area *area = &request->model->threads.items[i];
+        const struct thread_area *area = &model->threads.items[i];
         json_t *row = result_add_row(result);
-        describe_thread(&listing, area, model_stack(request->model, area->thread, &stack), row);
+        describe_thread(&listing, area, model_stack(model, area->thread, &stack), row);
         resident += get_number(row, "stack_resident_bytes");
         has_kernel_stack |= area->thread->kernel_stack != NULL;
     }
@@ -107,6 +167,8 @@ struct error *command_threads(const struct request *request, struct result *resu
         string_list_add(&result->warnings,
                         "kernel frames are hidden: /proc/PID/stack needs CAP_SYS_ADMIN, and a "
                         "kernel with CONFIG_STACKTRACE. Run whymem as root on the host");
+    if (has_tasks)
+        describe_tasks(&listing, model, result);
     frame_namer_warn(&listing.namer, &result->warnings);
     result->view = &view_threads;
     put_number(result->total, "threads", snapshot->threads.count);

@@ -5,6 +5,7 @@
 #include "inspector/runtime/hotspot/capture.h"
 #include "inspector/runtime/hotspot/findings.h"
 #include "inspector/runtime/hotspot/netty/netty.h"
+#include "inspector/runtime/hotspot/frames/frames.h"
 #include "inspector/runtime/hotspot/threads.h"
 #include "symbols/hotspot/code.h"
 #include "symbols/hotspot/method.h"
@@ -98,6 +99,9 @@ const struct runtime runtime_hotspot = {
     .capture = jvm_capture,
     .thread = thread,
     .create_unwinder = create_unwinder,
+    .complete_stack = chunks_complete_stack,
+    .may_have_tasks = chunks_may_exist,
+    .task_name = "virtual thread",
     .name_frame = name_frame,
     .name_code = name_code,
     .is_standard_function = is_standard_function,

@@ -20,7 +20,7 @@ static struct managed_step *add_step(struct holders *holders, uint32_t parent, c
         struct managed_step step = holders->base.steps.items[parent];
         index = (uint32_t)holders->base.steps.count;
         step.label = holders->labels.list.items[number];
-        step.type = step.holder = NULL;
+        step.type = step.holder = step.lasting_name = NULL;
         step.is_boxed = step.is_of_elements = false;
         step.objects = step.bytes = step.resident_bytes = 0;
         step.parent = parent;
@@ -42,6 +42,15 @@ uint32_t holders_root(struct holders *holders, enum managed_root kind, char *nam
     struct managed_step *step = add_step(holders, 0, name);
     step->kind = kind;
     return number_of(holders, step);
+}
+
+uint32_t holders_step_below(struct holders *holders, uint32_t parent, char *label)
+{
+    if (holders->base.steps.items[parent].depth < MAX_DEPTH &&
+        holders->base.steps.count < MAX_INNER_STEPS)
+        return number_of(holders, add_step(holders, parent, label));
+    free(label);
+    return parent;
 }
 
 uint32_t holders_step_to_cleaner(struct holders *holders, uint32_t parent, bool is_due)

@@ -79,6 +79,7 @@ bool holders_cleaner_has_run(struct holders *holders, uint64_t cleaner, const st
 
 /* These functions return a step, and add it if it is new. holders_root takes ownership of NAME. */
 uint32_t holders_root(struct holders *holders, enum managed_root kind, char *name);
+uint32_t holders_step_below(struct holders *holders, uint32_t parent, char *label); /* takes it */
 uint32_t holders_step_to_cleaner(struct holders *holders, uint32_t parent, bool is_due);
 uint32_t holders_named_step(struct holders *holders, uint32_t parent, const char *label);
 

@@ -24,7 +24,7 @@ static uint64_t find_marked_below(const struct marking *marking, uint64_t addres
 static uint32_t step_of(const struct marking *marking, uint64_t object)
 {
     for (uint32_t i = 0; i < marking->first_weak; i++)
-        if (marking_object_at(marking, i) == object)
+        if (marking_object_at(marking, i) == object && marking_at(marking, i)->way)
             return marking->groups.list.items[marking_at(marking, i)->way].step;
     return 0;
 }

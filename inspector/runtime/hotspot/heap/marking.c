@@ -141,26 +141,13 @@ struct visit {
     const struct shape *shape;
 };
 
-/* A Throwable's backtrace has arrays with the addresses of the JVM's own names for 32 methods. */
-static bool is_in_backtrace(struct marking *marking, const struct visit *visit)
-{
-    const struct group *groups = marking->groups.list.items,
-                       *link = &groups[groups[visit->group].parent];
-    const struct shape *shape = groups[link->parent].shape;
-    while (shape && strcmp(shape->name, "java.lang.Throwable") != 0)
-        shape = shape->super;
-    return shape && link->shape->kind == SHAPE_OBJECT_ARRAY &&
-           holders_length(marking->holders, visit->object, visit->shape) == 32;
-}
-
-/* FIELD is NULL for an element of an array of longs, or a word of a virtual thread's frames. */
+/* FIELD is NULL for an element of an array of longs. */
 static void report_reference(struct marking *marking, const struct visit *visit,
                              const struct shape_field *field, uint64_t address, uint64_t value)
 {
     struct holders *holders = marking->holders;
     if (visit->index >= marking->first_weak ||
-        !holders->base.sink.wants(holders->base.sink.context, value) ||
-        (!field && is_in_backtrace(marking, visit)))
+        !holders->base.sink.wants(holders->base.sink.context, value))
         return;
     const struct edge *edge = &marking->groups.edges.items[visit->edge];
     struct holder_field inner = {visit->shape, field}, outer = edge->from;
@@ -174,7 +161,6 @@ static void report_reference(struct marking *marking, const struct visit *visit,
         &(struct native_reference){address, value, step, visit->object, inner.shape});
 }
 
-/* Also visits a virtual thread's frames, which follow their object like array elements. */
 static void visit_elements(struct marking *marking, const struct visit *visit)
 {
     struct space *space = &marking->holders->space;
@@ -200,8 +186,6 @@ static void visit_elements(struct marking *marking, const struct visit *visit)
                 continue;
             }
             uint64_t word = load_word(space_at(part, at));
-            if (shape->kind == SHAPE_STACK_CHUNK)
-                marking_guess_word(marking, word, edge);
             if (range_contains(marking->holders->base.sink.bounds, word))
                 report_reference(marking, visit, NULL, at, word);
         }
@@ -245,6 +229,11 @@ static inline void visit_object(struct marking *marking, uint32_t index)
     struct marked *marked = marking_at(marking, index);
     uint64_t object = (uint64_t)marked->word * 8;
     const struct shape *shape = marking_shape_of(marking, object);
+    if (shape && shape->kind == SHAPE_VIRTUAL_THREAD &&
+        marking_put_off_thread(marking, object, shape)) {
+        marked->way = 0;
+        return;
+    }
     struct visit visit = {index, marked->way,
                           shape ? groups_find(&marking->groups, marked->way, shape) : 0, object,
                           shape};
@@ -256,8 +245,10 @@ static inline void visit_object(struct marking *marking, uint32_t index)
     if (!shape || shape->kind == SHAPE_OTHER_ARRAY ||
         holders_is_closed_scope(marking->holders, object, shape))
         return;
-    if (shape_is_array(shape) || shape->kind == SHAPE_STACK_CHUNK) {
+    if (shape_is_array(shape)) {
         visit_elements(marking, &visit);
+    } else if (shape->kind == SHAPE_STACK_CHUNK) {
+        marking_visit_chunk(marking, object, visit.group);
     } else if (shape->kind == SHAPE_SOFT_REFERENCE) {
         VECTOR_PUSH(&marking->soft, index);
     } else if (shape->kind == SHAPE_WEAK_REFERENCE) {
@@ -311,9 +302,11 @@ struct error *holders_mark(struct holders *holders, struct marking_counts *out)
     marking_from_roots(marking);
     marking_follow_references(marking);
     struct error *interruption = progress_end();
+    marking_forget_frames(marking);
     *out = (struct marking_counts){marking->count, marking->broken};
     error_destroy(marking->error ? interruption : NULL);
     TRY(marking->error ? marking->error : interruption);
+    marking_advise_on_pools(marking);
     marking_find_second_roots(marking);
     groups_publish(&marking->groups);
     return NULL;
@@ -324,6 +317,9 @@ void holders_unmark(struct holders *holders)
     struct marking *marking = holders->marking;
     VECTOR_DEINIT(&holders->base.groups);
     VECTOR_DEINIT(&holders->base.second_roots);
+    VECTOR_EACH (tasks, &holders->base.tasks)
+        VECTOR_DEINIT(&tasks->stack.frames);
+    VECTOR_DEINIT(&holders->base.tasks);
     VECTOR_EACH (step, &holders->base.steps)
         step->objects = step->bytes = step->resident_bytes = 0;
     holders->marking = NULL;

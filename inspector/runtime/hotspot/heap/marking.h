@@ -32,6 +32,10 @@ struct marking {
     VECTOR(struct marking_reference) root_references;
     /* Some of the references to objects that were marked already; see second_roots.c. */
     VECTOR(struct marking_reference) repeats;
+    struct frame_marking *frames;
+    VECTOR(uint64_t) virtual_threads; /* that have been put off; see marking_virtual.c */
+    uint64_t thread_in_hand;          /* the one whose turn has come */
+    bool has_grouped_threads;
     uint64_t resident_bytes; /* of the objects that have been visited */
     uint64_t elements_left;  /* damaged arrays can overlap */
     bool is_guessing;        /* some of the objects that were reached may be long dead */
@@ -89,6 +93,13 @@ uint64_t marking_read(struct marking *marking, uint64_t address);
 /* Visits all queued objects and everything that is reachable from them. */
 void marking_visit_queued(struct marking *marking);
 
+/* Queues what the frames in a stack chunk of this group refer to. */
+void marking_visit_chunk(struct marking *marking, uint64_t object, uint32_t group);
+void marking_forget_frames(struct marking *marking);
+
+/* Returns true if this virtual thread will be queued again later, under a root of its own. */
+bool marking_put_off_thread(struct marking *marking, uint64_t object, const struct shape *shape);
+
 /* The steps of holders_mark, in their order. Each is in a file of its own. */
 
 /* Marks from the roots that keep objects alive, in the order of their kinds. */
@@ -96,6 +107,9 @@ void marking_from_roots(struct marking *marking);
 
 /* Follows soft, final and weak references, and counts what each kind adds. */
 void marking_follow_references(struct marking *marking);
+
+/* Gives advice to the steps that lead through the queue of a thread pool. */
+void marking_advise_on_pools(const struct marking *marking);
 
 void marking_find_second_roots(const struct marking *marking);
 

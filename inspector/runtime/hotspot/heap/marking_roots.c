@@ -1,6 +1,5 @@
 /* What keeps Java objects alive: static fields, threads, JNI handles, frames and classes. */
-#include "base/text.h"
-#include "inspector/runtime/hotspot/heap/marking.h"
+#include "inspector/runtime/hotspot/heap/marking_threads.h"
 #include "inspector/runtime/hotspot/objects.h"
 #include "symbols/hotspot/method.h"
 
@@ -86,56 +85,7 @@ static void mark_statics(struct marking *marking, const class_list *classes)
     VECTOR_DEINIT(&fields);
 }
 
-static uint32_t add_thread_root(struct marking *marking, enum managed_root kind, const char *prefix,
-                                const struct thread_area *area)
-{
-    AUTO_FREE char *pattern = text_pattern(area->name);
-    return marking_add_root(marking, kind, concat(prefix, pattern, NULL));
-}
-
-/* A Thread has two or three maps of thread-locals, and subclasses such as Netty's add their own. */
-static void reach_locals(struct marking *marking, uint64_t object, const struct shape *shape,
-                         uint32_t root)
-{
-    VECTOR_EACH (field, &shape->references) {
-        char name[64];
-        hotspot_symbol_text(&marking->holders->jvm->vm, field->name, sizeof name, name);
-        if (strcasestr(name, "threadLocal"))
-            marking_reach(marking, marking_read(marking, object + field->offset), root);
-    }
-}
-
-static void mark_thread_locals(struct marking *marking, const struct java_thread *thread,
-                               const struct thread_area *area)
-{
-    uint64_t object = marking_follow(marking, thread->object);
-    const struct shape *shape = marking_exclude(marking, object);
-    if (!shape)
-        return;
-    uint32_t root = add_thread_root(marking, MANAGED_THREAD_LOCAL, "Java thread-locals of ", area);
-    reach_locals(marking, object, shape, root);
-    /* Since JDK 19, some of a Thread's fields are in a separate object. */
-    VECTOR_EACH (field, &shape->references) {
-        uint64_t part = marking_read(marking, object + field->offset);
-        const struct shape *inner =
-            part % 8 ? NULL : shapes_of(&marking->holders->shapes, &marking->holders->space, part);
-        if (inner && starts_with(inner->name, "java.lang.Thread$"))
-            reach_locals(marking, part, inner, root);
-    }
-}
-
-static void mark_thread_fields(struct marking *marking, const struct java_thread *thread,
-                               const struct thread_area *area)
-{
-    uint64_t object = marking_follow(marking, thread->object);
-    if (marking_exclude(marking, object))
-        marking_enqueue(marking, (struct marked){object / 8, false,
-                                                 add_thread_root(marking, MANAGED_THREAD,
-                                                                 "Java thread ", area)});
-}
-
-/* A free slot in a handle block holds a link instead of an object. */
-static void mark_handle_blocks(struct marking *marking, uint64_t block, uint32_t root)
+void marking_from_handle_blocks(struct marking *marking, uint64_t block, uint32_t root)
 {
     enum { MAX_HANDLES = 64 };
     const struct hotspot *vm = &marking->holders->jvm->vm;
@@ -170,49 +120,20 @@ static void mark_global_handles(struct marking *marking)
 {
     const struct hotspot *vm = &marking->holders->jvm->vm;
     uint32_t root = marking_add_root(marking, MANAGED_HANDLE, xstrdup("JNI global references"));
-    (hotspot_type_is(vm, VM_GLOBAL_HANDLES, "JNIHandleBlock*") ? mark_handle_blocks : mark_storage)(
-        marking, hotspot_read(vm, 0, VM_GLOBAL_HANDLES), root);
-}
-
-/* A thread stopped at an arbitrary instruction has no oop map, so scan conservatively. */
-static void mark_frames(struct marking *marking, const struct java_thread *thread,
-                        const struct thread_area *area)
-{
-    const struct registers *registers = &area->thread->registers;
-    uint32_t root = add_thread_root(marking, MANAGED_THREAD, "Java thread ", area);
-    for (size_t i = 0; i < MAX_REGISTERS; i++)
-        marking_guess_word(marking, registers->values[i], root);
-    VECTOR_EACH (word, &area->thread->other_words)
-        marking_guess_word(marking, *word, root);
-    marking_guess(marking, stacks_live_part(marking->holders->jvm->snapshot, area), root);
-    mark_handle_blocks(
-        marking, hotspot_read(&marking->holders->jvm->vm, thread->record, VM_THREAD_HANDLES), root);
+    (hotspot_type_is(vm, VM_GLOBAL_HANDLES, "JNIHandleBlock*")
+         ? marking_from_handle_blocks
+         : mark_storage)(marking, hotspot_read(vm, 0, VM_GLOBAL_HANDLES), root);
 }
 
 void marking_from_roots(struct marking *marking)
 {
-    const java_thread_list *threads = &marking->holders->jvm->threads;
-    const struct thread_area *areas = marking->holders->threads->items;
-    /* Static fields lead to every thread through its group or pool, so block the threads first. */
-    VECTOR_EACH (thread, threads)
-        marking_exclude(marking, marking_follow(marking, thread->object));
+    marking_block_threads(marking);
     mark_statics(marking, &marking->holders->jvm->classes);
     marking_visit_queued(marking);
-    for (size_t i = 0; i < threads->count; i++)
-        mark_thread_locals(marking, &threads->items[i], &areas[i]);
-    marking_visit_queued(marking);
+    marking_from_thread_locals(marking);
     mark_global_handles(marking);
     marking_visit_queued(marking);
-    for (size_t i = 0; i < threads->count; i++)
-        mark_thread_fields(marking, &threads->items[i], &areas[i]);
-    marking_visit_queued(marking);
-    /* Follow cleaners now, before a stale word in a frame can claim a part of one. */
-    marking_open_cleaners(marking);
-    marking_visit_queued(marking);
-    for (size_t i = 0; i < threads->count; i++)
-        if (threads->items[i].record)
-            mark_frames(marking, &threads->items[i], &areas[i]);
-    marking_visit_queued(marking);
+    marking_from_threads(marking);
     uint32_t root = marking_add_root(marking, MANAGED_RUNTIME, xstrdup("Java classes"));
     VECTOR_EACH (class, &marking->holders->jvm->classes)
         marking_reach(marking, mirror_of(marking, *class), root);

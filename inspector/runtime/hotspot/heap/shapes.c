@@ -70,6 +70,8 @@ static void add_fields(struct shapes *shapes, struct shape *shape)
             continue;
         hotspot_symbol_text(vm, found.name, sizeof name, name);
         enum field_role role = find_role(name, *type, is_reference);
+        role =
+            role == FIELD_STATE && shape->kind == SHAPE_VIRTUAL_THREAD ? FIELD_THREAD_STATE : role;
         if (role < FIELD_ROLE_COUNT &&
             (role != FIELD_STATE || starts_with(shape->name, "jdk.internal.foreign.")) &&
             found.offset % (*type == 'Z'   ? 1
@@ -123,6 +125,7 @@ static enum shape_kind kind_by_name(const char *name, enum shape_kind inherited)
                  {"java.lang.ref.WeakReference", SHAPE_WEAK_REFERENCE},
                  {"java.lang.ref.PhantomReference", SHAPE_CLEANER},
                  {"java.lang.ref.FinalReference", SHAPE_CLEANER},
+                 {"java.lang.VirtualThread", SHAPE_VIRTUAL_THREAD},
                  {"jdk.internal.vm.StackChunk", SHAPE_STACK_CHUNK}};
     for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
         if (strcmp(name, kinds[i].name) == 0)

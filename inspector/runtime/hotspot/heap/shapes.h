@@ -13,6 +13,7 @@ enum shape_kind {
     SHAPE_WEAK_REFERENCE,
     SHAPE_CLEANER,     /* a phantom reference or a finalizer */
     SHAPE_STACK_CHUNK, /* the frames of a virtual thread */
+    SHAPE_VIRTUAL_THREAD,
 };
 
 /* The meaning of a field, judged by its name. */
@@ -26,6 +27,7 @@ enum field_role {
     FIELD_CLEANER,
     FIELD_SCOPE,
     FIELD_STATE, /* an int in a memory segment's scope, or in a pooled view of a buffer */
+    FIELD_THREAD_STATE, /* of a virtual thread */
     FIELD_ROLE_COUNT
 };
 

@@ -136,11 +136,12 @@ static void move_array(struct holders *holders, const struct group *group, uint6
         if (each->step == group->step && each->type == group->shape->source_name) {
             each->objects--;
             each->bytes -= bytes;
+            each->resident_bytes -= MIN(resident, each->resident_bytes);
             break;
         }
     }
     VECTOR_PUSH(&heap->groups,
-                (struct managed_group){heap->pools.step, group->shape->source_name, 1, bytes});
+                (struct managed_group){heap->pools.step, group->shape->source_name, 1, bytes, resident});
 }
 
 static void move_arrays(struct census *census)
