@@ -32,10 +32,11 @@ struct managed_step {
     enum managed_root kind;
     uint16_t depth;
     uint64_t objects, bytes, resident_bytes; /* that are first reached at this step */
-    bool is_of_elements; /* of a collection, whose own parts count for the step above */
-    bool is_cleaner;     /* on or below the step from an object to its cleaner */
-    bool is_boxed;       /* the object is only a number, so it is most likely a key and no owner */
-    bool is_of_pool;     /* its root is a pool; see managed_pools.h */
+    bool is_of_elements;  /* of a collection, whose own parts count for the step above */
+    bool is_cleaner;      /* on or below the step from an object to its cleaner */
+    bool is_runtimes_own; /* any native address at or below it is of the runtime's own memory */
+    bool is_boxed;        /* the object is only a number, so it is most likely a key and no owner */
+    bool is_of_pool; /* its root is a pool; see managed_pools.h */
 };
 
 /* The objects of one type at one step. */

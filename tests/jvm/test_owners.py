@@ -99,7 +99,7 @@ def test_segments_and_virtual_threads(modern_jdk, start):
     arena = row(owners, owner="Modern.ARENA")
     assert round(arena["bytes"] / MIB) == 3 and "arena" in arena["advice"]
     assert "Modern.CLOSED" not in [each["owner"] for each in owners["rows"]]
-    parked, = [each for each in owners["rows"] if "(frames)" in each["path"]]
+    parked, = [each for each in owners["rows"] if "Modern.parkWithBuffer" in str(each["owner"])]
     assert round(parked["bytes"] / MIB) == 2
 
 

@@ -89,8 +89,7 @@ def test_foreign_calls_and_virtual_threads(modern_jdk, start):
     own = expected[carrier["tid"]][1]
     own = own[[name for name, _ in own].index("jdk.internal.vm.Continuation.run"):]
     assert comparable(frames[-len(own):]) == comparable(own)
-    assert not carrier["complete"] and "virtual thread" in carrier["cut_reason"]
-    assert [each["function"] for each in carrier["frames"] if each["after_gap"]] == [own[0][0]]
+    assert carrier["complete"] and functions(carrier).count("Modern.yieldBelow") == 51
 
 
 def check_steps(thread):

@@ -68,3 +68,34 @@ bool class_names_is_text(const char *name)
             return true;
     return false;
 }
+
+/* The fields that the JVM adds to classes, such as vmtarget and loader_data, are never read. */
+bool class_names_is_jvms_field(const char *class, const char *field)
+{
+    /* NULL stands for all fields. */
+    static const struct {
+        const char *class, *field;
+    } fields[] = {
+        {"java.lang.Thread", "eetop"},
+        {"java.lang.Thread", "nativeParkEventPointer"},
+        {"java.lang.Throwable", "backtrace"},
+        {"java.lang.ClassLoader$NativeLibrary", "handle"},
+        {"jdk.internal.loader.NativeLibraries$NativeLibraryImpl", "handle"},
+        {"jdk.internal.jimage.BasicImageReader", "memoryMap"},
+        {"jdk.internal.jimage.BasicImageReader", "redirect"},
+        {"jdk.internal.jimage.BasicImageReader", "offsets"},
+        {"jdk.internal.jimage.BasicImageReader", "locations"},
+        {"jdk.internal.jimage.BasicImageReader", "strings"},
+        {"sun.misc.PerfCounter", "lb"},
+        {"jdk.internal.perf.PerfCounter", "lb"},
+        {"sun.management.counter.perf.PerfInstrumentation", NULL},
+        {"sun.instrument.InstrumentationImpl", "mNativeAgent"},
+        {"jdk.jfr.internal.EventWriter", NULL},
+        {"jdk.jfr.internal.event.EventWriter", NULL},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
+        if (strcmp(class, fields[i].class) == 0 &&
+            (!fields[i].field || strcmp(field, fields[i].field) == 0))
+            return true;
+    return false;
+}

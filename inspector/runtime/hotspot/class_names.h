@@ -23,4 +23,7 @@ bool class_names_is_collection(const char *name);
 /* Whether it is a string, or is otherwise nothing but its array. */
 bool class_names_is_text(const char *name);
 
+/* Whether this field has, or leads to, addresses of memory that the JVM keeps for itself. */
+bool class_names_is_jvms_field(const char *class, const char *field);
+
 #endif

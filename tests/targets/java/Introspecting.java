@@ -9,6 +9,10 @@ import java.util.List;
 public class Introspecting {
     static final List<Object> KEPT = new ArrayList<>();
 
+    static Exception makeExceptionWithNamesOfMethods() {
+        return new IllegalStateException();
+    }
+
     public static void main(String[] arguments) throws Throwable {
         for (int i = 0; i < 20; i++) {
             Thread thread = new Thread(() -> {
@@ -22,7 +26,8 @@ public class Introspecting {
             thread.start();
             KEPT.add(thread);
         }
-        KEPT.add(new IllegalStateException("It has the names of its methods"));
+        KEPT.add(makeExceptionWithNamesOfMethods());
+        KEPT.add(Object.class.getResource("Object.class").openStream().read());
         MutableCallSite site = new MutableCallSite(MethodHandles.lookup().findVirtual(
             String.class, "length", MethodType.methodType(int.class)));
         site.dynamicInvoker().invokeWithArguments("text");

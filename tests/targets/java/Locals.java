@@ -41,14 +41,11 @@ public class Locals {
             for (int i = 0; i < 16 * 1024; i++) sessions.put(i, new Row());
             WAITING.await();
             System.out.println("ready");
-            while (System.in.read() >= 0) step(); // Server.run
-            System.exit(0);
-        }
-
-        void step() throws Exception {
+            System.in.read(); // Server.run
             for (int i = 0; i < 4 * 1024; i++) sessions.put(sessions.size(), new Row());
             System.out.println("grown");
             System.in.read();
+            System.exit(0);
         }
     }
 

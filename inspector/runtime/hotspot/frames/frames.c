@@ -5,6 +5,8 @@
 #include "unwind/java.h"
 #include "unwind/unwinder.h"
 
+#define MAX_FRAME_BYTES MIB
+
 void frame_reader_init(struct frame_reader *reader, const struct jvm *jvm)
 {
     *reader = (struct frame_reader){jvm, .sites.vm = &jvm->vm};
@@ -16,20 +18,31 @@ void frame_reader_deinit(struct frame_reader *reader)
     unwinder_destroy(reader->unwinder);
 }
 
+/* Newer releases and stack chunks have a number of words from the frame pointer in its place. */
+static uint64_t read_pointer(const struct hotspot *vm, uint64_t fp, int slot)
+{
+    uint64_t value = memory_word(vm->memory, hotspot_slot(fp, slot));
+    return value + MAX_FRAME_BYTES < 2 * MAX_FRAME_BYTES ? fp + 8 * value : value;
+}
+
+static struct range range_below(uint64_t start, uint64_t end)
+{
+    return (struct range){end - start < MAX_FRAME_BYTES ? start : end, end};
+}
+
 void frames_append(struct frame_reader *reader, struct java_frame frame, bool is_caller,
                    java_frame_list *out)
 {
-    enum { MAX_OPERAND_BYTES = 1 << 20 };
     const struct hotspot *vm = &reader->jvm->vm;
     if (frame.site->is_interpreted) {
-        /* The pointer to the locals is just above that to the bytecode, and the operands below. */
-        uint64_t bytecode = hotspot_slot(frame.fp, hotspot_bytecode_slot(vm));
-        uint64_t locals = memory_word(vm->memory, bytecode + 8), end = bytecode - 8;
-        /* Since JDK 21, it is a number of words from the frame pointer. */
-        frame.locals = locals < MAX_OPERAND_BYTES ? frame.fp + 8 * locals : locals;
-        uint64_t start =
-            frame.sp + (is_caller && out->count ? 8 * VECTOR_LAST(out)->site->parameter_words : 0);
-        frame.operands = (struct range){end - start < MAX_OPERAND_BYTES ? start : end, end};
+        /* The pointer to the locals is just above that to the bytecode, and that to the locks is
+         * just below. The locks follow, and then the operands. */
+        int slot = hotspot_bytecode_slot(vm);
+        uint64_t arguments = is_caller && out->count ? VECTOR_LAST(out)->site->parameter_words : 0;
+        frame.locals = read_pointer(vm, frame.fp, slot + 1);
+        frame.locks =
+            range_below(read_pointer(vm, frame.fp, slot - 1), hotspot_slot(frame.fp, slot - 1));
+        frame.operands = range_below(frame.sp + 8 * arguments, frame.locks.start);
     }
     VECTOR_PUSH(out, frame);
 }

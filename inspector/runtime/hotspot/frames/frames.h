@@ -24,7 +24,8 @@ struct java_frame {
     uint64_t fp;           /* in a compiled frame, that register may hold a reference */
     uint64_t saved_fp;     /* in a chunk, the address of that register's value */
     uint64_t locals;       /* in an interpreted frame, the first one. The others are below it */
-    struct range operands; /* and its locks; without the arguments of the call that it makes */
+    struct range locks;    /* each is a word that may be stale, and then its object */
+    struct range operands; /* without the arguments of the call that it makes */
     struct range unknown;  /* words of it that no map describes, and that may be stale */
     struct chunk chunk;    /* all 0 on a thread's stack */
 };

@@ -126,7 +126,12 @@ uint32_t holders_step(struct holders *holders, uint32_t parent, struct holder_fi
     char *label = from.field ? holders_field_name(holders, from.shape->short_name, from.field->name)
                              : xstrdup(from.shape->kind == SHAPE_SOFT_REFERENCE ? "(soft reference)"
                                                                                 : "(frames)");
-    return make_step(holders, parent, label, from.shape, false);
+    uint32_t step = make_step(holders, parent, label, from.shape, false);
+    /* In a path that is too long, one step stands for many fields, and has no holder. */
+    if (from.field && from.field->is_of_jvm &&
+        holders->base.steps.items[step].holder == from.shape->name)
+        holders->base.steps.items[step].is_runtimes_own = true;
+    return step;
 }
 
 static uint64_t edge_key(uint32_t parent, const struct shape_field *first, uint64_t second)

@@ -106,6 +106,13 @@ const struct shape *marking_exclude(struct marking *marking, uint64_t object)
     return marking_shape_of(marking, object);
 }
 
+bool marking_is_object(struct marking *marking, uint64_t address)
+{
+    return address && address % 8 == 0 &&
+           space_word(&marking->holders->space, address) % 4 != FORWARDED &&
+           marking_shape_of(marking, address);
+}
+
 void marking_guess_word(struct marking *marking, uint64_t word, uint32_t edge)
 {
     const struct jvm *jvm = marking->holders->jvm;
@@ -113,9 +120,7 @@ void marking_guess_word(struct marking *marking, uint64_t word, uint32_t edge)
                           jvm_widen(jvm, (uint32_t)(word >> 32))};
     for (size_t i = 0; i < (jvm->references == JVM_COMPRESSED ? ARRAY_SIZE(guesses) : 1); i++) {
         uint64_t object = follow(marking, guesses[i]);
-        if (marking_is_marked(marking, object) ||
-            space_word(&marking->holders->space, object) % 4 == FORWARDED ||
-            !marking_shape_of(marking, object))
+        if (marking_is_marked(marking, object) || !marking_is_object(marking, object))
             continue;
         marking->is_guessing |= !marking->groups.edges.items[edge].group;
         marking_reach(marking, object, edge);
@@ -148,6 +153,8 @@ static void report_reference(struct marking *marking, const struct visit *visit,
     struct holders *holders = marking->holders;
     if (visit->index >= marking->first_weak ||
         !holders->base.sink.wants(holders->base.sink.context, value))
+        return;
+    if (holders->base.steps.items[marking->groups.list.items[visit->group].step].is_runtimes_own)
         return;
     const struct edge *edge = &marking->groups.edges.items[visit->edge];
     struct holder_field inner = {visit->shape, field}, outer = edge->from;

@@ -81,6 +81,9 @@ const struct shape *marking_exclude(struct marking *marking, uint64_t object);
 /* Queues an object whether or not it is marked. */
 void marking_enqueue(struct marking *marking, struct marked marked);
 
+/* Whether an object begins there, and is not the old copy of one that has moved. */
+bool marking_is_object(struct marking *marking, uint64_t address);
+
 /* Also true for an address that cannot be an object. */
 bool marking_is_marked(struct marking *marking, uint64_t object);
 

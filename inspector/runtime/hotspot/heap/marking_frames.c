@@ -143,8 +143,8 @@ static void reach(const struct holder *holder, uint64_t object, const char *name
         /* The fields of a subclass of Thread outlast the locals of its methods. */
         *walk->has_met_thread = true;
         marking_enqueue(marking, (struct marked){object / 8, false, walk->fallback});
-    } else if (object && object % 8 == 0 && (is_own || !marking_is_marked(marking, object)) &&
-               marking_shape_of(marking, object)) {
+    } else if ((is_own || !marking_is_marked(marking, object)) &&
+               marking_is_object(marking, object)) {
         marking_reach(marking, object, edge_of(holder, name));
     }
     if (walk->visits)
@@ -181,8 +181,15 @@ static void mark_slots(const struct holder *holder, uint32_t scope)
         else if (slot->position == FRAME_POINTER)
             reach(holder, decode(holder->marking, frame->fp, is_narrow), slot->name);
     }
-    for (uint64_t at = frame->operands.start; at < frame->operands.end; at += 8)
+    for (uint64_t at = frame->locks.start + 8; at < frame->locks.end; at += 16)
         reach(holder, read_reference(holder, at, false), NULL);
+    /* The types of operands are not known, but few are left over during a call. */
+    for (uint64_t at = frame->operands.start; at < frame->operands.end; at += 8) {
+        uint64_t object = read_reference(holder, at, false);
+        holder->marking->is_guessing |=
+            !frame->chunk.has_bitmap && !marking_is_marked(holder->marking, object);
+        reach(holder, object, NULL);
+    }
 }
 
 void marking_from_chunk_words(struct marking *marking, const struct chunk *chunk,

@@ -79,11 +79,14 @@ static void add_fields(struct shapes *shapes, struct shape *shape)
                                            : reference_size) ==
                 0)
             shape->roles[role] = found.offset;
-        struct shape_field field = {
-            found.offset,  0, found.name, shape->class, shape->is_collection || shape->is_text,
-            shape->is_text};
-        /* It points at the JVM's own record of the thread. */
-        if (strcmp(name, "eetop") == 0 && strcmp(shape->name, "java.lang.Thread") == 0)
+        struct shape_field field = {found.offset,
+                                    0,
+                                    found.name,
+                                    shape->class,
+                                    shape->is_collection || shape->is_text,
+                                    .is_of_text = shape->is_text};
+        field.is_of_jvm = class_names_is_jvms_field(shape->name, name);
+        if (field.is_of_jvm && *type == 'J')
             continue;
         if (*type == 'J' || *type == 'I')
             add_field(shapes, shape, *type == 'J' ? &shape->longs : &shape->ints,

@@ -37,6 +37,7 @@ struct shape_field {
     uint64_t name;   /* a symbol */
     uint64_t declarer;
     bool is_internal, is_of_text; /* a collection or a string declares it; a string does */
+    bool is_of_jvm;               /* it leads to addresses of the JVM's own memory */
 };
 
 typedef VECTOR(struct shape_field) shape_field_list;
