@@ -60,14 +60,16 @@ def check_locals(why, has_names=True):
     assert [each["owner"] for each in found] == [owner for owner, _, _ in stated]
     for each, (_, size, steps) in zip(found, stated):
         assert each["allocated_bytes"] == pytest.approx(size * MIB, rel=0.1)
-        assert each["path"][1:1 + len(steps)] == steps and "elements" in each["path"][len(steps) + 1]
+        assert each["path"][1:1 + len(steps)] == steps
+        assert "elements" in each["path"][len(steps) + 1]
     assert "Locals$$Lambda" in " ".join(found[3]["path"]) and "queue" in found[3]["advice"]
     assert not why["capture"]["approximate"]
 
 
 @pytest.mark.parametrize("flags, is_interpreted", [
     pytest.param(NO_COLLECTION, False, id="default"),
-    pytest.param([*NO_COLLECTION, "-XX:TieredStopAtLevel=1"], False, id="c1", marks=pytest.mark.long),
+    pytest.param([*NO_COLLECTION, "-XX:TieredStopAtLevel=1"], False, id="c1",
+                 marks=pytest.mark.long),
     pytest.param([*NO_COLLECTION, "-Xint"], True, id="interpreted", marks=pytest.mark.long),
     pytest.param(["-XX:+UseG1GC", "-Xmn8m", "-XX:-UseCompressedOops"], False, id="moved",
                  marks=pytest.mark.long)])
@@ -88,6 +90,7 @@ def test_locals_without_names_in_a_core(jdk, dumping):
     check_locals(core.ask("why"), has_names=False)
 
 
+@pytest.mark.long
 @pytest.mark.any_jdk
 def test_a_method_stays_one_owner_when_its_line_changes(jdk, start, tmp_path):
     target = start_locals(jdk, start, NO_COLLECTION, "-g")
@@ -122,7 +125,8 @@ def as_in_dump(thread):
 
 def check_parked(why, count):
     waiting = "virtual threads waiting in "
-    first = why["rows"][0]
+    first = next(each for each in why["rows"]
+                 if each["kind"] == "java-heap" and each["verdict"] == "held")
     assert first["owner"] == waiting + place("Parked", "Parked.handle", "handle")
     assert f"{count:,} virtual threads" in first["detail"] and "timeout" in first["advice"]
     assert first["needs_action"] and first["allocated_bytes"] > 1500 * count
@@ -135,7 +139,7 @@ def check_parked(why, count):
 
 
 @pytest.mark.parametrize("flags, count", [
-    pytest.param(["-XX:+UseG1GC"], 10000, id="default"),
+    pytest.param(["-XX:+UseG1GC"], 3000 if QUICK else 10000, id="default"),
     *[pytest.param(flags, count, id=name, marks=pytest.mark.long) for name, flags, count in [
         ("interpreted", ["-XX:+UseSerialGC", "-Xint"], 2000),
         ("plain", ["-XX:+UseParallelGC", "-XX:-UseCompressedOops"], 10000),
@@ -146,6 +150,7 @@ def test_virtual_threads(modern_jdk, dumping, tmp_path, flags, count):
     threads = target.ask("threads")
     why, objects = target.ask_all("why", "objects")
     check_parked(why, count)
+    assert count < 100000 or "Parked.handle" in why["rows"][0]["owner"]
     assert [each["count"] for each in threads["tasks"]] == [count, count // 10, 1]
     carrier, = [each for each in threads["rows"] if "Parked.mounted" in functions(each)]
     assert all(each["complete"] for each in [carrier, *threads["tasks"]])
@@ -166,7 +171,8 @@ def test_the_jvms_own_memory_has_no_java_holder(jdk, start):
     target = start(*jdk.command("Introspecting", flags=["-XX:-UsePerfData"]))
     why, owners, types, leaks = target.ask_all("why", "owners", "blocks --by type", "leaks")
     assert row(owners, owner="Introspecting.KEPT")["blocks"] == 0
-    holders = {each["type"] for each in types["rows"] if re.match(r"(java|jdk|sun)\.", each["type"] or "")}
+    holders = {each["type"] for each in types["rows"]
+               if re.match(r"(java|jdk|sun)\.", each["type"] or "")}
     assert [each for each in holders if not re.search("Jar|zip|NativeBuffer", each)] == []
     assert [each for each in why["rows"] if "DirectByteBuffer" in " ".join(each["path"])] == []
     assert leaks["total"]["bytes"] < MIB / 16

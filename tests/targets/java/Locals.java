@@ -74,8 +74,8 @@ public class Locals {
 
     /** The test has the JVM compile this, with `inlined` in it. */
     static int compiled(int mebibytes) {
-        Object dead = new Dead();
-        sink = dead;
+        Object liveOnlyIfInterpreted = new Small();
+        sink = liveOnlyIfInterpreted;
         List<Row> outer = make(mebibytes);
         sink = null;
         return inlined(outer, mebibytes) + outer.size(); // compiled
