@@ -122,7 +122,7 @@ void call_sites_deinit(struct call_sites *sites)
         VECTOR_DEINIT(&(*site)->slots);
         free(*site);
     }
-    VECTOR_DEINIT(&sites->list);
+    VECTOR_DEINIT(&sites->list); // NOLINT(bugprone-sizeof-expression): a list of pointers
     map_deinit(&sites->numbers);
     names_deinit(&sites->texts);
 }

@@ -47,7 +47,7 @@ bool chunks_read(struct frame_reader *reader, uint64_t object, struct chunk *out
     uint64_t class = objects_class(jvm, object);
     if (!layout->class && is_named(jvm, class, "jdk.internal.vm.StackChunk"))
         read_layout(jvm, class, layout);
-    if (!class || class != layout->class)
+    if (object % 8 || !class || class != layout->class)
         return false;
     uint64_t start = object + layout->first_word, size = read_int(jvm, object + layout->size);
     uint64_t sp = read_int(jvm, object + layout->sp), flags = read_int(jvm, object + layout->flags);
@@ -118,7 +118,7 @@ struct range chunks_append_frames(struct frame_reader *reader, const struct chun
             if (end <= above_link)
                 return rest;
             above_link = sp = end;
-        } else if (VECTOR_LAST(out)->locals + 8 >= chunk->bottom) {
+        } else if (out->items[out->count - 1].locals + 8 >= chunk->bottom) {
             break;
         } else {
             above_link = frame.fp + LINK_BYTES;

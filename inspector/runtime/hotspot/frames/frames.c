@@ -40,8 +40,8 @@ void frames_append(struct frame_reader *reader, struct java_frame frame, bool is
         int slot = hotspot_bytecode_slot(vm);
         uint64_t arguments = is_caller && out->count ? VECTOR_LAST(out)->site->parameter_words : 0;
         frame.locals = read_pointer(vm, frame.fp, slot + 1);
-        frame.locks =
-            range_below(read_pointer(vm, frame.fp, slot - 1), hotspot_slot(frame.fp, slot - 1));
+        frame.locks = range_below(MAX(read_pointer(vm, frame.fp, slot - 1), frame.sp),
+                                  hotspot_slot(frame.fp, slot - 1));
         frame.operands = range_below(frame.sp + 8 * arguments, frame.locks.start);
     }
     VECTOR_PUSH(out, frame);

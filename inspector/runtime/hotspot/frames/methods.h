@@ -21,7 +21,7 @@ uint64_t methods_handlers(const struct hotspot *vm, const struct hotspot_method 
                           uint16_t *count);
 
 /* The name that local INDEX has at this bytecode, or NULL. The caller frees it. */
-char *methods_local_name(const struct hotspot *vm, uint64_t method, int32_t bytecode,
+char *methods_local_name(const struct hotspot *vm, uint64_t address, int32_t bytecode,
                          uint32_t index);
 
 /*
@@ -29,6 +29,6 @@ char *methods_local_name(const struct hotspot *vm, uint64_t method, int32_t byte
  * any other value in an interpreted frame, so that value may be stale. Returns NULL if the
  * bytecodes cannot be read. The caller frees it.
  */
-uint8_t *methods_local_types(const struct hotspot *vm, uint64_t method, int32_t bytecode);
+uint8_t *methods_local_types(const struct hotspot *vm, uint64_t address, int32_t bytecode);
 
 #endif

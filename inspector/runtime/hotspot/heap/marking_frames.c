@@ -98,7 +98,8 @@ static uint64_t read_in_chunk(struct marking *marking, const struct chunk *chunk
     const struct jvm *jvm = marking->holders->jvm;
     struct space *space = &marking->holders->space;
     uint64_t bit = (address - chunk->start) / jvm_reference_size(jvm);
-    if (address < chunk->start || address >= chunk->end || address % (is_narrow ? 4 : 8) ||
+    if (address < chunk->start || address >= chunk->end ||
+        address % (is_narrow ? jvm_reference_size(jvm) : 8) ||
         (chunk->has_bitmap && !(space_word(space, chunk->end + bit / 64 * 8) >> bit % 64 & 1)))
         return 0;
     return is_narrow || chunk->has_bitmap || (chunk->is_processed && jvm_reference_size(jvm) == 8)
