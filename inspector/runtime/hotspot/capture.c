@@ -6,6 +6,7 @@
 #include "inspector/runtime/hotspot/capture.h"
 
 #include "base/clock.h"
+#include "inspector/runtime/hotspot/collectors/zgc.h"
 #include "inspector/runtime/hotspot/threads.h"
 #include "inspector/target/live/capture.h"
 #include "symbols/hotspot/method.h"
@@ -44,6 +45,8 @@ static void find_urgent(void *context, const thread_list *threads, range_list *p
     CLEANUP(java_threads_deinit) java_thread_list java = {0};
     struct first_walk first_walk = {.vm = &jvm->vm};
     live_forget(jvm->snapshot->live, NULL);
+    if (jvm->zgc)
+        zgc_refresh(jvm->zgc);
     java_threads_find(jvm, threads, &java);
     for (size_t i = 0; i < java.count; i++) {
         struct hotspot_position unused;

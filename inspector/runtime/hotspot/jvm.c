@@ -1,5 +1,6 @@
 #include "inspector/runtime/hotspot/jvm.h"
 
+#include "inspector/runtime/hotspot/collectors/zgc.h"
 #include "symbols/dynamic.h"
 
 uint64_t jvm_flag(const struct jvm *jvm, const char *name, size_t size)
@@ -44,6 +45,8 @@ static void read_settings(struct jvm *jvm)
         jvm->references = vm->release >= 24 || jvm_flag(jvm, "ZGenerational", 1)
                               ? JVM_COLOURED_BELOW
                               : JVM_COLOURED_ABOVE;
+        jvm->zgc = zgc_create(jvm->snapshot, vm, jvm->heap, jvm->references == JVM_COLOURED_BELOW);
+        jvm->vm.memory = &jvm->zgc->memory;
     } else {
         uint64_t reserved = jvm->heap + hotspot_value(vm, VM_HEAP_RESERVED);
         uint64_t start = memory_word(vm->memory, reserved);
@@ -59,6 +62,7 @@ static void read_settings(struct jvm *jvm)
     jvm->reference_shift = hotspot_read(vm, 0, VM_REFERENCE_SHIFT) % 32;
     jvm->class_base = hotspot_read(vm, 0, VM_CLASS_BASE);
     jvm->class_shift = hotspot_read(vm, 0, VM_CLASS_SHIFT) % 32;
+    jvm->has_forwarded_headers = strcmp(jvm->collector, "Shenandoah") == 0;
     jvm->is_collecting = hotspot_read(vm, jvm->heap, VM_HEAP_COLLECTING);
 }
 

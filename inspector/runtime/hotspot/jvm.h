@@ -37,6 +37,8 @@ struct jvm {
     uint64_t heap;           /* the collector's record */
     struct range heap_range; /* as reserved; of size 0 under ZGC */
     bool is_collecting;
+    bool has_forwarded_headers; /* Shenandoah moves objects, and updates the references later */
+    struct zgc *zgc;            /* NULL under the other collectors */
     enum jvm_references references;
     bool has_compressed_classes, has_compact_headers;
     uint64_t reference_base, class_base;
@@ -63,6 +65,15 @@ static inline uint32_t jvm_reference_size(const struct jvm *jvm)
 static inline uint64_t jvm_widen(const struct jvm *jvm, uint32_t reference)
 {
     return reference ? jvm->reference_base + ((uint64_t)reference << jvm->reference_shift) : 0;
+}
+
+/* The low bits of the header of an object that a collector has copied elsewhere. */
+enum { JVM_FORWARDED = 3 };
+
+/* The address of the copy of OBJECT, if its HEADER has one, or else OBJECT. */
+static inline uint64_t jvm_forward(uint64_t object, uint64_t header)
+{
+    return header % 4 == JVM_FORWARDED && header > JVM_FORWARDED ? header - JVM_FORWARDED : object;
 }
 
 /* The address of the class, given the first two words of an object. */

@@ -1,49 +1,36 @@
 #include "inspector/runtime/hotspot/objects.h"
 
 #include "inspector/runtime/hotspot/classes.h"
+#include "inspector/runtime/hotspot/collectors/zgc.h"
 
 enum { MAX_CHARACTERS = 1024 };
 
-/* Under ZGC, a page is resident only in the views through which it has been accessed. */
-static uint64_t pick_view(const struct jvm *jvm, uint64_t reference)
+/* The current address of the object, which the collector may have moved. */
+static uint64_t follow(const struct jvm *jvm, uint64_t reference)
 {
-    unsigned colour = 63 - (unsigned)__builtin_clzll(reference);
-    uint64_t offset = reference - (UINT64_C(1) << colour), header;
-    for (unsigned other = colour - 2; other <= colour + 2 && other < 64; other++) {
-        uint64_t address = offset | UINT64_C(1) << other;
-        if (mapping_is_java_heap(RANGE_FIND(&jvm->snapshot->mappings, address)) &&
-            memory_read_word(jvm->vm.memory, address, &header))
-            return address;
-    }
-    return reference;
-}
-
-static uint64_t uncolour(const struct jvm *jvm, uint64_t reference)
-{
-    enum { REMAP_BITS = 0xf000 };
-    if (reference && jvm->references == JVM_COLOURED_ABOVE)
-        return pick_view(jvm, reference);
-    if (jvm->references == JVM_COLOURED_BELOW)
-        return reference & REMAP_BITS ? reference >> (__builtin_ctzll(reference & REMAP_BITS) + 1)
-                                      : 0;
-    return reference;
+    if (jvm->zgc)
+        return zgc_follow(jvm->zgc, reference);
+    return jvm->has_forwarded_headers
+               ? jvm_forward(reference, memory_word(jvm->vm.memory, reference))
+               : reference;
 }
 
 uint64_t objects_read_reference(const struct jvm *jvm, uint64_t address)
 {
     uint32_t narrow;
     if (jvm->references != JVM_COMPRESSED)
-        return uncolour(jvm, memory_word(jvm->vm.memory, address));
-    return memory_read(jvm->vm.memory, address, sizeof narrow, &narrow) ? jvm_widen(jvm, narrow)
-                                                                        : 0;
+        return follow(jvm, memory_word(jvm->vm.memory, address));
+    return memory_read(jvm->vm.memory, address, sizeof narrow, &narrow)
+               ? follow(jvm, jvm_widen(jvm, narrow))
+               : 0;
 }
 
 uint64_t objects_read_root(const struct jvm *jvm, uint64_t record, enum hotspot_item field)
 {
     uint64_t value = hotspot_read(&jvm->vm, record, field);
-    return uncolour(jvm, hotspot_type_is(&jvm->vm, field, "OopHandle")
-                             ? memory_word(jvm->vm.memory, value)
-                             : value);
+    return follow(jvm, hotspot_type_is(&jvm->vm, field, "OopHandle")
+                           ? memory_word(jvm->vm.memory, value)
+                           : value);
 }
 
 uint64_t objects_class(const struct jvm *jvm, uint64_t object)

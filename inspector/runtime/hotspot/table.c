@@ -3,6 +3,7 @@
 #include "inspector/runtime/hotspot/advice.h"
 #include "inspector/runtime/hotspot/areas.h"
 #include "inspector/runtime/hotspot/capture.h"
+#include "inspector/runtime/hotspot/collectors/used.h"
 #include "inspector/runtime/hotspot/findings.h"
 #include "inspector/runtime/hotspot/netty/netty.h"
 #include "inspector/runtime/hotspot/frames/frames.h"
@@ -26,6 +27,7 @@ static void close_jvm(struct runtime_instance *instance)
 {
     struct jvm *jvm = (struct jvm *)instance;
     free(jvm->version);
+    free(jvm->zgc);
     java_threads_deinit(&jvm->threads);
     VECTOR_DEINIT(&jvm->classes);
 }
@@ -111,6 +113,7 @@ const struct runtime runtime_hotspot = {
     .find_areas = find_areas,
     .guess_areas = jvm_areas_add_tables,
     .find_repeats = jvm_areas_find_repeats,
+    .find_used = jvm_find_used,
     .objects_kind = KIND_JAVA_HEAP,
     .zeroes_blocks = true,
     .open_heap = jvm_open_heap,

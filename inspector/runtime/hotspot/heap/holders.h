@@ -25,7 +25,7 @@ struct marking_counts {
     uint64_t broken; /* references that led to no object; 0 in a consistent heap */
 };
 
-/* Reports the native references of reachable objects to the sink. It does not support ZGC. */
+/* Reports the native references of reachable objects to the sink. */
 struct error *holders_mark(struct holders *holders, struct marking_counts *out);
 
 /* Forgets the marking and what it has counted. */

@@ -4,8 +4,6 @@
 #include "base/progress.h"
 
 enum { MAX_OBJECTS = INT32_MAX, MAX_REPEATS = 1 << 21, LOOKAHEAD = 16, PROGRESS_STEP = 1 << 16 };
-/* The low bits of the header of an object that a collector has copied elsewhere. */
-enum { FORWARDED = 3 };
 
 static inline void enqueue(struct marking *marking, struct marked marked)
 {
@@ -25,24 +23,14 @@ static inline void enqueue(struct marking *marking, struct marked marked)
     *marking_at(marking, marking->count++) = marked;
 }
 
-/* Shenandoah moves objects while the program runs, and updates the references later. */
-static inline uint64_t follow(struct marking *marking, uint64_t object)
-{
-    uint64_t header = marking->follows_forwarding && object % 8 == 0
-                          ? space_word(&marking->holders->space, object)
-                          : 0;
-    return header % 4 == FORWARDED && header > FORWARDED ? header - FORWARDED : object;
-}
-
 uint64_t marking_follow(struct marking *marking, uint64_t object)
 {
-    return follow(marking, object);
+    return space_follow(&marking->holders->space, marking->holders->jvm, object);
 }
 
 uint64_t marking_read(struct marking *marking, uint64_t address)
 {
-    return follow(marking,
-                  space_reference(&marking->holders->space, marking->holders->jvm, address));
+    return space_reference(&marking->holders->space, marking->holders->jvm, address);
 }
 
 /* The index of the object's mark bit, or UINT64_MAX if the address cannot be an object. */
@@ -91,7 +79,7 @@ void marking_enqueue(struct marking *marking, struct marked marked)
 
 void marking_reach(struct marking *marking, uint64_t object, uint32_t edge)
 {
-    object = follow(marking, object);
+    object = marking_follow(marking, object);
     if (object && !marking->groups.edges.items[edge].group && marking->first_weak == UINT32_MAX)
         VECTOR_PUSH(&marking->root_references, (struct marking_reference){object, edge});
     reach(marking, object, edge);
@@ -109,21 +97,40 @@ const struct shape *marking_exclude(struct marking *marking, uint64_t object)
 bool marking_is_object(struct marking *marking, uint64_t address)
 {
     return address && address % 8 == 0 &&
-           space_word(&marking->holders->space, address) % 4 != FORWARDED &&
+           space_word(&marking->holders->space, address) % 4 != JVM_FORWARDED &&
            marking_shape_of(marking, address);
+}
+
+/* Free parts of the heap still have the objects that were there before the last collection. */
+static void guess_object(struct marking *marking, uint64_t object, uint32_t edge)
+{
+    struct holders *holders = marking->holders;
+    if (marking_is_marked(marking, object) ||
+        space_word(&holders->space, object) % 4 == JVM_FORWARDED)
+        return;
+    const struct shape *shape = marking_shape_of(marking, object);
+    if (!shape || !space_is_filled(&holders->space,
+                                   (struct range){object, object + holders_object_bytes(
+                                                                       holders, object, shape)}))
+        return;
+    marking->is_guessing |= !marking->groups.edges.items[edge].group;
+    marking_reach(marking, object, edge);
 }
 
 void marking_guess_word(struct marking *marking, uint64_t word, uint32_t edge)
 {
     const struct jvm *jvm = marking->holders->jvm;
-    uint64_t guesses[] = {word, jvm_widen(jvm, (uint32_t)word),
-                          jvm_widen(jvm, (uint32_t)(word >> 32))};
-    for (size_t i = 0; i < (jvm->references == JVM_COMPRESSED ? ARRAY_SIZE(guesses) : 1); i++) {
-        uint64_t object = follow(marking, guesses[i]);
-        if (marking_is_marked(marking, object) || !marking_is_object(marking, object))
-            continue;
-        marking->is_guessing |= !marking->groups.edges.items[edge].group;
-        marking_reach(marking, object, edge);
+    guess_object(marking, marking_follow(marking, word), edge);
+    if (jvm->references == JVM_COMPRESSED) {
+        guess_object(marking, marking_follow(marking, jvm_widen(jvm, (uint32_t)word)), edge);
+        guess_object(marking, marking_follow(marking, jvm_widen(jvm, (uint32_t)(word >> 32))),
+                     edge);
+    }
+    /* Under generational ZGC, a frame has plain addresses, which are updated only later. */
+    if (jvm->references == JVM_COLOURED_BELOW &&
+        word - jvm->zgc->views[0] <= jvm->zgc->offset_mask) {
+        guess_object(marking, zgc_forward(jvm->zgc, ZGC_YOUNG, word), edge);
+        guess_object(marking, zgc_forward(jvm->zgc, ZGC_OLD, word), edge);
     }
 }
 
@@ -188,8 +195,7 @@ static void visit_elements(struct marking *marking, const struct visit *visit)
         marking->elements_left -= MIN(marking->elements_left, range_size(range) / 4);
         for (uint64_t at = range.start; at < range.end; at += size) {
             if (shape->kind == SHAPE_OBJECT_ARRAY) {
-                reach(marking, follow(marking, space_reference(space, marking->holders->jvm, at)),
-                      edge);
+                reach(marking, space_reference(space, marking->holders->jvm, at), edge);
                 continue;
             }
             uint64_t word = load_word(space_at(part, at));
@@ -220,8 +226,8 @@ static inline void count_object(struct marking *marking, const struct visit *vis
     struct holders *holders = marking->holders;
     uint64_t bytes = holders_object_bytes(holders, visit->object, visit->shape), resident = bytes;
     if (bytes >= MIN_PAGE_BYTES || !space_find(&holders->space, visit->object)->is_resident)
-        resident = snapshot_resident_bytes(holders->base.residency,
-                                           (struct range){visit->object, visit->object + bytes});
+        resident = space_resident_bytes(holders->jvm, holders->base.residency,
+                                        (struct range){visit->object, visit->object + bytes});
     marking->resident_bytes += resident;
     if (visit->index >= marking->first_weak)
         return;
@@ -267,8 +273,8 @@ static inline void visit_object(struct marking *marking, uint32_t index)
     uint32_t edge = marking->groups.list.items[visit.group].first_edge;
     VECTOR_EACH (field, &shape->references)
         reach(marking,
-              follow(marking, space_reference(&marking->holders->space, marking->holders->jvm,
-                                              object + field->offset)),
+              space_reference(&marking->holders->space, marking->holders->jvm,
+                              object + field->offset),
               edge++);
     VECTOR_EACH (field, &shape->longs) {
         uint64_t value = space_word(&marking->holders->space, object + field->offset);
@@ -297,13 +303,8 @@ struct error *holders_mark(struct holders *holders, struct marking_counts *out)
     void *bits;
     TRY(workspace_allocate(workspace, 8 * bitmap_words(holders->space.word_count + 1), &bits));
     struct marking *marking = holders->marking = xmalloc(sizeof *marking);
-    *marking =
-        (struct marking){holders,
-                         workspace,
-                         .bits = bits,
-                         .first_weak = UINT32_MAX,
-                         .elements_left = 4 * holders->space.word_count,
-                         .follows_forwarding = strcmp(holders->jvm->collector, "Shenandoah") == 0};
+    *marking = (struct marking){holders, workspace, .bits = bits, .first_weak = UINT32_MAX,
+                                .elements_left = 4 * holders->space.word_count};
     groups_init(&marking->groups, holders);
     progress_begin("Marking the Java heap", holders->space.word_count / USUAL_OBJECT_WORDS);
     marking_from_roots(marking);

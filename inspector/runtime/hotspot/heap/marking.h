@@ -39,7 +39,6 @@ struct marking {
     uint64_t resident_bytes; /* of the objects that have been visited */
     uint64_t elements_left;  /* damaged arrays can overlap */
     bool is_guessing;        /* some of the objects that were reached may be long dead */
-    bool follows_forwarding;
     uint64_t broken;
 };
 

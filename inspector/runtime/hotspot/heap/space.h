@@ -3,6 +3,7 @@
 #define INSPECTOR_RUNTIME_HOTSPOT_HEAP_SPACE_H
 
 #include "inspector/runtime/hotspot/areas.h"
+#include "inspector/runtime/hotspot/collectors/zgc.h"
 
 struct space_part {
     struct range range;
@@ -17,13 +18,20 @@ struct space {
     VECTOR(struct space_part) parts;
     struct range bounds;
     uint64_t word_count;
+    range_list filled;        /* the parts that have objects; empty if that is unknown */
     VECTOR(uint8_t *) copies; /* of pages that are only in the archive's file */
     const struct space_part *recent[SPACE_RECENT_PARTS];
 };
 
-void space_init(struct space *space, const struct snapshot *snapshot,
-                const runtime_area_list *areas);
+void space_init(struct space *space, const struct jvm *jvm, const runtime_area_list *areas);
 void space_deinit(struct space *space);
+
+/* Whether the collector has an object, live or dead, in all of RANGE; true if that is unknown. */
+bool space_is_filled(const struct space *space, struct range range);
+
+/* How much of RANGE is resident according to RESIDENCY, in any view of the heap. */
+uint64_t space_resident_bytes(const struct jvm *jvm, const struct snapshot *residency,
+                              struct range range);
 
 /* NULL if no part contains ADDRESS. */
 static inline const struct space_part *space_find(struct space *space, uint64_t address)
@@ -55,12 +63,24 @@ static inline uint32_t space_half(struct space *space, uint64_t address)
     return (uint32_t)(space_word(space, align_down(address, 8)) >> (address & 4) * 8);
 }
 
-/* What the field or element at ADDRESS refers to, unless the collector is ZGC. */
+/* The current address of the object, which the collector may have moved. REFERENCE is an address,
+ * or a word with one of ZGC's colours. */
+static inline uint64_t space_follow(struct space *space, const struct jvm *jvm, uint64_t reference)
+{
+    if (jvm->zgc)
+        return zgc_follow(jvm->zgc, reference);
+    return jvm->has_forwarded_headers && reference % 8 == 0
+               ? jvm_forward(reference, space_word(space, reference))
+               : reference;
+}
+
+/* The current address of what the field or element at ADDRESS refers to. */
 static inline uint64_t space_reference(struct space *space, const struct jvm *jvm, uint64_t address)
 {
-    return jvm->references == JVM_COMPRESSED ? jvm_widen(jvm, space_half(space, address))
-           : jvm->references == JVM_PLAIN    ? space_word(space, address)
-                                             : 0;
+    return space_follow(space, jvm,
+                        jvm->references == JVM_COMPRESSED
+                            ? jvm_widen(jvm, space_half(space, address))
+                            : space_word(space, address));
 }
 
 #endif

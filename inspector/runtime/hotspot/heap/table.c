@@ -18,11 +18,11 @@ static struct error *mark(struct managed_heap *heap, doubt_list *doubts,
         doubts_add(doubts, DOUBT_HOLDERS_NOTE,
                    "the tables of this JVM lack JNIHandles::_global_handles, so memory that only "
                    "JNI code refers to looks lost");
-    if (jvm->references >= JVM_COLOURED_ABOVE || jvm->is_collecting) {
-        out->obstacle =
-            xstrdup(jvm->references >= JVM_COLOURED_ABOVE
-                        ? "whymem does not decode ZGC's references"
-                        : "a garbage collection was moving the objects. Run whymem again");
+    if (jvm->is_collecting || (jvm->zgc && !jvm->zgc->is_readable)) {
+        out->obstacle = xstrdup(
+            jvm->is_collecting ? "a garbage collection was moving the objects. Run whymem again"
+                               : "the forwarding tables of this JVM's ZGC were not found. A newer "
+                                 "whymem may support this JVM");
         return NULL;
     }
     struct marking_counts counts;
@@ -123,7 +123,7 @@ struct managed_heap *jvm_open_heap(const struct runtime_instance *instance,
         alignment > 8 && alignment <= 256 && !(alignment & (alignment - 1)) ? alignment : 8;
     holders->base.sink = sink;
     holders->shapes = (struct shapes){jvm, .areas = areas};
-    space_init(&holders->space, jvm->snapshot, areas);
+    space_init(&holders->space, jvm, areas);
     VECTOR_PUSH(&holders->base.steps, (struct managed_step){0});
     holders->base.functions = &functions;
     return &holders->base;
