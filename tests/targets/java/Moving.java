@@ -6,8 +6,8 @@ import java.util.concurrent.CountDownLatch;
 /**
  * Keeps its objects far apart, so that a collector has reason to move them. TABLE always has
  * 100,000 entries, and a local variable of a sleeping thread has 20,000 notes. It answers each line
- * of input with the heap's used bytes. With the argument "busy", two threads replace the entries
- * and make garbage without a pause.
+ * of input with the heap's used bytes. With the argument "busy", a thread replaces the entries
+ * and makes garbage without a pause.
  */
 public class Moving {
     static final Entry[] TABLE = new Entry[100000];
@@ -68,7 +68,7 @@ public class Moving {
         }
         System.gc();
         for (int i = 0; i < 20000; i++) sink = new byte[200];
-        for (int i = 0; i < 2 * arguments.length; i++) new Thread(Moving::work, "worker").start();
+        if (arguments.length > 0) new Thread(Moving::work, "worker").start();
         do {
             Runtime runtime = Runtime.getRuntime();
             System.out.println(runtime.totalMemory() - runtime.freeMemory());

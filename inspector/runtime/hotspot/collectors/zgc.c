@@ -76,7 +76,7 @@ static void find_views(struct zgc *zgc)
 }
 
 /* The generations are parts of the heap's record, and are not exported. Each has its number, the
- * addresses of the page allocator and the page table, and then a map like the page table. */
+ * addresses of the page allocator and the page table, and then its map's length and address. */
 static void find_generations(struct zgc *zgc, uint64_t page_table)
 {
     const struct hotspot *vm = zgc->vm;
@@ -85,7 +85,7 @@ static void find_generations(struct zgc *zgc, uint64_t page_table)
     for (uint64_t offset = 8; offset < size; offset += 8) {
         uint64_t at = zgc->heap + offset, map = at + 16;
         if (word_at(zgc, at) != allocator || word_at(zgc, at + 8) != page_table ||
-            word_at(zgc, map) != word_at(zgc, page_table))
+            word_at(zgc, map) - 1 >= word_at(zgc, page_table))
             continue;
         uint8_t number = (uint8_t)word_at(zgc, at - 8);
         if (number < ZGC_GENERATIONS && !zgc->forwardings[number])
