@@ -62,8 +62,8 @@ static void read_settings(struct jvm *jvm)
     jvm->reference_shift = hotspot_read(vm, 0, VM_REFERENCE_SHIFT) % 32;
     jvm->class_base = hotspot_read(vm, 0, VM_CLASS_BASE);
     jvm->class_shift = hotspot_read(vm, 0, VM_CLASS_SHIFT) % 32;
-    jvm->has_forwarded_headers = strcmp(jvm->collector, "Shenandoah") == 0;
     jvm->is_collecting = hotspot_read(vm, jvm->heap, VM_HEAP_COLLECTING);
+    jvm->has_forwarded_headers = jvm->is_collecting || strcmp(jvm->collector, "Shenandoah") == 0;
 }
 
 static bool has_all(struct jvm *jvm, doubt_list *doubts, enum hotspot_item first,

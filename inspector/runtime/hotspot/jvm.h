@@ -37,7 +37,7 @@ struct jvm {
     uint64_t heap;           /* the collector's record */
     struct range heap_range; /* as reserved; of size 0 under ZGC */
     bool is_collecting;
-    bool has_forwarded_headers; /* Shenandoah moves objects, and updates the references later */
+    bool has_forwarded_headers; /* in a collection, and always under Shenandoah */
     struct zgc *zgc;            /* NULL under the other collectors */
     enum jvm_references references;
     bool has_compressed_classes, has_compact_headers;
@@ -71,9 +71,10 @@ static inline uint64_t jvm_widen(const struct jvm *jvm, uint32_t reference)
 enum { JVM_FORWARDED = 3 };
 
 /* The address of the copy of OBJECT, if its HEADER has one, or else OBJECT. */
-static inline uint64_t jvm_forward(uint64_t object, uint64_t header)
+static inline uint64_t jvm_forward(const struct jvm *jvm, uint64_t object, uint64_t header)
 {
-    return header % 4 == JVM_FORWARDED && header > JVM_FORWARDED ? header - JVM_FORWARDED : object;
+    uint64_t copy = header - JVM_FORWARDED;
+    return copy % 8 == 0 && range_contains(jvm->heap_range, copy) ? copy : object;
 }
 
 /* The address of the class, given the first two words of an object. */

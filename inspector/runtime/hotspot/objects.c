@@ -11,7 +11,7 @@ static uint64_t follow(const struct jvm *jvm, uint64_t reference)
     if (jvm->zgc)
         return zgc_follow(jvm->zgc, reference);
     return jvm->has_forwarded_headers
-               ? jvm_forward(reference, memory_word(jvm->vm.memory, reference))
+               ? jvm_forward(jvm, reference, memory_word(jvm->vm.memory, reference))
                : reference;
 }
 

@@ -286,10 +286,10 @@ static struct error *take_from_frozen_fork(struct capture *capture, pid_t frozen
                : process_explain_failure(snapshot->pid);
 }
 
-/* Tries a few times to stop the target between garbage collections, all within one --max-pause. */
+/* Tries to stop the target between garbage collections, all within one --max-pause. */
 static struct error *stop_when_settled(struct capture *capture, struct tracer_request request)
 {
-    enum { MAX_ATTEMPTS = 6 };
+    enum { MAX_ATTEMPTS = 24 };
     const struct capture_guide *guide =
         request.hold.max_pause && capture->snapshot->scope == SCOPE_ALL ? capture->options->guide
                                                                         : NULL;
@@ -300,7 +300,7 @@ static struct error *stop_when_settled(struct capture *capture, struct tracer_re
             clock_sleep(200 * MICROSECOND);
         TRY(stop_begin(&capture->stop, &request));
         if (!guide || capture->stop.kind != STOP_TRACED || attempt == MAX_ATTEMPTS ||
-            clock_now() >= deadline || capture->snapshot->pause > allowed / 8 ||
+            clock_now() >= deadline || capture->snapshot->pause > allowed / 4 ||
             !stop_holds(&capture->stop) || !guide->is_unsettled(guide->context))
             return NULL;
         stop_cancel(&capture->stop);

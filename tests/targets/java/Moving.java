@@ -7,7 +7,8 @@ import java.util.concurrent.CountDownLatch;
  * Keeps its objects far apart, so that a collector has reason to move them. TABLE always has
  * 100,000 entries, and a local variable of a sleeping thread has 20,000 notes. It answers each line
  * of input with the heap's used bytes. With the argument "busy", a thread replaces the entries
- * and makes garbage without a pause.
+ * and makes garbage without a pause. With "full", it also asks for a collection after each entry, as
+ * if the heap were full.
  */
 public class Moving {
     static final Entry[] TABLE = new Entry[100000];
@@ -51,7 +52,11 @@ public class Moving {
         }
     }
 
-    static void work() {
+    static void work(boolean isFull) {
+        for (int i = 0; isFull; i = (i + 7919) % TABLE.length) {
+            replace(i);
+            System.gc();
+        }
         for (Random random = new Random(1); ; ) replace(random.nextInt(TABLE.length));
     }
 
@@ -68,7 +73,9 @@ public class Moving {
         }
         System.gc();
         for (int i = 0; i < 20000; i++) sink = new byte[200];
-        if (arguments.length > 0) new Thread(Moving::work, "worker").start();
+        if (arguments.length > 0) {
+            new Thread(() -> work(arguments[0].equals("full")), "worker").start();
+        }
         do {
             Runtime runtime = Runtime.getRuntime();
             System.out.println(runtime.totalMemory() - runtime.freeMemory());

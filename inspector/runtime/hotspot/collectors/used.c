@@ -120,7 +120,7 @@ static bool add_all(const struct jvm *jvm, range_list *out)
 
 bool used_find(const struct jvm *jvm, range_list *out)
 {
-    if (!jvm->base.has_objects || jvm->is_collecting || !add_all(jvm, out))
+    if (!jvm->base.has_objects || !add_all(jvm, out))
         out->count = 0;
     range_list_normalize(out);
     return out->count;
@@ -178,7 +178,7 @@ bool jvm_find_used(const struct runtime_instance *instance, range_list *out)
 {
     const struct jvm *jvm = jvm_of(instance);
     range_list used = {0};
-    bool is_known = used_find(jvm, &used);
+    bool is_known = !jvm->is_collecting && used_find(jvm, &used);
     VECTOR_EACH (range, &used) {
         if (jvm->zgc)
             add_in_views(jvm->zgc, *range, out);

@@ -105,8 +105,9 @@ bool marking_is_object(struct marking *marking, uint64_t address)
 static void guess_object(struct marking *marking, uint64_t object, uint32_t edge)
 {
     struct holders *holders = marking->holders;
+    /* A full collection sets the same bits in the header of each live object. */
     if (marking_is_marked(marking, object) ||
-        space_word(&holders->space, object) % 4 == JVM_FORWARDED)
+        (space_word(&holders->space, object) % 4 == JVM_FORWARDED && !holders->jvm->is_collecting))
         return;
     const struct shape *shape = marking_shape_of(marking, object);
     if (!shape || !space_is_filled(&holders->space,

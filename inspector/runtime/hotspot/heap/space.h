@@ -70,7 +70,7 @@ static inline uint64_t space_follow(struct space *space, const struct jvm *jvm, 
     if (jvm->zgc)
         return zgc_follow(jvm->zgc, reference);
     return jvm->has_forwarded_headers && reference % 8 == 0
-               ? jvm_forward(reference, space_word(space, reference))
+               ? jvm_forward(jvm, reference, space_word(space, reference))
                : reference;
 }
 

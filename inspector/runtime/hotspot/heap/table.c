@@ -7,6 +7,19 @@
 /* A thread stopped between two stores breaks a few references. A moved heap breaks hundreds. */
 enum { MAX_BROKEN_REFERENCES = 8 };
 
+/* A JVM whose heap is full collects nearly all the time. A collector that has begun to move objects
+ * can hide any number of them, so the marking counts only if it accounts for most of the heap. */
+static bool has_marked_most(const struct holders *holders)
+{
+    const struct managed_usage *usage = &holders->base.usage;
+    uint64_t marked = usage->live_bytes + usage->soft_bytes + usage->finalizable_bytes +
+                      usage->weak_bytes,
+             used = 0;
+    VECTOR_EACH (range, &holders->space.filled)
+        used += space_resident_bytes(holders->jvm, holders->base.residency, *range);
+    return marked <= used && marked >= used - used / 10;
+}
+
 static struct error *mark(struct managed_heap *heap, doubt_list *doubts,
                           struct marking_outcome *out)
 {
@@ -18,11 +31,9 @@ static struct error *mark(struct managed_heap *heap, doubt_list *doubts,
         doubts_add(doubts, DOUBT_HOLDERS_NOTE,
                    "the tables of this JVM lack JNIHandles::_global_handles, so memory that only "
                    "JNI code refers to looks lost");
-    if (jvm->is_collecting || (jvm->zgc && !jvm->zgc->is_readable)) {
-        out->obstacle = xstrdup(
-            jvm->is_collecting ? "a garbage collection was moving the objects. Run whymem again"
-                               : "the forwarding tables of this JVM's ZGC were not found. A newer "
-                                 "whymem may support this JVM");
+    if (jvm->zgc && !jvm->zgc->is_readable) {
+        out->obstacle = xstrdup("the forwarding tables of this JVM's ZGC were not found. A newer "
+                                "whymem may support this JVM");
         return NULL;
     }
     struct marking_counts counts;
@@ -33,10 +44,13 @@ static struct error *mark(struct managed_heap *heap, doubt_list *doubts,
     /* A torn copy lacks the objects that were created after their page was copied. */
     out->is_useless = error || counts.broken > MAX_BROKEN_REFERENCES +
                                                    (is_approximate ? counts.objects / 1000 : 0);
+    out->is_useless |= jvm->is_collecting && (counts.broken || !has_marked_most(holders));
     bool may_fork =
         doubts_have(&snapshot->doubts, DOUBT_TORN) && snapshot->source == SOURCE_PROCESS;
     if (error)
         out->obstacle = xstrdup(error->message);
+    else if (jvm->is_collecting)
+        out->obstacle = xstrdup("a garbage collection was moving the objects. Run whymem again");
     else if (is_approximate)
         out->obstacle = format_text(
             "the Java heap was not all copied at the same moment. For exact owners, %s%s",
