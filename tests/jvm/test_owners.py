@@ -55,16 +55,10 @@ def test_the_first_finding_is_the_fault(jdk, dumping, main):
 
 
 def test_each_collector(collector, start):
-    jdk, name, flags = collector
+    jdk, _, flags = collector
     target = start(*jdk.command("DeflaterLeak", flags=[COLD, *flags]))
     stated = target.grow()
-    why = target.ask("why")
-    if name != "Z":
-        check_first_finding(why, stated, *FAULTS["DeflaterLeak"])
-        return
-    assert re.fullmatch(r"java.util.zip.Deflater\S+.address", why["rows"][0]["owner"])
-    assert why["rows"][0]["bytes"] == pytest.approx(stated, rel=0.1)
-    assert why["capture"]["approximate"] and "ZGC" in why["warnings"][0]
+    check_first_finding(target.ask("why"), stated, *FAULTS["DeflaterLeak"])
 
 
 def test_each_way_to_hold(jdk, start, tmp_path):
@@ -150,8 +144,7 @@ def test_a_leak_in_the_java_heap_comes_first(jdk, start):
 def test_diff_is_approximate_if_either_side_is(jdk, start, tmp_path):
     target = start(*jdk.command("Misleading"))
     exact = target.save(tmp_path / "exact")
-    scanned = start(*jdk.command("Misleading", flags=["-XX:+UnlockExperimentalVMOptions",
-                                                      "-XX:+UseZGC"])).save(tmp_path / "scanned")
+    scanned = target.save(tmp_path / "scanned", "--max-pause", "0")
     for later, base in (exact, scanned), (scanned, exact):
         assert later.run("diff", base.name, "--fail-over", "1g").returncode == 1
 

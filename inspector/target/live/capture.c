@@ -9,6 +9,7 @@
 #include "inspector/target/jit_map.h"
 #include "inspector/target/kernel_pointers.h"
 #include "inspector/target/live/code_files.h"
+#include "inspector/target/live/heap_views.h"
 #include "inspector/target/live/plan.h"
 #include "inspector/target/live/zero_pages.h"
 #include "inspector/target/modules.h"
@@ -206,6 +207,8 @@ static void take_parts(struct capture *capture, enum need need, enum parts which
             take_run(capture, part, run, &copies);
     }
     VECTOR_DEINIT(&runs);
+    if (need == NEED_BULK)
+        heap_views_drop_repeats(capture->snapshot, &copies);
     copier_copy(&capture->copier, &copies);
 }
 

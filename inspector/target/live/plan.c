@@ -1,5 +1,7 @@
 #include "inspector/target/live/plan.h"
 
+#include "inspector/target/live/heap_views.h"
+
 /* A stack is found by a pointer into it, and may be one small part of a merged mapping. */
 #define STACK_WINDOW (8 * MIB)
 #define ARENA_HEAP_ALIGNMENT (64 * MIB)
@@ -110,5 +112,5 @@ uint64_t plan_estimate(const mapping_list *mappings, size_t thread_count, enum s
                 (with_swapped ? mapping->swapped_bytes : 0);
     }
     VECTOR_DEINIT(&plan);
-    return total;
+    return total - (scope == SCOPE_ALL ? heap_views_repeated_bytes(mappings) : 0);
 }
