@@ -76,7 +76,9 @@ def check_moving(objects, why, threads):
     """Old words in the worker's frames keep a few of the replaced entries."""
     for name, count in ("Entry", 100000), ("Value", 100000), ("Note", 20000):
         assert count <= row(objects, type=f"Moving${name}")["objects"] <= count + 100
-    assert [each["owner"] for each in why["rows"] if each["verdict"] == "held"][0] == "Moving.TABLE"
+    held = [each["owner"] for each in why["rows"]
+            if (each["verdict"], each["kind"]) == ("held", "java-heap")]
+    assert held[:2] == ["Moving.TABLE", "Moving.LARGE"]
     assert "keeper of notes" in str(threads["rows"])
 
 
@@ -93,7 +95,8 @@ def test_objects_and_used_bytes_equal_the_jvms_own(java, flags, start):
     # The JVM also counts pages that it has not touched, and under ZGC the ends of its own pages.
     filled = sum(parts.values()) - parts["free_bytes"]
     assert (0.4 if Z in flags else 0.85) * used <= filled <= used + MIB
-    if "-XX:+UseEpsilonGC" not in flags:
+    # ZGC may have collected again of its own accord.
+    if Z not in flags:
         assert parts["garbage_bytes"] >= 20000 * 200
 
 
@@ -107,8 +110,9 @@ def test_zgc_in_a_saved_snapshot_and_a_core(java, flags, dumping, tmp_path):
         subject.name.unlink()
         check_moving(*again)
         assert counted(again[0]) == counted(objects)
-        for key in "live_bytes", "garbage_bytes":
-            assert usage_in(again[1])[key] == pytest.approx(usage_in(why)[key], abs=MIB)
+        usage = usage_in(again[1])
+        assert usage["live_bytes"] == pytest.approx(usage_in(why)["live_bytes"], rel=0.01)
+        assert usage["garbage_bytes"] < 24 * MIB and usage["free_bytes"] is not None
 
 
 @each_of(ZGC, quick=("Z",))

@@ -28,10 +28,12 @@ static void split(struct snapshot *snapshot, struct copy copy, const range_list 
 
 void heap_views_drop_repeats(struct snapshot *snapshot, copy_list *copies)
 {
-    range_list seen = {0}, fresh = {0}; /* offsets in the earlier views, and in the current one */
+    range_list seen = {0}, fresh = {0}; /* offsets in the higher views, and in the current one */
     copy_list kept = {0};
     uint64_t view = 0;
-    VECTOR_EACH (copy, copies) {
+    /* Addresses are shown in the highest view, so that one is kept whole. */
+    for (size_t i = copies->count; i-- > 0;) {
+        const struct copy *copy = &copies->items[i];
         if (!mapping_is_java_heap(RANGE_FIND(&snapshot->mappings, copy->range.start))) {
             VECTOR_PUSH(&kept, *copy);
             continue;
@@ -49,6 +51,7 @@ void heap_views_drop_repeats(struct snapshot *snapshot, copy_list *copies)
     VECTOR_DEINIT(&seen);
     VECTOR_DEINIT(&fresh);
     VECTOR_DEINIT(copies);
+    VECTOR_SORT(&kept, range_compare);
     *copies = kept;
 }
 

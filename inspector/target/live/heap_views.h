@@ -7,7 +7,7 @@
 
 #include "inspector/target/live/copier.h"
 
-/* Removes from COPIES the pages that a lower view also has, and records them as missing. */
+/* Removes from COPIES the pages that a higher view also has, and records them as missing. */
 void heap_views_drop_repeats(struct snapshot *snapshot, copy_list *copies);
 
 /* How many of the resident bytes of these mappings must be repeats. */

@@ -266,7 +266,7 @@ bool zgc_find_used(const struct zgc *zgc, range_list *out)
     VECTOR_EACH (mapping, &zgc->snapshot->mappings) {
         struct range range = range_intersect(mapping->range, view);
         for (uint64_t at = align_up(range.start, GRANULE);
-             mapping->shared && mapping->writable && at < range.end; at += GRANULE) {
+             mapping_is_java_heap(mapping) && at < range.end; at += GRANULE) {
             uint64_t offset = at - view.start;
             uint64_t page = align_down(word_at(zgc, zgc->pages + 8 * (offset / GRANULE)), 8);
             if (page && !add_page(zgc, page, offset, out))

@@ -41,7 +41,7 @@ static void add_views(struct space *space, const struct zgc *zgc)
         for (struct range part; cursor_next(&cursor, &rest, &part);) {
             const struct mapping *mapping = RANGE_FIND(&zgc->snapshot->mappings, part.start);
             uint64_t start = zgc_in_view(zgc, 0, part.start);
-            if (mapping && mapping->shared && part.start % 8 == 0 && part.end % 8 == 0)
+            if (mapping_is_java_heap(mapping) && part.start % 8 == 0 && part.end % 8 == 0)
                 VECTOR_PUSH(&parts, (struct space_part){{start, start + range_size(part)},
                                                         cursor_at(&cursor, part.start),
                                                         .is_resident = cursor.extent.resident});
