@@ -42,6 +42,12 @@ static inline bool mapping_is_java_heap(const struct mapping *mapping)
                        "java_heap");
 }
 
+/* The highest bit of an address in ZGC's heap picks the view, and the others are an offset. */
+static inline uint64_t mapping_view_of(uint64_t address)
+{
+    return UINT64_C(1) << (63 - __builtin_clzll(address | 1));
+}
+
 /* Removes a " (deleted)" suffix from PATH, and returns whether it had one. */
 bool path_strip_deleted(char *path);
 

@@ -35,6 +35,29 @@ static bool read_missing(const struct snapshot *snapshot, uint64_t address, size
     return page || (is_unwritten && read_uncopied(snapshot, address, size, out));
 }
 
+/* ZGC may map its heap three times, each view at twice the address of the one before. A page is in
+ * the snapshot under only some of its addresses. */
+static bool read_other_view(const struct snapshot *snapshot, uint64_t address, size_t size,
+                            void *out)
+{
+    if (!mapping_is_java_heap(RANGE_FIND(&snapshot->mappings, address)))
+        return false;
+    uint64_t view = mapping_view_of(address);
+    for (uint64_t other = view / 4; other && other / 4 <= view; other *= 2) {
+        uint64_t at = address - view + other;
+        const struct extent *extent = RANGE_FIND(&snapshot->extents, at);
+        if (!extent || !mapping_is_java_heap(RANGE_FIND(&snapshot->mappings, at)))
+            continue;
+        if (!extent->bytes && read_missing(snapshot, at, size, out))
+            return true;
+        if (extent->bytes && size <= extent->range.end - at) {
+            memcpy(out, extent->bytes + (at - extent->range.start), size);
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool read_snapshot(const struct memory *memory, uint64_t address, size_t size, void *out)
 {
     const struct snapshot *snapshot = (const struct snapshot *)memory;
@@ -46,7 +69,8 @@ static bool read_snapshot(const struct memory *memory, uint64_t address, size_t 
                                                   address % snapshot->memory.page_bytes);
         if (is_copied)
             memcpy(next, extent->bytes + (address - extent->range.start), length);
-        else if (!(extent ? read_missing : read_uncopied)(snapshot, address, length, next))
+        else if (!(extent ? read_missing : read_uncopied)(snapshot, address, length, next) &&
+                 !read_other_view(snapshot, address, length, next))
             return false;
         address += length;
         next += length;

@@ -102,7 +102,7 @@ def test_objects_and_used_bytes_equal_the_jvms_own(java, flags, start):
 
 @each_of(ZGC)
 def test_zgc_in_a_saved_snapshot_and_a_core(java, flags, dumping, tmp_path):
-    target = dumping(*java.command("Moving", flags=[*flags, "-Xmx96m"]))
+    target = dumping(*java.command("Moving", flags=[*flags, "-Xmx160m"]))
     commands = "objects --top 1000", "why", "threads"
     objects, why, _ = target.ask_all(*commands)
     for subject in target.save(tmp_path / "saved"), target.crash(by=signal.SIGABRT):

@@ -46,7 +46,6 @@ static void read_settings(struct jvm *jvm)
                               ? JVM_COLOURED_BELOW
                               : JVM_COLOURED_ABOVE;
         jvm->zgc = zgc_create(jvm->snapshot, vm, jvm->heap, jvm->references == JVM_COLOURED_BELOW);
-        jvm->vm.memory = &jvm->zgc->memory;
     } else {
         uint64_t reserved = jvm->heap + hotspot_value(vm, VM_HEAP_RESERVED);
         uint64_t start = memory_word(vm->memory, reserved);

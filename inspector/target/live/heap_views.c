@@ -1,15 +1,10 @@
 #include "inspector/target/live/heap_views.h"
 
-static uint64_t view_of(uint64_t address)
-{
-    return UINT64_C(1) << (63 - __builtin_clzll(address | 1));
-}
-
 /* Appends the parts of COPY that are not among the offsets SEEN. */
 static void split(struct snapshot *snapshot, struct copy copy, const range_list *seen,
                   copy_list *out)
 {
-    uint64_t view = view_of(copy.range.start), end = copy.range.end;
+    uint64_t view = mapping_view_of(copy.range.start), end = copy.range.end;
     struct range offsets = {copy.range.start - view, end - view};
     for (size_t i = RANGE_SEARCH(seen, offsets.start);
          i < seen->count && seen->items[i].start < offsets.end; i++) {
@@ -38,8 +33,8 @@ void heap_views_drop_repeats(struct snapshot *snapshot, copy_list *copies)
             VECTOR_PUSH(&kept, *copy);
             continue;
         }
-        if (view != view_of(copy->range.start)) {
-            view = view_of(copy->range.start);
+        if (view != mapping_view_of(copy->range.start)) {
+            view = mapping_view_of(copy->range.start);
             VECTOR_EACH (range, &fresh)
                 VECTOR_PUSH(&seen, *range);
             range_list_normalize(&seen);
@@ -61,8 +56,9 @@ uint64_t heap_views_repeated_bytes(const mapping_list *mappings)
     VECTOR_EACH (mapping, mappings) {
         if (!mapping_is_java_heap(mapping) || !mapping->shared || !mapping->writable)
             continue;
-        first_view = first_view ? first_view : view_of(mapping->range.start);
-        mapped += view_of(mapping->range.start) == first_view ? range_size(mapping->range) : 0;
+        first_view = first_view ? first_view : mapping_view_of(mapping->range.start);
+        mapped +=
+            mapping_view_of(mapping->range.start) == first_view ? range_size(mapping->range) : 0;
         resident += mapping->resident_bytes;
     }
     return resident - MIN(resident, mapped);

@@ -1,3 +1,4 @@
+import java.lang.reflect.Proxy;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Random;
@@ -57,7 +58,12 @@ public class Moving {
             replace(i);
             System.gc();
         }
-        for (Random random = new Random(1); ; ) replace(random.nextInt(TABLE.length));
+        for (Random random = new Random(1); ; ) {
+            for (int i = 0; i < 20000; i++) replace(random.nextInt(TABLE.length));
+            // This class has static fields, and the collector must unload it.
+            sink = Proxy.newProxyInstance(new ClassLoader() {}, new Class<?>[] {Runnable.class},
+                    (proxy, method, values) -> null);
+        }
     }
 
     public static void main(String[] arguments) throws Exception {

@@ -27,40 +27,6 @@ static bool has_tables_in_pages(const struct zgc *zgc)
     return hotspot_has(zgc->vm, VM_Z_PAGE_FORWARDING);
 }
 
-/* A page is resident, and so was copied, only in the views through which it has been used. */
-static bool read_page(const struct zgc *zgc, uint64_t address, size_t size, void *out)
-{
-    const struct snapshot *snapshot = zgc->snapshot;
-    for (int needs_extent = 1; needs_extent >= 0; needs_extent--) {
-        for (unsigned view = 0; view < zgc->view_count; view++) {
-            uint64_t at = zgc_in_view(zgc, view, address);
-            if ((!needs_extent || RANGE_FIND(&snapshot->extents, at)) &&
-                memory_read(&snapshot->memory, at, size, out))
-                return true;
-        }
-    }
-    return false;
-}
-
-static bool read_memory(const struct memory *memory, uint64_t address, size_t size, void *out)
-{
-    const struct zgc *zgc = (const struct zgc *)memory;
-    if (zgc->view_count < ZGC_MAX_VIEWS || address - zgc->views[0] > zgc->offset_mask)
-        return memory_read(&zgc->snapshot->memory, address, size, out);
-    for (size_t done = 0, part; done < size; done += part) {
-        part = MIN(size - done, MIN_PAGE_BYTES - (address + done) % MIN_PAGE_BYTES);
-        if (!read_page(zgc, address + done, part, (uint8_t *)out + done))
-            return false;
-    }
-    return true;
-}
-
-static bool is_executable(const struct memory *memory, uint64_t address)
-{
-    const struct memory *inner = &((const struct zgc *)memory)->snapshot->memory;
-    return inner->is_executable(inner, address);
-}
-
 /* Each view begins at a power of two, which is twice that of the view before it. */
 static void find_views(struct zgc *zgc)
 {
@@ -116,7 +82,6 @@ struct zgc *zgc_create(const struct snapshot *snapshot, const struct hotspot *vm
                        bool is_generational)
 {
     struct zgc *zgc = xcalloc(1, sizeof *zgc);
-    zgc->memory = (struct memory){read_memory, is_executable, snapshot->memory.page_bytes};
     zgc->snapshot = snapshot;
     zgc->vm = vm;
     zgc->is_generational = is_generational;

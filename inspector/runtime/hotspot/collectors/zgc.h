@@ -20,7 +20,6 @@ struct zgc_forwarding {
 };
 
 struct zgc {
-    struct memory memory; /* the snapshot's, but it reads a page of the heap through any view */
     const struct snapshot *snapshot;
     const struct hotspot *vm;
     bool is_generational;
