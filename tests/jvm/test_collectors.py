@@ -82,7 +82,7 @@ def check_moving(objects, why, threads):
     assert "keeper of notes" in str(threads["rows"])
 
 
-@each_of({**COLLECTORS, **LAYOUTS}, quick=("G1", "Serial", "Z"))
+@each_of({**COLLECTORS, **LAYOUTS}, quick=("G1", "Z"))
 def test_objects_and_used_bytes_equal_the_jvms_own(java, flags, start):
     target = start(*java.command("Moving", flags=flags))
     used = int(target.tell())
