@@ -42,8 +42,13 @@ static void add_runtime(struct findings *findings, const struct model *model)
     const struct regions *regions = model->regions;
     if (!regions->managed)
         return;
-    const struct runtime_usage usage = {model->heap, &regions->runtime_areas, regions->ledger,
-                                        regions->resident_bytes, regions->repeated_bytes};
+    const struct runtime_usage usage = {model->heap,
+                                        &regions->runtime_areas,
+                                        regions->ledger,
+                                        regions->resident_bytes,
+                                        regions->repeated_bytes,
+                                        model->ownership ? model->ownership->references.heap
+                                                         : NULL};
     regions->managed->runtime->add_findings(regions->managed, &usage, &findings->of_runtime,
                                             &findings->notes);
     VECTOR_EACH (each, &findings->of_runtime) {
@@ -126,6 +131,7 @@ struct error *findings_init(struct findings *findings, struct model *model)
     add_notes(findings, model);
     add_runtime(findings, model);
     findings_add_rest(findings, model);
+    findings_add_pins(findings, model);
     VECTOR_SORT(&findings->list, compare_findings);
     while (findings->list.count && !findings->list.items[findings->list.count - 1].bytes)
         finding_deinit(&findings->list.items[--findings->list.count]);

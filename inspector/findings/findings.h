@@ -45,6 +45,14 @@ static inline enum verdict verdict_of_owner(const struct owner *owner)
     return owner->rank == RANK_AWAITING_GC ? VERDICT_AWAITING_GC : VERDICT_HELD;
 }
 
+/* The part of an owner's finding that is due to the class loaders which it keeps. */
+struct pinned {
+    const struct managed_pin *heaviest; /* NULL if it keeps none */
+    uint64_t loaders, classes;
+    uint64_t bytes, metadata_bytes, code_bytes; /* the first has the others, and their variables */
+    bool is_main_part;
+};
+
 /* It has none of a block's contents. */
 struct finding {
     enum finding_cause cause;
@@ -69,6 +77,7 @@ struct finding {
     uint64_t private_bytes;      /* of those files' pages, that the program has written to */
     uint64_t largest_bytes, largest_address; /* among anonymous mappings */
     const struct runtime_finding *of_runtime;
+    struct pinned pinned;
 
     uint32_t stack;       /* the recorded stack that has allocated most of it */
     uint64_t stack_bytes; /* how much of that is resident; 0 if there is no such stack */
@@ -98,12 +107,13 @@ bool findings_has_step(const struct findings *findings, const struct finding *fi
 struct finding findings_describe_held(const struct ownership *ownership, const struct owner *owner,
                                       const struct tally *total);
 
-/* The parts of findings_init, each in a file of_*.c. The last two need the others. */
+/* The parts of findings_init, each in a file of_*.c. The last three need the others. */
 struct error *findings_add_heap(struct findings *findings, struct model *model);
 void findings_add_owner(struct findings *findings, const struct model *model, uint32_t owner);
 void findings_add_groups(struct findings *findings, const struct model *model);
 void findings_add_regions(struct findings *findings, const struct model *model);
 void findings_add_rest(struct findings *findings, const struct model *model);
+void findings_add_pins(struct findings *findings, const struct model *model);
 void findings_add_sites(struct findings *findings, const struct model *model);
 
 #endif

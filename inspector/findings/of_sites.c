@@ -49,7 +49,8 @@ static void index_findings(struct finding_index *index, const struct findings *f
                     (uint64_t)(finding->root - model->ownership->roots.owners.items), i);
         else if (finding->cause == CAUSE_ANONYMOUS)
             index->anonymous = i;
-        else if (finding->cause == CAUSE_RUNTIME)
+        if (finding->cause == CAUSE_RUNTIME ||
+            (finding->pinned.heaviest && finding->kind == finding->pinned.heaviest->metadata.kind))
             index->of_runtime[finding->kind] = i;
     }
 }

@@ -234,7 +234,7 @@ void wording_write(struct wording *wording)
     const struct finding *finding = wording->finding;
     switch (finding->cause) {
     case CAUSE_OWNER:
-        wording_write_owner(wording);
+        (finding->pinned.heaviest ? wording_write_pins : wording_write_owner)(wording);
         break;
     case CAUSE_FILES:
         write_files(wording);

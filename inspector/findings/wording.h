@@ -25,6 +25,7 @@ void wording_describe_buffers(struct wording *wording, uint32_t owner);
 /* Writes all sentences and returns true, if the owner is a pool or mostly holds a pool's buffers.
  */
 bool wording_write_pooled(struct wording *wording, uint32_t owner);
+void wording_write_pins(struct wording *wording);
 void wording_write_free(struct wording *wording);
 void wording_write_unused_heap(struct wording *wording);
 void wording_describe_objects(struct wording *wording, uint32_t owner);

@@ -226,7 +226,8 @@ void wording_write_owner(struct wording *wording)
         string_list_add(
             &wording->detail,
             total->objects ? "%s is native memory, in %s." : "%s is allocated in %s.",
-            units_size(finding->allocated_bytes - total->mapped_bytes - total->object_bytes).text,
+            units_size(total->bytes - total->file_bytes - total->mapped_bytes - total->object_bytes)
+                .text,
             units_of(total->blocks, "block").text);
     if (total->buffers)
         wording_describe_buffers(wording, number);

@@ -34,6 +34,8 @@ static void choose_steps(struct claims *claims)
         below[claim->step] = NOTABLE_BYTES;
     VECTOR_EACH (part, &heap->pools.parts)
         below[part->step] = NOTABLE_BYTES;
+    VECTOR_EACH (pin, &heap->pins)
+        below[pin->step] += pin->loaders ? NOTABLE_BYTES : pin->metadata.bytes;
     for (size_t i = heap->steps.count - 1; i > 0; i--) {
         below[i] += heap->steps.items[i].bytes;
         below[heap->steps.items[i].parent] += below[i];

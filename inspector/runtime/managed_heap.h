@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/range.h"
 #include "inspector/runtime/managed_pools.h"
+#include "inspector/runtime/memory_kind.h"
 #include "inspector/target/doubts.h"
 #include "unwind/stack.h"
 
@@ -62,6 +63,22 @@ struct managed_tasks {
     uint32_t root; /* the step that has them and what they hold */
     uint64_t count, stack_bytes;
     struct stack stack; /* it has no frames if they have not run yet */
+};
+
+struct managed_share {
+    enum memory_kind kind;
+    uint64_t bytes; /* resident */
+};
+
+/* Loaders of code that the program is done with, and that only the path to STEP keeps. What their
+ * variables hold is below that step. Under a root of garbage, nothing keeps them. */
+struct managed_pin {
+    uint32_t step, second_root; /* another root that keeps some of them, or 0 */
+    uint64_t loaders, classes;
+    struct managed_share metadata, code;
+    const char *loader_type;   /* may be NULL */
+    const char *reason, *cure; /* sentences; there is a reason only if they are a leak */
+    bool is_soft;              /* the runtime frees them when memory is short */
 };
 
 struct managed_object {
@@ -122,6 +139,7 @@ struct managed_heap {
     VECTOR(struct managed_second_root) second_roots;
     struct managed_pools pools;
     VECTOR(struct managed_tasks) tasks;
+    VECTOR(struct managed_pin) pins;
 };
 
 struct managed_heap_functions {

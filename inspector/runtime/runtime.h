@@ -57,6 +57,7 @@ struct runtime_usage {
     const runtime_area_list *areas;
     const uint64_t *ledger; /* by kind */
     uint64_t resident_bytes, repeated_bytes;
+    const struct managed_heap *objects; /* NULL if owners were not searched for */
 };
 
 /* Memory that a runtime holds for a part of the program. The caller frees the texts. */

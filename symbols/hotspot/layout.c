@@ -114,6 +114,13 @@ static const char *const spellings[VM_ITEM_COUNT] = {
     [VM_CONST_METHOD_NUMBER] = "?ConstMethod::_method_idnum",
     [VM_THREAD_STATE] = "?JavaThread::_thread_state",
     [VM_LOADER_OBJECT] = "ClassLoaderData::_class_loader",
+    [VM_NEWEST_LOADER] = "?ClassLoaderDataGraph::_head",
+    [VM_LOADER_NEXT] = "?ClassLoaderData::_next",
+    [VM_MIRROR_CLASS_OFFSET] = "java_lang_Class::_klass_offset",
+    [VM_POOL_CACHE] = "?ConstantPool::_cache",
+    [VM_RESOLVED_REFERENCES] =
+        "?ConstantPoolCache::_resolved_references|ConstantPool::_resolved_references",
+    [VM_CODE_BLOCK_LENGTH] = "?HeapBlock::Header::_length",
     [VM_LOADER_SIZE] = "?sizeof ClassLoaderData",
     [VM_LOADER_IS_FOR_ONE_CLASS] =
         "?ClassLoaderData::_has_class_mirror_holder|ClassLoaderData::_is_anonymous",

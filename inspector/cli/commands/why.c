@@ -91,6 +91,11 @@ static void describe_finding(struct frame_namer *namer, const struct findings *f
     put_number(row, "allocated_bytes", finding->allocated_bytes);
     put_number(row, "count", finding->count);
     put_number(row, "object_bytes", finding->total.object_resident_bytes);
+    if (finding->pinned.heaviest) {
+        put_number(row, "class_loaders", finding->pinned.loaders);
+        put_number(row, "metadata_bytes", finding->pinned.metadata_bytes);
+        put_number(row, "code_bytes", finding->pinned.code_bytes);
+    }
     if (finding->kind == KIND_MALLOC_FREE) {
         put_number(row, "trimmable_bytes", model->heap->totals.trimmable_bytes);
         describe_retention(model, &findings->pinning, row);

@@ -31,6 +31,12 @@ char *classes_name(const struct jvm *jvm, uint64_t class)
     return hotspot_class_name(&jvm->vm, class, sizeof name, name) ? xstrdup(name) : NULL;
 }
 
+uint64_t classes_of_mirror(const struct jvm *jvm, uint64_t mirror)
+{
+    uint64_t offset = hotspot_read(&jvm->vm, 0, VM_MIRROR_CLASS_OFFSET);
+    return mirror && offset ? memory_word(jvm->vm.memory, mirror + offset) : 0;
+}
+
 bool classes_is_of_jdk(const char *name)
 {
     static const char *const packages[] = {"java.", "javax.", "jdk.", "sun.", "com.sun."};

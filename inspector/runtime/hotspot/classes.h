@@ -10,6 +10,9 @@ void classes_list(const struct jvm *jvm, class_list *out);
 /* Returns a name like "java.util.HashMap$Node", or NULL for no class. The caller frees it. */
 char *classes_name(const struct jvm *jvm, uint64_t class);
 
+/* The class that a Class object stands for, or 0. */
+uint64_t classes_of_mirror(const struct jvm *jvm, uint64_t mirror);
+
 /* Whether a class or a method with this name comes with the JDK. */
 bool classes_is_of_jdk(const char *name);
 

@@ -2,24 +2,31 @@
 
 #include "base/text.h"
 #include "base/units.h"
-#include "inspector/runtime/hotspot/loaders.h"
+#include "inspector/runtime/hotspot/heap/holders.h"
 #include "inspector/runtime/hotspot/nmt.h"
 
 /* An application server has a loader for each application. Far more than that is a leak. */
 enum { MANY_LOADERS = 100, MANY_CLASSES = 10000 };
 
-static struct runtime_finding describe_loaders(const struct loader_group *group, double share,
-                                               uint64_t metaspace)
+/* The loaders of one class. */
+struct loader_group {
+    const char *name;
+    uint64_t loaders, classes, bytes;
+    bool is_builtin;
+};
+
+static struct runtime_finding describe_loaders(const struct loader_group *group)
 {
     return (struct runtime_finding){
         KIND_JVM_METASPACE,
-        (uint64_t)(share * (double)metaspace),
+        group->bytes,
         group->classes,
         xstrdup(group->name),
         format_text("held in the metaspace by the classes of %s", group->name),
-        format_text("%s class%s, defined by %s. The share of the metaspace is an estimate.",
+        format_text("%s class%s%s%s. The share of the metaspace is an estimate.",
                     units_count(group->classes).text, group->classes == 1 ? "" : "es",
-                    units_of(group->loaders, "loader").text),
+                    group->loaders ? ", defined by " : "",
+                    group->loaders ? units_of(group->loaders, "loader").text : ""),
         copy_optional(
             group->loaders >= MANY_LOADERS && !group->is_builtin
                 ? "A class is unloaded only together with its loader, when nothing refers to "
@@ -34,25 +41,27 @@ static struct runtime_finding describe_loaders(const struct loader_group *group,
 static void add_metaspace(const struct jvm *jvm, const struct runtime_usage *usage,
                           runtime_finding_list *findings)
 {
-    CLEANUP(loaders_deinit) struct loader_groups loaders;
-    loaders_count(jvm, &jvm->classes, usage->areas, &loaders);
-    struct loader_group builtin = {.name = "the JDK and the class path", .is_builtin = true};
-    uint64_t total = 0, metaspace = usage->ledger[KIND_JVM_METASPACE];
-    VECTOR_EACH (group, &loaders.groups)
-        total += group->bytes;
-    VECTOR_EACH (group, &loaders.groups) {
-        if (!group->is_builtin) {
-            VECTOR_PUSH(findings,
-                        describe_loaders(group, (double)group->bytes / (double)total, metaspace));
+    const struct holders *holders = (const struct holders *)usage->objects;
+    CLEANUP(loaders_deinit) struct loaders loaders;
+    loaders_init(&loaders, jvm);
+    loaders_measure_metaspace(&loaders, usage->areas, usage->ledger[KIND_JVM_METASPACE]);
+    AUTO_FREE struct loader_group *groups = xcalloc(loaders.types.list.count, sizeof *groups);
+    for (uint32_t i = 0; i < loaders.list.count; i++) {
+        const struct loader *loader = &loaders.list.items[i];
+        struct loader_group *group = &groups[loader->type];
+        if (holders && holders_has_charged(holders, i))
             continue;
-        }
-        builtin.loaders += group->loaders;
-        builtin.classes += group->classes;
-        builtin.bytes += group->bytes;
+        group->name = loaders_type(&loaders, loader);
+        group->is_builtin |=
+            !loader->type || (!loader->is_for_one_class && loaders_is_internal(&loaders, loader));
+        group->loaders += loader->type && loader->classes.count && !loader->is_for_one_class;
+        group->bytes += loader->metaspace_bytes;
+        VECTOR_EACH (class, &loader->classes)
+            group->classes += loaders_is_in_metaspace(usage->areas, *class);
     }
-    if (builtin.classes)
-        VECTOR_PUSH(findings,
-                    describe_loaders(&builtin, (double)builtin.bytes / (double)total, metaspace));
+    for (size_t i = 0; i < loaders.types.list.count; i++)
+        if (groups[i].classes)
+            VECTOR_PUSH(findings, describe_loaders(&groups[i]));
 }
 
 static void add_nmt_note(const struct jvm *jvm, const struct heap *heap, string_list *notes)

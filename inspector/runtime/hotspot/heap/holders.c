@@ -107,9 +107,14 @@ static uint32_t make_step(struct holders *holders, uint32_t parent, char *label,
                    : number_of(holders, add_step(holders, parent, xstrdup("...")));
     }
     struct managed_step *step = add_step(holders, parent, label);
-    step->holder = from->name;
+    step->holder = from ? from->name : NULL;
     step->is_of_elements = is_of_elements;
     return number_of(holders, step);
+}
+
+uint32_t holders_named_step(struct holders *holders, uint32_t parent, char *label)
+{
+    return make_step(holders, parent, label, NULL, false);
 }
 
 uint32_t holders_step(struct holders *holders, uint32_t parent, struct holder_field from,

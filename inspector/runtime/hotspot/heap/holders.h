@@ -14,6 +14,7 @@ struct holders {
     const thread_area_list *threads;
     struct space space;
     struct shapes shapes;
+    struct loaders loaders;
     struct names labels;
     struct map children, edges;
     uint64_t alignment;      /* of objects */
@@ -30,6 +31,9 @@ struct error *holders_mark(struct holders *holders, struct marking_counts *out);
 
 /* Forgets the marking and what it has counted. */
 void holders_unmark(struct holders *holders);
+
+/* Whether one of the managed heap's pins has this loader's metaspace. */
+bool holders_has_charged(const struct holders *holders, uint32_t loader);
 
 /* These are the managed heap's functions of the same names. */
 bool holders_find_object(struct holders *holders, uint64_t address, struct managed_object *out);
@@ -82,6 +86,9 @@ uint32_t holders_root(struct holders *holders, enum managed_root kind, char *nam
 uint32_t holders_step_below(struct holders *holders, uint32_t parent, char *label); /* takes it */
 uint32_t holders_step_to_cleaner(struct holders *holders, uint32_t parent, bool is_due);
 uint32_t holders_named_step(struct holders *holders, uint32_t parent, const char *label);
+
+/* A step that is not through a field of an object. It takes ownership of LABEL. */
+uint32_t holders_named_step(struct holders *holders, uint32_t parent, char *label);
 
 struct holder_field {
     const struct shape *shape;

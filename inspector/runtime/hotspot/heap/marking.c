@@ -218,6 +218,9 @@ static void pass_cleaner(struct marking *marking, const struct visit *visit)
             marking_is_marked(marking, next) ? NULL : marking_shape_of(marking, next);
         if (other && other->kind == SHAPE_CLEANER)
             reach(marking, next, edge);
+        /* Until its action has run, a cleaner keeps the loader of that action. */
+        else if (other && other->loader)
+            marking_loaders_visit(marking, next, other, visit->group);
         edge++;
     }
 }
@@ -255,6 +258,8 @@ static inline void visit_object(struct marking *marking, uint32_t index)
     marking->broken += !shape && !marking->is_guessing;
     if (shape && !marked->is_opened)
         count_object(marking, &visit);
+    if (shape && shape->leads_to_loader)
+        marking_loaders_visit(marking, object, shape, visit.group);
     /* A closed scope still lists the memory that it has freed. */
     if (!shape || shape->kind == SHAPE_OTHER_ARRAY ||
         holders_is_closed_scope(marking->holders, object, shape))
@@ -317,6 +322,7 @@ struct error *holders_mark(struct holders *holders, struct marking_counts *out)
     TRY(marking->error ? marking->error : interruption);
     marking_advise_on_pools(marking);
     marking_find_second_roots(marking);
+    marking_loaders_publish(marking);
     groups_publish(&marking->groups);
     return NULL;
 }
@@ -329,6 +335,7 @@ void holders_unmark(struct holders *holders)
     VECTOR_EACH (tasks, &holders->base.tasks)
         VECTOR_DEINIT(&tasks->stack.frames);
     VECTOR_DEINIT(&holders->base.tasks);
+    VECTOR_DEINIT(&holders->base.pins);
     VECTOR_EACH (step, &holders->base.steps)
         step->objects = step->bytes = step->resident_bytes = 0;
     holders->marking = NULL;
@@ -343,6 +350,7 @@ void holders_unmark(struct holders *holders)
     VECTOR_DEINIT(&marking->cleaners);
     VECTOR_DEINIT(&marking->root_references);
     VECTOR_DEINIT(&marking->repeats);
+    marking_loaders_destroy(marking->loaders);
     groups_deinit(&marking->groups);
     free(marking);
 }

@@ -23,6 +23,7 @@ struct marking {
     struct workspace *workspace;
     struct error *error;
     struct groups groups;
+    struct marking_loaders *loaders;
     uint64_t *bits; /* one for each word of the space */
     VECTOR(struct marked *) chunks;
     uint32_t count, visited;
@@ -101,6 +102,17 @@ void marking_forget_frames(struct marking *marking);
 
 /* Returns true if this virtual thread will be queued again later, under a root of its own. */
 bool marking_put_off_thread(struct marking *marking, uint64_t object, const struct shape *shape);
+
+/* The search calls these; marking_loaders.h has the rest. */
+
+/* OBJECT is of a shape that leads to a loader, and a root leads to it through GROUP. */
+void marking_loaders_visit(struct marking *marking, uint64_t object, const struct shape *shape,
+                           uint32_t group);
+
+/* Gives the managed heap its list of pinned and dead loaders. */
+void marking_loaders_publish(struct marking *marking);
+
+void marking_loaders_destroy(struct marking_loaders *loaders);
 
 /* The steps of holders_mark, in their order. Each is in a file of its own. */
 

@@ -1,6 +1,6 @@
 /* The references that do not simply keep their objects alive: soft, weak, and those of cleaners. */
 #include "base/bitmap.h"
-#include "inspector/runtime/hotspot/heap/marking.h"
+#include "inspector/runtime/hotspot/heap/marking_loaders.h"
 
 static uint64_t referent_of(struct marking *marking, uint32_t index)
 {
@@ -78,7 +78,7 @@ static void follow_soft(struct marking *marking)
             marking_reach(marking, referent_of(marking, *index),
                           groups_last_edge(&marking->groups, marking_at(marking, *index)->way));
         marking->soft.count = 0;
-        marking_visit_queued(marking);
+        marking_loaders_settle(marking, true);
     }
 }
 
@@ -115,12 +115,13 @@ void marking_follow_references(struct marking *marking)
         follow_soft(marking);
         *(has_garbage ? &usage->finalizable_bytes : &usage->soft_bytes) += take_bytes(marking);
         if (!marking_open_cleaners(marking)) {
-            reach_garbage(marking);
+            if (!marking_loaders_reach_dead(marking))
+                reach_garbage(marking);
             has_garbage = true;
         }
         if (marking->visited == marking->count)
             break;
-        marking_visit_queued(marking);
+        marking_loaders_settle(marking, false);
         *(has_garbage ? &usage->finalizable_bytes : &usage->live_bytes) += take_bytes(marking);
     }
     /* The remaining cleaners have lost their objects, and are waiting to be run. */

@@ -75,9 +75,10 @@ void marking_find_second_roots(const struct marking *marking)
         uint32_t second = root_of(marking, marking->groups.edges.items[repeat->edge].step);
         uint64_t pair = repeat->object / 8 << HOLDERS_STEP_BITS | second,
                  key = (uint64_t)group << 32 | second;
-        /* A thread that merely works on a structure points at it too. */
-        if (second == root || heap->steps.items[second].kind >= MANAGED_THREAD ||
-            map_get(&seen, pair) != MAP_ABSENT)
+        /* A thread that merely works on a structure points at it too. Every thread and Class is
+         * reached by some static field, and does not live because of that. */
+        if (second == root || heap->steps.items[root].kind >= MANAGED_THREAD ||
+            heap->steps.items[second].kind >= MANAGED_THREAD || map_get(&seen, pair) != MAP_ABSENT)
             continue;
         map_put(&seen, pair, 0);
         uint32_t hit = map_get(&hits, key) + 1;

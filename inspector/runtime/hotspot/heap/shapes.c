@@ -171,6 +171,10 @@ static const struct shape *add_one(struct shapes *shapes, uint64_t class, const 
                             .number = (uint32_t)shapes->list.count,
                             .is_collection = class_names_is_collection(name),
                             .is_text = class_names_is_text(name)};
+    shape->loader = loaders_find(shapes->loaders, class);
+    shape->is_loader = (super && super->is_loader) || strcmp(name, "java.lang.ClassLoader") == 0;
+    shape->is_mirror = strcmp(name, "java.lang.Class") == 0;
+    shape->leads_to_loader = shape->loader || shape->is_loader || shape->is_mirror;
     if (layout > MAX_INSTANCE_BYTES) {
         shape->kind = layout >> 24 == OBJECT_ARRAY_TAG      ? SHAPE_OBJECT_ARRAY
                       : (uint8_t)(layout >> 8) == TYPE_LONG ? SHAPE_LONG_ARRAY

@@ -3,6 +3,7 @@
 #define INSPECTOR_RUNTIME_HOTSPOT_HEAP_SHAPES_H
 
 #include "inspector/runtime/hotspot/heap/space.h"
+#include "inspector/runtime/hotspot/loaders/loaders.h"
 
 enum shape_kind {
     SHAPE_PLAIN,
@@ -57,11 +58,15 @@ struct shape {
     uint8_t element_shift;          /* an array's elements have 2 to the power of this many bytes */
     bool is_collection;             /* one of the JDK's, or a part of one */
     bool is_text;                   /* its array is a part of it, as a String's is */
+    bool is_loader, is_mirror;      /* it is a ClassLoader; it is a Class */
+    bool leads_to_loader;           /* it is one of those, or its own loader is not builtin */
+    uint32_t loader;                /* its number among the loaders */
 };
 
 struct shapes {
     const struct jvm *jvm;
     const runtime_area_list *areas;
+    const struct loaders *loaders;
     VECTOR(struct shape *) list;
     struct map by_class;
     uint32_t field_count;

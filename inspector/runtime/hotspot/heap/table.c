@@ -115,6 +115,7 @@ static void destroy(struct managed_heap *heap)
     managed_pools_deinit(&heap->pools);
     space_deinit(&holders->space);
     shapes_deinit(&holders->shapes);
+    loaders_deinit(&holders->loaders);
     VECTOR_DEINIT(&holders->base.steps);
     names_deinit(&holders->labels);
     map_deinit(&holders->children);
@@ -136,7 +137,8 @@ struct managed_heap *jvm_open_heap(const struct runtime_instance *instance,
     holders->alignment =
         alignment > 8 && alignment <= 256 && !(alignment & (alignment - 1)) ? alignment : 8;
     holders->base.sink = sink;
-    holders->shapes = (struct shapes){jvm, .areas = areas};
+    loaders_init(&holders->loaders, jvm);
+    holders->shapes = (struct shapes){jvm, areas, .loaders = &holders->loaders};
     space_init(&holders->space, jvm, areas);
     VECTOR_PUSH(&holders->base.steps, (struct managed_step){0});
     holders->base.functions = &functions;

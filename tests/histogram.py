@@ -1,0 +1,23 @@
+"""Compares `objects` with the JVM's own class histogram."""
+import collections
+import re
+
+
+def stable(name):
+    """Without the number and the address that the JVM adds to the name of a generated class."""
+    return re.sub(r"(?<=\$\$Lambda).*|[/+]0x\w+", "", name)
+
+
+def histogram_differences(jdk, target, wanted):
+    """From each class that matches WANTED to its two counts, if they differ; and how many match.
+
+    The histogram comes second, since it collects the garbage."""
+    ours, theirs = collections.Counter(), collections.Counter()
+    for each in target.ask("objects", "--top", 0)["rows"]:
+        ours[stable(each["type"])] += each["objects"]
+    report = jdk.tool("jcmd", target.pid, "GC.class_histogram")
+    for count, depth, name in re.findall(r"^ *\d+: +(\d+) +\d+ +(\[*)(\S+)", report, re.M):
+        theirs[stable((name[1:-1] if depth else name) + "[]" * len(depth))] += int(count)
+    names = [name for name in {*ours, *theirs} if re.match(wanted, name)]
+    return ({name: (ours[name], theirs[name]) for name in names if ours[name] != theirs[name]},
+            len(names))
