@@ -2,6 +2,8 @@
 import collections
 import re
 
+PRIMITIVES = dict(zip("ZBCSIJFD", "boolean byte char short int long float double".split()))
+
 
 def stable(name):
     """Without the number and the address that the JVM adds to the name of a generated class."""
@@ -17,7 +19,8 @@ def histogram_differences(jdk, target, wanted):
         ours[stable(each["type"])] += each["objects"]
     report = jdk.tool("jcmd", target.pid, "GC.class_histogram")
     for count, depth, name in re.findall(r"^ *\d+: +(\d+) +\d+ +(\[*)(\S+)", report, re.M):
-        theirs[stable((name[1:-1] if depth else name) + "[]" * len(depth))] += int(count)
+        element = PRIMITIVES.get(name, name[1:-1]) if depth else name
+        theirs[stable(element + "[]" * len(depth))] += int(count)
     names = [name for name in {*ours, *theirs} if re.match(wanted, name)]
     return ({name: (ours[name], theirs[name]) for name in names if ours[name] != theirs[name]},
             len(names))

@@ -79,6 +79,23 @@ static int compare_findings(const void *left, const void *right)
     return order ? order : COMPARE(first->last_step, second->last_step);
 }
 
+/* What a runtime needs for itself: its working memory, its classes, and files that it reads. */
+static bool is_runtime_cost(const struct findings *findings, const struct finding *finding,
+                            uint64_t resident_bytes)
+{
+    switch (finding->cause) {
+    case CAUSE_RUNTIME:
+        return !finding->of_runtime->advice;
+    case CAUSE_OWNER:
+        return finding->root->rank == RANK_RUNTIME &&
+               finding->bytes < MAX(64 * MIB, resident_bytes / 10);
+    case CAUSE_FREE:
+        return findings->of_runtime.count && finding->bytes < 32 * MIB;
+    default:
+        return finding_is_small_cache(finding, resident_bytes);
+    }
+}
+
 /* What every such program has, whether it leaks or not: its code, or the room that a collector
  * needs. */
 static bool is_usual_cost(const struct finding *finding, uint64_t resident_bytes)
@@ -102,8 +119,16 @@ static uint64_t bytes_to_precede(const struct finding *cost, const struct findin
 static void promote_leaks(struct findings *findings, uint64_t resident_bytes)
 {
     struct finding *list = findings->list.items;
+    uint64_t least = 0;
     for (size_t first = 0, at = 0; at < findings->list.count; at++) {
         struct finding next = list[at];
+        /* A healthy server's own structures reach a third of these. */
+        if (is_runtime_cost(findings, &next, resident_bytes)) {
+            least = MAX(least, next.bytes / 2);
+            continue;
+        }
+        if (next.bytes < least)
+            return;
         if (is_usual_cost(&next, resident_bytes))
             continue;
         if (at > first && (!next.root || next.root->rank == RANK_RUNTIME ||

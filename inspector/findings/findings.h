@@ -83,6 +83,14 @@ struct finding {
     uint64_t stack_bytes; /* how much of that is resident; 0 if there is no such stack */
 };
 
+/* One file that a managed object maps and only reads, as a JVM does with its own classes. */
+static inline bool finding_is_small_cache(const struct finding *finding, uint64_t resident_bytes)
+{
+    return finding->cause == CAUSE_FILES && finding->root && finding->kind == KIND_FILE &&
+           finding->files.kind == IDENTITY_FILES && finding->count == 1 &&
+           !finding->private_bytes && finding->bytes < resident_bytes / 10;
+}
+
 struct findings {
     VECTOR(struct finding) list; /* largest first, except that a leak can precede a fixed cost */
     string_list notes;           /* on the process as a whole */

@@ -146,7 +146,9 @@ static void write_files(struct wording *wording)
         units_of(finding->count, noun).text, is_anonymous ? "" : ": ",
         is_anonymous ? "" : finding->files.name);
     DETAIL("%s is mapped in all.", units_size(finding->allocated_bytes).text);
-    if (is_anonymous)
+    if (finding_is_small_cache(finding, wording->model->regions->resident_bytes))
+        wording_say_harmless(wording, "the kernel can drop these pages");
+    else if (is_anonymous)
         ADVICE(
             "This memory is shared with the process's parent or children. It exists once, though "
             "`ps` counts it for each of them. It is freed when the last of them unmaps it.");

@@ -117,6 +117,8 @@ static const char *const spellings[VM_ITEM_COUNT] = {
     [VM_NEWEST_LOADER] = "?ClassLoaderDataGraph::_head",
     [VM_LOADER_NEXT] = "?ClassLoaderData::_next",
     [VM_MIRROR_CLASS_OFFSET] = "java_lang_Class::_klass_offset",
+    [VM_CLASS_ARRAY] = "?InstanceKlass::_array_klasses",
+    [VM_ARRAY_CLASS_ARRAY] = "?ArrayKlass::_higher_dimension",
     [VM_POOL_CACHE] = "?ConstantPool::_cache",
     [VM_RESOLVED_REFERENCES] =
         "?ConstantPoolCache::_resolved_references|ConstantPool::_resolved_references",

@@ -131,8 +131,9 @@ def test_class_loader_leak(jdk, dumping):
     target, stated = grown(jdk, dumping, "ClassLoaderLeak")
     live = target.ask("why")["rows"][0]
     assert stated <= live["bytes"] <= 1.4 * stated
-    assert (live["kind"], live["owner"]) == ("jvm-metaspace", "ClassLoaderLeak$ScriptLoader")
-    assert live["count"] == 3 * 512 + 1
+    assert (live["kind"], live["owner"]) == ("jvm-metaspace", "ClassLoaderLeak.SCRIPTS")
+    assert live["count"] == live["class_loaders"] == 3 * 512 + 1
+    assert "ClassLoaderLeak$ScriptLoader" in live["detail"]
     core = target.crash(by=signal.SIGABRT).ask("why")
     assert row(core, owner=live["owner"])["count"] == live["count"]
 

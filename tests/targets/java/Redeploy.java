@@ -28,6 +28,13 @@ public class Redeploy {
     public static int scale = 1 << 20;
     static Object current, other;
 
+    // A core counts only the pages that are not all zero.
+    public static byte[] filled(int size) {
+        byte[] bytes = new byte[size];
+        java.util.Arrays.fill(bytes, (byte) 1);
+        return bytes;
+    }
+
     static class Loader extends ClassLoader {
         protected Class<?> loadClass(String name, boolean resolve) throws ClassNotFoundException {
             if (!name.startsWith("Redeploy$App")) return super.loadClass(name, resolve);
@@ -58,7 +65,7 @@ public class Redeploy {
     }
 
     public static class AppPlugin implements Consumer<String> {
-        static final byte[] TABLE = new byte[3 * scale];
+        static final byte[] TABLE = filled(3 * scale);
 
         public void accept(String fault) {
             new App();
@@ -66,7 +73,7 @@ public class Redeploy {
     }
 
     public static class App implements Consumer<String> {
-        static final byte[] CACHE = new byte[2 * scale];
+        static final byte[] CACHE = filled(2 * scale);
         static final ByteBuffer BUFFER = ByteBuffer.allocateDirect(scale);
         static final ThreadLocal<Object> CONTEXT = new ThreadLocal<>();
         static final AppValue VALUE = new AppValue();

@@ -1,6 +1,6 @@
 // A web application for Tomcat. tests/servers/webapps.py changes its imports for Jetty.
 // Each copy has 4 MiB in Cart.CATALOG once /pin has been asked for, which also registers a shutdown
-// hook that pins its loader. /leak adds 256 KiB to Cart.CACHE. Other requests only make garbage.
+// hook that pins its loader. /grow adds 256 KiB to Cart.CACHE. Other requests only make garbage.
 // Each answer begins with the time at which this copy was loaded.
 package com.shop;
 
@@ -21,7 +21,7 @@ public class Cart extends HttpServlet {
     static class Farewell extends Thread {}
 
     protected void doGet(HttpServletRequest request, HttpServletResponse response) throws IOException {
-        if (request.getRequestURI().endsWith("/leak")) CACHE.put(CACHE.size(), new byte[256 << 10]);
+        if (request.getRequestURI().endsWith("/grow")) CACHE.put(CACHE.size(), new byte[256 << 10]);
         if (request.getRequestURI().endsWith("/pin")) {
             CATALOG = new byte[64][64 << 10];
             Runtime.getRuntime().addShutdownHook(new Farewell());

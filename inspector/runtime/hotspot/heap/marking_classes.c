@@ -3,6 +3,8 @@
 #include "inspector/runtime/hotspot/objects.h"
 #include "symbols/hotspot/method.h"
 
+enum { MAX_DIMENSIONS = 255 };
+
 struct static_field {
     const char *class;
     uint64_t name, object;
@@ -107,6 +109,11 @@ void marking_reach_constants(struct marking *marking, const class_list *classes,
     VECTOR_EACH (class, classes) {
         marking_reach(marking, marking_mirror_of(marking, *class), edge);
         marking_reach(marking, resolved_references_of(jvm, *class), edge);
+        uint64_t array = hotspot_read(&jvm->vm, *class, VM_CLASS_ARRAY);
+        for (int i = 0; array && i < MAX_DIMENSIONS; i++) {
+            marking_reach(marking, marking_mirror_of(marking, array), edge);
+            array = hotspot_read(&jvm->vm, array, VM_ARRAY_CLASS_ARRAY);
+        }
         /* A superclass can be of a loader that is no parent of this one. */
         uint64_t super = hotspot_read(&jvm->vm, *class, VM_CLASS_SUPER);
         if (loaders_find(&marking->holders->loaders, super) != LOADERS_BUILTIN)

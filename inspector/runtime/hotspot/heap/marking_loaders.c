@@ -25,10 +25,22 @@ static void reach_object(struct marking *marking, uint32_t number, uint32_t edge
         marking_reach(marking, object, edge);
 }
 
-static void use(struct marking *marking, uint32_t number)
+static void note_in_use(struct marking *marking, uint32_t number)
 {
     marking->loaders->marks[number].state = LOADER_IN_USE;
     VECTOR_PUSH(&marking->loaders->unfinished, number);
+    /* A Class lives as long as its loader, so a field that refers to it is no owner of its parts.
+     */
+    VECTOR_EACH (class, &loader_at(marking, number)->classes) {
+        uint64_t mirror = marking_mirror_of(marking, *class);
+        if (hold_back(marking, mirror))
+            VECTOR_PUSH(&marking->loaders->mirrors, mirror);
+    }
+}
+
+static void use(struct marking *marking, uint32_t number)
+{
+    note_in_use(marking, number);
     marking_reach_statics(marking, &loader_at(marking, number)->classes, 0, 0);
 }
 
@@ -111,8 +123,7 @@ static void use_context_loaders(struct marking *marking, class_list *classes)
             suspects_include(&loaders->suspects, number))
             continue;
         suspects_note_alive(&loaders->suspects, number);
-        loaders->marks[number].state = LOADER_IN_USE;
-        VECTOR_PUSH(&loaders->unfinished, number);
+        note_in_use(marking, number);
         VECTOR_EACH (class, &loader_at(marking, number)->classes)
             VECTOR_PUSH(classes, *class);
     }
@@ -127,16 +138,10 @@ void marking_loaders_begin(struct marking *marking)
     for (uint32_t i = 1; i < all->list.count; i++)
         if (!all->list.items[i].is_for_one_class)
             map_put(&loaders->by_object, marking_follow(marking, all->list.items[i].object), i);
-    loaders->marks[LOADERS_BUILTIN].state = LOADER_IN_USE;
-    VECTOR_PUSH(&loaders->unfinished, LOADERS_BUILTIN);
+    note_in_use(marking, LOADERS_BUILTIN);
     class_list classes = {0};
-    VECTOR_EACH (class, &all->list.items[LOADERS_BUILTIN].classes) {
+    VECTOR_EACH (class, &all->list.items[LOADERS_BUILTIN].classes)
         VECTOR_PUSH(&classes, *class);
-        /* Such a Class lives for ever, so a field that refers to it is no owner of what it has. */
-        uint64_t mirror = marking_mirror_of(marking, *class);
-        if (hold_back(marking, mirror))
-            VECTOR_PUSH(&loaders->mirrors, mirror);
-    }
     use_context_loaders(marking, &classes);
     marking_reach_statics(marking, &classes, 0, 0);
     VECTOR_DEINIT(&classes);

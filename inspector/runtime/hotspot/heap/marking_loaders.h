@@ -30,7 +30,7 @@ struct marking_loaders {
     struct loader_mark *marks; /* by loader */
     struct suspects suspects;
     struct map by_object;
-    number_list mirrors;             /* of the builtin classes: marked, but not queued yet */
+    number_list mirrors;             /* of loaders in use: marked, but not queued yet */
     number_list waiting, unfinished; /* the latter are in use, and their constants are not marked */
 };
 

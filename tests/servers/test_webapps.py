@@ -1,0 +1,82 @@
+"""Tomcat and Jetty with two web applications: healthy, leaking, and pinned after a reload."""
+import pytest
+
+from tests.harness import MIB, QUICK, row
+from tests.heap_checks import check_findings_add_up
+from tests.histogram import histogram_differences
+from tests.java import find_jdks
+from tests.servers.loads import get, wrk
+from tests.servers.webapps import serving
+
+# Tomcat 10 needs JDK 11.
+JDK = next(each for each in find_jdks() if each.release >= 11)
+SERVERS = pytest.mark.parametrize("server", ["tomcat", "jetty"])
+COLLECTORS = [name for name in ("G1", "Parallel", "Serial", "Shenandoah", "Z")
+              if JDK.accepts(f"-XX:+Use{name}GC")]
+
+
+def pinning(why):
+    return [each for each in why["rows"]
+            if each.get("class_loaders") and each["verdict"] != "awaiting-gc" and
+            "softly" not in each["summary"]]
+
+
+@SERVERS
+@pytest.mark.parametrize("collector", COLLECTORS[:1] if QUICK else COLLECTORS)
+def test_only_a_leak_raises_an_alarm(tmp_path, server, collector):
+    with serving(server, JDK, tmp_path, f"-XX:+Use{collector}GC", "-Xmx128m") as jvm:
+        jvm.redeploy()
+        with wrk(jvm.port):
+            get(jvm.port, "/", 2000)
+            why = jvm.ask("why", "--max-pause", "none")
+            leaks = jvm.run("leaks", "--fail-over", "1M", "--max-pause", "none")
+        get(jvm.port, "/grow", 160)
+        leaking = jvm.ask("why", "--max-pause", "none")
+    assert not pinning(why) and not pinning(leaking)
+    assert leaks.returncode == 0, leaks.stdout + leaks.stderr
+    check_findings_add_up(why)
+    if collector == "Z" and why["heap_usage"] is None:
+        assert any("ZGC" in each for each in why["warnings"])
+        return
+    for each in why["rows"][:5]:
+        assert not each["needs_action"] or "no leak" in each["summary"], each
+    first = leaking["rows"][0]
+    assert first["owner"] == "com.shop.Cart.CACHE"
+    assert first["bytes"] == pytest.approx(40 * MIB, rel=0.02)
+
+
+@SERVERS
+def test_reloads_that_leave_their_loaders_behind(tmp_path, server):
+    with serving(server, JDK, tmp_path, "-XX:+UseG1GC") as jvm:
+        for _ in range(3):
+            get(jvm.port, "/pin")
+            jvm.redeploy()
+        jvm.redeploy()
+        get(jvm.port, "/pin")
+        why = jvm.ask("why")
+        differences, count = histogram_differences(JDK, jvm, r"com\.shop")
+    found, = pinning(why)
+    assert found == why["rows"][0] and found["class_loaders"] == 3
+    assert found["path"][0] == "java.lang.ApplicationShutdownHooks.hooks"
+    assert "com.shop.Cart.CATALOG" in found["path"] and "removeShutdownHook" in found["advice"]
+    assert found["bytes"] == pytest.approx(12 * MIB, rel=0.05) and found["metadata_bytes"] > 0
+    assert row(why, owner="com.shop.Cart.CATALOG")["bytes"] == pytest.approx(4 * MIB, rel=0.01)
+    check_findings_add_up(why)
+    assert differences == {} and count >= 3
+
+
+@SERVERS
+def test_objects_misses_none_of_a_server(tmp_path, server):
+    with serving(server, JDK, tmp_path, "-XX:+UseG1GC") as jvm:
+        # The histogram counts the dead objects that wait for their finalizers.
+        for command in "GC.run", "GC.run_finalization":
+            JDK.tool("jcmd", jvm.pid, command)
+        saved = jvm.save(tmp_path / "saved")
+        saved.pid = jvm.pid
+        differences, count = histogram_differences(JDK, saved, r"org\.|com\.shop|jakarta\.")
+    assert count > 200
+    # A thread's frames can have references that its code will not use again.
+    for name, (ours, theirs) in differences.items():
+        assert ours > theirs, name
+        roots = saved.ask("objects", "--type", name, "--top", 0)["rows"]
+        assert ours - theirs <= sum(each["objects"] for each in roots if "thread" in each["owner"])
