@@ -24,6 +24,14 @@ static uint64_t weigh(const struct ownership *ownership, const struct managed_pi
     return pin->metadata.bytes + pin->code.bytes + bytes_below(ownership, pin);
 }
 
+/* The finding is about a leak, if one of its pins is a leak. */
+static bool goes_before(const struct ownership *ownership, const struct managed_pin *pin,
+                        const struct managed_pin *other)
+{
+    bool is_leak = pin->reason && pin->loaders, is_other_leak = other->reason && other->loaders;
+    return is_leak != is_other_leak ? is_leak : weigh(ownership, pin) > weigh(ownership, other);
+}
+
 static bool is_below_pin(const struct managed_heap *heap, const struct map *pins, uint32_t step)
 {
     while ((step = heap->steps.items[step].parent))
@@ -86,7 +94,7 @@ void findings_add_pins(struct findings *findings, const struct model *model)
         pinned->bytes += metadata + code;
         if (!is_below_pin(heap, &steps, pin->step))
             pinned->bytes += bytes_below(ownership, pin);
-        if (!pinned->heaviest || weigh(ownership, pin) > weigh(ownership, pinned->heaviest))
+        if (!pinned->heaviest || goes_before(ownership, pin, pinned->heaviest))
             pinned->heaviest = pin;
     }
     VECTOR_EACH (finding, &findings->list)

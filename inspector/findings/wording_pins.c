@@ -8,6 +8,11 @@ static char *name_loaders(const struct pinned *pinned)
                            : xstrdup("generated classes");
 }
 
+static const char *verb_of(const struct managed_pin *pin)
+{
+    return pin->reason ? "pins" : pin->is_soft ? "softly refers to" : "may still refer to";
+}
+
 static void describe_classes(struct wording *wording)
 {
     const struct pinned *pinned = &wording->finding->pinned;
@@ -34,10 +39,10 @@ static void write_main_part(struct wording *wording)
     const struct tally *total = &finding->total;
     const struct managed_pin *pin = finding->pinned.heaviest;
     AUTO_FREE char *loaders = name_loaders(&finding->pinned);
-    wording->summary = finding->verdict == VERDICT_AWAITING_GC
-                           ? format_text("awaiting a GC: %s that nothing refers to", loaders)
-                           : format_text("held by %s, which %s %s", finding->path.items[0],
-                                         pin->is_soft ? "softly refers to" : "pins", loaders);
+    wording->summary =
+        finding->verdict == VERDICT_AWAITING_GC
+            ? format_text("awaiting a GC: %s that nothing refers to", loaders)
+            : format_text("held by %s, which %s %s", finding->path.items[0], verb_of(pin), loaders);
     describe_classes(wording);
     if (total->objects)
         wording_describe_objects(wording,
@@ -61,10 +66,9 @@ static void add_smaller_part(struct wording *wording)
     AUTO_FREE char *path = string_list_join(&steps, " > ");
     AUTO_FREE char *loaders = name_loaders(pinned);
     string_list_add(&wording->detail, "%s of it belongs to %s that it %s: %s.",
-                    units_size(pinned->bytes).text, loaders,
-                    pinned->heaviest->is_soft ? "softly refers to" : "pins", path);
+                    units_size(pinned->bytes).text, loaders, verb_of(pinned->heaviest), path);
     describe_classes(wording);
-    if (pinned->heaviest->is_soft || !pinned->loaders)
+    if (!pinned->heaviest->reason || !pinned->loaders)
         return;
     if (wording->is_harmless)
         string_list_deinit(&wording->advice);

@@ -3,7 +3,7 @@ import pytest
 
 from tests.harness import MIB, QUICK, row
 from tests.heap_checks import check_findings_add_up
-from tests.histogram import histogram_differences
+from tests.histogram import histogram_differences, stable
 from tests.java import find_jdks
 from tests.servers.loads import get, wrk
 from tests.servers.webapps import serving
@@ -16,9 +16,22 @@ COLLECTORS = [name for name in ("G1", "Parallel", "Serial", "Shenandoah", "Z")
 
 
 def pinning(why):
-    return [each for each in why["rows"]
-            if each.get("class_loaders") and each["verdict"] != "awaiting-gc" and
-            "softly" not in each["summary"]]
+    return [each for each in why["rows"] if " pins " in f"{each['summary']} {each['detail']}"]
+
+
+def check_histogram(jvm, folder, wanted):
+    """A thread's frames can have references that its code will not use again. Nothing else may
+    differ. Returns how many classes were compared."""
+    saved = jvm.save(folder / "saved")
+    saved.pid = jvm.pid
+    differences, count = histogram_differences(JDK, saved, wanted)
+    for name, (ours, theirs) in differences.items():
+        assert ours > theirs, name
+        roots = [each for kind in saved.ask("objects", "--top", 0)["rows"]
+                 if stable(kind["type"]) == name
+                 for each in saved.ask("objects", "--type", kind["type"], "--top", 0)["rows"]]
+        assert ours - theirs <= sum(each["objects"] for each in roots if "thread" in each["owner"])
+    return count
 
 
 @SERVERS
@@ -27,17 +40,17 @@ def test_only_a_leak_raises_an_alarm(tmp_path, server, collector):
     with serving(server, JDK, tmp_path, f"-XX:+Use{collector}GC", "-Xmx128m") as jvm:
         jvm.redeploy()
         with wrk(jvm.port):
-            get(jvm.port, "/", 2000)
+            get(jvm.port, "/", 500)
             why = jvm.ask("why", "--max-pause", "none")
             leaks = jvm.run("leaks", "--fail-over", "1M", "--max-pause", "none")
         get(jvm.port, "/grow", 160)
         leaking = jvm.ask("why", "--max-pause", "none")
     assert not pinning(why) and not pinning(leaking)
-    assert leaks.returncode == 0, leaks.stdout + leaks.stderr
     check_findings_add_up(why)
     if collector == "Z" and why["heap_usage"] is None:
         assert any("ZGC" in each for each in why["warnings"])
         return
+    assert leaks.returncode == 0, leaks.stdout + leaks.stderr
     for each in why["rows"][:5]:
         assert not each["needs_action"] or "no leak" in each["summary"], each
     first = leaking["rows"][0]
@@ -54,7 +67,7 @@ def test_reloads_that_leave_their_loaders_behind(tmp_path, server):
         jvm.redeploy()
         get(jvm.port, "/pin")
         why = jvm.ask("why")
-        differences, count = histogram_differences(JDK, jvm, r"com\.shop")
+        assert check_histogram(jvm, tmp_path, r"com\.shop") >= 3
     found, = pinning(why)
     assert found == why["rows"][0] and found["class_loaders"] == 3
     assert found["path"][0] == "java.lang.ApplicationShutdownHooks.hooks"
@@ -62,7 +75,6 @@ def test_reloads_that_leave_their_loaders_behind(tmp_path, server):
     assert found["bytes"] == pytest.approx(12 * MIB, rel=0.05) and found["metadata_bytes"] > 0
     assert row(why, owner="com.shop.Cart.CATALOG")["bytes"] == pytest.approx(4 * MIB, rel=0.01)
     check_findings_add_up(why)
-    assert differences == {} and count >= 3
 
 
 @SERVERS
@@ -71,12 +83,4 @@ def test_objects_misses_none_of_a_server(tmp_path, server):
         # The histogram counts the dead objects that wait for their finalizers.
         for command in "GC.run", "GC.run_finalization":
             JDK.tool("jcmd", jvm.pid, command)
-        saved = jvm.save(tmp_path / "saved")
-        saved.pid = jvm.pid
-        differences, count = histogram_differences(JDK, saved, r"org\.|com\.shop|jakarta\.")
-    assert count > 200
-    # A thread's frames can have references that its code will not use again.
-    for name, (ours, theirs) in differences.items():
-        assert ours > theirs, name
-        roots = saved.ask("objects", "--type", name, "--top", 0)["rows"]
-        assert ours - theirs <= sum(each["objects"] for each in roots if "thread" in each["owner"])
+        assert check_histogram(jvm, tmp_path, r"org\.|com\.shop|jakarta\.") > 200

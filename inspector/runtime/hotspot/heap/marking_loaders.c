@@ -55,14 +55,20 @@ static void charge(struct marking *marking, uint32_t number)
     reach_object(marking, number, edge);
 }
 
-/* Returns the mark of a suspect that is reached for the first time, which then needs its label. */
+/* Returns the mark of a suspect that now counts for STEP, and so needs its label. */
 static struct loader_mark *reach(struct marking *marking, uint32_t number, uint32_t step,
                                  uint32_t group)
 {
     struct marking_loaders *loaders = marking->loaders;
     struct loader_mark *mark = &loaders->marks[number];
     const struct managed_step *steps = marking->holders->base.steps.items;
-    if (mark->state == LOADER_WAITING && !mark->second_root &&
+    bool is_of_frame = loaders->is_past_threads && steps[step].kind == MANAGED_THREAD;
+    if (mark->state == LOADER_WAITING && mark->is_of_frame && !is_of_frame) {
+        *mark = (struct loader_mark){LOADER_WAITING, .step = step, .group = group,
+                                     .is_held_back = mark->is_held_back};
+        return mark;
+    }
+    if (mark->state == LOADER_WAITING && !mark->second_root && !is_of_frame &&
         steps[step].root != steps[mark->step].root)
         mark->second_root = steps[step].root;
     if (mark->state != LOADER_UNREACHED)
@@ -72,7 +78,8 @@ static struct loader_mark *reach(struct marking *marking, uint32_t number, uint3
         use(marking, number);
         return NULL;
     }
-    *mark = (struct loader_mark){LOADER_WAITING, .step = step, .group = group};
+    *mark = (struct loader_mark){LOADER_WAITING, .step = step, .group = group,
+                                 .is_of_frame = is_of_frame};
     VECTOR_PUSH(&loaders->waiting, number);
     return mark;
 }
@@ -101,7 +108,7 @@ void marking_loaders_visit(struct marking *marking, uint64_t object, const struc
     const struct loader *loader = loader_at(marking, number);
     set_label(marking, mark, "classes of ", loaders_type(&holders->loaders, loader));
     /* Otherwise the path would go on from this Class to its loader and all the others. */
-    mark->is_held_back =
+    mark->is_held_back |=
         !loader->is_for_one_class && hold_back(marking, marking_follow(marking, loader->object));
 }
 
@@ -191,7 +198,7 @@ static void reach_frames(struct marking *marking, const struct stack *stack, con
 }
 
 /* A compiled frame of a static method has no reference to its class. */
-void marking_loaders_reach_running(struct marking *marking)
+static void reach_running(struct marking *marking)
 {
     const struct jvm *jvm = marking->holders->jvm;
     if (!jvm->base.has_stacks || !is_any_unreached(marking))
@@ -210,6 +217,13 @@ void marking_loaders_reach_running(struct marking *marking)
     }
     VECTOR_DEINIT(&stack.frames);
     unwinder_destroy(unwinder);
+}
+
+void marking_loaders_reach_running(struct marking *marking)
+{
+    reach_running(marking);
+    marking_visit_queued(marking);
+    marking->loaders->is_past_threads = true;
 }
 
 static void judge(struct marking *marking, uint32_t number, bool is_soft)

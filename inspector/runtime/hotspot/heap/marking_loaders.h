@@ -23,6 +23,7 @@ struct loader_mark {
     uint32_t second_root; /* that reaches it too, or 0 */
     const char *label;    /* for the loader's own step */
     bool is_soft;
+    bool is_of_frame;  /* the first reference to it is in a frame, and may be stale */
     bool is_held_back; /* its object is marked, but not queued yet */
 };
 
@@ -30,6 +31,7 @@ struct marking_loaders {
     struct loader_mark *marks; /* by loader */
     struct suspects suspects;
     struct map by_object;
+    bool is_past_threads;            /* all that is left to mark of the threads is their frames */
     number_list mirrors;             /* of loaders in use: marked, but not queued yet */
     number_list waiting, unfinished; /* the latter are in use, and their constants are not marked */
 };
@@ -37,7 +39,7 @@ struct marking_loaders {
 /* Marks the static fields of the loaders that are known to be in use from the start. */
 void marking_loaders_begin(struct marking *marking);
 
-/* Reaches the loaders of the methods that are running. */
+/* Reaches the loaders of the methods that are running. Call it before frames are marked. */
 void marking_loaders_reach_running(struct marking *marking);
 
 /* Visits all queued objects, and all that the loaders which have been reached keep alive. */

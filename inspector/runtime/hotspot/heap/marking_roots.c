@@ -65,7 +65,6 @@ void marking_from_roots(struct marking *marking)
     mark_global_handles(marking);
     marking_visit_queued(marking);
     marking_loaders_reach_running(marking);
-    marking_visit_queued(marking);
     marking_from_threads(marking);
     mark_own_handles(marking);
     marking_loaders_settle(marking, false);

@@ -13,6 +13,10 @@ static struct managed_pin begin_pin(const struct managed_heap *heap, const struc
         pin.is_soft = true;
         pin.cure = "Only soft references keep them, so the JVM frees them before it runs out of "
                    "memory. A lower -XX:SoftRefLRUPolicyMSPerMB makes it do so sooner.";
+    } else if (mark->is_of_frame) {
+        pin.cure = "Only a frame of this thread refers to them, and that reference may be stale. "
+                   "If this finding stays, see in `threads` what the thread runs, and end it when "
+                   "the application stops.";
     } else {
         pin.reason = pin_advice_reason(mark->suspicion);
         pin.cure = pin_advice_cure(heap, mark->step, mark->suspicion);
