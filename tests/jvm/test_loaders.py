@@ -52,7 +52,8 @@ def check_dead(why):
 
 def check_in_use(why):
     """The current copy and the plugin each have an App."""
-    for owner, size in ("App.CACHE", 4), ("App.BUFFER", 2), ("AppPlugin.TABLE", 3):
+    sizes = {"App.CACHE": 4, "App.BUFFER": 2, "AppPlugin.TABLE": 3, "AppLibrary.WORDS": 1}
+    for owner, size in sizes.items():
         found = row(why, owner=f"Redeploy${owner}")
         assert found["verdict"] == "held" and "class_loaders" not in found
         assert found["bytes"] == pytest.approx(size * MIB, rel=0.02)

@@ -27,6 +27,7 @@ public class Redeploy {
     public static volatile Class<?> handed;
     public static int scale = 1 << 20;
     static Object current, other;
+    static ClassLoader library;
 
     // A core counts only the pages that are not all zero.
     public static byte[] filled(int size) {
@@ -38,6 +39,7 @@ public class Redeploy {
     static class Loader extends ClassLoader {
         protected Class<?> loadClass(String name, boolean resolve) throws ClassNotFoundException {
             if (!name.startsWith("Redeploy$App")) return super.loadClass(name, resolve);
+            if (name.endsWith("Library") && library != this) return library.loadClass(name);
             Class<?> known = findLoadedClass(name);
             if (known != null) return known;
             ByteArrayOutputStream image = new ByteArrayOutputStream();
@@ -64,11 +66,16 @@ public class Redeploy {
         }
     }
 
+    // Only the plugin's resolved constants lead to this class, which has a loader of its own.
+    public static class AppLibrary {
+        public static final byte[] WORDS = filled(scale);
+    }
+
     public static class AppPlugin implements Consumer<String> {
         static final byte[] TABLE = filled(3 * scale);
 
         public void accept(String fault) {
-            new App();
+            if (AppLibrary.WORDS.length > 0) new App();
         }
     }
 
@@ -146,7 +153,9 @@ public class Redeploy {
         for (String fault : faults)
             for (int i = 0; i < 3 && !fault.equals("dead"); i++) deploy("Redeploy$App", fault);
         // A plugin that has the application's classes as a library is no copy of the application.
+        library = new Loader();
         other = deploy("Redeploy$AppPlugin", "");
+        library = null;
         current = deploy("Redeploy$App", "");
         // These are newer than the copy that is in use.
         scale = 32 << 10;

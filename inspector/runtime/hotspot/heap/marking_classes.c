@@ -114,9 +114,5 @@ void marking_reach_constants(struct marking *marking, const class_list *classes,
             marking_reach(marking, marking_mirror_of(marking, array), edge);
             array = hotspot_read(&jvm->vm, array, VM_ARRAY_CLASS_ARRAY);
         }
-        /* A superclass can be of a loader that is no parent of this one. */
-        uint64_t super = hotspot_read(&jvm->vm, *class, VM_CLASS_SUPER);
-        if (loaders_find(&marking->holders->loaders, super) != LOADERS_BUILTIN)
-            marking_reach(marking, marking_mirror_of(marking, super), edge);
     }
 }

@@ -16,13 +16,18 @@ static bool hold_back(struct marking *marking, uint64_t object)
     return !marking_is_marked(marking, object) && marking_exclude(marking, object);
 }
 
-static void reach_object(struct marking *marking, uint32_t number, uint32_t edge)
+static void reach_own_objects(struct marking *marking, uint32_t number, uint32_t edge)
 {
     uint64_t object = marking_follow(marking, loader_at(marking, number)->object);
     if (marking->loaders->marks[number].is_held_back)
         marking_enqueue(marking, (struct marked){object / 8, false, edge});
     else
         marking_reach(marking, object, edge);
+    number_list handles = {0};
+    loaders_list_handles(&marking->holders->loaders, loader_at(marking, number), &handles);
+    VECTOR_EACH (handle, &handles)
+        marking_reach(marking, *handle, edge);
+    VECTOR_DEINIT(&handles);
 }
 
 static void note_in_use(struct marking *marking, uint32_t number)
@@ -52,7 +57,7 @@ static void charge(struct marking *marking, uint32_t number)
     uint32_t edge = groups_add_edge(&marking->groups, mark->step, mark->group);
     marking_reach_statics(marking, &loader->classes, mark->step, mark->group);
     marking_reach_constants(marking, &loader->classes, edge);
-    reach_object(marking, number, edge);
+    reach_own_objects(marking, number, edge);
 }
 
 /* Returns the mark of a suspect that now counts for STEP, and so needs its label. */
@@ -172,7 +177,7 @@ static bool is_any_unreached(const struct marking *marking)
     const struct loaders *all = &marking->holders->loaders;
     for (size_t i = 1; i < all->list.count; i++)
         if (marking->loaders->marks[i].state == LOADER_UNREACHED &&
-            all->list.items[i].classes.count)
+            all->list.items[i].classes.count && !loaders_is_internal(all, &all->list.items[i]))
             return true;
     return false;
 }
@@ -248,7 +253,7 @@ void marking_loaders_settle(struct marking *marking, bool is_soft)
         uint32_t root = marking_add_root(marking, MANAGED_RUNTIME, xstrdup("Java classes"));
         VECTOR_EACH (number, &loaders->unfinished) {
             marking_reach_constants(marking, &loader_at(marking, *number)->classes, root);
-            reach_object(marking, (uint32_t)*number, root);
+            reach_own_objects(marking, (uint32_t)*number, root);
         }
         VECTOR_EACH (mirror, &loaders->mirrors)
             marking_enqueue(marking, (struct marked){*mirror / 8, false, root});

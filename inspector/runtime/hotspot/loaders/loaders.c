@@ -19,8 +19,11 @@ static uint32_t add_loader(struct loaders *loaders, uint64_t record, struct map 
     uint64_t object = objects_read_root(jvm, record, VM_LOADER_OBJECT);
     bool is_for_one_class = hotspot_read(&jvm->vm, record, VM_LOADER_IS_FOR_ONE_CLASS);
     /* JDK 8 does not say which records are for one class, so those count with their loader. */
-    if (!is_for_one_class && map_get(by_object, object) != MAP_ABSENT)
-        return map_get(by_object, object);
+    uint32_t known = is_for_one_class ? MAP_ABSENT : map_get(by_object, object);
+    if (known != MAP_ABSENT) {
+        loaders->list.items[known].record = record;
+        return known;
+    }
     AUTO_FREE char *type = classes_name(jvm, objects_class(jvm, object));
     bool is_of_builtin = !type || is_builtin(type);
     if (!object || (is_of_builtin && !is_for_one_class))
@@ -29,7 +32,8 @@ static uint32_t add_loader(struct loaders *loaders, uint64_t record, struct map 
     if (!is_for_one_class)
         map_put(by_object, object, number);
     VECTOR_PUSH(&loaders->list,
-                (struct loader){object, is_of_builtin ? 0 : names_intern(&loaders->types, type),
+                (struct loader){object, record,
+                                is_of_builtin ? 0 : names_intern(&loaders->types, type),
                                 .is_for_one_class = is_for_one_class});
     return number;
 }
@@ -67,6 +71,50 @@ uint32_t loaders_find(const struct loaders *loaders, uint64_t class)
     uint32_t number =
         map_get(&loaders->by_record, hotspot_read(&loaders->jvm->vm, class, VM_CLASS_LOADER_DATA));
     return number == MAP_ABSENT ? LOADERS_BUILTIN : number;
+}
+
+/* Returns false, and appends nothing, unless the list that begins at CHUNK has the slot OWN. */
+static bool list_chunks(const struct memory *memory, uint64_t chunk, uint64_t own, number_list *out)
+{
+    enum { SLOTS = 32, COUNT = 8 * SLOTS, NEXT = COUNT + 8, MAX_CHUNKS = 1 << 16 };
+    size_t before = out->count;
+    bool has_own = false;
+    CLEANUP(map_deinit) struct map seen = {0};
+    for (; chunk && !has_own && seen.count < MAX_CHUNKS && map_get(&seen, chunk) == MAP_ABSENT;
+         chunk = memory_word(memory, chunk + NEXT)) {
+        uint64_t count = (uint32_t)memory_word(memory, chunk + COUNT);
+        /* Only the newest chunk can have room left. */
+        if (count > SLOTS || (count < SLOTS && seen.count))
+            break;
+        map_put(&seen, chunk, 0);
+        has_own = own - chunk < 8 * count;
+        for (uint64_t i = 0; i < count; i++)
+            VECTOR_PUSH(out, memory_word(memory, chunk + 8 * i));
+    }
+    out->count = has_own ? out->count : before;
+    return has_own;
+}
+
+/* Neither layout is exported. In JDK 8, an array of dependencies follows the loader's object.
+ * Later, one of the record's first words leads to chunks of handles, and the oldest has that
+ * object's. */
+void loaders_list_handles(const struct loaders *loaders, const struct loader *loader,
+                          number_list *out)
+{
+    enum { RECORD_WORDS = 16 };
+    const struct hotspot *vm = &loaders->jvm->vm;
+    if (!loader->record)
+        return;
+    if (vm->release == 8) {
+        VECTOR_PUSH(out, memory_word(vm->memory, loader->record + 8));
+        return;
+    }
+    uint64_t own = hotspot_read(vm, loader->record, VM_LOADER_OBJECT);
+    for (uint64_t i = 0; i < RECORD_WORDS; i++) {
+        uint64_t word = memory_word(vm->memory, loader->record + 8 * i);
+        if (8 * i != hotspot_value(vm, VM_LOADER_OBJECT) && list_chunks(vm->memory, word, own, out))
+            return;
+    }
 }
 
 bool loaders_is_internal(const struct loaders *loaders, const struct loader *loader)

@@ -10,8 +10,8 @@ enum { LOADERS_BUILTIN = 0 };
 
 /* The classes of one loader, or one hidden class that can be unloaded without its loader. */
 struct loader {
-    uint64_t object;
-    uint32_t type; /* the class of the object, among `types` */
+    uint64_t object, record; /* the record is HotSpot's ClassLoaderData */
+    uint32_t type;           /* the class of the object, among `types` */
     bool is_for_one_class;
     class_list classes;
     uint64_t metaspace_bytes, code_bytes; /* resident; loaders_measure estimates them */
@@ -34,6 +34,11 @@ static inline const char *loaders_type(const struct loaders *loaders, const stru
 {
     return loaders->types.list.items[loader->type];
 }
+
+/* Appends the objects that the JVM keeps for it, such as the other loaders whose classes it uses.
+ */
+void loaders_list_handles(const struct loaders *loaders, const struct loader *loader,
+                          number_list *out);
 
 /* Whether the JDK has made it for its own generated code. */
 bool loaders_is_internal(const struct loaders *loaders, const struct loader *loader);
