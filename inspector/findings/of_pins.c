@@ -1,12 +1,23 @@
 /* Charges an owner's finding with the metadata and code of the loaders that the owner keeps. */
 #include "inspector/findings/findings.h"
 
-/* Moves the bytes from the finding on the rest of their kind, so that the sum stays the same. */
-static uint64_t take(struct finding *const *rests, struct managed_share share)
+/* The finding on the rest of one kind of memory, and what the pins have yet to take from it. */
+struct rest {
+    struct finding *finding;
+    uint64_t wanted;
+};
+
+/* Moves the bytes, so that the sum stays the same. If the estimates are too high, all shrink. */
+static uint64_t take(struct rest *rests, struct managed_share share)
 {
-    struct finding *rest = rests[share.kind];
-    uint64_t bytes = MIN(rest->bytes, share.bytes);
-    rest->allocated_bytes = rest->bytes -= bytes;
+    struct rest *rest = &rests[share.kind];
+    if (!rest->finding)
+        return 0;
+    uint64_t left = rest->finding->bytes, bytes = share.bytes;
+    if (rest->wanted > left)
+        bytes = MIN(left, (uint64_t)((double)bytes * (double)left / (double)rest->wanted));
+    rest->wanted -= share.bytes;
+    rest->finding->allocated_bytes = rest->finding->bytes -= bytes;
     return bytes;
 }
 
@@ -68,18 +79,21 @@ void findings_add_pins(struct findings *findings, const struct model *model)
     const struct managed_heap *heap = ownership ? ownership->references.heap : NULL;
     if (!heap || !heap->pins.count)
         return;
-    struct finding *rests[KIND_COUNT] = {0};
+    struct rest rests[KIND_COUNT] = {0};
     CLEANUP(map_deinit) struct map by_owner = {0};
     CLEANUP(map_deinit) struct map steps = {0};
     VECTOR_EACH (finding, &findings->list) {
         if (finding->cause == CAUSE_REST && !finding->owner.name)
-            rests[finding->kind] = finding;
+            rests[finding->kind].finding = finding;
         if (finding->cause == CAUSE_OWNER)
             map_put(&by_owner, (uint64_t)(finding->root - ownership->roots.owners.items),
                     (uint32_t)(finding - findings->list.items));
     }
-    VECTOR_EACH (pin, &heap->pins)
+    VECTOR_EACH (pin, &heap->pins) {
         map_put(&steps, pin->step, 0);
+        rests[pin->metadata.kind].wanted += pin->metadata.bytes;
+        rests[pin->code.kind].wanted += pin->code.bytes;
+    }
     VECTOR_EACH (pin, &heap->pins) {
         const struct claim_step *step = &ownership->claims->steps.items[pin->step];
         uint32_t number = map_get(&by_owner, step->owner);

@@ -12,7 +12,8 @@ from tests.java import JARS
 from tests.servers.loads import free_port, get
 
 TOMCAT = Path("/usr/share/tomcat10")
-JETTY_JARS = JARS + [f"/usr/share/java/jetty9-{name}.jar" for name in ("webapp", "xml", "util-ajax")]
+JETTY_JARS = JARS + [f"/usr/share/java/jetty9-{name}.jar"
+                     for name in ("webapp", "xml", "util-ajax")]
 WEB_XML = """<web-app version="3.0" metadata-complete="true">
   <servlet><servlet-name>cart</servlet-name><servlet-class>com.shop.Cart</servlet-class></servlet>
   <servlet-mapping><servlet-name>cart</servlet-name><url-pattern>/*</url-pattern></servlet-mapping>
@@ -35,7 +36,8 @@ def install_webapps(jdk, folder, package, jars):
     inside = folder / "webapps" / "ROOT" / "WEB-INF"
     (inside / "classes").mkdir(parents=True)
     (inside / "web.xml").write_text(WEB_XML)
-    jdk.tool("javac", "-cp", ":".join(map(str, jars)), "-d", inside / "classes", folder / "Cart.java")
+    jdk.tool("javac", "-cp", ":".join(map(str, jars)), "-d", inside / "classes",
+             folder / "Cart.java")
     shutil.copytree(inside.parent, folder / "webapps" / "other")
 
 
@@ -82,7 +84,8 @@ def serving(server, jdk, folder, *flags):
         watched = folder / "webapps" / "ROOT" / "WEB-INF" / "web.xml"
         # Tomcat takes no notice of a file that has changed within the last second.
         os.utime(watched, (0, watched.stat().st_mtime - 10))
-        wait_until(lambda: time.sleep(0.1) or version_of(port) not in (None, old), "it has reloaded")
+        wait_until(lambda: time.sleep(0.1) or version_of(port) not in (None, old),
+                   "it has reloaded")
 
     with Target(*map(str, command), cwd=folder, is_silent=True, stderr=subprocess.DEVNULL) as jvm:
         wait_until(lambda: version_of(port) and version_of(port, "/other/"), "it serves")
