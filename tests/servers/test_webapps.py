@@ -22,7 +22,7 @@ def pinning(why):
 def check_histogram(jvm, folder, wanted):
     """A thread's frames can have references that its code will not use again. Nothing else may
     differ. Returns how many classes were compared."""
-    saved = jvm.save(folder / "saved")
+    saved = jvm.settle().save(folder / "saved")
     saved.pid = jvm.pid
     differences, count = histogram_differences(JDK, saved, wanted)
     for name, (ours, theirs) in differences.items():
@@ -30,7 +30,8 @@ def check_histogram(jvm, folder, wanted):
         roots = [each for kind in saved.ask("objects", "--top", 0)["rows"]
                  if stable(kind["type"]) == name
                  for each in saved.ask("objects", "--type", kind["type"], "--top", 0)["rows"]]
-        assert ours - theirs <= sum(each["objects"] for each in roots if "thread" in each["owner"])
+        in_threads = sum(each["objects"] for each in roots if "thread" in each["owner"])
+        assert ours - theirs <= in_threads, (name, roots)
     return count
 
 
