@@ -72,7 +72,7 @@ void wording_write_free(struct wording *wording)
     if (trimmable < bytes / 2 && wording->findings->pinning.total.pinned_bytes >= bytes / 2)
         string_list_add(
             &wording->advice,
-            "Trimming cannot free pages that still have live blocks. Allocate the "
+            "Pages that still have live blocks cannot be given back. Allocate the "
             "long-lived blocks apart from the short-lived ones, or copy them after a burst.");
     if (heap->free_parts.count && largest->allocator->advise_on_free)
         VECTOR_PUSH(

@@ -224,8 +224,10 @@ static char *explain_no_walk(const struct heap *heap)
             : format_text("malloc comes from %s, and is not an allocator that whymem knows", place);
     AUTO_FREE char *reason =
         !allocator || !allocator->supported ? xstrdup("")
-        : remedy ? concat(". Its records may not be in this snapshot. To get them, ", remedy, NULL)
-                 : concat(". Its layout fails the checks for ", allocator->supported, NULL);
+        : remedy
+            ? concat(". Its records may not be in this snapshot. To get them, ", remedy, NULL)
+            : concat(". Either it has allocated nothing yet, or its layout fails the checks for ",
+                     allocator->supported, NULL);
     return concat(cause, ", so its blocks cannot be counted", reason,
                   ". `why`, `maps` and `threads` still work", NULL);
 }

@@ -50,17 +50,18 @@ struct slab *slabs_add(struct slabs *slabs, struct slab slab)
 void slabs_sort(struct slabs *slabs)
 {
     VECTOR_SORT(&slabs->list, range_compare);
+    struct slab *all = slabs->list.items;
     size_t kept = 0;
-    VECTOR_EACH (slab, &slabs->list) {
-        struct slab *last = kept ? &slabs->list.items[kept - 1] : NULL;
-        if (!last || slab->range.start >= last->range.end) {
-            slabs->list.items[kept++] = *slab;
+    for (size_t i = 0, count = slabs->list.count; i < count; i++) {
+        struct slab *slab = &all[i], *last = &all[kept ? kept - 1 : 0];
+        if (!kept || slab->range.start >= last->range.end) {
+            all[kept++] = *slab;
         } else if (slabs->is_busy && (slab->kind == SLAB_FREE || last->kind == SLAB_FREE)) {
             /* A thread is splitting or joining free pages, and has updated only one record. */
             if (last->kind == SLAB_FREE) {
                 last->range.end = slab->range.start;
                 kept -= !range_size(last->range);
-                slabs->list.items[kept++] = *slab;
+                all[kept++] = *slab;
             }
         } else {
             last->range.end = MAX(last->range.end, slab->range.end);

@@ -73,7 +73,7 @@ static void print_heap(const struct output *output, const struct result *result)
         {"bytes", "USED", CELL_SIZE, false},
         {"free_bytes", "FREE", CELL_SIZE, false},
         {"free_resident_bytes", "FREE RESIDENT", CELL_SIZE, false},
-        {"trimmable_bytes", "TRIMMABLE", CELL_SIZE, false},
+        {"trimmable_bytes", "TRIMMABLE", CELL_SIZE, true},
         {"resident_bytes", "RESIDENT", CELL_SIZE, false},
         {0},
     };
@@ -81,15 +81,17 @@ static void print_heap(const struct output *output, const struct result *result)
         return;
     const json_t *total = result->total;
     const char *version = get_text(result->extras, "allocator_version");
-    view_paragraph(output, 0,
-                   "%s%s%s: %s used in %s. %s is free, of which %s is resident; %s would give "
-                   "back %s.",
+    bool can_trim = get_flag(result->extras, "can_trim");
+    AUTO_FREE char *trimming =
+        can_trim || get_number(total, "trimmable_bytes")
+            ? format_text("; %s would give back %s", can_trim ? "`trim`" : "trimming",
+                          get_size(total, "trimmable_bytes").text)
+            : xstrdup("");
+    view_paragraph(output, 0, "%s%s%s: %s used in %s. %s is free, of which %s is resident%s.",
                    get_text(result->extras, "allocator"), version ? " " : "",
                    version ? version : "", get_size(total, "bytes").text,
                    get_count(total, "blocks", "block").text, get_size(total, "free_bytes").text,
-                   get_size(total, "free_resident_bytes").text,
-                   get_flag(result->extras, "can_trim") ? "`trim`" : "trimming",
-                   get_size(total, "trimmable_bytes").text);
+                   get_size(total, "free_resident_bytes").text, trimming);
     view_table(output, result, columns, "arena");
     print_extra_table(output, result, "free_parts", parts, 2);
     print_extra_table(output, result, "pinning_sizes", sizes, 1);

@@ -76,6 +76,15 @@ def test_inside_a_stripped_program(start, tmp_path, way):
     check_busy(start(program, "busy"))
 
 
+def test_the_lost_blocks_of_a_prefixed_copy(start):
+    target = start(build("lost_blocks.c", *prefixed(), "-lm"))
+    assert target.grow(2) == 64 * MIB
+    first = target.ask("why")["rows"][0]
+    assert (first["verdict"], first["owner"]) == ("lost", None)
+    assert first["bytes"] == pytest.approx(64 * MIB, rel=0.01)
+    assert target.run("leaks", "--fail-over", "1m").returncode == 4
+
+
 @pytest.mark.parametrize("settings", ["", long("tcache:false")])
 def test_a_busy_target(start, settings):
     check_busy(start("census.c", "busy", env={**PRELOADED, "MALLOC_CONF": settings}))

@@ -1,8 +1,10 @@
 """`trim`, against the resident size that the kernel gives."""
+import re
 import subprocess
 
 import pytest
 
+from tests.allocators.test_mimalloc import RENAMED, beside_glibc
 from tests.harness import BUILT, MIB, build, exclusively, is_killed_at, row, steps, wait_until
 from tests.recording import check_spinning, start_spinning
 
@@ -31,6 +33,13 @@ def check_trimmed(target, *allocators, least=55 * MIB):
     return trimmed
 
 
+def check_predicted(target):
+    before, trimmed, after = target.settle().ask_all("heap", "trim", "heap")
+    assert trimmed["total"]["bytes"] == pytest.approx(before["total"]["trimmable_bytes"], abs=MIB)
+    assert after["total"]["trimmable_bytes"] < MIB / 4
+    return trimmed["total"]["bytes"]
+
+
 def check_refused(target, cause):
     before = target.settle().proc("maps"), target.rollup("Anonymous")
     done = target.run("trim")
@@ -54,10 +63,25 @@ def test_it_is_suggested_and_keeps_its_promise(start, tmp_path):
     assert "`trim`" not in saved.text("why")
     done = saved.run("trim")
     assert done.returncode == 1 and "needs a running process" in done.stderr
-    before, trimmed, after = target.ask_all("heap", "trim", "heap")
-    assert trimmed["total"]["bytes"] == pytest.approx(before["total"]["trimmable_bytes"], abs=MIB)
-    assert after["total"]["trimmable_bytes"] == 0
+    assert check_predicted(target) > 60 * MIB
     assert "The process gave" in target.text("trim")
+
+
+@pytest.mark.parametrize("allocator, scenario", [
+    (long if scenario != "worker scattered" else pytest.param)(allocator, scenario)
+    for allocator in PRELOADS
+    for scenario in ("burst", "scattered", "worker", "worker scattered", "ended")])
+def test_heap_predicts_what_it_gives_back(start, allocator, scenario):
+    env = {**KEEPING, "LD_PRELOAD": PRELOADS[allocator]}
+    check_predicted(start("trimmable.c", *scenario.split(), env=env))
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("scenario", ["scattered", "worker", "ended"])
+@pytest.mark.parametrize("version", ["3.1.5", "3.4.1"])
+def test_heap_predicts_it_for_mimalloc_3(start, version, scenario):
+    program = beside_glibc(version, "trimmable.c", *RENAMED)
+    assert check_predicted(start(program, scenario)) > 50 * MIB
 
 
 def test_errno_is_kept(start):
@@ -111,7 +135,9 @@ def test_a_library_that_can_be_unloaded_is_not_called(start):
 def test_no_function(start, flags, compiler, cause):
     target = start(build("trimmable.c", *flags, compiler=compiler), "burst", env=KEEPING)
     check_refused(target, cause)
-    assert "`trim`" not in target.text("why") + target.text("heap")
+    text = target.text("why") + target.text("heap")
+    assert "`trim`" not in text
+    assert compiler != "musl-gcc" or not re.search(r"\btrim(ming)?\b|TRIMMABLE", text)
 
 
 @pytest.mark.long

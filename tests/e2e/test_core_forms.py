@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.core_forms import Core
-from tests.harness import MIB, WHYMEM, Subject, build, execute, functions, run
+from tests.harness import MIB, TARGETS, WHYMEM, Subject, build, execute, functions, run
 
 # Threads with small stacks keep the cores small.
 STACK_BYTES = 262144
@@ -73,9 +73,17 @@ def test_a_core_with_nothing_to_lead_to_libc(dumping, tmp_path):
 
 
 def test_with_no_files_a_built_in_allocator_is_no_empty_heap(dumping, tmp_path):
-    core = start_small(dumping, build("bigheap.c", "-l:libjemalloc_pic.a", "-lm")).crash()
+    program = build("bigheap.c", "-fno-builtin", str(TARGETS / "own_malloc.c"))
+    core = start_small(dumping, program).crash()
     leaks = core.run("leaks", "--sysroot", tmp_path, "--fail-over", "1k")
     assert leaks.returncode == 1 and "may have another malloc built in" in leaks.stderr
+
+
+def test_with_no_files_a_built_in_jemalloc_is_walked(dumping, tmp_path):
+    target = start_small(dumping, build("bigheap.c", "-l:libjemalloc_pic.a", "-lm"))
+    leaks = target.crash().ask("leaks", "--sysroot", tmp_path)
+    assert leaks["allocator"] == "jemalloc"
+    assert leaks["total"]["blocks"] == target.facts["leaked_blocks"]
 
 
 def test_without_a_build_id_another_build_is_refused(dumping, tmp_path):

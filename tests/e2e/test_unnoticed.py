@@ -110,7 +110,9 @@ def test_a_thread_that_is_left_asleep_has_its_stack(start, flags):
 
 def test_musl_is_known_without_stopping_a_thread(start):
     target = start(build("asleep.c", "-static", "-s", compiler="musl-gcc")).settle()
-    assert "the allocator is musl" in target.ask("heap")["warnings"][0]
+    heap = target.ask("heap")
+    # This program never calls malloc, so only its thread's record shows that it has musl.
+    assert heap["allocator"] == "musl" and "allocated nothing yet" in heap["warnings"][0]
 
 
 @pytest.mark.parametrize("leaks", [0, 1])

@@ -16,13 +16,14 @@ void SECOND_FREE(void *block);
 
 enum { BLOCKS = 4096, BLOCK_BYTES = 16 << 10, KEEP_EVERY = 4096 };
 static char *g_blocks[2][BLOCKS];
+static size_t g_keep_every = KEEP_EVERY;
 
 static void burst_in(char **blocks, void *(*allocate)(size_t), void (*release)(void *))
 {
     for (size_t i = 0; i < BLOCKS; i++)
         blocks[i] = memset(allocate(BLOCK_BYTES), 'k', BLOCK_BYTES);
     for (size_t i = 0; i < BLOCKS; i++) {
-        if ((i + 1) % KEEP_EVERY) {
+        if ((i + 1) % g_keep_every) {
             release(blocks[i]);
             blocks[i] = NULL;
         }
@@ -85,6 +86,43 @@ static void threaded(void)
     burst();
 }
 
+/* A live block stays in each 4 MiB. */
+static void scattered(void)
+{
+    g_keep_every = 256;
+    burst();
+}
+
+static pthread_barrier_t g_done;
+
+static void *work_and_wait(void *work)
+{
+    ((void (*)(void))work)();
+    pthread_barrier_wait(&g_done);
+    return wait_for_ever(NULL);
+}
+
+/* The free memory belongs to a thread that then waits. The argument may be "scattered". */
+static void worker(void)
+{
+    pthread_barrier_init(&g_done, NULL, 2);
+    start_thread(work_and_wait, strcmp(argument, "scattered") == 0 ? scattered : burst, NULL);
+    pthread_barrier_wait(&g_done);
+}
+
+static void *work_and_end(void *unused)
+{
+    scattered();
+    return unused;
+}
+
+static void ended(void)
+{
+    pthread_t thread;
+    pthread_create(&thread, NULL, work_and_end, NULL);
+    pthread_join(thread, NULL);
+}
+
 static void sleeping(void)
 {
     burst();
@@ -125,10 +163,17 @@ static void inside(void)
 
 int main(int argc, char **argv)
 {
-    static const struct scenario scenarios[] = {{"burst", burst},       {"locked", locked},
-                                                {"filtered", filtered}, {"loading", loading},
-                                                {"threaded", threaded}, {"sleeping", sleeping},
-                                                {"inside", inside},     {0}};
+    static const struct scenario scenarios[] = {{"burst", burst},
+                                                {"locked", locked},
+                                                {"filtered", filtered},
+                                                {"loading", loading},
+                                                {"threaded", threaded},
+                                                {"sleeping", sleeping},
+                                                {"inside", inside},
+                                                {"scattered", scattered},
+                                                {"worker", worker},
+                                                {"ended", ended},
+                                                {0}};
     argument = argv[argc - 1];
     for (const struct scenario *each = scenarios; each->name; each++)
         if (strcmp(each->name, argv[1]) == 0)

@@ -45,7 +45,8 @@ struct mimalloc_page {
     uint64_t free, local_free, remote_free;
 };
 
-extern const struct free_pages mimalloc_in_segments, mimalloc_in_arenas;
+extern const struct free_pages mimalloc_in_segments, mimalloc_in_collected_segments,
+    mimalloc_in_arenas;
 
 bool mimalloc_is_mapped(const struct mimalloc *mimalloc, struct range range);
 

@@ -2,7 +2,10 @@
 #include "inspector/heap/mimalloc/mimalloc.h"
 
 /* Only the resident part counts, since mimalloc reserves far more than it uses. */
-const struct free_pages mimalloc_in_segments = {"unpurged pages of segments", .is_released = true};
+static const char in_segments[] = "unpurged pages of segments";
+const struct free_pages mimalloc_in_segments = {in_segments, .is_released = true};
+const struct free_pages mimalloc_in_collected_segments = {in_segments, .is_trimmable = true,
+                                                          .is_released = true};
 const struct free_pages mimalloc_in_arenas = {"unpurged pages of arenas", .is_trimmable = true,
                                               .is_released = true};
 

@@ -172,6 +172,19 @@ static void add_heap(struct mimalloc *mimalloc, const struct layout *layout, uin
                   (struct slab){{heap, heap + 2 * MIN_PAGE_BYTES}, .kind = SLAB_METADATA});
 }
 
+/*
+ * From 2.1.4, mi_collect on the main thread purges the segments of that thread's heap, which is a
+ * global, and those of threads that have ended, whose pages have no heap.
+ */
+static bool is_collected(const struct mimalloc *mimalloc, const struct layout *layout,
+                         uint64_t heap)
+{
+    bool is_reached = !heap;
+    VECTOR_EACH (globals, &mimalloc->globals)
+        is_reached |= range_contains(globals->range, heap);
+    return is_reached && layout->start == START_STATED;
+}
+
 /* Whatever lies between the pages is free. The records of free spans can be stale or half made. */
 static void add_segment(struct mimalloc *mimalloc, const struct layout *layout,
                         const struct segment *segment, struct map *heaps)
@@ -181,6 +194,7 @@ static void add_segment(struct mimalloc *mimalloc, const struct layout *layout,
               (struct slab){{segment->range.start, gap.start}, .kind = SLAB_METADATA});
     uint64_t pages = 0, heap;
     bool is_gap_damaged = false, has_damage = false;
+    const struct free_pages *gap_kind = &mimalloc_in_segments;
     for (uint64_t slice = segment->header_slices, end = count_records(segment);; slice++) {
         struct mimalloc_page page;
         bool is_end = slice >= end;
@@ -189,11 +203,13 @@ static void add_segment(struct mimalloc *mimalloc, const struct layout *layout,
         is_gap_damaged |= state == SLICE_INVALID;
         if (state != SLICE_PAGE)
             continue;
+        if (!is_end && !pages && is_collected(mimalloc, layout, heap))
+            gap_kind = &mimalloc_in_collected_segments;
         gap.end = is_end ? segment->range.end : page.range.start;
         if (is_gap_damaged)
             mimalloc_add_damaged(mimalloc, gap);
         else
-            mimalloc_add_free(mimalloc, gap, &mimalloc_in_segments);
+            mimalloc_add_free(mimalloc, gap, gap_kind);
         has_damage |= is_gap_damaged;
         if (is_end)
             break;

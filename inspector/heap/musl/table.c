@@ -116,7 +116,7 @@ static char *advise_on_free(const struct heap *heap, const struct heap_free_part
 /* It needs no signatures, since it is recognised as the C library. */
 const struct allocator allocator_musl = {
     .name = "musl",
-    .supported = "musl 1.2.1 and later, in a program that has called malloc",
+    .supported = "musl 1.2.1 and later",
     .walk = walk,
     .destroy = destroy,
     .find_free = find_free,

@@ -267,12 +267,13 @@ function arenas() {
         ["unused", row.free_bytes - row.free_resident_bytes, "free, not resident"]];
     const sizes = Object.entries({
         "In use": "bytes", "Free": "free_bytes", "Free resident": "free_resident_bytes",
-        "Trimmable": "trimmable_bytes",
+        ...total.trimmable_bytes ? {"Trimmable": "trimmable_bytes"} : {},
     }).map(([heading, key]) => [heading, row => size(row[key]), "number"]);
+    const trimming = total.trimmable_bytes ?
+        `; trimming would give back ${size(total.trimmable_bytes)}` : "";
     return section("arenas", "Arenas",
         `${size(total.bytes)} is in use. ${size(total.free_bytes)} is free, of which ` +
-        `${size(total.free_resident_bytes)} is resident; \`malloc_trim\` would give back ` +
-        `${size(total.trimmable_bytes)}.`,
+        `${size(total.free_resident_bytes)} is resident${trimming}.`,
         longTable([["Arena", row => row.name], ...sizes,
             [element("div.legend", pieces(total).map(([kind, , label]) => swatch(kind, label))),
                 row => bar(pieces(row), widest), "chart"]],
