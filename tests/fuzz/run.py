@@ -1,16 +1,35 @@
-"""`make fuzz`: makes seeds from real processes, and runs both fuzzers side by side."""
+"""`make fuzz`: makes seeds from real processes, and runs both fuzzers side by side.
+
+The heaps of the allocators take turns, and share the heap fuzzer's time.
+"""
 import base64
 import os
+import re
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.core_forms import Core
 from tests.harness import Target, build
 
+STATIC = "-static", "-s"
+BIGHEAP = "bigheap.c", "600", "2"
+# The program with its arguments, the compiler, its options, and the environment.
+HEAPS = {
+    "glibc": (BIGHEAP, "gcc", STATIC, {}),
+    "jemalloc": (BIGHEAP, "gcc", (*STATIC, "-l:libjemalloc_pic.a", "-lm"), {}),
+    "tcmalloc": (("census.c", "vectors"), "gcc",
+                 (*STATIC, "-l:libtcmalloc_minimal.a", "-lstdc++", "-lm"), {}),
+    "mimalloc": (BIGHEAP, "gcc", ("-s",),
+                 {"LD_PRELOAD": "libmimalloc.so.2", "MIMALLOC_ALLOW_THP": "0",
+                  "MIMALLOC_ARENA_RESERVE": "128MiB"}),
+    "musl": (BIGHEAP, "musl-gcc", STATIC, {}),
+}
 
-def make_seeds(folder, cores):
+
+def make_core_seeds(folder, cores):
     """None loads this machine's libc, whose debug file would take most of each run."""
     with Target(build("mmap_leak.c", "-static", "-s")) as target:
         shutil.move(target.gcore(folder).name, cores / "gcore")
@@ -24,29 +43,49 @@ def make_seeds(folder, cores):
         (cores / tool).write_bytes(subprocess.check_output([tool, "-c", cores / "gcore"]))
     (cores / "apport").write_bytes(b"ProblemType: Crash\nCoreDump: base64\n " +
                                    base64.b64encode((cores / "gzip").read_bytes()) + b"\n")
-    with Target(build("bigheap.c", "-static", "-s"), "600", "2") as target:
-        return target.settle().save(folder / "heap.core").name
+
+
+def make_heap_seed(folder, allocator):
+    (source, *arguments), compiler, flags, env = HEAPS[allocator]
+    with Target(build(source, *flags, compiler=compiler), *arguments, env=env) as target:
+        saved = target.settle().save(folder / f"{allocator}.core")
+    # The fuzzer opens it with none of its files.
+    heap = saved.ask("heap", "--sysroot", "/proc/self/fdinfo")
+    assert heap["allocator"] == allocator and heap["total"]["blocks"] > 100, heap
+    return saved.name
+
+
+def share(option):
+    return re.sub(r"^(-max_total_time=|-runs=)(\d+)$",
+                  lambda found: f"{found[1]}{-(-int(found[2]) // len(HEAPS))}", option)
+
+
+def fuzz(folder, fuzzer, name, *options, seed=""):
+    """Returns whether it has found a fault."""
+    corpus, log = folder / "work" / name, folder / f"{name}.log"
+    corpus.mkdir(exist_ok=True)
+    with open(log, "w") as file:
+        has_failed = subprocess.run(
+            [folder / f"tests/fuzz/fuzz_{fuzzer}", corpus, "-timeout=20", "-len_control=0",
+             f"-artifact_prefix={folder}/{name}-", *options],
+            env={**os.environ, "FUZZ_CORE": str(seed)}, stderr=file).returncode != 0
+    lines = log.read_text().splitlines()[-40 if has_failed else -1:]
+    print("\n  ".join([f"{name}:", *lines]), flush=True)
+    return has_failed
 
 
 def main(folder, *options):
     folder = Path(folder).resolve()
-    shutil.rmtree(folder / "work", ignore_errors=True)
-    corpora = {name: folder / "work" / name for name in ("core", "heap")}
-    for corpus in corpora.values():
-        corpus.mkdir(parents=True)
-    env = {**os.environ, "FUZZ_CORE": str(make_seeds(folder / "work", corpora["core"]))}
-    fuzzers = {}
-    for name, corpus in corpora.items():
-        with open(folder / f"{name}.log", "w") as log:
-            fuzzers[name] = subprocess.Popen(
-                [folder / f"tests/fuzz/fuzz_{name}", corpus, "-timeout=20", "-len_control=0",
-                 f"-max_len={2 << 20 if name == 'core' else 260}",
-                 f"-artifact_prefix={folder}/{name}-", *options], env=env, stderr=log)
-    for name, fuzzer in fuzzers.items():
-        shown = 40 if fuzzer.wait() else 1
-        lines = (folder / f"{name}.log").read_text().splitlines()
-        print(f"fuzz_{name}:", *lines[-shown:], sep="\n  ")
-    return max(fuzzer.returncode != 0 for fuzzer in fuzzers.values())
+    work = folder / "work"
+    shutil.rmtree(work, ignore_errors=True)
+    (work / "core").mkdir(parents=True)
+    make_core_seeds(work, work / "core")
+    seeds = {allocator: make_heap_seed(work, allocator) for allocator in HEAPS}
+    with ThreadPoolExecutor() as pool:
+        cores = pool.submit(fuzz, folder, "core", "core", f"-max_len={2 << 20}", *options)
+        heaps = [fuzz(folder, "heap", name, "-max_len=260", *map(share, options), seed=seed)
+                 for name, seed in seeds.items()]
+    return any([cores.result(), *heaps])
 
 
 if __name__ == "__main__":
