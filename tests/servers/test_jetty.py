@@ -33,7 +33,7 @@ def test_jetty(tmp_path, launcher, preload):
         # Each has six blocks. The old pointers in its buffers hold no others.
         assert leak["allocated_bytes"] / leak["count"] == pytest.approx(DEFLATER / 6, rel=0.02)
         assert row(why, owner="Shop.TILES")["bytes"] == pytest.approx(16 * MIB, rel=0.02)
-        assert row(why, owner="Shop.INDEX")["allocated_bytes"] == 8 * MIB
+        assert row(why, owner="Shop.INDEX", kind="file")["allocated_bytes"] == 8 * MIB
         assert sum(each["bytes"] for each in why["rows"] if each["verdict"] == "lost") < MIB
         assert results["owners"]["rows"][0]["owner"] == "Shop.AUDIT"
         assert row(results["threads"], name="VM Thread")["complete"]
