@@ -19,7 +19,7 @@ BIGHEAP = "bigheap.c", "600", "2"
 # The program with its arguments, the compiler, its options, and the environment.
 HEAPS = {
     "glibc": (BIGHEAP, "gcc", STATIC, {}),
-    "jemalloc": (BIGHEAP, "gcc", (*STATIC, "-l:libjemalloc_pic.a", "-lm"), {}),
+    "jemalloc": (BIGHEAP, "gcc", ("-s", "-l:libjemalloc_pic.a", "-lm"), {}),
     "tcmalloc": (("census.c", "vectors"), "gcc",
                  (*STATIC, "-l:libtcmalloc_minimal.a", "-lstdc++", "-lm"), {}),
     "mimalloc": (BIGHEAP, "gcc", ("-s",),
