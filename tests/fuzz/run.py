@@ -3,8 +3,8 @@
 The heaps of the allocators take turns, and share the heap fuzzer's time.
 """
 import base64
+import math
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -56,8 +56,10 @@ def make_heap_seed(folder, allocator):
 
 
 def share(option):
-    return re.sub(r"^(-max_total_time=|-runs=)(\d+)$",
-                  lambda found: f"{found[1]}{-(-int(found[2]) // len(HEAPS))}", option)
+    """One heap's part of a limit. The average run takes three times as long as one on glibc."""
+    name, _, value = option.partition("=")
+    parts = {"-max_total_time": len(HEAPS), "-runs": 3 * len(HEAPS)}.get(name)
+    return f"{name}={math.ceil(int(value) / parts)}" if parts and int(value) > 0 else option
 
 
 def fuzz(folder, fuzzer, name, *options, seed=""):
