@@ -95,8 +95,9 @@ struct error *heap_finish(struct heap *heap)
     VECTOR_EACH (run, &heap->runs)
         words += count_words(run);
     void *memory = NULL;
-    if (words)
-        TRY(workspace_allocate(heap->snapshot->workspace, words * sizeof(uint32_t), &memory));
+    if (heap->runs.count)
+        TRY(workspace_allocate(heap->snapshot->workspace, MAX(words, 1) * sizeof(uint32_t),
+                               &memory));
     uint32_t *ranks = memory;
     VECTOR_EACH (run, &heap->runs) {
         run->ranks = ranks;

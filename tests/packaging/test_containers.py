@@ -49,8 +49,9 @@ def test_every_command(server, nobody, place):
                  "report": f"-o {out}/report.html"}
     names = [each["name"].split()[0] for each in json.loads(run("help", "--json").stdout)["rows"]
              if each["section"] == "Commands"]
+    # `objects` needs a runtime, which this C program does not have.
     commands = [f"{name} {arguments.get(name, '')}" for name in names
-                if name not in ("refresh", "sleep", "source", "help", "quit")]
+                if name not in ("objects", "refresh", "sleep", "source", "help", "quit")]
     results = server.view(place).ask_all(*commands, "leaks --fork")
     assert all(each["warnings"] == [] for each in results)
     assert results[-1]["total"]["bytes"] == pytest.approx(32 * MIB, rel=0.05)

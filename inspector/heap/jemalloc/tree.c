@@ -59,7 +59,7 @@ static uint64_t find_leaf_number(const struct jemalloc *jemalloc, uint64_t leaf)
     uint64_t number = UINT64_MAX, right = 0, wrong = 0;
     for (uint64_t at, word;
          right + wrong < TRIED && cursor_next_word(&cursor, &rest, &at, &word);) {
-        struct jemalloc_record record;
+        struct jemalloc_record record = {0};
         if (!(word & RECORD_BITS))
             continue;
         bool is_right = read_record(jemalloc, &records, word & RECORD_BITS, &record) &&
