@@ -2,7 +2,7 @@
 import pytest
 
 from tests.allocators.checks import check_pinned, check_vectors
-from tests.harness import MIB, build
+from tests.harness import MIB, build, row
 
 PRELOADS = {"glibc": "", "jemalloc": "libjemalloc.so.2", "mimalloc": "libmimalloc.so.2",
             "tcmalloc": "libtcmalloc_minimal.so.4"}
@@ -53,3 +53,14 @@ def test_retention_is_no_leak(start, allocator):
     assert (findings[0]["verdict"], findings[0]["kind"]) == ("retained", "malloc-free")
     assert findings[0]["bytes"] > 4 * MIB
     assert "lost" not in [each["verdict"] for each in findings]
+
+
+@pytest.mark.parametrize("allocator", [*list(PRELOADS)[1:], "musl"])
+def test_who_and_diff(start, tmp_path, allocator):
+    target = start_on(start, allocator, "branching.c")
+    target.grow(1)
+    target.save(tmp_path / "before")
+    stated = target.grow(1)
+    diff, blocks = target.ask_all(f"diff {tmp_path}/before", "blocks")
+    assert row(diff, by="owner", name="branching!g_blocks")["allocated_bytes"] == stated
+    assert target.ask("who", row(blocks, size=64)["example"])["owner"] == "branching!g_blocks"

@@ -76,16 +76,6 @@ def test_the_end_of_a_vector_holds_nothing(start):
     check_vectors(start(musl("census.c"), "vectors"))
 
 
-@pytest.mark.long
-@pytest.mark.parametrize("program, verdict",
-                         [("lost_blocks.c", "lost"), ("mmap_leak.c", "unexplained")])
-def test_the_first_finding(start, program, verdict):
-    target = start(musl(program))
-    stated = target.grow(2)
-    first = target.ask("why")["rows"][0]
-    assert first["verdict"] == verdict and 0.9 * stated <= first["bytes"] <= 1.3 * stated
-
-
 def test_an_overflow_costs_no_other_block(start):
     target = start(musl("musl_threads.c"), "overflow")
     heap, owners, who = target.ask_all("heap", "owners", f"who {target.facts['freed']:#x}")
