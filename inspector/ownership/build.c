@@ -29,6 +29,17 @@ static struct error *name_dropped(struct ownership *ownership)
     return claims_find_dropped(ownership->claims, ownership->types);
 }
 
+/* The end of the slot that malloc has rounded WANTED up to, unless WANTED is part of a pool. */
+static uint64_t slot_end(const struct heap *heap, struct range wanted)
+{
+    struct cursor cursor = {.snapshot = heap->snapshot};
+    struct block block;
+    bool is_its_own = heap_find(heap, &cursor, wanted.start, &block) &&
+                      block.range.start == wanted.start &&
+                      range_size(block.range) <= range_size(wanted) + range_size(wanted) / 4;
+    return is_its_own ? MAX(block.range.end, wanted.end) : wanted.end;
+}
+
 /* zlib does not clear its buffers, so they are full of the pointers that were there before. */
 static void find_plain_data(struct ownership *ownership)
 {
@@ -38,7 +49,8 @@ static void find_plain_data(struct ownership *ownership)
         for (size_t i = claim->has_won ? zlib_find_blocks(memory, claim->value, blocks) : 0; i--;)
             if (blocks[i].data < blocks[i].range.end)
                 VECTOR_PUSH(&ownership->plain_data,
-                            (struct range){blocks[i].data, blocks[i].range.end});
+                            (struct range){blocks[i].data,
+                                           slot_end(ownership->graph.heap, blocks[i].range)});
     RANGE_DISJOIN(&ownership->plain_data);
 }
 
