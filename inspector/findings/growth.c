@@ -34,7 +34,7 @@ static void follow_blocks(struct growth *growth, const struct findings *findings
 static void add_types(struct growth *growth, const struct ownership *ownership, int side)
 {
     object_group_list types = {0};
-    objects_count_types(ownership, ANY_OWNER, &types);
+    objects_count_types(ownership, NULL, &types);
     VECTOR_EACH (type, &types) {
         struct growth_entry entry = {GROWTH_OF_TYPE,
                                      .owner = {IDENTITY_MANAGED, .name = xstrdup(type->type)}};

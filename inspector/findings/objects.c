@@ -44,13 +44,14 @@ static void add(object_group_list *out, uint32_t number, const struct managed_gr
     sum->step_bytes = MAX(sum->step_bytes, group->bytes);
 }
 
-void objects_count_types(const struct ownership *ownership, uint32_t owner, object_group_list *out)
+void objects_count_types(const struct ownership *ownership, const uint8_t *wanted_steps,
+                         object_group_list *out)
 {
     const struct managed_heap *heap = ownership->references.heap;
     CLEANUP(names_deinit) struct names types = {0};
     VECTOR_EACH (group, &heap->groups)
-        if (owner == ANY_OWNER ? heap->steps.items[group->step].kind != MANAGED_GARBAGE
-                               : ownership->claims->steps.items[group->step].owner == owner)
+        if (wanted_steps ? wanted_steps[ownership->claims->steps.items[group->step].path_step]
+                         : heap->steps.items[group->step].kind != MANAGED_GARBAGE)
             add(out, names_intern(&types, group->type), group);
     VECTOR_SORT(out, compare_groups);
 }

@@ -22,8 +22,10 @@ struct object_group {
 
 typedef VECTOR(struct object_group) object_group_list;
 
-/* The objects of OWNER by type, largest first. ANY_OWNER leaves out those that await a GC. */
-void objects_count_types(const struct ownership *ownership, uint32_t owner, object_group_list *out);
+/* Objects by type, largest first: those at the flagged steps of the path tree, or else all live
+ * ones. */
+void objects_count_types(const struct ownership *ownership, const uint8_t *wanted_steps,
+                         object_group_list *out);
 
 /* The live objects of one type, by their root. */
 void objects_count_roots(const struct ownership *ownership, const char *type,

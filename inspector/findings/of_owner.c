@@ -33,9 +33,10 @@ static uint32_t find_partner(const struct splitter *splitter, const number_list 
                              uint32_t child)
 {
     const struct path_step *steps = splitter->steps;
-    if (steps[child].is_typed)
+    /* A field with a name. */
+    if (!steps[child].native_depth)
         return child;
-    if (!steps[steps[child].key.parent].keeps_fields_apart || !steps[child].native_depth)
+    if (!steps[steps[child].key.parent].keeps_fields_apart)
         return (uint32_t)siblings->items[0];
     VECTOR_EACH (sibling, siblings)
         if (*sibling == child || are_of_one_container(splitter, (uint32_t)*sibling, child))
@@ -122,6 +123,20 @@ static struct finding describe_part(const struct ownership *ownership, uint32_t 
     return finding;
 }
 
+/* A runtime's own memory has no fields that a user could act on. Pinned loaders and the buffers of
+ * a pool are told of for their whole root. */
+static bool may_split(const struct ownership *ownership, uint32_t number)
+{
+    enum rank rank = ownership->roots.owners.items[number].rank;
+    if (ownership->claims)
+        VECTOR_EACH (pin, &ownership->references.heap->pins)
+            if (ownership->claims->steps.items[pin->step].owner == number)
+                return false;
+    return !ownership_total(ownership, number)->buffers &&
+           (rank == RANK_GLOBAL || rank == RANK_MANAGED || rank == RANK_THREAD_LOCAL ||
+            rank == RANK_STACK);
+}
+
 void findings_add_owner(struct findings *findings, const struct model *model, uint32_t number)
 {
     const struct ownership *ownership = model->ownership;
@@ -132,9 +147,7 @@ void findings_add_owner(struct findings *findings, const struct model *model, ui
     struct splitter splitter = {ownership, ownership->path_tree.list.items,
                                 .notable_bytes = MAX(resident / 16, MIB)};
     VECTOR_PUSH(&splitter.parts, (struct part){.total = *total});
-    /* A runtime's own memory and a heap without owners have no fields that a user could act on. */
-    enum rank rank = ownership->roots.owners.items[number].rank;
-    if (rank == RANK_GLOBAL || rank == RANK_THREAD_LOCAL || rank == RANK_STACK)
+    if (resident >= 2 * splitter.notable_bytes && may_split(ownership, number))
         split(&splitter, path_tree_root_of(number), 0);
     VECTOR_EACH (part, &splitter.parts) {
         struct finding finding = describe_part(ownership, number, part);

@@ -67,10 +67,14 @@ static void rewrite(struct finding *finding, const struct ownership *ownership)
     if (!pinned->is_main_part)
         return;
     string_list_deinit(&finding->path);
-    references_path(&ownership->references, pinned->heaviest->step, &finding->path);
-    if (4 * bytes_below(ownership, pinned->heaviest) > weigh(ownership, pinned->heaviest))
-        path_tree_heaviest_path(&ownership->path_tree, ownership->types, step->path_step, true,
-                                &finding->path);
+    uint64_t below = bytes_below(ownership, pinned->heaviest);
+    if (4 * below > weigh(ownership, pinned->heaviest))
+        ownership_path_to(
+            ownership,
+            path_tree_follow_heaviest(&ownership->path_tree, step->path_step, true, below),
+            &finding->path);
+    else
+        references_path(&ownership->references, pinned->heaviest->step, &finding->path);
 }
 
 void findings_add_pins(struct findings *findings, const struct model *model)

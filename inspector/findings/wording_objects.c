@@ -5,13 +5,17 @@
 #include "inspector/findings/objects.h"
 #include "inspector/findings/wording.h"
 
-static void describe_types(struct wording *wording, uint32_t owner)
+static void describe_types(struct wording *wording)
 {
     enum { MAX_TYPES = 3 };
     const struct tally *total = &wording->finding->total;
     CLEANUP(string_list_deinit) string_list parts = {0};
     object_group_list types = {0};
-    objects_count_types(wording->model->ownership, owner, &types);
+    const struct ownership *ownership = wording->model->ownership;
+    AUTO_FREE uint8_t *steps = xcalloc(ownership->path_tree.list.count, 1);
+    for (uint32_t at = 1; at < ownership->path_tree.list.count; at++)
+        steps[at] = findings_has_step(wording->findings, wording->finding, ownership, at);
+    objects_count_types(ownership, steps, &types);
     VECTOR_EACH (type, &types)
         if (parts.count < MAX_TYPES && type->bytes >= total->object_bytes / 20)
             string_list_add(&parts, "%s in %s of %s", units_size(type->bytes).text,
@@ -35,13 +39,15 @@ void wording_describe_objects(struct wording *wording, uint32_t owner)
                         units_of(wording->finding->total.objects, "object").text);
         return;
     }
-    describe_types(wording, owner);
+    describe_types(wording);
     VECTOR_EACH (found, &heap->second_roots)
-        if (ownership->claims->steps.items[found->root].owner == owner)
+        if (ownership->claims->steps.items[found->root].owner == owner &&
+            !wording->finding->field_steps.count)
             string_list_add(&wording->detail,
-                            "%s also reaches about %s of it, so clearing only one of the two would "
+                            "%s also reaches about %s of %s, so clearing only one of the two would "
                             "not free that.",
-                            heap->steps.items[found->second].label, units_size(found->bytes).text);
+                            heap->steps.items[found->second].label, units_size(found->bytes).text,
+                            wording->finding->is_part ? "what this root holds" : "it");
 }
 
 void wording_advise_on_objects(struct wording *wording)
@@ -55,7 +61,7 @@ void wording_advise_on_objects(struct wording *wording)
         string_list_add(&wording->advice,
                         "These objects are garbage, and wait for their finalizers or cleaners. %s",
                         runtime->garbage_advice);
-    } else if (finding->bytes < MAX(MIB, regions->resident_bytes / 50)) {
+    } else if (finding->bytes < MAX(MIB, regions->resident_bytes / 33)) {
         wording_say_harmless(wording, NULL);
     } else {
         const char *advice = wording_runtime_advice(wording);

@@ -12,13 +12,14 @@ static uint64_t weight_of(const struct ownership *ownership, const struct claim_
     return step->won ? 1 + total->resident_bytes - total->file_bytes : 0;
 }
 
-static uint32_t find_heaviest_step(const struct ownership *ownership, uint32_t owner)
+static uint32_t find_heaviest_step(const struct wording *wording)
 {
+    const struct ownership *ownership = wording->model->ownership;
     const struct claim_step *steps = ownership->claims->steps.items;
     uint32_t best = 0;
     for (uint32_t i = 1; i < ownership->claims->steps.count; i++)
-        if (steps[i].owner == owner &&
-            weight_of(ownership, &steps[i]) > weight_of(ownership, &steps[best]))
+        if (weight_of(ownership, &steps[i]) > weight_of(ownership, &steps[best]) &&
+            findings_has_step(wording->findings, wording->finding, ownership, steps[i].path_step))
             best = i;
     return best;
 }
@@ -233,7 +234,7 @@ void wording_write_owner(struct wording *wording)
         wording_describe_buffers(wording, number);
     explain_blocks(wording);
     uint32_t step = owner->is_managed && !memory_kind_has_objects(finding->kind)
-                        ? find_heaviest_step(ownership, number)
+                        ? find_heaviest_step(wording)
                         : 0;
     if (memory_kind_has_objects(finding->kind))
         wording_advise_on_objects(wording);

@@ -29,9 +29,9 @@ const char *wording_runtime_advice(const struct wording *wording)
     const struct managed_heap *heap = ownership->references.heap;
     const struct managed_step *heaviest = NULL;
     for (size_t i = 1; i < ownership->claims->steps.count; i++)
-        if (&ownership->roots.owners.items[ownership->claims->steps.items[i].owner] ==
-                wording->finding->root &&
-            (!heaviest || heap->steps.items[i].bytes > heaviest->bytes))
+        if ((!heaviest || heap->steps.items[i].bytes > heaviest->bytes) &&
+            findings_has_step(wording->findings, wording->finding, ownership,
+                              ownership->claims->steps.items[i].path_step))
             heaviest = &heap->steps.items[i];
     return heaviest ? heaviest->advice : NULL;
 }

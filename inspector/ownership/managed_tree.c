@@ -73,6 +73,8 @@ void managed_tree_add_steps(struct claims *claims, struct path_tree *path_tree, 
         else if (steps[i].type && step->is_kept)
             path_tree->list.items[step->path_step].holder_type =
                 names_intern(&types->names, steps[i].type);
+        if (step->is_kept)
+            path_tree->list.items[step->path_step].typed.objects = steps[i].objects;
         tally_add(&path_tree->list.items[step->path_step].own,
                   &(struct tally){.bytes = steps[i].bytes,
                                   .resident_bytes = steps[i].resident_bytes,

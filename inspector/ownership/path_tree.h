@@ -35,7 +35,7 @@ struct step_key {
 /* A step that is named after a field. It has all the blocks of that field's container. */
 struct typed_step {
     uint32_t declared, type;    /* of the field, and of its objects, in the DWARF */
-    uint64_t objects;           /* of the user's own types */
+    uint64_t objects;           /* of the user's own types. A managed step has this count too */
     uint64_t entries, nodes;    /* in the outermost container's buffers, and as linked nodes */
     uint64_t most_entries;      /* in one container */
     const void *counter, *link; /* the walk's own notes */

@@ -37,7 +37,7 @@ struct managed_step {
     bool is_cleaner;      /* on or below the step from an object to its cleaner */
     bool is_runtimes_own; /* any native address at or below it is of the runtime's own memory */
     bool is_boxed;        /* the object is only a number, so it is most likely a key and no owner */
-    bool is_of_pool; /* its root is a pool; see managed_pools.h */
+    bool is_of_pool;      /* its root is a pool; see managed_pools.h */
 };
 
 /* The objects of one type at one step. */

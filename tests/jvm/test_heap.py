@@ -140,3 +140,12 @@ def test_a_healthy_heap_is_called_so(jdk, start):
     assert first["kind"] == "java-heap" and first["verdict"] != "held" and not first["owner"]
     assert re.search(r"\d [KM]iB of this 25\d.\d MiB heap is live", first["detail"])
     assert "-Xmx64m" in first["advice"]
+
+
+def test_two_fields_of_one_object_are_two_findings(jdk, start):
+    why = start(*jdk.command("OneService")).ask("why")
+    assert [(each["owner"], each["path"][1], round(each["bytes"] / MIB))
+            for each in why["rows"][:2]] == [("OneService.INSTANCE", "OneService.pages", 24),
+                                             ("OneService.INSTANCE", "OneService.history", 12)]
+    assert "long[]" in why["rows"][1]["detail"] and "long[]" not in why["rows"][0]["detail"]
+    check_findings_add_up(why)

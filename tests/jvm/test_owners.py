@@ -67,11 +67,12 @@ def test_each_way_to_hold(jdk, start, tmp_path):
         "owners", "owners NESTED", "leaks", "blocks --by type", f"who {target.facts['chained']:x}",
         "why")
     found = {each["owner"]: (round(each["bytes"] / MIB), each["root"]) for each in owners["rows"]}
+    framed = next(name for name in found if name.startswith("a local of Holders."))
     stated = {"Holders.RAW": "static", "Holders.INDEX": "static", "Holders.CHAIN": "static",
               "Holders.NESTED": "static", "Holders.SOFT": "static", "Holders.NATIVE_LIST": "static",
               "Holders.CLEANED": "static", "JNI global references": "jni",
               "Holders.SLICE": "static", "Holders.SHARED_WITH_C": "static",
-              "Java thread-locals of local-*": "thread-local", "Java thread framed": "stack",
+              "Java thread-locals of local-*": "thread-local", framed: "stack",
               "Holders$Finalized (garbage)": "awaiting-gc"}
     assert row(owners, owner="Holders$Cleanup.ALL")["bytes"] == pytest.approx(15 * MIB, rel=0.1)
     assert [found.get(name) for name in stated] == list(enumerate(stated.values(), 1))

@@ -91,7 +91,7 @@ struct error *command_objects(const struct request *request, struct result *resu
     }
     object_group_list types = {0}, roots = {0};
     const char *type = NULL;
-    objects_count_types(ownership, ANY_OWNER, &types);
+    objects_count_types(ownership, NULL, &types);
     struct error *error =
         request->options->type ? find_type(&types, request->options->type, &type) : NULL;
     if (!error && type)

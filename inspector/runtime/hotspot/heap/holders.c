@@ -61,11 +61,6 @@ uint32_t holders_step_to_cleaner(struct holders *holders, uint32_t parent, bool 
     return number_of(holders, step);
 }
 
-uint32_t holders_named_step(struct holders *holders, uint32_t parent, const char *label)
-{
-    return number_of(holders, add_step(holders, parent, xstrdup(label)));
-}
-
 char *holders_field_name(const struct holders *holders, const char *class, uint64_t field)
 {
     char name[256];

@@ -85,7 +85,6 @@ bool holders_cleaner_has_run(struct holders *holders, uint64_t cleaner, const st
 uint32_t holders_root(struct holders *holders, enum managed_root kind, char *name);
 uint32_t holders_step_below(struct holders *holders, uint32_t parent, char *label); /* takes it */
 uint32_t holders_step_to_cleaner(struct holders *holders, uint32_t parent, bool is_due);
-uint32_t holders_named_step(struct holders *holders, uint32_t parent, const char *label);
 
 /* A step that is not through a field of an object. It takes ownership of LABEL. */
 uint32_t holders_named_step(struct holders *holders, uint32_t parent, char *label);

@@ -344,6 +344,7 @@ void holders_unmark(struct holders *holders)
     workspace_release(marking->workspace, marking->bits);
     VECTOR_EACH (chunk, &marking->chunks)
         workspace_release(marking->workspace, *chunk);
+    // NOLINTNEXTLINE(bugprone-sizeof-expression): a list of pointers
     VECTOR_DEINIT(&marking->chunks);
     VECTOR_DEINIT(&marking->soft);
     VECTOR_DEINIT(&marking->weak);

@@ -67,7 +67,8 @@ static struct loader_mark *reach(struct marking *marking, uint32_t number, uint3
     struct marking_loaders *loaders = marking->loaders;
     struct loader_mark *mark = &loaders->marks[number];
     const struct managed_step *steps = marking->holders->base.steps.items;
-    bool is_of_frame = loaders->is_past_threads && steps[step].kind == MANAGED_THREAD;
+    bool is_of_frame = loaders->is_in_frames && steps[step].kind == MANAGED_THREAD &&
+                       !ends_with(steps[step].label, ".contextClassLoader");
     if (mark->state == LOADER_WAITING && mark->is_of_frame && !is_of_frame) {
         *mark = (struct loader_mark){LOADER_WAITING, .step = step, .group = group,
                                      .is_held_back = mark->is_held_back};
@@ -228,7 +229,6 @@ void marking_loaders_reach_running(struct marking *marking)
 {
     reach_running(marking);
     marking_visit_queued(marking);
-    marking->loaders->is_past_threads = true;
 }
 
 static void judge(struct marking *marking, uint32_t number, bool is_soft)

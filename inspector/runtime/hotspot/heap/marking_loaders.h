@@ -31,7 +31,7 @@ struct marking_loaders {
     struct loader_mark *marks; /* by loader */
     struct suspects suspects;
     struct map by_object;
-    bool is_past_threads;            /* all that is left to mark of the threads is their frames */
+    bool is_in_frames;               /* what is being marked of the threads is their frames */
     number_list mirrors;             /* of loaders in use: marked, but not queued yet */
     number_list waiting, unfinished; /* the latter are in use, and their constants are not marked */
 };

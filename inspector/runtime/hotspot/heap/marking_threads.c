@@ -2,6 +2,7 @@
 #include "inspector/runtime/hotspot/heap/marking_threads.h"
 
 #include "base/text.h"
+#include "inspector/runtime/hotspot/heap/marking_loaders.h"
 #include "symbols/hotspot/method.h"
 
 struct thread_marking {
@@ -167,11 +168,13 @@ void marking_from_threads(struct marking *marking)
     for (size_t i = 0; i < java->count; i++)
         if (java->items[i].record)
             read_thread(marking, i, &threads.items[i]);
+    marking->loaders->is_in_frames = true;
     make_pass(marking, &threads, PASS_APPLICATION);
     /* Follow cleaners now, before a stale word in a frame can claim a part of one. */
     marking_open_cleaners(marking);
     marking_visit_queued(marking);
     make_pass(marking, &threads, PASS_APPLICATION_GUESSES);
+    marking->loaders->is_in_frames = false;
     for (size_t i = 0; i < java->count; i++)
         mark_pool(marking, threads.items[i].walk.thread, &marking->holders->threads->items[i]);
     marking_visit_queued(marking);
@@ -182,6 +185,7 @@ void marking_from_threads(struct marking *marking)
         thread->has_fields_marked = true;
     }
     marking_visit_queued(marking);
+    marking->loaders->is_in_frames = true;
     make_pass(marking, &threads, PASS_JDK);
     for (size_t i = 0; i < java->count; i++) {
         if (java->items[i].record)

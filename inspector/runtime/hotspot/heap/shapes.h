@@ -27,7 +27,7 @@ enum field_role {
     FIELD_RELEASED, /* perhaps only to a pool */
     FIELD_CLEANER,
     FIELD_SCOPE,
-    FIELD_STATE, /* an int in a memory segment's scope, or in a pooled view of a buffer */
+    FIELD_STATE,        /* an int in a memory segment's scope, or in a pooled view of a buffer */
     FIELD_THREAD_STATE, /* of a virtual thread */
     FIELD_ROLE_COUNT
 };

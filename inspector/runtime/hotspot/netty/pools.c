@@ -123,7 +123,7 @@ static void move_array(struct holders *holders, const struct group *group, uint6
     struct managed_heap *heap = &holders->base;
     uint64_t bytes = holders_object_bytes(holders, array, group->shape);
     uint64_t resident =
-        snapshot_resident_bytes(heap->residency, (struct range){array, array + bytes});
+        space_resident_bytes(holders->jvm, heap->residency, (struct range){array, array + bytes});
     struct managed_step *from = &heap->steps.items[group->step],
                         *to = &heap->steps.items[heap->pools.step];
     from->objects--;
@@ -140,8 +140,8 @@ static void move_array(struct holders *holders, const struct group *group, uint6
             break;
         }
     }
-    VECTOR_PUSH(&heap->groups,
-                (struct managed_group){heap->pools.step, group->shape->source_name, 1, bytes, resident});
+    VECTOR_PUSH(&heap->groups, (struct managed_group){heap->pools.step, group->shape->source_name,
+                                                      1, bytes, resident});
 }
 
 static void move_arrays(struct census *census)
@@ -168,11 +168,12 @@ static void publish(struct census *census, struct holders *holders)
     uint32_t root = holders_root(holders, MANAGED_RUNTIME, xstrdup(terms.name));
     holders->base.steps.items[root].is_of_pool = true;
     const uint32_t steps[PART_STATE_COUNT] = {
-        [PART_CACHED] = holders_named_step(holders, root, "buffers in thread caches"),
-        [PART_FREE] = holders_named_step(holders, root, "free space"),
-        [PART_MOVING] = holders_named_step(holders, root, "buffers being taken or released")};
+        [PART_CACHED] = holders_step_below(holders, root, xstrdup("buffers in thread caches")),
+        [PART_FREE] = holders_step_below(holders, root, xstrdup("free space")),
+        [PART_MOVING] =
+            holders_step_below(holders, root, xstrdup("buffers being taken or released"))};
     pools->terms = &terms;
-    pools->step = holders_named_step(holders, root, "chunks");
+    pools->step = holders_step_below(holders, root, xstrdup("chunks"));
     holders->base.steps.items[pools->step].type = "Netty chunk";
     VECTOR_EACH (chunk, &census->chunks) {
         VECTOR_PUSH(&pools->chunks,
