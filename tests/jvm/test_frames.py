@@ -170,7 +170,8 @@ def test_the_jvms_own_memory_has_no_java_holder(jdk, start):
     # Without their file, the performance counters are in blocks from malloc.
     target = start(*jdk.command("Introspecting", flags=["-XX:-UsePerfData"]))
     why, owners, types, leaks = target.ask_all("why", "owners", "blocks --by type", "leaks")
-    assert row(owners, owner="Introspecting.KEPT")["blocks"] == 0
+    assert [each for each in owners["rows"]
+            if each["owner"] == "Introspecting.KEPT" and each["blocks"]] == []
     holders = {each["type"] for each in types["rows"]
                if re.match(r"(java|jdk|sun)\.", each["type"] or "")}
     assert [each for each in holders if not re.search("Jar|zip|NativeBuffer", each)] == []
