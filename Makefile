@@ -17,7 +17,7 @@ WERROR ?=
 PROJECT_CFLAGS = -std=gnu11 -D_GNU_SOURCE -I. -pthread -mpopcnt -Wall -Wextra -Wshadow -Wvla \
 	-Wformat=2 -Wstrict-prototypes -Wmissing-prototypes $(WERROR)
 LIBRARIES = -lreadline -lunwind-ptrace -lunwind-generic -lunwind -ldw -lelf -liberty -ljansson \
-	-larchive -lzstd -lz -lresolv -lm
+	-larchive -ldeflate -lzstd -lz -lresolv -lm
 # With what those need in turn. libiberty comes first, as readline has an xmalloc too.
 STATIC_LIBRARIES = -liberty $(LIBRARIES) -ltinfo -llzma -lbz2 -llz4
 SANITIZERS = -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer

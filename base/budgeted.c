@@ -15,6 +15,17 @@ void *budgeted_allocate_zeroed(size_t size)
     return bytes ? bytes : xcalloc(size, 1);
 }
 
+void *budgeted_try_allocate(size_t size)
+{
+    return size >= LARGE_BYTES && budgeted_room() < UINT64_MAX ? large->allocate(size)
+                                                               : calloc(size, 1);
+}
+
+uint64_t budgeted_room(void)
+{
+    return large ? large->room() : UINT64_MAX;
+}
+
 void budgeted_free(void *bytes, size_t size)
 {
     if (!large || size < LARGE_BYTES || !large->release(bytes))

@@ -12,6 +12,7 @@
 struct budgeted_source {
     void *(*allocate)(size_t size); /* zeroed; NULL if there is no room */
     bool (*release)(void *bytes);   /* returns false if the memory is not its own */
+    uint64_t (*room)(void);         /* how much more it can give without the disk */
 };
 
 void budgeted_set_source(const struct budgeted_source *source);
@@ -20,6 +21,10 @@ void budgeted_set_source(const struct budgeted_source *source);
 void *budgeted_allocate_zeroed(size_t size);
 void *budgeted_resize(void *bytes, size_t old_size, size_t size);
 void budgeted_free(void *bytes, size_t size);
+
+/* For memory that whymem can do without. It is zeroed, or NULL if not even the disk has room. */
+void *budgeted_try_allocate(size_t size);
+uint64_t budgeted_room(void);
 
 /* Like qsort, and stable. qsort itself would take a copy of the array from malloc. */
 void budgeted_sort(void *items, size_t count, size_t size,

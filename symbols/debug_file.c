@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "symbols/module.h"
 #include "symbols/module_symbols.h"
+#include "symbols/symbols.h"
 
 #define SYSTEM_DIRECTORY "/usr/lib/debug"
 
@@ -111,61 +112,37 @@ static void try_shared_paths(struct search *search, const char *name)
     }
 }
 
-/* Finds the dwz file. It holds the DWARF that several modules share, including most names. */
-static int find_shared(Dwfl_Module *handle, struct module *module, char **found)
+int debug_file_open_shared(struct module *module, const char *path, const char *build_id)
 {
-    Dwarf_Addr bias;
-    Dwarf *dwarf = dwfl_module_getdwarf(handle, &bias);
-    const char *name;
-    const void *bytes;
-    ssize_t size = dwelf_dwarf_gnu_debugaltlink(dwarf, &name, &bytes);
-    if (size < 2)
-        return -1;
-    AUTO_FREE char *build_id = text_hex(bytes, (size_t)size);
     struct search search = {module, build_id, .fd = -1};
-    try_shared_paths(&search, name);
+    try_shared_paths(&search, path);
     free(search.rejected);
-    if (search.fd < 0)
-        search.fd = dwfl_standard_find_debuginfo(handle, NULL, "", 0, NULL, NULL, 0, &search.path);
-    /* -1 tells libdw that the search failed. Otherwise it opens NAME, even from another build. */
-    if (search.fd < 0)
-        dwarf_setalt(dwarf, (Dwarf *)-1);
-    else
-        *found = search.path;
-    return search.fd;
+    free(search.path);
+    return search.fd >= 0 ? search.fd : symbols_fetch_debug_file(build_id);
 }
 
-int debug_file_find(Dwfl_Module *handle, void **userdata, const char *name, Dwarf_Addr base,
-                    const char *file_name, const char *link, GElf_Word link_crc, char **found)
+int debug_file_open(struct module *module, Elf *elf)
 {
-    (void)file_name;
-    struct module *module = *userdata;
     struct module_symbols *symbols = module->symbols;
-    /* Once it has the DWARF, libdwfl calls again for the file that dwz shares between modules. */
-    Dwarf_Addr dwarf_bias;
-    dwfl_module_info(handle, NULL, NULL, NULL, &dwarf_bias, NULL, NULL, NULL);
-    if (dwarf_bias != (Dwarf_Addr)-1)
-        return find_shared(handle, module, found);
-    /* Each part of libdwfl repeats a failed search, and debuginfod may be slow to answer. */
+    /* debuginfod may be slow to answer, so a failed search is not repeated. */
     if (symbols->debug_searched)
-        return -1;
+        return symbols->debug_fd;
     symbols->debug_searched = true;
 
+    GElf_Word link_crc = 0;
+    const char *link = dwelf_elf_gnu_debuglink(elf, &link_crc);
     struct search search = {module, module->build_id, link && !strchr(link, '/') ? link : NULL,
                             link_crc, .fd = -1};
     try_paths(&search);
-    /* Without file names, this searches only by build id: this machine, then debuginfod. */
+    search.link = NULL;
+    try_directory(&search, AT_FDCWD, SYSTEM_DIRECTORY, "");
     if (search.fd < 0 && module->build_id)
-        search.fd =
-            dwfl_standard_find_debuginfo(handle, userdata, name, base, NULL, NULL, 0, &search.path);
+        search.fd = symbols_fetch_debug_file(module->build_id);
     if (search.fd < 0 && search.rejected)
         symbols->problem =
             format_text("%s is from another build, so it is not used", search.rejected);
     free(search.rejected);
-    if (search.fd < 0)
-        return -1;
-    *found = search.path;
     symbols->debug_file =
-        search.path ? xstrdup(search.path) : file_read_link("/proc/self/fd/%d", search.fd);
-    return search.fd;
+        search.path || search.fd < 0 ? search.path : file_read_link("/proc/self/fd/%d", search.fd);
+    return symbols->debug_fd = search.fd;
 }

@@ -2,14 +2,18 @@
 #ifndef SYMBOLS_DEBUG_FILE_H
 #define SYMBOLS_DEBUG_FILE_H
 
-#include <elfutils/libdwfl.h>
+#include <libelf.h>
+
+struct module;
 
 /*
- * libdwfl's find_debuginfo callback, with the module as *USERDATA. It searches the user's
- * directories, the target's root (by build id and by debuglink), this machine (by build id), and
- * debuginfod. libdwfl's own search by path is not used, because it ignores namespaces.
+ * ELF is the module's own file. This searches the user's directories, the target's root (by build
+ * id and by debuglink), this machine (by build id), and debuginfod. libdwfl's own search by path is
+ * not used, because it ignores namespaces. The module keeps the descriptor, which may be -1.
  */
-int debug_file_find(Dwfl_Module *handle, void **userdata, const char *name, Dwarf_Addr base,
-                    const char *file_name, const char *link, GElf_Word link_crc, char **found);
+int debug_file_open(struct module *module, Elf *elf);
+
+/* The file that dwz shares between modules, or -1. The caller closes it. */
+int debug_file_open_shared(struct module *module, const char *path, const char *build_id);
 
 #endif

@@ -1,9 +1,22 @@
 #include "symbols/module_symbols.h"
 
+static void close_dwarf(struct dwarf_file *file)
+{
+    dwarf_end(file->dwarf);
+    expand_deinit(&file->expansion);
+    elf_end(file->elf);
+}
+
 void module_symbols_destroy(struct module_symbols *symbols)
 {
     if (!symbols)
         return;
+    close_dwarf(&symbols->own);
+    close_dwarf(&symbols->shared);
+    if (symbols->debug_searched)
+        cleanup_close(&symbols->debug_fd);
+    if (symbols->shared.elf)
+        cleanup_close(&symbols->shared_fd);
     dwfl_end(symbols->dwfl);
     free(symbols->memory_image);
     free(symbols->debug_file);

@@ -5,6 +5,7 @@
 #include <elfutils/libdwfl.h>
 
 #include "base/names.h"
+#include "symbols/expand.h"
 #include "symbols/symbol.h"
 
 typedef VECTOR(struct symbol) symbol_table; /* in address order, not overlapping */
@@ -19,12 +20,22 @@ struct source_span {
     uint32_t first, count;
 };
 
+struct dwarf_file {
+    Elf *elf; /* NULL if it is the module's own file */
+    struct expansion expansion;
+    Dwarf *dwarf;
+};
+
 struct module_symbols {
     Dwfl *dwfl;          /* one for each module, so that modules can load side by side */
     Dwfl_Module *handle; /* NULL if libdw refuses the module, or the tables came with a snapshot */
     char *memory_image;  /* what libelf reads when the module has no file */
     char *debug_file, *problem;
     bool debug_searched;
+    int debug_fd, shared_fd; /* valid if debug_searched and shared.elf are set */
+
+    bool is_dwarf_open, is_over_budget;
+    struct dwarf_file own, shared;
 
     bool tables_built, has_locals;
     symbol_table table, thread_locals, sections;
@@ -52,6 +63,12 @@ struct scopes {
 };
 
 struct module;
+
+/* dwarf.c. An address in the DWARF is one in the target minus the module's bias. */
+bool dwarf_file_exists(struct module *module);
+Dwarf *dwarf_file_open(struct module *module); /* NULL if there is none */
+
+Elf_Scn *origin_find_section(Elf *elf, const char *name, GElf_Shdr *header);
 
 /* Returns whether there is any. The unit's `addr` is NULL if not even that is known. */
 bool source_frames_find_scopes(struct module *module, uint64_t address, struct scopes *out);

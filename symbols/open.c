@@ -64,27 +64,51 @@ static void report_build_id(Dwfl_Module *handle, const char *hex)
     dwfl_module_report_build_id(handle, bytes, size, 0);
 }
 
-int symbols_fetch_file(const char *build_id)
+static int fetch(const char *build_id, bool is_debug_file, char **path)
 {
-    static const Dwfl_Callbacks callbacks = {0};
-    Dwfl *dwfl = dwfl_begin(&callbacks);
+    /* The empty path leaves only debuginfod for a debug file. debug_file.c searches the disk. */
+    static char *nowhere = "";
+    static const Dwfl_Callbacks anywhere = {0}, remote = {.debuginfo_path = &nowhere};
+    Dwfl *dwfl = dwfl_begin(is_debug_file ? &remote : &anywhere);
     Dwfl_Module *handle = dwfl ? dwfl_report_module(dwfl, "", 0, MIN_PAGE_BYTES) : NULL;
-    AUTO_FREE char *path = NULL;
     Elf *elf = NULL;
     int fd = -1;
     if (handle) {
         report_build_id(handle, build_id);
-        fd = dwfl_build_id_find_elf(handle, NULL, "", 0, &path, &elf);
+        fd = is_debug_file ? dwfl_standard_find_debuginfo(handle, NULL, "", 0, NULL, NULL, 0, path)
+                           : dwfl_build_id_find_elf(handle, NULL, "", 0, path, &elf);
     }
     elf_end(elf);
     dwfl_end(dwfl);
     return fd;
 }
 
+int symbols_fetch_file(const char *build_id)
+{
+    AUTO_FREE char *path = NULL;
+    return fetch(build_id, false, &path);
+}
+
+int symbols_fetch_debug_file(const char *build_id)
+{
+    AUTO_FREE char *path = NULL;
+    return fetch(build_id, true, &path);
+}
+
+/* libdwfl asks for it when the module has no symbol table. */
+static int find_debuginfo(Dwfl_Module *handle, void **userdata, const char *name, Dwarf_Addr base,
+                          const char *file_name, const char *link, GElf_Word link_crc, char **found)
+{
+    (void)name, (void)base, (void)file_name, (void)link, (void)link_crc, (void)found;
+    GElf_Addr bias;
+    int fd = debug_file_open(*userdata, dwfl_module_getelf(handle, &bias));
+    return fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 0);
+}
+
 struct module_symbols *symbols_open(struct module *module)
 {
     static const Dwfl_Callbacks callbacks = {.find_elf = find_elf,
-                                             .find_debuginfo = debug_file_find};
+                                             .find_debuginfo = find_debuginfo};
     if (module->symbols)
         return module->symbols;
     struct module_symbols *symbols = module->symbols = xcalloc(1, sizeof *symbols);

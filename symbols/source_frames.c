@@ -65,8 +65,8 @@ static bool find_child(Dwarf_Die *parent, uint64_t address, size_t depth, Dwarf_
 bool source_frames_find_scopes(struct module *module, uint64_t address, struct scopes *out)
 {
     struct module_symbols *symbols = symbols_open(module);
-    Dwarf_Addr bias;
-    Dwarf *dwarf = symbols->handle ? dwfl_module_getdwarf(symbols->handle, &bias) : NULL;
+    uint64_t bias = module->bias;
+    Dwarf *dwarf = dwarf_file_open(module);
     if (dwarf && !symbols->units_indexed)
         index_units(symbols, dwarf);
     const struct unit_range *range = dwarf ? RANGE_FIND(&symbols->units, address - bias) : NULL;
@@ -126,9 +126,7 @@ static struct source_frame add_inlined(struct module *module, uint64_t address)
     source_frames_find_scopes(module, address, &scopes);
     if (!scopes.unit.addr)
         return frame;
-    Dwarf_Addr bias;
-    dwfl_module_getdwarf(symbols->handle, &bias);
-    Dwarf_Line *line = dwarf_getsrc_die(&scopes.unit, address - bias);
+    Dwarf_Line *line = dwarf_getsrc_die(&scopes.unit, address - module->bias);
     if (line && dwarf_lineno(line, &frame.line) == 0)
         frame.file = dwarf_linesrc(line, NULL, NULL);
     for (size_t i = scopes.count; i-- > 0;) {

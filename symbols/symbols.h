@@ -57,5 +57,10 @@ static inline bool symbols_are_stripped(const struct symbols_origin *origin)
 
 /* Opens the file with this build id, from this machine or debuginfod. Returns -1 if not found. */
 int symbols_fetch_file(const char *build_id);
+/* The same for a debug file, from debuginfod alone. */
+int symbols_fetch_debug_file(const char *build_id);
+
+/* Whether the module's DWARF was wanted, and was left unread for lack of memory. */
+bool symbols_are_over_budget(const struct module *module);
 
 #endif

@@ -53,16 +53,13 @@ static bool evaluate(const struct evaluation *evaluation, const Dwarf_Op *operat
 static Dwarf_Frame *find_rules(const struct frame *frame)
 {
     Dwfl_Module *handle = symbols_open(frame->module)->handle;
-    Dwarf_CFI *(*const sources[])(Dwfl_Module *, Dwarf_Addr *) = {dwfl_module_eh_cfi,
-                                                                  dwfl_module_dwarf_cfi};
-    for (size_t i = 0; handle && i < ARRAY_SIZE(sources); i++) {
-        Dwarf_Addr bias;
-        Dwarf_CFI *table = sources[i](handle, &bias);
-        Dwarf_Frame *rules;
-        if (table && dwarf_cfi_addrframe(table, frame_instruction(frame) - bias, &rules) == 0)
-            return rules;
-    }
-    return NULL;
+    uint64_t address = frame_instruction(frame) - frame->module->bias;
+    Dwarf_Addr bias;
+    Dwarf_Frame *rules;
+    if (handle && dwarf_cfi_addrframe(dwfl_module_eh_cfi(handle, &bias), address, &rules) == 0)
+        return rules;
+    Dwarf_CFI *table = dwarf_getcfi(dwarf_file_open(frame->module));
+    return dwarf_cfi_addrframe(table, address, &rules) == 0 ? rules : NULL;
 }
 
 enum step step_by_rules(const struct frame *frame, struct registers *registers)

@@ -2,6 +2,7 @@
 
 #include "base/progress.h"
 #include "inspector/heap/allocators.h"
+#include "symbols/types/debug_info.h"
 
 static struct runtime_thread runtime_thread_of(const struct model *model, size_t index)
 {
@@ -173,7 +174,7 @@ struct error *model_require(struct model *model, enum model_part part)
 static bool has_dwarf(const struct snapshot *snapshot)
 {
     VECTOR_EACH (module, &snapshot->modules)
-        if (!symbols_is_standard_module(module) && symbols_origin(module).has_lines)
+        if (debug_info_covers(snapshot->modules.debug_info, module) && symbols_origin(module).has_lines)
             return true;
     return false;
 }

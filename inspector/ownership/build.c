@@ -6,6 +6,7 @@
 #include "inspector/ownership/typed/plan.h"
 #include "inspector/ownership/unseen.h"
 #include "inspector/runtime/zlib.h"
+#include "symbols/symbols.h"
 
 static void warn_of_rivals(const struct ownership *ownership, doubt_list *doubts)
 {
@@ -18,6 +19,17 @@ static void warn_of_rivals(const struct ownership *ownership, doubt_list *doubts
         if (rivalry)
             doubts_add(doubts, DOUBT_HOLDERS_NOTE, "%s", rivalry);
     }
+}
+
+static void warn_of_unread_types(const struct snapshot *snapshot, doubt_list *doubts)
+{
+    VECTOR_EACH (module, &snapshot->modules)
+        if (symbols_are_over_budget(module))
+            doubts_add(doubts, DOUBT_HOLDERS_NOTE,
+                       "The debug information of %s needs more memory than whymem may take here, "
+                       "so paths lack its variables and fields. Give whymem more memory, or open "
+                       "a core on another machine.",
+                       module->name);
 }
 
 /* Naming lost blocks takes a pass over the whole managed heap, so it needs enough of them. */
@@ -98,6 +110,7 @@ static struct error *build(struct ownership *ownership, const struct ownership_r
         managed_tree_move_parts(ownership);
     path_tree_finish(&ownership->path_tree);
     warn_of_rivals(ownership, request->doubts);
+    warn_of_unread_types(heap->snapshot, request->doubts);
     unseen_add_doubts(ownership, request->doubts);
     return name_dropped(ownership);
 }

@@ -68,11 +68,16 @@ static bool release_array(void *bytes)
     return is_released;
 }
 
+static uint64_t room_for_arrays(void)
+{
+    return current ? current->budget : UINT64_MAX;
+}
+
 void workspace_init(struct workspace *workspace, uint64_t max_memory, const char *spill_directory)
 {
     uint64_t available = budget_available("/proc", 0);
     *workspace = (struct workspace){MIN(available, max_memory), spill_directory, {0}, NULL};
-    static const struct budgeted_source source = {allocate_array, release_array};
+    static const struct budgeted_source source = {allocate_array, release_array, room_for_arrays};
     budgeted_set_source(&source);
     workspace->earlier = current;
     current = workspace;

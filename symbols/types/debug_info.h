@@ -77,6 +77,9 @@ void debug_info_destroy(struct debug_info *info);
 /* Writes what has been asked for so far, or reads that back. */
 void debug_info_code(struct codec *codec, struct debug_info *info);
 
+/* Whether the module is one whose types are read. */
+bool debug_info_covers(const struct debug_info *info, const struct module *module);
+
 /* Whether PROGRAM, which may be NULL, or any module that has been asked about has types. */
 bool debug_info_has_any(struct debug_info *info, struct module *program);
 

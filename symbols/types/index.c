@@ -4,16 +4,22 @@
 
 enum { MAX_NESTING = 64 };
 
+/* The types of libc and of the JDK name nothing in the user's source, and take long to load. */
+bool debug_info_covers(const struct debug_info *info, const struct module *module)
+{
+    return !symbols_is_standard_module(module) &&
+           !(info->jdk_home && starts_with(module->path, info->jdk_home));
+}
+
 struct source *index_open(struct debug_info *info, struct module *module)
 {
     if (!module)
         return NULL;
     struct source *source = &info->sources[module - info->modules->items];
-    /* libc's own types name nothing in the user's source, and take long to load. */
-    if (!source->is_open && !symbols_is_standard_module(module)) {
-        Dwfl_Module *handle = symbols_open(module)->handle;
+    if (!source->is_open && debug_info_covers(info, module)) {
         source->module = module;
-        source->dwarf = handle ? dwfl_module_getdwarf(handle, &source->bias) : NULL;
+        source->dwarf = dwarf_file_open(module);
+        source->bias = module->bias;
     }
     source->is_open = true;
     return source->dwarf ? source : NULL;
@@ -80,36 +86,24 @@ static uint64_t key_of_variable(Dwarf_Die *entry)
                : 0;
 }
 
-static void add_variables(struct source *source, Dwarf_Die *parent, size_t depth)
+static void add_variable(struct source *source, Dwarf_Die *entry)
 {
-    EACH_CHILD (child, parent) {
-        int tag = dwarf_tag(&child);
-        uint64_t key = tag == DW_TAG_variable ? key_of_variable(&child) : 0;
-        if (key) {
-            map_put(&source->variable_indexes, key, (uint32_t)source->variables.count);
-            VECTOR_PUSH(&source->variables, child);
-        } else if (depth < MAX_NESTING &&
-                   (tag == DW_TAG_namespace || tag == DW_TAG_lexical_block ||
-                    (tag == DW_TAG_subprogram && !dwarf_hasattr(&child, DW_AT_declaration)))) {
-            add_variables(source, &child, depth + 1);
-        }
+    uint64_t key = key_of_variable(entry);
+    if (key) {
+        map_put(&source->variable_indexes, key, (uint32_t)source->variables.count);
+        VECTOR_PUSH(&source->variables, *entry);
     }
 }
 
-static void add_variables_of_unit(struct source *source, Dwarf_Die *unit)
+static void add_static_locals(struct source *source, Dwarf_Die *parent, size_t depth)
 {
-    add_variables(source, unit, 0);
-}
-
-bool index_find_variable(struct source *source, uint64_t key, Dwarf_Die *out)
-{
-    if (!source->has_variables)
-        each_unit(source, source->dwarf, add_variables_of_unit);
-    source->has_variables = true;
-    uint32_t index = map_get(&source->variable_indexes, key);
-    if (index != MAP_ABSENT)
-        *out = source->variables.items[index];
-    return index != MAP_ABSENT;
+    EACH_CHILD (child, parent) {
+        int tag = dwarf_tag(&child);
+        if (tag == DW_TAG_variable)
+            add_variable(source, &child);
+        else if (depth < MAX_NESTING && tag == DW_TAG_lexical_block)
+            add_static_locals(source, &child, depth + 1);
+    }
 }
 
 static void add_definition(struct source *source, Dwarf_Die *entry, uint64_t hash, uint64_t size)
@@ -124,46 +118,98 @@ static void add_definition(struct source *source, Dwarf_Die *entry, uint64_t has
     VECTOR_PUSH(&source->definitions, (struct definition){*entry, size, false});
 }
 
-/* HASH is that of the scope's name with its "::". */
-static void add_definitions(struct source *source, Dwarf_Die *parent, uint64_t hash, size_t depth,
-                            bool has_nested_types)
+/* Each unit repeats most entries, and their long names are costly to read. The linker merges equal
+ * names, so the name's address stands for it. */
+static bool is_repeated(struct source *source, uint64_t scope, const char *name, uint64_t size)
+{
+    uint64_t key = scope + (uintptr_t)name * UINT64_C(0x9e3779b97f4a7c15) + (size << 40);
+    if (map_get(&source->seen, key) != MAP_ABSENT)
+        return true;
+    map_put(&source->seen, key, 0);
+    return false;
+}
+
+struct place {
+    uint64_t hash; /* of the scope's name with its "::" */
+    size_t depth;
+    bool is_c, is_class, is_standard;
+};
+
+static void add_entries(struct source *source, Dwarf_Die *parent, struct place place);
+
+static void add_scope(struct source *source, Dwarf_Die *entry, struct place outer, bool is_class)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Word size = 0;
+    /* A declaration has no size. */
+    if (is_class && dwarf_formudata(dwarf_attr(entry, DW_AT_byte_size, &attribute), &size) != 0)
+        return;
+    const char *name = dwarf_formstring(dwarf_attr(entry, DW_AT_name, &attribute));
+    if (is_class && (!name || is_repeated(source, outer.hash, name, size)))
+        return;
+    /* index_scope_of leaves an anonymous namespace out too. */
+    uint64_t own = name ? hash_text(outer.hash, name) : 0;
+    if (is_class)
+        add_definition(source, entry, own, size);
+    if (!outer.is_c && outer.depth < MAX_NESTING)
+        add_entries(source, entry,
+                    (struct place){name ? hash_text(own, "::") : outer.hash, outer.depth + 1, false,
+                                   is_class,
+                                   outer.is_standard || (name && strcmp(name, "std") == 0)});
+}
+
+/* In C, many structures have only a typedef's name. */
+static void add_typedef(struct source *source, Dwarf_Die *entry)
+{
+    Dwarf_Die target;
+    if (dwarf_diename(entry) && entry_follow(entry, DW_AT_type, &target) &&
+        is_structure(dwarf_tag(&target)) && !dwarf_diename(&target))
+        add_definition(source, entry, hash_text(~HASH_SEED, dwarf_diename(entry)),
+                       entry_number(&target, DW_AT_byte_size));
+}
+
+static void add_entries(struct source *source, Dwarf_Die *parent, struct place place)
 {
     EACH_CHILD (child, parent) {
         int tag = dwarf_tag(&child);
-        Dwarf_Die target;
-        /* In C, many structures have only a typedef's name. */
-        if (!has_nested_types && tag == DW_TAG_typedef && dwarf_diename(&child) &&
-            entry_follow(&child, DW_AT_type, &target) && is_structure(dwarf_tag(&target)) &&
-            !dwarf_diename(&target))
-            add_definition(source, &child, hash_text(~hash, dwarf_diename(&child)),
-                           entry_number(&target, DW_AT_byte_size));
-        bool is_definition = is_structure(tag) && !dwarf_hasattr(&child, DW_AT_declaration);
-        const char *name = is_definition || tag == DW_TAG_namespace ? dwarf_diename(&child) : NULL;
-        if (!name)
-            continue;
-        uint64_t own = hash_text(hash, name);
-        /* The nested types of a class that was seen before have been seen too. */
-        bool is_new = !is_definition || map_get(&source->definition_indexes, own) == MAP_ABSENT;
-        if (is_definition)
-            add_definition(source, &child, own, entry_number(&child, DW_AT_byte_size));
-        if (is_new && has_nested_types && depth < MAX_NESTING)
-            add_definitions(source, &child, hash_text(own, "::"), depth + 1, true);
+        if (is_structure(tag) || tag == DW_TAG_namespace)
+            add_scope(source, &child, place, tag != DW_TAG_namespace);
+        else if (tag == DW_TAG_variable)
+            add_variable(source, &child);
+        else if (tag == DW_TAG_typedef && place.is_c)
+            add_typedef(source, &child);
+        else if (tag == DW_TAG_subprogram && !place.is_class && !place.is_standard)
+            add_static_locals(source, &child, 0);
     }
 }
 
-static void add_definitions_of_unit(struct source *source, Dwarf_Die *unit)
+static void add_unit(struct source *source, Dwarf_Die *unit)
 {
-    add_definitions(source, unit, HASH_SEED, 0, !is_c(unit));
+    add_entries(source, unit, (struct place){HASH_SEED, .is_c = is_c(unit)});
+}
+
+static void build_index(struct source *source)
+{
+    if (source->is_indexed)
+        return;
+    source->is_indexed = true;
+    each_unit(source, source->dwarf, add_unit);
+    each_unit(source, dwarf_getalt(source->dwarf), add_unit);
+    map_deinit(&source->seen);
+}
+
+bool index_find_variable(struct source *source, uint64_t key, Dwarf_Die *out)
+{
+    build_index(source);
+    uint32_t index = map_get(&source->variable_indexes, key);
+    if (index != MAP_ABSENT)
+        *out = source->variables.items[index];
+    return index != MAP_ABSENT;
 }
 
 const struct definition *index_find_definition(struct source *source, const char *name)
 {
-    if (!source->has_definitions) {
-        Dwarf *shared = dwarf_getalt(source->dwarf);
-        each_unit(source, source->dwarf, add_definitions_of_unit);
-        each_unit(source, shared, add_definitions_of_unit);
-    }
-    source->has_definitions = true;
+    build_index(source);
     uint32_t index = map_get(&source->definition_indexes, hash_text(HASH_SEED, name));
     return index == MAP_ABSENT || source->definitions.items[index].is_ambiguous
                ? NULL

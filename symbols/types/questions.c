@@ -1,11 +1,25 @@
 /* The questions that others ask. Each answer is kept. */
 #include "symbols/types/tables.h"
 
+/* The JVM is at lib/server/libjvm.so below it, or in JDK 8 at lib/amd64/server/libjvm.so. */
+static char *find_jdk_home(const module_list *modules)
+{
+    VECTOR_EACH (module, modules) {
+        const char *last = NULL;
+        for (const char *at = module->path; (at = strstr(at, "/lib/")); at++)
+            last = at;
+        if (strcmp(module->name, "libjvm.so") == 0)
+            return last ? xstrndup(module->path, last + 1 - module->path) : xstrdup(module->path);
+    }
+    return NULL;
+}
+
 struct debug_info *debug_info_create(const module_list *modules)
 {
     static const struct debug_type unknown = {.scope = "", .name = ""};
     struct debug_info *info = xcalloc(1, sizeof *info);
     info->modules = modules;
+    info->jdk_home = find_jdk_home(modules);
     info->sources = xcalloc(modules->count, sizeof *info->sources);
     VECTOR_PUSH(&info->slots,
                 (struct type_slot){.type = xmemdup(&unknown, sizeof unknown, sizeof unknown)});
@@ -43,6 +57,7 @@ void debug_info_destroy(struct debug_info *info)
     map_deinit(&info->slot_numbers);
     map_deinit(&info->equal_types);
     names_deinit(&info->names);
+    free(info->jdk_home);
     free(info->sources);
     free(info);
 }

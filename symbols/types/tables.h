@@ -13,16 +13,17 @@ struct definition {
     bool is_ambiguous; /* another of this name has another size */
 };
 
-/* One module's DWARF. Each index is built on first use. */
+/* One module's DWARF. The index is built on first use. */
 struct source {
     struct module *module;
     Dwarf *dwarf; /* NULL if it has none */
     Dwarf_Addr bias;
-    bool is_open, has_variables, has_definitions;
+    bool is_open, is_indexed;
     VECTOR(Dwarf_Die) variables;
     struct map variable_indexes; /* by the address in the file, or a thread-local's key */
     VECTOR(struct definition) definitions;
     struct map definition_indexes; /* by the hash of the qualified name */
+    struct map seen;               /* while the index is built */
     struct map scanned_units;
     struct map
         scopes; /* from the address of an entry in those units to its scope among the names */
@@ -40,6 +41,7 @@ enum question { ASK_VARIABLE, ASK_FUNCTION, ASK_NAME, ASK_CONTAINER, ASK_LOCALS,
 
 struct debug_info {
     const module_list *modules;
+    char *jdk_home; /* with its last slash, or NULL */
     struct source *sources; /* by module */
     struct names names;
     VECTOR(struct type_slot) slots;

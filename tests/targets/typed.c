@@ -1,7 +1,7 @@
 /*
  * Each list or table of g_server holds 2 MiB in another way that C has. `cache`, a local of main,
  * holds 3 MiB. g_server.cookie is a `void *`, and g_server.small points at a block that is too
- * small for its type. Both fields of g_queues hold 2 MiB.
+ * small for its type. Both fields of g_queues hold 2 MiB, and so does the static local `spares`.
  */
 #include <stddef.h>
 #include <stdio.h>
@@ -98,6 +98,8 @@ static void *make_holder(void)
 
 __attribute__((noinline)) static void fill_server(struct server *server)
 {
+    static record *volatile spares;
+    spares = make_records(COUNT);
     server->jobs = (struct link){&server->jobs, &server->jobs};
     TAILQ_INIT(&server->requests);
     server->records = make_records(COUNT);

@@ -1,7 +1,7 @@
 // Each field of Store holds 2 MiB through another kind of container. `server`, a local of main,
 // holds 24 MiB in its clients' outboxes and 8 MiB in its log. g_drained is 4 MiB of unused
 // capacity. g_last and g_watchers point at what the server owns. Each line of input makes 256
-// cycles of 16 KiB.
+// cycles of 16 KiB. The static local `spares` holds 2 MiB.
 #include <array>
 #include <cstdio>
 #include <deque>
@@ -89,6 +89,7 @@ std::vector<std::weak_ptr<Client>> g_watchers;
 
 __attribute__((noinline)) static void fill(Store &store)
 {
+    static std::vector<Blob> spares(128);
     store.block = std::make_unique<Blob[]>(128);
     store.limits.banner.assign(2 << 20, 's');
     for (int i = 0; i < 128; i++) {
