@@ -177,8 +177,9 @@ static void mark_held(struct search *search, struct walker *walker)
     if (walker)
         walk_owning(walker);
     for (; search->rank < RANK_MAPPING; search->rank++) {
+        /* A thread's record has the argument that it was started with, which has no type. */
         if (walker)
-            walk_rank(walker, search->rank);
+            walk_rank(walker, search->rank == RANK_THREAD_LOCAL ? RANK_STACK : search->rank);
         VECTOR_EACH (each, &roots->heap_nodes)
             if (roots->owners.items[each->owner].rank == search->rank)
                 adopt(search, each->node, graph_mapping(graph, each->node)->range.start,

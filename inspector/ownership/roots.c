@@ -30,10 +30,9 @@ static struct owner *add_root(struct roots *roots, struct owner owner, struct ra
     return &roots->owners.items[number];
 }
 
-/* Gives the root that was added last its type. VARIABLE may be NULL. */
-static void describe_last(struct roots *roots, const struct debug_variable *variable)
+/* VARIABLE may be NULL. */
+static void describe(struct roots *roots, struct root *root, const struct debug_variable *variable)
 {
-    struct root *root = VECTOR_LAST(&roots->list);
     if (!variable)
         return;
     root->variable = *variable;
@@ -41,27 +40,39 @@ static void describe_last(struct roots *roots, const struct debug_variable *vari
     roots->owners.items[root->owner].variable = variable->name;
 }
 
+static void describe_last(struct roots *roots, const struct debug_variable *variable)
+{
+    describe(roots, VECTOR_LAST(&roots->list), variable);
+}
+
 struct module_roots {
     struct roots *roots;
-    const struct graph *graph;
     struct module *module;
     enum rank rank;
-    bool with_types;
 };
 
 static void add_global(void *context, struct identity identity, struct range range)
 {
     const struct module_roots *of = context;
-    bool is_named = identity.kind == IDENTITY_GLOBAL && of->with_types;
-    const struct debug_variable *variable =
-        is_named ? debug_global_at(of->graph->heap->snapshot->modules.debug_info, range.start)
-                 : NULL;
-    add_root(of->roots,
-             (struct owner){identity, of->rank, "global", .module = of->module,
-                            .is_structure =
-                                is_named && !variable && structures_has_fields(of->graph, range)},
-             range, NULL);
-    describe_last(of->roots, variable);
+    add_root(of->roots, (struct owner){identity, of->rank, "global", .module = of->module}, range,
+             NULL);
+}
+
+/* Only the DWARF of a module whose globals hold something is read. */
+static void describe_globals(struct roots *roots, const struct graph *graph)
+{
+    struct debug_info *info = graph->heap->snapshot->modules.debug_info;
+    VECTOR_EACH (owner, &roots->owners)
+        if (owner->identity.kind == IDENTITY_GLOBAL)
+            debug_info_open(info, owner->module);
+    debug_info_index(info);
+    VECTOR_EACH (root, &roots->list) {
+        struct owner *owner = &roots->owners.items[root->owner];
+        if (owner->identity.kind != IDENTITY_GLOBAL)
+            continue;
+        describe(roots, root, debug_global_at(info, root->range.start));
+        owner->is_structure = !owner->variable && structures_has_fields(graph, root->range);
+    }
 }
 
 struct thread_roots {
@@ -252,10 +263,10 @@ void roots_init(struct roots *roots, const struct graph *graph, const struct roo
         if ((!regions->managed || module != regions->managed->module) &&
             !(recording && range_contains(module->range, recording->header.self)))
             globals_find(graph, module, add_global,
-                         &(struct module_roots){roots, graph, module,
-                                                is_libc ? RANK_LIBC : RANK_GLOBAL,
-                                                request->with_types});
+                         &(struct module_roots){roots, module, is_libc ? RANK_LIBC : RANK_GLOBAL});
     }
+    if (request->with_types)
+        describe_globals(roots, graph);
     if (regions->managed)
         add_runtime(roots, regions, request->with_managed_heap);
     if (graph->heap->snapshot->kernel_pointers.count)

@@ -101,6 +101,17 @@ static bool is_end_of_vector(struct search *search, const struct holder *holder,
     return is_end;
 }
 
+/* The end of a string that was written over an old pointer leaves that pointer's upper bytes. The
+ * word then points at some block nearby. */
+static bool ends_string(struct search *search, const struct holder *holder, uint64_t address)
+{
+    const struct path_step *step = &search->ownership->path_tree.list.items[holder->path_step];
+    uint64_t before;
+    return search->mode == MODE_HELD && step->key.type == TYPE_STRING && step->native_depth &&
+           cursor_read_word(&search->nodes.cursor, address - 8, &before) &&
+           !memchr(&before, 0, sizeof before);
+}
+
 static void take_pointer(struct search *search, const struct holder *holder, uint64_t address,
                          uint64_t value, uint32_t node, uint64_t start)
 {
@@ -130,6 +141,9 @@ static void take_pointer(struct search *search, const struct holder *holder, uin
     }
     struct entry entry = {start / 8,
                           holder->has_fields ? address - holder->range.start : FIELD_ELEMENT, weak};
+    if (!weak && ends_string(search, holder, address) &&
+        node < search->ownership->graph.heap->block_count)
+        entry = (struct entry){start / 8, FIELD_STALE, weak = true};
     if (search->mode == MODE_REFERRED) {
         link->holder |= node != holder->node;
     } else if (!weak || search->mode == MODE_LOST) {

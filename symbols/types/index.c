@@ -1,4 +1,5 @@
 /* Finds variables by address and structures by name. DWARF seldom comes with an index of either. */
+#include "base/parallel.h"
 #include "symbols/symbols.h"
 #include "symbols/types/tables.h"
 
@@ -190,12 +191,31 @@ static void add_unit(struct source *source, Dwarf_Die *unit)
 
 static void build_index(struct source *source)
 {
-    if (source->is_indexed)
+    if (source->is_indexed || !source->dwarf)
         return;
     source->is_indexed = true;
     each_unit(source, source->dwarf, add_unit);
     each_unit(source, dwarf_getalt(source->dwarf), add_unit);
     map_deinit(&source->seen);
+}
+
+static void build_index_at(void *context, size_t index)
+{
+    build_index((struct source *)context + index);
+}
+
+void debug_info_open(struct debug_info *info, struct module *module)
+{
+    index_open(info, module);
+}
+
+void debug_info_index(struct debug_info *info)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < info->modules->count; i++)
+        count += info->sources[i].dwarf != NULL;
+    if (count > 1)
+        parallel_for(info->modules->count, build_index_at, info->sources);
 }
 
 bool index_find_variable(struct source *source, uint64_t key, Dwarf_Die *out)

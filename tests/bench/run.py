@@ -12,6 +12,7 @@ from tests.bench.measure import Run, interleave, median
 from tests.bench.recorder import recorder
 from tests.bench.scale import scale
 from tests.bench.servers import servers
+from tests.bench.typed import typed
 from tests.java import find_jdks
 
 CORE_GOALS = {"heap": 4, "leaks": 5, "owners": 20}
@@ -149,7 +150,7 @@ def forks():
 
 
 BENCHMARKS = (stacks, heaps, cores, allocators, jvms, holders, saved_sizes, forks, recorder,
-              servers, scale)
+              servers, typed, scale)
 
 
 def main():

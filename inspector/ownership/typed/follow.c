@@ -69,6 +69,15 @@ static bool visit_within(struct walker *walker, const struct pointer *pointer, u
     return true;
 }
 
+/* A raw pointer has no length. The zeros at the end of its block are most likely not elements. */
+static uint64_t count_written(struct walker *walker, struct contents contents)
+{
+    uint64_t size = contents.plan->type->size, end = contents.address + contents.count * size;
+    while (end > contents.address + 2 * size && !walker_word(walker, align_down(end - 1, 8)))
+        end = align_down(end - 1, 8);
+    return MIN(contents.count, (end - contents.address + size - 1) / size);
+}
+
 static bool follow_pointer(struct walker *walker, const struct pointer *pointer)
 {
     struct graph_node node;
@@ -84,6 +93,8 @@ static bool follow_pointer(struct walker *walker, const struct pointer *pointer)
             visit_within(walker, pointer, node.range.end);
         return false;
     }
+    if (contents.count > 2 && pointer->slot->is_raw && contents.plan->is_users)
+        contents.count = MAX(count_written(walker, contents), 2);
     claim(walker, pointer, node, contents);
     enqueue(walker, pointer, node, contents, true);
     const uint32_t *types = walker->ownership->block_types;
