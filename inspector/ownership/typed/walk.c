@@ -7,6 +7,7 @@
 /* The nearest holder wins, but past these lengths the lists would take more memory than that is
  * worth. */
 enum { LONG_QUEUE = 1 << 15, LONG_WAIT = 1 << 18, ELEMENTS_AT_ONCE = 1 << 11 };
+enum { MANY_UNTYPED = 1 << 12, UNTYPED_AT_ONCE = 32 };
 enum { MAX_NESTING = 32, SMALL_BYTES = 512, PROGRESS_STEP = 1 << 16 };
 
 /* The fields from a step of the path tree to a slot. Their steps are made only if they lead on. */
@@ -81,12 +82,22 @@ static void postpone(struct walker *walker, const struct pointer *pointer, enum 
         map_put(&walker->guide.ignored_words, pointer->address, 0);
 }
 
-/* The search names the block by its size, below the field. */
+/* The search names the block by its size, below the field. It is slow to spread from very many
+ * blocks at once, since each level then crosses the whole heap. So it gets those in portions. */
 static void leave_to_search(struct walker *walker, const struct pointer *pointer)
 {
+    struct search *search = walker->search;
+    size_t before = search->next_count;
     if (!walker->is_lost)
-        search_take(walker->search, &(struct holder){pointer->holder, pointer->step, {0}, false},
+        search_take(search, &(struct holder){pointer->holder, pointer->step, {0}, false},
                     pointer->value);
+    if (search->next_count == before)
+        return;
+    while (walker->handed_over.count <= pointer->step)
+        VECTOR_PUSH(&walker->handed_over, 0);
+    if (++walker->handed_over.items[pointer->step] > MANY_UNTYPED)
+        VECTOR_PUSH(&walker->held_back,
+                    search->next_level[(ptrdiff_t)--search->next_count * search->direction]);
 }
 
 static void follow(struct walker *walker, const struct pointer *pointer, enum hold hold)
@@ -346,7 +357,15 @@ static void spread(struct search_guide *guide)
            follow_waiting(walker, walker->takes_borrowed ? HOLD_BORROWED : HOLD_UNTYPED));
     for (enum rank rank = 0; rank <= walker->rank; rank++)
         search_unexplained(walker, &walker->unexplained[rank]);
-    guide->has_work = false;
+    size_t portion = walker->search->next_count ? 0 : MIN(UNTYPED_AT_ONCE, walker->held_back.count);
+    while (portion--) {
+        struct entry entry = walker->held_back.items[--walker->held_back.count];
+        struct graph_node node;
+        if (graph_find(&walker->reader, search_start_of(entry), &node))
+            graph_candidate_prefetch(&walker->reader, node.range.start);
+        search_enqueue(walker->search, entry);
+    }
+    guide->has_work = walker->held_back.count;
 }
 
 /* The search has come to a block with a vtable. */
@@ -431,6 +450,8 @@ void walk_end(struct walker **pointer)
         VECTOR_DEINIT(&walker->unexplained[rank]);
     }
     VECTOR_DEINIT(&walker->queue);
+    VECTOR_DEINIT(&walker->handed_over);
+    VECTOR_DEINIT(&walker->held_back);
     map_deinit(&walker->inner_objects);
     map_deinit(&walker->guide.ignored_words);
     free(walker);

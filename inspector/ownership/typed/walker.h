@@ -45,6 +45,8 @@ struct walker {
     enum rank rank;                         /* roots up to this one have their turn */
     enum hold loosest;                      /* the hold of the pointers whose turn it is */
     bool takes_borrowed;
+    number_list handed_over;        /* by step: how many blocks have been left to the search */
+    VECTOR(struct entry) held_back; /* those that are claimed, but not in its queue yet */
 
     /* Among lost blocks. */
     bool is_lost;
