@@ -1,12 +1,10 @@
 """Paths in the source's own names, against what each program says that its fields hold."""
-import functools
 import shutil
-import subprocess
 
 import pytest
 
-from tests import debian
-from tests.harness import BUILT, MIB, TARGETS, Target, build, exclusively, row
+from tests.compilers import build_cxx, build_rust
+from tests.harness import MIB, Target, build, row
 from tests.heap_checks import check_findings_add_up
 
 BLOB = "Blob.bytes"
@@ -29,28 +27,6 @@ C_FIELDS = {
     "g_server.buckets[*]": "node.value", "g_server.packet": "packet.parts"}
 
 
-def with_libcxx():
-    """Its package cannot be installed beside libunwind's, so it is unpacked."""
-    version = subprocess.check_output(["clang++", "-dumpversion"], text=True).partition(".")[0]
-    root = debian.unpack(f"libc++-{version}-dev", f"libc++abi-{version}-dev")
-    llvm = root / f"usr/lib/llvm-{version}"
-    return build("typed.cpp", "-std=c++17", "-g", "-nostdinc++", "-nostdlib++",
-                 f"-isystem{llvm}/include/c++/v1", f"{llvm}/lib/libc++.a",
-                 f"{llvm}/lib/libc++abi.a", compiler="clang++")
-
-
-@functools.lru_cache(maxsize=None)
-def build_rust(source, compiler="rustc"):
-    path = TARGETS / source
-    version = subprocess.check_output([compiler, "--version"], text=True).split()[1]
-    program = BUILT / f"rust-{version}" / path.stem
-    with exclusively(program.parent):
-        if not program.exists() or program.stat().st_mtime < path.stat().st_mtime:
-            subprocess.run([compiler, "-g", "-O", "--edition=2021", path, "-o", program],
-                           check=True)
-    return program
-
-
 def paths_of(tree):
     """The MiB that each path holds by itself, without its root."""
     return {tuple(each["path"][1:]): round(each["own_bytes"] / MIB) for each in tree["rows"]
@@ -65,8 +41,7 @@ def check_fields(tree, fields):
 @pytest.fixture(scope="module", params=["libstdc++", "libc++"])
 def server(request, tmp_path_factory):
     """A saved snapshot, whose program is gone."""
-    program = (with_libcxx() if request.param == "libc++"
-               else build("typed.cpp", "-std=c++17", "-g"))
+    program = build_cxx("typed.cpp", request.param)
     folder = tmp_path_factory.mktemp("typed")
     with Target(shutil.copy(program, folder)) as target:
         target.grow(2)
