@@ -19,11 +19,15 @@ def build_cxx(source, library="libstdc++"):
     return (build_with_libcxx if library == "libc++" else build)(source, "-std=c++17", "-g")
 
 
+def rust_version(compiler):
+    version = subprocess.check_output([compiler, "--version"], text=True).split()[1]
+    return tuple(map(int, version.split(".")[:2]))
+
+
 @functools.lru_cache(maxsize=None)
 def build_rust(source, compiler="rustc"):
     path = TARGETS / source
-    version = subprocess.check_output([compiler, "--version"], text=True).split()[1]
-    program = BUILT / f"rust-{version}" / path.stem
+    program = BUILT / "rust-{}.{}".format(*rust_version(compiler)) / path.stem
     with exclusively(program.parent):
         if not program.exists() or program.stat().st_mtime < path.stat().st_mtime:
             subprocess.run([compiler, "-g", "-O", "--edition=2021", path, "-o", program],

@@ -59,6 +59,9 @@ struct error *growth_add(struct growth *growth, struct model *model, int side)
     bool has_objects = objects_usage(model->ownership).is_known;
     if (has_objects)
         add_types(growth, model->ownership, side);
+    bool has_fields = !has_objects && model->ownership && model->ownership->plans;
+    if (has_fields)
+        TRY(growth_add_typed(growth, model, side));
     for (enum memory_kind kind = 0; kind < KIND_COUNT; kind++) {
         struct growth_entry entry = {GROWTH_OF_KIND, .kind = kind};
         entry.bytes[side] = model->regions->ledger[kind];
@@ -76,7 +79,8 @@ struct error *growth_add(struct growth *growth, struct model *model, int side)
                              snapshot->scope == SCOPE_ALL,
                              !model->heap->failure,
                              model->known.has_recorded,
-                             has_objects};
+                             has_objects,
+                             has_fields};
     doubts_warn(&model->doubts, side == GROWTH_BEFORE ? topics | TOPIC_LEDGER : TOPIC_POINTERS,
                 side == GROWTH_BEFORE ? "in the base: " : "", &growth->warnings);
     return NULL;
@@ -84,6 +88,8 @@ struct error *growth_add(struct growth *growth, struct model *model, int side)
 
 char *growth_name(const struct growth_entry *entry)
 {
+    if (entry->key == GROWTH_OF_FIELD)
+        return xstrdup(entry->owner.name);
     return entry->key == GROWTH_OF_KIND ? xstrdup(memory_kind_name(entry->kind))
                                         : identity_name(&entry->owner);
 }
@@ -214,6 +220,8 @@ void growth_finish(struct growth *growth)
     size_t kept = 0;
     bool has_owners =
         growth->sides[GROWTH_BEFORE].has_objects == growth->sides[GROWTH_AFTER].has_objects;
+    bool has_fields =
+        growth->sides[GROWTH_BEFORE].has_fields && growth->sides[GROWTH_AFTER].has_fields;
     for (size_t i = 0, count = growth->entries.count; i < count;) {
         struct growth_entry entry = entries[i++];
         while (i < count && absorb(&entry, &entries[i]))
@@ -221,6 +229,7 @@ void growth_finish(struct growth *growth)
         /* The rows by kind already show the memory that no finding of an owner has. */
         if (growth->is_comparable && entry.owner.kind != IDENTITY_REST &&
             (has_owners || entry.key == GROWTH_OF_KIND) &&
+            (has_fields || entry.key < GROWTH_OF_FIELD) &&
             (growth_of(entry.bytes) || growth_of(entry.allocated_bytes)))
             entries[kept++] = entry;
         else

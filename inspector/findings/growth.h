@@ -9,13 +9,21 @@
 
 enum { GROWTH_BEFORE, GROWTH_AFTER };
 
-/* A kind is a line of the ledger. A type has the live objects of a runtime's heap. */
-enum growth_key { GROWTH_OF_OWNER, GROWTH_OF_TYPE, GROWTH_OF_KIND };
+/* A kind is a line of the ledger. A type has the live objects of a runtime's heap. Fields and the
+ * types of blocks come from the DWARF. */
+enum growth_key {
+    GROWTH_OF_OWNER,
+    GROWTH_OF_TYPE,
+    GROWTH_OF_KIND,
+    GROWTH_OF_FIELD,
+    GROWTH_OF_BLOCK_TYPE
+};
 
 struct growth_entry {
     enum growth_key key;
     enum memory_kind kind;
-    struct identity owner; /* for a type, this has its name */
+    struct identity
+        owner; /* for a type or a field, this has its name; a field's owner is its module */
     enum verdict verdict;
     uint64_t bytes[2], allocated_bytes[2], objects[2];
     uint64_t taken_over_bytes; /* an estimate of its blocks that another owner had before */
@@ -29,7 +37,7 @@ struct growth {
         pid_t pid;
         char *program;
         bool has_residency, is_approximate;
-        bool is_copied, is_walked, has_recorded_blocks, has_objects;
+        bool is_copied, is_walked, has_recorded_blocks, has_objects, has_fields;
     } sides[2];
     bool is_comparable;              /* if not, there are no entries */
     owner_change_list owner_changes; /* these refer to entries by number, until growth_finish */
@@ -38,6 +46,9 @@ struct growth {
 
 /* Keeps what is needed of the model, so that only one snapshot need be in memory at a time. */
 struct error *growth_add(struct growth *growth, struct model *model, int side);
+
+/* The part of that in growth_typed.c. */
+struct error *growth_add_typed(struct growth *growth, struct model *model, int side);
 
 /* Joins the two sides, drops what has not changed, and puts what grew most first. */
 void growth_finish(struct growth *growth);

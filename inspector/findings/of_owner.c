@@ -28,20 +28,26 @@ static bool are_of_one_container(const struct splitter *splitter, uint32_t first
            referrers_join_steps(splitter->ownership, first, second);
 }
 
-/* The earlier of the SIBLINGS that CHILD goes with; CHILD itself if it is a finding of its own. */
-static uint32_t find_partner(const struct splitter *splitter, const number_list *siblings,
-                             uint32_t child)
+/* For each of the SIBLINGS, finds the earliest that it goes with; itself if it is a finding of its
+ * own. */
+static void find_partners(const struct splitter *splitter, const number_list *siblings,
+                          number_list *out)
 {
     const struct path_step *steps = splitter->steps;
-    /* A field with a name. */
-    if (!steps[child].native_depth)
-        return child;
-    if (!steps[steps[child].key.parent].keeps_fields_apart)
-        return (uint32_t)siblings->items[0];
-    VECTOR_EACH (sibling, siblings)
-        if (*sibling == child || are_of_one_container(splitter, (uint32_t)*sibling, child))
-            return (uint32_t)*sibling;
-    return child;
+    for (size_t i = 0; i < siblings->count; i++) {
+        uint32_t child = (uint32_t)siblings->items[i];
+        bool is_field =
+            steps[steps[child].key.parent].keeps_fields_apart && steps[child].native_depth;
+        VECTOR_PUSH(out, is_field || steps[child].is_typed ? i : 0);
+        for (size_t earlier = 0; is_field && earlier < i; earlier++) {
+            uint64_t kept = MIN(out->items[earlier], out->items[i]),
+                     dropped = MAX(out->items[earlier], out->items[i]);
+            if (kept != dropped &&
+                are_of_one_container(splitter, (uint32_t)siblings->items[earlier], child))
+                VECTOR_EACH (partner, out)
+                    *partner = *partner == dropped ? kept : *partner;
+        }
+    }
 }
 
 static int compare_resident(const void *left, const void *right, void *context)
@@ -57,7 +63,7 @@ static int compare_resident(const void *left, const void *right, void *context)
 static void split(struct splitter *splitter, uint32_t step, size_t number)
 {
     const struct path_step *steps = splitter->steps;
-    number_list children = {0}, part_numbers = {0};
+    number_list children = {0}, partners = {0}, part_numbers = {0};
     for (uint32_t at = steps[step].first_child; at; at = steps[at].next_sibling)
         if (path_step_resident_bytes(&steps[at]) >= splitter->notable_bytes)
             VECTOR_PUSH(&children, at);
@@ -67,13 +73,11 @@ static void split(struct splitter *splitter, uint32_t step, size_t number)
     }
     qsort_r(children.items, children.count, sizeof *children.items, compare_resident,
             (void *)steps);
-    VECTOR_EACH (each, &children) {
-        uint32_t child = (uint32_t)*each;
-        uint32_t partner =
-            each == children.items ? child : find_partner(splitter, &children, child);
-        size_t own = each == children.items ? number : splitter->parts.count;
-        for (size_t i = 0; i < part_numbers.count; i++)
-            own = children.items[i] == partner ? part_numbers.items[i] : own;
+    find_partners(splitter, &children, &partners);
+    for (size_t i = 0; i < children.count; i++) {
+        uint32_t child = (uint32_t)children.items[i];
+        size_t partner = partners.items[i];
+        size_t own = partner < i ? part_numbers.items[partner] : i ? splitter->parts.count : number;
         VECTOR_PUSH(&part_numbers, own);
         if (own == splitter->parts.count)
             VECTOR_PUSH(&splitter->parts, (struct part){0});
@@ -82,10 +86,11 @@ static void split(struct splitter *splitter, uint32_t step, size_t number)
             tally_add(&splitter->parts.items[own].total, &steps[child].total);
             tally_subtract(&splitter->parts.items[number].total, &steps[child].total);
         }
-        if (partner == child)
+        if (partner == i)
             split(splitter, child, own);
     }
     VECTOR_DEINIT(&children);
+    VECTOR_DEINIT(&partners);
     VECTOR_DEINIT(&part_numbers);
 }
 

@@ -145,9 +145,11 @@ static void advise_on_native(struct wording *wording)
             wording_suggest_debug_file(wording);
         if (explain_root(wording))
             string_list_add(&wording->advice, "%s", explain_root(wording));
-        else
+        else if (!has_fields)
             wording_suggest_recording(
                 wording, "If it keeps growing, `record --for 60s` names the code that adds to it.");
+        else if (2 * wording->finding->total.unused_bytes <= wording->finding->bytes)
+            wording_suggest_recording(wording, names_adder);
         if (wording->finding->has_weak_step)
             string_list_add(
                 &wording->advice,

@@ -51,15 +51,24 @@ static const struct path_step *find_collection(const struct wording *wording)
     return best;
 }
 
-/* "24,576 objects of Frame", or "12 elements". */
+/* The one type that the step's objects have, or NULL. */
+static char *name_objects(const struct wording *wording, const struct path_step *step)
+{
+    if (!step->is_typed)
+        return copy_optional(field_of(wording, step));
+    return step->typed.objects && !step->typed.has_several_types
+               ? name_type(wording, step->typed.type)
+               : NULL;
+}
+
+/* "24,576 Frame objects", or "12 elements". */
 static char *count_contents(const struct wording *wording, const struct path_step *step)
 {
     uint64_t count = path_step_object_count(step);
-    if (step->is_typed && (!step->typed.objects || step->typed.has_several_types))
-        return xstrdup(units_of(count, step->typed.is_collection ? "element" : "block").text);
-    AUTO_FREE char *type = step->is_typed ? name_type(wording, step->typed.type)
-                                          : copy_optional(field_of(wording, step));
-    return concat(units_of(count, "object").text, type ? " of " : "", type, NULL);
+    AUTO_FREE char *type = name_objects(wording, step);
+    return type ? concat(units_count(count).text, " ", type, count == 1 ? " object" : " objects",
+                         NULL)
+                : xstrdup(units_of(count, step->typed.is_collection ? "element" : "block").text);
 }
 
 static void describe_collection(struct wording *wording, const struct path_step *step)
@@ -69,15 +78,16 @@ static void describe_collection(struct wording *wording, const struct path_step 
     AUTO_FREE char *contents = count_contents(wording, step);
     AUTO_FREE char *holders =
         holder && path_step_object_count(holder) > 1 ? count_contents(wording, holder) : NULL;
+    AUTO_FREE char *one = holders ? name_objects(wording, holder) : NULL;
+    AUTO_FREE char *share =
+        holders && step->typed.most_entries * 2 > step->typed.entries
+            ? format_text("; one %s has %.0f%% of them", one ? one : "holder",
+                          100 * (double)step->typed.most_entries / (double)step->typed.entries)
+            : xstrdup("");
     if (step->typed.is_collection && path_step_object_count(step))
-        string_list_add(&wording->detail, "%s has %s%s%s. Its type is %s.", field_of(wording, step),
-                        contents, holders ? ", in " : "", holders ? holders : "", declared);
-    else
-        string_list_add(&wording->detail, "The type of %s is %s.", field_of(wording, step),
-                        declared);
-    if (holders && step->typed.most_entries * 2 > step->typed.entries)
-        string_list_add(&wording->detail, "One of them has %.0f%% of the elements.",
-                        100 * (double)step->typed.most_entries / (double)step->typed.entries);
+        string_list_add(&wording->detail, "It has %s%s%s%s.", contents, holders ? " in " : "",
+                        holders ? holders : "", share);
+    string_list_add(&wording->detail, "The type of %s is %s.", field_of(wording, step), declared);
 }
 
 /* The step of the finding with most unused capacity. */
@@ -150,7 +160,12 @@ void wording_suggest_debug_file(struct wording *wording)
                         : "build it with -g, which does not change its code");
 }
 
-/* "Connection.on_close", or "Parent.child and Child.parent". A lambda's captures are left out. */
+static int compare_texts(const void *left, const void *right)
+{
+    return strcmp(*(char *const *)left, *(char *const *)right);
+}
+
+/* "Connection.on_close", or "Child.parent and Parent.child". A lambda's captures are left out. */
 static char *name_fields(const struct wording *wording, const struct cycle *cycle)
 {
     CLEANUP(string_list_deinit) string_list fields = {0};
@@ -158,7 +173,26 @@ static char *name_fields(const struct wording *wording, const struct cycle *cycl
          step = step_at(wording, step->key.parent))
         if (!step->typed.is_capture || (!fields.count && step->depth == 1))
             string_list_add(&fields, "%s", field_of(wording, step));
+    /* A cycle can be entered anywhere, and its name must not depend on that. */
+    VECTOR_SORT(&fields, compare_texts);
     return string_list_join(&fields, " and ");
+}
+
+/* A pointer back to a parent is seldom in a collection, and often has a telling name. */
+static const struct path_step *find_back_pointer(const struct wording *wording,
+                                                 const struct cycle *cycle)
+{
+    const struct path_step *best = NULL;
+    int most = -1;
+    for (const struct path_step *step = step_at(wording, cycle->step); step->depth;
+         step = step_at(wording, step->key.parent)) {
+        const char *field = strrchr(field_of(wording, step), '.');
+        int points = 4 * step->typed.is_capture + 2 * (field && library_points_back(field)) +
+                     !step->typed.is_collection;
+        best = points > most ? step : best;
+        most = MAX(most, points);
+    }
+    return best;
 }
 
 bool wording_write_cycles(struct wording *wording)
@@ -180,14 +214,17 @@ bool wording_write_cycles(struct wording *wording)
     struct short_text count = units_of(cycle->count, "cycle");
     if (is_most)
         wording->summary = format_text("lost in %s, through %s", count.text, fields);
-    string_list_add(&wording->detail,
-                    "%s is in %s of objects that keep each other alive through %s.",
-                    units_size(cycle->bytes).text, count.text, fields);
+    if (is_most && 100 * cycle->bytes > 99 * finding->allocated_bytes)
+        string_list_add(&wording->detail, "The objects of each cycle keep each other alive.");
+    else
+        string_list_add(&wording->detail,
+                        "%s is in %s of objects that keep each other alive through %s.",
+                        units_size(cycle->bytes).text, count.text, fields);
+    const struct path_step *back = find_back_pointer(wording, cycle);
     string_list_add(
         &wording->advice,
-        "Break the cycle: keep a std::weak_ptr in %s, or clear that field when the object is done.",
-        step_at(wording, cycle->step)->typed.is_capture
-            ? "the callback"
-            : field_of(wording, step_at(wording, cycle->step)));
+        "Break the cycle: keep a %s in %s, or clear that field when the object is done.",
+        cycle->is_rust ? "Weak" : "std::weak_ptr",
+        !back || back->typed.is_capture ? "the callback" : field_of(wording, back));
     return is_most;
 }

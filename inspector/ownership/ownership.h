@@ -22,6 +22,7 @@ struct link {
 struct cycle {
     uint32_t step; /* of the field that closes it. The others are above that */
     uint64_t count, bytes;
+    bool is_rust;
 };
 
 struct ownership {

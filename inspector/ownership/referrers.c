@@ -161,13 +161,17 @@ bool referrers_join_steps(const struct ownership *ownership, uint32_t first, uin
     struct heap_iterator iterator = heap_iterate(ownership->graph.heap);
     struct graph_reader reader = graph_reader_begin(&ownership->graph);
     for (uint32_t node = 0; node < ownership->graph.heap->block_count; node++) {
-        uint8_t side = sides[ownership->links[node].path_step];
-        struct range rest = side ? heap_advance(&iterator, node).range : (struct range){0};
+        uint32_t step = ownership->links[node].path_step;
+        uint8_t side = sides[step];
+        /* A third field may lead to both, as a deque's map does to its first and last chunks. */
+        bool is_beside = tree->list.items[step].key.parent == tree->list.items[first].key.parent;
+        struct range rest =
+            side || is_beside ? heap_advance(&iterator, node).range : (struct range){0};
         struct graph_node other;
         for (uint64_t at, value; cursor_next_word(&iterator.cursor, &rest, &at, &value);)
             if (graph_find(&reader, value, &other) &&
                 value - other.range.start < GRAPH_STRONG_BYTES &&
-                side + sides[ownership->links[other.number].path_step] == 3)
+                (side |= sides[ownership->links[other.number].path_step]) == 3)
                 return true;
     }
     return false;

@@ -131,6 +131,10 @@ static void add_named_locals(struct roots *roots, const struct graph *graph,
         if (!symbol || symbol->range.end > program->tls_size)
             continue;
         AUTO_FREE char *name = symbols_variable_name(program, symbol);
+        /* Rust's thread_local! has its variable in scopes of its own, below the user's name. */
+        char *inner = strstr(name, "::{");
+        if (inner && (strstr(inner, "::__RUST_STD") || ends_with(inner, "::VAL")))
+            *inner = '\0';
         add_root(roots,
                  (struct owner){{IDENTITY_THREAD_LOCAL, program->name, .name = name},
                                 RANK_THREAD_LOCAL,

@@ -27,7 +27,7 @@ bool structures_has_fields(const struct graph *graph, struct range object)
     struct cursor cursor = {.snapshot = graph->heap->snapshot};
     struct graph_node node, last = {0};
     number_list pointer_words = {0};
-    size_t numbers = 0, alike = 0;
+    size_t numbers = 0, alike = 0, numbers_before = 0, numbers_between = 0;
     struct range rest = object;
     for (uint64_t at, value; cursor_next_word(&cursor, &rest, &at, &value);) {
         /* A vector has several pointers into one block, in a row. */
@@ -38,14 +38,19 @@ bool structures_has_fields(const struct graph *graph, struct range object)
             continue;
         }
         alike += range_size(node.range) == range_size(last.range);
+        numbers_before = pointer_words.count ? numbers_before : numbers;
+        numbers_between = numbers - numbers_before;
         last = node;
         VECTOR_PUSH(&pointer_words, (at - object.start) / 8);
     }
     size_t count = pointer_words.count;
-    bool is_array = count >= 3 && (count > 3 || alike == 2) &&
-                    (is_evenly_spaced(&pointer_words) || (count > 4 && alike + 1 == count));
+    /* A table has gaps, but no numbers in them. Two trees have their sizes between their nodes. */
+    bool is_table = alike + 1 == count && (!numbers_between || count > FEW_POINTERS);
+    bool is_array =
+        count >= 3 && (is_table || ((count > 3 || alike == 2) && is_evenly_spaced(&pointer_words)));
     bool is_structure = count > 1 && !is_array && (count <= FEW_POINTERS || 2 * numbers >= count);
-    for (uint64_t stride = 2; is_structure && count > FEW_POINTERS && stride <= LONGEST_STRIDE;
+    for (uint64_t stride = 2;
+         is_structure && (count > FEW_POINTERS || alike + 1 == count) && stride <= LONGEST_STRIDE;
          stride++)
         is_structure = !has_stride(&pointer_words, stride);
     VECTOR_DEINIT(&pointer_words);

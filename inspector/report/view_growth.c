@@ -35,8 +35,9 @@ static void print_diff(const struct output *output, const struct result *result)
                    units_change((int64_t)get_number(total, "bytes_per_second")).text);
     view_print(output, STYLE_PLAIN, ".\n");
     print_part(output, result, "owner", "OWNER");
+    print_part(output, result, "field", "FIELD");
     print_part(output, result, "site", "ALLOCATED BY");
-    print_part(output, result, "type", "LIVE OBJECTS");
+    print_part(output, result, "type", "TYPE");
     print_part(output, result, "kind", "KIND");
 }
 

@@ -101,6 +101,9 @@ uint32_t debug_class_named(struct debug_info *info, struct module *module, const
 /* The only structure with a size in SIZES that has a member of the type MEMBER at OFFSET. */
 uint32_t debug_find_container(struct debug_info *info, uint32_t member, uint64_t offset,
                               struct range sizes);
+/* The types of the blocks of Rust's Rc and Arc, by an INDEX from 0 on, in the modules that have
+ * been asked about. */
+uint32_t debug_counted_type(struct debug_info *info, uint32_t index);
 
 /* The variables that have a value at PC, outermost first, except those of standard libraries. The
  * list is valid until the next call. */

@@ -29,7 +29,7 @@ def check_threads(subject, facts):
     assert row(blocks, address=hex(facts["aligned"]))["size"] == 1000
     held = {each["owner"]: each["bytes"] for each in owners["rows"]}
     assert [size for name, size in held.items() if "t_buffer" in name] == [5 * 100000]
-    assert sum(size for name, size in held.items() if name.startswith("stack of")) == 4 * 50000
+    assert sum(each["bytes"] for each in owners["rows"] if each["root"] == "stack") == 4 * 50000
     assert [size for name, size in held.items() if "exited" in name] == [20 * 700]
     assert why["rows"][0]["count"] == 20 and "never joined" in why["rows"][0]["summary"]
 

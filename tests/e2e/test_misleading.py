@@ -110,7 +110,8 @@ def test_the_fields_of_a_large_global_are_separate_findings(start):
     check_findings_add_up(why)
     replies, sessions = why["rows"][:2]
     assert replies["owner"] == sessions["owner"] == "misleading!g_server"
-    assert (replies["count"], sessions["count"]) == (1000 + 1, 50000)
+    # The block of `name` is too small for a finding, and stays with the largest single field.
+    assert (replies["count"], sessions["count"]) == (1000, 50000 + 1)
     assert sessions["path"][1].startswith("field at +0x140: ")
     assert sessions["site_bytes"] == 50000 * 120
 

@@ -16,7 +16,7 @@ CASES = [("libstdc++", 0, 6), ("rustc", 0, 6),
 @pytest.mark.parametrize("tool, seed, count", CASES)
 def test_the_path_is_the_one_that_was_built(start, tool, seed, count):
     language, suffix, compile_with = LANGUAGES[tool]
-    structures = make_structures(seed, count, language.WRAPPERS, language.PADDING)
+    structures = make_structures(seed, count, language.wrappers_of(tool), language.PADDING)
     source, text = BUILT / "nesting" / f"nesting{seed}.{suffix}", language.write_program(structures)
     with exclusively(source.parent):
         if not source.exists() or source.read_text() != text:

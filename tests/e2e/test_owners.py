@@ -19,7 +19,7 @@ def test_ranks_nearness_and_strength(ranks):
     assert row(owners, owner="holders!g_interior")["path"][1:] == [
         "2.0 MiB block (by an inner pointer)"]
     assert row(owners, owner="holders!t_cache (thread-local)")["blocks"] == 300
-    assert row(owners, owner="stack of worker-*")["blocks"] == 600
+    assert row(owners, owner="a local of hold_in_thread")["blocks"] == 600
 
 
 @pytest.mark.parametrize("spacing", [1, 5, 40, 1000])
@@ -51,14 +51,15 @@ def test_the_tree_below_an_owner(start):
     tree, short = target.ask_all("owners g_sessions", "owners sessions --top 3")
     assert [(each["path"][-1], each["own_blocks"]) for each in tree["rows"]] == [
         ("session_registry!g_sessions", 0), ("4,096 linked blocks (56 bytes each)", 4096),
-        ("TlsSession", 3072), ("8,200-byte block", 3072), ("2,056-byte block", 3072),
+        ("TlsSession", 3072), ("field at +0x20: 8,200-byte block", 3072),
+        ("field at +0x8: 2,056-byte block", 3072),
         ("PlainSession", 1024), ("2,056-byte block", 1024)]
     assert sum(each["own_bytes"] for each in tree["rows"]) == tree["total"]["bytes"]
     assert (short["rows"], short["omitted_rows"]) == (tree["rows"][:3], 4)
 
 
 def test_naming_an_owner(ranks):
-    assert ranks.ask("owners", "stack", "of", "worker-*")["total"]["blocks"] == 600
+    assert ranks.ask("owners", "a", "local", "of", "hold_in_thread")["total"]["blocks"] == 600
     unknown, ambiguous = ranks.run("owners", "g_nothing"), ranks.run("owners", "holders!g_")
     assert unknown.returncode == 1 and "`owners` lists them" in unknown.stderr
     assert ambiguous.returncode == 1 and "holders!g_list" in ambiguous.stderr

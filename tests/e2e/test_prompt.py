@@ -57,7 +57,7 @@ def test_it_opens_with_why_and_lets_the_target_run(open_prompt, ranks):
     ("lea\t", "No block is lost"),
     ("owners g_li\t", "holders!g_list holds"),
     ("owners holders!z\t", "holders!z_near holds"),
-    ("owners stack of w\t", "stack of worker-* holds"),
+    ("owners a local of hold_in_t\t", "a local of hold_in_thread holds"),
     ("blocks --b\tar\t", "mapped chunks"),
     ("blocks --own\tg_mes\t", "in 1 block"),
     ("who g_mes\t", "holders!g_message"),

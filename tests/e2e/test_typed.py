@@ -1,4 +1,5 @@
 """Paths in the source's own names, against what each program says that its fields hold."""
+import collections
 import shutil
 
 import pytest
@@ -61,7 +62,8 @@ def test_a_local_is_an_owner_and_its_fields_are_findings(server):
     outboxes, log = [each for each in why["rows"] if each["owner"] == "server, a local of main"]
     assert outboxes["path"][1:] == ["server.clients_[*]", "Client.outbox_[*]", "Frame.bytes"]
     assert outboxes["bytes"] == pytest.approx(24 * MIB, rel=0.02)
-    assert "(typed.cpp:" in outboxes["summary"] and "6,144 objects of Frame" in outboxes["detail"]
+    assert "(typed.cpp:" in outboxes["summary"]
+    assert "6,144 Frame objects in 6 Client" in outboxes["detail"]
     assert "std::deque<Frame>" in outboxes["detail"] and "Client.outbox_" in outboxes["advice"]
     assert (log["path"][1:], round(log["bytes"] / MIB)) == (["server.log_"], 8)
     check_findings_add_up(why)
@@ -124,6 +126,36 @@ def test_the_lists_and_tables_of_c(start, compiler):
     assert set(paths) - unknown == set(C_FIELDS.items())
     assert row(why, owner="cache, a local of main")["path"][1:] == [
         "cache.entries[*]", "record.line"]
+
+
+def test_without_dwarf_each_container_is_one_finding(start):
+    why = start(build("containers.cpp")).settle().ask("why", "--max-pause", "none")
+    found = collections.defaultdict(list)
+    for each in why["rows"]:
+        if each["bytes"] > MIB / 2 and each["owner"] and each["kind"] == "malloc-used":
+            found[each["owner"]].append(round(each["bytes"] / MIB))
+    assert len(found) == 38
+    assert not {owner: sizes for owner, sizes in found.items()
+                if sizes != ([4, 4] if "!two_" in owner else [4])}
+
+
+def test_diff_names_the_field_and_the_type_that_grew(start, tmp_path):
+    target = start(build_cxx("typed.cpp")).settle()
+    base = target.save(tmp_path / "base", "--max-pause", "none")
+    target.tell("+")
+    diff = target.settle().ask("diff", base.name, "--max-pause", "none")
+    field = next(each for each in diff["rows"] if each["by"] == "field")
+    assert field["name"] == "server.clients_ > Client.outbox_ > Frame.bytes"
+    assert (field["owner"], round(field["bytes"] / MIB)) == ("server, a local of main", 4)
+    assert row(diff, by="type", name="char[]")["blocks"] == 1024 + 256  # the line also makes cycles
+    assert row(diff, by="type", name="Frame[]")["bytes"] > 1000 * 24
+
+
+def test_the_exports_have_fields_and_types(server):
+    assert ("server, a local of main;server.clients_[*];Client.outbox_[*];Frame.bytes "
+            in server.text("owners", "--format", "collapsed"))
+    assert "Connection (make_shared)" in server.text("leaks", "--format", "collapsed")
+    assert "Client.outbox_[*]" in server.text("report", "-o", "-")
 
 
 def test_without_dwarf_a_function_and_offsets_are_named(start):

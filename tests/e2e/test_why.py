@@ -20,7 +20,7 @@ def test_session_registry(start):
     first, second = checked_why(target)["rows"][:2]
     assert (first["verdict"], first["owner"]) == ("held", "session_registry!g_sessions")
     assert first["bytes"] == pytest.approx(stated, rel=0.03)
-    assert first["path"][-2:] == ["TlsSession", "8,200-byte block"]
+    assert first["path"][-2:] == ["TlsSession", "field at +0x20: 8,200-byte block"]
     assert second["owner"] == "session_registry!g_routes"
 
 

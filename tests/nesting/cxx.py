@@ -51,10 +51,14 @@ void *A_WORDS[1 << 14];
 size_t g_count;
 std::vector<std::weak_ptr<void>> g_weak;
 std::vector<std::string_view> A_VIEWS;
-std::vector<unsigned long> A_NUMBERS;
+std::vector<unsigned long> A_NUMBERS, g_disguised;
 
-__attribute__((noinline)) void note(void *address)
+// Among raw pointers, any word of a global comes before a thread's. Such words are kept in disguise.
+__attribute__((noinline)) void note(void *address, bool only_for_stack)
 {
+    g_disguised.push_back(~(unsigned long)address);
+    if (only_for_stack)
+        return;
     A_WORDS[g_count++] = address;
     A_NUMBERS.push_back((unsigned long)address);
 }
@@ -62,8 +66,8 @@ __attribute__((noinline)) void note(void *address)
 __attribute__((noinline)) void wait_for_input()
 {
     void *volatile stale[1 << 14];
-    for (size_t i = 0; i < g_count; i++)
-        stale[i] = A_WORDS[i];
+    for (size_t i = 0; i < g_disguised.size(); i++)
+        stale[i] = (void *)~g_disguised[i];
     puts("ready");
     fflush(stdout);
     while (getchar() != EOF)
@@ -72,15 +76,23 @@ __attribute__((noinline)) void wait_for_input()
 """
 
 
+def wrappers_of(library):
+    return WRAPPERS
+
+
 def is_wrapped(structure):
     return False
 
 
-def write_fill(level, inner):
+def write_note(structure, address):
+    return f"note({address}, {int(structure.has_raw_pointers and structure.root != 'global')});"
+
+
+def write_fill(structure, level, inner):
     code = f"fill(e{len(level.wrappers)});"
     for depth, (wrapper, count) in reversed(list(enumerate(level.wrappers))):
         code = substitute(wrapper.fill, T=inner, N=count, X=f"e{depth}", E=f"e{depth + 1}",
-                          BODY=f"note(&e{depth + 1}); {code}")
+                          BODY=write_note(structure, f"&e{depth + 1}") + code)
         inner = substitute(wrapper.type, T=inner, N=count)
     return f"auto &e0 = object.{level.field}; {code}"
 
@@ -88,13 +100,15 @@ def write_fill(level, inner):
 def write_type(structure, name, fields, has_base, fill):
     """A raw pointer from a global is as good as one from a field, so it is no decoy for that."""
     members = " ".join(f"{type} {field}{{}};" for field, type in fields)
-    decoys = "" if structure.has_raw_pointers else f"A_RAW_{name}.push_back(&object);"
+    decoys = "" if structure.has_raw_pointers else (
+        f"A_RAW_{name}.push_back(&object);"
+        f"A_CLEARED_{name}.push_back(&object); A_CLEARED_{name}.clear();")
     return f"""
 struct {name} {": Base" if has_base else ""} {{ {members} }};
 std::vector<{name} *> A_RAW_{name}, A_CLEARED_{name};
 __attribute__((noinline)) void fill({name} &object)
 {{
-    {decoys} A_CLEARED_{name}.push_back(&object); A_CLEARED_{name}.clear();
+    {decoys}
     {fill}
 }}"""
 
@@ -104,11 +118,12 @@ def write_structure(structure):
                if any(wrapper.is_innermost for wrapper, _ in level.wrappers)}
     yield write_type(structure, structure.leaf, [("bytes", "std::vector<char>")],
                      structure.leaf in derived,
-                     f"object.bytes.assign({BUFFER}, 'b'); note(object.bytes.data());"
+                     f"object.bytes.assign({BUFFER}, 'b');"
+                     f"{write_note(structure, 'object.bytes.data()')}"
                      f"A_VIEWS.emplace_back(object.bytes.data(), {BUFFER});")
     for level, inner in reversed(list(structure.links())):
         yield write_type(structure, level.name, level.fields(inner), level.name in derived,
-                         write_fill(level, inner))
+                         write_fill(structure, level, inner))
     if structure.root != "local":
         yield (f"{'thread_local' if structure.root == 'thread-local' else ''} "
                f"{structure.levels[0].name} {structure.variable};")

@@ -18,7 +18,6 @@ class Wrapper:
     fill: str
     visit: str = ""
     is_collection: bool = False
-    step: str = ""  # that it adds to the path
     is_raw: bool = False
     is_innermost: bool = False  # it can wrap only a structure
 
@@ -75,13 +74,10 @@ class Structure:
         for level in self.levels:
             holder = steps.pop() if is_member else level.name if steps else self.variable
             steps.append(f"{holder}.{level.field}")
-            for wrapper, _ in level.wrappers:
-                if wrapper.is_collection and not steps[-1].endswith("[*]"):
-                    steps[-1] += "[*]"
-                if wrapper.step:
-                    steps.append(substitute(wrapper.step, T=level.name))
+            if any(wrapper.is_collection for wrapper, _ in level.wrappers):
+                steps[-1] += "[*]"
             # A structure within a structure adds only its field's name.
-            is_member = not level.wrappers or bool(level.wrappers[-1][0].step)
+            is_member = not level.wrappers
         return steps + [f"{steps.pop() if is_member else self.leaf}.bytes"]
 
 

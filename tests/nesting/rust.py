@@ -1,5 +1,6 @@
 """Writes random structures as a Rust program. Each is built from $BODY, which makes an element.
 Once it is in its place, a visit of each element sets the decoys."""
+from tests.compilers import rust_version
 from tests.nesting.model import BUFFER, Wrapper, substitute
 
 SEQUENCE = "(0..$N).map(|_| $BODY).collect()", "for $E in $X.iter() { $BODY }"
@@ -26,6 +27,11 @@ WRAPPERS = [
     Wrapper("(u8, $T)", "(1, $BODY)", "let $E = &$X.1; $BODY"),
     Wrapper("Box<dyn Spy>", "Box::new($BODY) as Box<dyn Spy>", POINTER, is_innermost=True),
     Wrapper("Arc<dyn Spy>", "Arc::new($BODY) as Arc<dyn Spy>", POINTER, is_innermost=True),
+]
+WRAPPERS_SINCE_1_80 = [
+    Wrapper("OnceLock<$T>", "OnceLock::from($BODY)", "if let Some($E) = $X.get() { $BODY }"),
+    Wrapper("LazyLock<$T>", "{ let it: LazyLock<_> = LazyLock::new(|| $BODY); &*it; it }", POINTER),
+    Wrapper("mpsc::Receiver<$T>", "bounded_channel($N, || $BODY)", is_collection=True),
 ]
 PADDING = ["u8", "u32", "f64", "String", "Vec<u32>", "Option<Box<u64>>", "[u64; 32]",
            "BTreeMap<u8, u8>"]
@@ -55,6 +61,12 @@ fn channel<T>(count: u32, make: impl Fn() -> T) -> mpsc::Receiver<T> {
     receiver
 }
 
+fn bounded_channel<T>(count: u32, make: impl Fn() -> T) -> mpsc::Receiver<T> {
+    let (sender, receiver) = mpsc::sync_channel(8);
+    (0..count).for_each(|_| drop(sender.send(make())));
+    receiver
+}
+
 #[inline(never)]
 fn wait_for_input() {
     let mut stale = [0usize; 1 << 14];
@@ -65,6 +77,10 @@ fn wait_for_input() {
     while std::io::stdin().read_line(&mut String::new()).unwrap() > 0 {}
 }
 """
+
+
+def wrappers_of(compiler):
+    return WRAPPERS + (WRAPPERS_SINCE_1_80 if rust_version(compiler) >= (1, 80) else [])
 
 
 def is_wrapped(structure):

@@ -1,7 +1,7 @@
 // Each field of Store holds 2 MiB through another kind of container. `server`, a local of main,
 // holds 24 MiB in its clients' outboxes and 8 MiB in its log. g_drained is 4 MiB of unused
 // capacity. g_last and g_watchers point at what the server owns. Each line of input makes 256
-// cycles of 16 KiB. The static local `spares` holds 2 MiB.
+// cycles of 16 KiB, and each "+" adds 4 MiB to an outbox. The static local `spares` holds 2 MiB.
 #include <array>
 #include <cstdio>
 #include <deque>
@@ -143,6 +143,8 @@ int main()
     g_drained.clear();
     printf("{\"client\": %lu}\n", reinterpret_cast<unsigned long>(g_last));
     for (int next = 0; fflush(stdout) == 0 && (next = getchar()) != EOF;) {
+        if (next == '+')
+            g_last->outbox_.resize(g_last->outbox_.size() + 1024);
         for (int i = 0; next == '\n' && i < 256; i++)
             connect();
         if (next == '\n')

@@ -179,8 +179,11 @@ static void describe_site_growth(const struct growth *growth, const struct recor
 static void describe_growth(const struct growth *growth, const struct recorded_sides *sites,
                             struct result *result)
 {
-    static const char *const keys[] = {
-        [GROWTH_OF_OWNER] = "owner", [GROWTH_OF_TYPE] = "type", [GROWTH_OF_KIND] = "kind"};
+    static const char *const keys[] = {[GROWTH_OF_FIELD] = "field",
+                                       [GROWTH_OF_BLOCK_TYPE] = "type",
+                                       [GROWTH_OF_OWNER] = "owner",
+                                       [GROWTH_OF_TYPE] = "type",
+                                       [GROWTH_OF_KIND] = "kind"};
     const struct growth_side *before = &growth->sides[GROWTH_BEFORE],
                              *after = &growth->sides[GROWTH_AFTER];
     bool is_timed = before->pid == after->pid && after->taken >= before->taken + MILLISECOND;
@@ -196,6 +199,10 @@ static void describe_growth(const struct growth *growth, const struct recorded_s
         put_growth(row, entry->bytes, seconds);
         if (entry->key == GROWTH_OF_TYPE)
             put_number(row, "objects", (uint64_t)growth_of(entry->objects));
+        if (entry->key == GROWTH_OF_BLOCK_TYPE)
+            put_number(row, "blocks", (uint64_t)growth_of(entry->objects));
+        if (entry->key == GROWTH_OF_FIELD)
+            put_text(row, "owner", entry->owner.module);
         if (entry->key != GROWTH_OF_OWNER)
             continue;
         put_number(row, "allocated_bytes", (uint64_t)growth_of(entry->allocated_bytes));

@@ -1,7 +1,7 @@
 /* Claims the blocks that one slot leads to, and queues the objects in them. */
 #include "inspector/ownership/typed/walker.h"
 
-enum { MAX_INNER_OBJECTS = 1 << 20 };
+enum { MAX_INNER_OBJECTS = 1 << 20, RUST_COUNTS = 16 };
 
 static uint64_t other_word(struct walker *walker, const struct pointer *pointer, size_t index)
 {
@@ -26,6 +26,8 @@ static void claim(struct walker *walker, const struct pointer *pointer, struct g
     step->largest = MAX(step->largest, size);
     step->own.bytes += size;
     walker->claimed_bytes += size;
+    if (walker->guess)
+        VECTOR_PUSH(&walker->guessed, node.number);
     step->own.resident_bytes += cursor_resident_bytes(&walker->reader.cursor, node.range);
     step->typed.is_borrowed |= pointer->slot->hold == HOLD_BORROWED;
     graph_candidate_prefetch(&walker->reader, node.range.start);
@@ -100,7 +102,7 @@ static bool follow_pointer(struct walker *walker, const struct pointer *pointer)
     const uint32_t *types = walker->ownership->block_types;
     bool repeats = pointer->holder < MANAGED_HOLDER && types[node.number] &&
                    types[pointer->holder] == types[node.number] && !contents.plan->is_users;
-    if (pointer->slot->is_node || repeats ||
+    if (pointer->slot->is_node || repeats || contents.plan->is_rust_node ||
         (contents.count > 1 && contents.plan->type->kind != DEBUG_NUMBER))
         walker_step(walker, pointer->step)->typed.is_collection = true;
     if (pointer->slot->is_node)
@@ -120,7 +122,8 @@ static bool follow_buffer(struct walker *walker, const struct pointer *pointer, 
                           uint64_t length, uint64_t capacity)
 {
     struct plan *plan = plans_target(walker->plans, pointer->slot);
-    uint64_t start = pointer->value, size = pointer->slot->is_text ? 1 : plan->type->size;
+    uint64_t size = pointer->slot->is_text ? 1 : plan->type->size;
+    uint64_t start = pointer->value + (pointer->slot->is_counted ? RUST_COUNTS : 0);
     struct graph_node node;
     if (!size || !capacity || length > capacity || first >= capacity ||
         !find_free(walker, start, &node) || capacity > (node.range.end - start) / size ||
@@ -253,15 +256,16 @@ static bool follow_object(struct walker *walker, const struct pointer *pointer, 
 /* Rust's DWARF has a variable for each vtable, whose third word is the object's alignment. */
 static bool follow_dynamic(struct walker *walker, const struct pointer *pointer)
 {
-    enum { COUNTS = 16, ALIGNMENT = 16 };
+    enum { ALIGNMENT = 16 };
     struct debug_info *info = walker->plans->info;
     uint64_t vtable = other_word(walker, pointer, 0);
     const struct debug_variable *variable = debug_global_at(info, vtable);
-    return variable && follow_object(walker, pointer, debug_type_at(info, variable->type)->target,
-                                     pointer->slot->is_counted
-                                         ? MAX(COUNTS, memory_word(&walker->cursor.snapshot->memory,
-                                                                   vtable + ALIGNMENT))
-                                         : 0);
+    return variable &&
+           follow_object(walker, pointer, debug_type_at(info, variable->type)->target,
+                         pointer->slot->is_counted
+                             ? MAX(RUST_COUNTS, memory_word(&walker->cursor.snapshot->memory,
+                                                            vtable + ALIGNMENT))
+                             : 0);
 }
 
 /* The manager is a member of a template whose last argument is the closure. A closure of one or two

@@ -57,6 +57,22 @@ bool library_borrows(const struct debug_type *type)
            *type->name == '&' || memmem(type->name, strcspn(type->name, "<"), "iterator", 8);
 }
 
+bool library_points_back(const char *name)
+{
+    static const char *const parts[] = {"prev",  "parent", "tail", "last",      "back",
+                                        "owner", "cur",    "most", "begin_node"};
+    /* These only look like one of the parts. */
+    static const char *const others[] = {"callback", "backlog", "backend", "backup",
+                                         "detail",   "secur",   "elastic"};
+    for (size_t i = 0; i < ARRAY_SIZE(others); i++)
+        if (strcasestr(name, others[i]))
+            return false;
+    for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+        if (strcasestr(name, parts[i]))
+            return true;
+    return false;
+}
+
 bool library_is_smart_pointer(const struct debug_type *type)
 {
     return is_any(type, (const char *[]){"unique_ptr", "shared_ptr", "auto_ptr", "scoped_ptr",
@@ -133,11 +149,13 @@ char *library_name(struct debug_info *info, const struct debug_type *type)
         type = debug_type_at(info, type->target);
     }
     bool has_scope = *type->scope && type->language != DEBUG_RUST;
-    char *name = concat(has_scope ? type->scope : "", has_scope ? "::" : "",
-                        *type->name                   ? type->name
-                        : type->kind == DEBUG_UNKNOWN ? "void"
-                                                      : "(unnamed)",
-                        suffix, NULL);
+    char *name =
+        concat(has_scope ? type->scope : "", has_scope ? "::" : "",
+               *type->name                                                    ? type->name
+               : type->kind == DEBUG_UNKNOWN                                  ? "void"
+               : type->language == DEBUG_CXX && type->kind == DEBUG_STRUCTURE ? "(lambda)"
+                                                                              : "(unnamed)",
+               suffix, NULL);
     drop_defaults(name);
     if (type->language == DEBUG_RUST)
         drop_paths(name);

@@ -19,6 +19,10 @@ bool library_is_counted(const struct debug_type *type);
 /* Whether its pointers own nothing. */
 bool library_borrows(const struct debug_type *type);
 
+/* Whether a member's name, such as `parent` or `prev`, suggests that something else owns its
+ * target. */
+bool library_points_back(const char *name);
+
 /* Whether it owns what its pointer leads to, whatever that is. */
 bool library_is_smart_pointer(const struct debug_type *type);
 

@@ -4,8 +4,8 @@
 
 #include "inspector/ownership/typed/walk.h"
 
-/* Types the unreached blocks that have a vtable, and those that they lead to. They stay unreached.
- */
+/* Types the unreached blocks that have a vtable or are in a cycle of Rc or Arc, and those that they
+ * lead to. They stay unreached. */
 void lost_find_types(struct walker *walker);
 
 #endif

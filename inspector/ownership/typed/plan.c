@@ -40,15 +40,13 @@ static bool derives_from(const struct position *at, const struct debug_type *typ
 static enum hold rate_pointer(const struct position *at, const struct debug_type *pointer,
                               const struct debug_type *target)
 {
-    static const char *const backward[] = {"prev",  "parent", "tail", "last",       "back",
-                                           "owner", "cur",    "most", "begin_node", NULL};
     if (pointer->is_reference)
         return HOLD_BORROWED;
     if (at->owns || starts_with(pointer->name, "alloc::boxed::Box<"))
         return HOLD_OWNING;
     if (target->kind == DEBUG_UNKNOWN || target->kind == DEBUG_NUMBER)
         return HOLD_UNTYPED;
-    if (has_any(at->member, backward))
+    if (library_points_back(at->member))
         return HOLD_BACKWARD;
     return at->is_library && library_has(target) ? HOLD_OWNING : HOLD_PLAIN;
 }
@@ -101,8 +99,14 @@ static void add_array(const struct position *at, const struct debug_type *array)
 static void add_union(struct position at, const struct debug_type *type)
 {
     if (library_is(type, "MaybeUninit") && type->parameters.count) {
-        at.hold = MAX(at.hold, HOLD_PLAIN);
+        at.hold = at.is_set ? at.hold : MAX(at.hold, HOLD_PLAIN);
+        at.is_set = false;
         add_object(at, (uint32_t)type->parameters.items[0]);
+        return;
+    }
+    /* Until a LazyLock has its value, it has the address of a function. */
+    if (library_is(type, "Data") && ends_with(type->scope, "::lazy_lock") && type->members.count) {
+        add_object(at, type->members.items[0].type);
         return;
     }
     bool has_pointers = false;
@@ -187,6 +191,8 @@ static void add_structure(struct position at, const struct debug_type *type)
     at.is_library = true;
     if (library_borrows(type))
         at.hold = HOLD_BORROWED;
+    at.is_set |=
+        library_is(type, "Storage") || library_is(type, "OnceLock") || library_is(type, "Lazy");
     at.owns |= library_is_counted(type) && type->language == DEBUG_CXX;
     if (library_is_smart_pointer(type)) {
         at.owns = true;
@@ -246,6 +252,9 @@ struct plan *plans_get(struct plans *plans, uint32_t number)
     /* A library's class with a base may be a node, whose links have the type of that base. */
     if (type->language == DEBUG_CXX && library_has(type) && strstr(type->name, "_node<"))
         at.node = type->number;
+    plan->is_rust_node =
+        type->language == DEBUG_RUST && library_has(type) &&
+        (library_is(type, "Node") || library_is(type, "LeafNode") || library_is(type, "Block"));
     plans->depth++;
     add_object(at, type->number);
     plans->depth--;

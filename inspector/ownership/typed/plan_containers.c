@@ -219,9 +219,11 @@ static bool add_wide_pointer(const struct position *at, const struct debug_type 
     const struct debug_type *target = debug_type_at(at->plans->info, start.type->target);
     bool is_counted = library_is_counted(target);
     struct found length = find(at, type, "length");
-    struct slot *slot = !length.type ? ADD(at, SLOT_DYNAMIC, start, 0, find(at, type, "vtable"))
-                        : is_counted ? add(at, SLOT_POINTER, start, 0, 0, NULL)
-                                     : ADD(at, SLOT_SLICE, start, target->number, length);
+    /* After the counts of an Rc<[T]> comes a member with the type of one element. */
+    uint32_t element =
+        is_counted && target->members.count ? VECTOR_LAST(&target->members)->type : target->number;
+    struct slot *slot = length.type ? ADD(at, SLOT_SLICE, start, element, length)
+                                    : ADD(at, SLOT_DYNAMIC, start, 0, find(at, type, "vtable"));
     if (slot) {
         slot->is_counted = is_counted;
         slot->hold = MAX(slot->hold, *type->name == '*' && !is_counted ? HOLD_PLAIN : HOLD_OWNING);

@@ -73,8 +73,9 @@ struct plan {
     const char *prefix; /* before its fields in a path. NULL if they have no names there */
     bool is_users;      /* a structure or an enum that is not a library's */
     bool has_vtable;
-    bool has_tail; /* it ends with an array of no stated size */
-    bool is_link;  /* it has little but pointers to its own type, like the head of a kernel list */
+    bool is_rust_node; /* of a list, a B-tree or a channel */
+    bool has_tail;     /* it ends with an array of no stated size */
+    bool is_link; /* it has little but pointers to its own type, like the head of a kernel list */
     /* A bit for each of its first 64 words: those that are pointers, and those that may be. */
     uint64_t pointer_words, possible_words;
     VECTOR(struct slot) slots;
@@ -99,6 +100,7 @@ struct position {
     bool is_library; /* it is within a library's type */
     bool owns;       /* that is a smart pointer */
     bool is_array;   /* a smart pointer to an array */
+    bool is_set;     /* it is in a cell that is all zero until it gets its value */
     bool is_last;    /* nothing follows it in the object */
     uint32_t node;   /* the type of the container's nodes, or 0 */
     size_t depth;

@@ -156,7 +156,9 @@ static void take_pointer(struct walker *walker, const struct visit *visit, struc
 {
     uint64_t value = walker_word(walker, address);
     if (value && value == walker->cycle_start && MAX(visit->hold, slot->hold) == HOLD_OWNING &&
-        !walker->closing_step)
+        !walker->closing_step &&
+        (!walker->guess || slot->kind == SLOT_DYNAMIC ||
+         plans_target(walker->plans, slot) == walker->guess))
         walker->closing_step = step_of(walker, way);
     if (value >= visit->address && value < address && slot->hold == HOLD_OWNING &&
         slot->kind == SLOT_POINTER)
@@ -222,7 +224,7 @@ static void visit_slot(struct walker *walker, const struct visit *visit, struct 
         else
             break;
     }
-    if (part && slot->count > 1 && way->step && way != visit->way)
+    if (part && slot->count > 1 && way->step)
         walker_step(walker, way->step)->typed.is_collection = true;
 }
 
@@ -236,7 +238,7 @@ static void visit_object(struct walker *walker, const struct visit *visit)
                             slot,
                             visit->variable ? visit->variable : plan->prefix,
                             visit->variable != NULL,
-                            !*plan->type->name,
+                            !*plan->type->name || starts_with(plan->type->name, "{closure"),
                             .declared = slot->declared};
         if (!slot->tag.size || is_present(walker, slot, visit->address))
             visit_slot(walker, visit, slot, plan->prefix ? &field : outer);
@@ -452,6 +454,7 @@ void walk_end(struct walker **pointer)
     VECTOR_DEINIT(&walker->queue);
     VECTOR_DEINIT(&walker->handed_over);
     VECTOR_DEINIT(&walker->held_back);
+    VECTOR_DEINIT(&walker->guessed);
     map_deinit(&walker->inner_objects);
     map_deinit(&walker->guide.ignored_words);
     free(walker);

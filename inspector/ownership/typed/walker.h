@@ -51,7 +51,9 @@ struct walker {
     /* Among lost blocks. */
     bool is_lost;
     uint64_t cycle_start, claimed_bytes;
-    uint32_t closing_step; /* of an owning pointer back to that start, or 0 */
+    uint32_t closing_step;    /* of an owning pointer back to that start, or 0 */
+    const struct plan *guess; /* the type of that start, if no vtable proves it */
+    number_list guessed;      /* the nodes that have been claimed on that guess */
 };
 
 /* A pointer that is being followed. */
