@@ -26,7 +26,8 @@ struct error *referrers_find(const struct ownership *ownership, struct range tar
 /* The node's owner, then each node on the way down to it. Repeats are folded. */
 void referrers_path(const struct ownership *ownership, uint32_t node, string_list *path);
 
-/* Whether any block at or below one of these steps points at one at or below the other. */
+/* Whether any block at or below one of these sibling steps points at one at or below the other, or
+ * a block of a third sibling points at both. */
 bool referrers_join_steps(const struct ownership *ownership, uint32_t first, uint32_t second);
 
 #endif

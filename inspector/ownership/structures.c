@@ -27,7 +27,8 @@ bool structures_has_fields(const struct graph *graph, struct range object)
     struct cursor cursor = {.snapshot = graph->heap->snapshot};
     struct graph_node node, last = {0};
     number_list pointer_words = {0};
-    size_t numbers = 0, alike = 0, numbers_before = 0, numbers_between = 0;
+    size_t numbers = 0, alike = 0;
+    bool has_number = false, has_number_between = false;
     struct range rest = object;
     for (uint64_t at, value; cursor_next_word(&cursor, &rest, &at, &value);) {
         /* A vector has several pointers into one block, in a row. */
@@ -35,17 +36,17 @@ bool structures_has_fields(const struct graph *graph, struct range object)
             continue;
         if (!graph_find(&reader, value, &node) || range_contains(object, value)) {
             numbers++;
+            has_number |= value && pointer_words.count;
             continue;
         }
         alike += range_size(node.range) == range_size(last.range);
-        numbers_before = pointer_words.count ? numbers_before : numbers;
-        numbers_between = numbers - numbers_before;
+        has_number_between = has_number;
         last = node;
         VECTOR_PUSH(&pointer_words, (at - object.start) / 8);
     }
     size_t count = pointer_words.count;
     /* A table has gaps, but no numbers in them. Two trees have their sizes between their nodes. */
-    bool is_table = alike + 1 == count && (!numbers_between || count > FEW_POINTERS);
+    bool is_table = alike + 1 == count && (!has_number_between || count > FEW_POINTERS);
     bool is_array =
         count >= 3 && (is_table || ((count > 3 || alike == 2) && is_evenly_spaced(&pointer_words)));
     bool is_structure = count > 1 && !is_array && (count <= FEW_POINTERS || 2 * numbers >= count);

@@ -219,9 +219,8 @@ static bool add_wide_pointer(const struct position *at, const struct debug_type 
     const struct debug_type *target = debug_type_at(at->plans->info, start.type->target);
     bool is_counted = library_is_counted(target);
     struct found length = find(at, type, "length");
-    /* After the counts of an Rc<[T]> comes a member with the type of one element. */
-    uint32_t element =
-        is_counted && target->members.count ? VECTOR_LAST(&target->members)->type : target->number;
+    /* The type parameter of the block of an Rc<[T]> is that of one element. */
+    uint32_t element = is_counted ? parameter(target, 0) : target->number;
     struct slot *slot = length.type ? ADD(at, SLOT_SLICE, start, element, length)
                                     : ADD(at, SLOT_DYNAMIC, start, 0, find(at, type, "vtable"));
     if (slot) {
