@@ -92,6 +92,7 @@ def test_blocks_and_their_fields_have_types(server):
     client = server.facts["client"]
     blocks, who, dump = server.ask_all("blocks --by type", f"who {client:x}", f"dump {client:x} 8")
     assert row(blocks, type="Frame[]")["bytes"] > 6144 * 24
+    assert row(blocks, type="char[]")["bytes"] > 0.85 * blocks["total"]["bytes"]
     assert who["path"][1:] == ["server.clients_[*]"]
     assert who["field"] == dump["rows"][0]["field"] == "outbox_"
 
@@ -129,7 +130,7 @@ def test_the_lists_and_tables_of_c(start, compiler):
 
 
 def test_without_dwarf_each_container_is_one_finding(start):
-    why = start(build("containers.cpp")).settle().ask("why", "--max-pause", "none")
+    why = start(build("containers.cpp", "-O0")).settle().ask("why", "--max-pause", "none")
     found = collections.defaultdict(list)
     for each in why["rows"]:
         if each["bytes"] > MIB / 2 and each["owner"] and each["kind"] == "malloc-used":

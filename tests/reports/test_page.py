@@ -230,7 +230,7 @@ def test_a_failure_loses_nothing(registry, tmp_path):
 @long_in_firefox
 def test_a_finding_of_threads_links_to_their_owner(page, ranks):
     row = next(each for each in ranks.ask("why")["rows"]
-               if each["owner"] == "stack of worker-*" and each["kind"] == "malloc-used")
+               if each["owner"] == "thread-locals of worker-*")
     page.open(ranks)
     page.find("#findings > details > summary").click()
     linked = "#findings li:has(a[href='#owners']) p.path code:first-of-type"

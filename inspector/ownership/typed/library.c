@@ -137,6 +137,8 @@ static void drop_paths(char *name)
 char *library_name(struct debug_info *info, const struct debug_type *type)
 {
     enum { MAX_LEVELS = 4 };
+    if (type->language == DEBUG_RUST && *type->name == '{')
+        return library_prefix(type);
     AUTO_FREE char *suffix = xstrdup("");
     for (size_t i = 0; i < MAX_LEVELS && !*type->name &&
                        (type->kind == DEBUG_POINTER || type->kind == DEBUG_ARRAY);

@@ -98,8 +98,8 @@ static bool add_deque(const struct position *at, const struct debug_type *type)
 static bool add_string(const struct position *at, const struct debug_type *type)
 {
     struct found text = find(at, type, "_M_p");
-    struct slot *slot =
-        slots_add(at, SLOT_POINTER, text.type ? (uint64_t)text.offset : type->size - 8, 0);
+    struct slot *slot = slots_add(
+        at, SLOT_POINTER, text.type ? (uint64_t)text.offset : type->size - 8, parameter(type, 0));
     slot->is_text = true;
     return true;
 }
@@ -162,8 +162,10 @@ static bool add_rust_vector(const struct position *at, const struct debug_type *
 
 static bool add_rust_string(const struct position *at, const struct debug_type *type)
 {
+    struct found bytes = find(at, type, "vec");
     struct slot *slot =
-        ADD(at, SLOT_SLICE, find(at, type, NULL), 0, find(at, type, "len"), find(at, type, "cap"));
+        ADD(at, SLOT_SLICE, find(at, type, NULL), bytes.type ? parameter(bytes.type, 0) : 0,
+            find(at, type, "len"), find(at, type, "cap"));
     return slot && (slot->is_text = true);
 }
 

@@ -151,7 +151,7 @@ function growth() {
             doubts.length ? [element("p", "No change by owner or by kind can be shown."),
                 warningList(doubts)] : element("p", "No owner and no kind of memory has changed."),
         sites && [element("h3", "The recorded code whose resident memory grew"),
-            part("site", "Allocated by"), sites], part("type", "Live objects"));
+            part("site", "Allocated by"), sites], part("field", "Field"), part("type", "Type"));
 }
 
 function owners() {
