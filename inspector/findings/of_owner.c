@@ -34,11 +34,14 @@ static void find_partners(const struct splitter *splitter, const number_list *si
                           number_list *out)
 {
     const struct path_step *steps = splitter->steps;
+    size_t first_unnamed = SIZE_MAX;
     for (size_t i = 0; i < siblings->count; i++) {
         uint32_t child = (uint32_t)siblings->items[i];
         bool is_field =
             steps[steps[child].key.parent].keeps_fields_apart && steps[child].native_depth;
-        VECTOR_PUSH(out, is_field || steps[child].is_typed ? i : 0);
+        bool is_named = is_field || steps[child].is_typed;
+        first_unnamed = is_named ? first_unnamed : MIN(first_unnamed, i);
+        VECTOR_PUSH(out, is_named ? i : first_unnamed);
         for (size_t earlier = 0; is_field && earlier < i; earlier++) {
             uint64_t kept = MIN(out->items[earlier], out->items[i]),
                      dropped = MAX(out->items[earlier], out->items[i]);

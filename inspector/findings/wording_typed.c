@@ -84,7 +84,8 @@ static void describe_collection(struct wording *wording, const struct path_step 
             ? format_text("; one %s has %.0f%% of them", one ? one : "holder",
                           100 * (double)step->typed.most_entries / (double)step->typed.entries)
             : xstrdup("");
-    if (step->typed.is_collection && path_step_object_count(step))
+    bool is_counted = step->typed.objects || step->typed.entries || step->typed.nodes;
+    if (step->typed.is_collection && is_counted)
         string_list_add(&wording->detail, "It has %s%s%s%s.", contents, holders ? " in " : "",
                         holders ? holders : "", share);
     string_list_add(&wording->detail, "The type of %s is %s.", field_of(wording, step), declared);
@@ -195,36 +196,51 @@ static const struct path_step *find_back_pointer(const struct wording *wording,
     return best;
 }
 
+static void advise_on_cycle(struct wording *wording, const struct cycle *cycle)
+{
+    const struct path_step *back = find_back_pointer(wording, cycle);
+    const char *weak = cycle->is_rust ? "Weak" : "std::weak_ptr";
+    const char *place = !back || back->typed.is_capture ? "the callback" : field_of(wording, back);
+    if (cycle == wording->model->ownership->cycles.items)
+        string_list_add(
+            &wording->advice,
+            "Break the cycle: keep a %s in %s, or clear that field when the object is done.", weak,
+            place);
+    else
+        string_list_add(&wording->advice, "Likewise, keep a %s in %s.", weak, place);
+}
+
 bool wording_write_cycles(struct wording *wording)
 {
     const struct ownership *ownership = wording->model->ownership;
-    const struct finding *finding = wording->finding;
-    const struct cycle *cycle = ownership->cycles.items;
-    if (!ownership->cycles.count || 10 * cycle->bytes < finding->allocated_bytes) {
-        if (2 * ownership->ring_blocks > finding->count)
+    uint64_t lost = wording->finding->allocated_bytes, bytes = 0, count = 0;
+    CLEANUP(string_list_deinit) string_list ways = {0};
+    VECTOR_EACH (cycle, &ownership->cycles) {
+        if (10 * cycle->bytes < lost)
+            break;
+        VECTOR_PUSH(&ways, name_fields(wording, cycle));
+        bytes += cycle->bytes;
+        count += cycle->count;
+        if (100 * cycle->bytes > 99 * lost)
+            string_list_add(&wording->detail, "The objects of each cycle keep each other alive.");
+        else
             string_list_add(&wording->detail,
-                            "Most are in %s of blocks that point at each other. If those count "
-                            "their references, as shared_ptr and Rc do, make one pointer of the "
-                            "cycle weak.",
-                            units_of(ownership->ring_count, "cycle").text);
-        return false;
+                            "%s is in %s of objects that keep each other alive through %s.",
+                            units_size(cycle->bytes).text, units_of(cycle->count, "cycle").text,
+                            *VECTOR_LAST(&ways));
+        advise_on_cycle(wording, cycle);
     }
-    AUTO_FREE char *fields = name_fields(wording, cycle);
-    bool is_most = 2 * cycle->bytes > finding->allocated_bytes;
-    struct short_text count = units_of(cycle->count, "cycle");
-    if (is_most)
-        wording->summary = format_text("lost in %s, through %s", count.text, fields);
-    if (is_most && 100 * cycle->bytes > 99 * finding->allocated_bytes)
-        string_list_add(&wording->detail, "The objects of each cycle keep each other alive.");
-    else
+    if (!count && 2 * ownership->ring_blocks > wording->finding->count)
         string_list_add(&wording->detail,
-                        "%s is in %s of objects that keep each other alive through %s.",
-                        units_size(cycle->bytes).text, count.text, fields);
-    const struct path_step *back = find_back_pointer(wording, cycle);
-    string_list_add(
-        &wording->advice,
-        "Break the cycle: keep a %s in %s, or clear that field when the object is done.",
-        cycle->is_rust ? "Weak" : "std::weak_ptr",
-        !back || back->typed.is_capture ? "the callback" : field_of(wording, back));
-    return is_most;
+                        "Most are in %s of blocks that point at each other. If those count "
+                        "their references, as shared_ptr and Rc do, make one pointer of the "
+                        "cycle weak.",
+                        units_of(ownership->ring_count, "cycle").text);
+    if (2 * bytes <= lost)
+        return false;
+    AUTO_FREE char *fields = string_list_join(&ways, ", or through ");
+    wording->summary =
+        format_text("lost%s in %s, through %s", 10 * bytes > 9 * lost ? "" : ", mostly",
+                    units_of(count, "cycle").text, fields);
+    return true;
 }

@@ -45,3 +45,9 @@ def test_cycles_of_rc_and_arc(start, tmp_path, compiler, kind):
 def test_a_weak_pointer_closes_no_cycle(start, source, compile):
     lost = row(start(compile(source), "weak").settle().ask("why"), verdict="lost")
     assert "cycle" not in lost["summary"] + lost["advice"]
+
+
+def test_each_large_kind_of_cycle_is_named(start):
+    lost = row(start(build_cxx("cycles.cpp"), "both").settle().ask("why"), verdict="lost")
+    for fields, weakened in FAMILY, TIMER:
+        assert fields in lost["summary"] and f"weak_ptr in {weakened}" in lost["advice"]

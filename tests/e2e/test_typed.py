@@ -14,12 +14,13 @@ CXX_FIELDS = {
         "vector", "deque", "list", "forward_list", "map", "set", "unordered_map", "unique",
         "shared", "raw", "optional", "variant", "nested", "array", "block")},
     "g_store.shapes[*]": "Polygon.points", "g_store.callbacks[*]": "(lambda).kept.bytes",
-    "g_store.limits.banner": None}
+    "g_store.chain[*]": "Link.blob.bytes", "g_store.limits.banner": None}
 RUST_FIELDS = {
     **{f"store.{name}[*]": BLOB for name in (
         "vector", "deque", "list", "hash_map", "tree", "boxes", "slice", "counted", "shared",
         "channel")},
     "store.shapes[*]": "Polygon.points", "store.shared_shapes[*]": "Polygon.points",
+    "store.branches[*]": "Branch.blob > Blob.bytes", "store.rope[*]": "Rope::Leaf.0.bytes",
     "store.messages[*]": "Message::Data.payload.bytes",
     "store.tasks[*]": "handle (async).request.bytes", "store.banner": None}
 C_FIELDS = {
@@ -35,7 +36,7 @@ def paths_of(tree):
 
 
 def check_fields(tree, fields):
-    assert paths_of(tree) == {(field, inner) if inner else (field,): 2
+    assert paths_of(tree) == {(field, *inner.split(" > ")) if inner else (field,): 2
                               for field, inner in fields.items()}
 
 

@@ -1,4 +1,5 @@
-// Loses 512 cycles of the kind that its argument names. Each cycle has a buffer of 16 KiB.
+// Loses 512 cycles of the kind that its argument names, or of two kinds with "both".
+// Each cycle has a buffer of 16 KiB.
 #include <cstdio>
 #include <functional>
 #include <map>
@@ -37,6 +38,11 @@ template <class T> static std::shared_ptr<T> make(bool is_apart)
 
 __attribute__((noinline)) static void lose(const std::string &kind)
 {
+    if (kind == "both") {
+        lose("family");
+        lose("timer");
+        return;
+    }
     if (kind == "family" || kind == "family-new") {
         auto parent = make<Parent>(kind == "family-new");
         for (int i = 0; i < 3; i++) {

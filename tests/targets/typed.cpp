@@ -43,6 +43,11 @@ struct Limits {
     std::string banner;
 };
 
+struct Link {
+    std::shared_ptr<Link> next;
+    Blob blob;
+};
+
 struct Store {
     std::vector<Blob> vector;
     std::deque<Blob> deque;
@@ -62,6 +67,7 @@ struct Store {
     std::array<Blob, 128> array;
     std::unique_ptr<Blob[]> block;
     Limits limits;
+    std::shared_ptr<Link> chain;
 };
 
 struct Frame {
@@ -111,6 +117,7 @@ __attribute__((noinline)) static void fill(Store &store)
         store.optional.emplace_back();
         store.variant.emplace_back(blob);
         store.variant.emplace_back(reinterpret_cast<long>(store.raw.back()));
+        store.chain = std::make_shared<Link>(Link{store.chain, blob});
         store.nested[i % 4].push_back(blob);
     }
 }

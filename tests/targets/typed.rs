@@ -36,7 +36,30 @@ enum Message {
     Data { payload: Blob },
 }
 
+struct Branch {
+    left: Option<Box<Branch>>,
+    right: Option<Box<Branch>>,
+    blob: Option<Blob>,
+}
+
+fn branch(depth: u32) -> Option<Box<Branch>> {
+    let child = || if depth > 0 { branch(depth - 1) } else { None };
+    Some(Box::new(Branch { left: child(), right: child(), blob: (depth == 0).then(blob) }))
+}
+
+enum Rope {
+    Pair(Box<Rope>, Box<Rope>),
+    Leaf(Blob),
+}
+
+fn rope(depth: u32) -> Rope {
+    let half = || Box::new(rope(depth - 1));
+    if depth == 0 { Rope::Leaf(blob()) } else { Rope::Pair(half(), half()) }
+}
+
 struct Store {
+    branches: Option<Box<Branch>>,
+    rope: Rope,
     vector: Vec<Blob>,
     deque: VecDeque<Blob>,
     list: LinkedList<Blob>,
@@ -81,6 +104,8 @@ fn fill() -> Store {
     messages.extend(vector.iter().map(|each| Message::Address(each.bytes.as_ptr() as usize)));
     let polygon = || Polygon { points: vec![1; 2048] };
     Store {
+        branches: branch(7),
+        rope: rope(7),
         vector,
         deque,
         list: many(128, |_| blob()),

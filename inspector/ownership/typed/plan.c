@@ -156,6 +156,22 @@ static bool is_list_head(const char *name)
     return ends_with(name, "h_first") || ends_with(name, "h_last") || ends_with(name, "h_root");
 }
 
+/* A class of another library may be only declared. It reaches to the next member at most. */
+static void add_opaque(const struct position *at, const struct debug_type *outer,
+                       const struct debug_member *member)
+{
+    uint64_t end = outer->size;
+    VECTOR_EACH (other, &outer->members)
+        end = other->offset > member->offset ? MIN(end, other->offset) : end;
+    if (end < member->offset + WORD || at->offset % WORD)
+        return;
+    struct slot *slot = slots_add(at, SLOT_WORD, 0, 0);
+    slot->hold = MAX(slot->hold, HOLD_UNTYPED);
+    slot->count = (uint32_t)MIN((end - member->offset) / WORD, UINT32_MAX - 1);
+    slot->stride = WORD;
+    at->plan->possible_words |= mask_of_words(at->offset, end - member->offset);
+}
+
 static void add_members(const struct position *outer, const struct debug_type *type)
 {
     bool has_names = !outer->is_library && (!outer->depth || !is_link(outer, type));
@@ -178,7 +194,11 @@ static void add_members(const struct position *outer, const struct debug_type *t
         at.offset += member->offset;
         at.is_last &= member == VECTOR_LAST(&type->members) && !at.is_library;
         at.depth++;
-        add_object(at, member->type);
+        if (type->language == DEBUG_CXX && *name &&
+            type_at(&at, member->type)->kind == DEBUG_UNKNOWN)
+            add_opaque(&at, type, member);
+        else
+            add_object(at, member->type);
     }
 }
 
@@ -260,6 +280,32 @@ struct plan *plans_get(struct plans *plans, uint32_t number)
     plans->depth--;
     plan->is_link = plan->prefix && is_link(&at, type);
     return plan;
+}
+
+static bool leads_to(struct plans *plans, uint32_t number, const struct plan *wanted, size_t depth)
+{
+    enum { MAX_WRAPPERS = 6 };
+    const struct plan *plan = plans_get(plans, number);
+    if (plan->is_users && plan->type->kind == DEBUG_CHOICE)
+        VECTOR_EACH (variant, &plan->type->members)
+            if (debug_type_at(plans->info, variant->type) == wanted->type)
+                return true;
+    if (plan->is_users || plan->is_rust_node || depth == MAX_WRAPPERS)
+        return plan == wanted;
+    VECTOR_EACH (slot, &plan->slots)
+        if ((slot->kind == SLOT_PART || slot->kind == SLOT_POINTER) && slot->hold == HOLD_OWNING &&
+            !slot->is_node && !slot->is_array && leads_to(plans, slot->type, wanted, depth + 1))
+            return true;
+    return false;
+}
+
+bool plans_is_recursive(struct plans *plans, const struct plan *plan, struct slot *slot)
+{
+    if (slot->recursion == RECURSION_UNKNOWN)
+        slot->recursion = slot->hold == HOLD_OWNING && leads_to(plans, slot->declared, plan, 0)
+                              ? RECURSION_YES
+                              : RECURSION_NO;
+    return slot->recursion == RECURSION_YES;
 }
 
 void plans_deinit(struct plans *plans)

@@ -13,6 +13,9 @@
 struct plan *plans_get(struct plans *plans, uint32_t type);
 void plans_deinit(struct plans *plans);
 
+/* Whether the field of one of PLAN's slots is a smart pointer to PLAN's own type, as in a tree. */
+bool plans_is_recursive(struct plans *plans, const struct plan *plan, struct slot *slot);
+
 static inline struct plan *plans_target(struct plans *plans, struct slot *slot)
 {
     return slot->target ? slot->target : (slot->target = plans_get(plans, slot->type));

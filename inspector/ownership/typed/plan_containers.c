@@ -97,9 +97,15 @@ static bool add_deque(const struct position *at, const struct debug_type *type)
 /* libc++ has the pointer in a union, as its last word. A short string there is no address. */
 static bool add_string(const struct position *at, const struct debug_type *type)
 {
-    struct found text = find(at, type, "_M_p");
-    struct slot *slot = slots_add(
-        at, SLOT_POINTER, text.type ? (uint64_t)text.offset : type->size - 8, parameter(type, 0));
+    struct found text = find(at, type, "_M_p"), length = find(at, type, "_M_string_length");
+    /* In libstdc++, a union with the capacity of a long string follows the length. */
+    struct slot *slot = length.type && debug_type_at(at->plans->info, parameter(type, 0))->size == 1
+                            ? ADD(at, SLOT_SLICE, text, parameter(type, 0), length,
+                                  {length.offset + 8, length.type})
+                            : NULL;
+    slot = slot ? slot
+                : slots_add(at, SLOT_POINTER, text.type ? (uint64_t)text.offset : type->size - 8,
+                            parameter(type, 0));
     slot->is_text = true;
     return true;
 }
@@ -227,6 +233,7 @@ static bool add_wide_pointer(const struct position *at, const struct debug_type 
                                     : ADD(at, SLOT_DYNAMIC, start, 0, find(at, type, "vtable"));
     if (slot) {
         slot->is_counted = is_counted;
+        slot->is_text = strstr(type->name, "<str>") || strstr(type->name, "<str,");
         slot->hold = MAX(slot->hold, *type->name == '*' && !is_counted ? HOLD_PLAIN : HOLD_OWNING);
     }
     return slot;

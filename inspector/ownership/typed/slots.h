@@ -65,6 +65,7 @@ struct slot {
 
     /* These are filled in on first use. */
     struct plan *target;
+    enum { RECURSION_UNKNOWN, RECURSION_NO, RECURSION_YES } recursion;
     uint32_t label, last_parent, last_step;
 };
 

@@ -195,6 +195,15 @@ static void count_object(struct walker *walker, const struct plan *plan, uint32_
     step->objects += count;
 }
 
+/* The first array of a B-tree's node has its keys. */
+static void count_keys(struct walker *walker, const struct slot *slot, uint32_t number,
+                       uint64_t count)
+{
+    struct typed_step *step = &walker_step(walker, number)->typed;
+    step->counter = step->counter ? step->counter : slot;
+    step->entries += step->counter == slot ? count : 0;
+}
+
 static void visit_slot(struct walker *walker, const struct visit *visit, struct slot *slot,
                        struct way *way)
 {
@@ -211,6 +220,8 @@ static void visit_slot(struct walker *walker, const struct visit *visit, struct 
     if (slot->length.size)
         count = MIN(count, slot->extra + read_number(walker, visit->address + slot->length.offset,
                                                      slot->length.size));
+    if (slot->length.size && part && way->step)
+        count_keys(walker, slot, way->step, count);
     if (part && part->is_users && way->step &&
         !(visit->plan->type->kind == DEBUG_CHOICE && visit->plan->is_users))
         count_object(walker, part, way->step, count);
@@ -240,8 +251,15 @@ static void visit_object(struct walker *walker, const struct visit *visit)
                             visit->variable != NULL,
                             !*plan->type->name || starts_with(plan->type->name, "{closure"),
                             .declared = slot->declared};
-        if (!slot->tag.size || is_present(walker, slot, visit->address))
-            visit_slot(walker, visit, slot, plan->prefix ? &field : outer);
+        if (slot->tag.size && !is_present(walker, slot, visit->address))
+            continue;
+        /* All nodes of a list or a tree have one step. A cycle needs the names of its links. */
+        bool continues = plan->prefix && !visit->variable && !walker->is_lost &&
+                         plans_is_recursive(walker->plans, plan, slot);
+        uint64_t claimed = walker->claimed_bytes;
+        visit_slot(walker, visit, slot, plan->prefix && !continues ? &field : outer);
+        if (continues && claimed != walker->claimed_bytes)
+            walker_step(walker, outer->step)->typed.is_collection = true;
     }
 }
 
