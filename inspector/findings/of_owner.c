@@ -39,7 +39,7 @@ static void find_partners(const struct splitter *splitter, const number_list *si
         uint32_t child = (uint32_t)siblings->items[i];
         bool is_field =
             steps[steps[child].key.parent].keeps_fields_apart && steps[child].native_depth;
-        bool is_named = is_field || steps[child].is_typed;
+        bool is_named = is_field || steps[child].is_typed || !steps[child].native_depth;
         first_unnamed = is_named ? first_unnamed : MIN(first_unnamed, i);
         VECTOR_PUSH(out, is_named ? i : first_unnamed);
         for (size_t earlier = 0; is_field && earlier < i; earlier++) {
