@@ -43,6 +43,7 @@ void *budgeted_resize(void *bytes, size_t old_size, size_t size)
     return moved;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): each level halves the list
 void budgeted_sort(void *items, size_t count, size_t size,
                    int (*compare)(const void *, const void *))
 {

@@ -66,12 +66,16 @@ bool file_is_same(const char *left, const char *right)
            S_ISREG(first.st_mode) && identity_of(&first) == identity_of(&second);
 }
 
-int file_open_regular(int root, const char *path)
+int file_open_path(int root, const char *path)
 {
     struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
-    AUTO_CLOSE int handle = root == AT_FDCWD
-                                ? open(path, O_PATH | O_CLOEXEC)
-                                : (int)syscall(SYS_openat2, root, path, &how, sizeof how);
+    return root == AT_FDCWD ? open(path, O_PATH | O_CLOEXEC)
+                            : (int)syscall(SYS_openat2, root, path, &how, sizeof how);
+}
+
+int file_open_regular(int root, const char *path)
+{
+    AUTO_CLOSE int handle = file_open_path(root, path);
     struct stat status;
     if (handle < 0 || fstat(handle, &status) != 0 || !S_ISREG(status.st_mode))
         return -1;

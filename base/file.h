@@ -17,6 +17,9 @@ char *file_read_link(const char *format, ...) PRINTF_LIKE(1, 2);
  */
 int file_open_regular(int root, const char *path);
 
+/* Finds PATH in the same way, but gives an O_PATH descriptor, for a file of any type. */
+int file_open_path(int root, const char *path);
+
 /* Whether file_open_regular has opened the file at PATH. Such a file must not be overwritten. */
 bool file_is_input(const char *path);
 

@@ -42,5 +42,5 @@ def check_random_heap(target):
 
 
 def check_findings_add_up(why):
-    assert sum(each["bytes"] for each in why["rows"]) == why["total"]["bytes"]
+    assert sum(each["bytes"] for each in why["rows"] if each["resident"]) == why["total"]["bytes"]
     assert all(each["bytes"] <= each["allocated_bytes"] for each in why["rows"])

@@ -11,7 +11,7 @@ const struct command command_table[] = {
      "leads to it. Awaiting-gc: only garbage objects hold it. Retained: it is free, but the "
      "allocator keeps it. Unexplained: whymem cannot tell.",
      command_why, .scope = SCOPE_ALL, .part = MODEL_HEAP, .text_rows = 5,
-     .topics = TOPIC_LEDGER | TOPIC_POINTERS | TOPIC_LOSS},
+     .topics = TOPIC_LEDGER | TOPIC_POINTERS | TOPIC_LOSS, .run_family = command_family_why},
     {"maps", "", "List the memory regions, with their kinds and sizes",
      "Regions are in address order. Mappings that the kernel merged are split again into arenas, "
      "mapped chunks and stacks. --top keeps the regions with the most resident memory.",
@@ -34,7 +34,8 @@ const struct command command_table[] = {
      "points into the middle of a block, which can happen by chance. OWNER can be a finding's "
      "number, any name that a finding prints, or a part of one owner's name.",
      command_owners, .max_arguments = SIZE_MAX, .scope = SCOPE_ALL, .part = MODEL_OWNERSHIP,
-     .text_rows = 20, .formats = FORMATS_OF_STACKS, .topics = TOPIC_OWNERS},
+     .text_rows = 20, .formats = FORMATS_OF_STACKS, .topics = TOPIC_OWNERS,
+     .run_family = command_family_owners},
     {"objects", "", "List a JVM's live objects by class",
      "An object is live if a root leads to it, softly or strongly. With --type, it lists the roots "
      "that hold the objects of that class, each with its heaviest path.",
@@ -45,7 +46,7 @@ const struct command command_table[] = {
      "points to it, and indirectly if only other lost blocks point to it. In a cycle of lost "
      "blocks, one counts as lost directly. Only recorded blocks have a stack.",
      command_leaks, .options = FILTERS, .scope = SCOPE_ALL, .part = MODEL_LOSS, .text_rows = 20,
-     .formats = FORMATS_OF_STACKS, .topics = TOPIC_BLOCKS},
+     .formats = FORMATS_OF_STACKS, .topics = TOPIC_BLOCKS, .run_family = command_family_leaks},
     {"who", "ADDRESS", "Show everything that is known about an address",
      "It shows the region, the block and its type, the path from the owner, and every pointer to "
      "it. ADDRESS is a global's name or a hex number, with an optional +offset in hex.",
@@ -88,7 +89,7 @@ const struct command command_table[] = {
      "recorded sites and lost blocks. With --base it also shows growth. It does not include the "
      "contents of any block, so you can attach it to a ticket.",
      command_report, .options = OPTION_BIT(OPTION_BASE), .scope = SCOPE_ALL, .part = MODEL_HEAP,
-     .text_rows = 5, .takes_own_snapshots = true},
+     .text_rows = 5, .takes_own_snapshots = true, .run_family = command_report},
     {"save", "FILE", "Save the snapshot, to open later in place of the process",
      "The file is a sparse ELF core that includes the symbols, so it gives the same answers on any "
      "machine. gdb can open it. It contains the process's data, and gets mode 0600.",
@@ -97,13 +98,13 @@ const struct command command_table[] = {
      "BASE is a saved snapshot or a core. Growth of resident memory is shown by owner and by kind. "
      "Owners are matched by name, so you can also compare two runs of one program.",
      command_diff, 0, 1, OPTION_BIT(OPTION_FOR), SCOPE_ALL, MODEL_HEAP, 10,
-     .takes_own_snapshots = true, .topics = TOPIC_LEDGER},
+     .takes_own_snapshots = true, .topics = TOPIC_LEDGER, .run_family = command_family_diff},
     {"watch", "", "Follow resident memory, and run a command at a threshold",
      "It pauses the process only with --full. `watch --above 3G --then 'save spike.core'` catches "
      "a spike before the OOM killer does. `watch --format prometheus -o FILE` keeps a file up to "
      "date for node_exporter. Ctrl-C ends the watch.",
      command_watch, 0, 0, OPTION_BIT(OPTION_JSON) - OPTION_BIT(OPTION_FOR), SCOPE_ALL, MODEL_HEAP,
-     SIZE_MAX, true, .formats = FORMAT_BIT(FORMAT_PROMETHEUS)},
+     SIZE_MAX, true, .formats = FORMAT_BIT(FORMAT_PROMETHEUS), .run_family = command_watch},
     {"refresh", "", "Drop the snapshot, so that the next command takes a new one",
      "Commands share one snapshot, and the prompt shows its age. A snapshot option, such as "
      "--max-pause, also drops the snapshot, and applies to all later commands.",
@@ -199,6 +200,38 @@ static struct error *check_output(const struct command *command, const struct op
     return NULL;
 }
 
+unsigned commands_topics(const struct command *command)
+{
+    return TOPIC_SNAPSHOT | command->topics | (command->part >= MODEL_HEAP ? TOPIC_HEAP : 0) |
+           (command->part >= MODEL_LOSS ? TOPIC_POINTERS : 0);
+}
+
+const char *commands_family_obstacle(const struct command *command, const struct options *options,
+                                     size_t argument_count)
+{
+    if (!command->run_family)
+        return command->name;
+    if (command->run == command_diff && argument_count)
+        return "diff BASE";
+    return options_has(options, OPTION_LIST) ? "leaks --list"
+           : options->base                   ? "report --base"
+                                             : NULL;
+}
+
+static struct error *check_family(const struct command *command, const struct options *options,
+                                  size_t argument_count)
+{
+    const char *obstacle = commands_family_obstacle(command, options, argument_count);
+    bool is_tree = options_has(options, OPTION_TREE);
+    if (!obstacle || command->scope == SCOPE_NONE ||
+        !(is_tree || options_has(options, OPTION_CGROUP)))
+        return NULL;
+    return error_create(ERROR_USAGE,
+                        "`%s` is about one process. %s works with why, owners, leaks, diff --for, "
+                        "watch and report",
+                        obstacle, is_tree ? "--tree" : "--cgroup");
+}
+
 bool commands_keeps_file(const struct command *command, const struct options *options)
 {
     return options->output &&
@@ -218,6 +251,7 @@ struct error *commands_check(const struct command *command, const struct options
                             "a lost block has no owner. Use --lost or --owner, not both");
     TRY(options_check_by(options, command->name));
     TRY(check_output(command, options));
+    TRY(check_family(command, options, argument_count));
     if (command->run == command_record)
         TRY(check_record(options, argument_count));
     if (options_has(options, OPTION_THEN) && !options_has(options, OPTION_ABOVE))

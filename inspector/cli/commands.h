@@ -12,8 +12,9 @@ struct request {
     struct destination *destination;
     const char *const *arguments;
     size_t argument_count;
-    size_t top;          /* rows to show; SIZE_MAX is all */
-    struct model *model; /* with the command's part built; NULL if it needs no snapshot */
+    size_t top;               /* rows to show; SIZE_MAX is all */
+    struct model *model;      /* with the command's part built; NULL if it needs no snapshot */
+    enum process_group group; /* unless it is GROUP_ALONE, there is no model */
 };
 
 /* A command fills in the result, and never prints. */
@@ -28,10 +29,11 @@ struct command {
     uint64_t options;          /* which of OPTIONS_OF_SOME it accepts */
     enum snapshot_scope scope; /* SCOPE_NONE if it needs no snapshot */
     enum model_part part;
-    size_t text_rows;         /* the default of --top for text output */
-    bool takes_own_snapshots; /* if so, its request has no model */
-    unsigned formats;         /* a FORMAT_BIT for each besides text and JSON */
-    unsigned topics;          /* topics of doubt, besides those that `part` implies */
+    size_t text_rows;             /* the default of --top for text output */
+    bool takes_own_snapshots;     /* if so, its request has no model */
+    unsigned formats;             /* a FORMAT_BIT for each besides text and JSON */
+    unsigned topics;              /* topics of doubt, besides those that `part` implies */
+    command_function *run_family; /* for --tree and --cgroup; NULL if it reads one process only */
 };
 
 /* The last entry has no name. */
@@ -47,6 +49,13 @@ struct error *commands_find(const char *name, const struct command **out);
 struct error *commands_check(const struct command *command, const struct options *options,
                              size_t argument_count);
 
+/* The topics of doubt that its result rests on. */
+unsigned commands_topics(const struct command *command);
+
+/* NULL if the command can read several processes as one. Otherwise the part of it that cannot. */
+const char *commands_family_obstacle(const struct command *command, const struct options *options,
+                                     size_t argument_count);
+
 /* Whether the command writes the -o file itself, so that no other output may go there. */
 bool commands_keeps_file(const struct command *command, const struct options *options);
 
@@ -57,6 +66,9 @@ command_function command_why, command_maps, command_heap, command_blocks, comman
     command_objects, command_leaks, command_who, command_dump, command_threads, command_modules,
     command_refresh, command_sleep, command_source, command_help, command_quit, command_save,
     command_diff, command_watch, command_record, command_sites, command_report, command_trim;
+
+command_function command_family_why, command_family_owners, command_family_leaks,
+    command_family_diff;
 
 /* `whymem run`, which has no target. It returns only if it fails. */
 struct error *command_run(const struct options *options);
@@ -72,6 +84,10 @@ void describe_retention(const struct model *model, const struct pinning *pinning
 
 /* Adds the allocator's name. If ARE_KNOWN is false, makes the total unknown. Returns ARE_KNOWN. */
 bool describe_allocator(const struct model *model, bool are_known, struct result *result);
+
+void describe_tally(const struct tally *tally, json_t *out);
+void describe_own_tally(const struct tally *own, json_t *out);
+void describe_counts(const struct block_group *group, bool are_unreached, json_t *out);
 
 /* Adds the total and the TOP rows of `sites`. */
 void describe_sites(struct model *model, enum site_grouping by, const struct site_filter *filter,

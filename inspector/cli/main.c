@@ -87,19 +87,24 @@ static struct error *open_target(struct session *session, const char *text)
     if (text[strspn(text, "0123456789")] && stat(text, &file) == 0) {
         bool may_be_name = !strchr(text, '/') && (file.st_mode & S_IXUSR);
         struct error *as_name =
-            may_be_name ? process_find(text, &session->warnings, &session->process) : NULL;
+            may_be_name ? process_find(text, &session->warnings, &session->process, &session->group)
+                        : NULL;
         session->file = !may_be_name || as_name ? text : NULL;
         error_destroy(as_name);
         if (session->file)
             return NULL;
     }
     pid_t reader_tid;
-    struct error *error = process_find(text, &session->warnings, &session->process);
+    struct error *error =
+        process_find(text, &session->warnings, &session->process, &session->group);
     if (error && is_command(text)) {
         error_destroy(error);
         return error_create(ERROR_USAGE, "%s needs a target: whymem PID %s", text, text);
     }
-    return error ? error : process_open(&session->process, &reader_tid);
+    /* The others of a family may be readable even if its first process is not. */
+    return error || session->group || session->defaults->group
+               ? error
+               : process_open(&session->process, &reader_tid);
 }
 
 static struct error *run_help(struct session *session, struct options *options)

@@ -38,6 +38,9 @@ const struct option_info option_table[OPTION_COUNT] = {
     [OPTION_OUTPUT] = {"--output", "-o", "FILE", "Write the output to FILE"},
     [OPTION_TOP] = {"--top", NULL, "N", "Show N rows; 0 shows all"},
     [OPTION_FAIL_OVER] = {"--fail-over", NULL, "SIZE", "Exit with 4 if the total is over SIZE"},
+    [OPTION_TREE] = {"--tree", NULL, NULL, "Read the target and all of its descendants as one"},
+    [OPTION_CGROUP] = {"--cgroup", NULL, NULL,
+                       "Read every process in the target's cgroup and below it as one"},
     [OPTION_HELP] = {"--help", "-h", NULL, "Show help"},
     [OPTION_MAX_PAUSE] =
         {"--max-pause", NULL, "TIME",
@@ -83,6 +86,7 @@ void options_inherit(struct options *options, const struct options *defaults)
     options_init(options);
     options->given = defaults->given & (OPTION_BIT(OPTION_TOP) | OPTION_BIT(OPTION_FAIL_OVER));
     options->format = defaults->format == FORMAT_JSON ? FORMAT_JSON : FORMAT_TEXT;
+    options->group = defaults->group;
     options->top = defaults->top;
     options->fail_over = defaults->fail_over;
 }
@@ -278,6 +282,10 @@ static struct error *take_option(struct options *options, char *const *words, si
         return refuse_unknown(name);
     options->given |= OPTION_BIT(id);
     options->format = id == OPTION_JSON ? FORMAT_JSON : options->format;
+    if (id == OPTION_TREE || id == OPTION_CGROUP)
+        options->group = id == OPTION_TREE ? GROUP_TREE : GROUP_CGROUP;
+    if (options_has(options, OPTION_TREE) && options_has(options, OPTION_CGROUP))
+        return error_create(ERROR_USAGE, "use --tree or --cgroup, not both");
     if (!option_table[id].value)
         return value ? error_create(ERROR_USAGE, "%s takes no value", name) : NULL;
     if (!value && ++*index == count)

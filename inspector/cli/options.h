@@ -30,6 +30,8 @@ enum option_id {
     OPTION_OUTPUT,
     OPTION_TOP,
     OPTION_FAIL_OVER,
+    OPTION_TREE,
+    OPTION_CGROUP,
     OPTION_HELP,
     /* Snapshot options. */
     OPTION_MAX_PAUSE,
@@ -90,6 +92,7 @@ typedef VECTOR(const char *) word_list;
 struct options {
     uint64_t given; /* an OPTION_BIT for each option that was given */
     enum format format;
+    enum process_group group; /* given or inherited */
     const char *output, *type, *owner, *spill_directory, *sysroot, *executable, *perf_map, *action;
     const char *base, *by_name;
     size_t top, count;
@@ -115,7 +118,7 @@ static inline bool options_want_stacks(const struct options *options)
 void options_init(struct options *options);
 void options_deinit(struct options *options);
 
-/* Initialises OPTIONS with the --json, --top and --fail-over of DEFAULTS. */
+/* Initialises OPTIONS with the --json, --top, --fail-over, --tree and --cgroup of DEFAULTS. */
 void options_inherit(struct options *options, const struct options *defaults);
 
 /* Options may be anywhere among the words, until "--". Names are never abbreviated. */

@@ -87,7 +87,7 @@ static void run_lines(struct session *session, char *text, const char *history)
 struct error *prompt_run(struct session *session)
 {
     struct error *error = script_run_line(session, "why");
-    if (error && !session->model && error->code != ERROR_INTERRUPTED)
+    if (error && !session->model && !session->survey && error->code != ERROR_INTERRUPTED)
         return error;
     if (error)
         session_report(session, error);

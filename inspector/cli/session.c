@@ -53,6 +53,9 @@ void session_drop_snapshot(struct session *session)
 {
     model_destroy(session->model);
     session->model = NULL;
+    if (session->survey)
+        session->destroy_survey(session->survey);
+    session->survey = NULL;
     string_list_deinit(&session->shown);
 }
 
@@ -106,20 +109,15 @@ void session_describe_capture(const struct session *session, const struct comman
     string_list own = result->warnings;
     result->warnings = (string_list){0};
     string_list_merge(&result->warnings, &session->warnings);
-    unsigned topics = TOPIC_SNAPSHOT | command->topics | result->topics |
-                      (command->part >= MODEL_HEAP ? TOPIC_HEAP : 0) |
-                      (command->part >= MODEL_LOSS ? TOPIC_POINTERS : 0);
+    unsigned topics = commands_topics(command) | result->topics;
     doubts_warn(&model->doubts, topics, "", &result->warnings);
     result->approximate |= doubts_make_approximate(&model->doubts, topics);
     string_list_merge(&result->warnings, &own);
     string_list_deinit(&own);
-    uint64_t microseconds = model->snapshot->pause / MICROSECOND;
     const char *path = model->snapshot->executable_path;
     result->program = path ? lbasename(path) : model->snapshot->name;
     result->taken = model->snapshot->taken;
-    json_decref(result->capture);
-    result->capture = json_pack("{s:f, s:b}", "pause_ms", (double)microseconds / 1000,
-                                "approximate", result->approximate);
+    result_set_capture(result, model->snapshot->pause / MICROSECOND);
 }
 
 static void show_warnings(struct session *session, const struct result *result)
@@ -188,7 +186,7 @@ struct error *session_emit(const struct request *request, struct result *result)
 {
     struct session *session = request->session;
     bool is_of_target = request->command->scope != SCOPE_NONE && result->view;
-    if (is_of_target && session->model && result->view != &view_record)
+    if (is_of_target && session->model && !request->group && result->view != &view_record)
         session_describe_capture(session, request->command, result);
     show_warnings(session, result);
     if (result->view)
@@ -199,6 +197,29 @@ struct error *session_emit(const struct request *request, struct result *result)
     /* The command has printed its JSON object, so this error must not print a second one. */
     session->wants_json &= !error;
     return error;
+}
+
+/* A command that reads only one process takes the first of the group. */
+static struct error *choose_group(struct request *request, struct result *result)
+{
+    const struct session *session = request->session;
+    const struct options *options = request->options;
+    bool is_container = session->group == GROUP_CONTAINER && options->group == GROUP_CGROUP;
+    enum process_group group = options->group && !is_container ? options->group : session->group;
+    if (!group || request->command->scope == SCOPE_NONE)
+        return NULL;
+    if (session->file)
+        return error_create(ERROR_USAGE, "%s needs running processes, and %s is a file of one",
+                            group == GROUP_TREE ? "--tree" : "--cgroup", session->file);
+    const char *obstacle =
+        commands_family_obstacle(request->command, options, request->argument_count);
+    if (obstacle)
+        string_list_add(&result->warnings,
+                        "`%s` is about one process, so this is only pid %d. For another, give its "
+                        "pid as the target",
+                        obstacle, session->process.pid);
+    request->group = obstacle ? GROUP_ALONE : group;
+    return NULL;
 }
 
 static struct error *run_command(struct request *request)
@@ -214,16 +235,17 @@ static struct error *run_command(struct request *request)
         session_drop_snapshot(session);
         take_snapshot_options(session, options);
     }
-    if (command->scope != SCOPE_NONE && !command->takes_own_snapshots) {
+    CLEANUP(result_deinit) struct result result;
+    result_init(&result, command->name);
+    TRY(choose_group(request, &result));
+    if (command->scope != SCOPE_NONE && !command->takes_own_snapshots && !request->group) {
         TRY(session_require_model(session, command->scope, command->part));
         request->model = session->model;
     }
     request->top = options_has(options, OPTION_TOP) ? options->top
                    : options->format != FORMAT_TEXT ? SIZE_MAX
                                                     : command->text_rows;
-    CLEANUP(result_deinit) struct result result;
-    result_init(&result, command->name);
-    TRY(command->run(request, &result));
+    TRY((request->group ? command->run_family : command->run)(request, &result));
     return session_emit(request, &result);
 }
 

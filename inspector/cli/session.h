@@ -11,10 +11,16 @@ struct session {
     const struct options *defaults; /* from the command line */
     const char *file;               /* the target if it is a core or a saved snapshot; else NULL */
     struct process process;
+    enum process_group group; /* that the target's name or id stands for */
     struct capture_options capture;
     struct names paths; /* strings that the capture options point at */
     string_list debug_directories;
     struct model *model; /* NULL until a command needs a snapshot */
+
+    /* The same for a family; see commands/family/survey.h. */
+    struct survey *survey;
+    enum process_group survey_group;
+    void (*destroy_survey)(struct survey *survey);
 
     struct destination destination;
     string_list warnings; /* added to every result */

@@ -1,5 +1,6 @@
 #include "inspector/findings/block_groups.h"
 
+#include "base/bitmap.h"
 #include "base/progress.h"
 
 enum { PROGRESS_STEP = 1 << 16 };
@@ -30,6 +31,8 @@ static bool next_block(struct selection *selection, struct block *block, uint32_
             return false;
         if (filter->owner != ANY_OWNER &&
             ownership_owner_of(model->ownership, number) != filter->owner)
+            continue;
+        if (filter->skipped && bitmap_test(filter->skipped, number))
             continue;
         *block = heap_advance(&selection->iterator, number);
         if (range_size(block->range) < filter->smallest ||

@@ -8,9 +8,10 @@ struct block_filter {
     uint64_t smallest, largest; /* inclusive */
     const char *type;           /* a part of the type's name, or NULL */
     uint32_t owner;             /* anything but ANY_OWNER needs the model's ownership */
+    const uint64_t *skipped;    /* a bitmap of blocks to leave out, by their numbers; or NULL */
 };
 
-#define ALL_BLOCKS ((struct block_filter){0, UINT64_MAX, NULL, ANY_OWNER})
+#define ALL_BLOCKS ((struct block_filter){0, UINT64_MAX, NULL, ANY_OWNER, NULL})
 
 enum grouping {
     GROUP_BY_SIZE = 1,

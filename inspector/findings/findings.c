@@ -100,6 +100,8 @@ static bool is_runtime_cost(const struct findings *findings, const struct findin
  * needs. */
 static bool is_usual_cost(const struct finding *finding, uint64_t resident_bytes)
 {
+    if (finding->outside)
+        return outside_group_is_usual(finding->outside);
     if (finding->cause == CAUSE_REST)
         return !memory_kind_has_objects(finding->kind) && 2 * finding->bytes <= resident_bytes;
     return finding->cause == CAUSE_GARBAGE || finding->cause == CAUSE_FREE_SPACE;
@@ -131,8 +133,9 @@ static void promote_leaks(struct findings *findings, uint64_t resident_bytes)
             return;
         if (is_usual_cost(&next, resident_bytes))
             continue;
-        if (at > first && (!next.root || next.root->rank == RANK_RUNTIME ||
-                           next.bytes < bytes_to_precede(&list[first], list)))
+        bool may_leak = next.root ? next.root->rank != RANK_RUNTIME
+                                  : next.outside && identity_is_owner(&next.owner);
+        if (at > first && (!may_leak || next.bytes < bytes_to_precede(&list[first], list)))
             return;
         memmove(list + first + 1, list + first, (at - first) * sizeof *list);
         list[first++] = next;
@@ -157,10 +160,12 @@ struct error *findings_init(struct findings *findings, struct model *model)
     add_runtime(findings, model);
     findings_add_rest(findings, model);
     findings_add_pins(findings, model);
+    findings_add_outside(findings, model);
     VECTOR_SORT(&findings->list, compare_findings);
     while (findings->list.count && !findings->list.items[findings->list.count - 1].bytes)
         finding_deinit(&findings->list.items[--findings->list.count]);
     promote_leaks(findings, model->regions->resident_bytes);
+    findings_add_huge_pages(findings, model);
     findings_add_sites(findings, model);
     return NULL;
 }
@@ -178,6 +183,7 @@ void findings_deinit(struct findings *findings)
     VECTOR_DEINIT(&findings->list);
     VECTOR_DEINIT(&findings->of_runtime);
     string_list_deinit(&findings->notes);
+    outside_groups_deinit(&findings->outside_groups);
     block_groups_deinit(&findings->unreached);
     pinning_deinit(&findings->pinning);
     map_deinit(&findings->region_groups);

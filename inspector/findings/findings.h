@@ -1,11 +1,12 @@
 /*
- * The findings of `why`: the resident memory as a few things that someone can act on. A finding is
+ * The findings of `why`: the memory as a few things that someone can act on. A finding is
  * data. wording.h turns it into sentences.
  */
 #ifndef INSPECTOR_FINDINGS_FINDINGS_H
 #define INSPECTOR_FINDINGS_FINDINGS_H
 
 #include "inspector/findings/block_groups.h"
+#include "inspector/findings/outside/groups.h"
 #include "inspector/findings/pinning.h"
 
 /* Of findings with equal bytes, the earlier verdict comes first, and then the earlier cause. */
@@ -31,6 +32,7 @@ enum finding_cause {
     CAUSE_GARBAGE,      /* in a runtime's heap */
     CAUSE_FREE_SPACE,   /* likewise */
     CAUSE_REST,         /* what no other finding has of one kind of memory */
+    CAUSE_OUTSIDE,      /* not in the resident set. The kind is that of its group */
 };
 
 /* As JSON spells it. */
@@ -58,7 +60,7 @@ struct finding {
     enum finding_cause cause;
     enum verdict verdict;
     enum memory_kind kind;
-    uint64_t bytes; /* resident */
+    uint64_t bytes; /* resident, unless it is outside */
     uint64_t allocated_bytes;
     uint64_t count; /* of blocks, threads, classes or mappings, as the kind has it */
     struct identity owner;
@@ -78,6 +80,11 @@ struct finding {
     uint64_t largest_bytes, largest_address; /* among anonymous mappings */
     const struct runtime_finding *of_runtime;
     struct pinned pinned;
+    const struct outside_group *outside; /* NULL if it is resident */
+    struct range static_data;
+
+    uint64_t huge_zero_bytes; /* of its bytes, the zeros in sparse transparent huge pages */
+    bool asks_for_huge;       /* the program has asked for those with madvise */
 
     uint32_t stack;       /* the recorded stack that has allocated most of it */
     uint64_t stack_bytes; /* how much of that is resident; 0 if there is no such stack */
@@ -91,13 +98,28 @@ static inline bool finding_is_small_cache(const struct finding *finding, uint64_
            !finding->private_bytes && finding->bytes < resident_bytes / 10;
 }
 
+/* Whether transparent huge pages are the main cause of its size. */
+static inline bool finding_is_inflated(const struct finding *finding)
+{
+    return finding->huge_zero_bytes >= MAX(MIB, finding->bytes / 2);
+}
+
+/* As JSON spells it. */
+static inline const char *finding_kind_name(const struct finding *finding)
+{
+    return finding->outside ? outside_kind_name(finding->outside->kind)
+                            : memory_kind_name(finding->kind);
+}
+
 struct findings {
     VECTOR(struct finding) list; /* largest first, except that a leak can precede a fixed cost */
     string_list notes;           /* on the process as a whole */
     struct block_groups unreached;
     struct pinning pinning;
     runtime_finding_list of_runtime;
-    struct map split_steps;   /* the field steps of all findings */
+    struct map split_steps; /* the field steps of all findings */
+    struct outside_subject outside_subject;
+    outside_group_list outside_groups;
     struct map region_groups; /* from the start of a stack or a mapped file to its group's number */
 };
 
@@ -115,13 +137,18 @@ bool findings_has_step(const struct findings *findings, const struct finding *fi
 struct finding findings_describe_held(const struct ownership *ownership, const struct owner *owner,
                                       const struct tally *total);
 
-/* The parts of findings_init, each in a file of_*.c. The last three need the others. */
+/* The caller owns its owner and its path. */
+struct finding findings_describe_outside(const struct outside_group *group);
+
+/* The parts of findings_init, each in a file of_*.c. The last five need the others. */
 struct error *findings_add_heap(struct findings *findings, struct model *model);
 void findings_add_owner(struct findings *findings, const struct model *model, uint32_t owner);
 void findings_add_groups(struct findings *findings, const struct model *model);
 void findings_add_regions(struct findings *findings, const struct model *model);
 void findings_add_rest(struct findings *findings, const struct model *model);
 void findings_add_pins(struct findings *findings, const struct model *model);
+void findings_add_outside(struct findings *findings, const struct model *model);
+void findings_add_huge_pages(struct findings *findings, const struct model *model);
 void findings_add_sites(struct findings *findings, const struct model *model);
 
 #endif

@@ -11,7 +11,9 @@ static void add_finding(struct growth *growth, const struct finding *finding, in
     bool is_files = owner.kind == IDENTITY_FILES || owner.kind == IDENTITY_DELETED_FILES;
     AUTO_FREE char *pattern = is_files ? text_pattern(owner.name) : NULL;
     owner.name = is_files ? pattern : owner.name;
-    struct growth_entry entry = {.owner = identity_copy(&owner), .verdict = finding->verdict};
+    struct growth_entry entry = {.owner = identity_copy(&owner),
+                                 .verdict = finding->verdict,
+                                 .is_outside = finding->outside};
     entry.bytes[side] = finding->bytes;
     entry.allocated_bytes[side] = finding->allocated_bytes;
     VECTOR_PUSH(&growth->entries, entry);
@@ -43,6 +45,19 @@ static void add_types(struct growth *growth, const struct ownership *ownership, 
         VECTOR_PUSH(&growth->entries, entry);
     }
     VECTOR_DEINIT(&types);
+}
+
+void growth_add_outside(struct growth *growth, const struct outside *outside,
+                        struct cgroup_sample cgroup, int side)
+{
+    growth->sides[side].has_outside = outside->is_known;
+    growth->sides[side].cgroup = cgroup;
+    for (enum outside_kind kind = 0; kind < OUTSIDE_OBJECT_KINDS; kind++) {
+        struct growth_entry entry = {GROWTH_OF_KIND, .is_outside = true, .outside_kind = kind};
+        entry.bytes[side] = outside_total(outside, kind);
+        growth->sides[side].outside_bytes += entry.bytes[side];
+        VECTOR_PUSH(&growth->entries, entry);
+    }
 }
 
 struct error *growth_add(struct growth *growth, struct model *model, int side)
@@ -79,8 +94,10 @@ struct error *growth_add(struct growth *growth, struct model *model, int side)
                              snapshot->scope == SCOPE_ALL,
                              !model->heap->failure,
                              model->known.has_recorded,
-                             has_objects,
-                             has_fields};
+                             .has_objects = has_objects,
+                             .has_fields = has_fields};
+    growth_add_outside(growth, &snapshot->outside,
+                       cgroup_sample(&snapshot->cgroup, snapshot->taken), side);
     doubts_warn(&model->doubts, side == GROWTH_BEFORE ? topics | TOPIC_LEDGER : TOPIC_POINTERS,
                 side == GROWTH_BEFORE ? "in the base: " : "", &growth->warnings);
     return NULL;
@@ -90,6 +107,8 @@ char *growth_name(const struct growth_entry *entry)
 {
     if (entry->key == GROWTH_OF_FIELD)
         return xstrdup(entry->owner.name);
+    if (entry->key == GROWTH_OF_KIND && entry->is_outside)
+        return xstrdup(outside_kind_name(entry->outside_kind));
     return entry->key == GROWTH_OF_KIND ? xstrdup(memory_kind_name(entry->kind))
                                         : identity_name(&entry->owner);
 }
@@ -99,6 +118,8 @@ static int compare_identities(const void *left, const void *right)
     const struct growth_entry *first = left, *second = right;
     int order = COMPARE(second->key, first->key);
     order = order ? order : COMPARE(first->kind, second->kind);
+    order = order ? order : COMPARE(first->is_outside, second->is_outside);
+    order = order ? order : COMPARE(first->outside_kind, second->outside_kind);
     return order ? order : identity_compare(&first->owner, &second->owner);
 }
 
@@ -124,6 +145,7 @@ static int compare_growth(const void *left, const void *right)
 static bool is_same(const struct growth_entry *first, const struct growth_entry *second)
 {
     return first->key == second->key && first->kind == second->kind &&
+           first->is_outside == second->is_outside && first->outside_kind == second->outside_kind &&
            identity_compare_names(&first->owner, &second->owner) == 0 &&
            first->owner.words.start <= second->owner.words.end &&
            second->owner.words.start <= first->owner.words.end;
@@ -227,10 +249,14 @@ void growth_finish(struct growth *growth)
         while (i < count && absorb(&entry, &entries[i]))
             i++;
         /* The rows by kind already show the memory that no finding of an owner has. */
-        if (growth->is_comparable && entry.owner.kind != IDENTITY_REST &&
-            (has_owners || entry.key == GROWTH_OF_KIND) &&
-            (has_fields || entry.key < GROWTH_OF_FIELD) &&
-            (growth_of(entry.bytes) || growth_of(entry.allocated_bytes)))
+        bool is_shown =
+            entry.is_outside
+                ? growth_has_outside(growth) &&
+                      (growth->is_comparable || llabs(growth_of(entry.bytes)) >= (int64_t)MIB)
+                : growth->is_comparable && entry.owner.kind != IDENTITY_REST &&
+                      (has_owners || entry.key == GROWTH_OF_KIND) &&
+                      (has_fields || entry.key < GROWTH_OF_FIELD);
+        if (is_shown && (growth_of(entry.bytes) || growth_of(entry.allocated_bytes)))
             entries[kept++] = entry;
         else
             identity_deinit(&entry.owner);

@@ -6,10 +6,11 @@
 #define NOTABLE_STATIC_BYTES (256 * KIB)
 
 static void add_static(struct findings *findings, struct identity owner, enum memory_kind kind,
-                       uint64_t resident, uint64_t size)
+                       uint64_t resident, uint64_t size, struct range range)
 {
     struct finding finding = {
-        CAUSE_STATIC_DATA, VERDICT_HELD, kind, resident, size, 1, .owner = identity_copy(&owner)};
+        CAUSE_STATIC_DATA,   VERDICT_HELD, kind, resident, size, 1, .owner = identity_copy(&owner),
+        .static_data = range};
     VECTOR_PUSH(&finding.path, identity_name(&owner));
     VECTOR_PUSH(&findings->list, finding);
 }
@@ -79,7 +80,7 @@ static void add_static_data(struct findings *findings, const struct regions *reg
             continue;
         AUTO_FREE char *name = symbols_variable_name(module, symbol);
         add_static(findings, (struct identity){IDENTITY_GLOBAL, module->name, .name = name}, kind,
-                   own, range_size(range));
+                   own, range_size(range), range);
         resident -= own;
         size -= range_size(range);
     }
@@ -87,7 +88,7 @@ static void add_static_data(struct findings *findings, const struct regions *reg
         add_static(findings,
                    (struct identity){IDENTITY_GLOBAL, module->name,
                                      .name = kind == KIND_FILE ? ".data" : ".bss"},
-                   kind, resident, size);
+                   kind, resident, size, data);
 }
 
 static void add_statics(struct findings *findings, const struct model *model)
@@ -107,7 +108,8 @@ static void add_statics(struct findings *findings, const struct model *model)
     VECTOR_EACH (region, &model->regions->list)
         if (region->role == ROLE_THREAD_LOCALS && region->resident_bytes >= NOTABLE_STATIC_BYTES)
             add_static(findings, (struct identity){.kind = IDENTITY_FIRST_THREAD_LOCALS},
-                       region->kind, region->resident_bytes, range_size(region->range));
+                       region->kind, region->resident_bytes, range_size(region->range),
+                       region->range);
 }
 
 /* The anonymous mappings that no owner was found for. */

@@ -54,23 +54,29 @@ static void name_first_lost(struct wording *wording, const struct block_groups *
                types_name(wording->model->types, most->type));
 }
 
+char *wording_summarize_unreached(enum verdict verdict, uint64_t blocks)
+{
+    return format_text(verdict == VERDICT_LOST ? "lost: %s that the program can no longer reach"
+                                               : "unexplained: %s to which no pointer was found",
+                       units_of(blocks, "block").text);
+}
+
 static void write_unreached(struct wording *wording)
 {
     const struct block_groups *groups = &wording->findings->unreached;
     const char *remedy = doubts_remedy(&wording->model->doubts);
-    struct short_text blocks = units_of(wording->finding->count, "block");
     AUTO_FREE char *sizes = describe_groups(groups, wording->model->types);
     DETAIL("%s.", sizes);
     bool is_in_cycles = wording->finding->verdict == VERDICT_LOST && wording_write_cycles(wording);
-    if (!is_in_cycles)
+    if (!is_in_cycles) {
+        wording->summary =
+            wording_summarize_unreached(wording->finding->verdict, wording->finding->count);
         name_first_lost(wording, groups);
+    }
     if (wording->finding->verdict == VERDICT_LOST) {
         if (doubts_have(&wording->model->doubts, DOUBT_KERNEL_POINTERS))
             DETAIL("The pointers that the program has given to epoll are not known here, so blocks "
                    "that only epoll holds are counted too.");
-        if (!is_in_cycles)
-            wording->summary =
-                format_text("lost: %s that the program can no longer reach", blocks.text);
         ADVICE("`leaks` lists them by size and type, and `dump 0x%" PRIx64
                "` shows what is in one.",
                groups->groups.items[0].example);
@@ -79,7 +85,6 @@ static void write_unreached(struct wording *wording)
             "If this keeps growing, `record --for 60s` names the code that allocates them.");
         return;
     }
-    wording->summary = format_text("unexplained: %s to which no pointer was found", blocks.text);
     if (remedy)
         ADVICE("The snapshot is approximate, so it may lack the pointers. To be sure, %s.", remedy);
     else
@@ -276,10 +281,14 @@ void wording_write(struct wording *wording)
     case CAUSE_REST:
         write_rest(wording);
         break;
+    case CAUSE_OUTSIDE:
+        wording_write_outside(wording);
+        break;
     case CAUSE_NO_SEARCH:
         wording->summary = xstrdup("unexplained: blocks whose owners were not searched for");
         ADVICE("Give whymem room with --spill-dir.");
     }
+    wording_blame_huge_pages(wording);
     if (finding->stack_bytes && !wording->is_harmless)
         ADVICE("`sites` shows that stack, and any others.");
 }

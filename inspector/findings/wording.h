@@ -27,6 +27,8 @@ void wording_describe_buffers(struct wording *wording, uint32_t owner);
 bool wording_write_pooled(struct wording *wording, uint32_t owner);
 void wording_write_pins(struct wording *wording);
 void wording_write_free(struct wording *wording);
+void wording_write_outside(struct wording *wording);
+void wording_blame_huge_pages(struct wording *wording); /* amends the other sentences */
 void wording_write_unused_heap(struct wording *wording);
 void wording_describe_objects(struct wording *wording, uint32_t owner);
 void wording_advise_on_objects(struct wording *wording);
@@ -39,6 +41,9 @@ const char *wording_runtime_advice(const struct wording *wording);
 bool wording_write_fields(struct wording *wording);
 bool wording_write_cycles(struct wording *wording);
 void wording_suggest_debug_file(struct wording *wording);
+
+/* The caller frees it. */
+char *wording_summarize_unreached(enum verdict verdict, uint64_t blocks);
 
 /* REASON may be NULL. */
 void wording_say_harmless(struct wording *wording, const char *reason);

@@ -2,6 +2,8 @@
 
 #include "inspector/heap/allocators.h"
 #include "inspector/runtime/runtimes.h"
+#include "inspector/target/live/preview.h"
+#include "inspector/target/proc.h"
 #include "inspector/target/stacks.h"
 
 static enum memory_kind guess_kind(const mapping_list *mappings, const runtime_area_list *areas,
@@ -83,7 +85,8 @@ static void find_areas(const mapping_list *mappings, const struct snapshot *prev
     runtimes_close(&runtimes);
 }
 
-struct quick_ledger quick_ledger_take(const mapping_list *mappings, const struct snapshot *preview)
+/* If PREVIEW is NULL, the kinds are guessed from the mappings alone. */
+static struct quick_ledger take(const mapping_list *mappings, const struct snapshot *preview)
 {
     struct quick_ledger quick_ledger = {0};
     runtime_area_list areas = {0};
@@ -106,4 +109,18 @@ struct quick_ledger quick_ledger_take(const mapping_list *mappings, const struct
     }
     VECTOR_DEINIT(&areas);
     return quick_ledger;
+}
+
+struct error *quick_ledger_read(const struct process *process, pid_t tid,
+                                const struct capture_options *options, const mapping_list *mappings,
+                                struct quick_ledger *out)
+{
+    struct snapshot *preview = NULL;
+    if (runtimes_may_be_in(mappings) && !proc_lacks_file(tid, "pagemap"))
+        TRY(preview_open(process, options, NULL, &preview));
+    else
+        preview = preview_open_anonymous(tid, mappings);
+    *out = take(mappings, preview);
+    snapshot_destroy(preview);
+    return NULL;
 }

@@ -3,6 +3,8 @@
 #define INSPECTOR_LEDGER_QUICK_LEDGER_H
 
 #include "inspector/ledger/regions.h"
+#include "inspector/target/options.h"
+#include "inspector/target/process.h"
 
 struct quick_ledger {
     /*
@@ -13,8 +15,9 @@ struct quick_ledger {
     uint64_t resident_bytes, swapped_bytes;
 };
 
-/* The mappings have their sizes. PREVIEW is of the same process, with its modules if it has a
- * runtime. If PREVIEW is NULL, the kinds are guessed from the mappings alone. */
-struct quick_ledger quick_ledger_take(const mapping_list *mappings, const struct snapshot *preview);
+/* TID is a thread of PROCESS, and the mappings have their sizes. */
+struct error *quick_ledger_read(const struct process *process, pid_t tid,
+                                const struct capture_options *options, const mapping_list *mappings,
+                                struct quick_ledger *out);
 
 #endif

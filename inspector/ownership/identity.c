@@ -57,6 +57,9 @@ char *identity_name(const struct identity *identity)
         [IDENTITY_FILES] = {"", ""},
         [IDENTITY_MANAGED] = {"", ""},
         [IDENTITY_OTHER_HEAP] = {"", ""},
+        [IDENTITY_OUTSIDE] = {"", ""},
+        [IDENTITY_DELETED_OUTSIDE] = {"", " (deleted)"},
+        [IDENTITY_OUTSIDE_REST] = {"(", ")"},
         [IDENTITY_KERNEL] = {"epoll and timers", ""},
         [IDENTITY_PARENTS_STACKS] = {"stacks of the parent's threads", ""},
         [IDENTITY_EXITED_STACKS] = {"stacks of exited threads", ""},
@@ -72,6 +75,7 @@ char *identity_name(const struct identity *identity)
         [IDENTITY_ANONYMOUS] = {"(anonymous mappings)", ""},
         [IDENTITY_GARBAGE] = {"(garbage)", ""},
         [IDENTITY_FREE_SPACE] = {"(free space in the heap)", ""},
+        [IDENTITY_UNSHARED] = {"(copies of inherited pages)", ""},
         [IDENTITY_REST] = {"(the rest)", ""},
     };
     if (identity->shown)

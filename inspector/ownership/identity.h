@@ -22,6 +22,8 @@ enum identity_kind {
     IDENTITY_FILES,
     IDENTITY_MANAGED, /* a root, or another part, of a language runtime */
     IDENTITY_OTHER_HEAP,
+    IDENTITY_OUTSIDE, /* files or queues that are not in the resident set */
+    IDENTITY_DELETED_OUTSIDE,
 
     /* There is one of each of the rest. */
     IDENTITY_PARENTS_STACKS,
@@ -41,6 +43,8 @@ enum identity_kind {
     IDENTITY_ANONYMOUS,
     IDENTITY_GARBAGE,
     IDENTITY_FREE_SPACE,
+    IDENTITY_OUTSIDE_REST, /* it has a name */
+    IDENTITY_UNSHARED,
     IDENTITY_REST,
 };
 

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "inspector/ownership/typed/library.h"
 
 /* A thread that points at one buffer of a pool is just using it, or has a stale word. */
 static bool is_passing(const struct ownership *ownership, const struct rivalry *rivalry)
@@ -70,9 +71,37 @@ bool ownership_path_to(const struct ownership *ownership, uint32_t number, strin
     return is_weak || (step->key.weak && step->key.field != FIELD_TAGGED);
 }
 
-enum match { MATCH_WHOLE, MATCH_SYMBOL, MATCH_PART, MATCH_NONE };
+void ownership_heaviest_path(const struct ownership *ownership, uint32_t owner, string_list *path)
+{
+    uint32_t last = path_tree_follow_heaviest(&ownership->path_tree, path_tree_root_of(owner),
+                                              false, ownership_total(ownership, owner)->bytes);
+    ownership_path_to(ownership, last, path);
+}
 
-static enum match match_name(const char *name, const char *text)
+static bool is_managed(const struct ownership *ownership, const struct path_step *step)
+{
+    return step->depth ? !step->native_depth && !step->is_typed
+                       : ownership->roots.owners.items[step->owner].is_managed;
+}
+
+const char *ownership_step_language(const struct ownership *ownership, const struct path_step *step)
+{
+    return is_managed(ownership, step)
+               ? ownership->references.regions->managed->runtime->language_key
+               : "native";
+}
+
+char *ownership_step_type(const struct ownership *ownership, const struct path_step *step)
+{
+    struct debug_info *info = ownership->graph.heap->snapshot->modules.debug_info;
+    if (step->is_typed)
+        return library_name(info, debug_type_at(info, step->typed.declared));
+    const char *name = types_name(ownership->types,
+                                  is_managed(ownership, step) ? step->holder_type : step->key.type);
+    return name ? xstrdup(name) : NULL;
+}
+
+enum owner_match ownership_match_name(const char *name, const char *text)
 {
     const char *bang = strchr(name, '!');
     if (strcmp(name, text) == 0)
@@ -84,13 +113,14 @@ static enum match match_name(const char *name, const char *text)
     return strcasestr(name, text) ? MATCH_PART : MATCH_NONE;
 }
 
-static enum match match_owner(const struct owner *owner, const char *text)
+static enum owner_match match_owner(const struct owner *owner, const char *text)
 {
     AUTO_FREE char *label = identity_label(&owner->identity, &owner->threads);
     AUTO_FREE char *printed = text_printable(owner->name);
-    return strcmp(label, text) == 0 || strcmp(printed, text) == 0  ? MATCH_WHOLE
-           : owner->variable && strcmp(owner->variable, text) == 0 ? MATCH_SYMBOL
-                                                                   : match_name(owner->name, text);
+    return strcmp(label, text) == 0 || strcmp(printed, text) == 0 ? MATCH_WHOLE
+           : owner->variable && strcmp(owner->variable, text) == 0
+               ? MATCH_SYMBOL
+               : ownership_match_name(owner->name, text);
 }
 
 bool ownership_has_owner_named(const struct ownership *ownership, const char *text)
@@ -107,11 +137,11 @@ struct error *ownership_find_owner(const struct ownership *ownership, const char
 {
     enum { MAX_LISTED = 8 };
     CLEANUP(string_list_deinit) string_list matches = {0};
-    enum match best = MATCH_NONE;
+    enum owner_match best = MATCH_NONE;
     size_t count = 0;
     for (uint32_t i = 0; i < ownership->roots.owners.count; i++) {
         const char *name = ownership->roots.owners.items[i].name;
-        enum match match = match_owner(&ownership->roots.owners.items[i], text);
+        enum owner_match match = match_owner(&ownership->roots.owners.items[i], text);
         bool is_empty = !ownership_total(ownership, i)->bytes;
         if (match == MATCH_NONE || match > best || (match == MATCH_PART && is_empty) ||
             i == ownership->lost_owner)

@@ -111,6 +111,20 @@ char *ownership_describe_rivalry(const struct ownership *ownership, uint32_t own
 /* The owner's label, and those down to STEP. Returns whether a pointer on the way is weak. */
 bool ownership_path_to(const struct ownership *ownership, uint32_t step, string_list *path);
 
+/* The same, down to where most of the owner's bytes are. */
+void ownership_heaviest_path(const struct ownership *ownership, uint32_t owner, string_list *path);
+
+/* "native", or a runtime's language as JSON spells it. */
+const char *ownership_step_language(const struct ownership *ownership,
+                                    const struct path_step *step);
+
+/* For a field, the type that it is declared with. NULL if it is unknown. The caller frees it. */
+char *ownership_step_type(const struct ownership *ownership, const struct path_step *step);
+
+/* How well the TEXT that a user has typed fits an owner's NAME. The best comes first. */
+enum owner_match { MATCH_WHOLE, MATCH_SYMBOL, MATCH_PART, MATCH_NONE };
+enum owner_match ownership_match_name(const char *name, const char *text);
+
 /* Whether an owner that holds anything has this as its whole name or its symbol. */
 bool ownership_has_owner_named(const struct ownership *ownership, const char *text);
 

@@ -42,6 +42,12 @@ void render_prometheus(const struct output *output, const struct result *result)
         if (json_is_integer(bytes))
             print_sample(file, "heap_bytes", process, part, (uint64_t)json_integer_value(bytes));
     }
+    json_t *outside = json_object_get(result->extras, "outside");
+    if (json_is_object(outside))
+        print_family(file, "outside_bytes", "Memory kept alive outside the resident set, by kind.");
+    json_object_foreach (outside, kind, bytes)
+        if (json_is_integer(bytes))
+            print_sample(file, "outside_bytes", process, kind, (uint64_t)json_integer_value(bytes));
     print_family(file, "swapped_bytes", "Memory in swap.");
     print_sample(file, "swapped_bytes", process, NULL, get_number(result->total, "swapped_bytes"));
 }

@@ -21,6 +21,13 @@ void result_deinit(struct result *result)
     string_list_deinit(&result->warnings);
 }
 
+void result_set_capture(struct result *result, uint64_t pause_microseconds)
+{
+    json_decref(result->capture);
+    result->capture = json_pack("{s:f, s:b}", "pause_ms", (double)pause_microseconds / 1000,
+                                "approximate", result->approximate);
+}
+
 size_t result_row_count(const struct result *result)
 {
     return result->source.make ? result->source.count : json_array_size(result->rows);

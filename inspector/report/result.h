@@ -35,6 +35,9 @@ struct result {
 void result_init(struct result *result, const char *command);
 void result_deinit(struct result *result);
 
+/* Call this once `approximate` is known. */
+void result_set_capture(struct result *result, uint64_t pause_microseconds);
+
 size_t result_row_count(const struct result *result);
 
 /* A new reference. */

@@ -100,11 +100,15 @@ static char *cell_text(const json_t *row, const struct column *column)
     }
     if (column->cell == CELL_PATH)
         return view_path(value, 1, false);
+    if (column->cell == CELL_PIDS)
+        return view_family_pids(row);
     if (json_is_boolean(value))
         return xstrdup(json_is_true(value) ? "yes" : "no");
     if (json_is_string(value))
         return text_printable(json_string_value(value));
     uint64_t number = get_number(row, column->key);
+    if (column->cell == CELL_ID)
+        return format_text("%" PRIu64, number);
     if (column->cell == CELL_CHANGE)
         return xstrdup(units_change((int64_t)number).text);
     return xstrdup(column->cell == CELL_SIZE ? units_size(number).text : units_count(number).text);

@@ -68,14 +68,23 @@ void view_recorded_stack(const struct output *output, const json_t *row);
 /* Says that COUNT of NOUN were not shown, if any. */
 void view_omitted(const struct output *output, size_t count, const char *noun);
 
+/* For a result that has `processes`. */
+void view_family_heading(const struct output *output, const struct result *result);
+void view_family_processes(const struct output *output, const struct result *result);
+
+/* The row's `pids` and `outlier` in a few words. The caller frees it. */
+char *view_family_pids(const json_t *row);
+
 enum cell {
     CELL_TEXT,
     CELL_ADDRESS, /* text, aligned to the right */
     CELL_COUNT,
+    CELL_ID, /* a number without separators */
     CELL_SIZE,
     CELL_CHANGE, /* a size with a sign */
     CELL_SITE,   /* the row's leading frame */
     CELL_PATH,   /* without its first step */
+    CELL_PIDS,   /* the processes that have the row */
 };
 
 struct column {

@@ -70,12 +70,25 @@ static void print_share(const struct output *output, const char *label, uint64_t
 static const char *kind_label(const char *kind)
 {
     static const char *const labels[][2] = {
-        {"malloc-used", "malloc, in use"},  {"malloc-free", "malloc, free"},
-        {"thread-stack", "thread stacks"},  {"file", "mapped files"},
-        {"shared", "shared memory"},        {"anonymous", "other anonymous"},
-        {"java-heap", "Java heap"},         {"jvm-code", "JVM code cache"},
-        {"jvm-metaspace", "JVM metaspace"}, {"jvm-gc", "JVM GC tables"},
-        {"jvm-other", "JVM, other"},        {"recorder", "whymem's recorder"},
+        {"malloc-used", "malloc, in use"},
+        {"malloc-free", "malloc, free"},
+        {"thread-stack", "thread stacks"},
+        {"file", "mapped files"},
+        {"shared", "shared memory"},
+        {"anonymous", "other anonymous"},
+        {"java-heap", "Java heap"},
+        {"jvm-code", "JVM code cache"},
+        {"jvm-metaspace", "JVM metaspace"},
+        {"jvm-gc", "JVM GC tables"},
+        {"jvm-other", "JVM, other"},
+        {"recorder", "whymem's recorder"},
+        {"memfd", "memfds"},
+        {"tmpfs-file", "tmpfs files"},
+        {"sysv-segment", "System V segments"},
+        {"shared-mapping", "shared mappings"},
+        {"socket", "socket queues"},
+        {"pipe", "pipes"},
+        {"page-tables", "page tables"},
     };
     for (size_t i = 0; i < ARRAY_SIZE(labels); i++)
         if (strcmp(labels[i][0], kind) == 0)
@@ -122,6 +135,12 @@ static void print_ledger(const struct output *output, const struct result *resul
         put_number(left, largest, 0);
     }
     json_decref(left);
+    if (is_known(result->extras, "processes"))
+        view_print(output, STYLE_FAINT, "A page that several processes share counts once.\n");
+    else if (is_known(result->total, "private_bytes"))
+        view_print(output, STYLE_PLAIN, "%-20s%11s  (proportional: %s)\n", "Private part",
+                   get_size(result->total, "private_bytes").text,
+                   get_size(result->total, "proportional_bytes").text);
     if (get_number(result->total, "huge_bytes"))
         view_print(output, STYLE_PLAIN, "%-20s%11s\n", "Part in huge pages",
                    get_size(result->total, "huge_bytes").text);
@@ -130,14 +149,52 @@ static void print_ledger(const struct output *output, const struct result *resul
                    get_size(result->total, "swapped_bytes").text);
 }
 
-/* Every process has a cgroup. Without a limit it kills nothing, and is not worth the lines. */
-static void print_cgroup(const struct output *output, const json_t *cgroup)
+/* Every process has a few page tables, which are not worth the lines. Swap has a line already. */
+static void print_outside(const struct output *output, const struct result *result)
 {
-    static const char *const parts[][2] = {{"process_bytes", "this process"},
-                                           {"other_processes_bytes", "other processes"},
-                                           {"tmpfs_bytes", "tmpfs and shared"},
-                                           {"page_cache_bytes", "page cache"},
-                                           {"kernel_bytes", "kernel"}};
+    json_auto_t *outside = json_copy(json_object_get(result->extras, "outside"));
+    json_object_del(outside, "swap");
+    const char *kind;
+    const json_t *value;
+    uint64_t total = 0;
+    json_object_foreach (outside, kind, value)
+        total += get_number(outside, kind);
+    if (total < MAX(MIB, get_number(result->total, "bytes") / 50))
+        return;
+    view_print(output, STYLE_BOLD, "\n%-20s%11s\n", "Also, not resident", units_size(total).text);
+    json_object_foreach (outside, kind, value)
+        if (get_number(outside, kind) > total / 200)
+            print_share(output, kind_label(kind), get_number(outside, kind), total);
+}
+
+/* The kinds of a part of the cgroup's memory, if that part is large. */
+static void print_cgroup_kinds(const struct output *output, const json_t *cgroup, const char *part,
+                               uint64_t limit)
+{
+    static const char *const kinds[][4] = {
+        {"page_cache_bytes", "page_cache", "reclaimable_bytes", "  reclaimable"},
+        {"page_cache_bytes", "page_cache", "unreclaimable_bytes", "  locked"},
+        {"kernel_bytes", "kernel", "dentries-and-inodes", "  dentries, inodes"},
+        {"kernel_bytes", "kernel", "socket", "  sockets"},
+        {"kernel_bytes", "kernel", "page-tables", "  page tables"},
+        {"kernel_bytes", "kernel", "kernel-stacks", "  kernel stacks"},
+        {"kernel_bytes", "kernel", "other", "  other"}};
+    for (size_t i = 0; i < ARRAY_SIZE(kinds) && get_number(cgroup, part) > limit / 20; i++) {
+        uint64_t bytes = get_number(json_object_get(cgroup, kinds[i][1]), kinds[i][2]);
+        if (strcmp(kinds[i][0], part) == 0 && bytes > limit / 200)
+            print_share(output, kinds[i][3], bytes, limit);
+    }
+}
+
+/* Every process has a cgroup. Without a limit it kills nothing, and is not worth the lines. */
+static void print_cgroup(const struct output *output, const json_t *cgroup, bool is_family)
+{
+    const char *const parts[][2] = {
+        {"process_bytes", is_family ? "these processes" : "this process"},
+        {"other_processes_bytes", "other processes"},
+        {"tmpfs_bytes", "tmpfs and shared"},
+        {"page_cache_bytes", "page cache"},
+        {"kernel_bytes", "kernel"}};
     bool has_limit = is_known(cgroup, "limit_bytes");
     if (!has_limit && !is_known(cgroup, "throttle_bytes"))
         return;
@@ -149,9 +206,13 @@ static void print_cgroup(const struct output *output, const json_t *cgroup)
         view_print(output, STYLE_RED, ", after %s",
                    get_count(cgroup, "oom_kills", "OOM kill").text);
     view_print(output, STYLE_PLAIN, "\n");
-    for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+    for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
         if (get_number(cgroup, parts[i][0]))
             print_share(output, parts[i][1], get_number(cgroup, parts[i][0]), limit);
+        print_cgroup_kinds(output, cgroup, parts[i][0], limit);
+    }
+    view_paragraph(output, 2, "%s is left before the %s, counting what the kernel can reclaim.",
+                   get_size(cgroup, "headroom_bytes").text, has_limit ? "limit" : "memory.high");
     if (get_number(cgroup, "page_cache_bytes") > limit / 5)
         view_paragraph(output, 2, "The kernel drops page cache before it kills a process.");
     if (is_known(cgroup, "advice"))
@@ -184,11 +245,15 @@ static void print_finding(const struct output *output, size_t number, const json
 
 static void print_why(const struct output *output, const struct result *result)
 {
-    print_heading(output, result);
+    bool is_family = is_known(result->extras, "processes");
+    (is_family ? view_family_heading : print_heading)(output, result);
     if (is_known(result->extras, "crash"))
         print_crash(output, json_object_get(result->extras, "crash"));
     print_ledger(output, result);
-    print_cgroup(output, json_object_get(result->extras, "cgroup"));
+    print_outside(output, result);
+    if (is_family)
+        view_family_processes(output, result);
+    print_cgroup(output, json_object_get(result->extras, "cgroup"), is_family);
     size_t index, shown = 0;
     const json_t *item;
     json_array_foreach (json_object_get(result->extras, "notes"), index, item) {

@@ -80,6 +80,7 @@ struct runtime {
     const char *export;                /* a function by which it is known */
     const char *advice;                /* how to look into its heap, where whymem cannot */
     const char *perf_map_flag;         /* what makes its JIT write a perf map */
+    const char *fork_advice;           /* on keeping its pages shared with a fork; may be NULL */
     const char *objects_owner;         /* the name for its whole heap as one owner */
     const struct allocator *allocator; /* if it has one in place of malloc */
 

@@ -25,6 +25,7 @@ static const struct version versions[] = {
 struct mount {
     const struct version *version;
     int root; /* the root directory of the process that has this mount */
+    bool wants_details;
     char top[1024], point[1024];
 };
 
@@ -65,6 +66,68 @@ static uint64_t read_figure(const struct mount *mount, const char *below, const 
     return parse_figure(text);
 }
 
+/* v1 does not divide its kernel memory, so the processes' own counters stand in. */
+static void add_members(const struct mount *mount, const char *below, struct cgroup *cgroup)
+{
+    enum { KERNEL_STACK_BYTES = 16 << 10 };
+    bool wants_kinds = cgroup->version == 1 && cgroup->kernel_bytes >= 4 * MIB;
+    if (!wants_kinds && cgroup_ceiling(cgroup) == CGROUP_NONE)
+        return;
+    AUTO_FREE char *members = read_text(mount, below, "cgroup.procs");
+    char *rest = members;
+    for (pid_t pid; (pid = (pid_t)strtol(rest, &rest, 10));) {
+        AUTO_FREE char *status =
+            wants_kinds || pid == getpid() ? file_read_text("/proc/%d/status", pid) : NULL;
+        if (pid == getpid())
+            cgroup->observer_bytes = KIB * proc_field_number(status, "RssAnon:");
+        if (wants_kinds && proc_field(status, "VmPTE:")) {
+            cgroup->page_table_bytes += KIB * proc_field_number(status, "VmPTE:");
+            cgroup->kernel_stack_bytes +=
+                KERNEL_STACK_BYTES * proc_field_number(status, "Threads:");
+        }
+    }
+}
+
+static uint64_t read_or_zero(const struct mount *mount, const char *below, const char *name)
+{
+    uint64_t figure = read_figure(mount, below, name);
+    return figure == CGROUP_NONE ? 0 : figure;
+}
+
+static void add_details(const struct mount *mount, const char *below, const char *statistics,
+                        struct cgroup *cgroup)
+{
+    uint64_t of_programs = cgroup->anonymous_bytes + cgroup->page_cache_bytes + cgroup->tmpfs_bytes;
+    cgroup->has_details = true;
+    cgroup->kernel_bytes = cgroup->bytes - MIN(cgroup->bytes, of_programs);
+    if (cgroup->version == 1) {
+        cgroup->locked_bytes =
+            MIN(cgroup->locked_bytes, proc_field_number(statistics, "total_unevictable"));
+        cgroup->dirty_bytes = proc_field_number(statistics, "total_dirty") +
+                              proc_field_number(statistics, "total_writeback");
+        cgroup->swapped_bytes = proc_field_number(statistics, "total_swap");
+        cgroup->kernel_bytes =
+            MIN(cgroup->kernel_bytes, read_or_zero(mount, below, "memory.kmem.usage_in_bytes"));
+        cgroup->dentry_bytes = CGROUP_NONE;
+        cgroup->socket_bytes = read_or_zero(mount, below, "memory.kmem.tcp.usage_in_bytes");
+    } else {
+        cgroup->locked_bytes =
+            MIN(cgroup->locked_bytes, proc_field_number(statistics, "unevictable"));
+        cgroup->dirty_bytes = proc_field_number(statistics, "file_dirty") +
+                              proc_field_number(statistics, "file_writeback");
+        cgroup->swapped_bytes = read_or_zero(mount, below, "memory.swap.current");
+        cgroup->dentry_bytes = proc_field_number(statistics, "slab_reclaimable");
+        cgroup->socket_bytes = proc_field_number(statistics, "sock");
+        cgroup->page_table_bytes = proc_field_number(statistics, "pagetables");
+        cgroup->kernel_stack_bytes = proc_field_number(statistics, "kernel_stack");
+        /* The rest of the total also has the swap cache and hugetlb pages. */
+        if (proc_field(statistics, "kernel"))
+            cgroup->kernel_bytes =
+                MIN(cgroup->kernel_bytes,
+                    proc_field_number(statistics, "kernel") + cgroup->socket_bytes);
+    }
+}
+
 /* v2 has no memory files in its root cgroup, or where the controller is off. */
 static void add_level(const struct mount *mount, const char *path, const char *below,
                       cgroup_list *out)
@@ -96,6 +159,15 @@ static void add_level(const struct mount *mount, const char *path, const char *b
                              ? MIN(cache, proc_field_number(statistics, version->tmpfs))
                              : cache - MIN(cache, listed);
     cgroup.page_cache_bytes = cache - cgroup.tmpfs_bytes;
+    cgroup.locked_bytes = cgroup.page_cache_bytes - MIN(cgroup.page_cache_bytes, listed);
+    if (mount->wants_details)
+        add_details(mount, below, statistics, &cgroup);
+    /* Only the one that binds is kept. */
+    bool binds = true;
+    VECTOR_EACH (nearer, out)
+        binds &= cgroup.limit_bytes < nearer->limit_bytes;
+    if (mount->wants_details && binds)
+        add_members(mount, below, &cgroup);
     VECTOR_PUSH(out, cgroup);
 }
 
@@ -118,15 +190,6 @@ static bool list_has(const char *list, const char *item)
     return strstr(padded, wanted);
 }
 
-/* mountinfo escapes spaces and backslashes as \ooo. systemd's names often have them. */
-static void unescape(char *path)
-{
-    for (char *at = path; (at = strchr(at, '\\')) && strspn(at + 1, "01234567") >= 3; at++) {
-        *at = (char)((at[1] - '0') << 6 | (at[2] - '0') << 3 | (at[3] - '0'));
-        memmove(at + 1, at + 4, strlen(at + 4) + 1);
-    }
-}
-
 /* The kernel prints both mount roots and cgroup paths relative to the reader's namespace. */
 static void search_mounts(const char *process, struct mount *mount, const char *cgroup,
                           cgroup_list *out)
@@ -140,8 +203,8 @@ static void search_mounts(const char *process, struct mount *mount, const char *
             sscanf(tail, " - %31s %*s %255s", filesystem, options) == 2 &&
             strcmp(filesystem, version->filesystem) == 0 &&
             (!*version->controller || list_has(options, version->controller))) {
-            unescape(mount->top);
-            unescape(mount->point);
+            proc_unescape_path(mount->top);
+            proc_unescape_path(mount->point);
             add_levels(mount, cgroup, out);
         }
     }
@@ -160,7 +223,16 @@ static char *find_cgroup(const char *process, const struct version *version)
     return NULL;
 }
 
-void cgroup_read_all(const char *proc, pid_t pid, cgroup_list *out)
+char *cgroup_path_of(pid_t pid)
+{
+    AUTO_FREE char *process = format_text("/proc/%d", pid);
+    char *path = NULL;
+    for (size_t i = 0; i < ARRAY_SIZE(versions) && !path; i++)
+        path = find_cgroup(process, &versions[i]);
+    return path;
+}
+
+static void read_levels(const char *proc, pid_t pid, bool wants_details, cgroup_list *out)
 {
     AUTO_FREE char *self = concat(proc, "/self", NULL);
     AUTO_FREE char *process = pid ? format_text("%s/%d", proc, pid) : xstrdup(self);
@@ -170,19 +242,54 @@ void cgroup_read_all(const char *proc, pid_t pid, cgroup_list *out)
     for (size_t i = 0; i < ARRAY_SIZE(versions) && !out->count; i++) {
         AUTO_FREE char *cgroup = find_cgroup(process, &versions[i]);
         if (cgroup)
-            search_mounts(self, &(struct mount){&versions[i], .root = AT_FDCWD}, cgroup, out);
+            search_mounts(self,
+                          &(struct mount){&versions[i], AT_FDCWD, .wants_details = wants_details},
+                          cgroup, out);
         if (cgroup && root >= 0 && !out->count)
-            search_mounts(process, &(struct mount){&versions[i], .root = root}, cgroup, out);
+            search_mounts(process,
+                          &(struct mount){&versions[i], root, .wants_details = wants_details},
+                          cgroup, out);
     }
+}
+
+void cgroup_read_all(const char *proc, pid_t pid, cgroup_list *out)
+{
+    read_levels(proc, pid, false, out);
 }
 
 void cgroup_read_binding(const char *proc, pid_t pid, struct cgroup *out)
 {
     CLEANUP(cgroup_list_deinit) cgroup_list list;
-    cgroup_read_all(proc, pid, &list);
+    read_levels(proc, pid, true, &list);
     *out = (struct cgroup){0};
     VECTOR_EACH (cgroup, &list)
         if (!out->version || cgroup->limit_bytes < out->limit_bytes)
             *out = *cgroup;
     out->path = copy_optional(out->path);
+}
+
+void cgroup_read_named(const char *proc, pid_t pid, const char *path, struct cgroup *out)
+{
+    CLEANUP(cgroup_list_deinit) cgroup_list list;
+    read_levels(proc, pid, true, &list);
+    *out = (struct cgroup){0};
+    VECTOR_EACH (cgroup, &list)
+        if (strcmp(cgroup->path, path) == 0)
+            *out = *cgroup;
+    out->path = copy_optional(out->path);
+}
+
+uint64_t cgroup_ceiling(const struct cgroup *cgroup)
+{
+    if (!cgroup->version)
+        return CGROUP_NONE;
+    return cgroup->limit_bytes != CGROUP_NONE ? cgroup->limit_bytes : cgroup->throttle_bytes;
+}
+
+uint64_t cgroup_unreclaimable_bytes(const struct cgroup *cgroup)
+{
+    uint64_t others =
+        cgroup->page_cache_bytes - MIN(cgroup->page_cache_bytes, cgroup->locked_bytes) +
+        (cgroup->dentry_bytes == CGROUP_NONE ? 0 : cgroup->dentry_bytes) + cgroup->observer_bytes;
+    return cgroup->bytes - MIN(cgroup->bytes, others);
 }

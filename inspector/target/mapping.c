@@ -43,6 +43,14 @@ bool mapping_list_has_file(const mapping_list *mappings, const char *name)
     return false;
 }
 
+uint64_t mapping_list_anonymous_bytes(const mapping_list *mappings)
+{
+    uint64_t total = 0;
+    VECTOR_EACH (mapping, mappings)
+        total += mapping->anonymous_bytes;
+    return total;
+}
+
 struct range mapping_list_libc_code(const mapping_list *mappings)
 {
     /* On an older glibc, the recorder's patches split the code into several mappings. */
@@ -54,6 +62,21 @@ struct range mapping_list_libc_code(const mapping_list *mappings)
             code = (struct range){code.end ? code.start : mapping->range.start, mapping->range.end};
     }
     return code;
+}
+
+struct footprint mapping_list_footprint(const mapping_list *mappings)
+{
+    struct footprint all = {0};
+    VECTOR_EACH (mapping, mappings) {
+        uint64_t own =
+            mapping->resident_bytes - MIN(mapping->resident_bytes, mapping->shared_bytes);
+        all.resident_bytes += mapping->resident_bytes;
+        /* The kernel leaves hugetlb pages out of Pss. */
+        all.proportional_bytes += mapping->hugetlb ? own : mapping->proportional_bytes;
+        all.private_bytes += own;
+        all.swapped_bytes += mapping->swapped_bytes;
+    }
+    return all;
 }
 
 void mapping_list_normalize(mapping_list *mappings)

@@ -21,11 +21,13 @@ struct mapping {
     enum mapping_type type;
     bool readable, writable, executable, shared, deleted, hugetlb;
     bool unreserved, not_forked, fault_handled; /* MAP_NORESERVE; not in a fork; userfaultfd */
+    bool asks_for_huge;                         /* MADV_HUGEPAGE */
     uint64_t file_offset, device, inode;
     char *path; /* without " (deleted)"; "[heap]" and the like; or empty */
     /* From smaps, read shortly before the stop. */
     uint64_t resident_bytes, anonymous_bytes, shared_bytes, swapped_bytes, huge_bytes;
     uint64_t lazily_freed_bytes; /* resident, but marked MADV_FREE */
+    uint64_t proportional_bytes; /* each page, divided by the number of its users */
     struct mapped_file file;     /* without an image unless code_files.h has opened it */
 };
 
@@ -54,8 +56,17 @@ bool path_strip_deleted(char *path);
 /* Whether a file with this name, in any directory, is mapped. */
 bool mapping_list_has_file(const mapping_list *mappings, const char *name);
 
+uint64_t mapping_list_anonymous_bytes(const mapping_list *mappings);
+
 /* The C library's code, found from the mappings alone. It is empty in a static program. */
 struct range mapping_list_libc_code(const mapping_list *mappings);
+
+/* What a process costs, by the kernel's counts. */
+struct footprint {
+    uint64_t resident_bytes, proportional_bytes, private_bytes, swapped_bytes;
+};
+
+struct footprint mapping_list_footprint(const mapping_list *mappings);
 
 /* Sorts the mappings, and drops each one that overlaps an earlier one. */
 void mapping_list_normalize(mapping_list *mappings);

@@ -33,6 +33,8 @@ struct capture_options {
     uint64_t max_pause; /* nanoseconds; 0 never stops the target; or PAUSE_UNLIMITED */
     bool swapped;       /* fault in what is not resident */
     bool fork, force;   /* copy from a fork; do so even if seccomp cannot be checked */
+    /* For one of several: their cgroup, which is then not read again. Otherwise NULL. */
+    const struct cgroup *family_cgroup;
     const struct capture_guide *guide; /* may be NULL */
 
     /* For a core; either may be NULL. */

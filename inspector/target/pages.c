@@ -3,15 +3,8 @@
 #include <fcntl.h>
 #include <sys/ioctl.h>
 
+#include "inspector/target/pagemap.h"
 #include "inspector/target/proc.h"
-
-/* Bits of a pagemap entry. */
-#define ENTRY_PRESENT (UINT64_C(1) << 63)
-#define ENTRY_SWAPPED (UINT64_C(1) << 62)
-#define ENTRY_FILE (UINT64_C(1) << 61)
-#define ENTRY_GUARD (UINT64_C(1) << 58)
-#define ENTRY_WRITE_PROTECTED (UINT64_C(1) << 57)
-#define ENTRY_EXCLUSIVE (UINT64_C(1) << 56)
 
 /* The PAGEMAP_SCAN ioctl, which the headers of older systems lack. */
 struct scan_region {
@@ -80,14 +73,6 @@ static bool scan_by_ioctl(int fd, const struct mapping *mapping, struct range ra
     return true;
 }
 
-static size_t read_entries(int fd, struct range range, size_t capacity, uint64_t *entries)
-{
-    size_t wanted = MIN(range_size(range) / native_page_bytes(), capacity) * sizeof *entries;
-    ssize_t size =
-        pread(fd, entries, wanted, (off_t)(range.start / native_page_bytes() * sizeof *entries));
-    return size > 0 ? (size_t)size / sizeof *entries : 0;
-}
-
 /* Before Linux 4.2, both of these bits are always set, as part of the page size. */
 static bool is_guard(uint64_t entry)
 {
@@ -106,7 +91,7 @@ static struct page_tally read_runs(int fd, const struct mapping *mapping, struct
     struct page_tally tally = {0};
     uint64_t entries[4096];
     for (size_t count; tally.counted < enough &&
-                       (count = read_entries(fd, range, ARRAY_SIZE(entries), entries));) {
+                       (count = pagemap_read(fd, range, ARRAY_SIZE(entries), entries));) {
         for (size_t i = 0; i < count; i++, range.start += native_page_bytes()) {
             uint64_t entry = entries[i];
             if (!(entry & (ENTRY_PRESENT | ENTRY_SWAPPED)) || is_guard(entry))
@@ -245,7 +230,7 @@ bool pages_add_swapped_shared(pid_t tid, const struct mapping *mapping, page_run
 bool pages_look_up(int fd, uint64_t address, enum page_state *out)
 {
     uint64_t entry;
-    if (!read_entries(fd, (struct range){address, address + native_page_bytes()}, 1, &entry))
+    if (!pagemap_read(fd, (struct range){address, address + native_page_bytes()}, 1, &entry))
         return false;
     if (entry & ENTRY_PRESENT)
         *out = entry & ENTRY_FILE ? PAGE_FILE : PAGE_PRIVATE;
@@ -257,7 +242,7 @@ bool pages_look_up(int fd, uint64_t address, enum page_state *out)
 bool pages_are_exclusive(int fd, struct range range)
 {
     uint64_t entries[PAGES_MAX_CHECKED], all = ENTRY_PRESENT | ENTRY_EXCLUSIVE;
-    size_t count = read_entries(fd, range, ARRAY_SIZE(entries), entries);
+    size_t count = pagemap_read(fd, range, ARRAY_SIZE(entries), entries);
     for (size_t i = 0; i < count; i++)
         all &= entries[i];
     return count * native_page_bytes() == range_size(range) &&

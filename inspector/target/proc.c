@@ -70,14 +70,32 @@ bool proc_read_status(pid_t id, struct proc_status *out)
     return true;
 }
 
-uint64_t proc_read_stat_field(pid_t id, int field)
+/* The text from field FIELD on, or "". The second field is the name, which may hold anything. */
+static const char *find_stat_field(const char *text, int field)
 {
-    /* The second field is the name, which may hold anything. */
-    AUTO_FREE char *text = file_read_text("/proc/%d/task/%d/stat", id, id);
     const char *at = text ? strrchr(text, ')') : NULL;
     for (int i = 2; at && i < field; i++)
         at = strchr(at + 1, ' ');
-    return at ? strtoull(at, NULL, 10) : 0;
+    return at ? at + 1 : "";
+}
+
+uint64_t proc_read_stat_field(pid_t id, int field)
+{
+    AUTO_FREE char *text = file_read_text("/proc/%d/task/%d/stat", id, id);
+    return strtoull(find_stat_field(text, field), NULL, 10);
+}
+
+bool proc_read_stat(pid_t pid, struct proc_stat *out)
+{
+    enum { STATE = 3, PARENT = 4, FLAGS = 9, THREADS = 20, START_TIME = 22 };
+    enum { KERNEL_THREAD_FLAG = 0x00200000 };
+    AUTO_FREE char *text = file_read_text("/proc/%d/task/%d/stat", pid, pid);
+    *out = (struct proc_stat){
+        *find_stat_field(text, STATE), (pid_t)strtol(find_stat_field(text, PARENT), NULL, 10),
+        strtoull(find_stat_field(text, THREADS), NULL, 10),
+        strtoull(find_stat_field(text, START_TIME), NULL, 10),
+        strtoull(find_stat_field(text, FLAGS), NULL, 10) & KERNEL_THREAD_FLAG};
+    return out->state;
 }
 
 bool proc_lacks_file(pid_t id, const char *name)
@@ -146,6 +164,7 @@ static void parse_detail(const char *line, struct mapping *mapping)
 {
     if (starts_with(line, "VmFlags:")) {
         mapping->hugetlb = strstr(line, " ht");
+        mapping->asks_for_huge = strstr(line, " hg");
         mapping->unreserved = strstr(line, " nr");
         mapping->not_forked = strstr(line, " dc") || strstr(line, " wf");
         mapping->fault_handled = strstr(line, " um") || strstr(line, " uw") || strstr(line, " ui");
@@ -169,6 +188,8 @@ static void parse_detail(const char *line, struct mapping *mapping)
         mapping->anonymous_bytes = bytes;
     if (starts_with(line, "Shared_"))
         mapping->shared_bytes += bytes;
+    if (starts_with(line, "Pss:"))
+        mapping->proportional_bytes = bytes;
     if (starts_with(line, "Swap:"))
         mapping->swapped_bytes = bytes;
     if (starts_with(line, "AnonHugePages:") || strstr(line, "PmdMapped:") || hugetlb)
@@ -239,6 +260,14 @@ bool proc_parse_call(const char *text, struct system_call *out)
     *out = (struct system_call){(int64_t)words[0], .sp = words[count - 2], .pc = words[count - 1]};
     memcpy(out->arguments, words + 1, (count - 3) * sizeof *words);
     return true;
+}
+
+void proc_unescape_path(char *path)
+{
+    for (char *at = path; (at = strchr(at, '\\')) && strspn(at + 1, "01234567") >= 3; at++) {
+        *at = (char)((at[1] - '0') << 6 | (at[2] - '0') << 3 | (at[3] - '0'));
+        memmove(at + 1, at + 4, strlen(at + 4) + 1);
+    }
 }
 
 int proc_open_root(pid_t tid)

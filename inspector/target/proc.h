@@ -50,6 +50,9 @@ bool proc_read_mappings(pid_t id, bool with_sizes, mapping_list *out);
  * space. */
 uint64_t proc_read_resident_bytes(pid_t id);
 
+/* mountinfo escapes spaces and backslashes as \ooo. systemd's names often have them. */
+void proc_unescape_path(char *path);
+
 /* Opens the thread's root directory. Returns AT_FDCWD for whymem's own root, to avoid openat2. */
 int proc_open_root(pid_t tid);
 
@@ -65,6 +68,16 @@ struct system_call {
 
 /* Parses the text of /proc/TID/syscall, which may be NULL. Returns false if the thread runs. */
 bool proc_parse_call(const char *text, struct system_call *out);
+
+struct proc_stat {
+    char state;
+    pid_t parent;
+    uint64_t threads, start_time;
+    bool is_kernel_thread;
+};
+
+/* Returns false if the process does not exist. */
+bool proc_read_stat(pid_t pid, struct proc_stat *out);
 
 /* Field number FIELD of /proc/ID/stat, as proc(5) counts them; or 0. */
 uint64_t proc_read_stat_field(pid_t id, int field);

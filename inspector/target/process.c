@@ -10,10 +10,11 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "inspector/target/container.h"
 #include "inspector/target/proc.h"
 
 enum { STAT_FLAGS = 9, STAT_START_TIME = 22, STAT_PENDING_SIGNALS = 31 };
-enum { EXITING_FLAG = 0x4, SIGNALED_FLAG = 0x400, KERNEL_THREAD_FLAG = 0x00200000 };
+enum { EXITING_FLAG = 0x4, SIGNALED_FLAG = 0x400 };
 
 static bool has_name(pid_t pid, const char *wanted)
 {
@@ -27,30 +28,59 @@ static bool has_name(pid_t pid, const char *wanted)
            (executable && strcmp(lbasename(executable), wanted) == 0);
 }
 
-static struct error *find_by_name(const char *name, pid_t *pid)
+static bool descends_from_match(pid_t pid, const pid_list *matches)
+{
+    enum { MAX_GENERATIONS = 64 };
+    struct proc_stat stat = {.parent = pid};
+    for (int i = 0; i < MAX_GENERATIONS && proc_read_stat(stat.parent, &stat); i++)
+        VECTOR_EACH (match, matches)
+            if (*match == stat.parent)
+                return true;
+    return false;
+}
+
+static struct error *find_by_name(const char *name, pid_t *pid, enum process_group *group)
 {
     enum { MAX_LISTED = 12 };
-    pid_list all = {0};
+    pid_list all = {0}, matches = {0};
     CLEANUP(string_list_deinit) string_list listed = {0};
-    size_t matches = 0;
     proc_list(0, &all);
-    VECTOR_EACH (candidate, &all) {
-        if (*candidate == getpid() || !has_name(*candidate, name))
+    VECTOR_EACH (candidate, &all)
+        if (*candidate != getpid() && has_name(*candidate, name))
+            VECTOR_PUSH(&matches, *candidate);
+    size_t count = matches.count, masters = 0;
+    VECTOR_EACH (match, &matches) {
+        if (descends_from_match(*match, &matches))
             continue;
-        *pid = *candidate;
-        if (matches++ < MAX_LISTED)
+        *pid = *match;
+        if (masters++ < MAX_LISTED)
             string_list_add(&listed, "%d", *pid);
     }
     VECTOR_DEINIT(&all);
-    if (!matches)
+    VECTOR_DEINIT(&matches);
+    if (!masters)
         return error_create(
             ERROR_NO_TARGET,
             "no process is named '%s', and there is no such file. Find the pid with `pgrep -af`",
             name);
     AUTO_FREE char *pids = string_list_join(&listed, ", ");
-    if (matches > 1)
-        return error_create(ERROR_NO_TARGET, "%zu processes are named '%s': %s%s. Give one pid",
-                            matches, name, pids, matches > MAX_LISTED ? ", ..." : "");
+    if (masters > 1)
+        return error_create(ERROR_NO_TARGET, "%zu processes are named '%s': %s%s%s. Give one pid",
+                            count, name, pids, masters > MAX_LISTED ? ", ..." : "",
+                            count > masters ? " and their workers" : "");
+    *group = count > 1 ? GROUP_TREE : GROUP_ALONE;
+    return NULL;
+}
+
+/* A program may be named like an id, and its name then wins. */
+static struct error *find_by_id(const char *text, pid_t *pid, enum process_group *group)
+{
+    struct error *as_name = find_by_name(text, pid, group);
+    if (!as_name)
+        return NULL;
+    error_destroy(as_name);
+    TRY(container_find(container_id_in(text), pid));
+    *group = GROUP_CONTAINER;
     return NULL;
 }
 
@@ -92,18 +122,24 @@ static struct error *check_proc(void)
                         "`mount -t proc proc /proc`, or give nsenter both -m and -p");
 }
 
-struct error *process_find(const char *text, string_list *warnings, struct process *out)
+struct error *process_find(const char *text, string_list *warnings, struct process *out,
+                           enum process_group *group)
 {
     pid_t id = 0;
     if (!*text)
         return error_create(ERROR_USAGE, "the target is empty. Give a pid or a process's name");
-    if (strchr(text, '/'))
+    if (strchr(text, '/') && !container_id_in(text))
         return error_create(ERROR_NO_TARGET, "there is no file %s", text);
     TRY(check_proc());
-    if (!text[strspn(text, "0123456789")])
+    bool is_number = !text[strspn(text, "0123456789")];
+    struct error *error = container_id_in(text) ? find_by_id(text, &id, group)
+                          : is_number           ? NULL
+                                                : find_by_name(text, &id, group);
+    if (error && !is_number)
+        return error;
+    if (error || !id)
         id = (pid_t)MIN(strtoull(text, NULL, 10), INT_MAX);
-    else
-        TRY(find_by_name(text, &id));
+    error_destroy(error);
 
     struct proc_status status;
     if (!proc_read_status(id, &status) &&
@@ -172,7 +208,7 @@ static char *refusal_cause(pid_t pid, const struct proc_status *status)
                    "ptrace. Run whymem with sudo");
 }
 
-static struct error *error_exited(pid_t pid)
+struct error *process_explain_exit(pid_t pid)
 {
     return error_create(ERROR_NO_TARGET,
                         "process %d has exited. If it was OOM-killed, `dmesg` says so", pid);
@@ -208,7 +244,7 @@ struct error *process_explain_loss(pid_t pid)
     /* A thread that has taken its SIGKILL but is not yet marked as exiting briefly looks alive. */
     clock_sleep(20 * MILLISECOND);
     if (process_is_ending(pid))
-        return error_exited(pid);
+        return process_explain_exit(pid);
     /* whymem reads through the main thread while that lives. After an exec, it lives again. */
     struct proc_status status;
     if (proc_read_status(pid, &status) && !status.has_memory)
@@ -226,7 +262,7 @@ struct error *process_explain_refusal(pid_t pid)
 {
     struct proc_status status;
     if (!proc_read_status(pid, &status))
-        return error_exited(pid);
+        return process_explain_exit(pid);
     AUTO_FREE char *cause = refusal_cause(pid, &status);
     return error_create(ERROR_PERMISSION, "cannot read process %d: %s", pid, cause);
 }
@@ -248,10 +284,11 @@ struct error *process_open(const struct process *process, pid_t *reader_tid)
     if ((!start_time && process->start_time) || !proc_read_status(pid, &status))
         return process_explain_loss(pid);
     if (process->start_time && start_time != process->start_time)
-        return error_exited(pid);
+        return process_explain_exit(pid);
     if (pid == getpid())
         return error_create(ERROR_UNSUPPORTED, "%d is whymem itself. Give another pid", pid);
-    if (proc_read_stat_field(pid, STAT_FLAGS) & KERNEL_THREAD_FLAG)
+    struct proc_stat stat;
+    if (proc_read_stat(pid, &stat) && stat.is_kernel_thread)
         return error_create(ERROR_UNSUPPORTED,
                             "%d is a kernel thread, which has no memory of its own. For the "
                             "kernel's memory, see /proc/meminfo and `slabtop`",

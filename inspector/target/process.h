@@ -12,8 +12,15 @@ struct process {
     uint64_t start_time; /* distinguishes it from a later process with the same pid */
 };
 
-/* TEXT is a pid, a thread's id, or the name of exactly one process. */
-struct error *process_find(const char *text, string_list *warnings, struct process *out);
+/* Which processes are read together with one. */
+enum process_group { GROUP_ALONE, GROUP_TREE, GROUP_CGROUP, GROUP_CONTAINER };
+
+/*
+ * TEXT is a pid, a thread's id, the name of one process or of a master and its workers, or a
+ * container's id. If it names several processes, *OUT is the first and *GROUP tells the others.
+ */
+struct error *process_find(const char *text, string_list *warnings, struct process *out,
+                           enum process_group *group);
 
 /*
  * Checks that the process still exists and may be read. *READER_TID is a thread whose /proc
@@ -30,6 +37,8 @@ struct error *process_explain_refusal(pid_t pid);
 
 /* Whether it has exited or been killed, even if its memory is still there. */
 bool process_is_ending(pid_t pid);
+
+struct error *process_explain_exit(pid_t pid);
 
 /* Why the address space went away while it was being read: an exit, or an exec. */
 struct error *process_explain_loss(pid_t pid);

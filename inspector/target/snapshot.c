@@ -140,6 +140,7 @@ void snapshot_destroy(struct snapshot *snapshot)
     workspace_deinit(snapshot->workspace);
     free(snapshot->workspace);
     cgroup_deinit(&snapshot->cgroup);
+    outside_deinit(&snapshot->outside);
     free(snapshot->name);
     free(snapshot->executable_path);
     free(snapshot->scope_reason);

@@ -11,6 +11,7 @@
 #include "inspector/target/cgroup.h"
 #include "inspector/target/doubts.h"
 #include "inspector/target/live_pages.h"
+#include "inspector/target/outside.h"
 #include "inspector/target/workspace.h"
 #include "symbols/module.h"
 #include "symbols/perf_map.h"
@@ -73,6 +74,7 @@ struct snapshot {
     char *scope_reason; /* why the scope is less than was asked for, or NULL */
     doubt_list doubts;
     struct cgroup cgroup; /* the one with the tightest limit, read before whymem took any memory */
+    struct outside outside; /* read just after the pause */
     number_list auxiliary_vector;
     number_list kernel_pointers; /* see kernel_pointers.h */
     bool has_kernel_pointers;    /* false if they are unknown, as in a core */

@@ -73,7 +73,7 @@ static uint64_t room_for_arrays(void)
     return current ? current->budget : UINT64_MAX;
 }
 
-void workspace_init(struct workspace *workspace, uint64_t max_memory, const char *spill_directory)
+bool workspace_init(struct workspace *workspace, uint64_t max_memory, const char *spill_directory)
 {
     uint64_t available = budget_available("/proc", 0);
     *workspace = (struct workspace){MIN(available, max_memory), spill_directory, {0}, NULL};
@@ -81,6 +81,7 @@ void workspace_init(struct workspace *workspace, uint64_t max_memory, const char
     budgeted_set_source(&source);
     workspace->earlier = current;
     current = workspace;
+    return available;
 }
 
 const char *workspace_check_room(const char *directory, uint64_t size, bool on_disk)

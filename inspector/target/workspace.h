@@ -19,8 +19,9 @@ struct workspace {
     struct workspace *earlier; /* the previous workspace that is still open */
 };
 
-/* The budget comes from budget.h, and is at most MAX_MEMORY. Large vectors also draw on it. */
-void workspace_init(struct workspace *workspace, uint64_t max_memory, const char *spill_directory);
+/* The budget comes from budget.h, and is at most MAX_MEMORY. Large vectors also draw on it.
+ * Returns false if no memory is free for it at all, whatever MAX_MEMORY says. */
+bool workspace_init(struct workspace *workspace, uint64_t max_memory, const char *spill_directory);
 
 /* Why DIRECTORY cannot take SIZE more bytes, or NULL. ON_DISK rules out tmpfs and ramfs. */
 const char *workspace_check_room(const char *directory, uint64_t size, bool on_disk);

@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 from tests.harness import BUILT, WHYMEM, Target, build
+from tests.bench.family import family
 from tests.bench.holders import holders
 from tests.bench.measure import Run, interleave, median
 from tests.bench.recorder import recorder
@@ -150,7 +151,7 @@ def forks():
 
 
 BENCHMARKS = (stacks, heaps, cores, allocators, jvms, holders, saved_sizes, forks, recorder,
-              servers, typed, scale)
+              servers, typed, scale, family)
 
 
 def main():

@@ -12,7 +12,8 @@ from tests.harness import NOBODY, WHYMEM, Process, Subject, build
 
 KERNELS = {"6.1": "linux-image-cloud-amd64", "6.12": "linux-image-6.12-cloud-amd64"}
 PROGRAMS = {"bigheap.c": [], "blocking.c": ["-Wl,-z,now"], "like_docker.c": [], "lost_blocks.c": [],
-            "mappings.c": [], "page_tables.c": [], "restless.c": [], "unsuspecting.c": []}
+            "mappings.c": [], "outside.c": [], "page_tables.c": [], "restless.c": [],
+            "unsuspecting.c": []}
 AS_NOBODY = ["/usr/bin/setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
 # Emulation is slow.
 PATIENCE = 300
@@ -38,6 +39,14 @@ dd bs=4096 <&3 | sh >&3 3>&-
 """
 
 
+def copy_libraries(programs, root):
+    for library in set(re.findall(r"(/\S+) \(0x", subprocess.check_output(["ldd", *programs],
+                                                                          text=True))):
+        copy = root / library[1:]
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(library, copy)
+
+
 def make_root(root):
     for name in "bin", "proc", "sys", "dev", "tmp", "var/tmp", "usr/bin":
         (root / name).mkdir(parents=True)
@@ -47,11 +56,7 @@ def make_root(root):
     programs = [shutil.copy(shutil.which("setpriv"), root / "usr/bin")]
     for program in WHYMEM, *(build(source, *flags) for source, flags in PROGRAMS.items()):
         programs.append(shutil.copy(program, root / "bin"))
-    for library in set(re.findall(r"(/\S+) \(0x", subprocess.check_output(["ldd", *programs],
-                                                                          text=True))):
-        copy = root / library[1:]
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(library, copy)
+    copy_libraries(programs, root)
 
 
 def disk(path, number):
@@ -64,9 +69,10 @@ def disk(path, number):
 
 
 class Guest:
-    def __init__(self, version, folder):
+    def __init__(self, version, folder, add_files=lambda root: None):
         kernel = next(unpack(dependency_of(KERNELS[version])).glob("boot/vmlinuz-*"))
         make_root(folder / "root")
+        add_files(folder / "root")
         subprocess.run("find . | cpio -o -H newc -R 0:0 --quiet >../initrd", shell=True, check=True,
                        cwd=folder / "root")
         disks = [*disk(folder / "first", 1), *disk(folder / "second", 2)]

@@ -123,7 +123,8 @@ def test_swapped_pages_stay_in_swap(swap, cgroup, start):
     # A thread that is stopped goes through its own stack and record again.
     assert swapped - target.rollup("Swap") <= 4 * 4 * 4096
     assert why["capture"]["approximate"] and "--swapped" in why["warnings"][0]
-    assert why["total"]["swapped_bytes"] == swapped
+    assert why["total"]["swapped_bytes"] == why["outside"]["swap"] == swapped
+    assert row(why, kind="swap")["can_cause_oom"] is False
     assert leaks["total"]["bytes"] is None
     assert "lost" not in [each["verdict"] for each in why["rows"]]
 

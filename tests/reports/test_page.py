@@ -236,3 +236,14 @@ def test_a_finding_of_threads_links_to_their_owner(page, ranks):
     linked = "#findings li:has(a[href='#owners']) p.path code:first-of-type"
     wait_until(lambda: row["path"][0] in page.texts(linked), "the link is shown")
     assert row["path"][0] != row["owner"]
+
+
+@long_in_firefox
+def test_memory_outside_the_resident_set(page, start, tmp_path):
+    target = start("outside.c", "growing")
+    base = target.save(tmp_path / "base")
+    wait_until(lambda: target.ask("watch", "--count", 1)["outside"]["memfd"] >
+               base.ask("why")["outside"]["memfd"] + 4 * MIB, "it has grown")
+    page.open(target, "--base", base.name)
+    assert "memfd:frame-*" in page.text("#findings li") and "memfds" in page.text("#ledger")
+    assert "memfd:frame-* (not resident)" in page.text("#growth")

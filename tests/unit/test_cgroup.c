@@ -28,7 +28,14 @@ static void check_description(const char *folder, const char *expected)
     VECTOR_PUSH(&snapshot->mappings, (struct mapping){.anonymous_bytes = 100 * MIB});
     cgroup_read_binding(folder, 7, &snapshot->cgroup);
     json_t *description = describe_cgroup(snapshot);
-    json_object_del(description, "advice");
+    assert_true(get_number(description, "unreclaimable_bytes") ==
+                get_number(description, "bytes") - get_number(description, "page_cache_bytes"));
+    /* Real cgroups test the rest of these, in test_outside.py. */
+    static const char *const others[] = {
+        "advice", "unreclaimable_bytes", "headroom_bytes", "swapped_bytes",
+        "kernel", "page_cache",          "open_files"};
+    for (size_t i = 0; i < ARRAY_SIZE(others); i++)
+        json_object_del(description, others[i]);
     assert_made(json_dumps(description, JSON_ENCODE_ANY), expected);
     json_decref(description);
     snapshot_destroy(snapshot);

@@ -1,8 +1,9 @@
 /* `diff` and `save`: one snapshot against another, and keeping one for later. */
 #include "base/clock.h"
 #include "base/units.h"
-#include "inspector/cli/session.h"
-#include "inspector/findings/growth.h"
+#include "inspector/cli/commands/describe_cgroup.h"
+#include "inspector/cli/commands/family/survey.h"
+#include "inspector/findings/family/growth.h"
 #include "inspector/target/core/core.h"
 #include "inspector/target/core/saved.h"
 
@@ -167,6 +168,7 @@ static void describe_site_growth(const struct growth *growth, const struct recor
         AUTO_FREE char *name = view_frame_name(view_leading_frame(site), true);
         put_text(row, "by", "site");
         put_text(row, "name", name);
+        put_flag(row, "resident", true);
         put_growth(row, bytes, seconds);
         if (!is_continued)
             put_unknown(row, "before_bytes");
@@ -191,11 +193,18 @@ static void describe_growth(const struct growth *growth, const struct recorded_s
     double seconds = (double)milliseconds / 1000;
     json_object_set_new(result->extras, "seconds", is_timed ? json_real(seconds) : json_null());
     put_growth(result->total, (uint64_t[]){before->resident_bytes, after->resident_bytes}, seconds);
+    json_t *outside = growth_has_outside(growth) ? json_object() : json_null();
+    if (growth_has_outside(growth))
+        put_growth(outside, (uint64_t[]){before->outside_bytes, after->outside_bytes}, seconds);
+    json_object_set_new(result->extras, "outside_total", outside);
+    json_object_set_new(result->extras, "cgroup",
+                        describe_cgroup_trend(is_timed ? &before->cgroup : NULL, &after->cgroup));
     VECTOR_EACH (entry, &growth->entries) {
         json_t *row = result_add_row(result);
         put_text(row, "by", keys[entry->key]);
         AUTO_FREE char *name = growth_name(entry);
         put_text(row, "name", name);
+        put_flag(row, "resident", !entry->is_outside);
         put_growth(row, entry->bytes, seconds);
         if (entry->key == GROWTH_OF_TYPE)
             put_number(row, "objects", (uint64_t)growth_of(entry->objects));
@@ -235,5 +244,33 @@ struct error *command_diff(const struct request *request, struct result *result)
     TRY(add_current(session, &growth, &sides, GROWTH_AFTER));
     growth_finish(&growth);
     describe_growth(&growth, &sides, result);
+    return NULL;
+}
+
+struct error *command_family_diff(const struct request *request, struct result *result)
+{
+    struct session *session = request->session;
+    const struct survey *survey;
+    session_drop_snapshot(session);
+    TRY(survey_require(request, &survey));
+    CLEANUP(family_deinit) struct family before = survey->family;
+    session->survey->family = (struct family){0};
+    TRY(session_wait(session, request->options->duration));
+    TRY(survey_require(request, &survey));
+    const struct family *after = &survey->family;
+    CLEANUP(growth_deinit) struct growth growth = {0};
+    family_add_to_growth(&growth, &before, GROWTH_BEFORE);
+    family_add_to_growth(&growth, after, GROWTH_AFTER);
+    growth_finish(&growth);
+    describe_growth(&growth, &(struct recorded_sides){0}, result);
+    for (size_t i = 0; i < growth.entries.count; i++) {
+        if (growth.entries.items[i].key != GROWTH_OF_OWNER)
+            continue;
+        portion_list growers = {0};
+        family_find_growers(&before, after, &growth.entries.items[i], &growers);
+        survey_describe_portions(after, &growers, false, json_array_get(result->rows, i));
+        VECTOR_DEINIT(&growers);
+    }
+    survey_describe(request, after, result);
     return NULL;
 }

@@ -108,7 +108,7 @@ struct form {
     struct block_groups buffers; /* that a pool has lost */
 };
 
-static void describe_counts(const struct block_group *group, bool are_unreached, json_t *out)
+void describe_counts(const struct block_group *group, bool are_unreached, json_t *out)
 {
     put_number(out, "blocks", group->blocks);
     put_number(out, "bytes", group->bytes);
@@ -201,7 +201,7 @@ static struct error *count_blocks(const struct request *request, uint32_t owner,
 {
     const struct options *options = request->options;
     struct model *model = request->model;
-    struct block_filter filter = {options->smallest, options->largest, options->type, owner};
+    struct block_filter filter = {options->smallest, options->largest, options->type, owner, NULL};
     struct form form = {model, grouping,
                         owner != ANY_OWNER && owner == model->ownership->lost_owner,
                         .addresses = NULL};

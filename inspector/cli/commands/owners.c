@@ -1,9 +1,8 @@
 /* `owners`: all of them, or the tree below one. */
 #include "inspector/cli/commands.h"
 #include "inspector/findings/lookup.h"
-#include "inspector/ownership/typed/library.h"
 
-static void describe_tally(const struct tally *tally, json_t *out)
+void describe_tally(const struct tally *tally, json_t *out)
 {
     put_number(out, "blocks", tally->blocks);
     put_number(out, "bytes", tally->bytes);
@@ -14,6 +13,14 @@ static void describe_tally(const struct tally *tally, json_t *out)
     put_number(out, "objects", tally->objects);
     put_number(out, "unused_bytes", tally->unused_bytes);
     put_number(out, "object_bytes", tally->object_bytes);
+}
+
+void describe_own_tally(const struct tally *own, json_t *out)
+{
+    put_number(out, "own_blocks", own->blocks);
+    put_number(out, "own_objects", own->objects);
+    put_number(out, "own_bytes", own->bytes);
+    put_number(out, "own_resident_bytes", own->resident_bytes);
 }
 
 static bool is_listed(const struct ownership *ownership, uint32_t owner)
@@ -30,10 +37,7 @@ static void list_owners(const struct ownership *ownership, struct result *result
         if (!is_listed(ownership, number))
             continue;
         CLEANUP(string_list_deinit) string_list path = {0};
-        ownership_path_to(ownership,
-                          path_tree_follow_heaviest(&ownership->path_tree,
-                                                    path_tree_root_of(number), false, total->bytes),
-                          &path);
+        ownership_heaviest_path(ownership, number, &path);
         json_t *row = result_add_row(result);
         put_text(row, "owner", owner->name);
         put_text(row, "root", owner->root_kind);
@@ -82,27 +86,17 @@ static void describe_step(const struct ownership *ownership, const struct path_s
                           const string_list *path, json_t *row)
 {
     const struct owner *root = &ownership->roots.owners.items[step->owner];
-    bool is_managed = step->depth ? !step->native_depth && !step->is_typed : root->is_managed;
+    AUTO_FREE char *type = ownership_step_type(ownership, step);
     put_text(row, "owner", root->name);
     put_texts(row, "path", path);
-    put_text(row, "kind",
-             is_managed ? ownership->references.regions->managed->runtime->language_key : "native");
-    struct debug_info *info = ownership->graph.heap->snapshot->modules.debug_info;
-    AUTO_FREE char *declared =
-        step->is_typed ? library_name(info, debug_type_at(info, step->typed.declared)) : NULL;
-    put_text(row, "type",
-             declared
-                 ? declared
-                 : types_name(ownership->types, is_managed ? step->holder_type : step->key.type));
+    put_text(row, "kind", ownership_step_language(ownership, step));
+    put_text(row, "type", type);
     if (step->typed.is_collection)
         put_number(row, "elements", path_step_object_count(step));
     else
         put_unknown(row, "elements");
     describe_tally(&step->total, row);
-    put_number(row, "own_blocks", step->own.blocks);
-    put_number(row, "own_objects", step->own.objects);
-    put_number(row, "own_bytes", step->own.bytes);
-    put_number(row, "own_resident_bytes", step->own.resident_bytes);
+    describe_own_tally(&step->own, row);
 }
 
 /* Adds a row for each step that is in line with FOCUS and has THRESHOLD bytes or more. */
@@ -161,6 +155,8 @@ static const char *command_for(const struct finding *finding)
         return "leaks";
     case CAUSE_GARBAGE:
         return "objects";
+    case CAUSE_OUTSIDE:
+        return "why";
     default:
         return "maps";
     }
@@ -171,7 +167,7 @@ static void list_finding(const struct finding *finding, struct result *result)
 {
     const struct tally tally = {.blocks = finding->cause == CAUSE_UNREACHED ? finding->count : 0,
                                 .bytes = finding->allocated_bytes,
-                                .resident_bytes = finding->bytes};
+                                .resident_bytes = finding->outside ? 0 : finding->bytes};
     AUTO_FREE char *name = identity_name(&finding->owner);
     json_t *row = result_add_row(result);
     put_text(row, "owner", name);

@@ -18,14 +18,22 @@ static struct error *ask(struct report *report, const struct options *options, c
                          struct result *out)
 {
     struct session *session = report->request->session;
-    struct request request = {session, .options = options, .arguments = &argument,
-                              .argument_count = argument != NULL, .top = SIZE_MAX};
+    struct request request = {session,
+                              .options = options,
+                              .arguments = &argument,
+                              .argument_count = argument != NULL,
+                              .top = SIZE_MAX,
+                              .group = report->request->group};
     TRY(commands_find(out->command, &request.command));
-    if (!request.command->takes_own_snapshots)
-        TRY(session_require_model(session, SCOPE_ALL, request.command->part));
-    request.model = session->model;
-    TRY(request.command->run(&request, out));
-    session_describe_capture(session, request.command, out);
+    if (request.group) {
+        TRY(request.command->run_family(&request, out));
+    } else {
+        if (!request.command->takes_own_snapshots)
+            TRY(session_require_model(session, SCOPE_ALL, request.command->part));
+        request.model = session->model;
+        TRY(request.command->run(&request, out));
+        session_describe_capture(session, request.command, out);
+    }
     string_list_merge(&report->result->warnings, &out->warnings);
     report->result->approximate |= out->approximate;
     return NULL;
@@ -39,6 +47,11 @@ static struct error *add_why(struct report *report, const struct options *option
     page_add_rows(&report->page, "why", &why);
     page_set_text(&report->page, &why, report->request->command->text_rows);
     json_object_update(report->result->total, why.total);
+    if (report->request->group) {
+        json_object_set(report->result->extras, "processes",
+                        json_object_get(why.extras, "processes"));
+        report->result->capture = json_incref(why.capture);
+    }
     return NULL;
 }
 
@@ -137,9 +150,13 @@ static struct error *gather(struct report *report)
     if (report->request->options->base)
         TRY(add_growth(report, &options));
     TRY(add_why(report, &options));
-    for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
-        TRY(add_part(report, &options, &parts[i]));
-    if (report->request->session->model->regions->managed)
+    for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
+        const struct command *command;
+        TRY(commands_find(parts[i].command, &command));
+        if (!report->request->group || command->run_family)
+            TRY(add_part(report, &options, &parts[i]));
+    }
+    if (!report->request->group && report->request->session->model->regions->managed)
         TRY(add_part(report, &options, &(struct part){"objects", "objects", .add = page_add_rows}));
     return NULL;
 }

@@ -93,7 +93,7 @@ static int compare_rows(const void *left, const void *right)
     return order ? order : COMPARE(first->number, second->number);
 }
 
-static void describe_tally(const struct site_tally *tally, json_t *out)
+static void describe_site_tally(const struct site_tally *tally, json_t *out)
 {
     put_number(out, "blocks", (uint64_t)round(tally->blocks));
     put_number(out, "bytes", (uint64_t)round(tally->bytes));
@@ -107,7 +107,7 @@ static void describe_row(struct listing *listing, const struct row *row, json_t 
                                         [RECORDER_MAPPING] = "mapping",
                                         [RECORDER_THREAD] = "thread-stack"};
     const struct recorded_site *site = &listing->namer.model->recording->sites.items[row->site];
-    describe_tally(&row->tally, out);
+    describe_site_tally(&row->tally, out);
     if (listing->by != SITES_BY_STACK) {
         put_text(out, "name", listing->names.list.items[row->number]);
         return;
@@ -132,7 +132,7 @@ void describe_sites(struct model *model, enum site_grouping by, const struct sit
     for (size_t i = 0; i < MIN(listing.rows.count, top); i++)
         describe_row(&listing, &listing.rows.items[i], result_add_row(result));
     result->omitted_rows = listing.rows.count - MIN(listing.rows.count, top);
-    describe_tally(&total, result->total);
+    describe_site_tally(&total, result->total);
     frame_namer_warn(&listing.namer, &result->warnings);
     VECTOR_DEINIT(&groups);
     VECTOR_DEINIT(&listing.rows);

@@ -2,23 +2,50 @@
 #include "base/clock.h"
 #include "base/progress.h"
 #include "base/units.h"
+#include "inspector/cli/commands/describe_cgroup.h"
+#include "inspector/cli/commands/describe_outside.h"
+#include "inspector/cli/commands/family/survey.h"
 #include "inspector/cli/commands/objects.h"
 #include "inspector/cli/script.h"
 #include "inspector/ledger/quick_ledger.h"
-#include "inspector/target/live/preview.h"
+#include "inspector/target/outside/read.h"
 #include "inspector/target/proc.h"
 
 /* Between ticks, the threshold is checked this often, with a counter that is cheap to read. */
 #define THRESHOLD_INTERVAL (20 * MILLISECOND)
+
+/* The present rate is that over so many ticks. */
+enum { RATE_TICKS = 30 };
 
 struct watch {
     const struct request *request;
     uint64_t started, ticks, first_bytes;
     pid_t reader_tid;
     char name[64];
+    struct cgroup_sample samples[RATE_TICKS]; /* a ring, by tick */
 };
 
-static struct error *measure(struct watch *watch, struct quick_ledger *out)
+static void add_outside(struct watch *watch, const struct outside *outside,
+                        struct cgroup_sample sample, json_t *out)
+{
+    watch->samples[watch->ticks % RATE_TICKS] = sample;
+    size_t oldest = watch->ticks < RATE_TICKS ? 0 : (watch->ticks + 1) % RATE_TICKS;
+    json_object_set_new(out, "outside", describe_outside(outside));
+    json_object_set_new(out, "cgroup", describe_cgroup_trend(&watch->samples[oldest], &sample));
+}
+
+static void measure_outside(struct watch *watch, const mapping_list *mappings, json_t *out)
+{
+    CLEANUP(cgroup_deinit) struct cgroup cgroup;
+    CLEANUP(outside_deinit) struct outside outside;
+    cgroup_read_binding("/proc", watch->reader_tid, &cgroup);
+    struct cgroup_sample sample = cgroup_sample(&cgroup, clock_now());
+    outside_read(watch->request->session->process.pid, watch->reader_tid, mappings, &cgroup, false,
+                 &outside);
+    add_outside(watch, &outside, sample, out);
+}
+
+static struct error *measure(struct watch *watch, struct quick_ledger *out, json_t *extras)
 {
     struct session *session = watch->request->session;
     TRY(process_open(&session->process, &watch->reader_tid));
@@ -31,18 +58,34 @@ static struct error *measure(struct watch *watch, struct quick_ledger *out)
         *out = (struct quick_ledger){.resident_bytes = regions->resident_bytes,
                                      .swapped_bytes = regions->swapped_bytes};
         memcpy(out->ledger, regions->ledger, sizeof out->ledger);
+        const struct snapshot *snapshot = session->model->snapshot;
+        add_outside(watch, &snapshot->outside, cgroup_sample(&snapshot->cgroup, snapshot->taken),
+                    extras);
         return NULL;
     }
     CLEANUP(mapping_list_deinit) mapping_list mappings = {0};
     if (!proc_read_mappings(watch->reader_tid, true, &mappings))
         return process_explain_loss(session->process.pid);
-    struct snapshot *preview = NULL;
-    if (runtimes_may_be_in(&mappings) && !proc_lacks_file(watch->reader_tid, "pagemap"))
-        TRY(preview_open(&session->process, &session->capture, NULL, &preview));
-    else
-        preview = preview_open_anonymous(watch->reader_tid, &mappings);
-    *out = quick_ledger_take(&mappings, preview);
-    snapshot_destroy(preview);
+    measure_outside(watch, &mappings, extras);
+    return quick_ledger_read(&session->process, watch->reader_tid, &session->capture, &mappings,
+                             out);
+}
+
+static struct error *measure_family(struct watch *watch, struct quick_ledger *out,
+                                    struct result *result)
+{
+    const struct request *request = watch->request;
+    CLEANUP(family_deinit) struct family glance = {0};
+    const struct survey *survey = NULL;
+    TRY(options_has(request->options, OPTION_FULL) ? survey_require(request, &survey)
+                                                   : survey_glance(request, &glance));
+    const struct family *family = survey ? &survey->family : &glance;
+    *out = (struct quick_ledger){.resident_bytes = family->bytes,
+                                 .swapped_bytes = family->swapped_bytes};
+    memcpy(out->ledger, family->ledger, sizeof out->ledger);
+    survey_describe(request, family, result);
+    add_outside(watch, &family->outside.all, cgroup_sample(&family->cgroup, family->taken),
+                result->extras);
     return NULL;
 }
 
@@ -79,15 +122,16 @@ static struct error *tick(struct watch *watch, bool *is_above)
     const struct options *options = watch->request->options;
     struct quick_ledger quick_ledger = {0};
     progress_postpone();
-    TRY(measure(watch, &quick_ledger));
+    CLEANUP(result_deinit) struct result result;
+    result_init(&result, "watch");
+    result_set_capture(&result, 0);
+    TRY(watch->request->group ? measure_family(watch, &quick_ledger, &result)
+                              : measure(watch, &quick_ledger, result.extras));
     watch->first_bytes = watch->ticks ? watch->first_bytes : quick_ledger.resident_bytes;
     *is_above |= options_has(options, OPTION_ABOVE) && quick_ledger.resident_bytes > options->above;
 
-    CLEANUP(result_deinit) struct result result;
-    result_init(&result, "watch");
     uint64_t milliseconds = (clock_now() - watch->started) / MILLISECOND;
     result.view = &view_watch;
-    result.capture = json_pack("{s:f, s:b}", "pause_ms", 0.0, "approximate", false);
     describe_process(watch, &result);
     put_text(result.extras, "time", units_date(clock_calendar()).text);
     json_object_set_new(result.extras, "seconds", json_real((double)milliseconds / 1000));
@@ -95,7 +139,7 @@ static struct error *tick(struct watch *watch, bool *is_above)
     put_flag(result.extras, "above", *is_above);
     json_object_set_new(result.extras, "ledger",
                         describe_ledger(&quick_ledger, options_has(options, OPTION_FULL)));
-    if (options_has(options, OPTION_FULL))
+    if (options_has(options, OPTION_FULL) && !watch->request->group)
         json_object_set_new(result.extras, "heap_usage",
                             describe_heap_usage(watch->request->session->model));
     put_number(result.total, "bytes", quick_ledger.resident_bytes);
@@ -112,6 +156,9 @@ static bool wait_until(const struct watch *watch, uint64_t deadline)
     const struct options *options = watch->request->options;
     for (uint64_t now; (now = clock_now()) < deadline && !progress_interrupted();) {
         clock_sleep(MIN(deadline - now, THRESHOLD_INTERVAL));
+        /* No counter has a family's shared pages once, so only its ticks check the threshold. */
+        if (watch->request->group)
+            continue;
         uint64_t resident = proc_read_resident_bytes(watch->reader_tid);
         if (options_has(options, OPTION_ABOVE) && resident > options->above)
             return true;

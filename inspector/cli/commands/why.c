@@ -1,16 +1,40 @@
 /* `why` and `maps`: the resident memory as a whole. */
-#include <unistd.h>
+#include "inspector/cli/commands/why.h"
 
-#include "base/file.h"
 #include "base/units.h"
 #include "inspector/cli/commands.h"
 #include "inspector/cli/commands/describe_cgroup.h"
+#include "inspector/cli/commands/describe_outside.h"
 #include "inspector/cli/commands/frames.h"
 #include "inspector/cli/commands/objects.h"
 #include "inspector/cli/commands/pools.h"
 #include "inspector/findings/crash.h"
-#include "inspector/findings/wording.h"
-#include "inspector/target/proc.h"
+#include "inspector/findings/family/suggest.h"
+
+void why_describe_ledger(const uint64_t ledger[KIND_COUNT], json_t *extras)
+{
+    json_t *object = json_object();
+    for (enum memory_kind kind = 0; kind < KIND_COUNT; kind++)
+        put_number(object, memory_kind_name(kind), ledger[kind]);
+    json_object_set_new(extras, "ledger", object);
+}
+
+/* A core does not tell what was shared, and nor does a snapshot in format 3. */
+static void describe_sharing(const struct footprint *footprint, json_t *out)
+{
+    put_number(out, "proportional_bytes", footprint->proportional_bytes);
+    put_number(out, "private_bytes", footprint->private_bytes);
+    if (!footprint->proportional_bytes) {
+        put_unknown(out, "proportional_bytes");
+        put_unknown(out, "private_bytes");
+    }
+}
+
+void why_describe_footprint(const struct footprint *footprint, json_t *out)
+{
+    put_number(out, "resident_bytes", footprint->resident_bytes);
+    describe_sharing(footprint, out);
+}
 
 static void describe_total(const struct model *model, struct result *result)
 {
@@ -18,13 +42,10 @@ static void describe_total(const struct model *model, struct result *result)
     put_number(result->total, "bytes", regions->resident_bytes);
     put_number(result->total, "swapped_bytes", regions->swapped_bytes);
     put_number(result->total, "huge_bytes", regions->huge_bytes);
-    json_t *ledger = json_object();
-    for (enum memory_kind kind = 0; kind < KIND_COUNT; kind++)
-        put_number(ledger, memory_kind_name(kind), regions->ledger[kind]);
-    json_object_set_new(result->extras, "ledger", ledger);
+    why_describe_ledger(regions->ledger, result->extras);
 }
 
-static void describe_process(const struct model *model, struct result *result)
+json_t *why_describe_process(const struct model *model)
 {
     json_t *process = json_object();
     put_number(process, "pid", (uint64_t)model->snapshot->pid);
@@ -41,7 +62,7 @@ static void describe_process(const struct model *model, struct result *result)
     put_text(process, "executable", model->snapshot->executable_path);
     put_number(process, "threads", model->snapshot->threads.count);
     name_allocator(model->heap, process);
-    json_object_set_new(result->extras, "process", process);
+    return process;
 }
 
 static json_t *describe_crash(struct model *model, string_list *warnings)
@@ -81,12 +102,24 @@ static void describe_runtimes(const struct model *model, json_t *out)
                                 (*each)->runtime->describe(*each, model->heap));
 }
 
-static void describe_finding(struct frame_namer *namer, const struct findings *findings,
-                             const struct finding *finding, json_t *row)
+void why_describe_wording(const struct wording *wording, json_t *row)
 {
-    const struct model *model = namer->model;
+    AUTO_FREE char *detail = string_list_join(&wording->detail, " ");
+    AUTO_FREE char *advice = string_list_join(&wording->advice, " ");
+    put_text(row, "summary", wording->summary);
+    put_text(row, "detail", wording->detail.count ? detail : NULL);
+    put_text(row, "advice", advice);
+    put_flag(row, "needs_action", !wording->is_harmless);
+}
+
+void why_describe_finding(struct frame_namer *namer, const struct wording *wording, json_t *row)
+{
+    const struct model *model = wording->model;
+    const struct findings *findings = wording->findings;
+    const struct finding *finding = wording->finding;
     put_text(row, "verdict", verdict_name(finding->verdict));
-    put_text(row, "kind", memory_kind_name(finding->kind));
+    put_text(row, "kind", finding_kind_name(finding));
+    put_flag(row, "resident", !finding->outside);
     put_number(row, "bytes", finding->bytes);
     put_number(row, "allocated_bytes", finding->allocated_bytes);
     put_number(row, "count", finding->count);
@@ -96,6 +129,9 @@ static void describe_finding(struct frame_namer *namer, const struct findings *f
         put_number(row, "metadata_bytes", finding->pinned.metadata_bytes);
         put_number(row, "code_bytes", finding->pinned.code_bytes);
     }
+    put_number(row, "huge_zero_bytes", finding->huge_zero_bytes);
+    if (finding->outside)
+        describe_outside_group(finding->outside, &model->snapshot->cgroup, row);
     if (finding->kind == KIND_MALLOC_FREE) {
         put_number(row, "trimmable_bytes", model->heap->totals.trimmable_bytes);
         describe_retention(model, &findings->pinning, row);
@@ -106,14 +142,7 @@ static void describe_finding(struct frame_namer *namer, const struct findings *f
     put_texts(row, "path", &finding->path);
     put_text(row, "variable", finding->root ? finding->root->variable : NULL);
     put_number(row, "unused_bytes", finding->total.unused_bytes);
-    CLEANUP(wording_deinit) struct wording wording = {model, findings, .finding = finding};
-    wording_write(&wording);
-    AUTO_FREE char *detail = string_list_join(&wording.detail, " ");
-    AUTO_FREE char *advice = string_list_join(&wording.advice, " ");
-    put_text(row, "summary", wording.summary);
-    put_text(row, "detail", wording.detail.count ? detail : NULL);
-    put_text(row, "advice", advice);
-    put_flag(row, "needs_action", !wording.is_harmless);
+    why_describe_wording(wording, row);
     if (finding->total.buffers)
         describe_pool_samples(
             model, (uint32_t)(finding->root - model->ownership->roots.owners.items), row);
@@ -121,36 +150,6 @@ static void describe_finding(struct frame_namer *namer, const struct findings *f
         frames_describe_recorded(namer, finding->stack, row);
         put_number(row, "site_bytes", MIN(finding->stack_bytes, finding->bytes));
     }
-}
-
-/* The pid that a user has is often that of a start script, or of the workers' master. */
-static void note_descendants(const struct model *model, string_list *notes)
-{
-    enum { MAX_FAMILY = 4096 };
-    pid_list family = {0};
-    pid_t largest = 0;
-    uint64_t most = 0, all = 0;
-    VECTOR_PUSH(&family, model->snapshot->pid);
-    for (size_t i = 0; i < MIN(family.count, MAX_FAMILY); i++) {
-        pid_t pid = family.items[i];
-        uint64_t bytes = i ? proc_read_resident_bytes(pid) : 0;
-        largest = bytes > most ? pid : largest;
-        most = MAX(most, bytes);
-        all += bytes;
-        AUTO_FREE char *children = file_read_text("/proc/%d/task/%d/children", pid, pid);
-        for (char *rest = children; rest && (pid = (pid_t)strtol(rest, &rest, 10));)
-            if (pid != getpid())
-                VECTOR_PUSH(&family, pid);
-    }
-    VECTOR_DEINIT(&family);
-    if (all <= 2 * model->regions->resident_bytes)
-        return;
-    char name[32];
-    proc_read_name(largest, sizeof name, name);
-    string_list_add(notes,
-                    "The processes that it has started use more than it does. The largest is %s, "
-                    "with %s resident: try `whymem %d why`.",
-                    name, units_size(most).text, largest);
 }
 
 struct error *command_why(const struct request *request, struct result *result)
@@ -167,20 +166,29 @@ struct error *command_why(const struct request *request, struct result *result)
     CLEANUP(findings_deinit) struct findings findings;
     TRY(findings_init(&findings, model));
     result->view = &view_why;
-    describe_process(model, result);
+    json_object_set_new(result->extras, "process", why_describe_process(model));
     json_object_set_new(result->extras, "crash", describe_crash(model, &result->warnings));
     describe_runtimes(model, result->extras);
     describe_total(model, result);
+    const struct footprint footprint = mapping_list_footprint(&model->snapshot->mappings);
+    describe_sharing(&footprint, result->total);
     json_object_set_new(result->extras, "heap_usage", describe_heap_usage(model));
     json_object_set_new(result->extras, "pool", describe_pool(model));
-    json_object_set_new(result->extras, "cgroup", describe_cgroup(model->snapshot));
+    json_object_set_new(result->extras, "outside", describe_outside(&model->snapshot->outside));
+    json_object_set_new(result->extras, "cgroup",
+                        describe_cgroup(&model->snapshot->cgroup,
+                                        mapping_list_anonymous_bytes(&model->snapshot->mappings),
+                                        &model->snapshot->outside));
     if (model->snapshot->source == SOURCE_PROCESS)
-        note_descendants(model, &findings.notes);
+        family_suggest(model, &findings.notes);
     put_texts(result->extras, "notes", &findings.notes);
     CLEANUP(frame_namer_deinit) struct frame_namer namer;
     frame_namer_init(&namer, model);
-    VECTOR_EACH (finding, &findings.list)
-        describe_finding(&namer, &findings, finding, result_add_row(result));
+    VECTOR_EACH (finding, &findings.list) {
+        CLEANUP(wording_deinit) struct wording wording = {model, &findings, .finding = finding};
+        wording_write(&wording);
+        why_describe_finding(&namer, &wording, result_add_row(result));
+    }
     return NULL;
 }
 

@@ -15,9 +15,13 @@ function rootLink(label, id, name, bytes) {
     return node && 2 * tree.resident[node] >= bytes && link(label, id, node);
 }
 
-function findingLink({verdict, kind, owner, path, bytes}) {
+function findingLink({verdict, kind, owner, path, bytes, resident, unshared}) {
+    if (unshared)
+        return link("Show the processes", "processes");
+    if (!resident)
+        return null;
     if (kind === "malloc-free")
-        return !parts.heap.failure && link("Show the arenas", "arenas");
+        return parts.heap && !parts.heap.failure && link("Show the arenas", "arenas");
     if (kind === "thread-stack")
         return owner && rootLink("Show where the threads are", "threads", owner, bytes);
     /* The graph of owners has the path's label, which for threads is not the owner's name. */

@@ -13,6 +13,9 @@ const LEDGER_LABELS = {
     "file": "mapped files", "shared": "shared memory", "anonymous": "other anonymous",
     "java-heap": "Java heap", "jvm-code": "JVM code cache", "jvm-metaspace": "JVM metaspace",
     "jvm-gc": "JVM GC tables", "jvm-other": "JVM, other", "recorder": "whymem's recorder",
+    "memfd": "memfds", "tmpfs-file": "tmpfs files", "sysv-segment": "System V segments",
+    "shared-mapping": "shared mappings", "socket": "socket queues", "pipe": "pipes",
+    "page-tables": "page tables",
 };
 
 function section(id, title, lead, ...children) {
@@ -94,7 +97,7 @@ function crash() {
 function cgroup(group) {
     const limit = group.limit_bytes || group.throttle_bytes;
     const pieces = [
-        ["malloc-used", group.process_bytes, "this process"],
+        ["malloc-used", group.process_bytes, why.processes ? "these processes" : "this process"],
         ["anonymous", group.other_processes_bytes, "other processes"],
         ["shared", group.tmpfs_bytes, "tmpfs and shared"],
         ["file", group.page_cache_bytes, "page cache"],
@@ -107,7 +110,21 @@ function cgroup(group) {
         bar(pieces, Math.max(limit, group.bytes), "div.bar.tall"),
         element("div.legend", pieces.map(([kind, bytes, label]) =>
             swatch(kind, [`${label} `, element("b", size(bytes))]))),
+        element("p",
+            `${size(group.headroom_bytes)} is left, counting what the kernel can reclaim.`),
         group.advice && element("p", prose(group.advice)));
+}
+
+/** Every process has a few page tables, which are not worth a table. Swap has a line already. */
+function outside() {
+    const kinds = Object.entries(why.outside || {})
+        .filter(([kind, bytes]) => bytes && kind !== "swap")
+        .sort((left, right) => right[1] - left[1]);
+    const total = kinds.reduce((sum, [, bytes]) => sum + bytes, 0);
+    return total >= Math.max(MEBIBYTE, why.total.bytes / 50) && table([
+        ["Also, not resident", ([kind]) => LEDGER_LABELS[kind] || kind],
+        ["Size", ([, bytes]) => size(bytes), "number"],
+    ], kinds);
 }
 
 function ledger() {
@@ -122,7 +139,7 @@ function ledger() {
             ["Share", ([, resident]) => percent(resident, bytes), "number"],
         ], pieces.filter(([, resident]) => resident > 0)),
         huge && element("p.faint", `${size(huge)} of it is in huge pages.`),
-        swapped && element("p.faint", `${size(swapped)} more is in swap.`));
+        swapped && element("p.faint", `${size(swapped)} more is in swap.`), outside());
 }
 
 /** In a heap that is not walked, an owner may have had blocks that whymem could not see. */
@@ -132,10 +149,12 @@ function bytesBefore(row) {
 
 function growth() {
     const {total, seconds, capture, warnings: doubts} = parts.diff;
+    const {outside_total: beyond, cgroup: group} = parts.diff;
     const rows = parts.diff.rows.filter(row => row.bytes);
     const weigh = row => Math.abs(row.bytes), widest = largest(rows.map(weigh));
     const part = (by, heading) => rows.some(row => row.by === by) && longTable([
-        [heading, row => by === "kind" ? LEDGER_LABELS[row.name] || row.name : code(row.name)],
+        [heading, row => [by === "kind" ? LEDGER_LABELS[row.name] || row.name : code(row.name),
+            !row.resident && element("span.faint", " (not resident)")]],
         ["Before", row => size(bytesBefore(row)), "number"],
         ["Growth", row => change(row.bytes), "number"],
         ["", row => bar([[row.bytes > 0 ? "grew" : "shrank", weigh(row)]], widest), "chart"],
@@ -145,6 +164,11 @@ function growth() {
         `Resident memory went from ${size(total.before_bytes)} to ${size(total.after_bytes)}` +
         (seconds ? ` in ${duration(seconds)}, ${change(total.bytes_per_second)} per second.` : "."),
         element("p.figure", change(total.bytes)),
+        beyond && Math.abs(beyond.bytes) >= MEBIBYTE &&
+            element("p", `Outside the resident set: ${change(beyond.bytes)}.`),
+        group && group.seconds_to_limit !== null && element("p",
+            "At this rate its cgroup reaches the limit in about " +
+            `${duration(group.seconds_to_limit)}.`),
         capture.approximate && element("p", element("span.verdict.unexplained", "approximate"),
             "The warnings say why."),
         rows.length ? element("div.columns", part("owner", "Owner"), part("kind", "Kind")) :
@@ -280,6 +304,21 @@ function arenas() {
         rows, whole, "arena"));
 }
 
+function processes() {
+    const widest = largest(why.processes.map(row => row.resident_bytes));
+    const sizes = Object.entries({
+        "Private": "private_bytes", "Proportional": "proportional_bytes",
+        "Resident": "resident_bytes",
+    }).map(([heading, key]) => [heading, row => size(row[key]), "number"]);
+    return section("processes", "Processes",
+        `The ${why.group} has ${why.processes.length} of them. A page that several share is in ` +
+        "the resident size of each, and counts once in the rest of this report.",
+        longTable([["Process", row => code(row.name)], ["Pid", row => String(row.pid), "number"],
+            ...sizes, ["", row => bar([["malloc-used", row.private_bytes],
+                ["shared", row.resident_bytes - row.private_bytes]], widest), "chart"]],
+        why.processes, row => row.proportional_bytes, "row"));
+}
+
 function heading() {
     const {process, jvm, capture} = why;
     const source = {process: "Captured", core: "Core from", saved: "Snapshot from"}[process.source];
@@ -287,7 +326,8 @@ function heading() {
         jvm && `HotSpot ${jvm.version}${jvm.collector ? ` with ${jvm.collector}` : ""}`,
         process.allocator === "unknown" ? "unknown allocator" :
             `${process.allocator} ${process.allocator_version || ""}`,
-        countOf(process.threads, "thread"), `${source} ${process.time.replace("T", " ")}`,
+        why.processes ? `with its ${why.group}` : countOf(process.threads, "thread"),
+        `${source} ${process.time.replace("T", " ")}`,
         capture.pause_ms > 0 && `paused for ${capture.pause_ms.toFixed(1)} ms`];
     return element("div",
         element("h1", process.name, element("small", `pid ${process.pid}`)),
@@ -313,8 +353,9 @@ function themeButton() {
 
 function showReport() {
     /* The findings link into the graphs, so those are made first. */
-    const details = [parts.diff && growth(), owners(), parts.objects && objects(), sites(), leaks(),
-        arenas(), threads()].filter(Boolean);
+    const details = [why.processes && processes(), parts.diff && growth(), owners(),
+        parts.objects && objects(), parts.sites && sites(), leaks(), parts.heap && arenas(),
+        parts.threads && threads()].filter(Boolean);
     const first = findings();
     const text = document.getElementById("text");
     text.open = false;

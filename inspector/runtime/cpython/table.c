@@ -23,6 +23,9 @@ const struct runtime runtime_cpython = {
     .export = "Py_Initialize",
     .advice = "This is Python, which keeps small objects in anonymous mappings. Its tracemalloc "
               "module shows which lines made them.",
+    .fork_advice =
+        "Python writes a reference count even to an object that it only reads. Keep large "
+        "data in arrays, bytes or numpy, and call gc.freeze() before the fork.",
     .perf_map_flag = "`-X perf` (Python 3.12 or later)",
     .objects_owner = "Python objects",
     .is_heap = is_python_heap,

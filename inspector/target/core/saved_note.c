@@ -99,7 +99,7 @@ static void code_mappings(struct codec *codec, mapping_list *mappings, uint64_t 
         code_pages(codec, &mapping->range, &floor);
         CODEC_FIELD(codec, mapping->type);
         CODE_FLAGS(codec, &mapping->readable, &mapping->writable, &mapping->executable,
-                   &mapping->shared, &mapping->deleted, &mapping->hugetlb);
+                   &mapping->shared, &mapping->deleted, &mapping->hugetlb, &mapping->asks_for_huge);
         CODEC_FIELD(codec, mapping->file_offset);
         CODEC_FIELD(codec, mapping->device);
         CODEC_FIELD(codec, mapping->inode);
@@ -107,6 +107,8 @@ static void code_mappings(struct codec *codec, mapping_list *mappings, uint64_t 
         CODEC_FIELD(codec, mapping->resident_bytes);
         CODEC_FIELD(codec, mapping->anonymous_bytes);
         CODEC_FIELD(codec, mapping->shared_bytes);
+        if (codec->version >= 4)
+            CODEC_FIELD(codec, mapping->proportional_bytes);
         CODEC_FIELD(codec, mapping->swapped_bytes);
         CODEC_FIELD(codec, mapping->huge_bytes);
         if (codec->version >= 4)
@@ -173,6 +175,56 @@ static void code_cgroup(struct codec *codec, struct cgroup *cgroup)
     CODEC_FIELD(codec, cgroup->page_cache_bytes);
     CODEC_FIELD(codec, cgroup->tmpfs_bytes);
     CODEC_FIELD(codec, cgroup->inactive_bytes);
+    if (codec->version < 4)
+        return;
+    CODE_FLAGS(codec, &cgroup->has_details);
+    uint64_t *const details[] = {
+        &cgroup->locked_bytes,   &cgroup->dirty_bytes,      &cgroup->swapped_bytes,
+        &cgroup->observer_bytes, &cgroup->kernel_bytes,     &cgroup->dentry_bytes,
+        &cgroup->socket_bytes,   &cgroup->page_table_bytes, &cgroup->kernel_stack_bytes};
+    for (size_t i = 0; i < ARRAY_SIZE(details); i++)
+        CODEC_FIELD(codec, *details[i]);
+}
+
+static void code_name(struct codec *codec, struct outside *outside, const char **name)
+{
+    AUTO_FREE char *copy = copy_optional(*name);
+    codec_text(codec, &copy, false);
+    *name = names_keep(&outside->names, copy);
+}
+
+static void code_files(struct codec *codec, struct outside *outside, outside_file_list *files)
+{
+    CODEC_LENGTH(codec, files);
+    VECTOR_EACH (file, files) {
+        code_name(codec, outside, &file->name);
+        CODEC_FIELD(codec, file->descriptor);
+        CODEC_FIELD(codec, file->bytes);
+        CODE_FLAGS(codec, &file->is_cached);
+    }
+}
+
+static void code_outside(struct codec *codec, struct outside *outside)
+{
+    CODE_FLAGS(codec, &outside->is_known);
+    CODEC_FIELD(codec, outside->descriptor_count);
+    CODEC_FIELD(codec, outside->unmeasured_sockets);
+    CODEC_FIELD(codec, outside->unmeasured_pipes);
+    CODEC_LENGTH(codec, &outside->objects);
+    VECTOR_EACH (object, &outside->objects) {
+        CODEC_FIELD(codec, object->kind);
+        CODEC_FIELD(codec, object->device);
+        CODEC_FIELD(codec, object->inode);
+        code_name(codec, outside, &object->name);
+        CODEC_FIELD(codec, object->bytes);
+        CODEC_FIELD(codec, object->mapped_bytes);
+        CODEC_FIELD(codec, object->descriptor);
+        CODE_FLAGS(codec, &object->is_deleted, &object->is_mapped, &object->is_loose,
+                   &object->is_network, &object->is_unsent);
+        codec->failed |= object->kind >= OUTSIDE_OBJECT_KINDS;
+    }
+    code_files(codec, outside, &outside->open_files);
+    code_files(codec, outside, &outside->shared_files);
 }
 
 static void code_snapshot(struct codec *codec, struct snapshot *snapshot, range_list *resident,
@@ -195,6 +247,7 @@ static void code_snapshot(struct codec *codec, struct snapshot *snapshot, range_
     CODEC_LENGTH(codec, &snapshot->kernel_pointers);
     VECTOR_EACH (pointer, &snapshot->kernel_pointers)
         CODEC_FIELD(codec, *pointer);
+    code_outside(codec, &snapshot->outside);
 }
 
 void saved_write_note(struct codec *codec, struct snapshot *snapshot)
@@ -277,6 +330,7 @@ struct error *core_read_saved(struct core *core)
     code_snapshot(&codec, snapshot, &resident, &missing);
     if (!codec.failed) {
         snapshot_set_resident(snapshot, &resident);
+        outside_add_doubts(&snapshot->outside, &snapshot->doubts);
         add_extents(core, &missing);
         read_modules(&codec, core);
     }

@@ -13,6 +13,7 @@
 #include "inspector/target/live/plan.h"
 #include "inspector/target/live/zero_pages.h"
 #include "inspector/target/modules.h"
+#include "inspector/target/outside/read.h"
 #include "inspector/target/pages.h"
 #include "inspector/target/proc.h"
 #include "inspector/target/trace/stop.h"
@@ -42,13 +43,15 @@ static struct error *reserve(struct capture *capture)
 {
     struct snapshot *snapshot = capture->snapshot;
     const struct capture_options *options = capture->options;
-    workspace_init(snapshot->workspace, options->max_memory, options->spill_directory);
-    snapshot_read_cgroup(snapshot);
+    bool has_room =
+        workspace_init(snapshot->workspace, options->max_memory, options->spill_directory);
+    if (!options->family_cgroup || options->family_cgroup->is_foreign)
+        snapshot_read_cgroup(snapshot);
     /* If memory outside the budget (debug tables, say) runs out, whymem must die, not the
      * target. */
     budget_volunteer(getpid());
     snapshot->scope = options->scope;
-    if (!budget_available("/proc", 0)) {
+    if (!has_room) {
         snapshot->scope = SCOPE_NONE;
         snapshot->scope_reason = xstrdup(
             "the process's memory was not copied: whymem needs at least 24 MiB of memory, and less "
@@ -100,10 +103,12 @@ static void inherit_sizes(struct mapping *mapping, const mapping_list *before)
         mapping->resident_bytes += old->resident_bytes;
         mapping->anonymous_bytes += old->anonymous_bytes;
         mapping->shared_bytes += old->shared_bytes;
+        mapping->proportional_bytes += old->proportional_bytes;
         mapping->swapped_bytes += old->swapped_bytes;
         mapping->huge_bytes += old->huge_bytes;
         mapping->lazily_freed_bytes += old->lazily_freed_bytes;
         mapping->hugetlb |= old->hugetlb;
+        mapping->asks_for_huge |= old->asks_for_huge;
         mapping->not_forked |= old->not_forked;
         if (old->type == MAPPING_SPECIAL)
             mapping->type = MAPPING_SPECIAL;
@@ -387,6 +392,13 @@ static struct error *take(struct capture *capture)
     if (!copier_is_open(&capture->copier))
         return process_explain_loss(snapshot->pid);
     code_files_open(&capture->copier, capture->options->swapped);
+    if (capture->options->family_cgroup)
+        outside_read_own(snapshot->pid, snapshot->reader_tid, &capture->before,
+                         capture->options->family_cgroup, &snapshot->outside);
+    else if (capture->options->scope == SCOPE_ALL)
+        outside_read(snapshot->pid, snapshot->reader_tid, &capture->before, &snapshot->cgroup, true,
+                     &snapshot->outside);
+    outside_add_doubts(&snapshot->outside, &snapshot->doubts);
     TRY(progress_end());
     stop_explain(&capture->stop, max_pause, capture->is_torn);
     explain_missing(capture, failed_bytes);

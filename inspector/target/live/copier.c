@@ -187,6 +187,8 @@ void copier_copy(struct copier *copier, copy_list *copies)
     bool has_room = true;
     VECTOR_EACH (copy, copies)
         wanted += range_size(copy->range);
+    /* Starting a thread takes longer than copying a few pages. */
+    bool is_small = wanted <= 256 * KIB;
     VECTOR_EACH (copy, copies) {
         while (range_size(copy->range) && has_room) {
             uint64_t start = copy->range.start, size = MIN(range_size(copy->range), JOB_BYTES);
@@ -199,7 +201,10 @@ void copier_copy(struct copier *copier, copy_list *copies)
         }
         add_extent(copier, copy->range, NULL, copy->resident);
     }
-    parallel_for(batch.jobs.count, run_job, &batch);
+    for (size_t i = 0; is_small && i < batch.jobs.count; i++)
+        run_job(&batch, i);
+    if (!is_small)
+        parallel_for(batch.jobs.count, run_job, &batch);
     VECTOR_EACH (job, &batch.jobs)
         finish_job(copier, job);
     VECTOR_DEINIT(&batch.jobs);

@@ -1,0 +1,24 @@
+/* The entries of /proc/PID/pagemap. */
+#ifndef INSPECTOR_TARGET_PAGEMAP_H
+#define INSPECTOR_TARGET_PAGEMAP_H
+
+#include "base/range.h"
+
+#define ENTRY_PRESENT (UINT64_C(1) << 63)
+#define ENTRY_SWAPPED (UINT64_C(1) << 62)
+#define ENTRY_FILE (UINT64_C(1) << 61)
+#define ENTRY_GUARD (UINT64_C(1) << 58)
+#define ENTRY_WRITE_PROTECTED (UINT64_C(1) << 57)
+#define ENTRY_EXCLUSIVE (UINT64_C(1) << 56)
+#define ENTRY_FRAME ((UINT64_C(1) << 55) - 1) /* all zero without CAP_SYS_ADMIN */
+
+/* Reads the first entries of RANGE, and returns their number. It is 0 if the process is gone. */
+static inline size_t pagemap_read(int fd, struct range range, size_t capacity, uint64_t *entries)
+{
+    size_t wanted = MIN(range_size(range) / native_page_bytes(), capacity) * sizeof *entries;
+    ssize_t size =
+        pread(fd, entries, wanted, (off_t)(range.start / native_page_bytes() * sizeof *entries));
+    return size > 0 ? (size_t)size / sizeof *entries : 0;
+}
+
+#endif
