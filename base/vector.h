@@ -23,6 +23,8 @@ typedef VECTOR(uint64_t) number_list;
         }                                                                                        \
     } while (0)
 
+// NOLINTBEGIN(bugprone-sizeof-expression): the items may be pointers
+
 /* Appends the value, which may be a compound literal. This invalidates pointers to items. */
 #define VECTOR_PUSH(vector, ...)                                                         \
     do {                                                                                 \
@@ -53,5 +55,7 @@ typedef VECTOR(uint64_t) number_list;
         (vector)->items = NULL;                                                       \
         (vector)->count = (vector)->capacity = 0;                                     \
     } while (0)
+
+// NOLINTEND(bugprone-sizeof-expression)
 
 #endif

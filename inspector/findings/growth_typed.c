@@ -2,6 +2,7 @@
 #include "inspector/findings/growth.h"
 
 /* Whether a field counts as a collection can change between snapshots, so this has no "[*]". */
+// NOLINTNEXTLINE(misc-no-recursion): the path tree's depth is limited
 static char *name_fields(const struct ownership *ownership, const struct path_step *step)
 {
     const struct path_step *above = &ownership->path_tree.list.items[step->key.parent];
@@ -15,6 +16,7 @@ static char *name_fields(const struct ownership *ownership, const struct path_st
 }
 
 /* A field has the untyped blocks below it too. Returns the bytes that no field has taken yet. */
+// NOLINTNEXTLINE(misc-no-recursion): the path tree's depth is limited
 static uint64_t add_fields(struct growth *growth, const struct ownership *ownership,
                            const struct path_step *step, int side)
 {

@@ -174,7 +174,8 @@ struct error *model_require(struct model *model, enum model_part part)
 static bool has_dwarf(const struct snapshot *snapshot)
 {
     VECTOR_EACH (module, &snapshot->modules)
-        if (debug_info_covers(snapshot->modules.debug_info, module) && symbols_origin(module).has_lines)
+        if (debug_info_covers(snapshot->modules.debug_info, module) &&
+            symbols_origin(module).has_lines)
             return true;
     return false;
 }

@@ -63,6 +63,7 @@ static int compare_resident(const void *left, const void *right, void *context)
 }
 
 /* STEP counts for the part with this NUMBER so far. */
+// NOLINTNEXTLINE(misc-no-recursion): the path tree's depth is limited
 static void split(struct splitter *splitter, uint32_t step, size_t number)
 {
     const struct path_step *steps = splitter->steps;

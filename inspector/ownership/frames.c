@@ -30,8 +30,9 @@ static bool locate(const struct scan *scan, const struct debug_piece *piece, uin
 static void gather(const struct scan *scan, const struct debug_local *local, uint64_t size,
                    number_list *words)
 {
-    while (words->count < align_up(size, 8) / 8)
+    do
         VECTOR_PUSH(words, 0);
+    while (words->count < align_up(size, 8) / 8);
     VECTOR_EACH (piece, &local->pieces) {
         uint64_t place;
         if (piece->start >= size || !locate(scan, piece, &place))

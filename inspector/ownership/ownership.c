@@ -61,6 +61,7 @@ void ownership_forget_lost(struct ownership *ownership)
             path_step->own = (struct tally){0};
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): the path tree's depth is limited
 bool ownership_path_to(const struct ownership *ownership, uint32_t number, string_list *path)
 {
     const struct path_step *step = &ownership->path_tree.list.items[number];

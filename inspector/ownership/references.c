@@ -54,6 +54,7 @@ void references_deinit(struct references *references)
     VECTOR_DEINIT(&references->list);
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): each runtime limits the depth of its steps
 void references_path(const struct references *references, uint32_t step, string_list *path)
 {
     uint32_t parent = references_step(references, step)->parent;

@@ -98,6 +98,7 @@ static char *label_chain(const struct ownership *ownership, const struct chain *
 }
 
 /* The owner's label, and the steps down to the last managed one above a node. */
+// NOLINTNEXTLINE(misc-no-recursion): the path tree's depth is limited
 static void add_upper_steps(const struct ownership *ownership, uint32_t number,
                             bool is_above_managed, string_list *path)
 {

@@ -42,7 +42,7 @@ static void describe(struct roots *roots, struct root *root, const struct debug_
 
 static void describe_last(struct roots *roots, const struct debug_variable *variable)
 {
-    describe(roots, VECTOR_LAST(&roots->list), variable);
+    describe(roots, &roots->list.items[roots->list.count - 1], variable);
 }
 
 struct module_roots {

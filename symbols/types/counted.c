@@ -12,13 +12,15 @@ static bool is_named(Dwarf_Die *entry, const char *start)
     return dwarf_diename(entry) && starts_with(dwarf_diename(entry), start);
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): the depth is limited
 static void add_types(struct debug_info *info, struct source *source, Dwarf_Die *parent,
-                      struct map *seen)
+                      struct map *seen, size_t depth)
 {
     EACH_CHILD (child, parent) {
         if (dwarf_tag(&child) == DW_TAG_namespace) {
-            if (is_named(&child, "alloc") || is_named(&child, "rc") || is_named(&child, "sync"))
-                add_types(info, source, &child, seen);
+            if (depth ? depth == 1 && (is_named(&child, "rc") || is_named(&child, "sync"))
+                      : is_named(&child, "alloc"))
+                add_types(info, source, &child, seen, depth + 1);
         } else if (is_named(&child, "RcInner<") || is_named(&child, "RcBox<") ||
                    is_named(&child, "ArcInner<")) {
             uint64_t name = hash_text(HASH_SEED, dwarf_diename(&child));
@@ -44,7 +46,7 @@ uint32_t debug_counted_type(struct debug_info *info, uint32_t index)
                  dwarf_get_units(source->dwarf, next, &next, NULL, &type, &unit, &split) == 0;) {
                 Dwarf_Die *whole = type == DW_UT_skeleton && split.addr ? &split : &unit;
                 if (dwarf_srclang(whole) == DW_LANG_Rust)
-                    add_types(info, source, whole, &seen);
+                    add_types(info, source, whole, &seen, 0);
             }
         }
     }

@@ -96,6 +96,7 @@ static void add_variable(struct source *source, Dwarf_Die *entry)
     }
 }
 
+// NOLINTBEGIN(misc-no-recursion): scopes nest, down to MAX_NESTING
 static void add_static_locals(struct source *source, Dwarf_Die *parent, size_t depth)
 {
     EACH_CHILD (child, parent) {
@@ -255,6 +256,7 @@ static void add_scopes(struct debug_info *info, struct source *source, Dwarf_Die
             add_scopes(info, source, &child, info->names.list.items[scope], depth + 1);
     }
 }
+// NOLINTEND(misc-no-recursion)
 
 const char *index_scope_of(struct debug_info *info, struct source *source, Dwarf_Die *entry)
 {

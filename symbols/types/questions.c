@@ -104,9 +104,8 @@ static const struct debug_variable *find_variable(struct debug_info *info, struc
     struct debug_variable variable = {name_variable(info, source, &entry),
                                       read_type_of(info, source, &entry)};
     map_put(&info->answers[ASK_VARIABLE], key, (uint32_t)info->variables.count);
-    // NOLINTNEXTLINE(bugprone-sizeof-expression): a list of pointers
     VECTOR_PUSH(&info->variables, xmemdup(&variable, sizeof variable, sizeof variable));
-    return *VECTOR_LAST(&info->variables);
+    return info->variables.items[info->variables.count - 1];
 }
 
 const struct debug_variable *debug_global_at(struct debug_info *info, uint64_t address)
@@ -169,6 +168,7 @@ uint32_t debug_class_named(struct debug_info *info, struct module *module, const
                           read_find_definition(info, index_open(info, module), name));
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): the depth is limited
 static bool has_member_at(struct debug_info *info, const struct debug_type *type, uint32_t wanted,
                           uint64_t offset, size_t depth)
 {

@@ -215,6 +215,7 @@ static uint32_t read_entry(struct debug_info *info, struct source *source, Dwarf
     return type->number;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): a declaration leads to one definition
 struct debug_type *read_type(struct debug_info *info, uint32_t number)
 {
     struct type_slot slot = info->slots.items[number];

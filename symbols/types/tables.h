@@ -41,7 +41,7 @@ enum question { ASK_VARIABLE, ASK_FUNCTION, ASK_NAME, ASK_CONTAINER, ASK_LOCALS,
 
 struct debug_info {
     const module_list *modules;
-    char *jdk_home; /* with its last slash, or NULL */
+    char *jdk_home;         /* with its last slash, or NULL */
     struct source *sources; /* by module */
     struct names names;
     VECTOR(struct type_slot) slots;

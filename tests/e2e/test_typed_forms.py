@@ -37,7 +37,8 @@ def check(subject, source, *flags, **options):
     for variable, fields in EXPECTED[source].items():
         owner, = [each for each in owners if variable in each]
         paths = paths_of(subject.ask("owners", owner, *flags, **options))
-        assert {(field, inner) if inner else (field,) for field, inner in fields.items()} <= set(paths)
+        assert set(paths) >= {(field, *inner.split(" > ")) if inner else (field,)
+                              for field, inner in fields.items()}
         assert all(paths[field, inner] >= 2 for field, inner in fields.items() if inner)
 
 
@@ -77,7 +78,8 @@ def build_id(path):
 def test_a_separate_debug_file(start, tmp_path, source, compiler, strip):
     program = plain(source, compiler)
     move_debug_file(program, tmp_path / "typed.dbg")
-    shell("objcopy", strip, f"--add-gnu-debuglink={tmp_path}/typed.dbg", program, tmp_path / "typed")
+    shell("objcopy", strip, f"--add-gnu-debuglink={tmp_path}/typed.dbg", program,
+          tmp_path / "typed")
     check(start(tmp_path / "typed").settle(), source)
 
 

@@ -53,7 +53,7 @@ std::vector<std::weak_ptr<void>> g_weak;
 std::vector<std::string_view> A_VIEWS;
 std::vector<unsigned long> A_NUMBERS, g_disguised;
 
-// Among raw pointers, any word of a global comes before a thread's. Such words are kept in disguise.
+// Among raw pointers, any word of a global comes before a thread's. Such words are disguised.
 __attribute__((noinline)) void note(void *address, bool only_for_stack)
 {
     g_disguised.push_back(~(unsigned long)address);

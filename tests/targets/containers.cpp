@@ -74,7 +74,7 @@ template <size_t N> static void fill(Buffers<N> &buffers, int)
 
 template <size_t N> static void fill(Table<N> &table, int count)
 {
-    table.buckets = static_cast<Entry **>(calloc(N, sizeof(Entry *)));
+    table.buckets = static_cast<Entry **>(calloc(N, sizeof(void *)));
     for (int i = 0; i < count; i++, table.count++) {
         Entry *&bucket = table.buckets[rand() % N];
         bucket = new Entry{bucket, filled(TOTAL / count)};

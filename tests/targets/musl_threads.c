@@ -30,6 +30,7 @@ NOINLINE static void fill_locals(void)
 
 static void *work(void *unused)
 {
+    (void)unused;
     void *volatile on_stack = filled(50000);
     fill_locals();
     scrub();
@@ -41,6 +42,7 @@ static void *work(void *unused)
 /* Its result waits for pthread_join, in the thread's record. */
 static void *finish(void *unused)
 {
+    (void)unused;
     volatile char used[256 << 10];
     for (size_t i = 0; i < sizeof used; i += 1024)
         used[i] = 1;

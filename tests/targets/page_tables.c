@@ -60,7 +60,7 @@ static void huge_zeros(void)
 /* ZGC keeps the Java heap in shared memory of this name. */
 static void like_zgc(void)
 {
-    int fd = syscall(SYS_memfd_create, "java_heap", 0);
+    int fd = (int)syscall(SYS_memfd_create, "java_heap", 0);
     if (ftruncate(fd, 128 * MIB) != 0)
         abort();
     g_slots =

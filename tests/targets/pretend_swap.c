@@ -16,6 +16,7 @@ int ioctl(int fd, unsigned long request, void *argument)
                                            : NEXT(ioctl)(fd, request, argument);
 }
 
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's are reserved
 ssize_t pread(int fd, void *out, size_t size, off_t offset)
 {
     char link[64], path[256] = "";
@@ -33,6 +34,7 @@ ssize_t pread(int fd, void *out, size_t size, off_t offset)
 }
 
 /* Every mapping claims a page in swap. */
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's are reserved
 FILE *fopen(const char *path, const char *mode)
 {
     FILE *file = NEXT(fopen)(path, mode), *changed;

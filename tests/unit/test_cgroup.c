@@ -25,9 +25,8 @@ static void remove_folder(const char *folder)
 static void check_description(const char *folder, const char *expected)
 {
     struct snapshot *snapshot = snapshot_create();
-    VECTOR_PUSH(&snapshot->mappings, (struct mapping){.anonymous_bytes = 100 * MIB});
     cgroup_read_binding(folder, 7, &snapshot->cgroup);
-    json_t *description = describe_cgroup(snapshot);
+    json_t *description = describe_cgroup(&snapshot->cgroup, 100 * MIB, &snapshot->outside);
     assert_true(get_number(description, "unreclaimable_bytes") ==
                 get_number(description, "bytes") - get_number(description, "page_cache_bytes"));
     /* Real cgroups test the rest of these, in test_outside.py. */

@@ -26,6 +26,7 @@ static bool has_any(const char *name, const char *const *parts)
     return *parts;
 }
 
+// NOLINTBEGIN(misc-no-recursion): types nest, down to MAX_DEPTH
 static bool derives_from(const struct position *at, const struct debug_type *type, uint32_t base,
                          size_t depth)
 {
@@ -254,7 +255,6 @@ struct plan *plans_get(struct plans *plans, uint32_t number)
     const struct debug_type *type =
         debug_type_at(plans->info, plans->depth < MAX_DEPTH ? number : 0);
     while (plans->by_type.count <= type->number)
-        // NOLINTNEXTLINE(bugprone-sizeof-expression): a list of pointers
         VECTOR_PUSH(&plans->by_type, NULL);
     struct plan *plan = plans->by_type.items[type->number];
     if (plan)
@@ -298,6 +298,7 @@ static bool leads_to(struct plans *plans, uint32_t number, const struct plan *wa
             return true;
     return false;
 }
+// NOLINTEND(misc-no-recursion)
 
 bool plans_is_recursive(struct plans *plans, const struct plan *plan, struct slot *slot)
 {
@@ -315,6 +316,5 @@ void plans_deinit(struct plans *plans)
             VECTOR_DEINIT(&(*plan)->slots);
         free(*plan);
     }
-    // NOLINTNEXTLINE(bugprone-sizeof-expression): a list of pointers
     VECTOR_DEINIT(&plans->by_type);
 }

@@ -10,7 +10,7 @@
 #include "inspector/ownership/typed/slots.h"
 
 /* Never NULL. */
-struct plan *plans_get(struct plans *plans, uint32_t type);
+struct plan *plans_get(struct plans *plans, uint32_t number);
 void plans_deinit(struct plans *plans);
 
 /* Whether the field of one of PLAN's slots is a smart pointer to PLAN's own type, as in a tree. */

@@ -12,6 +12,7 @@ struct found {
 };
 
 /* Searches the members' members too. Without a NAME, it finds the first pointer. */
+// NOLINTNEXTLINE(misc-no-recursion): the depth is limited
 static struct found find_within(struct debug_info *info, const struct debug_type *type,
                                 const char *name, size_t depth)
 {
@@ -138,6 +139,7 @@ static bool add_function(const struct position *at, const struct debug_type *typ
 }
 
 /* A container of nodes has an allocator of them. */
+// NOLINTNEXTLINE(misc-no-recursion): the depth is limited
 static uint32_t find_node(struct debug_info *info, const struct debug_type *type, size_t depth)
 {
     const struct debug_type *first = debug_type_at(info, parameter(type, 0));

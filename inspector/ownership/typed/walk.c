@@ -32,12 +32,13 @@ struct visit {
     size_t depth;
 };
 
+// NOLINTBEGIN(misc-no-recursion): objects nest, down to MAX_NESTING
 static uint32_t step_of(struct walker *walker, struct way *way)
 {
     if (way->step)
         return way->step;
     struct slot scratch = {.field = way->slot ? way->slot->field : ""};
-    struct slot *slot = way->is_of_variable ? &scratch : way->slot;
+    struct slot *slot = way->is_of_variable || !way->slot ? &scratch : way->slot;
     uint32_t parent = step_of(walker, way->outer);
     if (slot->last_parent == parent)
         return way->step = slot->last_step;
@@ -262,6 +263,7 @@ static void visit_object(struct walker *walker, const struct visit *visit)
             walker_step(walker, outer->step)->typed.is_collection = true;
     }
 }
+// NOLINTEND(misc-no-recursion)
 
 static bool has_unexplained(struct walker *walker, struct range block)
 {

@@ -21,6 +21,6 @@ void walk_borrowed(struct walker *walker);
 void walk_lost_block(struct walker *walker, bool with_raw_pointers);
 
 /* Accepts a pointer to NULL. */
-void walk_end(struct walker **walker);
+void walk_end(struct walker **pointer);
 
 #endif

@@ -36,7 +36,7 @@ void groups_deinit(struct groups *groups);
 /* A new edge that leads to STEP. PARENT is the group that it comes from, or 0. */
 uint32_t groups_add_edge(struct groups *groups, uint32_t step, uint32_t parent);
 
-uint32_t groups_find_slowly(struct groups *groups, uint32_t edge, const struct shape *shape);
+uint32_t groups_find_slowly(struct groups *groups, uint32_t number, const struct shape *shape);
 
 /* The group of an object of this shape that the edge leads to. */
 static inline uint32_t groups_find(struct groups *groups, uint32_t number,

@@ -17,7 +17,6 @@ static inline void enqueue(struct marking *marking, struct marked marked)
                                          &chunk);
         if (marking->error)
             return;
-        // NOLINTNEXTLINE(bugprone-sizeof-expression): a list of pointers
         VECTOR_PUSH(&marking->chunks, chunk);
     }
     *marking_at(marking, marking->count++) = marked;
@@ -344,7 +343,6 @@ void holders_unmark(struct holders *holders)
     workspace_release(marking->workspace, marking->bits);
     VECTOR_EACH (chunk, &marking->chunks)
         workspace_release(marking->workspace, *chunk);
-    // NOLINTNEXTLINE(bugprone-sizeof-expression): a list of pointers
     VECTOR_DEINIT(&marking->chunks);
     VECTOR_DEINIT(&marking->soft);
     VECTOR_DEINIT(&marking->weak);
