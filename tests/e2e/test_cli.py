@@ -103,7 +103,8 @@ def test_the_manual_has_every_command_option_and_key(ranks, tmp_path):
                             "who g_list", "dump g_list", "threads", "modules",
                             f"save {tmp_path}/base", "diff --for 0", "watch --count 1",
                             f"report -o {tmp_path}/page")
-    documented = set(re.findall(r"`([\w-]+)`", (ROOT / "docs" / "json.md").read_text()))
+    pages = "".join((ROOT / "docs" / page).read_text() for page in ("json.md", "outside.md"))
+    documented = set(re.findall(r"`([\w-]+)`", pages))
     assert keys(results) - documented == set()
 
 

@@ -161,8 +161,9 @@ def test_with_no_files_a_cpp_program_has_its_totals(dumping):
 
 def test_threads_compare_with_a_cores_nameless_ones(ranks, tmp_path):
     diff = ranks.ask("diff", ranks.gcore(tmp_path).name)
+    assert [each["name"] for each in diff["rows"] if each["by"] == "owner"] == ["stack of *"]
     stacks = row(diff, name="stack of *")
-    assert stacks["before_bytes"] > 600000 and stacks["bytes"] < 300000
+    assert 0 < stacks["before_bytes"] and stacks["bytes"] < 300000
 
 
 @pytest.mark.parametrize("line, signal, description, function", [

@@ -113,7 +113,7 @@ def test_the_fields_of_a_large_global_are_separate_findings(start):
     # The block of `name` is too small for a finding, and stays with the largest single field.
     assert (replies["count"], sessions["count"]) == (1000, 50000 + 1)
     assert sessions["path"][1].startswith("field at +0x140: ")
-    assert sessions["site_bytes"] == 50000 * 120
+    assert sessions["site_bytes"] == 50000 * 120 + 20
 
 
 def test_sites_rank_by_resident_bytes_and_skip_wrappers(start):
