@@ -191,7 +191,8 @@ static void mark_held(struct search *search, struct walker *walker)
             VECTOR_EACH (entry, &of_runtime)
                 search_enqueue(search, *entry);
         }
-        claim_from_roots(search);
+        if (search->rank != RANK_KERNEL)
+            claim_from_roots(search);
         search->watched = UNWATCHED;
         if (walker && search->rank == RANK_KERNEL) {
             walk_borrowed(walker);
@@ -200,8 +201,15 @@ static void mark_held(struct search *search, struct walker *walker)
         pending_ends[search->rank + 1] = search->pending_count;
     }
     VECTOR_DEINIT(&of_runtime);
-    for (search->rank = 0; search->rank < RANK_MAPPING; search->rank++)
+    search->rank = RANK_GLOBAL;
+    claim_weakly(search, 0, pending_ends[RANK_GLOBAL + 1]);
+    /* Even a global's inner pointer, as into a pool, says more than the kernel's pointers do. */
+    size_t before_kernel = search->pending_count;
+    search->rank = RANK_KERNEL;
+    claim_from_roots(search);
+    for (search->rank = RANK_GLOBAL + 1; search->rank < RANK_MAPPING; search->rank++)
         claim_weakly(search, pending_ends[search->rank], pending_ends[search->rank + 1]);
+    claim_weakly(search, before_kernel, search->pending_count);
 
     search->pending_count = 0;
     for (uint32_t node = graph->heap->block_count; node < graph->node_count; node++)

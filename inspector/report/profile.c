@@ -144,6 +144,30 @@ static struct profile_sample weight_of(const json_t *object)
                                    get_number(object, "resident_bytes")};
 }
 
+static void subtract(struct profile_sample *rest, const struct profile_sample *part)
+{
+    rest->blocks -= MIN(rest->blocks, part->blocks);
+    rest->bytes -= MIN(rest->bytes, part->bytes);
+    rest->resident_bytes -= MIN(rest->resident_bytes, part->resident_bytes);
+}
+
+/* The blocks that a field holds itself get a frame for each of their types. */
+static void add_weights(struct builder *builder, const json_t *row)
+{
+    struct profile_sample rest = weight_of(row);
+    uint32_t node = builder->node;
+    size_t index;
+    const json_t *type;
+    json_array_foreach (json_object_get(row, "own_types"), index, type) {
+        const struct profile_sample weight = weight_of(type);
+        descend_named(builder, get_text(type, "type"), "label");
+        add_weight(builder, weight);
+        subtract(&rest, &weight);
+        builder->node = node;
+    }
+    add_weight(builder, rest);
+}
+
 static void add_row(struct builder *builder, const json_t *row)
 {
     const char *verdict = get_text(row, "verdict");
@@ -162,17 +186,14 @@ static void add_row(struct builder *builder, const json_t *row)
         descend_named(builder, get_text(row, "name"), "label");
     else
         descend_blocks(builder, row);
-    add_weight(builder, weight_of(row));
+    add_weights(builder, row);
 }
 
 static void add_rest(struct builder *builder, const json_t *total)
 {
     struct profile_sample rest = weight_of(total);
-    VECTOR_EACH (sample, &builder->profile->samples) {
-        rest.blocks -= MIN(rest.blocks, sample->blocks);
-        rest.bytes -= MIN(rest.bytes, sample->bytes);
-        rest.resident_bytes -= MIN(rest.resident_bytes, sample->resident_bytes);
-    }
+    VECTOR_EACH (sample, &builder->profile->samples)
+        subtract(&rest, sample);
     builder->node = 0;
     descend_named(builder, "(left out by --top)", "label");
     add_weight(builder, rest);

@@ -41,7 +41,7 @@ def branching(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def long_names(tmp_path_factory):
-    return record_growth(tmp_path_factory.mktemp("long_names"), build("long_names.cpp", "-g"))
+    return record_growth(tmp_path_factory.mktemp("long_names"), build("long_names.cpp", "-g1"))
 
 
 @pytest.fixture(scope="session")

@@ -46,14 +46,16 @@ def test_the_keyboard_zooms_and_searches(page, registry):
     share = float(re.search(r"([\d.]+)%", page.text("#owners .matches"))[1]) / 100
     assert page.painted("owners", "match") == pytest.approx(share, abs=0.01)
     page.press(Keys.ENTER)
-    assert page.text("#owners .status code") == "TlsSession" and page.has_focus("#owners canvas")
+    assert page.text("#owners .status code") == "TlsSession.record"
+    assert page.has_focus("#owners canvas")
     page.press("/", "PlainSession", Keys.ENTER)
-    assert page.text("#owners .status code") == "PlainSession"
+    assert page.text("#owners .status code") == "PlainSession.input"
     page.press("/", "(((", Keys.ENTER)
     assert page.text("#owners .matches") == "No match" and page.has_focus("#owners input")
     page.press(Keys.ESCAPE)
     assert (page.text("#owners .matches"), page.painted("owners", "match")) == ("", 0)
-    assert page.text("#owners .status code") == "PlainSession" and page.has_focus("#owners canvas")
+    assert page.text("#owners .status code") == "PlainSession.input"
+    assert page.has_focus("#owners canvas")
     page.press("/", "!g_", Keys.ENTER, "n")
     assert page.text("#owners .status code") == "session_registry!g_routes"
     page.press(Keys.ENTER, Keys.ESCAPE)

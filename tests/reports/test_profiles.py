@@ -32,7 +32,7 @@ def check_totals(subject, export, *command):
     total = subject.ask(*command)["total"]
     path = export(subject, *command)
     assert pprof_top(path)[0] == sum(fold(subject, *command).values()) == total["bytes"] > 0
-    assert pprof_top(path, "-inuse_objects")[0] == total["blocks"]
+    assert pprof_top(path, "-inuse_objects")[0] == total["blocks"] + total.get("objects", 0)
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -74,7 +74,9 @@ def test_owners_are_whole_trees(registry):
     for owner in registry.ask("owners")["rows"]:
         assert sum(size for stack, size in stacks.items() if stack[0] == owner["owner"]) == \
             owner["bytes"]
-    buffers = sum(size for stack, size in stacks.items() if "TlsSession" in stack[:-1])
+    buffers = sum(size for stack, size in stacks.items()
+                  if any(frame.startswith("TlsSession.") for frame in stack))
+    assert {"TlsSession", "PlainSession"} <= {stack[-1] for stack in stacks}
     assert buffers == pytest.approx(3072 * (8192 + 2048), rel=0.01)
     one = fold(registry, "owners", "g_sessions")
     assert one == {stack: size for stack, size in stacks.items() if "g_sessions" in stack[0]}

@@ -3,7 +3,7 @@ import pytest
 
 from tests.harness import MIB, QUICK, row
 from tests.heap_checks import check_findings_add_up
-from tests.histogram import histogram_differences, stable
+from tests.histogram import histogram, histogram_differences, stable
 from tests.java import find_jdks
 from tests.servers.loads import get, wrk
 from tests.servers.webapps import serving
@@ -22,16 +22,18 @@ def pinning(why):
 def check_histogram(jvm, folder, wanted):
     """A thread's frames can have references that its code will not use again. Nothing else may
     differ. Returns how many classes were compared."""
+    earlier = histogram(JDK, jvm.pid)  # a server has work in the background
     saved = jvm.settle().save(folder / "saved")
     saved.pid = jvm.pid
-    differences, count = histogram_differences(JDK, saved, wanted)
+    differences, count = histogram_differences(JDK, saved, wanted, earlier)
     for name, (ours, theirs) in differences.items():
         assert ours > theirs, name
         roots = [each for kind in saved.ask("objects", "--top", 0)["rows"]
                  if stable(kind["type"]) == name
                  for each in saved.ask("objects", "--type", kind["type"], "--top", 0)["rows"]]
-        in_threads = sum(each["objects"] for each in roots if "thread" in each["owner"])
-        assert ours - theirs <= in_threads, (name, roots)
+        in_threads = sum(each["objects"] for each in roots
+                         if re.search("thread|a local of", each["owner"]))
+        assert ours - theirs <= in_threads, (name, [each["path"] for each in roots])
     return count
 
 

@@ -18,6 +18,11 @@ def leading_function(site):
     return site["frames"][site["leading_frame"]]["function"]
 
 
+def without_trim(rows):
+    """Only a running process can be trimmed, so the advice on free memory differs."""
+    return [{**each, "advice": None} if "trimmable_bytes" in each else each for each in rows]
+
+
 def look(server, folder, name, *more):
     """Runs the commands on one snapshot, which is saved as NAME, and gives their results."""
     stack = next(each for each in server.ask("maps")["rows"] if each["kind"] == "thread-stack" and
@@ -36,7 +41,7 @@ def look(server, folder, name, *more):
 
     reopened = Subject(saved)
     for again in reopened.ask_all(*commands):
-        assert again["rows"] == results[again["command"]]["rows"]
+        assert without_trim(again["rows"]) == without_trim(results[again["command"]]["rows"])
     assert "Resident" in reopened.text(*execute(*commands, f"report -o {saved}.html"))
     return results
 

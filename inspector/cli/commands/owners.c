@@ -1,6 +1,7 @@
 /* `owners`: all of them, or the tree below one. */
 #include "inspector/cli/commands.h"
 #include "inspector/findings/lookup.h"
+#include "inspector/findings/step_types.h"
 
 void describe_tally(const struct tally *tally, json_t *out)
 {
@@ -99,9 +100,25 @@ static void describe_step(const struct ownership *ownership, const struct path_s
     describe_own_tally(&step->own, row);
 }
 
+static json_t *describe_types(const struct ownership *ownership, const step_type_list *types,
+                              uint32_t step)
+{
+    json_t *array = json_array();
+    for (size_t i = step_types_find(types, step); i < types->count && types->items[i].step == step;
+         i++) {
+        json_t *object = json_object();
+        put_text(object, "type", types_name(ownership->types, types->items[i].type));
+        put_number(object, "blocks", types->items[i].blocks);
+        put_number(object, "bytes", types->items[i].bytes);
+        put_number(object, "resident_bytes", types->items[i].resident_bytes);
+        json_array_append_new(array, object);
+    }
+    return array;
+}
+
 /* Adds a row for each step that is in line with FOCUS and has THRESHOLD bytes or more. */
-static void add_tree(const struct ownership *ownership, uint32_t focus, uint64_t threshold,
-                     struct result *result)
+static void add_tree(const struct ownership *ownership, const step_type_list *types, uint32_t focus,
+                     uint64_t threshold, struct result *result)
 {
     const struct path_step *steps = ownership->path_tree.list.items;
     const struct owner *root = &ownership->roots.owners.items[steps[focus].owner];
@@ -122,7 +139,10 @@ static void add_tree(const struct ownership *ownership, uint32_t focus, uint64_t
         VECTOR_PUSH(&path, step->depth
                                ? path_tree_label(&ownership->path_tree, step, ownership->types)
                                : identity_label(&root->identity, &root->threads));
-        describe_step(ownership, step, &path, result_add_row(result));
+        json_t *row = result_add_row(result);
+        describe_step(ownership, step, &path, row);
+        if (step->is_typed)
+            json_object_set_new(row, "own_types", describe_types(ownership, types, at));
         if (step->first_child)
             VECTOR_PUSH(&waiting, step->first_child);
     }
@@ -139,7 +159,11 @@ static void list_tree(const struct ownership *ownership, uint32_t focus, size_t 
     put_text(result->extras, "owner", ownership->roots.owners.items[step->owner].name);
     put_text(result->extras, "step", label);
     describe_tally(&step->total, result->total);
-    add_tree(ownership, focus, find_threshold(&ownership->path_tree, focus, top, &count), result);
+    step_type_list types = {0};
+    step_types_count(ownership, &types);
+    add_tree(ownership, &types, focus, find_threshold(&ownership->path_tree, focus, top, &count),
+             result);
+    VECTOR_DEINIT(&types);
     result->omitted_rows = count - json_array_size(result->rows);
 }
 
@@ -184,13 +208,16 @@ static void list_trees(const struct ownership *ownership, size_t top, struct res
     const struct path_step *path_tree = ownership->path_tree.list.items;
     struct tally all = {0};
     size_t count = 0;
+    step_type_list types = {0};
+    step_types_count(ownership, &types);
     for (uint32_t at = path_tree[0].first_child; at; at = path_tree[at].next_sibling) {
         if (!is_listed(ownership, path_tree[at].owner))
             continue;
         tally_add(&all, &path_tree[at].total);
         if (count++ < top)
-            add_tree(ownership, at, 1, result);
+            add_tree(ownership, &types, at, 1, result);
     }
+    VECTOR_DEINIT(&types);
     describe_tally(&all, result->total);
     result->omitted_rows = count - MIN(count, top);
 }
