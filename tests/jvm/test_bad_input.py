@@ -76,7 +76,7 @@ def test_a_core_without_its_files(jdk, dumping, tmp_path):
     core = dumping(*jdk.command("Idle")).settle().crash(by=signal.SIGABRT)
     threads = core.ask("threads", "--sysroot", tmp_path)
     if jdk.release == 8:
-        assert any("file of libjvm.so" in each for each in threads["warnings"])
+        assert any("the file libjvm.so" in each for each in threads["warnings"])
     else:
         assert "Idle.main" in functions(row(threads, name="main"))
 

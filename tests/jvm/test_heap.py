@@ -15,7 +15,8 @@ LEAKS = [("ThreeLeaks.CACHE", 64), ("ThreeLeaks.LISTENERS", 32),
 def histogram(jdk, target):
     """The JVM collects first, so this comes after whymem's look."""
     text = jdk.tool("jcmd", target.pid, "GC.class_histogram")
-    return {name: (int(count), int(size))
+    # Up to JDK 11, only jcmd has a number after a lambda's name.
+    return {name.split("/")[0]: (int(count), int(size))
             for count, size, name in re.findall(r"^ *\d+: +(\d+) +(\d+) +(\S+)", text, re.M)}
 
 
@@ -77,8 +78,8 @@ def test_a_second_root_is_named(service):
 
 def test_objects_equal_the_histogram(service):
     objects, orders = service.ask_all("objects", "objects --type Widget")
-    ours = {each["type"]: (each["objects"], each["bytes"]) for each in objects["rows"]
-            if each["type"].startswith("ThreeLeaks")}
+    ours = {each["type"].split("/")[0]: (each["objects"], each["bytes"])
+            for each in objects["rows"] if each["type"].startswith("ThreeLeaks")}
     assert ours["ThreeLeaks$Session"][0] == 8192
     assert ours == {name: counts for name, counts in service.histogram.items()
                     if name.startswith("ThreeLeaks")}
@@ -103,10 +104,10 @@ def test_owners_takes_every_number_and_name_of_a_finding(service):
 
 
 def test_who_shows_an_object(service):
-    start = max((each for each in service.ask("maps")["rows"] if each["kind"] == "java-heap"),
-                key=lambda each: each["resident_bytes"])["start"]
-    answers = service.ask_all(*(f"who {int(start, 16) + at * MIB:x}" for at in range(0, 96, 6)))
-    buffer = next(each for each in answers if each["path"][-1:] == ["Session.buffer"])
+    regions = [each for each in service.ask("maps")["rows"] if each["kind"] == "java-heap"]
+    answers = service.ask_all(*(f"who {int(each['start'], 16) + at:x}" for each in regions
+                                for at in range(0, each["resident_bytes"], 12 * MIB)))
+    buffer = next(each for each in answers if (each["path"] or [])[-1:] == ["Session.buffer"])
     assert (buffer["object"]["type"], buffer["verdict"]) == ("byte[]", "held")
     referrer, = buffer["rows"]
     session = service.ask("who", referrer["address"])["object"]
