@@ -58,3 +58,31 @@ uint64_t range_list_overlap(const range_list *list, struct range range)
         total += range_size(range_intersect(list->items[i], range));
     return total;
 }
+
+void range_list_select(const range_list *list, struct range range, range_list *out)
+{
+    for (size_t i = RANGE_SEARCH(list, range.start);
+         i < list->count && list->items[i].start < range.end; i++)
+        range_list_append(out, range_intersect(list->items[i], range));
+}
+
+uint64_t range_list_size(const range_list *list)
+{
+    return range_list_overlap(list, (struct range){0, UINT64_MAX});
+}
+
+void range_list_join(range_list *list, const range_list *more)
+{
+    VECTOR_EACH (range, more)
+        VECTOR_PUSH(list, *range);
+    range_list_normalize(list);
+}
+
+void range_list_remove(range_list *list, const range_list *holes)
+{
+    range_list rest = {0};
+    VECTOR_EACH (range, list)
+        range_subtract(*range, holes, &rest);
+    VECTOR_DEINIT(list);
+    *list = rest;
+}

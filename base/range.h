@@ -88,4 +88,13 @@ uint64_t range_list_overlap(const range_list *list, struct range range);
 /* Appends to OUT the parts of RANGE that the normalized list HOLES does not cover. */
 void range_subtract(struct range range, const range_list *holes, range_list *out);
 
+/* Appends to OUT the parts of RANGE that the normalized LIST covers. */
+void range_list_select(const range_list *list, struct range range, range_list *out);
+
+uint64_t range_list_size(const range_list *list);
+
+/* Both lists are normalized, and LIST stays so. */
+void range_list_join(range_list *list, const range_list *more);
+void range_list_remove(range_list *list, const range_list *holes);
+
 #endif

@@ -28,7 +28,9 @@ const struct option_info option_table[OPTION_COUNT] = {
     [OPTION_FOR] = {"--for", NULL, "TIME", "How long to wait, watch or record"},
     [OPTION_EVERY] = {"--every", NULL, "TIME", "Time between ticks (default 1s)"},
     [OPTION_TICKS] = {"--count", NULL, "N", "End after N ticks"},
-    [OPTION_ABOVE] = {"--above", NULL, "SIZE", "End as soon as more than SIZE is resident"},
+    [OPTION_ABOVE] =
+        {"--above", NULL, "SIZE",
+         "End as soon as more than SIZE is resident. 90% is that share of the cgroup's limit"},
     [OPTION_THEN] = {"--then", NULL, "COMMAND", "Run COMMAND when --above is exceeded"},
     [OPTION_FULL] = {"--full", NULL, NULL, "Take a snapshot at each tick, to tell used from free"},
     [OPTION_JSON] = {"--json", NULL, NULL, "Print one JSON object on one line"},
@@ -51,6 +53,8 @@ const struct option_info option_table[OPTION_COUNT] = {
     [OPTION_SPILL_DIR] = {"--spill-dir", NULL, "DIR",
                           "Where to put what exceeds --max-memory (default /var/tmp)"},
     [OPTION_FORK] = {"--fork", NULL, NULL, "Copy from a fork of the target, for a shorter pause"},
+    [OPTION_TRACK] = {"--track", NULL, NULL,
+                      "Copy while the target runs, and pause it only for what changed last"},
     [OPTION_FORCE] = {"--force", NULL, NULL, "Inject even if the seccomp filter cannot be checked"},
     [OPTION_SYSROOT] = {"--sysroot", NULL, "DIR",
                         "Look for a core's program and libraries under DIR"},
@@ -180,6 +184,19 @@ static struct error *parse_count(const char *value, const char *noun, size_t *co
     return NULL;
 }
 
+static struct error *parse_threshold(struct options *options, const char *value)
+{
+    options->above_share = 0;
+    if (!ends_with(value, "%"))
+        return units_parse_size(value, &options->above);
+    char *end;
+    options->above_share = strtod(value, &end) / 100;
+    if (strcmp(end + strspn(end, " "), "%") != 0 ||
+        !(options->above_share > 0 && options->above_share <= 1))
+        return error_create(ERROR_USAGE, "'%s' is not a share above 0%% and up to 100%%", value);
+    return NULL;
+}
+
 static struct error *check_directory(const char *path)
 {
     struct stat status;
@@ -229,7 +246,7 @@ static struct error *take_value(struct options *options, enum option_id id, cons
         TRY(units_parse_duration(value, &options->interval));
         return options->interval ? NULL : error_create(ERROR_USAGE, "the time must be more than 0");
     case OPTION_ABOVE:
-        return units_parse_size(value, &options->above);
+        return parse_threshold(options, value);
     case OPTION_THEN:
         options->action = value;
         return NULL;
@@ -286,6 +303,8 @@ static struct error *take_option(struct options *options, char *const *words, si
         options->group = id == OPTION_TREE ? GROUP_TREE : GROUP_CGROUP;
     if (options_has(options, OPTION_TREE) && options_has(options, OPTION_CGROUP))
         return error_create(ERROR_USAGE, "use --tree or --cgroup, not both");
+    if (options_has(options, OPTION_FORK) && options_has(options, OPTION_TRACK))
+        return error_create(ERROR_USAGE, "use --fork or --track, not both");
     if (!option_table[id].value)
         return value ? error_create(ERROR_USAGE, "%s takes no value", name) : NULL;
     if (!value && ++*index == count)

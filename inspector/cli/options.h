@@ -39,6 +39,7 @@ enum option_id {
     OPTION_MAX_MEMORY,
     OPTION_SPILL_DIR,
     OPTION_FORK,
+    OPTION_TRACK,
     OPTION_FORCE,
     OPTION_SYSROOT,
     OPTION_EXE,
@@ -100,6 +101,7 @@ struct options {
     enum site_grouping sites_by;
     uint64_t older_than, sample, cap;
     uint64_t smallest, largest, fail_over, max_pause, max_memory, duration, interval, above;
+    double above_share; /* of the cgroup's limit; 0 if the threshold is a size */
     word_list debug_directories;
     VECTOR(struct script_source) scripts;
     word_list words; /* the words that are not options */

@@ -41,48 +41,59 @@ struct error *script_split(const char *line, string_list *words)
     }
 }
 
-static struct error *take_line(struct session *session, const struct options *defaults,
-                               const char *line, bool only_check)
+/* OPTIONS point into WORDS. They have no words if the line is blank. */
+static struct error *parse_line(const struct options *defaults, const char *line,
+                                string_list *words, struct options *options)
 {
-    CLEANUP(string_list_deinit) string_list words = {0};
-    CLEANUP(options_deinit) struct options options;
-    options_inherit(&options, defaults);
-    TRY(script_split(line, &words));
-    if (!words.count)
-        return only_check ? error_create(ERROR_USAGE, "the command is empty") : NULL;
-    TRY(options_parse(&options, words.items, words.count));
-    commands_expand_alias(&options.words, 0);
-    uint64_t misplaced = options.given & OPTIONS_OF_COMMAND_LINE;
+    options_inherit(options, defaults);
+    TRY(script_split(line, words));
+    TRY(options_parse(options, words->items, words->count));
+    commands_expand_alias(&options->words, 0);
+    uint64_t misplaced = options->given & OPTIONS_OF_COMMAND_LINE;
     if (misplaced)
         return error_create(ERROR_USAGE, "%s works only on whymem's own command line",
                             option_table[__builtin_ctzll(misplaced)].name);
-    if (!options.words.count)
-        return error_create(ERROR_USAGE, "options need a command, as in `why %s`", words.items[0]);
-    if (!only_check)
-        return session_run(session, &options, 0);
+    if (words->count && !options->words.count)
+        return error_create(ERROR_USAGE, "options need a command, as in `why %s`", words->items[0]);
+    return NULL;
+}
+
+struct error *script_run_action(struct session *session, const struct options *defaults,
+                                const char *line)
+{
+    CLEANUP(string_list_deinit) string_list words = {0};
+    CLEANUP(options_deinit) struct options options;
+    TRY(parse_line(defaults, line, &words, &options));
+    return words.count ? session_run(session, &options, 0) : NULL;
+}
+
+struct error *script_run_line(struct session *session, const char *line)
+{
+    return script_run_action(session, session->defaults, line);
+}
+
+struct error *script_prepare_action(struct session *session, const char *line, bool *reads_snapshot)
+{
+    CLEANUP(string_list_deinit) string_list words = {0};
+    CLEANUP(options_deinit) struct options options;
+    TRY(parse_line(session->defaults, line, &words, &options));
+    if (!words.count)
+        return error_create(ERROR_USAGE, "the command is empty");
     const struct command *command;
     TRY(commands_find(options.words.items[0], &command));
     TRY(commands_check(command, &options, options.words.count - 1));
     TRY(session_check_output(session, &options, 0));
     if (options_has(&options, OPTION_OUTPUT))
         TRY(destination_check(options.output));
-    return command->run == command_save ? saved_check_place(options.words.items[1], 0) : NULL;
-}
-
-struct error *script_run_line(struct session *session, const char *line)
-{
-    return take_line(session, session->defaults, line, false);
-}
-
-struct error *script_check_line(struct session *session, const char *line)
-{
-    return take_line(session, session->defaults, line, true);
-}
-
-struct error *script_run_action(struct session *session, const struct options *options,
-                                const char *line)
-{
-    return take_line(session, options, line, false);
+    if (command->run == command_save)
+        TRY(saved_check_place(options.words.items[1], 0));
+    *reads_snapshot = !options.group && !options_has(&options, OPTION_FOR) &&
+                      (command->run == command_source || command->run == command_diff ||
+                       command->run == command_report ||
+                       (command->scope != SCOPE_NONE && !command->takes_own_snapshots));
+    if (*reads_snapshot)
+        session_take_snapshot_options(session, &options);
+    return NULL;
 }
 
 static struct error *run_stream(struct session *session, FILE *file, const char *name)

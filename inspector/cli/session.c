@@ -7,8 +7,7 @@
 #include "inspector/target/core/core.h"
 #include "inspector/target/jit_map.h"
 
-/* A snapshot option applies to its own command and to all later ones. */
-static void take_snapshot_options(struct session *session, const struct options *options)
+void session_take_snapshot_options(struct session *session, const struct options *options)
 {
     struct capture_options *capture = &session->capture;
     bool all = options == session->defaults;
@@ -24,7 +23,10 @@ static void take_snapshot_options(struct session *session, const struct options 
         capture->executable = names_keep(&session->paths, options->executable);
     if (options->perf_map)
         capture->perf_map = names_keep(&session->paths, options->perf_map);
-    capture->fork |= options_has(options, OPTION_FORK);
+    if (options_has(options, OPTION_FORK) || options_has(options, OPTION_TRACK)) {
+        capture->fork = options_has(options, OPTION_FORK);
+        capture->track = options_has(options, OPTION_TRACK);
+    }
     capture->force |= options_has(options, OPTION_FORCE);
     capture->swapped |= options_has(options, OPTION_SWAPPED);
     VECTOR_EACH (directory, &options->debug_directories)
@@ -37,7 +39,7 @@ void session_init(struct session *session, const struct options *defaults)
     *session = (struct session){.defaults = defaults,
                                 .destination = {.file = stdout},
                                 .wants_json = defaults->format == FORMAT_JSON};
-    take_snapshot_options(session, defaults);
+    session_take_snapshot_options(session, defaults);
 }
 
 void session_deinit(struct session *session)
@@ -53,30 +55,49 @@ void session_drop_snapshot(struct session *session)
 {
     model_destroy(session->model);
     session->model = NULL;
+    session->is_caught = false;
     if (session->survey)
         session->destroy_survey(session->survey);
     session->survey = NULL;
     string_list_deinit(&session->shown);
 }
 
+/* Leaves the session without a model if there is a trigger that does not fire. */
+static struct error *open_model(struct session *session)
+{
+    const struct capture_options *options = &session->capture;
+    struct snapshot *snapshot;
+    TRY(session->file ? core_open(session->file, options, &snapshot)
+                      : runtimes_capture(&session->process, options, &snapshot));
+    struct error *error =
+        snapshot && options->perf_map ? jit_map_open(snapshot, options->perf_map) : NULL;
+    if (error)
+        snapshot_destroy(snapshot);
+    else if (snapshot)
+        session->model = model_create(snapshot);
+    return error;
+}
+
 struct error *session_require_model(struct session *session, enum snapshot_scope scope,
                                     enum model_part part)
 {
     if (!session->model) {
-        struct capture_options *options = &session->capture;
-        struct snapshot *snapshot;
         /* Later commands share the snapshot, so only a single command may take a partial one. */
-        options->scope = session->is_one_command ? scope : SCOPE_ALL;
-        TRY(session->file ? core_open(session->file, options, &snapshot)
-                          : runtimes_capture(&session->process, options, &snapshot));
-        struct error *error = options->perf_map ? jit_map_open(snapshot, options->perf_map) : NULL;
-        if (error) {
-            snapshot_destroy(snapshot);
-            return error;
-        }
-        session->model = model_create(snapshot);
+        session->capture.scope = session->is_one_command ? scope : SCOPE_ALL;
+        TRY(open_model(session));
     }
     return model_require(session->model, part);
+}
+
+struct error *session_catch(struct session *session, const struct capture_trigger *trigger)
+{
+    session_drop_snapshot(session);
+    session->capture.scope = SCOPE_ALL;
+    session->capture.trigger = trigger;
+    struct error *error = open_model(session);
+    session->capture.trigger = NULL;
+    session->is_caught = session->model;
+    return error;
 }
 
 struct error *session_require_process(const struct session *session, const char *what)
@@ -117,7 +138,8 @@ void session_describe_capture(const struct session *session, const struct comman
     const char *path = model->snapshot->executable_path;
     result->program = path ? lbasename(path) : model->snapshot->name;
     result->taken = model->snapshot->taken;
-    result_set_capture(result, model->snapshot->pause / MICROSECOND);
+    result_set_capture(result, model->snapshot->pause / MICROSECOND,
+                       capture_method_name(model->snapshot->method));
 }
 
 static void show_warnings(struct session *session, const struct result *result)
@@ -231,10 +253,12 @@ static struct error *run_command(struct request *request)
         return error_create(
             ERROR_USAGE, "a pprof profile is binary, and not for a terminal. Give -o FILE.pb.gz");
     progress_postpone();
-    if (options != session->defaults && (options->given & OPTIONS_OF_SNAPSHOT)) {
+    if (options != session->defaults && (options->given & OPTIONS_OF_SNAPSHOT) &&
+        !session->is_caught) {
         session_drop_snapshot(session);
-        take_snapshot_options(session, options);
+        session_take_snapshot_options(session, options);
     }
+    session->is_caught = false;
     CLEANUP(result_deinit) struct result result;
     result_init(&result, command->name);
     TRY(choose_group(request, &result));

@@ -16,6 +16,7 @@ struct session {
     struct names paths; /* strings that the capture options point at */
     string_list debug_directories;
     struct model *model; /* NULL until a command needs a snapshot */
+    bool is_caught;      /* it was taken for the next command, with that one's options */
 
     /* The same for a family; see commands/family/survey.h. */
     struct survey *survey;
@@ -36,11 +37,17 @@ struct session {
 void session_init(struct session *session, const struct options *defaults);
 void session_deinit(struct session *session);
 
+/* A snapshot option applies to its own command and to all later ones. */
+void session_take_snapshot_options(struct session *session, const struct options *options);
+
 void session_drop_snapshot(struct session *session);
 
 /* Takes or opens the snapshot if there is none. A single command may ask for a partial one. */
 struct error *session_require_model(struct session *session, enum snapshot_scope scope,
                                     enum model_part part);
+
+/* Prepares a snapshot, and takes it if the trigger fires. Otherwise the session has no model. */
+struct error *session_catch(struct session *session, const struct capture_trigger *trigger);
 
 /* Fails if the target is a file, which WHAT cannot work on. */
 struct error *session_require_process(const struct session *session, const char *what);

@@ -21,11 +21,11 @@ void result_deinit(struct result *result)
     string_list_deinit(&result->warnings);
 }
 
-void result_set_capture(struct result *result, uint64_t pause_microseconds)
+void result_set_capture(struct result *result, uint64_t pause_microseconds, const char *method)
 {
     json_decref(result->capture);
-    result->capture = json_pack("{s:f, s:b}", "pause_ms", (double)pause_microseconds / 1000,
-                                "approximate", result->approximate);
+    result->capture = json_pack("{s:f, s:b, s:s}", "pause_ms", (double)pause_microseconds / 1000,
+                                "approximate", result->approximate, "method", method);
 }
 
 size_t result_row_count(const struct result *result)

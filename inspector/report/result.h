@@ -36,7 +36,7 @@ void result_init(struct result *result, const char *command);
 void result_deinit(struct result *result);
 
 /* Call this once `approximate` is known. */
-void result_set_capture(struct result *result, uint64_t pause_microseconds);
+void result_set_capture(struct result *result, uint64_t pause_microseconds, const char *method);
 
 size_t result_row_count(const struct result *result);
 

@@ -14,6 +14,12 @@ struct capture_guide {
     struct range bulk; /* the runtime's heap, which is copied last */
 };
 
+/* Lets a capture wait, with its preparations made, for the moment at which to stop the target. */
+struct capture_trigger {
+    bool (*wait)(void *context); /* returns false if the moment has not come */
+    void *context;
+};
+
 /* A core that was expanded to an unlinked file. */
 struct expanded_core {
     const char *path;
@@ -32,7 +38,10 @@ struct capture_options {
     /* For a process. */
     uint64_t max_pause; /* nanoseconds; 0 never stops the target; or PAUSE_UNLIMITED */
     bool swapped;       /* fault in what is not resident */
-    bool fork, force;   /* copy from a fork; do so even if seccomp cannot be checked */
+    bool fork, track;   /* copy from a fork; copy ahead and follow the writes */
+    bool force;         /* inject even if seccomp cannot be checked */
+    const struct capture_trigger
+        *trigger; /* may be NULL. If it does not fire, there is no snapshot */
     /* For one of several: their cgroup, which is then not read again. Otherwise NULL. */
     const struct cgroup *family_cgroup;
     const struct capture_guide *guide; /* may be NULL */

@@ -1,23 +1,9 @@
 #include "inspector/target/pages.h"
 
 #include <fcntl.h>
-#include <sys/ioctl.h>
 
 #include "inspector/target/pagemap.h"
 #include "inspector/target/proc.h"
-
-/* The PAGEMAP_SCAN ioctl, which the headers of older systems lack. */
-struct scan_region {
-    uint64_t start, end, categories;
-};
-
-struct scan_request {
-    uint64_t size, flags, start, end, walk_end, regions, region_count, max_pages;
-    uint64_t inverted, required, any_of, reported;
-};
-
-#define SCAN_IOCTL _IOWR('f', 16, struct scan_request)
-enum { SCAN_FILE = 1 << 2, SCAN_PRESENT = 1 << 3, SCAN_SWAPPED = 1 << 4, SCAN_ZERO = 1 << 5 };
 
 /* pagemap has 8 bytes for each page, even an untouched one. Sanitizers and V8 reserve terabytes. */
 #define HUGE_RESERVATION (16 * GIB)
@@ -39,38 +25,25 @@ static enum page_state state_of(const struct mapping *mapping, bool present, boo
     return file && mapping->type != MAPPING_ANONYMOUS ? PAGE_FILE : PAGE_PRIVATE;
 }
 
-/* The ioctl needs Linux 6.7, and skips empty ranges at no cost. */
 static bool scan_by_ioctl(int fd, const struct mapping *mapping, struct range range,
                           page_run_list *out)
 {
-    /* The kernel walks 512 regions at a time; asking for more makes it misreport where it ended. */
-    struct scan_region regions[512] = {{0}};
-    struct scan_request request = {
-        .size = sizeof request,
-        .start = range.start,
-        .end = range.end,
-        .regions = (uintptr_t)regions,
-        .region_count = ARRAY_SIZE(regions),
-        .inverted = SCAN_ZERO,
-        .required = SCAN_ZERO,
+    const struct scan_query query = {
+        .forbidden = SCAN_ZERO,
         .any_of = SCAN_PRESENT | SCAN_SWAPPED,
         /* SCAN_FILE makes the kernel inspect each page, so skip it for anonymous memory. */
         .reported = SCAN_PRESENT | (mapping->type == MAPPING_ANONYMOUS ? 0 : SCAN_FILE),
     };
+    scan_region_list regions = {0};
     size_t first = out->count;
-    while (request.start < range.end) {
-        int count = ioctl(fd, SCAN_IOCTL, &request);
-        if (count < 0 || request.walk_end <= request.start) {
-            out->count = first;
-            return false;
-        }
-        for (const struct scan_region *region = regions; region < regions + count; region++)
-            append(out, first, (struct range){region->start, region->end},
-                   state_of(mapping, region->categories & SCAN_PRESENT,
-                            region->categories & SCAN_FILE));
-        request.start = request.walk_end;
-    }
-    return true;
+    bool is_scanned = pagemap_scan(fd, &query, range, &regions);
+    regions.count = is_scanned ? regions.count : 0;
+    VECTOR_EACH (region, &regions)
+        append(
+            out, first, region->range,
+            state_of(mapping, region->categories & SCAN_PRESENT, region->categories & SCAN_FILE));
+    VECTOR_DEINIT(&regions);
+    return is_scanned;
 }
 
 /* Before Linux 4.2, both of these bits are always set, as part of the page size. */

@@ -262,6 +262,12 @@ bool proc_parse_call(const char *text, struct system_call *out)
     return true;
 }
 
+uint64_t proc_read_peak_bytes(pid_t id)
+{
+    AUTO_FREE char *status = file_read_text("/proc/%d/status", id);
+    return status ? proc_field_number(status, "VmHWM:") * KIB : 0;
+}
+
 void proc_unescape_path(char *path)
 {
     for (char *at = path; (at = strchr(at, '\\')) && strspn(at + 1, "01234567") >= 3; at++) {

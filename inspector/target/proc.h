@@ -50,6 +50,9 @@ bool proc_read_mappings(pid_t id, bool with_sizes, mapping_list *out);
  * space. */
 uint64_t proc_read_resident_bytes(pid_t id);
 
+/* The most that has ever been resident. */
+uint64_t proc_read_peak_bytes(pid_t id);
+
 /* mountinfo escapes spaces and backslashes as \ooo. systemd's names often have them. */
 void proc_unescape_path(char *path);
 

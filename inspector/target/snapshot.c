@@ -231,3 +231,9 @@ struct range cursor_seek(struct cursor *cursor, struct range range)
     }
     return (struct range){range.end, range.end};
 }
+
+const char *capture_method_name(enum capture_method method)
+{
+    static const char *const names[METHOD_COUNT] = {"stopped", "running", "fork", "track"};
+    return names[method % METHOD_COUNT];
+}

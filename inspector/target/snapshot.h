@@ -51,6 +51,11 @@ enum snapshot_scope {
 
 enum snapshot_source { SOURCE_PROCESS, SOURCE_CORE, SOURCE_SAVED };
 
+enum capture_method { METHOD_STOPPED, METHOD_RUNNING, METHOD_FORK, METHOD_TRACK, METHOD_COUNT };
+
+/* As JSON spells it. */
+const char *capture_method_name(enum capture_method method);
+
 struct crash {
     int signal; /* 0 if the process did not crash */
     int code;   /* si_code */
@@ -70,6 +75,8 @@ struct snapshot {
     char *executable_path; /* NULL if unknown */
     uint64_t taken;        /* nanoseconds since 1970 */
     uint64_t pause;        /* nanoseconds */
+    enum capture_method method;
+    uint64_t peak_bytes; /* the most that has ever been resident; 0 if unknown */
     enum snapshot_scope scope;
     char *scope_reason; /* why the scope is less than was asked for, or NULL */
     doubt_list doubts;

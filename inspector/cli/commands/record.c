@@ -23,8 +23,7 @@ static void describe_status(const struct recorder_status *status, uint64_t now,
     uint64_t milliseconds = (now - MIN(now, header->started)) / MILLISECOND;
     uint64_t microseconds = status->held / MICROSECOND;
     result->view = &view_record;
-    result->capture =
-        json_pack("{s:f, s:b}", "pause_ms", (double)microseconds / 1000, "approximate", false);
+    result_set_capture(result, microseconds, capture_method_name(METHOD_RUNNING));
     put_text(result->extras, "state",
              !status->is_loaded ? "absent" : states[is_live ? header->state : 0]);
     put_flag(result->extras, "preloaded", header->is_preloaded);

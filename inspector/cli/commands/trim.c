@@ -108,8 +108,7 @@ static struct error *trim_each(const struct session *session, const struct snaps
     }
     uint64_t microseconds = held / MICROSECOND;
     describe_change(before, resident, result->total);
-    result->capture = json_pack("{s:f, s:b}", "pause_ms", (double)microseconds / 1000,
-                                "approximate", result->approximate);
+    result_set_capture(result, microseconds, capture_method_name(METHOD_RUNNING));
     return NULL;
 }
 

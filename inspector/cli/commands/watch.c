@@ -6,13 +6,11 @@
 #include "inspector/cli/commands/describe_outside.h"
 #include "inspector/cli/commands/family/survey.h"
 #include "inspector/cli/commands/objects.h"
+#include "inspector/cli/commands/threshold.h"
 #include "inspector/cli/script.h"
 #include "inspector/ledger/quick_ledger.h"
 #include "inspector/target/outside/read.h"
 #include "inspector/target/proc.h"
-
-/* Between ticks, the threshold is checked this often, with a counter that is cheap to read. */
-#define THRESHOLD_INTERVAL (20 * MILLISECOND)
 
 /* The present rate is that over so many ticks. */
 enum { RATE_TICKS = 30 };
@@ -21,6 +19,10 @@ struct watch {
     const struct request *request;
     uint64_t started, ticks, first_bytes;
     pid_t reader_tid;
+    struct threshold threshold;
+    bool catches; /* the action reads a snapshot, which is taken as the threshold is crossed */
+    bool is_due;  /* a tick has found it crossed already */
+    string_list warnings; /* for the next tick */
     char name[64];
     struct cgroup_sample samples[RATE_TICKS]; /* a ring, by tick */
 };
@@ -48,12 +50,13 @@ static void measure_outside(struct watch *watch, const mapping_list *mappings, j
 static struct error *measure(struct watch *watch, struct quick_ledger *out, json_t *extras)
 {
     struct session *session = watch->request->session;
-    TRY(process_open(&session->process, &watch->reader_tid));
-    if (options_has(watch->request->options, OPTION_FULL)) {
+    if (!session->is_caught)
+        TRY(process_open(&session->process, &watch->reader_tid));
+    if (options_has(watch->request->options, OPTION_FULL) || session->is_caught) {
         TRY(session_require_model(session, SCOPE_ALL, MODEL_HEAP));
         const struct regions *regions = session->model->regions;
         /* With no room to follow the objects, the ledger is still worth having. */
-        if (regions->managed)
+        if (regions->managed && options_has(watch->request->options, OPTION_FULL))
             error_destroy(model_require(session->model, MODEL_OWNERSHIP));
         *out = (struct quick_ledger){.resident_bytes = regions->resident_bytes,
                                      .swapped_bytes = regions->swapped_bytes};
@@ -96,7 +99,9 @@ static json_t *describe_ledger(const struct quick_ledger *quick_ledger, bool is_
         if (is_full || kind != KIND_MALLOC_FREE)
             put_number(ledger,
                        !is_full && kind == KIND_MALLOC_USED ? "malloc" : memory_kind_name(kind),
-                       quick_ledger->ledger[kind]);
+                       quick_ledger->ledger[kind] + (!is_full && kind == KIND_MALLOC_USED
+                                                         ? quick_ledger->ledger[KIND_MALLOC_FREE]
+                                                         : 0));
     return ledger;
 }
 
@@ -117,6 +122,28 @@ static struct error *retire_metrics(const struct watch *watch)
     return session_print(watch->request, &result);
 }
 
+static void warn_of_miss(struct watch *watch, uint64_t peak)
+{
+    AUTO_FREE char *size = peak ? format_text(" of %s", units_size(peak).text) : xstrdup("");
+    string_list_add(&watch->warnings,
+                    "a spike%s was missed, because it was over before whymem could %s. Waiting for "
+                    "the next one",
+                    size, watch->catches ? "stop the process" : "see it");
+}
+
+static struct error *check_threshold(struct watch *watch, uint64_t resident_bytes, bool *is_above)
+{
+    struct threshold *threshold = &watch->threshold;
+    threshold->tid = watch->reader_tid;
+    TRY(threshold_update(threshold, resident_bytes, &watch->samples[watch->ticks % RATE_TICKS]));
+    watch->is_due = watch->catches && !*is_above && resident_bytes > threshold->bytes;
+    *is_above |= !watch->catches && resident_bytes > threshold->bytes;
+    uint64_t peak = threshold_take_peak(threshold);
+    if (peak && !*is_above && resident_bytes <= threshold->bytes)
+        warn_of_miss(watch, peak);
+    return NULL;
+}
+
 static struct error *tick(struct watch *watch, bool *is_above)
 {
     const struct options *options = watch->request->options;
@@ -124,11 +151,16 @@ static struct error *tick(struct watch *watch, bool *is_above)
     progress_postpone();
     CLEANUP(result_deinit) struct result result;
     result_init(&result, "watch");
-    result_set_capture(&result, 0);
+    result_set_capture(&result, 0, capture_method_name(METHOD_RUNNING));
     TRY(watch->request->group ? measure_family(watch, &quick_ledger, &result)
                               : measure(watch, &quick_ledger, result.extras));
     watch->first_bytes = watch->ticks ? watch->first_bytes : quick_ledger.resident_bytes;
-    *is_above |= options_has(options, OPTION_ABOVE) && quick_ledger.resident_bytes > options->above;
+    TRY(check_threshold(watch, quick_ledger.resident_bytes, is_above));
+    /* The snapshot comes first, and this tick is then made of it. */
+    if (watch->is_due)
+        return NULL;
+    string_list_merge(&result.warnings, &watch->warnings);
+    string_list_deinit(&watch->warnings);
 
     uint64_t milliseconds = (clock_now() - watch->started) / MILLISECOND;
     result.view = &view_watch;
@@ -146,26 +178,32 @@ static struct error *tick(struct watch *watch, bool *is_above)
     put_number(result.total, "growth_bytes", quick_ledger.resident_bytes - watch->first_bytes);
     put_number(result.total, "swapped_bytes", quick_ledger.swapped_bytes);
     struct error *error = session_emit(watch->request, &result);
-    session_drop_snapshot(watch->request->session);
+    if (!watch->request->session->is_caught)
+        session_drop_snapshot(watch->request->session);
     return error;
 }
 
-/* Returns true as soon as the process is above the threshold. */
-static bool wait_until(const struct watch *watch, uint64_t deadline)
+static bool wait_for_threshold(void *context)
 {
-    const struct options *options = watch->request->options;
-    for (uint64_t now; (now = clock_now()) < deadline && !progress_interrupted();) {
-        clock_sleep(MIN(deadline - now, THRESHOLD_INTERVAL));
-        /* No counter has a family's shared pages once, so only its ticks check the threshold. */
-        if (watch->request->group)
-            continue;
-        uint64_t resident = proc_read_resident_bytes(watch->reader_tid);
-        if (options_has(options, OPTION_ABOVE) && resident > options->above)
-            return true;
-        if (!resident)
-            break;
+    const struct watch *watch = context;
+    return watch->is_due || threshold_wait(&watch->threshold);
+}
+
+/* Sets *IS_ABOVE only if the session then has a snapshot with the spike. */
+static struct error *catch_spike(struct watch *watch, bool *is_above)
+{
+    struct session *session = watch->request->session;
+    TRY(session_catch(session, &(struct capture_trigger){wait_for_threshold, watch}));
+    if (!session->model)
+        return NULL;
+    *is_above = threshold_is_caught(
+        &watch->threshold,
+        mapping_list_footprint(&session->model->snapshot->mappings).resident_bytes);
+    if (!*is_above) {
+        warn_of_miss(watch, threshold_take_peak(&watch->threshold));
+        session_drop_snapshot(session);
     }
-    return false;
+    return NULL;
 }
 
 static struct error *run_ticks(struct watch *watch, bool *is_above)
@@ -176,10 +214,15 @@ static struct error *run_ticks(struct watch *watch, bool *is_above)
     for (uint64_t next = watch->started;;) {
         TRY(tick(watch, is_above));
         uint64_t now = clock_now();
-        if (*is_above || now >= end || watch->ticks == options->count)
+        if (*is_above || (!watch->is_due && (now >= end || watch->ticks == options->count)))
             return NULL;
-        next = MAX(next + options->interval, now);
-        *is_above = wait_until(watch, MIN(next, end));
+        /* A missed spike makes an extra tick, which must not delay the later ones. */
+        next = next > now ? next : MAX(next + options->interval, now);
+        watch->threshold.deadline = MIN(next, end);
+        if (watch->catches)
+            TRY(catch_spike(watch, is_above));
+        else
+            *is_above = threshold_wait(&watch->threshold);
         if (progress_interrupted())
             return NULL;
     }
@@ -191,14 +234,18 @@ struct error *command_watch(const struct request *request, struct result *result
     const struct options *options = request->options;
     TRY(session_require_process(session, "watch"));
     /* A mistake in the action must show now, and not hours later at the spike. */
-    struct error *error = options->action ? script_check_line(session, options->action) : NULL;
+    bool reads_snapshot = false;
+    struct error *error =
+        options->action ? script_prepare_action(session, options->action, &reads_snapshot) : NULL;
     if (error)
         return error_prefix(error, "--then");
     session_drop_snapshot(session);
-    struct watch watch = {request, .started = clock_now()};
+    struct watch watch = {request, .started = clock_now(), .threshold.options = options,
+                          .catches = reads_snapshot && !request->group};
     proc_read_name(session->process.pid, sizeof watch.name, watch.name);
     bool is_above = false;
     error = run_ticks(&watch, &is_above);
+    string_list_deinit(&watch.warnings);
     /* Ctrl-C and the process's exit are normal ways for a watch to end. */
     progress_set_interrupted(false);
     if (error && error->code == ERROR_NO_TARGET && options->format == FORMAT_PROMETHEUS) {

@@ -10,6 +10,7 @@
 #include "inspector/cli/commands/pools.h"
 #include "inspector/findings/crash.h"
 #include "inspector/findings/family/suggest.h"
+#include "inspector/findings/peak.h"
 
 void why_describe_ledger(const uint64_t ledger[KIND_COUNT], json_t *extras)
 {
@@ -42,6 +43,10 @@ static void describe_total(const struct model *model, struct result *result)
     put_number(result->total, "bytes", regions->resident_bytes);
     put_number(result->total, "swapped_bytes", regions->swapped_bytes);
     put_number(result->total, "huge_bytes", regions->huge_bytes);
+    put_number(result->total, "peak_bytes",
+               MAX(model->snapshot->peak_bytes, regions->resident_bytes));
+    if (!model->snapshot->peak_bytes)
+        put_unknown(result->total, "peak_bytes");
     why_describe_ledger(regions->ledger, result->extras);
 }
 
@@ -179,6 +184,7 @@ struct error *command_why(const struct request *request, struct result *result)
                         describe_cgroup(&model->snapshot->cgroup,
                                         mapping_list_anonymous_bytes(&model->snapshot->mappings),
                                         &model->snapshot->outside));
+    peak_add_note(model, &findings.notes);
     if (model->snapshot->source == SOURCE_PROCESS)
         family_suggest(model, &findings.notes);
     put_texts(result->extras, "notes", &findings.notes);

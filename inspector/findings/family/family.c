@@ -180,6 +180,7 @@ static struct error *add_model(struct reading *reading, struct model *model)
                        &repeated);
     add_ledger(family, shares.ledger);
     family->huge_bytes += shares.huge_bytes;
+    family->method = snapshot->pause >= family->longest_pause ? snapshot->method : family->method;
     family->longest_pause = MAX(family->longest_pause, snapshot->pause);
     member->footprint = mapping_list_footprint(&snapshot->mappings);
     member->footprint.resident_bytes = model->regions->resident_bytes;

@@ -43,6 +43,7 @@ struct family {
     VECTOR(struct member) members; /* in the order of the relatives */
     size_t read_count;
     uint64_t taken, longest_pause;
+    enum capture_method method; /* of the process with that pause */
     struct cgroup cgroup;
     struct counted_pages pages;
     uint64_t ledger[KIND_COUNT], bytes, huge_bytes, swapped_bytes;

@@ -83,6 +83,10 @@ static void code_process(struct codec *codec, struct snapshot *snapshot)
     codec_text(codec, &snapshot->executable_path, true);
     CODEC_FIELD(codec, snapshot->taken);
     CODEC_FIELD(codec, snapshot->pause);
+    if (codec->version >= 4) {
+        CODEC_FIELD(codec, snapshot->method);
+        CODEC_FIELD(codec, snapshot->peak_bytes);
+    }
     code_doubts(codec, snapshot);
     CODEC_FIELD(codec, snapshot->crash.signal);
     CODEC_FIELD(codec, snapshot->crash.code);

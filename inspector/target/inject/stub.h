@@ -22,6 +22,7 @@ struct stub_frame {
 extern const uint8_t stub_start[], stub_end[];
 extern const uint8_t stub_system_call[];
 extern const uint8_t stub_clone[];
+extern const uint8_t stub_open[]; /* closes the descriptor that its call returns */
 /* Calls mmap, then r15(r12, r13, 0, 0, 0) on the new stack. It keeps errno, whose address rbp()
  * returns. Then it unmaps the stack and closes r14. */
 extern const uint8_t stub_function[];

@@ -11,6 +11,7 @@
 #include "inspector/target/live/code_files.h"
 #include "inspector/target/live/heap_views.h"
 #include "inspector/target/live/plan.h"
+#include "inspector/target/live/track/precopy.h"
 #include "inspector/target/live/zero_pages.h"
 #include "inspector/target/modules.h"
 #include "inspector/target/outside/read.h"
@@ -20,6 +21,7 @@
 
 /* For estimating the length of the pause. */
 #define MIN_PAUSE MILLISECOND
+#define TRACKED_SLACK (32 * MIB)
 enum { COPIED_BYTES_PER_NANOSECOND = 6 };
 
 struct capture {
@@ -32,13 +34,14 @@ struct capture {
     capture_plan plan;
     struct stop stop;
     struct copier copier;
+    struct precopy precopy;
     range_list resident, shared_or_zero;
     uint64_t estimate, swapped_bytes;
     uint64_t swapped_shared_bytes; /* shared memory that is in swap at unknown addresses */
     bool is_torn;
 };
 
-/* Chooses the scope and reserves memory for it, so that neither happens during the pause. */
+/* Chooses the scope, and reserves memory for it. */
 static struct error *reserve(struct capture *capture)
 {
     struct snapshot *snapshot = capture->snapshot;
@@ -60,7 +63,8 @@ static struct error *reserve(struct capture *capture)
     for (;; snapshot->scope--) {
         capture->estimate = plan_estimate(&capture->before, capture->stop.before.count,
                                           snapshot->scope, options->swapped);
-        struct error *error = copier_reserve(&capture->copier, capture->estimate);
+        struct error *error =
+            copier_reserve(&capture->copier, capture->estimate, !options->trigger);
         if (!error || error->code != ERROR_NO_MEMORY)
             return error;
         if (!snapshot->scope_reason)
@@ -70,27 +74,50 @@ static struct error *reserve(struct capture *capture)
     }
 }
 
-static struct error *prepare(struct capture *capture)
+static struct error *read_mappings(struct capture *capture, bool with_sizes)
+{
+    const struct snapshot *snapshot = capture->snapshot;
+    mapping_list_deinit(&capture->before);
+    progress_begin("Reading the mappings", proc_read_resident_bytes(snapshot->reader_tid));
+    if (!proc_read_mappings(snapshot->reader_tid, with_sizes, &capture->before))
+        return process_explain_failure(snapshot->pid);
+    return progress_end();
+}
+
+/* This takes time, so it comes before the stop unless that is urgent. */
+static struct error *measure(struct capture *capture)
+{
+    TRY(read_mappings(capture, true));
+    if (capture->options->scope == SCOPE_ALL)
+        kernel_pointers_find_sources(capture->snapshot->reader_tid, &capture->epoll_descriptors);
+    return reserve(capture);
+}
+
+/* Sets *IS_DUE to false if there is a trigger, and it does not fire. */
+static struct error *prepare(struct capture *capture, bool *is_due)
 {
     struct snapshot *snapshot = capture->snapshot;
+    const struct capture_options *options = capture->options;
     char name[64];
     snapshot->pid = capture->process->pid;
     proc_read_name(snapshot->pid, sizeof name, name);
     snapshot->name = xstrdup(name);
     TRY(process_open(capture->process, &snapshot->reader_tid));
     TRY(copier_check_kernel(snapshot));
-    snapshot->debug_search = (struct debug_search){proc_open_root(snapshot->reader_tid),
-                                                   capture->options->debug_directories};
-    progress_begin("Reading the mappings", proc_read_resident_bytes(snapshot->reader_tid));
-    if (!proc_read_mappings(snapshot->reader_tid, true, &capture->before))
-        return process_explain_failure(snapshot->pid);
-    TRY(progress_end());
+    snapshot->debug_search =
+        (struct debug_search){proc_open_root(snapshot->reader_tid), options->debug_directories};
     snapshot->has_residency = true;
+    snapshot->scope = options->scope;
     proc_read_auxiliary_vector(snapshot->reader_tid, &snapshot->auxiliary_vector);
-    if (capture->options->scope == SCOPE_ALL)
-        kernel_pointers_find_sources(snapshot->reader_tid, &capture->epoll_descriptors);
+    if (options->trigger) {
+        TRY(read_mappings(capture, options->fork));
+        if (!(*is_due = options->trigger->wait(options->trigger->context)))
+            return NULL;
+        TRY(process_open(capture->process, &snapshot->reader_tid));
+        capture->estimate = proc_read_resident_bytes(snapshot->reader_tid);
+    }
     stop_init(&capture->stop, snapshot);
-    return reserve(capture);
+    return options->trigger ? NULL : measure(capture);
 }
 
 static void inherit_sizes(struct mapping *mapping, const mapping_list *before)
@@ -171,11 +198,25 @@ static void take_run(struct capture *capture, const struct plan_part *part,
     bool wanted = (int)part->need <= plan_last_need(snapshot->scope);
     if (wanted && (run->state != PAGE_SWAPPED || capture->options->swapped)) {
         bool optional = run->state == PAGE_DOUBTFUL || !part->mapping->readable;
-        VECTOR_PUSH(copies, (struct copy){run->range, resident, optional});
+        VECTOR_PUSH(copies, (struct copy){run->range, resident, .optional = optional});
         return;
     }
     VECTOR_PUSH(&snapshot->extents, (struct extent){run->range, NULL, resident});
     capture->swapped_bytes += wanted ? range_size(run->range) : 0;
+}
+
+/* Adds the pages of a part that are as they were copied ahead. Only the REST needs a search. */
+static void take_unchanged(struct capture *capture, struct range part, range_list *rest,
+                           copy_list *copies)
+{
+    range_list unchanged = {0};
+    range_list_select(&capture->precopy.unchanged, part, &unchanged);
+    VECTOR_EACH (range, &unchanged) {
+        VECTOR_PUSH(&capture->resident, *range);
+        VECTOR_PUSH(copies, (struct copy){*range, .resident = true, .is_unchanged = true});
+    }
+    range_subtract(part, &unchanged, rest);
+    VECTOR_DEINIT(&unchanged);
 }
 
 enum parts { ALL_PARTS, FORKED_PARTS, UNFORKED_PARTS };
@@ -192,6 +233,7 @@ static void take_parts(struct capture *capture, enum need need, enum parts which
     const struct copier *copier = &capture->copier;
     bool is_wanted = (int)need <= plan_last_need(capture->snapshot->scope);
     page_run_list runs = {0};
+    range_list rest = {0};
     copy_list copies = {0};
     VECTOR_EACH (part, &capture->plan) {
         const struct mapping *mapping = part->mapping;
@@ -199,12 +241,21 @@ static void take_parts(struct capture *capture, enum need need, enum parts which
             (which != ALL_PARTS && is_frozen_by_fork(mapping) != (which == FORKED_PARTS)) ||
             (mapping->type == MAPPING_SPECIAL && !mapping->resident_bytes))
             continue;
-        runs.count = 0;
-        if (is_wanted)
-            pages_scan_stopped(copier->pagemap_fd, copier->tid, &capture->current, mapping,
-                               part->range, &runs);
-        else
-            pages_scan(copier->pagemap_fd, mapping, part->range, &runs);
+        runs.count = rest.count = 0;
+        take_unchanged(capture, part->range, &rest, &copies);
+        /* The ioctl checks for huge zero pages only if it finds more than is resident. */
+        struct mapping searched = *mapping;
+        if (capture->precopy.writes == WRITES_BY_FAULTS)
+            searched.resident_bytes -=
+                MIN(searched.resident_bytes,
+                    range_list_overlap(&capture->precopy.copied, mapping->range));
+        VECTOR_EACH (range, &rest) {
+            if (is_wanted)
+                pages_scan_stopped(copier->pagemap_fd, copier->tid, &capture->current, &searched,
+                                   *range, &runs);
+            else
+                pages_scan(copier->pagemap_fd, mapping, *range, &runs);
+        }
         if (mapping->shared && mapping->swapped_bytes &&
             !pages_add_swapped_shared(copier->tid, mapping, &runs) && is_wanted)
             capture->swapped_shared_bytes += mapping->swapped_bytes;
@@ -212,6 +263,9 @@ static void take_parts(struct capture *capture, enum need need, enum parts which
             take_run(capture, part, run, &copies);
     }
     VECTOR_DEINIT(&runs);
+    VECTOR_DEINIT(&rest);
+    if (capture->precopy.unchanged.count)
+        VECTOR_SORT(&copies, range_compare);
     if (need == NEED_BULK)
         heap_views_drop_repeats(capture->snapshot, &copies);
     copier_copy(&capture->copier, &copies);
@@ -326,6 +380,7 @@ static struct error *take_from_target(struct capture *capture, int needs)
         TRY(read_layout(capture, 0));
         /* If a write to the terminal blocks here, the tracer still ends the pause on time. */
         progress_begin("Copying", capture->estimate);
+        precopy_find_unchanged(&capture->precopy);
         capture->copier.is_abandoned = report ? &report->wants_new_copy : NULL;
         for (int need = 0; need < needs; need++)
             take_parts(capture, (enum need)need, ALL_PARTS);
@@ -341,6 +396,35 @@ static struct error *take_from_target(struct capture *capture, int needs)
     }
 }
 
+/* With --track, copies what it can while the target runs, and shortens the expected pause. */
+static struct error *copy_ahead(struct capture *capture, struct hold_request *hold)
+{
+    struct snapshot *snapshot = capture->snapshot;
+    struct precopy *precopy = &capture->precopy;
+    if (!capture->options->track || snapshot->scope != SCOPE_ALL)
+        return NULL;
+    if (hold->max_pause && !capture->options->trigger) {
+        if (!copier_open(&capture->copier, snapshot->reader_tid))
+            return process_explain_failure(snapshot->pid);
+        TRY(precopy_run(precopy, hold, &capture->before));
+    }
+    if (!precopy->writes) {
+        doubts_add(&snapshot->doubts, DOUBT_SNAPSHOT_NOTE,
+                   "the process was copied without --track: %s",
+                   precopy->obstacle ? precopy->obstacle
+                   : hold->max_pause ? "a spike would be over before a copy could be made ahead"
+                                     : "that needs a short stop, which --max-pause 0 forbids");
+        return NULL;
+    }
+    uint64_t untracked =
+        capture->estimate - MIN(capture->estimate, range_list_size(&precopy->copied));
+    uint64_t expected = untracked + 2 * precopy->last_bytes + TRACKED_SLACK;
+    copier_prepare_stop(&capture->copier, expected);
+    hold->expected_pause =
+        MIN(hold->expected_pause, MIN_PAUSE + expected / COPIED_BYTES_PER_NANOSECOND);
+    return NULL;
+}
+
 /* Stops the target and copies its private memory. *NEED gets the first need not yet copied. */
 static struct error *take_private(struct capture *capture, uint64_t max_pause, int *need)
 {
@@ -354,9 +438,13 @@ static struct error *take_private(struct capture *capture, uint64_t max_pause, i
                                 mapping_list_libc_code(&capture->before),
                                 snapshot->scope == SCOPE_ALL,
                                 may_fork};
+    TRY(copy_ahead(capture, &hold));
+    snapshot->taken = clock_calendar();
     TRY(stop_when_settled(capture,
                           (struct tracer_request){hold, may_fork ? snapshot->reader_tid : 0,
-                                                  capture->options->force}));
+                                                  .force = capture->options->force}));
+    if (capture->options->trigger)
+        TRY(measure(capture));
     const char *obstacle;
     pid_t frozen_fork = tracer_frozen_fork(&capture->stop.tracer, &obstacle);
     if (wants_frozen_fork && !frozen_fork)
@@ -365,6 +453,10 @@ static struct error *take_private(struct capture *capture, uint64_t max_pause, i
                    obstacle   ? obstacle
                    : may_fork ? "every attempt to fork was interrupted"
                               : hazard);
+    snapshot->method = frozen_fork                       ? METHOD_FORK
+                       : capture->stop.kind == STOP_NONE ? METHOD_RUNNING
+                       : capture->precopy.writes         ? METHOD_TRACK
+                                                         : METHOD_STOPPED;
     *need = MIN(plan_last_need(snapshot->scope), NEED_BULK) + 1;
     return frozen_fork ? take_from_frozen_fork(capture, frozen_fork)
                        : take_from_target(capture, *need);
@@ -374,13 +466,15 @@ static struct error *take(struct capture *capture)
 {
     struct snapshot *snapshot = capture->snapshot;
     uint64_t max_pause = snapshot->scope == SCOPE_NONE ? 0 : capture->options->max_pause;
-    snapshot->taken = clock_calendar();
     int need;
     TRY(take_private(capture, max_pause, &need));
     uint64_t failed_bytes = capture->copier.failed_bytes;
     if (snapshot->scope == SCOPE_ALL)
         take_parts(capture, (enum need)need++, ALL_PARTS);
     stop_end(&capture->stop);
+    snapshot->pause = MAX(snapshot->pause, capture->precopy.longest_pause);
+    snapshot->peak_bytes = proc_read_peak_bytes(snapshot->reader_tid);
+    precopy_end(&capture->precopy);
     jit_map_find(snapshot, capture->process);
 
     for (; need <= NEED_NOTHING; need++)
@@ -400,7 +494,8 @@ static struct error *take(struct capture *capture)
                      &snapshot->outside);
     outside_add_doubts(&snapshot->outside, &snapshot->doubts);
     TRY(progress_end());
-    stop_explain(&capture->stop, max_pause, capture->is_torn);
+    stop_explain(&capture->stop, max_pause, capture->is_torn,
+                 !capture->options->track && !capture->options->trigger);
     explain_missing(capture, failed_bytes);
     modules_find(snapshot);
     if (snapshot->scope == SCOPE_STACKS)
@@ -415,11 +510,14 @@ struct error *capture(const struct process *process, const struct capture_option
     struct capture capture = {
         .process = process, .options = options, .snapshot = snapshot_create()};
     copier_init(&capture.copier, capture.snapshot);
-    struct error *error = prepare(&capture);
-    if (!error)
+    precopy_init(&capture.precopy, &capture.copier, &capture.stop, options);
+    bool is_due = true;
+    struct error *error = prepare(&capture, &is_due);
+    if (!error && is_due)
         error = take(&capture);
     error_destroy(progress_end());
     stop_deinit(&capture.stop);
+    precopy_deinit(&capture.precopy);
     copier_deinit(&capture.copier);
     mapping_list_deinit(&capture.before);
     VECTOR_DEINIT(&capture.epoll_descriptors);
@@ -427,8 +525,8 @@ struct error *capture(const struct process *process, const struct capture_option
     VECTOR_DEINIT(&capture.plan);
     VECTOR_DEINIT(&capture.resident);
     VECTOR_DEINIT(&capture.shared_or_zero);
-    if (error)
+    *out = error || !is_due ? NULL : capture.snapshot;
+    if (!*out)
         snapshot_destroy(capture.snapshot);
-    *out = error ? NULL : capture.snapshot;
     return error;
 }

@@ -36,7 +36,7 @@ static void add_file_pages(const struct copier *copier, const struct mapping *ma
     pages_scan(copier->pagemap_fd, mapping, range, &runs);
     VECTOR_EACH (run, &runs)
         if (run->state == PAGE_FILE)
-            VECTOR_PUSH(copies, (struct copy){run->range, true, false});
+            VECTOR_PUSH(copies, (struct copy){run->range, .resident = true});
     VECTOR_DEINIT(&runs);
 }
 
@@ -145,7 +145,7 @@ void code_files_open(struct copier *copier, bool fault_in)
         range_subtract(mapping->range, &copied, &wanted);
         VECTOR_EACH (range, &wanted) {
             if (fault_in)
-                VECTOR_PUSH(&copies, (struct copy){*range, false, false});
+                VECTOR_PUSH(&copies, (struct copy){.range = *range});
             else
                 add_file_pages(copier, mapping, *range, &copies);
         }
@@ -156,4 +156,9 @@ void code_files_open(struct copier *copier, bool fault_in)
     VECTOR_DEINIT(&wanted);
     VECTOR_DEINIT(&files.list);
     map_deinit(&files.by_identity);
+}
+
+int code_files_open_mapped(const struct snapshot *snapshot, const struct mapping *mapping)
+{
+    return open_file(snapshot, &(struct code_file){.code = mapping});
 }

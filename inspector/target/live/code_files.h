@@ -8,4 +8,7 @@
  * instead, or all pages with FAULT_IN. These pages never change, so the target may be running. */
 void code_files_open(struct copier *copier, bool fault_in);
 
+/* Opens the file of one mapping, or returns -1. */
+int code_files_open_mapped(const struct snapshot *snapshot, const struct mapping *mapping);
+
 #endif

@@ -15,13 +15,17 @@
 
 struct job {
     struct copy copy;
-    uint8_t *bytes;
+    uint8_t *place; /* NULL if there is no room */
+    uint8_t *bytes; /* the place, or where they are staged */
+    bool is_new;    /* the place is */
     struct range failed;
 };
 
 struct batch {
     const struct copier *copier;
     VECTOR(struct job) jobs;
+    uint64_t wanted; /* the bytes that still need room */
+    bool is_full;
 };
 
 void copier_init(struct copier *copier, struct snapshot *snapshot)
@@ -34,6 +38,8 @@ void copier_deinit(struct copier *copier)
     cleanup_close(&copier->memory_fd);
     cleanup_close(&copier->pagemap_fd);
     VECTOR_DEINIT(&copier->room);
+    VECTOR_DEINIT(&copier->ahead);
+    VECTOR_DEINIT(&copier->staged);
 }
 
 static struct error *add_room(struct copier *copier, uint64_t size)
@@ -47,7 +53,7 @@ static struct error *add_room(struct copier *copier, uint64_t size)
     return NULL;
 }
 
-struct error *copier_reserve(struct copier *copier, uint64_t size)
+struct error *copier_reserve(struct copier *copier, uint64_t size, bool faults_in)
 {
     /* The analysis reads its arrays in random order, so keep some memory for them. */
     struct workspace *workspace = copier->snapshot->workspace;
@@ -62,11 +68,32 @@ struct error *copier_reserve(struct copier *copier, uint64_t size)
             workspace_release(workspace, copier->room.items[--copier->room.count].bytes);
         return error;
     }
+    if (!faults_in)
+        return NULL;
     progress_begin("Preparing", in_memory);
     VECTOR_EACH (area, &copier->room)
         if (!area->on_disk)
             workspace_prefault(area->bytes, area->size);
     return progress_end();
+}
+
+void copier_prepare_stop(struct copier *copier, uint64_t size)
+{
+    struct workspace *workspace = copier->snapshot->workspace;
+    uint64_t room = 0;
+    VECTOR_EACH (area, &copier->room)
+        room += area->size;
+    if (room < copier->used_bytes + size)
+        error_destroy(
+            add_room(copier, align_up(copier->used_bytes + size - room, native_page_bytes())));
+    bool has_disk = false;
+    VECTOR_EACH (area, &copier->room)
+        has_disk |= area->on_disk;
+    size = align_down(MIN(size, workspace->budget), native_page_bytes());
+    if (!has_disk || !size)
+        return;
+    error_destroy(workspace_allocate(workspace, size, &copier->staging.bytes));
+    copier->staging.size = copier->staging.bytes ? size : 0;
 }
 
 struct error *copier_check_kernel(const struct snapshot *snapshot)
@@ -113,7 +140,8 @@ static void run_job(void *context, size_t index)
     const struct copier *copier = batch->copier;
     struct job *job = &batch->jobs.items[index];
     struct range range = job->copy.range;
-    if ((copier->is_abandoned && *copier->is_abandoned) || !progress_advance(range_size(range)))
+    if (!job->place || job->copy.is_unchanged || (copier->is_abandoned && *copier->is_abandoned) ||
+        !progress_advance(range_size(range)))
         return;
     /*
      * process_vm_readv is twice as fast as /proc/PID/mem, but it pins pages, and since Linux 5.19
@@ -151,10 +179,11 @@ static void finish_job(struct copier *copier, const struct job *job)
     if (job->copy.optional || !range_size(failed))
         failed = (struct range){range.end, range.end};
     bool resident = job->copy.resident;
-    add_extent(copier, (struct range){range.start, failed.start}, job->bytes, resident);
+    add_extent(copier, (struct range){range.start, failed.start}, job->place, resident);
     add_extent(copier, failed, NULL, resident);
-    add_extent(copier, (struct range){failed.end, range.end},
-               job->bytes + (failed.end - range.start), resident);
+    if (job->place)
+        add_extent(copier, (struct range){failed.end, range.end},
+                   job->place + (failed.end - range.start), resident);
 }
 
 /* Takes up to *SIZE bytes of room, or returns NULL. WANTED is the total still to be copied. */
@@ -176,39 +205,102 @@ static uint8_t *take_room(struct copier *copier, uint64_t wanted, uint64_t *size
 
 void copier_rewind(struct copier *copier)
 {
-    copier->snapshot->extents.count = 0;
-    copier->used_bytes = copier->failed_bytes = 0;
+    copier->snapshot->extents.count = copier->staged.count = 0;
+    copier->used_bytes = copier->ahead_bytes;
+    copier->failed_bytes = copier->staged_bytes = 0;
+}
+
+/* A write to a file's page may wait for the disk. */
+static uint8_t *stage(struct copier *copier, uint8_t *place, uint64_t size)
+{
+    bool is_on_disk = false;
+    VECTOR_EACH (area, &copier->room)
+        is_on_disk |= area->on_disk && (uintptr_t)place - (uintptr_t)area->bytes < area->size;
+    if (!is_on_disk || copier->staged_bytes + size > copier->staging.size)
+        return place;
+    uint8_t *bytes = (uint8_t *)copier->staging.bytes + copier->staged_bytes;
+    copier->staged_bytes += size;
+    VECTOR_PUSH(&copier->staged, (struct staged_pages){bytes, place, size});
+    return bytes;
+}
+
+/* Makes a job of the start of COPY. */
+static struct job plan_job(struct copier *copier, struct batch *batch, struct copy copy)
+{
+    uint64_t start = copy.range.start, size = range_size(copy.range);
+    size_t index = RANGE_SEARCH(&copier->ahead, start);
+    const struct extent *next = index < copier->ahead.count ? &copier->ahead.items[index] : NULL;
+    struct job job = {copy, .is_new = !next || next->range.start > start};
+    if (next)
+        size = MIN(size, (job.is_new ? next->range.start : next->range.end) - start);
+    if (!copy.is_unchanged && !(job.is_new && batch->is_full))
+        size = MIN(size, JOB_BYTES);
+    if (!job.is_new)
+        job.place = (uint8_t *)next->bytes + (start - next->range.start);
+    else if (!batch->is_full)
+        batch->is_full = !(job.place = take_room(copier, batch->wanted, &size));
+    job.copy.range.end = start + size;
+    if (!copy.is_unchanged) {
+        job.bytes = stage(copier, job.place, size);
+        batch->wanted -= size;
+    }
+    return job;
+}
+
+static void run_batch(struct copier *copier, const copy_list *copies, struct batch *batch)
+{
+    VECTOR_EACH (copy, copies)
+        batch->wanted += copy->is_unchanged ? 0 : range_size(copy->range);
+    /* Starting a thread takes longer than copying a few pages. */
+    bool is_small = batch->wanted <= 256 * KIB;
+    VECTOR_EACH (copy, copies) {
+        for (struct copy rest = *copy; range_size(rest.range);) {
+            struct job job = plan_job(copier, batch, rest);
+            VECTOR_PUSH(&batch->jobs, job);
+            rest.range.start = job.copy.range.end;
+        }
+    }
+    for (size_t i = 0; is_small && i < batch->jobs.count; i++)
+        run_job(batch, i);
+    if (!is_small)
+        parallel_for(batch->jobs.count, run_job, batch);
 }
 
 void copier_copy(struct copier *copier, copy_list *copies)
 {
-    struct batch batch = {copier, {0}};
-    uint64_t wanted = 0;
-    bool has_room = true;
-    VECTOR_EACH (copy, copies)
-        wanted += range_size(copy->range);
-    /* Starting a thread takes longer than copying a few pages. */
-    bool is_small = wanted <= 256 * KIB;
-    VECTOR_EACH (copy, copies) {
-        while (range_size(copy->range) && has_room) {
-            uint64_t start = copy->range.start, size = MIN(range_size(copy->range), JOB_BYTES);
-            struct job job = {.copy = *copy, .bytes = take_room(copier, wanted, &size)};
-            if (!(has_room = job.bytes))
-                break;
-            job.copy.range.end = copy->range.start = start + size;
-            wanted -= size;
-            VECTOR_PUSH(&batch.jobs, job);
-        }
-        add_extent(copier, copy->range, NULL, copy->resident);
-    }
-    for (size_t i = 0; is_small && i < batch.jobs.count; i++)
-        run_job(&batch, i);
-    if (!is_small)
-        parallel_for(batch.jobs.count, run_job, &batch);
+    struct batch batch = {.copier = copier};
+    run_batch(copier, copies, &batch);
     VECTOR_EACH (job, &batch.jobs)
         finish_job(copier, job);
     VECTOR_DEINIT(&batch.jobs);
     VECTOR_DEINIT(copies);
+}
+
+static void add_ahead(struct copier *copier, struct range range, const uint8_t *place)
+{
+    struct extent *last = VECTOR_LAST(&copier->ahead);
+    if (last && last->range.end == range.start && last->bytes + range_size(last->range) == place)
+        last->range.end = range.end;
+    else
+        VECTOR_PUSH(&copier->ahead, (struct extent){range, place, true});
+}
+
+void copier_copy_ahead(struct copier *copier, const range_list *pages, range_list *failed)
+{
+    struct batch batch = {.copier = copier};
+    copy_list copies = {0};
+    VECTOR_EACH (range, pages)
+        VECTOR_PUSH(&copies, (struct copy){*range, .resident = true});
+    run_batch(copier, &copies, &batch);
+    VECTOR_EACH (job, &batch.jobs) {
+        range_list_append(failed, job->place ? job->failed : job->copy.range);
+        if (job->place && job->is_new)
+            add_ahead(copier, job->copy.range, job->place);
+    }
+    VECTOR_SORT(&copier->ahead, range_compare);
+    copier->ahead_bytes = copier->used_bytes;
+    VECTOR_DEINIT(&batch.jobs);
+    VECTOR_DEINIT(&copies);
 }
 
 void copier_copy_vdso(struct copier *copier, struct range range)
@@ -224,6 +316,11 @@ void copier_copy_vdso(struct copier *copier, struct range range)
 void copier_publish(struct copier *copier)
 {
     struct snapshot *snapshot = copier->snapshot;
+    VECTOR_EACH (pages, &copier->staged)
+        memcpy(pages->to, pages->from, pages->size);
+    copier->staged.count = 0;
+    workspace_release(snapshot->workspace, copier->staging.bytes);
+    copier->staging = (struct workspace_area){0};
     VECTOR_SORT(&snapshot->extents, range_compare);
     /* Copies overlap only if the target changed a mapping between two of them. */
     size_t kept = 0;

@@ -9,10 +9,17 @@
 struct copy {
     struct range range;
     bool resident;
-    bool optional; /* unreadable parts count as zeros, not as missing */
+    bool optional;     /* unreadable parts count as zeros, not as missing */
+    bool is_unchanged; /* since it was copied ahead */
 };
 
 typedef VECTOR(struct copy) copy_list;
+
+/* Pages that wait in memory for their place on a disk. */
+struct staged_pages {
+    uint8_t *from, *to;
+    uint64_t size;
+};
 
 struct copier {
     struct snapshot *snapshot;
@@ -22,13 +29,27 @@ struct copier {
     uint64_t used_bytes;                /* of the room */
     uint64_t failed_bytes;              /* unreadable, or without room */
     const atomic_bool *is_abandoned;    /* once this is set, nothing more is read; may be NULL */
+
+    VECTOR(struct extent) ahead; /* copied while the process ran; in address order */
+    uint64_t ahead_bytes;        /* the room that this has used */
+    struct workspace_area staging;
+    uint64_t staged_bytes;
+    VECTOR(struct staged_pages) staged;
 };
 
 void copier_init(struct copier *copier, struct snapshot *snapshot);
 void copier_deinit(struct copier *copier);
 
-/* Reserves SIZE bytes before the stop. More is allocated later if that is not enough. */
-struct error *copier_reserve(struct copier *copier, uint64_t size);
+/* Reserves SIZE bytes. More is allocated later if that is not enough. Faulting the room in is
+ * worth its time only while the process still runs. */
+struct error *copier_reserve(struct copier *copier, uint64_t size, bool faults_in);
+
+/* Prepares for SIZE bytes more, so that a stop waits neither for more room nor for a disk. */
+void copier_prepare_stop(struct copier *copier, uint64_t size);
+
+/* Copies resident pages of the running process. A page keeps its place when it is copied again,
+ * here or by copier_copy. Appends those that could not be copied to FAILED. */
+void copier_copy_ahead(struct copier *copier, const range_list *pages, range_list *failed);
 
 /* Fails if the kernel cannot say which pages of the snapshot's process are resident. */
 struct error *copier_check_kernel(const struct snapshot *snapshot);
@@ -42,7 +63,7 @@ bool copier_is_open(const struct copier *copier);
 /* Copies the ranges into the snapshot's extents, marking failures as missing. Empties the list. */
 void copier_copy(struct copier *copier, copy_list *copies);
 
-/* Drops all that was copied, to use its room again. */
+/* Drops all that copier_copy has copied, to use its room again. */
 void copier_rewind(struct copier *copier);
 
 /* Copies whymem's own vDSO, which is identical. Reading the target's vDSO would fault it in. */

@@ -41,6 +41,8 @@ bool injection_write_data(struct injection *injection, const void *bytes, size_t
 /* A child that clone creates exits as soon as it runs. */
 bool injection_system_call(struct injection *injection, const struct injected_call *call,
                            int64_t *result);
+/* A last call, which returns a descriptor. The thread closes that during injection_end. */
+bool injection_open(struct injection *injection, const struct injected_call *call, int64_t *result);
 
 struct injected_function {
     uint64_t address, arguments[2]; /* three more arguments are 0 */

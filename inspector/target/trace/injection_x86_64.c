@@ -206,11 +206,10 @@ bool injection_write_data(struct injection *injection, const void *bytes, size_t
            injector_write(injection->injector, injection->data, bytes, size);
 }
 
-bool injection_system_call(struct injection *injection, const struct injected_call *call,
-                           int64_t *result)
+static bool call_at(struct injection *injection, const uint8_t *entry,
+                    const struct injected_call *call, int64_t *result)
 {
-    struct user_regs_struct registers = registers_for_call(
-        injection, call->number == SYS_clone ? stub_clone : stub_system_call, call);
+    struct user_regs_struct registers = registers_for_call(injection, entry, call);
     uint64_t after = registers.rip + SYSCALL_BYTES;
     if (!injection->state->is_controlled || !set_registers(injection, &registers) ||
         !follow_to(injection, after, CALL_TIMEOUT, &registers) ||
@@ -218,6 +217,18 @@ bool injection_system_call(struct injection *injection, const struct injected_ca
         return false;
     *result = (int64_t)registers.rax;
     return true;
+}
+
+bool injection_system_call(struct injection *injection, const struct injected_call *call,
+                           int64_t *result)
+{
+    return call_at(injection, call->number == SYS_clone ? stub_clone : stub_system_call, call,
+                   result);
+}
+
+bool injection_open(struct injection *injection, const struct injected_call *call, int64_t *result)
+{
+    return call_at(injection, stub_open, call, result);
 }
 
 bool injection_call_last(struct injection *injection, const struct injected_function *function)

@@ -5,7 +5,7 @@
 #include "inspector/target/proc.h"
 #include "inspector/target/process.h"
 
-enum { MAX_ATTEMPTS = 5, MAX_FORK_ATTEMPTS = 3 };
+enum { MAX_ATTEMPTS = 5, MAX_INJECTIONS = 3 };
 
 static bool describe_thread(struct thread *thread)
 {
@@ -58,7 +58,8 @@ static struct error *trace(struct stop *stop, const struct tracer_request *wante
     struct tracer_request request = *wanted;
     for (unsigned attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
         enum tracer_outcome outcome;
-        request.fork_reader_tid = attempt < MAX_FORK_ATTEMPTS ? wanted->fork_reader_tid : 0;
+        request.fork_reader_tid = attempt < MAX_INJECTIONS ? wanted->fork_reader_tid : 0;
+        request.faults_reader_tid = attempt < MAX_INJECTIONS ? wanted->faults_reader_tid : 0;
         TRY(tracer_stop(&stop->tracer, &request, &outcome, &snapshot->threads));
         if (outcome == TRACER_STOPPED) {
             stop->kind = STOP_TRACED;
@@ -135,7 +136,8 @@ bool stop_holds(const struct stop *stop)
 
 void stop_cancel(struct stop *stop)
 {
-    stop->snapshot->pause += tracer_resume(&stop->tracer);
+    if (stop->tracer.child)
+        stop->snapshot->pause += tracer_resume(&stop->tracer);
     thread_list_deinit(&stop->snapshot->threads);
     stop->kind = STOP_NONE;
 }
@@ -161,7 +163,7 @@ void stop_end(struct stop *stop)
     }
 }
 
-void stop_explain(const struct stop *stop, uint64_t max_pause, bool is_torn)
+void stop_explain(const struct stop *stop, uint64_t max_pause, bool is_torn, bool may_track)
 {
     struct snapshot *snapshot = stop->snapshot;
     char tracer[64];
@@ -175,6 +177,7 @@ void stop_explain(const struct stop *stop, uint64_t max_pause, bool is_torn)
         return;
     }
     AUTO_FREE char *cause = NULL;
+    AUTO_FREE char *example = NULL;
     const char *remedy;
     if (stop->woken && snapshot->pause < max_pause / 2) {
         cause = format_text("thread %d ran during the copy. It was not stopped, because that would "
@@ -185,7 +188,12 @@ void stop_explain(const struct stop *stop, uint64_t max_pause, bool is_torn)
         cause = format_text("the copy took longer than --max-pause (%s), so a part of it was made "
                             "while the process ran",
                             units_duration(max_pause).text);
-        remedy = "run again with `--max-pause none`";
+        remedy = may_track ? "run again with `--track`, or with `--max-pause none`"
+                           : "run again with `--max-pause none`";
+        if (may_track)
+            example = format_text(
+                ". `whymem %d --track why` copies it while it runs, and then stops it only briefly",
+                snapshot->pid);
     } else if (stop->cannot_see_calls) {
         cause = xstrdup("this kernel has no /proc/PID/syscall, so a stop could have cut a system "
                         "call short. The process was read while it ran");
@@ -202,8 +210,9 @@ void stop_explain(const struct stop *stop, uint64_t max_pause, bool is_torn)
         cause = xstrdup("with --max-pause 0 the process was read while it ran");
         remedy = "run again with `--max-pause none`";
     }
-    doubts_add(&snapshot->doubts, DOUBT_TORN, "%s. The results are approximate. For exact ones, %s",
-               cause, remedy)
+    doubts_add(&snapshot->doubts, DOUBT_TORN,
+               "%s. The results are approximate. For exact ones, %s%s", cause, remedy,
+               example ? example : "")
         ->remedy = remedy;
 }
 

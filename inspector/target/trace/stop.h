@@ -38,8 +38,8 @@ void stop_end(struct stop *stop);
 /* Ends a stop that came at a bad moment. stop_begin may then be called again. */
 void stop_cancel(struct stop *stop);
 
-/* Adds the doubts about a snapshot that was taken this way. */
-void stop_explain(const struct stop *stop, uint64_t max_pause, bool is_torn);
+/* Adds the doubts about a snapshot that was taken this way. MAY_TRACK lets them suggest --track. */
+void stop_explain(const struct stop *stop, uint64_t max_pause, bool is_torn, bool may_track);
 
 void stop_deinit(struct stop *stop);
 

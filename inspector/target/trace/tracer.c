@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "inspector/target/registers.h"
+#include "inspector/target/trace/fault_descriptor.h"
 #include "inspector/target/trace/frozen_fork.h"
 
 /* The shortest time between two checks of the sleeping threads. */
@@ -22,6 +23,7 @@ enum order { ORDER_CHECK, ORDER_START_OVER, ORDER_RELEASE };
 struct child {
     const struct tracer *tracer;
     struct hold hold;
+    struct fault_descriptor faults;
     unsigned copy_retries;
 };
 
@@ -166,6 +168,8 @@ static enum tracer_outcome stop_threads(struct child *child, const struct tracer
     write_threads(child);
     if (request->fork_reader_tid && !frozen_fork->obstacle && !make_frozen_fork(hold, frozen_fork))
         return TRACER_DISTURBED;
+    if (request->faults_reader_tid && !fault_descriptor_make(&child->faults, hold))
+        return TRACER_DISTURBED;
     if (!frozen_fork->pid)
         hold_guard_sleepers(hold);
     return TRACER_STOPPED;
@@ -174,12 +178,18 @@ static enum tracer_outcome stop_threads(struct child *child, const struct tracer
 static _Noreturn void run_child(const struct tracer *tracer, const struct tracer_request *request)
 {
     struct tracer_report *report = tracer->report;
-    struct child child = {.tracer = tracer};
+    struct child child = {
+        .tracer = tracer,
+        .faults = {.fd = -1, .obstacle = "signals kept interrupting its call to userfaultfd"}};
     struct frozen_fork frozen_fork = {0};
     tracee_prepare_tracer();
     if (request->fork_reader_tid)
         frozen_fork_init(&frozen_fork, &request->hold, request->fork_reader_tid, request->force);
+    if (request->faults_reader_tid)
+        fault_descriptor_init(&child.faults, request->faults_reader_tid, request->force);
     report->outcome = stop_threads(&child, request, &frozen_fork);
+    report->faults_fd = child.faults.fd;
+    report->faults_obstacle = child.faults.obstacle;
     report->frozen_fork = frozen_fork.pid;
     report->frozen_fork_obstacle = frozen_fork.obstacle;
     report->has_sleepers = hold_count(&child.hold, TRACEE_LEFT);
@@ -259,6 +269,15 @@ pid_t tracer_frozen_fork(const struct tracer *tracer, const char **obstacle)
 {
     *obstacle = tracer->child ? tracer->report->frozen_fork_obstacle : "it could not be stopped";
     return tracer->child ? tracer->report->frozen_fork : 0;
+}
+
+int tracer_fault_descriptor(const struct tracer *tracer, const char **obstacle)
+{
+    *obstacle = tracer->child ? tracer->report->faults_obstacle : "it could not be stopped";
+    int fd = *obstacle ? -1 : fault_descriptor_take(tracer->child, tracer->report->faults_fd);
+    if (fd < 0 && !*obstacle)
+        *obstacle = "--max-pause is too short to make a userfaultfd";
+    return fd;
 }
 
 void tracer_release(const struct tracer *tracer)

@@ -18,6 +18,7 @@ struct tracer_request {
     struct hold_request hold;
     pid_t fork_reader_tid; /* a thread that shows the address space; 0 for no frozen fork */
     bool force;
+    pid_t faults_reader_tid; /* likewise, for a userfaultfd */
 };
 
 enum tracer_outcome {
@@ -37,6 +38,8 @@ struct tracer_report {
     uint64_t pause;
     pid_t frozen_fork;
     const char *frozen_fork_obstacle; /* a string literal, so it is valid in both processes */
+    int faults_fd;                    /* the child's */
+    const char *faults_obstacle;
 };
 
 struct tracer {
@@ -58,6 +61,9 @@ bool tracer_start_over(const struct tracer *tracer, thread_list *threads);
 
 /* The frozen fork of the target; or 0, with the reason in *OBSTACLE. */
 pid_t tracer_frozen_fork(const struct tracer *tracer, const char **obstacle);
+
+/* A new descriptor of the target's userfaultfd; or -1, with the reason in *OBSTACLE. */
+int tracer_fault_descriptor(const struct tracer *tracer, const char **obstacle);
 
 /* Lets the target run, but keeps its frozen fork. */
 void tracer_release(const struct tracer *tracer);

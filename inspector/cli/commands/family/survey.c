@@ -129,7 +129,8 @@ void survey_describe(const struct request *request, const struct family *family,
     string_list_deinit(&own);
     result->program = family->members.items[0].name;
     result->taken = family->taken;
-    result_set_capture(result, family->longest_pause / MICROSECOND);
+    result_set_capture(result, family->longest_pause / MICROSECOND,
+                       capture_method_name(family->method));
 
     json_t *processes = json_array(), *unread = json_array();
     VECTOR_EACH (member, &family->members)
