@@ -152,6 +152,14 @@ class Process(Subject):
     def tracer(self):
         return int(re.search(r"TracerPid:\s+(\d+)", self.proc("status"))[1])
 
+    def is_tracked(self):
+        """Whether it has a userfaultfd, or memory that is registered with one."""
+        names = set()
+        for link in Path(f"/proc/{self.pid}/fd").iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                names.add(os.readlink(link))
+        return "anon_inode:[userfaultfd]" in names or " uw " in self.proc("smaps")
+
     def grow(self, batches=3):
         """Returns the bytes that the program says it has grown by."""
         return sum(int(self.tell("grow").split()[1]) for _ in range(batches))

@@ -13,6 +13,7 @@ from tests.bench.measure import Run, interleave, median
 from tests.bench.recorder import recorder
 from tests.bench.scale import scale
 from tests.bench.servers import servers
+from tests.bench.tracking import tracking
 from tests.bench.typed import typed
 from tests.java import find_jdks
 
@@ -150,8 +151,8 @@ def forks():
            f"{forked:.0f} ms, plain {plain:.0f} ms")
 
 
-BENCHMARKS = (stacks, heaps, cores, allocators, jvms, holders, saved_sizes, forks, recorder,
-              servers, typed, scale, family)
+BENCHMARKS = (stacks, heaps, cores, allocators, jvms, holders, saved_sizes, forks, tracking,
+              recorder, servers, typed, scale, family)
 
 
 def main():

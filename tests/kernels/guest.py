@@ -11,7 +11,8 @@ from tests.debian import dependency_of, unpack
 from tests.harness import NOBODY, WHYMEM, Process, Subject, build
 
 KERNELS = {"6.1": "linux-image-cloud-amd64", "6.12": "linux-image-6.12-cloud-amd64"}
-PROGRAMS = {"bigheap.c": [], "blocking.c": ["-Wl,-z,now"], "like_docker.c": [], "lost_blocks.c": [],
+PROGRAMS = {"bigheap.c": [], "blocking.c": ["-Wl,-z,now"], "churning.c": ["-no-pie"],
+            "like_docker.c": [], "lost_blocks.c": [], "writer.c": [],
             "mappings.c": [], "outside.c": [], "page_tables.c": [], "restless.c": [],
             "unsuspecting.c": []}
 AS_NOBODY = ["/usr/bin/setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]

@@ -15,6 +15,7 @@ EARLIER = b"an earlier file\n"
 JOBS = {
     "capture": ["owners"],
     "fork": ["owners", "--fork"],
+    "track": ["owners", "--track"],
     "start": ["record", "start"],
     "stop": ["record", "stop"],
     "record": ["record", "--for", "5ms"],
@@ -95,7 +96,7 @@ class Attempt:
         """The file is the earlier one or whole, and nothing beside it opens as half a snapshot."""
         check = self.check_answer if is_same_program else lambda result: None
         has_succeeded = self.process.returncode == 0
-        if has_succeeded and self.job in ("capture", "fork"):
+        if has_succeeded and self.job in ("capture", "fork", "track"):
             check(self.result)
         written = self.folder / "written"
         if written.read_bytes() == EARLIER:
@@ -162,4 +163,5 @@ def check_unharmed(target, signals=0, may_have_zombie=False):
     wait_until(lambda: is_let_go(target), "the target is let go")
     wait_until(lambda: not any(is_running(pid) or not may_have_zombie
                                for pid in children(target.pid)), "no fork is left")
+    wait_until(lambda: not target.is_tracked(), "no userfaultfd is left")
     assert target.count() == signals

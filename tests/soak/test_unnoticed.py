@@ -9,7 +9,7 @@ from tests.soak.faults import COUNT
 COMMANDS = ["why", "threads", "leaks", "maps", "owners --fork", "heap --max-pause 1ms",
             "heap --max-pause 0", "watch --count 1 --full", "save {}/saved", "report -o {}/page",
             "diff --for 1ms", "record start", "record start --sample 4k", "record pause",
-            "record stop", "record --for 1ms", "trim"]
+            "record stop", "record --for 1ms", "trim", "owners --track"]
 
 
 @pytest.mark.parametrize("seccomp", ["strict", "open"])

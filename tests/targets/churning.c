@@ -1,15 +1,18 @@
-/* Changes its memory in every way, by steps that follow from the seed in its first argument.
- * With a second argument it makes only that many steps, and one more for each line of input. So a
- * second process can show what the first one's memory was at any step. A call that fails ends it. */
+/* churning SEED: changes its memory in every way, by random steps. A call that fails ends it.
+ * churning SEED SNAPSHOT: makes as many steps as the first one had made in the snapshot, and
+ * compares each byte of its memory with that. Build it with -no-pie. */
+#include <elf.h>
+#include <fcntl.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { PAGE = 4096, SLOTS = 24, MOST_PAGES = 1024, STRIDE = 2 * MOST_PAGES * PAGE };
+enum { PAGE = 4096, SLOTS = 16, MOST_PAGES = 1024, MOST_BYTES = MOST_PAGES * PAGE };
 
 /* The last slot is the end of the brk heap. The others are mappings with gaps between them. */
 static struct slot {
@@ -38,7 +41,8 @@ static void check(int has_worked, const char *call)
 static void map(struct slot *slot, size_t pages)
 {
     check(mmap(slot->start, pages * PAGE, PROT_READ | PROT_WRITE,
-               MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED, "mmap");
+               MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED,
+          "mmap");
     slot->pages = pages;
     if (random_below(3) == 0)
         madvise(slot->start, pages * PAGE, MADV_HUGEPAGE);
@@ -61,13 +65,15 @@ static void change_mapping(struct slot *slot)
         check(mremap(slot->start, size, pages * PAGE, 0) != MAP_FAILED, "mremap");
         slot->pages = pages;
     } else if (other != slot && other->pages <= slot->pages) {
-        check(mremap(slot->start, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, other->start) != MAP_FAILED,
+        check(mremap(slot->start, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, other->start) !=
+                  MAP_FAILED,
               "mremap to another place");
         other->pages = slot->pages;
         slot->pages = 0;
     } else {
         check(mprotect(slot->start, size, PROT_NONE) == 0 &&
-                  mprotect(slot->start, size, PROT_READ | PROT_WRITE) == 0, "mprotect");
+                  mprotect(slot->start, size, PROT_READ | PROT_WRITE) == 0,
+              "mprotect");
     }
 }
 
@@ -93,7 +99,8 @@ static void step(void)
     char *start = slot->start + first * PAGE;
     if (choice < 20)
         check(madvise(choice < 14 ? slot->start : start, choice < 14 ? slot->pages * PAGE : size,
-                      MADV_DONTNEED) == 0, "madvise");
+                      MADV_DONTNEED) == 0,
+              "madvise");
     else if (choice < 50)
         memset(start, (int)(value >> 56), size);
     else if (choice < 51)
@@ -101,34 +108,74 @@ static void step(void)
     else if (choice < 150)
         (void)*(volatile char *)start;
     else if (choice < 350)
-        check(write(pipe_ends[1], &value, 8) == 8 && read(pipe_ends[0], start + 64, 8) == 8, "read");
+        check(write(pipe_ends[1], &value, 8) == 8 && read(pipe_ends[0], start + 64, 8) == 8,
+              "read");
     else
         ((uint64_t *)start)[random_below(PAGE / 8)] = value;
 }
 
+static void read_snapshot(int fd, uintptr_t address, size_t size, void *out)
+{
+    Elf64_Ehdr file;
+    Elf64_Phdr segment;
+    check(pread(fd, &file, sizeof file, 0) == sizeof file, "the snapshot");
+    memset(out, 0, size);
+    for (size_t i = 0; i < file.e_phnum; i++) {
+        pread(fd, &segment, sizeof segment, (off_t)(file.e_phoff + i * sizeof segment));
+        uintptr_t start = MAX(address, segment.p_vaddr);
+        uintptr_t end = MIN(address + size, segment.p_vaddr + segment.p_filesz);
+        if (segment.p_type == PT_LOAD && start < end)
+            pread(fd, (char *)out + (start - address), end - start,
+                  (off_t)(segment.p_offset + start - segment.p_vaddr));
+    }
+}
+
+/* The process was stopped within a step, so a byte may be as it was before or after that. */
+static void compare(int fd)
+{
+    static char saved[SLOTS + 1][MOST_BYTES], before[SLOTS + 1][MOST_BYTES];
+    struct slot theirs[SLOTS + 1];
+    uint64_t wanted, differences = 0, filled = 0;
+    read_snapshot(fd, (uintptr_t)&steps, sizeof wanted, &wanted);
+    read_snapshot(fd, (uintptr_t)slots, sizeof theirs, theirs);
+    for (; steps < wanted; steps++)
+        step();
+    for (size_t i = 0; i <= SLOTS; i++) {
+        read_snapshot(fd, (uintptr_t)theirs[i].start, MOST_BYTES, saved[i]);
+        memcpy(before[i], slots[i].start, slots[i].pages * PAGE);
+    }
+    step();
+    for (size_t i = 0; i <= SLOTS; i++) {
+        filled += slots[i].pages * PAGE;
+        if (memcmp(saved[i], before[i], MOST_BYTES) != 0)
+            for (size_t at = 0; at < MOST_BYTES; at++)
+                differences +=
+                    saved[i][at] != before[i][at] &&
+                    saved[i][at] != (at < slots[i].pages * PAGE ? slots[i].start[at] : 0);
+    }
+    printf("{\"steps\": %lu, \"bytes\": %lu, \"differences\": %lu}\n", wanted, filled, differences);
+}
+
 int main(int argc, char **argv)
 {
-    static char input[64], output[256];
-    setvbuf(stdin, input, _IOLBF, sizeof input);
+    static char output[256];
     setvbuf(stdout, output, _IOLBF, sizeof output);
     state = strtoull(argv[1], NULL, 10);
     check(pipe(pipe_ends) == 0, "pipe");
     slots[SLOTS].start = (char *)(((uintptr_t)sbrk(0) + PAGE - 1) / PAGE * PAGE);
     for (size_t i = 0; i < SLOTS; i++) {
-        slots[i].start = arena + i * STRIDE;
+        slots[i].start = arena + i * 2 * MOST_BYTES;
         map(&slots[i], MOST_PAGES);
-        memset(slots[i].start, (int)i + 1, (size_t)MOST_PAGES * PAGE);
+        memset(slots[i].start, (int)i + 1, MOST_BYTES);
     }
-    for (uint64_t wanted = argc > 2 ? strtoull(argv[2], NULL, 10) : 0; steps < wanted; steps++)
+    if (argc > 2) {
+        compare(open(argv[2], O_RDONLY));
+        return 0;
+    }
+    puts("ready");
+    for (;; steps++) {
         step();
-    printf("{\"steps\": %lu, \"ranges\": [[%lu, %d], [%lu, %d]]}\n", (uintptr_t)&steps,
-           (uintptr_t)arena, SLOTS * STRIDE, (uintptr_t)slots[SLOTS].start, MOST_PAGES * PAGE);
-    for (; argc == 2 || getchar() != EOF; steps++) {
-        step();
-        if (argc > 2)
-            puts("done");
-        else if (steps % 8 == 0)
+        if (steps % 8 == 0)
             usleep(100);
     }
-    return 0;
 }

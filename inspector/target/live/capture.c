@@ -419,7 +419,7 @@ static struct error *copy_ahead(struct capture *capture, struct hold_request *ho
     uint64_t untracked =
         capture->estimate - MIN(capture->estimate, range_list_size(&precopy->copied));
     uint64_t expected = untracked + 2 * precopy->last_bytes + TRACKED_SLACK;
-    copier_prepare_stop(&capture->copier, expected);
+    copier_prepare(&capture->copier, expected);
     hold->expected_pause =
         MIN(hold->expected_pause, MIN_PAUSE + expected / COPIED_BYTES_PER_NANOSECOND);
     return NULL;

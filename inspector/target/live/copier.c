@@ -39,7 +39,7 @@ void copier_deinit(struct copier *copier)
     cleanup_close(&copier->pagemap_fd);
     VECTOR_DEINIT(&copier->room);
     VECTOR_DEINIT(&copier->ahead);
-    VECTOR_DEINIT(&copier->staged);
+    VECTOR_DEINIT(&copier->staging.list);
 }
 
 static struct error *add_room(struct copier *copier, uint64_t size)
@@ -77,23 +77,16 @@ struct error *copier_reserve(struct copier *copier, uint64_t size, bool faults_i
     return progress_end();
 }
 
-void copier_prepare_stop(struct copier *copier, uint64_t size)
+void copier_prepare(struct copier *copier, uint64_t size)
 {
-    struct workspace *workspace = copier->snapshot->workspace;
-    uint64_t room = 0;
+    uint64_t room = 0, wanted = align_up(copier->used_bytes + size, native_page_bytes());
     VECTOR_EACH (area, &copier->room)
         room += area->size;
-    if (room < copier->used_bytes + size)
-        error_destroy(
-            add_room(copier, align_up(copier->used_bytes + size - room, native_page_bytes())));
-    bool has_disk = false;
+    error_destroy(add_room(copier, wanted - MIN(wanted, room)));
     VECTOR_EACH (area, &copier->room)
-        has_disk |= area->on_disk;
-    size = align_down(MIN(size, workspace->budget), native_page_bytes());
-    if (!has_disk || !size)
-        return;
-    error_destroy(workspace_allocate(workspace, size, &copier->staging.bytes));
-    copier->staging.size = copier->staging.bytes ? size : 0;
+        if (area->on_disk && !copier->staging.size)
+            staging_reserve(&copier->staging, copier->snapshot->workspace, room / 4);
+    staging_make_room(&copier->staging, size);
 }
 
 struct error *copier_check_kernel(const struct snapshot *snapshot)
@@ -205,23 +198,16 @@ static uint8_t *take_room(struct copier *copier, uint64_t wanted, uint64_t *size
 
 void copier_rewind(struct copier *copier)
 {
-    copier->snapshot->extents.count = copier->staged.count = 0;
+    copier->snapshot->extents.count = copier->failed_bytes = 0;
     copier->used_bytes = copier->ahead_bytes;
-    copier->failed_bytes = copier->staged_bytes = 0;
 }
 
-/* A write to a file's page may wait for the disk. */
-static uint8_t *stage(struct copier *copier, uint8_t *place, uint64_t size)
+static bool is_on_disk(const struct copier *copier, const uint8_t *place)
 {
-    bool is_on_disk = false;
     VECTOR_EACH (area, &copier->room)
-        is_on_disk |= area->on_disk && (uintptr_t)place - (uintptr_t)area->bytes < area->size;
-    if (!is_on_disk || copier->staged_bytes + size > copier->staging.size)
-        return place;
-    uint8_t *bytes = (uint8_t *)copier->staging.bytes + copier->staged_bytes;
-    copier->staged_bytes += size;
-    VECTOR_PUSH(&copier->staged, (struct staged_pages){bytes, place, size});
-    return bytes;
+        if ((uintptr_t)place - (uintptr_t)area->bytes < area->size)
+            return area->on_disk;
+    return false;
 }
 
 /* Makes a job of the start of COPY. */
@@ -241,7 +227,8 @@ static struct job plan_job(struct copier *copier, struct batch *batch, struct co
         batch->is_full = !(job.place = take_room(copier, batch->wanted, &size));
     job.copy.range.end = start + size;
     if (!copy.is_unchanged) {
-        job.bytes = stage(copier, job.place, size);
+        job.bytes = is_on_disk(copier, job.place) ? staging_add(&copier->staging, job.place, size)
+                                                  : job.place;
         batch->wanted -= size;
     }
     return job;
@@ -251,6 +238,8 @@ static void run_batch(struct copier *copier, const copy_list *copies, struct bat
 {
     VECTOR_EACH (copy, copies)
         batch->wanted += copy->is_unchanged ? 0 : range_size(copy->range);
+    /* An older copy must not wait there while a newer one goes straight to its place. */
+    staging_make_room(&copier->staging, batch->wanted);
     /* Starting a thread takes longer than copying a few pages. */
     bool is_small = batch->wanted <= 256 * KIB;
     VECTOR_EACH (copy, copies) {
@@ -316,11 +305,7 @@ void copier_copy_vdso(struct copier *copier, struct range range)
 void copier_publish(struct copier *copier)
 {
     struct snapshot *snapshot = copier->snapshot;
-    VECTOR_EACH (pages, &copier->staged)
-        memcpy(pages->to, pages->from, pages->size);
-    copier->staged.count = 0;
-    workspace_release(snapshot->workspace, copier->staging.bytes);
-    copier->staging = (struct workspace_area){0};
+    staging_end(&copier->staging, snapshot->workspace);
     VECTOR_SORT(&snapshot->extents, range_compare);
     /* Copies overlap only if the target changed a mapping between two of them. */
     size_t kept = 0;

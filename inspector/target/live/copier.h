@@ -4,6 +4,7 @@
 
 #include <stdatomic.h>
 
+#include "inspector/target/live/staging.h"
 #include "inspector/target/snapshot.h"
 
 struct copy {
@@ -14,12 +15,6 @@ struct copy {
 };
 
 typedef VECTOR(struct copy) copy_list;
-
-/* Pages that wait in memory for their place on a disk. */
-struct staged_pages {
-    uint8_t *from, *to;
-    uint64_t size;
-};
 
 struct copier {
     struct snapshot *snapshot;
@@ -32,9 +27,7 @@ struct copier {
 
     VECTOR(struct extent) ahead; /* copied while the process ran; in address order */
     uint64_t ahead_bytes;        /* the room that this has used */
-    struct workspace_area staging;
-    uint64_t staged_bytes;
-    VECTOR(struct staged_pages) staged;
+    struct staging staging;
 };
 
 void copier_init(struct copier *copier, struct snapshot *snapshot);
@@ -44,8 +37,8 @@ void copier_deinit(struct copier *copier);
  * worth its time only while the process still runs. */
 struct error *copier_reserve(struct copier *copier, uint64_t size, bool faults_in);
 
-/* Prepares for SIZE bytes more, so that a stop waits neither for more room nor for a disk. */
-void copier_prepare_stop(struct copier *copier, uint64_t size);
+/* Prepares to copy SIZE bytes more, without a wait for more room or for a disk. */
+void copier_prepare(struct copier *copier, uint64_t size);
 
 /* Copies resident pages of the running process. A page keeps its place when it is copied again,
  * here or by copier_copy. Appends those that could not be copied to FAILED. */

@@ -4,7 +4,6 @@
 
 /* A stack is found by a pointer into it, and may be one small part of a merged mapping. */
 #define STACK_WINDOW (8 * MIB)
-#define ARENA_HEAP_ALIGNMENT (64 * MIB)
 /* A database's shared buffers would use up the pause, and seldom point at private memory. */
 #define SHARED_LIMIT (256 * MIB)
 

@@ -4,6 +4,9 @@
 
 #include "inspector/target/snapshot.h"
 
+/* Of the heaps that glibc maps for its arenas. */
+#define ARENA_HEAP_ALIGNMENT (64 * MIB)
+
 enum need {
     NEED_STACKS,
     NEED_MODULE_DATA, /* with the allocator's state */

@@ -228,6 +228,7 @@ struct error *precopy_run(struct precopy *precopy, const struct hold_request *ho
          pass++) {
         uint64_t before = precopy->last_bytes;
         TRY(run_pass(precopy));
+        copier_prepare(precopy->copier, 0);
         setbacks += precopy->last_bytes > before - before / 8;
     }
     return NULL;
@@ -249,7 +250,9 @@ void precopy_find_unchanged(struct precopy *precopy)
 
 void precopy_end(struct precopy *precopy)
 {
-    faults_end(&precopy->faults, &precopy->copied);
+    const struct capture_guide *guide = precopy->options->guide;
+    faults_end(&precopy->faults, &precopy->copied, &precopy->copier->snapshot->mappings,
+               guide ? guide->bulk : (struct range){0});
     cleanup_close(&precopy->lock_fd);
     precopy->lock_fd = -1;
 }
