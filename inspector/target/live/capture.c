@@ -380,7 +380,7 @@ static struct error *take_from_target(struct capture *capture, int needs)
         TRY(read_layout(capture, 0));
         /* If a write to the terminal blocks here, the tracer still ends the pause on time. */
         progress_begin("Copying", capture->estimate);
-        precopy_find_unchanged(&capture->precopy);
+        precopy_find_unchanged(&capture->precopy, &snapshot->mappings);
         capture->copier.is_abandoned = report ? &report->wants_new_copy : NULL;
         for (int need = 0; need < needs; need++)
             take_parts(capture, (enum need)need, ALL_PARTS);

@@ -128,32 +128,14 @@ static void unregister(const struct write_faults *faults, struct range range)
     ioctl(faults->fd, UFFDIO_UNREGISTER, &(struct uffdio_range){range.start, range_size(range)});
 }
 
-/* The heaps that are never given to mremap, so that it does no harm to split them for a moment. */
-static void list_heaps(const mapping_list *mappings, struct range bulk, range_list *out)
-{
-    VECTOR_EACH (mapping, mappings) {
-        struct range range = mapping->range;
-        const struct mapping *next = RANGE_FIND(mappings, range.end);
-        bool is_arena =
-            range.start % ARENA_HEAP_ALIGNMENT == 0 &&
-            (next && !next->readable ? next->range.end : range.end) % ARENA_HEAP_ALIGNMENT == 0;
-        if (mapping->type == MAPPING_ANONYMOUS)
-            range_list_append(out, is_arena || starts_with(mapping->path, "[heap]")
-                                       ? range
-                                       : range_intersect(range, bulk));
-    }
-}
-
 /* The close would do all of this. But it takes about 16 ms for each GiB, and all that time the
  * process can neither map memory nor take a page fault. */
-void faults_end(struct write_faults *faults, const range_list *pages, const mapping_list *mappings,
-                struct range bulk)
+void faults_end(struct write_faults *faults, const range_list *pages, const range_list *fixed)
 {
     if (faults->fd < 0)
         return;
-    range_list heaps = {0}, rest = {0}, none = {0};
-    list_heaps(mappings, bulk, &heaps);
-    VECTOR_EACH (heap, &heaps) {
+    range_list rest = {0}, none = {0};
+    VECTOR_EACH (heap, fixed) {
         for (struct range left = *heap, piece; range_size(left); left.start = piece.end) {
             piece = (struct range){left.start,
                                    MIN(align_up(left.start + 1, ARENA_HEAP_ALIGNMENT), left.end)};
@@ -162,9 +144,8 @@ void faults_end(struct write_faults *faults, const range_list *pages, const mapp
         }
     }
     VECTOR_EACH (range, pages)
-        range_subtract(*range, &heaps, &rest);
+        range_subtract(*range, fixed, &rest);
     pieces_search(&rest, unprotect, faults, &none);
-    VECTOR_DEINIT(&heaps);
     VECTOR_DEINIT(&rest);
     close(faults->fd);
     faults->fd = -1;

@@ -31,8 +31,7 @@ void faults_protect(int pagemap_fd, const mapping_list *mappings, range_list *ou
 /* Lists the resident pages among PAGES that are still protected. */
 void faults_find_unchanged(int pagemap_fd, const range_list *pages, range_list *out);
 
-/* PAGES are those that may be protected. BULK is a runtime's heap. */
-void faults_end(struct write_faults *faults, const range_list *pages, const mapping_list *mappings,
-                struct range bulk);
+/* PAGES are those that may be protected. It does no harm to split the FIXED ranges for a moment. */
+void faults_end(struct write_faults *faults, const range_list *pages, const range_list *fixed);
 
 #endif

@@ -1,6 +1,7 @@
 #include "inspector/target/live/track/pieces.h"
 
 #include "base/parallel.h"
+#include "inspector/target/live/plan.h"
 
 #define PIECE_BYTES (64 * MIB)
 #define SMALL_GAP (256 * KIB)
@@ -23,6 +24,21 @@ void pieces_list_trackable(const mapping_list *mappings, range_list *out)
     VECTOR_EACH (mapping, mappings)
         if (mapping->type == MAPPING_ANONYMOUS)
             range_list_append(out, mapping->range);
+}
+
+void pieces_list_fixed(const mapping_list *mappings, struct range bulk, range_list *out)
+{
+    VECTOR_EACH (mapping, mappings) {
+        struct range range = mapping->range;
+        const struct mapping *next = RANGE_FIND(mappings, range.end);
+        bool is_arena =
+            range.start % ARENA_HEAP_ALIGNMENT == 0 &&
+            (next && !next->readable ? next->range.end : range.end) % ARENA_HEAP_ALIGNMENT == 0;
+        if (mapping->type == MAPPING_ANONYMOUS)
+            range_list_append(out, is_arena || starts_with(mapping->path, "[heap]")
+                                       ? range
+                                       : range_intersect(range, bulk));
+    }
 }
 
 static void search_piece(void *context, size_t index)

@@ -8,6 +8,9 @@
 /* The memory whose every change goes through the process's own page tables. */
 void pieces_list_trackable(const mapping_list *mappings, range_list *out);
 
+/* The heaps that are never given to mremap: glibc's own, and BULK, which is a runtime's. */
+void pieces_list_fixed(const mapping_list *mappings, struct range bulk, range_list *out);
+
 typedef void piece_search(void *context, struct range piece, range_list *out);
 
 /* Joins what SEARCH finds in pieces that cover RANGES. A piece may include small gaps. */

@@ -24,12 +24,6 @@ void precopy_init(struct precopy *precopy, struct copier *copier, struct stop *s
     *precopy = (struct precopy){copier, stop, options, .faults.fd = -1, .lock_fd = -1};
 }
 
-static void give_up(struct precopy *precopy, const char *obstacle)
-{
-    precopy->writes = WRITES_UNSEEN;
-    precopy->obstacle = xstrdup(obstacle);
-}
-
 /* Sets *IS_HELD to whether the process stands still. Call end_stop in either case. */
 static struct error *begin_stop(struct precopy *precopy, pid_t injected_tid, bool *is_held)
 {
@@ -112,26 +106,44 @@ static void find_uncopied(const struct precopy *precopy, const mapping_list *map
     VECTOR_DEINIT(&runs);
 }
 
-static struct error *find_by_soft_dirty(struct precopy *precopy, range_list *changed)
+static void list_fixed(const struct precopy *precopy, const mapping_list *mappings, range_list *out)
 {
-    bool is_held = false, is_first = !precopy->copied.count;
-    if (!is_first)
-        TRY(begin_stop(precopy, 0, &is_held));
-    if (is_held)
-        precopy_find_unchanged(precopy);
-    /* The bits stay as they are if the process could not be held. */
-    bool is_cleared = (is_first || is_held) && soft_dirty_clear(precopy->copier->tid);
-    if (is_first && !is_cleared)
-        give_up(precopy, "the kernel did not let whymem clear its soft-dirty bits");
-    if (is_cleared) {
-        precopy->copied.count = 0;
-        if (is_held && stop_holds(precopy->stop))
+    const struct capture_guide *guide = precopy->options->guide;
+    pieces_list_fixed(mappings, guide ? guide->bulk : (struct range){0}, out);
+}
+
+/* No copy counts as right afterwards. */
+static bool clear_bits(struct precopy *precopy, const mapping_list *mappings)
+{
+    range_list fixed = {0};
+    list_fixed(precopy, mappings, &fixed);
+    moves_take_fingerprints(precopy->copier, &precopy->copied, &fixed, &precopy->fingerprints);
+    VECTOR_DEINIT(&fixed);
+    precopy->copied.count = 0;
+    return soft_dirty_clear(precopy->copier->tid);
+}
+
+/* The bits stay as they are if the process cannot be held. */
+static struct error *read_and_clear_bits(struct precopy *precopy)
+{
+    CLEANUP(mapping_list_deinit) mapping_list mappings = {0};
+    bool is_held;
+    TRY(begin_stop(precopy, 0, &is_held));
+    if (is_held && proc_read_mappings(precopy->copier->tid, false, &mappings)) {
+        precopy_find_unchanged(precopy, &mappings);
+        if (clear_bits(precopy, &mappings) && stop_holds(precopy->stop))
             range_list_join(&precopy->copied, &precopy->unchanged);
     }
-    if (!is_first)
-        end_stop(precopy);
+    end_stop(precopy);
+    return NULL;
+}
+
+static struct error *find_by_soft_dirty(struct precopy *precopy, range_list *changed)
+{
     CLEANUP(mapping_list_deinit) mapping_list mappings = {0};
-    if (is_cleared && proc_read_mappings(precopy->copier->tid, true, &mappings))
+    if (precopy->copied.count)
+        TRY(read_and_clear_bits(precopy));
+    if (proc_read_mappings(precopy->copier->tid, true, &mappings))
         find_uncopied(precopy, &mappings, changed);
     return NULL;
 }
@@ -158,11 +170,12 @@ static struct error *begin_with_soft_dirty(struct precopy *precopy, const mappin
     find_uncopied(precopy, mappings, &pages);
     struct error *error = copy_pages(precopy, &pages);
     VECTOR_DEINIT(&pages);
-    precopy->copied.count = 0;
     *obstacle = "it may use the soft-dirty bits itself";
-    if (!error && !soft_dirty_may_be_used(precopy->copier, mappings))
-        precopy->writes = WRITES_BY_SOFT_DIRTY;
-    return error;
+    if (error || soft_dirty_may_be_used(precopy->copier, mappings))
+        return error;
+    *obstacle = "the kernel did not let whymem clear its soft-dirty bits";
+    precopy->writes = clear_bits(precopy, mappings) ? WRITES_BY_SOFT_DIRTY : WRITES_UNSEEN;
+    return NULL;
 }
 
 /* Two whymems would each take the other's marks away. */
@@ -180,7 +193,7 @@ static struct error *begin(struct precopy *precopy, const mapping_list *mappings
         !lock(precopy) ? "another whymem is following its writes" : hazards.obstacle;
     precopy->has_direct_io = hazards.has_direct_io;
     if (obstacle) {
-        give_up(precopy, obstacle);
+        precopy->obstacle = xstrdup(obstacle);
         return NULL;
     }
     const char *second = NULL;
@@ -234,14 +247,18 @@ struct error *precopy_run(struct precopy *precopy, const struct hold_request *ho
     return NULL;
 }
 
-void precopy_find_unchanged(struct precopy *precopy)
+void precopy_find_unchanged(struct precopy *precopy, const mapping_list *mappings)
 {
-    range_list clean = {0};
+    range_list clean = {0}, fixed = {0};
     int fd = precopy->copier->pagemap_fd;
-    if (precopy->writes == WRITES_BY_FAULTS)
+    if (precopy->writes == WRITES_BY_FAULTS) {
         faults_find_unchanged(fd, &precopy->copied, &clean);
-    else if (precopy->writes == WRITES_BY_SOFT_DIRTY)
+    } else if (precopy->writes == WRITES_BY_SOFT_DIRTY) {
         soft_dirty_find_unchanged(fd, &precopy->copied, &clean);
+        list_fixed(precopy, mappings, &fixed);
+        moves_remove(precopy->copier, &precopy->fingerprints, &fixed, &clean);
+    }
+    VECTOR_DEINIT(&fixed);
     precopy->unchanged.count = 0;
     VECTOR_EACH (range, &clean)
         range_list_select(&precopy->copied, *range, &precopy->unchanged);
@@ -250,9 +267,11 @@ void precopy_find_unchanged(struct precopy *precopy)
 
 void precopy_end(struct precopy *precopy)
 {
-    const struct capture_guide *guide = precopy->options->guide;
-    faults_end(&precopy->faults, &precopy->copied, &precopy->copier->snapshot->mappings,
-               guide ? guide->bulk : (struct range){0});
+    range_list fixed = {0};
+    if (precopy->writes == WRITES_BY_FAULTS)
+        list_fixed(precopy, &precopy->copier->snapshot->mappings, &fixed);
+    faults_end(&precopy->faults, &precopy->copied, &fixed);
+    VECTOR_DEINIT(&fixed);
     cleanup_close(&precopy->lock_fd);
     precopy->lock_fd = -1;
 }
@@ -261,6 +280,7 @@ void precopy_deinit(struct precopy *precopy)
 {
     precopy_end(precopy);
     free(precopy->obstacle);
+    VECTOR_DEINIT(&precopy->fingerprints);
     VECTOR_DEINIT(&precopy->copied);
     VECTOR_DEINIT(&precopy->unchanged);
 }

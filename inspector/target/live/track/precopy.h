@@ -7,6 +7,7 @@
 
 #include "inspector/target/live/copier.h"
 #include "inspector/target/live/track/faults.h"
+#include "inspector/target/live/track/moves.h"
 #include "inspector/target/options.h"
 #include "inspector/target/trace/stop.h"
 
@@ -19,6 +20,7 @@ struct precopy {
     enum { WRITES_UNSEEN, WRITES_BY_FAULTS, WRITES_BY_SOFT_DIRTY } writes;
     char *obstacle; /* why they are unseen */
     struct write_faults faults;
+    fingerprint_list fingerprints; /* from before the soft-dirty bits were cleared */
     int lock_fd;
     bool has_direct_io;
     range_list copied;    /* these pages' copies are right unless the pages are marked as written */
@@ -36,7 +38,7 @@ struct error *precopy_run(struct precopy *precopy, const struct hold_request *ho
                           const mapping_list *mappings);
 
 /* Call this in the last stop. It lists the resident pages whose copies are still right. */
-void precopy_find_unchanged(struct precopy *precopy);
+void precopy_find_unchanged(struct precopy *precopy, const mapping_list *mappings);
 
 /* Leaves the process as it was. precopy_deinit does this too. */
 void precopy_end(struct precopy *precopy);
