@@ -217,6 +217,27 @@ uint64_t heap_run_select(const struct heap_run *run, uint64_t word, uint32_t ran
     return run->range.start + (low * 64 + (uint64_t)__builtin_ctzll(bits)) * run->slot_bytes;
 }
 
+const struct heap_run *heap_find_by_number(const struct heap *heap, uint32_t number,
+                                           uint64_t *start)
+{
+    const struct heap_run *run = heap->runs.items;
+    for (size_t count = heap->runs.count; count > 1; count -= count / 2)
+        run += run[count / 2].first_block <= number ? count / 2 : 0;
+    /* Blocks are spread about evenly, so a guess that is corrected a few times comes close. */
+    uint64_t words = bitmap_words(heap_run_slot(run, run->range.end)), word = 0;
+    uint32_t rank = number - run->first_block;
+    float words_of_block = (float)words / (float)run->block_count;
+    for (int guess = 0; guess < 3; guess++) {
+        int64_t next =
+            (int64_t)word + (int64_t)((float)((int64_t)rank - run->ranks[word]) * words_of_block);
+        word = (uint64_t)MIN(MAX(next, 0), (int64_t)words - 1);
+    }
+    for (uint64_t step = 1; word + 1 < words && run->ranks[word + 1] <= rank; step *= 2)
+        word = MIN(word + step, words - 1);
+    *start = heap_run_select(run, word, rank);
+    return run;
+}
+
 static struct block single_block(const struct heap *heap, size_t index)
 {
     const struct heap_single *single = &heap->singles.items[index];

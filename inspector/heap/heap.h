@@ -140,6 +140,10 @@ struct block {
 /* The used block that holds ADDRESS. */
 bool heap_find(const struct heap *heap, struct cursor *cursor, uint64_t address, struct block *out);
 
+/* The run of the block with this number, which is less than run_block_count, and its start. */
+const struct heap_run *heap_find_by_number(const struct heap *heap, uint32_t number,
+                                           uint64_t *start);
+
 /* Goes through the used blocks by number. Initialize it with heap_iterate. */
 struct heap_iterator {
     const struct heap *heap;

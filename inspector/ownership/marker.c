@@ -7,8 +7,6 @@
 #include "inspector/ownership/unread_registers.h"
 #include "inspector/target/modules.h"
 
-#define UNWATCHED (MANAGED_HOLDER - 1)
-
 typedef VECTOR(struct entry) entry_list;
 
 static void scan_registers(struct search *search, const struct holder *holder,
@@ -52,8 +50,9 @@ static void reserve_pool(struct search *search, size_t index, entry_list *of_run
         search->links[next.number] =
             (struct link){search->links[block.number].path_step, block.number};
         index = of_runtime->count;
-        VECTOR_PUSH(of_runtime, (struct entry){next.range.start / 8,
-                                               is_alike ? FIELD_OF_POOL : FIELD_ELEMENT, false});
+        VECTOR_PUSH(of_runtime,
+                    (struct entry){next.range.start / 8,
+                                   .field = is_alike ? FIELD_OF_POOL : FIELD_ELEMENT, false});
         block = next;
     }
 }
@@ -100,9 +99,9 @@ static void claim_from_objects(struct search *search)
                 search->rank ||
             !graph_candidate(&search->pointers, claim->value, &node, &start))
             continue;
-        struct entry entry = {start / 8,
-                              claim->is_weak && claim->is_head ? FIELD_STALE : FIELD_ELEMENT,
-                              claim->is_weak};
+        struct entry entry = {
+            start / 8, .field = claim->is_weak && claim->is_head ? FIELD_STALE : FIELD_ELEMENT,
+            claim->is_weak};
         if (claim->is_weak)
             search_hold_weakly(search, node, (struct link){path_step, MANAGED_HOLDER}, entry);
         else
@@ -159,7 +158,7 @@ static void claim_weakly(struct search *search, size_t first, size_t end)
 static void adopt(struct search *search, uint32_t node, uint64_t start, uint32_t owner)
 {
     search->links[node] = (struct link){path_tree_root_of(owner), NO_HOLDER};
-    search_enqueue(search, (struct entry){start / 8, FIELD_ELEMENT, false});
+    search_enqueue(search, (struct entry){start / 8, .field = FIELD_ELEMENT, false});
 }
 
 /* WALKER may be NULL. */
@@ -313,7 +312,13 @@ static struct error *mark(struct search *search, struct workspace *workspace)
             parallel_mark_create(workspace, ownership->graph.node_count + UINT64_C(1));
     else
         TRY(begin_walk(search, workspace, &walker));
+    /* With a runtime's objects, each pointer may need a closer look. */
+    struct summary *summaries =
+        ownership->claims ? NULL : summaries_create(&ownership->graph, ownership->types);
+    search->summaries = summaries;
     mark_held(search, walker);
+    search->summaries = NULL;
+    workspace_release(workspace, summaries);
     parallel_mark_destroy(search->parallel_mark, workspace);
     search->parallel_mark = NULL;
     search->guide = NULL;
@@ -343,6 +348,7 @@ struct error *marker_run(struct ownership *ownership, struct workspace *workspac
     if (!error) {
         struct search search = {ownership,
                                 links,
+                                NULL,
                                 graph_reader_begin(graph),
                                 graph_reader_begin(graph),
                                 .watched = UNWATCHED,

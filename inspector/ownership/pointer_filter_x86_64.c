@@ -20,7 +20,7 @@ pointer_filter_avx2(const uint8_t *words, uint64_t count, struct range bounds,
 {
     enum { LANES = 4, ROUND = 4 * LANES };
     /* AMD's manual lets a masked load fault in a lane that it leaves out, and emulators do. */
-    if (((uintptr_t)words + 8 * count - 1) % 4096 >= 4096 - 8 * ROUND)
+    if (count % ROUND && ((uintptr_t)words + 8 * count - 1) % 4096 >= 4096 - 8 * ROUND)
         return pointer_filter_plain(words, count, bounds, hole, address_bits);
     /* Its comparison is signed, so both sides have their top bits turned over. */
     const __m256i start = _mm256_set1_epi64x((int64_t)bounds.start ^ INT64_MIN);

@@ -139,11 +139,12 @@ static void take_pointer(struct search *search, const struct holder *holder, uin
             return;
         weak |= may_be_link;
     }
-    struct entry entry = {start / 8,
-                          holder->has_fields ? address - holder->range.start : FIELD_ELEMENT, weak};
+    struct entry entry = {
+        start / 8, .field = holder->has_fields ? address - holder->range.start : FIELD_ELEMENT,
+        weak};
     if (!weak && ends_string(search, holder, address) &&
         node < search->ownership->graph.heap->block_count)
-        entry = (struct entry){start / 8, FIELD_STALE, weak = true};
+        entry = (struct entry){start / 8, .field = FIELD_STALE, weak = true};
     if (search->mode == MODE_REFERRED) {
         link->holder |= node != holder->node;
     } else if (!weak || search->mode == MODE_LOST) {
@@ -153,7 +154,8 @@ static void take_pointer(struct search *search, const struct holder *holder, uin
         search_enqueue(search, entry);
         if (search->next_count <= NARROW_LEVEL) {
             graph_candidate_prefetch(&search->pointers, start);
-            prefetch_drift(search, start, link);
+            if (!search->summaries || !search->summaries[node + 1].words)
+                prefetch_drift(search, start, link);
         }
     } else if (may_claim_weakly(search, node, offset)) {
         search_hold_weakly(search, node, (struct link){holder->path_step, holder->node}, entry);
@@ -204,7 +206,7 @@ static void take_tagged(struct search *search, const struct holder *holder, uint
         return;
     if (search->mode == MODE_HELD)
         search_hold_weakly(search, node.number, (struct link){holder->path_step, holder->node},
-                           (struct entry){node.range.start / 8, FIELD_TAGGED, true});
+                           (struct entry){node.range.start / 8, .field = FIELD_TAGGED, true});
     else if (search->mode != MODE_STRONG)
         take_candidate(search, holder, address, node.range.start, node.number, node.range.start);
 }
@@ -238,8 +240,22 @@ static ALWAYS_INLINE void prefetch_node(struct search *search, uint64_t address,
     if (!graph_candidate(&search->pointers, address, &node, &start))
         return;
     __builtin_prefetch(&search->links[node], 1);
+    if (search->summaries)
+        __builtin_prefetch(&search->summaries[node]);
     if (with_contents)
         graph_candidate_prefetch(&search->pointers, start);
+}
+
+static ALWAYS_INLINE void prefetch_entry(struct search *search, struct entry entry)
+{
+    if (!entry.is_number) {
+        prefetch_node(search, search_start_of(entry), true);
+        return;
+    }
+    uint32_t target = (uint32_t)entry.word + (uint32_t)search->summaries[entry.word].distance;
+    __builtin_prefetch(&search->links[entry.word], 1);
+    __builtin_prefetch(&search->links[target], 1);
+    __builtin_prefetch(&search->summaries[target]);
 }
 
 static void prefetch_targets(struct search *search, const uint8_t *words, uint64_t candidates)
@@ -356,6 +372,7 @@ struct staged {
     const uint8_t *bytes; /* NULL if it takes a plain visit */
     uint64_t start, size, mask;
     uint32_t node, type;
+    struct summary summary; /* if it has one, only the node is known besides */
     struct {
         const struct graph_zone *zone;
         uint64_t start;
@@ -363,13 +380,64 @@ struct staged {
     } targets[FEW_POINTERS];
 };
 
-static ALWAYS_INLINE void stage_block(struct search *search, uint64_t start, struct staged *out)
+/* A summary has no address, which some of the rules for pointers need. */
+static bool may_use_summaries(const struct search *search)
 {
-    const struct graph_zone *zone = graph_zone(&search->nodes, start);
+    return search->summaries && search->mode == MODE_HELD && search->watched == UNWATCHED &&
+           !(search->guide && search->guide->ignored_words.count);
+}
+
+static struct entry entry_by_address(const struct search *search, struct entry entry)
+{
+    uint64_t start = search_start_of(entry);
+    if (entry.is_number)
+        heap_find_by_number(search->ownership->graph.heap, (uint32_t)entry.word, &start);
+    return (struct entry){start / 8, .field = entry.field, entry.weak};
+}
+
+static ALWAYS_INLINE void visit_summary(struct search *search, struct entry entry, uint32_t node,
+                                        struct summary summary)
+{
+    struct link *links = search->links;
+    uint64_t size = 8 * (uint64_t)summary.words;
+    uint32_t number = links[node].path_step, field = FIELD_ELEMENT;
+    if (!search->parallel_mark) {
+        struct path_tree *path_tree = &search->ownership->path_tree;
+        uint32_t type = summary.is_string ? TYPE_STRING : TYPE_NONE;
+        number = links[node].path_step = path_tree_find(
+            path_tree, &(struct step_key){number, type, size, entry.field, entry.weak});
+        struct path_step *step = &path_tree->list.items[number];
+        step->own.bytes += size;
+        step->own.resident_bytes += size;
+        uint64_t start = step->own.blocks++ ? 0 : search_start_of(entry_by_address(search, entry));
+        if (has_fields(search, step, (struct range){start, start + size}, type))
+            field = 8 * summary.field;
+    }
+    uint32_t target = node + (uint32_t)summary.distance;
+    if (links[target].path_step && !(links[target].path_step & PENDING))
+        return;
+    __atomic_store_n(&links[target].path_step, number, __ATOMIC_RELAXED);
+    __atomic_store_n(&links[target].holder, node, __ATOMIC_RELAXED);
+    struct entry next = {target, true, .field = field};
+    search_enqueue(search, search->summaries[target].words ? next : entry_by_address(search, next));
+}
+
+static ALWAYS_INLINE void stage_block(struct search *search, struct entry entry,
+                                      const struct summary *summaries, struct staged *out)
+{
     out->bytes = NULL;
+    out->summary = (struct summary){0};
+    if (entry.is_number && summaries) {
+        out->summary = summaries[out->node = (uint32_t)entry.word];
+        return;
+    }
+    uint64_t start = search_start_of(entry);
+    const struct graph_zone *zone = entry.is_number ? NULL : graph_zone(&search->nodes, start);
     if (!zone || !zone->run || !zone->extent.resident || start - 8 < zone->extent.range.start ||
         start + SMALL_BYTES > zone->extent.range.end ||
         !heap_run_candidate(zone->run, start, &out->node, &out->start))
+        return;
+    if (summaries && (out->summary = summaries[out->node]).words)
         return;
     const uint8_t *bytes = zone->extent.bytes + (start - zone->extent.range.start);
     out->size = heap_run_block_size(zone->run, out->node, load_word(bytes - 8));
@@ -433,8 +501,9 @@ static void visit_batch(struct search *search, const struct entry *entries, ptrd
 {
     const struct graph *graph = &search->ownership->graph;
     struct staged blocks[BATCH];
+    const struct summary *summaries = may_use_summaries(search) ? search->summaries : NULL;
     for (ptrdiff_t i = 0; i < count; i++)
-        stage_block(search, search_start_of(entries[i * direction]), &blocks[i]);
+        stage_block(search, entries[i * direction], summaries, &blocks[i]);
     for (struct staged *block = blocks; block < blocks + count; block++)
         if (block->bytes)
             block->mask = search->pointer_filter(block->bytes, block->size / 8, graph->bounds,
@@ -443,10 +512,12 @@ static void visit_batch(struct search *search, const struct entry *entries, ptrd
         if (block->bytes)
             stage_targets(search, block);
     for (ptrdiff_t i = 0; i < count; i++) {
-        if (blocks[i].bytes)
+        if (blocks[i].summary.words)
+            visit_summary(search, entries[i * direction], blocks[i].node, blocks[i].summary);
+        else if (blocks[i].bytes)
             visit_staged(search, entries[i * direction], &blocks[i]);
         else
-            visit(search, entries[i * direction]);
+            visit(search, entry_by_address(search, entries[i * direction]));
     }
 }
 
@@ -483,7 +554,7 @@ void search_spread(struct search *search)
             }
             for (ptrdiff_t next = i + BATCH;
                  count > NARROW_LEVEL && next < MIN(i + 2L * BATCH, count); next++)
-                prefetch_node(search, search_start_of(level[next * direction]), true);
+                prefetch_entry(search, level[next * direction]);
             uint64_t size = (uint64_t)MIN(count - i, BATCH);
             visit_batch(search, level + i * direction, direction, (ptrdiff_t)size);
             if ((search->visited += size) % PROGRESS_STEP < size)

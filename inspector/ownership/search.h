@@ -10,15 +10,19 @@
 
 #include "inspector/ownership/ownership.h"
 #include "inspector/ownership/pointer_filter.h"
+#include "inspector/ownership/summaries.h"
 
 #define PENDING (UINT32_C(1) << 31)
+#define UNWATCHED (MANAGED_HOLDER - 1)
 
 /* In a larger holder without a class, pointers are taken for the elements of an array. */
 enum { LARGEST_STRUCTURE = 256 };
 
 /* A node that waits for its visit: its start, the field that leads to it, and whether weakly. */
 struct entry {
-    uint64_t word : 48;
+    uint64_t word : 47;
+    uint64_t
+        is_number : 1; /* the word is the number of a block with a summary. Only within a spread */
     uint64_t field : 15;
     uint64_t weak : 1;
 };
@@ -49,6 +53,7 @@ struct search_guide {
 struct search {
     struct ownership *ownership;
     struct link *links;
+    const struct summary *summaries;     /* may be NULL */
     struct graph_reader pointers, nodes; /* one for what a node points at, one for the node */
     struct search_guide *guide;          /* may be NULL */
     enum mode mode;

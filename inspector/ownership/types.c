@@ -108,7 +108,7 @@ uint32_t types_of_vtable(struct types *types, uint64_t pointer)
 }
 
 /* Printable text that is not one character repeated, as a fill pattern would be. */
-static bool is_string(const uint8_t *bytes, uint64_t size)
+bool types_is_string(const uint8_t *bytes, uint64_t size)
 {
     bool varies = false;
     uint64_t length = 0;
@@ -126,9 +126,8 @@ uint32_t types_of_bytes(struct types *types, const uint8_t *bytes, uint64_t size
     uint64_t first = load_word(bytes);
     /* The top byte of an address is zero, and the first eight bytes of a string are not. */
     if (first >> 56)
-        return is_string(bytes, size) ? TYPE_STRING : TYPE_NONE;
-    return !first || range_contains(types->no_modules, first) ? TYPE_NONE
-                                                              : types_of_vtable(types, first);
+        return types_is_string(bytes, size) ? TYPE_STRING : TYPE_NONE;
+    return types_may_be_vtable(types, first) ? types_of_vtable(types, first) : TYPE_NONE;
 }
 
 uint32_t types_of_block(struct types *types, struct cursor *cursor, struct range block)

@@ -36,6 +36,14 @@ uint32_t types_of_block(struct types *types, struct cursor *cursor, struct range
 /* The same for a block that is all in one piece. */
 uint32_t types_of_bytes(struct types *types, const uint8_t *bytes, uint64_t size);
 
+/* The parts of that which change nothing, so that any thread may call them. */
+bool types_is_string(const uint8_t *bytes, uint64_t size);
+
+static inline bool types_may_be_vtable(const struct types *types, uint64_t word)
+{
+    return word && !(word >> 56) && !range_contains(types->no_modules, word);
+}
+
 /* The class whose objects hold POINTER as their vtable, or TYPE_NONE. */
 uint32_t types_of_vtable(struct types *types, uint64_t pointer);
 

@@ -5,7 +5,7 @@ import subprocess
 import time
 
 ROUNDS = 5
-MANY_ROUNDS = 25  # for a goal of a few percent
+MANY_ROUNDS = int(os.environ.get("MANY_ROUNDS", "25"))  # for a goal of a few percent
 
 
 class Run:

@@ -17,7 +17,7 @@ from tests.bench.tracking import tracking
 from tests.bench.typed import typed
 from tests.java import find_jdks
 
-CORE_GOALS = {"heap": 4, "leaks": 5, "owners": 20}
+CORE_GOALS = {"heap": 4, "leaks": 3, "owners": 5}
 
 
 def stacks():
@@ -26,7 +26,7 @@ def stacks():
             lambda: Run(WHYMEM, target.pid, "threads"),
             lambda: Run("gdb", "-nx", "-batch", "-p", target.pid, "-ex", "thread apply all bt"))
     assert b"worker_main" in ours[0].output and b"worker_main" in gdb[0].output
-    yield ("threads, 200 threads: times faster than gdb", median(gdb) / median(ours), ">=", 5,
+    yield ("threads, 200 threads: times faster than gdb", median(gdb) / median(ours), ">=", 10,
            f"{median(ours):.3f} s, gdb {median(gdb):.3f} s")
 
 
@@ -70,6 +70,11 @@ def cores():
         cat, *ours = interleave(
             lambda: Run("sh", "-c", f"exec cat {core} >/dev/null"),
             *(lambda name=name: Run(WHYMEM, core, name, "--json") for name in CORE_GOALS))
+        if "CHAP" in os.environ:
+            chap = Run("sh", "-c", 'echo count leaked | "$CHAP" "$0"', core)
+            assert f"{target.facts['leaked_blocks']} allocations".encode() in chap.output
+            yield ("leaks, on that heap's core: times chap's speed", chap.seconds / median(ours[1]),
+                   ">=", 60, f"chap {chap.seconds:.1f} s")
     assert json.loads(ours[1][0].output)["total"]["bytes"] == target.facts["leaked_bytes"]
     for (name, goal), runs in zip(CORE_GOALS.items(), ours):
         yield (f"{name}, on that heap's core: times cat", median(runs) / median(cat), "<=", goal,

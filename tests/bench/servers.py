@@ -30,6 +30,6 @@ def servers():
         throughput(jvm, WARMING_SECONDS)
         bare, exact = interleave(lambda: throughput(jvm, SECONDS), recorded, count=MANY_ROUNDS)
     ratio = statistics.median(after / before for before, after in zip(bare, exact))
-    yield ("Jetty, recorded exactly: of its bare throughput", ratio, ">=", 0.97,
+    yield ("Jetty, recorded exactly: of its bare throughput", ratio, ">=", 0.98,
            f"{statistics.median(exact):.0f} requests a second, bare {statistics.median(bare):.0f} "
            f"({min(bare):.0f} to {max(bare):.0f})")
