@@ -1,6 +1,7 @@
 """Debian's packages, unpacked under build/. Installing would start a service or add a kernel."""
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 from tests.harness import ROOT, exclusively
@@ -33,6 +34,38 @@ def download(packages, folder):
     for package in folder.glob("*.deb"):
         subprocess.run(["dpkg", "-x", package, folder], check=True)
         package.unlink()
+
+
+def source(package, folder):
+    """Unpacks a source package in FOLDER, with lists of its own, and gives the tree."""
+    (folder / "lists/partial").mkdir(parents=True)
+    update()
+    site, release = subprocess.check_output(
+        ["apt-get", "indextargets", "--format", "$(REPO_URI) $(RELEASE)", "Created-By: Packages"],
+        text=True).split()[:2]
+    (folder / "sources.list").write_text(f"deb-src {site} {release} main\n")
+    apt = ["apt-get", "-qq", "-o", f"Dir::Etc::SourceList={folder}/sources.list",
+           "-o", "Dir::Etc::SourceParts=-", "-o", f"Dir::State::Lists={folder}/lists",
+           "-o", f"Dir::Cache={folder}"]
+    subprocess.run([*apt, "update"], check=True)
+    subprocess.run([*apt, "source", "--download-only", package], cwd=folder, check=True)
+    subprocess.run(["tar", "-xf", next(folder.glob("*.orig.tar.*[z2]")), "--one-top-level=tree",
+                    "--strip-components=1", "--no-same-owner"], cwd=folder, check=True)
+    return folder / "tree"
+
+
+def compiled(package, script, program):
+    """Runs SCRIPT in the source tree of PACKAGE, and gives the PROGRAM that it makes there."""
+    kept = FOLDER / f"{package}-compiled" / Path(program).name
+    with exclusively(kept.parent):
+        if not kept.exists():
+            with tempfile.TemporaryDirectory(dir=kept.parent) as folder:
+                tree = source(package, Path(folder))
+                # PostgreSQL generates its headers only in the outermost make.
+                subprocess.run(["env", "-u", "MAKELEVEL", "-u", "MAKEFLAGS", "sh", "-ec", script],
+                               cwd=tree, check=True)
+                (tree / program).rename(kept)
+    return kept
 
 
 def dependency_of(package):

@@ -28,6 +28,26 @@ static const struct path_step *holder_of(const struct wording *wording,
     return above->depth ? above : NULL;
 }
 
+static bool is_raw(const struct wording *wording, const struct path_step *step)
+{
+    enum debug_kind kind =
+        debug_type_at(wording->model->snapshot->modules.debug_info, step->typed.declared)->kind;
+    return step->is_typed && (kind == DEBUG_POINTER || kind == DEBUG_ARRAY);
+}
+
+static uint64_t count_elements(const struct wording *wording, const struct path_step *step)
+{
+    uint64_t count = path_step_object_count(step);
+    /* One object's buffer grows with its bytes, however many of those it has. */
+    if (!step->typed.is_collection || !(step->typed.objects || step->first_child))
+        return MIN(step->own.blocks, count);
+    /* The elements of a raw array may have no type. They are then in the step below it. */
+    const struct path_step *below = step_at(wording, step->first_child);
+    return is_raw(wording, step) && !step->typed.objects && !below->is_typed
+               ? MAX(count, below->own.blocks)
+               : count;
+}
+
 /* The collection on the path that has most elements for each of its holders, or else the last
  * field. NULL if the path has no field. */
 static const struct path_step *find_collection(const struct wording *wording)
@@ -37,12 +57,8 @@ static const struct path_step *find_collection(const struct wording *wording)
     for (const struct path_step *step = step_at(wording, wording->finding->last_step); step->depth;
          step = step_at(wording, step->key.parent)) {
         const struct path_step *holder = holder_of(wording, step);
-        /* One object's buffer grows with its bytes, however many of those it has. */
-        double share =
-            (double)(step->typed.is_collection && (step->typed.objects || step->first_child)
-                         ? path_step_object_count(step)
-                         : MIN(step->own.blocks, path_step_object_count(step))) /
-            (double)MAX(holder ? path_step_object_count(holder) : 1, 1);
+        double share = (double)count_elements(wording, step) /
+                       (double)MAX(holder ? path_step_object_count(holder) : 1, 1);
         if (step->is_typed && (!best || share > MAX(most, 1))) {
             best = step;
             most = share;
@@ -91,6 +107,23 @@ static void describe_collection(struct wording *wording, const struct path_step 
     string_list_add(&wording->detail, "The type of %s is %s.", field_of(wording, step), declared);
 }
 
+/* A container of C whose elements have no type serves the whole program, so its own field does not
+ * tell which one this is. The fields that lead to it do: "server.clients > list.head". */
+static char *name_place(const struct wording *wording, const struct path_step *step)
+{
+    enum { MAX_FIELDS = 3 };
+    char *name = xstrdup(field_of(wording, step));
+    if (step_at(wording, wording->finding->last_step)->is_typed || !is_raw(wording, step))
+        return name;
+    for (int i = 1; i < MAX_FIELDS; i++) {
+        step = holder_of(wording, step);
+        if (!step || !step->is_typed || (step->typed.is_collection))
+            break;
+        name = reconcat(name, field_of(wording, step), " > ", name, NULL);
+    }
+    return name;
+}
+
 /* The step of the finding with most unused capacity. */
 static const struct path_step *find_unused(const struct wording *wording)
 {
@@ -128,6 +161,7 @@ bool wording_write_fields(struct wording *wording)
     else if (idle)
         string_list_add(&wording->detail, "%s is unused capacity, most of it in %s.",
                         units_size(unused).text, field_of(wording, idle));
+    AUTO_FREE char *place = name_place(wording, step);
     if (idle && 2 * unused > finding->bytes)
         string_list_add(&wording->advice,
                         "A container keeps its buffer when it is emptied. Call shrink_to_fit on %s "
@@ -139,7 +173,7 @@ bool wording_write_fields(struct wording *wording)
             step->typed.is_collection
                 ? "Check what removes from %s. `diff --for 1m` shows whether it still grows."
                 : "Check what frees %s. `diff --for 1m` shows whether it still grows.",
-            field_of(wording, step));
+            place);
     return true;
 }
 

@@ -86,7 +86,7 @@ static void read_local(const struct reading *reading, Dwarf_Die *entry,
         {names_keep(&info->names, name), read_type_of(info, reading->source, entry)},
         names_keep(&info->names, frame->function),
         names_keep(&info->names, frame->file ? lbasename(frame->file) : NULL),
-        .line = line};
+        .line = line ? line : frame->line}; /* `this` is declared on no line */
     read_pieces(reading, steps, count, &local);
     if (local.pieces.count)
         VECTOR_PUSH(out, local);

@@ -1,5 +1,6 @@
 """Paths in the source's own names, against what each program says that its fields hold."""
 import collections
+import re
 import shutil
 
 import pytest
@@ -73,6 +74,13 @@ def test_a_local_is_an_owner_and_its_fields_are_findings(server):
 def test_raw_and_weak_pointers_yield_to_the_owner(server):
     assert all(each["bytes"] < 1000 for each in server.ask("owners")["rows"]
                if each["owner"] in ("typed!g_last", "typed!g_watchers"))
+
+
+def test_this_yields_to_a_field(start):
+    why = start(build_cxx("methods.cpp")).settle().ask("why")
+    assert row(why, variable="app")["path"][1:] == [
+        "app", "App.logger", "Logger.journal", "Journal.lines"]
+    assert re.search(r"\(methods.cpp:[1-9]", row(why, variable="this")["summary"])
 
 
 def test_unused_capacity_is_named(server):

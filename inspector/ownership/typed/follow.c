@@ -164,6 +164,15 @@ static bool follow_slice(struct walker *walker, const struct pointer *pointer)
     return follow_buffer(walker, pointer, first, length, capacity);
 }
 
+static bool follow_ring(struct walker *walker, const struct pointer *pointer)
+{
+    uint64_t size = plans_target(walker->plans, pointer->slot)->type->size;
+    return size &&
+           follow_buffer(walker, pointer, (other_word(walker, pointer, 2) - pointer->value) / size,
+                         other_word(walker, pointer, 0),
+                         (other_word(walker, pointer, 1) - pointer->value) / size);
+}
+
 /* A deque has a map of chunks. ENTRY is that of the chunk with the first element. */
 static bool follow_chunks(struct walker *walker, const struct pointer *pointer, uint64_t entry,
                           uint64_t first, uint64_t length, uint64_t per_chunk)
@@ -296,6 +305,8 @@ bool follow_slot(struct walker *walker, const struct pointer *pointer)
     case SLOT_SLICE:
     case SLOT_OLD_RING:
         return follow_slice(walker, pointer);
+    case SLOT_BOOST_RING:
+        return follow_ring(walker, pointer);
     case SLOT_GNU_DEQUE:
     case SLOT_LLVM_DEQUE:
         return follow_deque(walker, pointer);

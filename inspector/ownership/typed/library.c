@@ -147,7 +147,7 @@ char *library_name(struct debug_info *info, const struct debug_type *type)
                           type->kind == DEBUG_ARRAY ? "[]"
                           : type->is_reference      ? " &"
                                                     : " *",
-                          suffix, NULL);
+                          suffix + (type->kind == DEBUG_POINTER && *suffix == ' '), NULL);
         type = debug_type_at(info, type->target);
     }
     bool has_scope = *type->scope && type->language != DEBUG_RUST;

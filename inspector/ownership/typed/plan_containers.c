@@ -95,6 +95,14 @@ static bool add_deque(const struct position *at, const struct debug_type *type)
                find(at, type, "__start_"), find(at, type, "__size_"));
 }
 
+static bool add_circular_buffer(const struct position *at, const struct debug_type *type)
+{
+    struct found start = find(at, type, "m_buff");
+    return start.type && start.type->kind == DEBUG_POINTER &&
+           ADD(at, SLOT_BOOST_RING, start, start.type->target, find(at, type, "m_size"),
+               find(at, type, "m_end"), find(at, type, "m_first"));
+}
+
 /* libc++ has the pointer in a union, as its last word. A short string there is no address. */
 static bool add_string(const struct position *at, const struct debug_type *type)
 {
@@ -256,6 +264,7 @@ bool plan_containers_add(struct position *at, const struct debug_type *type)
         {"std", "__shared_ptr_emplace", add_storage},
         {"__gnu_cxx", "__aligned_buffer", add_storage},
         {"__gnu_cxx", "__aligned_membuf", add_storage},
+        {"boost", "circular_buffer", add_circular_buffer},
         {"alloc::vec", "Vec", add_rust_vector},
         {"alloc::collections", "VecDeque", add_rust_vector},
         {"alloc::string", "String", add_rust_string},

@@ -23,6 +23,7 @@ enum slot_kind {
     SLOT_VECTOR,     /* the pointers to the end of the elements, and of the block */
     SLOT_SLICE,      /* the length, the capacity and the index of the first element; or SLOT_NONE */
     SLOT_OLD_RING,   /* the index of the end, the capacity and the index of the first element */
+    SLOT_BOOST_RING, /* the length; the pointers to the end of the block and to the first element */
     SLOT_GNU_DEQUE,  /* the iterators to its start and its end */
     SLOT_LLVM_DEQUE, /* the first used entry of the map, the first element's index, and the size */
     SLOT_TABLE,      /* hashbrown's control bytes, which follow the buckets; the bucket mask */

@@ -174,8 +174,10 @@ static void take_pointer(struct walker *walker, const struct visit *visit, struc
     if (slot->kind == SLOT_POINTER && slot->target->is_link && !step->link)
         step->link = slot->target;
     enum hold hold = MAX(visit->hold, slot->hold);
-    /* A reference parameter may be all that describes its object. */
-    if (visit->variable && visit->plan->type->is_reference &&
+    /* A reference parameter or `this` may be all that describes its object. */
+    if (visit->variable &&
+        (visit->plan->type->is_reference ||
+         (visit->plan->type->kind == DEBUG_POINTER && strcmp(visit->variable, "this") == 0)) &&
         walker_rank_of(walker, pointer.step) == RANK_STACK)
         hold = HOLD_BACKWARD;
     bool is_in_c = visit->plan->type->language == DEBUG_C && !visit->variable;
