@@ -177,10 +177,22 @@ bool wording_write_fields(struct wording *wording)
     return true;
 }
 
+/* A stripped program's frames have no names, so its locals count as the stack. In a runtime, the
+ * stacks and thread-locals are seldom the program's own. */
+static struct module *module_of(const struct wording *wording, const struct owner *owner)
+{
+    enum identity_kind kind = owner->identity.kind;
+    bool is_of_thread =
+        kind == IDENTITY_STACKS || kind == IDENTITY_THREAD_LOCAL || kind == IDENTITY_THREAD_LOCALS;
+    return !owner->module && is_of_thread && !wording->model->runtimes.list.count
+               ? modules_executable(wording->model->snapshot)
+               : owner->module;
+}
+
 void wording_suggest_debug_file(struct wording *wording)
 {
     const struct finding *finding = wording->finding;
-    struct module *module = finding->root->module;
+    struct module *module = module_of(wording, finding->root);
     if (!module || finding->bytes < MIB || symbols_is_standard_module(module) ||
         symbols_origin(module).has_lines)
         return;

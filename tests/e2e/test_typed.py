@@ -162,7 +162,7 @@ def test_diff_names_the_field_and_the_type_that_grew(start, tmp_path):
 
 
 def test_the_exports_have_fields_and_types(server):
-    assert ("server, a local of main;server.clients_[*];Client.outbox_[*];Frame.bytes "
+    assert ("server, a local of main;server.clients_[*];Client.outbox_[*];Frame.bytes;char[] "
             in server.text("owners", "--format", "collapsed"))
     assert "Connection (make_shared)" in server.text("leaks", "--format", "collapsed")
     assert "Client.outbox_[*]" in server.text("report", "-o", "-")
@@ -175,3 +175,8 @@ def test_without_dwarf_a_function_and_offsets_are_named(start):
     assert sorted((each["path"][2].partition(":")[0], round(each["bytes"] / MIB))
                   for each in why["rows"] if each["owner"] == "typed!g_queues") == [
         ("field at +0x0", 2), ("field at +0x208", 2)]
+
+
+def test_a_stripped_program_is_told_to_get_its_debug_file(start):
+    why = start(build("typed.c", "-s", "-Wl,--build-id")).settle().ask("why")
+    assert "debug information of typed" in row(why, owner="stack of typed")["advice"]

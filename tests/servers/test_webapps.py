@@ -1,4 +1,6 @@
 """Tomcat and Jetty with two web applications: healthy, leaking, and pinned after a reload."""
+import re
+
 import pytest
 
 from tests.harness import MIB, QUICK, row
