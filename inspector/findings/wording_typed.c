@@ -2,6 +2,7 @@
 #include "base/units.h"
 #include "inspector/findings/wording.h"
 #include "inspector/ownership/typed/library.h"
+#include "inspector/target/modules.h"
 #include "symbols/symbols.h"
 
 static const struct path_step *step_at(const struct wording *wording, uint32_t number)

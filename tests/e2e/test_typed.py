@@ -179,4 +179,5 @@ def test_without_dwarf_a_function_and_offsets_are_named(start):
 
 def test_a_stripped_program_is_told_to_get_its_debug_file(start):
     why = start(build("typed.c", "-s", "-Wl,--build-id")).settle().ask("why")
-    assert "debug information of typed" in row(why, owner="stack of typed")["advice"]
+    local = row(why, owner="stack of typed", kind="malloc-used")
+    assert "debug information of typed" in local["advice"]

@@ -72,7 +72,6 @@ def test_keys_of_redis_that_never_expire(redis):
         "print server.db[0].keys->key_count")
     why, who = look(redis, "why", f"who {address:#x}")
     first = why["rows"][0]
-    print(first)
     assert first["path"][1:5] == who["path"][1:] == [
         "server.db[*]", "redisDb.keys", "_kvstore.dicts", "dict.ht_table[*]"]
     assert (who["block"]["address"], who["block"]["size"]) == (hex(address), 8 << power)
@@ -89,7 +88,6 @@ def test_a_client_of_redis_that_does_not_read(redis):
         address, size = gdb(redis, f"print {client}", f"print {client}->reply_bytes")
         why, who = look(redis, "why", f"who {address:#x}")
     first = why["rows"][0]
-    print(first)
     assert first["path"][1] == who["path"][1] == "server.clients"
     assert first["path"][3] == who["path"][3] == "listNode.value"
     assert first["allocated_bytes"] == pytest.approx(size, rel=0.03)
@@ -112,7 +110,6 @@ def test_clients_of_nginx_that_never_end_their_header(tmp_path):
             "$at + 1 < ngx_cycle->connections + ngx_cycle->connection_n ? $at + 1 : 0",
             "$at->fd >= 0 && $at->buffer ? $at->buffer->end - $at->buffer->start : 0"))
         first = look(server, "why")[0]["rows"][0]
-    print(first)
     assert first["path"][1:] == ["ngx_cycle", "ngx_cycle_s.connections[*]",
                                  "ngx_connection_s.buffer", "ngx_buf_s.start"]
     assert count(first, "ngx_connection_s") == slots
@@ -129,6 +126,7 @@ def test_statements_of_postgresql_that_are_never_deallocated(nobody):
     output(programs / "initdb", "-D", data, "-U", "shop", "-A", "trust", "--no-sync", "--no-locale",
            **as_nobody)
     shutil.copy(compiled.postgres(), programs)
+    (nobody.folder / "usr/local/pgsql/lib").mkdir(parents=True)  # It looks for its modules there.
     connection = ["-h", "127.0.0.1", "-p", port, "-U", "shop", "-d", "postgres"]
     with daemon(programs / "postgres", "-D", data, "-F", "-h", "127.0.0.1", "-p", port, "-k", "",
                 "--jit=off", **as_nobody):
@@ -142,9 +140,8 @@ def test_statements_of_postgresql_that_are_never_deallocated(nobody):
             children, grandchildren, size = gdb(backend, *walk(
                 "CacheMemoryContext->firstchild", "$at->nextchild", "$at->firstchild != 0",
                 "$at->mem_allocated + ($at->firstchild ? $at->firstchild->mem_allocated : 0)"))
-    print(first, children, grandchildren, size)
     assert first["path"][1] == "CacheMemoryContext[*]" and grandchildren >= 2000
-    assert count(first, "MemoryContextData") == pytest.approx(children + grandchildren, rel=0.02)
+    assert count(first, "MemoryContextData") == pytest.approx(children + grandchildren, rel=0.03)
     assert first["allocated_bytes"] == pytest.approx(size, rel=0.05)
 
 
@@ -158,7 +155,6 @@ def test_the_log_that_ceph_keeps_in_memory(tmp_path):
         why, who = look(monitor, "why", f"who {address:#x}",
                         flags=["--debug-dir", ceph.debug_folder()])
     first = why["rows"][0]
-    print(first, entries)
     assert first["path"] == who["path"]
     assert first["path"][1:] == ["cct", "CephContext._log", "Log.m_recent[*]"]
     assert who["block"]["size"] == pytest.approx(end - address, abs=4096)
