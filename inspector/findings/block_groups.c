@@ -143,3 +143,12 @@ struct error *block_groups_list(struct model *model, const struct block_filter *
     }
     return progress_end();
 }
+
+void block_group_add(struct block_group *sum, const struct block_group *more)
+{
+    sum->blocks += more->blocks;
+    sum->bytes += more->bytes;
+    sum->resident_bytes += more->resident_bytes;
+    sum->direct_blocks += more->direct_blocks;
+    sum->direct_bytes += more->direct_bytes;
+}

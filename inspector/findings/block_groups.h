@@ -30,6 +30,9 @@ struct block_group {
     uint64_t example;                     /* an address, of a direct block if there is one */
 };
 
+/* Adds only the counts. */
+void block_group_add(struct block_group *sum, const struct block_group *more);
+
 struct block_groups {
     VECTOR(struct block_group) groups; /* largest first */
     struct block_group total;

@@ -20,7 +20,25 @@ struct objects_usage objects_usage(const struct ownership *ownership)
                                   counted->finalizable_bytes,
                                   weak,
                                   rest - weak - free_bytes,
-                                  free_bytes};
+                                  free_bytes,
+                                  regions->managed->runtime->objects_kind};
+}
+
+void objects_usage_add(struct objects_usage *sum, struct objects_usage more)
+{
+    sum->has_free = more.has_free && (sum->has_free || !sum->is_known);
+    sum->is_known = true;
+    sum->kind = more.kind;
+    sum->live_bytes += more.live_bytes;
+    sum->soft_bytes += more.soft_bytes;
+    sum->finalizable_bytes += more.finalizable_bytes;
+    sum->weak_bytes += more.weak_bytes;
+    sum->garbage_bytes += more.garbage_bytes;
+    sum->free_bytes += more.free_bytes;
+    if (!sum->has_free) {
+        sum->garbage_bytes += sum->free_bytes;
+        sum->free_bytes = 0;
+    }
 }
 
 static int compare_groups(const void *left, const void *right)

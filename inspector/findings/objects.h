@@ -9,10 +9,14 @@ struct objects_usage {
     bool is_known; /* false unless the objects were followed from their roots */
     bool has_free; /* if not, the free space counts as garbage */
     uint64_t live_bytes, soft_bytes, finalizable_bytes, weak_bytes, garbage_bytes, free_bytes;
+    enum memory_kind kind;
 };
 
 /* OWNERSHIP may be NULL. */
 struct objects_usage objects_usage(const struct ownership *ownership);
+
+/* Adds the heap of another process, which must be known and of the same kind. */
+void objects_usage_add(struct objects_usage *sum, struct objects_usage more);
 
 struct object_group {
     const char *type;

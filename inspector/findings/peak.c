@@ -18,6 +18,10 @@ void peak_add_note(const struct model *model, string_list *notes)
     const struct snapshot *snapshot = model->snapshot;
     const struct cgroup *cgroup = &snapshot->cgroup;
     uint64_t resident = model->regions->resident_bytes, ceiling = cgroup_ceiling(cgroup);
+    /* The kernel's peak counts a page once for each address that it is mapped at. */
+    uint64_t peak = snapshot->peak_bytes;
+    if (peak != CGROUP_NONE)
+        peak -= MIN(peak, model->regions->repeated_bytes);
     /* The peak of a cgroup without a limit is mostly that of a whole host. */
     bool has_cgroup_peak = cgroup->version && is_well_above(cgroup->peak_bytes, cgroup->bytes) &&
                            ceiling != CGROUP_NONE && cgroup->peak_bytes >= ceiling / 2;
@@ -26,13 +30,13 @@ void peak_add_note(const struct model *model, string_list *notes)
             ? format_text("Its cgroup has had a peak of %s, page cache included, and has %s now. ",
                           units_size(cgroup->peak_bytes).text, units_size(cgroup->bytes).text)
             : xstrdup("");
-    if (is_well_above(snapshot->peak_bytes, resident))
+    if (is_well_above(peak, resident))
         string_list_add(notes,
                         "The process has had a peak of %s resident. %sTo catch the next spike: "
                         "`whymem %d watch "
                         "--above %" PRIu64 "M --then 'save spike.core'`.",
-                        units_size(snapshot->peak_bytes).text, of_cgroup, snapshot->pid,
-                        choose_threshold(snapshot->peak_bytes, resident) / MIB);
+                        units_size(peak).text, of_cgroup, snapshot->pid,
+                        choose_threshold(peak, resident) / MIB);
     else if (has_cgroup_peak)
         string_list_add(
             notes,

@@ -157,6 +157,9 @@ static void write_files(struct wording *wording)
         ADVICE(
             "This memory is shared with the process's parent or children. It exists once, though "
             "`ps` counts it for each of them. It is freed when the last of them unmaps it.");
+    else if (!is_file && starts_with(finding->files.name, "/SYSV"))
+        ADVICE("This is System V shared memory. It is freed only when all processes have detached "
+               "it and it is removed. `ipcs -m` lists the segments.");
     else if (!is_file)
         ADVICE(
             "Other processes may map this memory too. It is freed only when all have unmapped it "

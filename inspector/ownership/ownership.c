@@ -133,34 +133,48 @@ bool ownership_has_owner_named(const struct ownership *ownership, const char *te
     return false;
 }
 
+bool owner_matches_add(struct owner_matches *matches, enum owner_match match, const char *name)
+{
+    enum { MAX_LISTED = 8 };
+    if (match == MATCH_NONE || (matches->count && match > matches->best))
+        return false;
+    if (match < matches->best) {
+        string_list_deinit(&matches->names);
+        matches->count = 0;
+    }
+    matches->best = match;
+    if (matches->count++ < MAX_LISTED)
+        string_list_add(&matches->names, "%s", name);
+    return true;
+}
+
+struct error *owner_matches_check(const struct owner_matches *matches, const char *text)
+{
+    if (!matches->count)
+        return error_create(ERROR_FAILED, "no owner is named '%s'. `owners` lists them", text);
+    if (matches->count == 1)
+        return NULL;
+    AUTO_FREE char *list = string_list_join(&matches->names, ", ");
+    return error_create(ERROR_FAILED, "%zu owners match '%s': %s%s. Give more of the name",
+                        matches->count, text, list,
+                        matches->count > matches->names.count ? ", ..." : "");
+}
+
+void owner_matches_deinit(struct owner_matches *matches)
+{
+    string_list_deinit(&matches->names);
+}
+
 struct error *ownership_find_owner(const struct ownership *ownership, const char *text,
                                    uint32_t *owner)
 {
-    enum { MAX_LISTED = 8 };
-    CLEANUP(string_list_deinit) string_list matches = {0};
-    enum owner_match best = MATCH_NONE;
-    size_t count = 0;
+    CLEANUP(owner_matches_deinit) struct owner_matches matches = {0};
     for (uint32_t i = 0; i < ownership->roots.owners.count; i++) {
-        const char *name = ownership->roots.owners.items[i].name;
         enum owner_match match = match_owner(&ownership->roots.owners.items[i], text);
         bool is_empty = !ownership_total(ownership, i)->bytes;
-        if (match == MATCH_NONE || match > best || (match == MATCH_PART && is_empty) ||
-            i == ownership->lost_owner)
-            continue;
-        if (match < best) {
-            string_list_deinit(&matches);
-            count = 0;
-        }
-        best = match;
-        *owner = i;
-        if (count++ < MAX_LISTED)
-            string_list_add(&matches, "%s", name);
+        if (i != ownership->lost_owner && !(match == MATCH_PART && is_empty) &&
+            owner_matches_add(&matches, match, ownership->roots.owners.items[i].name))
+            *owner = i;
     }
-    if (!count)
-        return error_create(ERROR_FAILED, "no owner is named '%s'. `owners` lists them", text);
-    AUTO_FREE char *list = string_list_join(&matches, ", ");
-    if (count > 1)
-        return error_create(ERROR_FAILED, "%zu owners match '%s': %s%s. Give more of the name",
-                            count, text, list, count > MAX_LISTED ? ", ..." : "");
-    return NULL;
+    return owner_matches_check(&matches, text);
 }

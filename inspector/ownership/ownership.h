@@ -125,6 +125,20 @@ char *ownership_step_type(const struct ownership *ownership, const struct path_s
 enum owner_match { MATCH_WHOLE, MATCH_SYMBOL, MATCH_PART, MATCH_NONE };
 enum owner_match ownership_match_name(const char *name, const char *text);
 
+/* The owners that match a text best so far. All zero is empty. */
+struct owner_matches {
+    enum owner_match best;
+    size_t count;
+    string_list names; /* of the first few */
+};
+
+/* Returns whether this owner is among the best. */
+bool owner_matches_add(struct owner_matches *matches, enum owner_match match, const char *name);
+
+/* Fails unless exactly one owner matches best. */
+struct error *owner_matches_check(const struct owner_matches *matches, const char *text);
+void owner_matches_deinit(struct owner_matches *matches);
+
 /* Whether an owner that holds anything has this as its whole name or its symbol. */
 bool ownership_has_owner_named(const struct ownership *ownership, const char *text);
 

@@ -164,6 +164,11 @@ static void print_owners(const struct output *output, const struct result *resul
             : xstrdup("");
     AUTO_FREE char *count = count_blocks_and_objects(total);
     view_paragraph(output, 0, "%s is held, in %s%s.", get_size(total, "bytes").text, count, mapped);
+    if (get_number(total, "unshared_bytes"))
+        view_paragraph(output, 0,
+                       "Workers have another %s in private copies of inherited pages. `why` says "
+                       "whose data is on them.",
+                       get_size(total, "unshared_bytes").text);
     view_table(output, result, columns, "smaller owner");
 }
 

@@ -70,6 +70,9 @@ struct footprint mapping_list_footprint(const mapping_list *mappings)
     VECTOR_EACH (mapping, mappings) {
         uint64_t own =
             mapping->resident_bytes - MIN(mapping->resident_bytes, mapping->shared_bytes);
+        /* The kernel calls a page shared even if only ZGC's other views of it share it. */
+        if (mapping_is_java_heap(mapping) && !mapping->hugetlb)
+            own = mapping->proportional_bytes;
         all.resident_bytes += mapping->resident_bytes;
         /* The kernel leaves hugetlb pages out of Pss. */
         all.proportional_bytes += mapping->hugetlb ? own : mapping->proportional_bytes;

@@ -136,12 +136,7 @@ def test_workers_that_were_started_by_exec(start):
         assert table["count"] == 2 * 4 * 4096 and len(table["pids"]) == 4
 
 
-@pytest.mark.long
-def test_growth_in_one_worker(start):
-    master = start("workers.c", 3, "table", "shared")
-    tick = master.ask("--tree", "watch", "--count", 1)
-    assert tick["capture"]["pause_ms"] == 0 and pids_of(tick) == sorted(everyone(master))
-    assert tick["total"]["bytes"] == near(master.ask("--tree", "why")["total"]["bytes"])
+def diff_while_growing(master):
     last = Process(master.facts["workers"][-1]).settle()
     earlier = last.switches()
     with subprocess.Popen([WHYMEM, str(master.pid), "--tree", "diff", "--for", "0.7s", "--json"],
@@ -150,8 +145,18 @@ def test_growth_in_one_worker(start):
                    "nanosleep" in Process(running.pid).proc("wchan"), "whymem waits")
         grown = master.grow(2)
         diff = json.loads(running.communicate(timeout=TIMEOUT)[0])
+    return diff, grown
+
+
+@pytest.mark.long
+def test_growth_in_one_worker(start):
+    master = start("workers.c", 3, "table", "shared")
+    tick = master.ask("--tree", "watch", "--count", 1)
+    assert tick["capture"]["pause_ms"] == 0 and pids_of(tick) == sorted(everyone(master))
+    assert tick["total"]["bytes"] == near(master.ask("--tree", "why")["total"]["bytes"])
+    diff, grown = diff_while_growing(master)
     first = row(diff, by="owner", name="workers!backlog")
-    assert first["bytes"] == near(grown) and first["pids"] == [last.pid]
+    assert first["bytes"] == near(grown) and first["pids"] == master.facts["workers"][-1:]
     assert diff["total"]["bytes"] == pytest.approx(grown, rel=0.1)
 
 
@@ -250,3 +255,20 @@ def test_what_cannot_be_summed_is_refused(busy, tmp_path):
     ]:
         done = subject.run(*words.split())
         assert done.returncode == 2 and message in done.stderr
+
+
+def test_fields_are_named(start):
+    master = start(build("workers.c", "-g"), 2, "touch-fields")
+    why, owners, tree = master.ask_all("why", "owners", "owners server.images", flags=["--tree"])
+    assert tree["owner"] == "workers!server"
+    assert "of workers!server (server.requests" in unsharing(why)["detail"]
+    assert owners["total"]["unshared_bytes"] == unsharing(why)["bytes"]
+    assert "in private copies of inherited pages" in master.text("--tree", "owners")
+
+
+@pytest.mark.long
+def test_growth_by_field(start):
+    master = start(build("workers.c", "-g"), 2, "table")
+    diff, grown = diff_while_growing(master)
+    field = row(diff, by="field", owner="workers!backlog")
+    assert field["name"] == "backlog" and field["bytes"] == near(grown)

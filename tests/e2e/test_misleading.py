@@ -129,3 +129,9 @@ def test_a_rust_site_is_named_after_the_program(start, tmp_path):
     text = start(WHYMEM, "run", "--", program).text("sites")
     assert re.search(r"1\. 8\.0 MiB in 1,024 blocks, from \S*produce at", text)
     assert re.search(r"#\d+ +\S*produce at \S+producer.rs:6", text)
+
+
+def test_an_interpreters_free_list_owns_no_object(start):
+    target = start(build("free_list.c", "-g", "-rdynamic"))
+    first = target.ask("why")["rows"][0]
+    assert first["owner"] == "Python objects" and first["bytes"] >= target.facts["bytes"]

@@ -106,6 +106,7 @@ def test_pipes_keep_their_bytes(start):
         first = ask_why(target)["rows"][0]
         assert (first["kind"], first["count"]) == ("pipe", 64)
         assert first["bytes"] == target.facts["queued"]
+        assert first["summary"] == "queued in 64 pipes"
 
 
 def test_a_closed_pipe_is_closed_at_once(start):
@@ -164,6 +165,25 @@ def test_the_time_until_the_limit(cgroup, start):
         trend["headroom_bytes"] / trend["bytes_per_second"], abs=0.1)
     first, last = target.text("watch", "--count", 2, "--every", "400ms").splitlines()
     assert "limit in about" not in first and "limit in about" in last
+
+
+def test_a_tmpfs_file_comes_before_a_groups_page_cache(cgroup, start, tmp_path):
+    script = (f"mount -t tmpfs none {tmp_path} && fallocate -l 24M {tmp_path}/upload && "
+              'exec "$0" page-cache')
+    target = start(*join(cgroup), "unshare", "--mount", "sh", "-c", script, build("outside.c"),
+                   cwd=ROOT / "build")
+    first, second = target.ask("--cgroup", "why")["rows"][:2]
+    assert (first["kind"], second["kind"]) == ("tmpfs-file", "page-cache")
+    assert first["bytes"] < second["bytes"]
+
+
+def test_a_segment_that_is_resident_is_called_so(start):
+    script = ("import ctypes, sys; libc = ctypes.CDLL(None); libc.shmat.restype = ctypes.c_void_p;"
+              "segment = libc.shmget(0, 32 << 20, 0o1600); at = libc.shmat(segment, None, 0);"
+              "libc.shmctl(segment, 0, None); ctypes.memset(at, 1, 32 << 20);"
+              "print('{}', flush=True); sys.stdin.read()")
+    first = start("/usr/bin/python3", "-c", script).ask("why")["rows"][0]
+    assert first["bytes"] == 32 * MIB and "System V" in first["advice"]
 
 
 def test_page_cache_is_no_danger(cgroup, start):

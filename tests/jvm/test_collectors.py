@@ -115,6 +115,17 @@ def test_zgc_in_a_saved_snapshot_and_a_core(java, flags, dumping, tmp_path):
         assert usage["garbage_bytes"] < 24 * MIB and usage["free_bytes"] is not None
 
 
+@each_of({"Z": [Z]})
+def test_the_views_of_zgcs_heap_are_neither_a_peak_nor_shared(java, flags, start):
+    target = start(*java.command("OneService", flags=flags))
+    for _ in range(2):
+        java.tool("jcmd", target.pid, "GC.run")
+    why = target.ask("why")
+    assert not any("has had a peak" in note for note in why["notes"])
+    assert why["total"]["private_bytes"] > why["ledger"]["java-heap"] + 0.95 * target.rollup(
+        "Anonymous")
+
+
 @each_of(ZGC, quick=("Z",))
 def test_three_leaks_under_zgc(java, flags, start):
     why = start(*java.command("ThreeLeaks", flags=[*flags, "-Xmx512m"])).ask("why")

@@ -144,6 +144,9 @@ def check_parked(why, count):
         ("interpreted", ["-XX:+UseSerialGC", "-Xint"], 2000),
         ("plain", ["-XX:+UseParallelGC", "-XX:-UseCompressedOops"], 10000),
         ("Shenandoah", ["-XX:+UseShenandoahGC"], 10000),
+        ("Z", ["-XX:+UseZGC"], 10000),
+        ("Z-generational", ["-XX:+UseZGC", "-XX:+IgnoreUnrecognizedVMOptions",
+                            "-XX:+ZGenerational"], 10000),
         ("many", ["-XX:+UseG1GC"], 100000)]]])
 def test_virtual_threads(modern_jdk, dumping, tmp_path, flags, count):
     target = dumping(*modern_jdk.command("Parked", str(count), flags=["-Xmx1g", *flags]))

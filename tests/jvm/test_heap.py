@@ -150,3 +150,13 @@ def test_two_fields_of_one_object_are_two_findings(jdk, start):
                                              ("OneService.INSTANCE", "OneService.history", 12)]
     assert "long[]" in why["rows"][1]["detail"] and "long[]" not in why["rows"][0]["detail"]
     check_findings_add_up(why)
+
+
+def test_a_group_has_the_use_of_its_heaps(jdk, start):
+    target = start(*jdk.command("OneService"))
+    why = target.ask("--tree", "why")
+    usage = why["heap_usage"]
+    assert usage["live_bytes"] == pytest.approx(37 * MIB, rel=0.05)
+    assert sum(size or 0 for key, size in usage.items()
+               if key.endswith("_bytes")) == why["ledger"]["java-heap"]
+    assert "live objects" in target.text("--tree", "why")

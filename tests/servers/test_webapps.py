@@ -52,9 +52,7 @@ def test_only_a_leak_raises_an_alarm(tmp_path, server, collector):
         leaking = jvm.ask("why", "--max-pause", "none")
     assert not pinning(why) and not pinning(leaking)
     check_findings_add_up(why)
-    if collector == "Z" and why["heap_usage"] is None:
-        assert any("ZGC" in each for each in why["warnings"])
-        return
+    assert why["heap_usage"]["live_bytes"]
     assert leaks.returncode == 0, leaks.stdout + leaks.stderr
     for each in why["rows"][:5]:
         assert not each["needs_action"] or "no leak" in each["summary"], each

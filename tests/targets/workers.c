@@ -66,6 +66,8 @@ NOINLINE static void prepare_worker(bool is_last)
 {
     for (struct node *node = table; node && has_step("touch"); node = node->next)
         node->uses++;
+    for (struct node *node = server.requests; node; node = node->next)
+        node->uses++;
     if (has_step("cache"))
         fill(&cache, BLOCK, BATCH / 2 * (is_last && has_step("outlier") ? 8 : 1));
     if (has_step("leak") || has_step("all-leak"))
@@ -108,6 +110,10 @@ int main(int argc, char **argv)
         return 2;
     if (has_step("table"))
         fill(&table, BLOCK, TABLE_BATCHES * BATCH);
+    if (has_step("touch-fields")) {
+        fill(&server.requests, BLOCK, BATCH);
+        fill(&server.images, 20000, 200);
+    }
     if (has_step("memfds"))
         fill_memfd("atlas");
     if (has_step("early-leak"))

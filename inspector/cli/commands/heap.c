@@ -187,15 +187,6 @@ static void release_form(void *context)
     free(form);
 }
 
-static void add_counts(struct block_group *sum, const struct block_group *more)
-{
-    sum->blocks += more->blocks;
-    sum->bytes += more->bytes;
-    sum->resident_bytes += more->resident_bytes;
-    sum->direct_blocks += more->direct_blocks;
-    sum->direct_bytes += more->direct_bytes;
-}
-
 static struct error *count_blocks(const struct request *request, uint32_t owner, unsigned grouping,
                                   struct result *result)
 {
@@ -216,7 +207,7 @@ static struct error *count_blocks(const struct request *request, uint32_t owner,
     if (form.buffers.groups.count ||
         (form.are_unreached && model_pools(model) && model_pools(model)->managed->forgotten_bytes))
         describe_pool_samples(model, owner, result->extras);
-    add_counts(&block_groups.total, &form.buffers.total);
+    block_group_add(&block_groups.total, &form.buffers.total);
     describe_counts(&block_groups.total, form.are_unreached, result->total);
     if (listed) {
         frame_namer_init(&form.namer, model);

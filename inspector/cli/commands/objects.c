@@ -6,13 +6,12 @@
 #include "inspector/findings/objects.h"
 #include "inspector/ownership/referrers.h"
 
-json_t *describe_heap_usage(const struct model *model)
+json_t *describe_heap_usage(struct objects_usage usage)
 {
-    struct objects_usage usage = objects_usage(model->ownership);
     if (!usage.is_known)
         return json_null();
     json_t *object = json_object();
-    put_text(object, "kind", memory_kind_name(model->regions->managed->runtime->objects_kind));
+    put_text(object, "kind", memory_kind_name(usage.kind));
     put_number(object, "live_bytes", usage.live_bytes);
     put_number(object, "soft_bytes", usage.soft_bytes);
     put_number(object, "finalizable_bytes", usage.finalizable_bytes);

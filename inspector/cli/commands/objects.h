@@ -3,10 +3,11 @@
 #define INSPECTOR_CLI_COMMANDS_OBJECTS_H
 
 #include "inspector/findings/model.h"
+#include "inspector/findings/objects.h"
 #include "inspector/report/result.h"
 
 /* How much of the runtime's heap is live, garbage and free; or null. */
-json_t *describe_heap_usage(const struct model *model);
+json_t *describe_heap_usage(struct objects_usage usage);
 
 /* Sets `object` to the object that holds ADDRESS, with its fields. Returns false if there is none.
  */

@@ -172,8 +172,9 @@ static struct error *tick(struct watch *watch, bool *is_above)
     json_object_set_new(result.extras, "ledger",
                         describe_ledger(&quick_ledger, options_has(options, OPTION_FULL)));
     if (options_has(options, OPTION_FULL) && !watch->request->group)
-        json_object_set_new(result.extras, "heap_usage",
-                            describe_heap_usage(watch->request->session->model));
+        json_object_set_new(
+            result.extras, "heap_usage",
+            describe_heap_usage(objects_usage(watch->request->session->model->ownership)));
     put_number(result.total, "bytes", quick_ledger.resident_bytes);
     put_number(result.total, "growth_bytes", quick_ledger.resident_bytes - watch->first_bytes);
     put_number(result.total, "swapped_bytes", quick_ledger.swapped_bytes);

@@ -177,7 +177,8 @@ struct error *command_why(const struct request *request, struct result *result)
     describe_total(model, result);
     const struct footprint footprint = mapping_list_footprint(&model->snapshot->mappings);
     describe_sharing(&footprint, result->total);
-    json_object_set_new(result->extras, "heap_usage", describe_heap_usage(model));
+    json_object_set_new(result->extras, "heap_usage",
+                        describe_heap_usage(objects_usage(model->ownership)));
     json_object_set_new(result->extras, "pool", describe_pool(model));
     json_object_set_new(result->extras, "outside", describe_outside(&model->snapshot->outside));
     json_object_set_new(result->extras, "cgroup",

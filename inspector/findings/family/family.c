@@ -141,6 +141,16 @@ static const struct inheritance *find_parent(const struct reading *reading,
     return NULL;
 }
 
+static void add_objects(struct family *family, const struct model *model)
+{
+    struct objects_usage usage = objects_usage(model->ownership);
+    family->has_unfollowed_objects |= model->regions->managed && !usage.is_known;
+    if (family->has_unfollowed_objects)
+        family->objects = (struct objects_usage){0};
+    else if (usage.is_known)
+        objects_usage_add(&family->objects, usage);
+}
+
 static void range_list_deinit(range_list *list)
 {
     VECTOR_DEINIT(list);
@@ -179,6 +189,7 @@ static struct error *add_model(struct reading *reading, struct model *model)
     summed_outside_add(&family->outside, reading->number, &snapshot->outside, &snapshot->mappings,
                        &repeated);
     add_ledger(family, shares.ledger);
+    add_objects(family, model);
     family->huge_bytes += shares.huge_bytes;
     family->method = snapshot->pause >= family->longest_pause ? snapshot->method : family->method;
     family->longest_pause = MAX(family->longest_pause, snapshot->pause);

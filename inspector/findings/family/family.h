@@ -9,6 +9,7 @@
 #include "inspector/findings/family/sum_leaks.h"
 #include "inspector/findings/family/sum_outside.h"
 #include "inspector/findings/family/sum_paths.h"
+#include "inspector/findings/objects.h"
 #include "inspector/target/family/counted_pages.h"
 #include "inspector/target/family/relatives.h"
 #include "inspector/target/options.h"
@@ -47,6 +48,8 @@ struct family {
     struct cgroup cgroup;
     struct counted_pages pages;
     uint64_t ledger[KIND_COUNT], bytes, huge_bytes, swapped_bytes;
+    struct objects_usage objects; /* not known unless it is for every heap of objects */
+    bool has_unfollowed_objects;
     string_list notes;
     const char *fork_advice; /* of a runtime; may be NULL */
 

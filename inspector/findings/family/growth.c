@@ -12,6 +12,28 @@ static struct identity identify(const struct summed_finding *sum)
     return identity_copy(&owner);
 }
 
+/* As for one process, a field has the untyped blocks below it too. ABOVE is the path of fields to
+ * the step, or NULL. Returns the bytes that no field has taken yet. */
+// NOLINTNEXTLINE(misc-no-recursion): the path tree's depth is limited
+static uint64_t add_fields(struct growth *growth, const struct summed_step *steps,
+                           const struct summed_step *step, const char *owner, const char *above,
+                           int side)
+{
+    AUTO_FREE char *name =
+        step->field ? concat(above ? above : "", above ? " > " : "", step->field, NULL) : NULL;
+    const char *path = name ? name : above || !step->depth ? above : owner;
+    uint64_t bytes = step->own.resident_bytes - MIN(step->own.resident_bytes, step->own.file_bytes);
+    for (uint32_t child = step->first_child; child; child = steps[child].next_sibling)
+        bytes += add_fields(growth, steps, &steps[child], owner, path, side);
+    if (!name)
+        return bytes;
+    struct growth_entry entry = {
+        GROWTH_OF_FIELD, .owner = {IDENTITY_MANAGED, xstrdup(owner), .name = xstrdup(name)}};
+    entry.bytes[side] = bytes;
+    VECTOR_PUSH(&growth->entries, entry);
+    return 0;
+}
+
 void family_add_to_growth(struct growth *growth, const struct family *family, int side)
 {
     VECTOR_EACH (sum, &family->findings.list) {
@@ -20,6 +42,11 @@ void family_add_to_growth(struct growth *growth, const struct family *family, in
         entry.bytes[side] = sum->bytes;
         entry.allocated_bytes[side] = sum->allocated_bytes;
         VECTOR_PUSH(&growth->entries, entry);
+    }
+    const struct summed_step *steps = family->paths.list.items;
+    for (uint32_t at = steps[0].first_child; at; at = steps[at].next_sibling) {
+        AUTO_FREE char *owner = identity_name(&steps[at].owner);
+        add_fields(growth, steps, &steps[at], owner, NULL, side);
     }
     for (enum memory_kind kind = 0; kind < KIND_COUNT; kind++) {
         struct growth_entry entry = {GROWTH_OF_KIND, .kind = kind};
@@ -35,7 +62,8 @@ void family_add_to_growth(struct growth *growth, const struct family *family, in
         xstrdup(""),
         .has_residency = true,
         .is_approximate = family_warn(family, topics | TOPIC_OWNERS, &warnings),
-        .is_copied = true};
+        .is_copied = true,
+        .has_fields = true};
     growth_add_outside(growth, &family->outside.all, cgroup_sample(&family->cgroup, family->taken),
                        side);
     for (size_t i = 0; side == GROWTH_BEFORE && i < warnings.count; i++)

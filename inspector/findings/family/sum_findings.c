@@ -170,9 +170,8 @@ static bool is_usual_cost(const struct summed_finding *sum)
 static bool looks_like_leak(const struct summed_finding *sum)
 {
     return sum->bytes >= MIB &&
-           (sum->verdict == VERDICT_LOST ||
-            ((sum->cause == CAUSE_OWNER || (sum->outside && !is_usual_cost(sum))) &&
-             portions_outlier(&sum->portions)));
+           (sum->verdict == VERDICT_LOST || (sum->outside && !is_usual_cost(sum)) ||
+            (sum->cause == CAUSE_OWNER && portions_outlier(&sum->portions)));
 }
 
 static int compare_sums(const void *left, const void *right)

@@ -1,14 +1,5 @@
 #include "inspector/findings/family/sum_leaks.h"
 
-static void add_counts(struct block_group *sum, const struct block_group *more)
-{
-    sum->blocks += more->blocks;
-    sum->bytes += more->bytes;
-    sum->resident_bytes += more->resident_bytes;
-    sum->direct_blocks += more->direct_blocks;
-    sum->direct_bytes += more->direct_bytes;
-}
-
 /* Two runs of a program load its modules at different addresses. */
 static char *identify_stack(const struct recorded_stack *stack)
 {
@@ -44,7 +35,7 @@ const struct summed_leak *summed_leaks_add(struct summed_leaks *sums, uint32_t m
     }
     sum->counts.size = sum->counts.size == group->size ? group->size : 0;
     sum->type = sum->type == type ? type : NULL;
-    add_counts(&sum->counts, group);
+    block_group_add(&sum->counts, group);
     portions_add(&sum->portions, member, group->bytes);
     return sum;
 }
@@ -56,7 +47,7 @@ void summed_leaks_add_total(struct summed_leaks *sums, const struct model *model
     const struct tally *unsure = ownership_total(ownership, ownership->unread_owner);
     bool is_proven = ownership_proves_loss(ownership);
     if (is_proven)
-        add_counts(&sums->lost, total);
+        block_group_add(&sums->lost, total);
     sums->is_counted |= is_proven;
     sums->is_unproven |= !is_proven;
     sums->unexplained_blocks += is_proven ? unsure->blocks : total->blocks;

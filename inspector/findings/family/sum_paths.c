@@ -36,6 +36,9 @@ static void describe(struct summed_paths *sums, struct summed_step *sum,
     AUTO_FREE char *type = ownership_step_type(ownership, step);
     sum->language = ownership_step_language(ownership, step);
     sum->type = names_keep(&sums->types, type);
+    sum->field = step->depth && step->is_typed
+                     ? names_keep(&sums->types, types_name(ownership->types, step->key.type))
+                     : NULL;
     free(sum->label);
     sum->label = step->depth ? path_tree_label(&ownership->path_tree, step, ownership->types)
                              : identity_label(&root->identity, &root->threads);
@@ -130,35 +133,37 @@ void summed_paths_deinit(struct summed_paths *sums)
     names_deinit(&sums->types);
 }
 
+/* The owner of the heaviest step that has this name, or 0. */
+static uint32_t find_by_step(const struct summed_paths *sums, const char *text)
+{
+    const struct summed_step *steps = sums->list.items;
+    uint32_t best = 0;
+    for (uint32_t at = 1; at < sums->list.count; at++)
+        if (steps[at].depth && (!best || steps[at].total.bytes > steps[best].total.bytes) &&
+            (strcmp(steps[at].label, text) == 0 ||
+             (steps[at].field && strcmp(steps[at].field, text) == 0)))
+            best = at;
+    while (steps[best].depth)
+        best = steps[best].parent;
+    return best;
+}
+
 struct error *summed_paths_find(const struct summed_paths *sums, const char *text, uint32_t *out)
 {
-    enum { MAX_LISTED = 8 };
     const struct summed_step *steps = sums->list.items;
-    CLEANUP(string_list_deinit) string_list matches = {0};
-    enum owner_match best = MATCH_NONE;
-    size_t count = 0;
+    CLEANUP(owner_matches_deinit) struct owner_matches matches = {0};
     for (uint32_t at = steps[0].first_child; at; at = steps[at].next_sibling) {
         AUTO_FREE char *name = identity_name(&steps[at].owner);
         bool is_variable = steps[at].variable && strcmp(steps[at].variable, text) == 0;
         enum owner_match match = strcmp(steps[at].label, text) == 0 ? MATCH_WHOLE
                                  : is_variable                      ? MATCH_SYMBOL
                                                : ownership_match_name(name, text);
-        if (match == MATCH_NONE || match > best)
-            continue;
-        if (match < best) {
-            string_list_deinit(&matches);
-            count = 0;
-        }
-        best = match;
-        *out = at;
-        if (count++ < MAX_LISTED)
-            string_list_add(&matches, "%s", name);
+        if (owner_matches_add(&matches, match, name))
+            *out = at;
     }
-    if (!count)
-        return error_create(ERROR_FAILED, "no owner is named '%s'. `owners` lists them", text);
-    AUTO_FREE char *list = string_list_join(&matches, ", ");
-    return count == 1
-               ? NULL
-               : error_create(ERROR_FAILED, "%zu owners match '%s': %s%s. Give more of the name",
-                              count, text, list, count > MAX_LISTED ? ", ..." : "");
+    uint32_t above = matches.count && matches.best != MATCH_PART ? 0 : find_by_step(sums, text);
+    if (!above)
+        return owner_matches_check(&matches, text);
+    *out = above;
+    return NULL;
 }

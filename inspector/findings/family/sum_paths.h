@@ -10,6 +10,7 @@ struct summed_step {
     uint32_t depth;
     struct tally own, total;
     const char *language, *type; /* the type may be NULL */
+    const char *field;           /* its name without "[*]"; NULL unless the DWARF gives it */
     char *label;                 /* from the process that has most below the step */
     uint64_t label_bytes;
 
@@ -33,7 +34,8 @@ void summed_paths_add(struct summed_paths *sums, uint32_t member, const struct o
 void summed_paths_finish(struct summed_paths *sums);
 void summed_paths_deinit(struct summed_paths *sums);
 
-/* Finds an owner's step by its whole name, its symbol, or a part that only one owner has. */
+/* Finds an owner's step by its whole name, its symbol, a step of its tree, or a part of the name
+ * that only one owner has. */
 struct error *summed_paths_find(const struct summed_paths *sums, const char *text, uint32_t *out);
 
 #endif

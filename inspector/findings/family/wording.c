@@ -55,9 +55,9 @@ static char *name_data(const struct summed_finding *sum)
 {
     if (sum->cause == CAUSE_REST)
         return format_text("other %s memory", memory_kind_name(sum->kind));
-    /* The parts of one owner differ only in the steps below it. */
+    /* One owner may have several findings, which only their first steps tell apart. */
     if (sum->is_part && sum->path.count > 1)
-        return concat(sum->path.items[0], " > ", sum->path.items[1], NULL);
+        return format_text("%s (%s)", sum->path.items[0], sum->path.items[1]);
     return sum->path.count ? xstrdup(sum->path.items[0]) : identity_name(&sum->owner);
 }
 

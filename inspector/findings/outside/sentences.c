@@ -87,9 +87,11 @@ static void write_queues(struct outside_sentences *sentences)
 {
     const struct outside_group *group = sentences->group;
     bool is_pipe = group->kind == OUTSIDE_PIPE;
+    const char *name = outside_group_name(group);
+    bool has_name = !is_pipe || strchr(name, '/');
     sentences->summary =
-        format_text("queued in %s: %s", units_of(group->count, is_pipe ? "pipe" : "socket").text,
-                    outside_group_name(group));
+        format_text("queued in %s%s%s", units_of(group->count, is_pipe ? "pipe" : "socket").text,
+                    has_name ? ": " : "", has_name ? name : "");
     describe_descriptors(sentences);
     describe_largest(sentences);
     if (is_pipe) {

@@ -80,6 +80,17 @@ static uint64_t count_written(struct walker *walker, struct contents contents)
     return MIN(contents.count, (end - contents.address + size - 1) / size);
 }
 
+/* An interpreter's globals keep stale pointers to its objects, as in CPython's free lists. */
+static bool is_heap_of_language(const struct walker *walker, uint32_t node)
+{
+    const struct roots *roots = &walker->ownership->roots;
+    if (graph_mapping(&walker->ownership->graph, node))
+        VECTOR_EACH (heap, &roots->heap_nodes)
+            if (heap->node == node)
+                return roots->owners.items[heap->owner].is_whole_heap;
+    return false;
+}
+
 static bool follow_pointer(struct walker *walker, const struct pointer *pointer)
 {
     struct graph_node node;
@@ -91,7 +102,7 @@ static bool follow_pointer(struct walker *walker, const struct pointer *pointer)
         contents = contents_of_block(walker, pointer->slot, pointer->value, node.range);
     if (!contents.plan) {
         if (walker->loosest >= HOLD_BACKWARD && pointer->value != node.range.start &&
-            walker_may_be_pool(walker, node.number))
+            walker_may_be_pool(walker, node.number) && !is_heap_of_language(walker, node.number))
             visit_within(walker, pointer, node.range.end);
         return false;
     }

@@ -109,6 +109,14 @@ static struct error *list_tree(const struct request *request, const struct famil
     return NULL;
 }
 
+static uint64_t count_unshared(const struct family *family)
+{
+    VECTOR_EACH (sum, &family->findings.list)
+        if (sum->owner.kind == IDENTITY_UNSHARED && !summed_finding_is_cost_of_fork(sum))
+            return sum->bytes;
+    return 0;
+}
+
 struct error *command_family_owners(const struct request *request, struct result *result)
 {
     const struct survey *survey;
@@ -131,5 +139,6 @@ struct error *command_family_owners(const struct request *request, struct result
     result->omitted_rows = count - MIN(count, request->top);
     if (!wants_trees)
         list_owners(family, result);
+    put_number(result->total, "unshared_bytes", count_unshared(family));
     return NULL;
 }

@@ -1,5 +1,6 @@
 /* `why` on a family. */
 #include "inspector/cli/commands/why.h"
+#include "inspector/cli/commands/objects.h"
 
 #include "inspector/cli/commands/describe_cgroup.h"
 #include "inspector/cli/commands/describe_outside.h"
@@ -95,6 +96,7 @@ struct error *command_family_why(const struct request *request, struct result *r
     put_number(result->total, "proportional_bytes", all.proportional_bytes);
     put_number(result->total, "private_bytes", all.private_bytes);
     why_describe_ledger(family->ledger, result->extras);
+    json_object_set_new(result->extras, "heap_usage", describe_heap_usage(family->objects));
     json_object_set_new(
         result->extras, "cgroup",
         describe_cgroup(&family->cgroup, family->pages.anonymous_bytes, &family->outside.all));
