@@ -83,7 +83,8 @@ def test_a_share_that_is_none(ranks, share):
 
 def test_why_gives_the_command_that_catches_the_next_peak(start, tmp_path):
     target = start("spiking.c")
-    assert not any("peak of" in each for each in target.ask("why")["notes"] if "process has" in each)
+    assert not any("peak of" in each for each in target.ask("why")["notes"]
+                   if "process has" in each)
     target.tell("96 0")
     why = target.settle().ask("why")
     assert why["total"]["peak_bytes"] == 1024 * int(re.search(r"VmHWM:\s+(\d+)",

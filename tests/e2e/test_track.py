@@ -60,7 +60,8 @@ def test_an_overrun_suggests_it(start):
 
 def test_a_process_that_outruns_the_copy_is_let_go_in_time(start):
     why = start("writer.c", 256, 0).ask("why", "--track", "--max-pause", "1ms")
-    assert "--max-pause" in why["warnings"][0] and "--track" not in why["warnings"][0].split(".")[-1]
+    assert "--max-pause" in why["warnings"][0]
+    assert "--track" not in why["warnings"][0].split(".")[-1]
     assert why["capture"]["approximate"] or why["capture"]["method"] == "stopped"
 
 

@@ -1,4 +1,4 @@
-"""--track with soft-dirty bits, and with userfaultfd on a kernel that uses huge pages everywhere."""
+"""--track with soft-dirty bits, and with userfaultfd on a kernel that always uses huge pages."""
 import json
 
 import pytest

@@ -83,6 +83,15 @@ static void write_files(struct outside_sentences *sentences)
     advise_on_files(sentences);
 }
 
+/* ZGC allocates the pages of its heap's file ahead of their use. */
+static void write_untouched_heap(struct outside_sentences *sentences)
+{
+    sentences->summary =
+        xstrdup("held in the Java heap: free space that ZGC has not used yet, and no leak");
+    DETAIL("ZGC has allocated it in %s.", outside_group_name(sentences->group));
+    ADVICE("If the limit is too close, lower -Xms, and -Xmx or -XX:SoftMaxHeapSize.");
+}
+
 static void write_queues(struct outside_sentences *sentences)
 {
     const struct outside_group *group = sentences->group;
@@ -219,6 +228,9 @@ void outside_sentences_write(struct outside_sentences *sentences)
     const struct outside_group *group = sentences->group;
     if (group->is_of_cgroup) {
         write_of_cgroup(sentences);
+    } else if (group->kind == OUTSIDE_MEMFD && outside_group_is_usual(group) &&
+               starts_with(outside_group_name(group), "memfd:java_heap")) {
+        write_untouched_heap(sentences);
     } else if (outside_kind_is_tmpfs(group->kind)) {
         write_files(sentences);
     } else if (group->kind == OUTSIDE_PAGE_TABLES) {
