@@ -77,7 +77,9 @@ def check_account(machine, master, least_processes):
                later["kernel"])
     print(f"account {account / MIB:.1f} MiB, usage {later['all'] / MIB:.1f} MiB", cgroup)
     assert account == pytest.approx(later["all"], rel=0.02)
-    assert cgroup["bytes"] == pytest.approx(earlier["all"], rel=0.02)
+    # The backend of the last probe may still have been exiting at first.
+    least, most = sorted([earlier["all"], later["all"]])
+    assert 0.98 * least <= cgroup["bytes"] <= 1.02 * most
     return why
 
 

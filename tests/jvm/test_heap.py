@@ -107,8 +107,7 @@ def test_who_shows_an_object(service):
     regions = [each for each in service.ask("maps")["rows"]
                if each["kind"] == "java-heap" and each["resident_bytes"]]
     answers = service.ask_all(*(f"who {int(each['start'], 16) + at:x}" for each in regions
-                                for at in range(0, int(each["end"], 16) - int(each["start"], 16),
-                                                12 * MIB)))
+                                for at in range(0, each["size_bytes"], 12 * MIB)))
     buffer = next(each for each in answers if (each["path"] or [])[-1:] == ["Session.buffer"])
     assert (buffer["object"]["type"], buffer["verdict"]) == ("byte[]", "held")
     referrer, = buffer["rows"]

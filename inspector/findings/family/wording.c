@@ -53,6 +53,8 @@ static void say_who_has_it(const struct family *family, const struct summed_find
 
 static char *name_data(const struct summed_finding *sum)
 {
+    if (sum->owner.kind == IDENTITY_FREE)
+        return xstrdup("free memory that malloc keeps");
     if (sum->cause == CAUSE_REST)
         return format_text("other %s memory", memory_kind_name(sum->kind));
     /* One owner may have several findings, which only their first steps tell apart. */
