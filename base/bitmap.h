@@ -20,4 +20,13 @@ static inline void bitmap_set(uint64_t *bitmap, uint64_t bit)
     bitmap[bit / 64] |= UINT64_C(1) << (bit % 64);
 }
 
+/* The first bit from BIT on that is set, or END. No bit from END on is set. */
+static inline uint64_t bitmap_next(const uint64_t *bitmap, uint64_t bit, uint64_t end)
+{
+    for (; bit < end; bit = (bit | 63) + 1)
+        if (bitmap[bit / 64] >> (bit % 64))
+            return bit + (uint64_t)__builtin_ctzll(bitmap[bit / 64] >> (bit % 64));
+    return end;
+}
+
 #endif

@@ -268,6 +268,7 @@ bool heap_find(const struct heap *heap, struct cursor *cursor, uint64_t address,
 
 struct block heap_advance(struct heap_iterator *iterator, uint32_t number)
 {
+    enum { STRIDE = 16 };
     const struct heap *heap = iterator->heap;
     if (number >= heap->run_block_count)
         return single_block(heap, number - heap->run_block_count);
@@ -278,6 +279,8 @@ struct block heap_advance(struct heap_iterator *iterator, uint32_t number)
     }
     uint32_t rank = number - run->first_block;
     uint64_t words = bitmap_words(heap_run_slot(run, run->range.end));
+    while (iterator->word + STRIDE < words && run->ranks[iterator->word + STRIDE] <= rank)
+        iterator->word += STRIDE;
     while (iterator->word + 1 < words && run->ranks[iterator->word + 1] <= rank)
         iterator->word++;
     return run_block(run, &iterator->cursor, heap_run_select(run, iterator->word, rank), number);

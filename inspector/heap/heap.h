@@ -196,8 +196,8 @@ static ALWAYS_INLINE void heap_run_prefetch(const struct heap_run *run, uint64_t
 }
 
 /* The only block of the run that can hold ADDRESS. A long one may end before ADDRESS. */
-static inline bool heap_run_candidate(const struct heap_run *run, uint64_t address,
-                                      uint32_t *number, uint64_t *start)
+static ALWAYS_INLINE bool heap_run_candidate(const struct heap_run *run, uint64_t address,
+                                             uint32_t *number, uint64_t *start)
 {
     uint64_t slot = heap_run_slot(run, address), word = slot / 64;
     uint64_t bits = run->starts[word] << (63 - slot % 64);

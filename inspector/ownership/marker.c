@@ -4,6 +4,7 @@
 #include "inspector/ownership/search.h"
 #include "inspector/ownership/typed/lost.h"
 #include "inspector/ownership/typed/plan.h"
+#include "inspector/ownership/unreached.h"
 #include "inspector/ownership/unread_registers.h"
 #include "inspector/target/modules.h"
 
@@ -220,7 +221,7 @@ static void mark_held(struct search *search, struct walker *walker)
 }
 
 /* The blocks that nothing points at are lost directly. So is one block of each ring. */
-static void mark_lost(struct search *search)
+static void mark_lost(struct search *search, const struct unreached *candidates)
 {
     const struct heap *heap = search->ownership->graph.heap;
     enum { PASS_REFERRED, PASS_UNREFERRED, PASS_RINGS, PASS_COUNT };
@@ -232,7 +233,9 @@ static void mark_lost(struct search *search)
         search->mode = pass == PASS_REFERRED ? MODE_REFERRED : MODE_LOST;
         search->watched = pass == PASS_REFERRED ? UNWATCHED : NO_HOLDER;
         struct heap_iterator iterator = heap_iterate(heap);
-        for (uint32_t node = 0; node < heap->block_count && !search->interrupted; node++) {
+        for (uint32_t node = unreached_next(candidates, 0);
+             node < heap->block_count && !search->interrupted;
+             node = unreached_next(candidates, node + 1)) {
             const struct link *link = &search->links[node];
             if (link->path_step || (pass == PASS_UNREFERRED && link->holder))
                 continue;
@@ -258,7 +261,7 @@ static void mark_lost(struct search *search)
 }
 
 /* Gives the groups that unread registers may hold an owner, and marks the rest again. */
-static void excuse_unread(struct search *search)
+static void excuse_unread(struct search *search, const struct unreached *unreached)
 {
     struct ownership *ownership = search->ownership;
     lost_group_list groups = {0};
@@ -273,7 +276,7 @@ static void excuse_unread(struct search *search)
         adopt(search, group->node, group->start, ownership->unread_owner);
     search_spread(search);
     VECTOR_DEINIT(&groups);
-    mark_lost(search);
+    mark_lost(search, unreached);
 }
 
 /* Sets *OUT to NULL if there are no types. */
@@ -295,14 +298,6 @@ static struct error *begin_walk(struct search *search, struct workspace *workspa
     return NULL;
 }
 
-static bool has_unreached(const struct ownership *ownership)
-{
-    for (uint32_t node = 0; node < ownership->graph.heap->block_count; node++)
-        if (!ownership->links[node].path_step)
-            return true;
-    return false;
-}
-
 static struct error *mark(struct search *search, struct workspace *workspace)
 {
     struct ownership *ownership = search->ownership;
@@ -322,14 +317,16 @@ static struct error *mark(struct search *search, struct workspace *workspace)
     parallel_mark_destroy(search->parallel_mark, workspace);
     search->parallel_mark = NULL;
     search->guide = NULL;
-    if (!has_unreached(ownership))
+    CLEANUP(unreached_deinit) struct unreached unreached;
+    unreached_find(&unreached, ownership);
+    if (!unreached.count)
         return NULL;
     if (ownership->is_only_loss)
         TRY(begin_walk(search, workspace, &walker));
     if (walker)
         lost_find_types(walker);
-    mark_lost(search);
-    excuse_unread(search);
+    mark_lost(search, &unreached);
+    excuse_unread(search, &unreached);
     return NULL;
 }
 

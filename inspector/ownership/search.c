@@ -9,6 +9,17 @@ enum { NARROW_LEVEL = 1024, LOOKAHEAD = 12, PROGRESS_STEP = 1 << 16 };
 /* How many visits make it worth starting threads, and worth waking one. */
 enum { WORTH_THREADS = 1 << 14, WORTH_AN_OFFER = 1 << 12 };
 
+/* gcc builds a literal's bit fields on the stack, and reading them back stalls the processor. */
+static ALWAYS_INLINE struct entry make_entry(uint64_t word, uint64_t is_number, uint64_t field,
+                                             uint64_t weak)
+{
+    union {
+        uint64_t bits;
+        struct entry entry;
+    } made = {word | is_number << 47 | (field & FIELD_ELEMENT) << 48 | weak << 63};
+    return made.entry;
+}
+
 static const struct owner *owner_at(const struct search *search, uint32_t path_step)
 {
     const struct ownership *ownership = search->ownership;
@@ -139,9 +150,8 @@ static void take_pointer(struct search *search, const struct holder *holder, uin
             return;
         weak |= may_be_link;
     }
-    struct entry entry = {
-        start / 8, .field = holder->has_fields ? address - holder->range.start : FIELD_ELEMENT,
-        weak};
+    struct entry entry = make_entry(
+        start / 8, false, holder->has_fields ? address - holder->range.start : FIELD_ELEMENT, weak);
     if (!weak && ends_string(search, holder, address) &&
         node < search->ownership->graph.heap->block_count)
         entry = (struct entry){start / 8, .field = FIELD_STALE, weak = true};
@@ -152,7 +162,8 @@ static void take_pointer(struct search *search, const struct holder *holder, uin
         __atomic_store_n(&link->path_step, holder->path_step, __ATOMIC_RELAXED);
         __atomic_store_n(&link->holder, holder->node, __ATOMIC_RELAXED);
         search_enqueue(search, entry);
-        if (search->next_count <= NARROW_LEVEL) {
+        if (search->next_count <= NARROW_LEVEL &&
+            !(search->summaries && search->summaries[node].words)) {
             graph_candidate_prefetch(&search->pointers, start);
             if (!search->summaries || !search->summaries[node + 1].words)
                 prefetch_drift(search, start, link);
@@ -308,8 +319,8 @@ static struct tally tally_of_mapping(const struct search *search,
 
 /* The first block of a step decides whether its pointers are fields, each with a step of its own.
  */
-static bool has_fields(struct search *search, struct path_step *step, struct range block,
-                       uint32_t type)
+static ALWAYS_INLINE bool has_fields(struct search *search, struct path_step *step,
+                                     struct range block, uint32_t type)
 {
     enum { DEEPEST_STRUCTURE = 4 };
     uint64_t size = range_size(block);
@@ -326,11 +337,19 @@ static bool guide_takes(struct search *search, struct graph_node node, uint32_t 
            search->guide->take_object(search->guide, node, search->links[node.number].path_step);
 }
 
+static uint64_t find_start(const struct search *search, struct entry entry)
+{
+    uint64_t start = search_start_of(entry);
+    if (entry.is_number)
+        heap_find_by_number(search->ownership->graph.heap, (uint32_t)entry.word, &start);
+    return start;
+}
+
 static void visit(struct search *search, struct entry entry)
 {
     struct ownership *ownership = search->ownership;
     struct graph_node node;
-    if (!graph_find(&search->nodes, search_start_of(entry), &node))
+    if (!graph_find(&search->nodes, find_start(search, entry), &node))
         return;
     struct link *link = &search->links[node.number];
     if (search->parallel_mark) {
@@ -372,7 +391,7 @@ struct staged {
     const uint8_t *bytes; /* NULL if it takes a plain visit */
     uint64_t start, size, mask;
     uint32_t node, type;
-    struct summary summary; /* if it has one, only the node is known besides */
+    bool has_summary; /* then only the node is known */
     struct {
         const struct graph_zone *zone;
         uint64_t start;
@@ -387,17 +406,18 @@ static bool may_use_summaries(const struct search *search)
            !(search->guide && search->guide->ignored_words.count);
 }
 
-static struct entry entry_by_address(const struct search *search, struct entry entry)
+static void enqueue_by_address(struct search *search, uint32_t node, uint32_t field)
 {
-    uint64_t start = search_start_of(entry);
-    if (entry.is_number)
-        heap_find_by_number(search->ownership->graph.heap, (uint32_t)entry.word, &start);
-    return (struct entry){start / 8, .field = entry.field, entry.weak};
+    uint64_t start;
+    heap_find_by_number(search->ownership->graph.heap, node, &start);
+    if ((search->pointers.zone = graph_zone(&search->pointers, start)))
+        graph_candidate_prefetch(&search->pointers, start);
+    search_enqueue(search, make_entry(start / 8, false, field, false));
 }
 
-static ALWAYS_INLINE void visit_summary(struct search *search, struct entry entry, uint32_t node,
-                                        struct summary summary)
+static ALWAYS_INLINE void visit_summary(struct search *search, struct entry entry, uint32_t node)
 {
+    const struct summary summary = search->summaries[node];
     struct link *links = search->links;
     uint64_t size = 8 * (uint64_t)summary.words;
     uint32_t number = links[node].path_step, field = FIELD_ELEMENT;
@@ -409,7 +429,7 @@ static ALWAYS_INLINE void visit_summary(struct search *search, struct entry entr
         struct path_step *step = &path_tree->list.items[number];
         step->own.bytes += size;
         step->own.resident_bytes += size;
-        uint64_t start = step->own.blocks++ ? 0 : search_start_of(entry_by_address(search, entry));
+        uint64_t start = step->own.blocks++ ? 0 : find_start(search, entry);
         if (has_fields(search, step, (struct range){start, start + size}, type))
             field = 8 * summary.field;
     }
@@ -418,26 +438,25 @@ static ALWAYS_INLINE void visit_summary(struct search *search, struct entry entr
         return;
     __atomic_store_n(&links[target].path_step, number, __ATOMIC_RELAXED);
     __atomic_store_n(&links[target].holder, node, __ATOMIC_RELAXED);
-    struct entry next = {target, true, .field = field};
-    search_enqueue(search, search->summaries[target].words ? next : entry_by_address(search, next));
-}
-
-static ALWAYS_INLINE void stage_block(struct search *search, struct entry entry,
-                                      const struct summary *summaries, struct staged *out)
-{
-    out->bytes = NULL;
-    out->summary = (struct summary){0};
-    if (entry.is_number && summaries) {
-        out->summary = summaries[out->node = (uint32_t)entry.word];
+    const struct summary next = search->summaries[target];
+    if (__builtin_expect(!next.words, 0)) {
+        enqueue_by_address(search, target, field);
         return;
     }
-    uint64_t start = search_start_of(entry);
-    const struct graph_zone *zone = entry.is_number ? NULL : graph_zone(&search->nodes, start);
+    __builtin_prefetch(&links[target + (uint32_t)next.distance], 1);
+    search_enqueue(search, make_entry(target, true, field, false));
+}
+
+static ALWAYS_INLINE void stage_block(struct search *search, uint64_t start,
+                                      const struct summary *summaries, struct staged *out)
+{
+    const struct graph_zone *zone = graph_zone(&search->nodes, start);
+    out->bytes = NULL;
+    out->has_summary = false;
     if (!zone || !zone->run || !zone->extent.resident || start - 8 < zone->extent.range.start ||
         start + SMALL_BYTES > zone->extent.range.end ||
-        !heap_run_candidate(zone->run, start, &out->node, &out->start))
-        return;
-    if (summaries && (out->summary = summaries[out->node]).words)
+        !heap_run_candidate(zone->run, start, &out->node, &out->start) ||
+        (out->has_summary = summaries && summaries[out->node].words))
         return;
     const uint8_t *bytes = zone->extent.bytes + (start - zone->extent.range.start);
     out->size = heap_run_block_size(zone->run, out->node, load_word(bytes - 8));
@@ -502,22 +521,29 @@ static void visit_batch(struct search *search, const struct entry *entries, ptrd
     const struct graph *graph = &search->ownership->graph;
     struct staged blocks[BATCH];
     const struct summary *summaries = may_use_summaries(search) ? search->summaries : NULL;
-    for (ptrdiff_t i = 0; i < count; i++)
-        stage_block(search, entries[i * direction], summaries, &blocks[i]);
-    for (struct staged *block = blocks; block < blocks + count; block++)
+    struct staged *end = blocks;
+    for (ptrdiff_t i = 0; i < count; i++) {
+        struct entry entry = entries[i * direction];
+        if (!entry.is_number)
+            stage_block(search, search_start_of(entry), summaries, end++);
+    }
+    for (struct staged *block = blocks; block < end; block++)
         if (block->bytes)
             block->mask = search->pointer_filter(block->bytes, block->size / 8, graph->bounds,
                                                  &graph->hole, graph->address_bits);
-    for (struct staged *block = blocks; block < blocks + count; block++)
+    for (struct staged *block = blocks; block < end; block++)
         if (block->bytes)
             stage_targets(search, block);
+    const struct staged *next = blocks;
     for (ptrdiff_t i = 0; i < count; i++) {
-        if (blocks[i].summary.words)
-            visit_summary(search, entries[i * direction], blocks[i].node, blocks[i].summary);
-        else if (blocks[i].bytes)
-            visit_staged(search, entries[i * direction], &blocks[i]);
+        struct entry entry = entries[i * direction];
+        const struct staged *block = entry.is_number ? NULL : next++;
+        if (block ? block->has_summary : summaries != NULL)
+            visit_summary(search, entry, block ? block->node : (uint32_t)entry.word);
+        else if (block && block->bytes)
+            visit_staged(search, entry, block);
         else
-            visit(search, entry_by_address(search, entries[i * direction]));
+            visit(search, entry);
     }
 }
 

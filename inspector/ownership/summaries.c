@@ -49,7 +49,8 @@ static ALWAYS_INLINE uint64_t mask_of_block(const struct window *window, uint64_
 }
 
 static ALWAYS_INLINE struct summary summarize(const struct survey *survey,
-                                              struct graph_reader *reader, uint32_t number,
+                                              struct graph_reader *reader,
+                                              const struct heap_run *run, uint32_t number,
                                               const uint8_t *bytes, uint64_t words, uint64_t mask)
 {
     const struct summary none = {0};
@@ -61,8 +62,10 @@ static ALWAYS_INLINE struct summary summarize(const struct survey *survey,
         return (struct summary){(uint32_t)words, .is_string = is_string};
     uint32_t field = (uint32_t)__builtin_ctzll(mask), target;
     uint64_t value = load_word(bytes + 8 * (size_t)field), start;
-    if (is_string || !graph_candidate(reader, value, &target, &start) || !reader->zone->run ||
-        value - start >= 16 || target - number + FARTHEST > 2 * FARTHEST)
+    bool is_in_run = range_contains(run->range, value)
+                         ? heap_run_candidate(run, value, &target, &start)
+                         : graph_candidate(reader, value, &target, &start) && reader->zone->run;
+    if (is_string || !is_in_run || value - start >= 16 || target - number + FARTHEST > 2 * FARTHEST)
         return none;
     return (struct summary){(uint32_t)words, false, field, (int32_t)(target - number)};
 }
@@ -104,7 +107,7 @@ static uint32_t summarize_run(const struct survey *survey, struct graph_reader *
             continue;
         if (start - window.page >= MIN_PAGE_BYTES)
             move_window(survey, &cursor, align_down(start, MIN_PAGE_BYTES), &window);
-        survey->summaries[number] = summarize(survey, reader, number, bytes, size / 8,
+        survey->summaries[number] = summarize(survey, reader, &run, number, bytes, size / 8,
                                               mask_of_block(&window, start, size / 8));
     }
     return end;
