@@ -307,13 +307,13 @@ static struct error *mark(struct search *search, struct workspace *workspace)
             parallel_mark_create(workspace, ownership->graph.node_count + UINT64_C(1));
     else
         TRY(begin_walk(search, workspace, &walker));
-    /* With a runtime's objects, each pointer may need a closer look. */
-    struct summary *summaries =
-        ownership->claims ? NULL : summaries_create(&ownership->graph, ownership->types);
-    search->summaries = summaries;
+    /* With a runtime's objects, each pointer may need a closer look. A search that has all cores
+     * anyway gains less. */
+    if (!ownership->claims)
+        summaries_init(&search->summaries, &ownership->graph, ownership->types,
+                       ownership->is_only_loss ? 0.75 : 0.45);
     mark_held(search, walker);
-    search->summaries = NULL;
-    workspace_release(workspace, summaries);
+    summaries_deinit(&search->summaries);
     parallel_mark_destroy(search->parallel_mark, workspace);
     search->parallel_mark = NULL;
     search->guide = NULL;
@@ -345,7 +345,7 @@ struct error *marker_run(struct ownership *ownership, struct workspace *workspac
     if (!error) {
         struct search search = {ownership,
                                 links,
-                                NULL,
+                                {0},
                                 graph_reader_begin(graph),
                                 graph_reader_begin(graph),
                                 .watched = UNWATCHED,

@@ -162,10 +162,9 @@ static void take_pointer(struct search *search, const struct holder *holder, uin
         __atomic_store_n(&link->path_step, holder->path_step, __ATOMIC_RELAXED);
         __atomic_store_n(&link->holder, holder->node, __ATOMIC_RELAXED);
         search_enqueue(search, entry);
-        if (search->next_count <= NARROW_LEVEL &&
-            !(search->summaries && search->summaries[node].words)) {
+        if (search->next_count <= NARROW_LEVEL && !summaries_have(&search->summaries, node)) {
             graph_candidate_prefetch(&search->pointers, start);
-            if (!search->summaries || !search->summaries[node + 1].words)
+            if (!summaries_have(&search->summaries, node + 1))
                 prefetch_drift(search, start, link);
         }
     } else if (may_claim_weakly(search, node, offset)) {
@@ -251,10 +250,21 @@ static ALWAYS_INLINE void prefetch_node(struct search *search, uint64_t address,
     if (!graph_candidate(&search->pointers, address, &node, &start))
         return;
     __builtin_prefetch(&search->links[node], 1);
-    if (search->summaries)
-        __builtin_prefetch(&search->summaries[node]);
+    if (search->summaries.items)
+        __builtin_prefetch(&search->summaries.items[node]);
     if (with_contents)
         graph_candidate_prefetch(&search->pointers, start);
+}
+
+static ALWAYS_INLINE void prefetch_summary(const struct search *search, uint32_t node)
+{
+    const struct summaries *summaries = &search->summaries;
+    __builtin_prefetch(&search->links[node], 1);
+    __builtin_prefetch(&summaries->items[node]);
+    if (summaries->ahead) {
+        __builtin_prefetch(&summaries->distances[node]);
+        __builtin_prefetch(&summaries->ahead[node]);
+    }
 }
 
 static ALWAYS_INLINE void prefetch_entry(struct search *search, struct entry entry)
@@ -263,10 +273,8 @@ static ALWAYS_INLINE void prefetch_entry(struct search *search, struct entry ent
         prefetch_node(search, search_start_of(entry), true);
         return;
     }
-    uint32_t target = (uint32_t)entry.word + (uint32_t)search->summaries[entry.word].distance;
     __builtin_prefetch(&search->links[entry.word], 1);
-    __builtin_prefetch(&search->links[target], 1);
-    __builtin_prefetch(&search->summaries[target]);
+    prefetch_summary(search, summaries_target(&search->summaries, (uint32_t)entry.word));
 }
 
 static void prefetch_targets(struct search *search, const uint8_t *words, uint64_t candidates)
@@ -402,7 +410,7 @@ struct staged {
 /* A summary has no address, which some of the rules for pointers need. */
 static bool may_use_summaries(const struct search *search)
 {
-    return search->summaries && search->mode == MODE_HELD && search->watched == UNWATCHED &&
+    return search->summaries.items && search->mode == MODE_HELD && search->watched == UNWATCHED &&
            !(search->guide && search->guide->ignored_words.count);
 }
 
@@ -417,7 +425,8 @@ static void enqueue_by_address(struct search *search, uint32_t node, uint32_t fi
 
 static ALWAYS_INLINE void visit_summary(struct search *search, struct entry entry, uint32_t node)
 {
-    const struct summary summary = search->summaries[node];
+    const struct summaries *summaries = &search->summaries;
+    const struct summary summary = summaries->items[node];
     struct link *links = search->links;
     uint64_t size = 8 * (uint64_t)summary.words;
     uint32_t number = links[node].path_step, field = FIELD_ELEMENT;
@@ -433,22 +442,24 @@ static ALWAYS_INLINE void visit_summary(struct search *search, struct entry entr
         if (has_fields(search, step, (struct range){start, start + size}, type))
             field = 8 * summary.field;
     }
-    uint32_t target = node + (uint32_t)summary.distance;
+    uint32_t target = summaries_target(summaries, node);
     if (links[target].path_step && !(links[target].path_step & PENDING))
         return;
     __atomic_store_n(&links[target].path_step, number, __ATOMIC_RELAXED);
     __atomic_store_n(&links[target].holder, node, __ATOMIC_RELAXED);
-    const struct summary next = search->summaries[target];
-    if (__builtin_expect(!next.words, 0)) {
+    if (__builtin_expect(!summaries->items[target].words, 0)) {
         enqueue_by_address(search, target, field);
         return;
     }
-    __builtin_prefetch(&links[target + (uint32_t)next.distance], 1);
+    if (summaries->ahead)
+        prefetch_summary(search, target + summaries->ahead[target]);
+    else
+        __builtin_prefetch(&links[summaries_target(summaries, target)], 1);
     search_enqueue(search, make_entry(target, true, field, false));
 }
 
-static ALWAYS_INLINE void stage_block(struct search *search, uint64_t start,
-                                      const struct summary *summaries, struct staged *out)
+static ALWAYS_INLINE void stage_block(struct search *search, uint64_t start, bool with_summaries,
+                                      struct staged *out)
 {
     const struct graph_zone *zone = graph_zone(&search->nodes, start);
     out->bytes = NULL;
@@ -456,7 +467,7 @@ static ALWAYS_INLINE void stage_block(struct search *search, uint64_t start,
     if (!zone || !zone->run || !zone->extent.resident || start - 8 < zone->extent.range.start ||
         start + SMALL_BYTES > zone->extent.range.end ||
         !heap_run_candidate(zone->run, start, &out->node, &out->start) ||
-        (out->has_summary = summaries && summaries[out->node].words))
+        (out->has_summary = with_summaries && summaries_have(&search->summaries, out->node)))
         return;
     const uint8_t *bytes = zone->extent.bytes + (start - zone->extent.range.start);
     out->size = heap_run_block_size(zone->run, out->node, load_word(bytes - 8));
@@ -520,12 +531,12 @@ static void visit_batch(struct search *search, const struct entry *entries, ptrd
 {
     const struct graph *graph = &search->ownership->graph;
     struct staged blocks[BATCH];
-    const struct summary *summaries = may_use_summaries(search) ? search->summaries : NULL;
+    bool with_summaries = may_use_summaries(search);
     struct staged *end = blocks;
     for (ptrdiff_t i = 0; i < count; i++) {
         struct entry entry = entries[i * direction];
         if (!entry.is_number)
-            stage_block(search, search_start_of(entry), summaries, end++);
+            stage_block(search, search_start_of(entry), with_summaries, end++);
     }
     for (struct staged *block = blocks; block < end; block++)
         if (block->bytes)
@@ -538,7 +549,7 @@ static void visit_batch(struct search *search, const struct entry *entries, ptrd
     for (ptrdiff_t i = 0; i < count; i++) {
         struct entry entry = entries[i * direction];
         const struct staged *block = entry.is_number ? NULL : next++;
-        if (block ? block->has_summary : summaries != NULL)
+        if (block ? block->has_summary : with_summaries)
             visit_summary(search, entry, block ? block->node : (uint32_t)entry.word);
         else if (block && block->bytes)
             visit_staged(search, entry, block);

@@ -53,7 +53,7 @@ struct search_guide {
 struct search {
     struct ownership *ownership;
     struct link *links;
-    const struct summary *summaries;     /* may be NULL */
+    struct summaries summaries;
     struct graph_reader pointers, nodes; /* one for what a node points at, one for the node */
     struct search_guide *guide;          /* may be NULL */
     enum mode mode;

@@ -6,13 +6,16 @@
 
 enum { MOST_WORDS = 63, LAST_FIELD = 15, FARTHEST = (1 << 20) - 1, BLOCKS_OF_JOB = 1 << 16 };
 #define NO_PAGE (UINT64_C(1) << 63)
+/* The search finds a block in the processor's caches if it is about this near. */
+enum { NEAR = 1 << 16 };
 enum { MASK_BYTES = 64 * 8 };
 
 struct survey {
     const struct graph *graph;
     const struct types *types;
     pointer_filter *filter;
-    struct summary *summaries;
+    const struct summaries *out;
+    uint32_t *far_count; /* of the pointers that lead far away, while a sample is taken */
 };
 
 /* The words of one page that may be pointers, and of the start of the next. */
@@ -24,7 +27,7 @@ struct window {
 static void move_window(const struct survey *survey, const struct cursor *cursor, uint64_t page,
                         struct window *window)
 {
-    enum { PAGES_AHEAD = 2, LINE = 64 };
+    enum { PAGES_AHEAD = 1, LINE = 64 };
     const struct graph *graph = survey->graph;
     size_t known = page == window->page + MIN_PAGE_BYTES;
     window->masks[0] = window->masks[ARRAY_SIZE(window->masks) - 1];
@@ -65,9 +68,17 @@ static ALWAYS_INLINE struct summary summarize(const struct survey *survey,
     bool is_in_run = range_contains(run->range, value)
                          ? heap_run_candidate(run, value, &target, &start)
                          : graph_candidate(reader, value, &target, &start) && reader->zone->run;
-    if (is_string || !is_in_run || value - start >= 16 || target - number + FARTHEST > 2 * FARTHEST)
+    if (is_string || !is_in_run || value - start >= 16)
         return none;
-    return (struct summary){(uint32_t)words, false, field, (int32_t)(target - number)};
+    uint32_t distance = target - number;
+    bool fits = distance + FARTHEST <= 2 * FARTHEST;
+    if (survey->out->distances)
+        survey->out->distances[number] = distance;
+    else if (survey->far_count)
+        *survey->far_count += distance + NEAR > 2 * NEAR;
+    else if (!fits)
+        return none;
+    return (struct summary){(uint32_t)words, false, field, fits ? (int32_t)distance : 0};
 }
 
 /* The whole pages of a resident extent. */
@@ -107,32 +118,105 @@ static uint32_t summarize_run(const struct survey *survey, struct graph_reader *
             continue;
         if (start - window.page >= MIN_PAGE_BYTES)
             move_window(survey, &cursor, align_down(start, MIN_PAGE_BYTES), &window);
-        survey->summaries[number] = summarize(survey, reader, &run, number, bytes, size / 8,
-                                              mask_of_block(&window, start, size / 8));
+        survey->out->items[number] = summarize(survey, reader, &run, number, bytes, size / 8,
+                                               mask_of_block(&window, start, size / 8));
     }
     return end;
 }
 
-static void summarize_part(void *context, size_t index)
+static void summarize_blocks(const struct survey *survey, uint32_t first, uint32_t count)
 {
-    const struct survey *survey = context;
     struct graph_reader reader = graph_reader_begin(survey->graph);
-    uint32_t first = (uint32_t)index * BLOCKS_OF_JOB;
-    uint32_t end = first + MIN(survey->graph->heap->run_block_count - first, BLOCKS_OF_JOB);
+    uint32_t end = first + MIN(survey->graph->heap->run_block_count - first, count);
     while (first < end && progress_advance(0))
         first = summarize_run(survey, &reader, first, end);
 }
 
-struct summary *summaries_create(const struct graph *graph, const struct types *types)
+static void summarize_part(void *context, size_t index)
+{
+    summarize_blocks(context, (uint32_t)index * BLOCKS_OF_JOB, BLOCKS_OF_JOB);
+}
+
+/* The shares of the blocks that would have a summary, and of those that point far away. */
+static void take_sample(struct survey survey, double *summed_share, double *far_share)
+{
+    enum { STRETCHES = 32, LENGTH = 256 };
+    uint32_t summed = 0, far = 0;
+    survey.far_count = &far;
+    for (uint32_t i = 0; i < STRETCHES; i++) {
+        uint32_t first = i * (survey.graph->heap->run_block_count / STRETCHES);
+        summarize_blocks(&survey, first, LENGTH);
+        for (uint32_t number = first; number < first + LENGTH; number++)
+            summed += summaries_have(survey.out, number);
+    }
+    *summed_share = (double)summed / (STRETCHES * LENGTH);
+    *far_share = (double)far / (STRETCHES * LENGTH);
+}
+
+struct doubling {
+    const uint32_t *from;
+    uint32_t *to, count;
+};
+
+static void double_part(void *context, size_t index)
+{
+    const struct doubling doubling = *(struct doubling *)context;
+    for (uint64_t node = index * BLOCKS_OF_JOB;
+         node < MIN((index + 1) * BLOCKS_OF_JOB, doubling.count); node++)
+        doubling.to[node] =
+            doubling.from[node] + doubling.from[(uint32_t)node + doubling.from[node]];
+}
+
+static void *allocate(struct workspace *workspace, const struct graph *graph)
+{
+    uint64_t size = (graph->node_count + UINT64_C(1)) * sizeof(uint32_t);
+    void *bytes = NULL;
+    if (size <= workspace->budget / 2)
+        error_destroy(workspace_allocate(workspace, size, &bytes));
+    return bytes;
+}
+
+/* Along a list, each cache miss waits for the one before. These passes have no such order, so their
+ * misses overlap. */
+static void look_ahead(struct summaries *summaries, const struct graph *graph, size_t jobs)
+{
+    uint32_t *spare = allocate(summaries->workspace, graph), count = graph->heap->run_block_count;
+    if (spare && (summaries->ahead = allocate(summaries->workspace, graph))) {
+        parallel_for(jobs, double_part,
+                     &(struct doubling){summaries->distances, summaries->ahead, count});
+        parallel_for(jobs, double_part, &(struct doubling){summaries->ahead, spare, count});
+        parallel_for(jobs, double_part, &(struct doubling){spare, summaries->ahead, count});
+    }
+    workspace_release(summaries->workspace, spare);
+}
+
+void summaries_init(struct summaries *summaries, const struct graph *graph,
+                    const struct types *types, double least_share)
 {
     struct workspace *workspace = graph->heap->snapshot->workspace;
-    uint64_t size = (graph->node_count + UINT64_C(1)) * sizeof(struct summary);
-    void *summaries = NULL;
-    if (size <= workspace->budget / 2)
-        error_destroy(workspace_allocate(workspace, size, &summaries));
-    if (summaries)
-        parallel_for(align_up(graph->heap->run_block_count, BLOCKS_OF_JOB) / BLOCKS_OF_JOB,
-                     summarize_part,
-                     &(struct survey){graph, types, pointer_filter_choose(), summaries});
-    return summaries;
+    *summaries = (struct summaries){workspace, .items = allocate(workspace, graph)};
+    struct survey survey = {graph, types, pointer_filter_choose(), summaries, NULL};
+    size_t jobs = align_up(graph->heap->run_block_count, BLOCKS_OF_JOB) / BLOCKS_OF_JOB;
+    double summed_share = 1, far_share = 0;
+    if (summaries->items && jobs > 1)
+        take_sample(survey, &summed_share, &far_share);
+    bool is_scattered = far_share > 0.25;
+    if (!summaries->items || summed_share < least_share ||
+        (is_scattered && !(summaries->distances = allocate(workspace, graph)))) {
+        summaries_deinit(summaries);
+        return;
+    }
+    parallel_for(jobs, summarize_part, &survey);
+    if (is_scattered)
+        look_ahead(summaries, graph, jobs);
+}
+
+void summaries_deinit(struct summaries *summaries)
+{
+    if (summaries->items) {
+        workspace_release(summaries->workspace, summaries->items);
+        workspace_release(summaries->workspace, summaries->distances);
+        workspace_release(summaries->workspace, summaries->ahead);
+    }
+    *summaries = (struct summaries){0};
 }

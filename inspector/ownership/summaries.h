@@ -16,7 +16,31 @@ struct summary {
     int32_t distance : 21; /* from its number to that of the other block; 0 if it has no pointer */
 };
 
-/* Returns one for each block, from the workspace; or NULL if that has no memory to spare. */
-struct summary *summaries_create(const struct graph *graph, const struct types *types);
+/* These arrays are by node. All zero has none. */
+struct summaries {
+    struct workspace *workspace;
+    struct summary *items;
+    /* Only if most pointers lead far away, as in a list whose nodes are in random order. */
+    uint32_t *distances; /* in place of those in the items */
+    uint32_t *ahead;     /* the distance to the block that is eight pointers on */
+};
+
+/* Makes none if the workspace has no memory to spare, or if fewer than LEAST_SHARE of the blocks
+ * would have one. */
+void summaries_init(struct summaries *summaries, const struct graph *graph,
+                    const struct types *types, double least_share);
+void summaries_deinit(struct summaries *summaries);
+
+static inline bool summaries_have(const struct summaries *summaries, uint32_t node)
+{
+    return summaries->items && summaries->items[node].words;
+}
+
+/* The block that NODE points at, or NODE itself. */
+static inline uint32_t summaries_target(const struct summaries *summaries, uint32_t node)
+{
+    return node + (summaries->distances ? summaries->distances[node]
+                                        : (uint32_t)summaries->items[node].distance);
+}
 
 #endif

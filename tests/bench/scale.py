@@ -13,11 +13,10 @@ from tests.bench.measure import median
 ROUNDS = int(os.environ.get("SCALE_ROUNDS", "3"))
 PAUSE_MS = 200
 # A scenario of vast.c, its size, the bytes that whymem may take, and the goal for the time's ratio.
-# A tenth of the shuffled list partly fits in the processor's caches.
 CASES = {
     "100 million blocks": ("tree", 100_000_000, None, 15),
     "a list of 50 million": ("list", 50_000_000, None, 15),
-    "20 million in random order": ("shuffled", 20_000_000, None, 25),
+    "20 million in random order": ("shuffled", 20_000_000, None, 12),
     "5,000 threads": ("threads", 5000, None, 15),
     "60,000 mappings": ("mappings", 60_000, None, 15),
     "60,000 mapped files": ("files", 60_000, None, 15),

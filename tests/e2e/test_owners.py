@@ -166,3 +166,13 @@ def test_leaks_are_the_same_on_several_cores_as_on_one(start, command):
     shared, owners, ordered = start(*command).settle().ask_all("leaks", "owners", "leaks")
     assert shared == ordered and shared["total"]["blocks"] >= 90
     assert owners["total"]["blocks"] > 60000
+
+
+@pytest.mark.parametrize("program", [
+    ("bigheap.c", 200000, 4), ("vast.c", "shuffled", 400000), ("vast.c", "tree", 100000)])
+def test_summaries_change_no_answer(start, tmp_path, program):
+    """Without memory to spare, the search reads each block itself."""
+    saved = start(*program).save(tmp_path / "saved", "--max-pause", "none")
+    commands = "owners", "owners 1 --top 0", "leaks"
+    assert saved.ask_all(*commands) == saved.ask_all(*commands, flags=["--max-memory", "0"])
+    assert saved.ask("leaks") == saved.ask("leaks", "--max-memory", "0")
