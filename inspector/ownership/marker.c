@@ -310,8 +310,7 @@ static struct error *mark(struct search *search, struct workspace *workspace)
     /* With a runtime's objects, each pointer may need a closer look. A search that has all cores
      * anyway gains less. */
     if (!ownership->claims)
-        summaries_init(&search->summaries, &ownership->graph, ownership->types,
-                       ownership->is_only_loss ? 0.75 : 0.45);
+        summaries_init(&search->summaries, ownership, ownership->is_only_loss ? 0.75 : 0.45);
     mark_held(search, walker);
     summaries_deinit(&search->summaries);
     parallel_mark_destroy(search->parallel_mark, workspace);

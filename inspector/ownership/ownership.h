@@ -11,7 +11,7 @@
 #define MANAGED_HOLDER (NO_HOLDER - 1)
 
 struct link {
-    uint32_t path_step;
+    _Alignas(8) uint32_t path_step;
     /*
      * The node that points at this one, or MANAGED_HOLDER; NO_HOLDER below a root, or if none does.
      */

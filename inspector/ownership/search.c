@@ -10,14 +10,67 @@ enum { NARROW_LEVEL = 1024, LOOKAHEAD = 12, PROGRESS_STEP = 1 << 16 };
 enum { WORTH_THREADS = 1 << 14, WORTH_AN_OFFER = 1 << 12 };
 
 /* gcc builds a literal's bit fields on the stack, and reading them back stalls the processor. */
-static ALWAYS_INLINE struct entry make_entry(uint64_t word, uint64_t is_number, uint64_t field,
-                                             uint64_t weak)
+union entry_bits {
+    uint64_t bits;
+    struct entry entry;
+};
+
+static ALWAYS_INLINE struct entry make_entry(uint64_t start, uint64_t field, uint64_t weak)
 {
-    union {
-        uint64_t bits;
-        struct entry entry;
-    } made = {word | is_number << 47 | (field & FIELD_ELEMENT) << 48 | weak << 63};
-    return made.entry;
+    return (union entry_bits){start / 8 | (field & FIELD_ELEMENT) << 47 | weak << 62}.entry;
+}
+
+/* An entry with a summary has room only for a field that is among the first words, or none. */
+enum { WORD_OF_ELEMENT = 31 };
+
+struct summed {
+    uint32_t node, summary, field;
+};
+
+static ALWAYS_INLINE bool fits_entry(struct summed block)
+{
+    return block.summary && (block.field == FIELD_ELEMENT ||
+                             (block.field % 8 == 0 && block.field / 8 < WORD_OF_ELEMENT));
+}
+
+static ALWAYS_INLINE struct entry pack(struct summed block)
+{
+    uint64_t word = MIN(block.field / 8, WORD_OF_ELEMENT);
+    return (union entry_bits){block.node | ((word | 32) << SUMMARY_BITS | block.summary)
+                                               << SUMMARY_NODE_BITS}
+        .entry;
+}
+
+static ALWAYS_INLINE struct summed unpack(struct entry entry)
+{
+    uint64_t bits = (union entry_bits){.entry = entry}.bits;
+    uint32_t word = bits >> (SUMMARY_NODE_BITS + SUMMARY_BITS) & 31;
+    return (struct summed){bits & ((1U << SUMMARY_NODE_BITS) - 1),
+                           bits >> SUMMARY_NODE_BITS & ((1U << SUMMARY_BITS) - 1),
+                           word == WORD_OF_ELEMENT ? FIELD_ELEMENT : 8 * word};
+}
+
+/* Returns the block's summary, or 0. Two threads may both claim a block, and then both visit it,
+ * which does no harm. */
+static ALWAYS_INLINE uint32_t claim(struct search *search, uint32_t node, struct link link)
+{
+    struct link before;
+    __atomic_load(&search->links[node], &before, __ATOMIC_RELAXED);
+    __atomic_store(&search->links[node], &link, __ATOMIC_RELAXED);
+    return search->summaries.are_made && !before.path_step ? before.holder : 0;
+}
+
+static ALWAYS_INLINE void enqueue_summed(struct search *search, struct summed block)
+{
+    const struct summaries *summaries = &search->summaries;
+    uint32_t later = summaries->ahead ? block.node + summaries->ahead[block.node]
+                                      : summaries_target(summaries, block.node, block.summary);
+    __builtin_prefetch(&search->links[later], 1);
+    if (summaries->ahead) {
+        __builtin_prefetch(&summaries->distances[later]);
+        __builtin_prefetch(&summaries->ahead[later]);
+    }
+    search_enqueue(search, pack(block));
 }
 
 static const struct owner *owner_at(const struct search *search, uint32_t path_step)
@@ -37,7 +90,7 @@ void search_hold_weakly(struct search *search, uint32_t node, struct link link, 
                                      link.path_step | PENDING, false, __ATOMIC_RELAXED,
                                      __ATOMIC_RELAXED))
         return;
-    search->links[node].holder = link.holder;
+    __atomic_store_n(&search->links[node].holder, link.holder, __ATOMIC_RELAXED);
     search->pending[__atomic_fetch_add(&lead->pending_count, 1, __ATOMIC_RELAXED)] = entry;
 }
 
@@ -150,21 +203,24 @@ static void take_pointer(struct search *search, const struct holder *holder, uin
             return;
         weak |= may_be_link;
     }
-    struct entry entry = make_entry(
-        start / 8, false, holder->has_fields ? address - holder->range.start : FIELD_ELEMENT, weak);
+    struct entry entry =
+        make_entry(start, holder->has_fields ? address - holder->range.start : FIELD_ELEMENT, weak);
     if (!weak && ends_string(search, holder, address) &&
         node < search->ownership->graph.heap->block_count)
         entry = (struct entry){start / 8, .field = FIELD_STALE, weak = true};
     if (search->mode == MODE_REFERRED) {
         link->holder |= node != holder->node;
     } else if (!weak || search->mode == MODE_LOST) {
-        /* Two threads may both get here, and then both visit it, which does no harm. */
-        __atomic_store_n(&link->path_step, holder->path_step, __ATOMIC_RELAXED);
-        __atomic_store_n(&link->holder, holder->node, __ATOMIC_RELAXED);
+        struct summed block = {
+            node, claim(search, node, (struct link){holder->path_step, holder->node}), entry.field};
+        if (fits_entry(block)) {
+            enqueue_summed(search, block);
+            return;
+        }
         search_enqueue(search, entry);
-        if (search->next_count <= NARROW_LEVEL && !summaries_have(&search->summaries, node)) {
+        if (search->next_count <= NARROW_LEVEL) {
             graph_candidate_prefetch(&search->pointers, start);
-            if (!summaries_have(&search->summaries, node + 1))
+            if (!search->summaries.are_nearly_all)
                 prefetch_drift(search, start, link);
         }
     } else if (may_claim_weakly(search, node, offset)) {
@@ -250,31 +306,20 @@ static ALWAYS_INLINE void prefetch_node(struct search *search, uint64_t address,
     if (!graph_candidate(&search->pointers, address, &node, &start))
         return;
     __builtin_prefetch(&search->links[node], 1);
-    if (search->summaries.items)
-        __builtin_prefetch(&search->summaries.items[node]);
     if (with_contents)
         graph_candidate_prefetch(&search->pointers, start);
 }
 
-static ALWAYS_INLINE void prefetch_summary(const struct search *search, uint32_t node)
-{
-    const struct summaries *summaries = &search->summaries;
-    __builtin_prefetch(&search->links[node], 1);
-    __builtin_prefetch(&summaries->items[node]);
-    if (summaries->ahead) {
-        __builtin_prefetch(&summaries->distances[node]);
-        __builtin_prefetch(&summaries->ahead[node]);
-    }
-}
-
 static ALWAYS_INLINE void prefetch_entry(struct search *search, struct entry entry)
 {
-    if (!entry.is_number) {
+    if (!entry.has_summary) {
         prefetch_node(search, search_start_of(entry), true);
         return;
     }
-    __builtin_prefetch(&search->links[entry.word], 1);
-    prefetch_summary(search, summaries_target(&search->summaries, (uint32_t)entry.word));
+    struct summed block = unpack(entry);
+    __builtin_prefetch(&search->links[block.node], 1);
+    __builtin_prefetch(
+        &search->links[summaries_target(&search->summaries, block.node, block.summary)], 1);
 }
 
 static void prefetch_targets(struct search *search, const uint8_t *words, uint64_t candidates)
@@ -345,19 +390,11 @@ static bool guide_takes(struct search *search, struct graph_node node, uint32_t 
            search->guide->take_object(search->guide, node, search->links[node.number].path_step);
 }
 
-static uint64_t find_start(const struct search *search, struct entry entry)
-{
-    uint64_t start = search_start_of(entry);
-    if (entry.is_number)
-        heap_find_by_number(search->ownership->graph.heap, (uint32_t)entry.word, &start);
-    return start;
-}
-
 static void visit(struct search *search, struct entry entry)
 {
     struct ownership *ownership = search->ownership;
     struct graph_node node;
-    if (!graph_find(&search->nodes, find_start(search, entry), &node))
+    if (!graph_find(&search->nodes, search_start_of(entry), &node))
         return;
     struct link *link = &search->links[node.number];
     if (search->parallel_mark) {
@@ -399,7 +436,6 @@ struct staged {
     const uint8_t *bytes; /* NULL if it takes a plain visit */
     uint64_t start, size, mask;
     uint32_t node, type;
-    bool has_summary; /* then only the node is known */
     struct {
         const struct graph_zone *zone;
         uint64_t start;
@@ -407,67 +443,62 @@ struct staged {
     } targets[FEW_POINTERS];
 };
 
-/* A summary has no address, which some of the rules for pointers need. */
-static bool may_use_summaries(const struct search *search)
-{
-    return search->summaries.items && search->mode == MODE_HELD && search->watched == UNWATCHED &&
-           !(search->guide && search->guide->ignored_words.count);
-}
-
-static void enqueue_by_address(struct search *search, uint32_t node, uint32_t field)
+static uint64_t find_start(const struct search *search, uint32_t node)
 {
     uint64_t start;
     heap_find_by_number(search->ownership->graph.heap, node, &start);
-    if ((search->pointers.zone = graph_zone(&search->pointers, start)))
-        graph_candidate_prefetch(&search->pointers, start);
-    search_enqueue(search, make_entry(start / 8, false, field, false));
+    return start;
 }
 
-static ALWAYS_INLINE void visit_summary(struct search *search, struct entry entry, uint32_t node)
+/* A summary has no address, which some of the rules for pointers need. */
+static bool may_use_summaries(const struct search *search)
 {
-    const struct summaries *summaries = &search->summaries;
-    const struct summary summary = summaries->items[node];
+    return search->mode == MODE_HELD && search->watched == UNWATCHED &&
+           !(search->guide && search->guide->ignored_words.count);
+}
+
+static void enqueue_by_address(struct search *search, struct summed block)
+{
+    uint64_t start = find_start(search, block.node);
+    if ((search->pointers.zone = graph_zone(&search->pointers, start)))
+        graph_candidate_prefetch(&search->pointers, start);
+    search_enqueue(search, make_entry(start, block.field, false));
+}
+
+static ALWAYS_INLINE void visit_summed(struct search *search, struct summed block)
+{
     struct link *links = search->links;
-    uint64_t size = 8 * (uint64_t)summary.words;
-    uint32_t number = links[node].path_step, field = FIELD_ELEMENT;
+    uint64_t size = summary_size(block.summary);
+    uint32_t number = links[block.node].path_step, field = FIELD_ELEMENT;
     if (!search->parallel_mark) {
         struct path_tree *path_tree = &search->ownership->path_tree;
-        uint32_t type = summary.is_string ? TYPE_STRING : TYPE_NONE;
-        number = links[node].path_step = path_tree_find(
-            path_tree, &(struct step_key){number, type, size, entry.field, entry.weak});
+        uint32_t type = summary_word(block.summary) == SUMMARY_OF_STRING ? TYPE_STRING : TYPE_NONE;
+        number = links[block.node].path_step = path_tree_find(
+            path_tree, &(struct step_key){number, type, size, (uint16_t)block.field, false});
         struct path_step *step = &path_tree->list.items[number];
         step->own.bytes += size;
         step->own.resident_bytes += size;
-        uint64_t start = step->own.blocks++ ? 0 : find_start(search, entry);
+        uint64_t start = step->own.blocks++ ? 0 : find_start(search, block.node);
         if (has_fields(search, step, (struct range){start, start + size}, type))
-            field = 8 * summary.field;
+            field = 8 * summary_word(block.summary);
     }
-    uint32_t target = summaries_target(summaries, node);
+    uint32_t target = summaries_target(&search->summaries, block.node, block.summary);
     if (links[target].path_step && !(links[target].path_step & PENDING))
         return;
-    __atomic_store_n(&links[target].path_step, number, __ATOMIC_RELAXED);
-    __atomic_store_n(&links[target].holder, node, __ATOMIC_RELAXED);
-    if (__builtin_expect(!summaries->items[target].words, 0)) {
-        enqueue_by_address(search, target, field);
-        return;
-    }
-    if (summaries->ahead)
-        prefetch_summary(search, target + summaries->ahead[target]);
+    struct summed next = {target, claim(search, target, (struct link){number, block.node}), field};
+    if (__builtin_expect(next.summary != 0, 1))
+        enqueue_summed(search, next);
     else
-        __builtin_prefetch(&links[summaries_target(summaries, target)], 1);
-    search_enqueue(search, make_entry(target, true, field, false));
+        enqueue_by_address(search, next);
 }
 
-static ALWAYS_INLINE void stage_block(struct search *search, uint64_t start, bool with_summaries,
-                                      struct staged *out)
+static ALWAYS_INLINE void stage_block(struct search *search, uint64_t start, struct staged *out)
 {
     const struct graph_zone *zone = graph_zone(&search->nodes, start);
     out->bytes = NULL;
-    out->has_summary = false;
     if (!zone || !zone->run || !zone->extent.resident || start - 8 < zone->extent.range.start ||
         start + SMALL_BYTES > zone->extent.range.end ||
-        !heap_run_candidate(zone->run, start, &out->node, &out->start) ||
-        (out->has_summary = with_summaries && summaries_have(&search->summaries, out->node)))
+        !heap_run_candidate(zone->run, start, &out->node, &out->start))
         return;
     const uint8_t *bytes = zone->extent.bytes + (start - zone->extent.range.start);
     out->size = heap_run_block_size(zone->run, out->node, load_word(bytes - 8));
@@ -535,8 +566,8 @@ static void visit_batch(struct search *search, const struct entry *entries, ptrd
     struct staged *end = blocks;
     for (ptrdiff_t i = 0; i < count; i++) {
         struct entry entry = entries[i * direction];
-        if (!entry.is_number)
-            stage_block(search, search_start_of(entry), with_summaries, end++);
+        if (!entry.has_summary)
+            stage_block(search, search_start_of(entry), end++);
     }
     for (struct staged *block = blocks; block < end; block++)
         if (block->bytes)
@@ -548,10 +579,13 @@ static void visit_batch(struct search *search, const struct entry *entries, ptrd
     const struct staged *next = blocks;
     for (ptrdiff_t i = 0; i < count; i++) {
         struct entry entry = entries[i * direction];
-        const struct staged *block = entry.is_number ? NULL : next++;
-        if (block ? block->has_summary : with_summaries)
-            visit_summary(search, entry, block ? block->node : (uint32_t)entry.word);
-        else if (block && block->bytes)
+        const struct staged *block = entry.has_summary ? NULL : next++;
+        if (!block && with_summaries)
+            visit_summed(search, unpack(entry));
+        else if (!block)
+            visit(search,
+                  make_entry(find_start(search, unpack(entry).node), unpack(entry).field, false));
+        else if (block->bytes)
             visit_staged(search, entry, block);
         else
             visit(search, entry);

@@ -21,10 +21,9 @@ enum { LARGEST_STRUCTURE = 256 };
 /* A node that waits for its visit: its start, the field that leads to it, and whether weakly. */
 struct entry {
     uint64_t word : 47;
-    uint64_t
-        is_number : 1; /* the word is the number of a block with a summary. Only within a spread */
     uint64_t field : 15;
     uint64_t weak : 1;
+    uint64_t has_summary : 1; /* then the other bits are the search's own, and so are not these */
 };
 
 /* What is being read for pointers. */

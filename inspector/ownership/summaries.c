@@ -4,7 +4,7 @@
 #include "base/progress.h"
 #include "inspector/ownership/pointer_filter.h"
 
-enum { MOST_WORDS = 63, LAST_FIELD = 15, FARTHEST = (1 << 20) - 1, BLOCKS_OF_JOB = 1 << 16 };
+enum { MOST_WORDS = 63, FARTHEST = (1 << (SUMMARY_BITS - 11)) - 1, BLOCKS_OF_JOB = 1 << 16 };
 #define NO_PAGE (UINT64_C(1) << 63)
 /* The search finds a block in the processor's caches if it is about this near. */
 enum { NEAR = 1 << 16 };
@@ -14,7 +14,8 @@ struct survey {
     const struct graph *graph;
     const struct types *types;
     pointer_filter *filter;
-    const struct summaries *out;
+    struct link *links;
+    uint32_t *distances;
     uint32_t *far_count; /* of the pointers that lead far away, while a sample is taken */
 };
 
@@ -51,34 +52,32 @@ static ALWAYS_INLINE uint64_t mask_of_block(const struct window *window, uint64_
     return (masks[0] >> skipped | masks[1] << 1 << (63 - skipped)) & ((UINT64_C(1) << words) - 1);
 }
 
-static ALWAYS_INLINE struct summary summarize(const struct survey *survey,
-                                              struct graph_reader *reader,
-                                              const struct heap_run *run, uint32_t number,
-                                              const uint8_t *bytes, uint64_t words, uint64_t mask)
+static ALWAYS_INLINE uint32_t summarize(const struct survey *survey, struct graph_reader *reader,
+                                        const struct heap_run *run, uint32_t number,
+                                        const uint8_t *bytes, uint64_t words, uint64_t mask)
 {
-    const struct summary none = {0};
     uint64_t first = load_word(bytes);
-    if ((mask & (mask - 1)) || mask >> LAST_FIELD > 1 || types_may_be_vtable(survey->types, first))
-        return none;
+    if ((mask & (mask - 1)) || mask >> SUMMARY_OF_STRING ||
+        types_may_be_vtable(survey->types, first))
+        return 0;
     bool is_string = first >> 56 && types_is_string(bytes, 8 * words);
     if (!mask)
-        return (struct summary){(uint32_t)words, .is_string = is_string};
-    uint32_t field = (uint32_t)__builtin_ctzll(mask), target;
-    uint64_t value = load_word(bytes + 8 * (size_t)field), start;
+        return (uint32_t)words | (is_string ? SUMMARY_OF_STRING << 6 : 0);
+    uint32_t word = (uint32_t)__builtin_ctzll(mask), target;
+    uint64_t value = load_word(bytes + 8 * (size_t)word), start;
     bool is_in_run = range_contains(run->range, value)
                          ? heap_run_candidate(run, value, &target, &start)
                          : graph_candidate(reader, value, &target, &start) && reader->zone->run;
     if (is_string || !is_in_run || value - start >= 16)
-        return none;
+        return 0;
     uint32_t distance = target - number;
-    bool fits = distance + FARTHEST <= 2 * FARTHEST;
-    if (survey->out->distances)
-        survey->out->distances[number] = distance;
+    if (survey->distances)
+        survey->distances[number] = distance;
     else if (survey->far_count)
         *survey->far_count += distance + NEAR > 2 * NEAR;
-    else if (!fits)
-        return none;
-    return (struct summary){(uint32_t)words, false, field, fits ? (int32_t)distance : 0};
+    else if (distance + FARTHEST > 2 * FARTHEST)
+        return 0;
+    return ((uint32_t)words | word << 6 | distance << 10) & ((1U << SUMMARY_BITS) - 1);
 }
 
 /* The whole pages of a resident extent. */
@@ -118,8 +117,8 @@ static uint32_t summarize_run(const struct survey *survey, struct graph_reader *
             continue;
         if (start - window.page >= MIN_PAGE_BYTES)
             move_window(survey, &cursor, align_down(start, MIN_PAGE_BYTES), &window);
-        survey->out->items[number] = summarize(survey, reader, &run, number, bytes, size / 8,
-                                               mask_of_block(&window, start, size / 8));
+        survey->links[number].holder = summarize(survey, reader, &run, number, bytes, size / 8,
+                                                 mask_of_block(&window, start, size / 8));
     }
     return end;
 }
@@ -146,8 +145,10 @@ static void take_sample(struct survey survey, double *summed_share, double *far_
     for (uint32_t i = 0; i < STRETCHES; i++) {
         uint32_t first = i * (survey.graph->heap->run_block_count / STRETCHES);
         summarize_blocks(&survey, first, LENGTH);
-        for (uint32_t number = first; number < first + LENGTH; number++)
-            summed += summaries_have(survey.out, number);
+        for (uint32_t number = first; number < first + LENGTH; number++) {
+            summed += survey.links[number].holder != 0;
+            survey.links[number].holder = 0;
+        }
     }
     *summed_share = (double)summed / (STRETCHES * LENGTH);
     *far_share = (double)far / (STRETCHES * LENGTH);
@@ -190,31 +191,37 @@ static void look_ahead(struct summaries *summaries, const struct graph *graph, s
     workspace_release(summaries->workspace, spare);
 }
 
-void summaries_init(struct summaries *summaries, const struct graph *graph,
-                    const struct types *types, double least_share)
+void summaries_init(struct summaries *summaries, const struct ownership *ownership,
+                    double least_share)
 {
+    const struct graph *graph = &ownership->graph;
     struct workspace *workspace = graph->heap->snapshot->workspace;
-    *summaries = (struct summaries){workspace, .items = allocate(workspace, graph)};
-    struct survey survey = {graph, types, pointer_filter_choose(), summaries, NULL};
+    *summaries = (struct summaries){.workspace = workspace};
+    struct survey survey = {graph, ownership->types, pointer_filter_choose(),
+                            .links = ownership->links};
     size_t jobs = align_up(graph->heap->run_block_count, BLOCKS_OF_JOB) / BLOCKS_OF_JOB;
+    /* Without a budget, the copy and the links are on a disk, where one more pass costs too much.
+     */
+    if (!workspace->budget || graph->node_count >> SUMMARY_NODE_BITS)
+        return;
     double summed_share = 1, far_share = 0;
-    if (summaries->items && jobs > 1)
+    if (jobs > 1)
         take_sample(survey, &summed_share, &far_share);
     bool is_scattered = far_share > 0.25;
-    if (!summaries->items || summed_share < least_share ||
-        (is_scattered && !(summaries->distances = allocate(workspace, graph)))) {
-        summaries_deinit(summaries);
+    if (summed_share < least_share ||
+        (is_scattered && !(summaries->distances = allocate(workspace, graph))))
         return;
-    }
+    survey.distances = summaries->distances;
     parallel_for(jobs, summarize_part, &survey);
     if (is_scattered)
         look_ahead(summaries, graph, jobs);
+    summaries->are_made = true;
+    summaries->are_nearly_all = summed_share > 0.8;
 }
 
 void summaries_deinit(struct summaries *summaries)
 {
-    if (summaries->items) {
-        workspace_release(summaries->workspace, summaries->items);
+    if (summaries->distances) {
         workspace_release(summaries->workspace, summaries->distances);
         workspace_release(summaries->workspace, summaries->ahead);
     }

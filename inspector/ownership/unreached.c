@@ -7,7 +7,7 @@ enum { WORDS_OF_JOB = 1 << 12 };
 static void find_unreached_part(void *context, size_t index)
 {
     const struct unreached *unreached = context;
-    const struct link *links = unreached->ownership->links;
+    struct link *links = unreached->ownership->links;
     uint64_t end =
         MIN((index + 1) * WORDS_OF_JOB * 64, unreached->ownership->graph.heap->block_count);
     for (uint64_t first = index * WORDS_OF_JOB * 64; first < end; first += 64) {
@@ -15,6 +15,8 @@ static void find_unreached_part(void *context, size_t index)
         for (uint64_t node = MIN(first + 64, end); node-- > first;)
             bits = 2 * bits + !links[node].path_step;
         unreached->bitmap.items[first / 64] = bits;
+        for (; bits; bits &= bits - 1)
+            links[first + (uint64_t)__builtin_ctzll(bits)].holder = 0;
     }
 }
 

@@ -11,6 +11,7 @@ struct unreached {
     uint64_t count;
 };
 
+/* This also clears the summaries that are still in their links. */
 void unreached_find(struct unreached *unreached, const struct ownership *ownership);
 void unreached_deinit(struct unreached *unreached);
 

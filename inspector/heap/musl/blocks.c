@@ -2,12 +2,18 @@
  * Gives the heap musl's blocks. A block may begin anywhere in its slot and has the size that was
  * asked for, so groups that touch make one run of 16-byte units, with a list of sizes.
  */
+#include "base/parallel.h"
 #include "inspector/heap/musl/musl.h"
 
 const char musl_in_groups[] = "partly used groups";
 
+/* Each core reads a part of the groups. */
 struct builder {
-    struct musl *musl;
+    const struct musl *musl;
+    size_t first_group, end_group;
+    struct musl_index index;
+    struct heap found; /* only its lists and its totals are used */
+    number_list damaged_slots;
     struct cursor cursor;
     uint32_t arena;
     struct heap_totals totals; /* of the outermost group that is being read */
@@ -16,18 +22,17 @@ struct builder {
     size_t first_word;         /* of the run's starts */
 };
 
-static void add_block(struct builder *builder, struct range block)
+static ALWAYS_INLINE void add_block(struct builder *builder, struct range block)
 {
-    struct musl *musl = builder->musl;
     builder->totals.blocks++;
     builder->totals.bytes += range_size(block);
     if (!builder->run) {
-        VECTOR_PUSH(&musl->slabs.heap->singles, (struct heap_single){block, builder->arena});
+        VECTOR_PUSH(&builder->found.singles, (struct heap_single){block, builder->arena});
         return;
     }
     uint64_t unit = (block.start - builder->run->range.start) / MUSL_UNIT;
-    musl->starts.items[builder->first_word + unit / 64] |= UINT64_C(1) << unit % 64;
-    VECTOR_PUSH(&musl->sizes, (uint32_t)range_size(block));
+    builder->index.starts.items[builder->first_word + unit / 64] |= UINT64_C(1) << unit % 64;
+    VECTOR_PUSH(&builder->index.sizes, (uint32_t)range_size(block));
     builder->run->block_count++;
 }
 
@@ -42,12 +47,8 @@ static void add_free(struct builder *builder, struct range slot)
 /* A slot that cannot be read counts as one block, so that what it points at is not called lost. */
 static void add_damaged(struct builder *builder, const struct musl_group *group, struct range slot)
 {
-    struct musl *musl = builder->musl;
-    if (!musl_is_in_hand(musl, group->record))
-        slabs_report_damage(&musl->slabs,
-                            "the header or the size of musl's block at 0x%" PRIx64
-                            " has been overwritten",
-                            slot.start);
+    if (!musl_is_in_hand(builder->musl, group->record))
+        VECTOR_PUSH(&builder->damaged_slots, slot.start);
     add_block(builder, slot);
 }
 
@@ -80,19 +81,18 @@ static void add_slots(struct builder *builder, const struct musl_group *outermos
 
 static void extend_run(struct builder *builder, struct range range)
 {
-    struct musl *musl = builder->musl;
-    struct heap *heap = musl->slabs.heap;
+    struct heap *heap = &builder->found;
     if (!builder->run || builder->run->range.end != range.start) {
         VECTOR_PUSH(&heap->runs,
                     (struct heap_run){range, .slot_bytes = MUSL_UNIT, .arena = builder->arena,
                                       .has_long_blocks = true});
         builder->run = &heap->runs.items[heap->runs.count - 1];
-        builder->first_word = musl->starts.count;
+        builder->first_word = builder->index.starts.count;
     }
     builder->run->range.end = range.end;
-    while (musl->starts.count <
+    while (builder->index.starts.count <
            builder->first_word + bitmap_words(range_size(builder->run->range) / MUSL_UNIT))
-        VECTOR_PUSH(&musl->starts, 0);
+        VECTOR_PUSH(&builder->index.starts, 0);
 }
 
 static void add_area(struct heap *heap, struct heap_area area)
@@ -110,7 +110,7 @@ static void add_area(struct heap *heap, struct heap_area area)
 static void add_group(struct builder *builder, const struct musl_group *group)
 {
     const struct slabs *slabs = &builder->musl->slabs;
-    struct heap *heap = slabs->heap;
+    struct heap *heap = &builder->found;
     if (group->is_large)
         builder->run = NULL;
     else
@@ -122,9 +122,7 @@ static void add_group(struct builder *builder, const struct musl_group *group)
         .resident_bytes = cursor_resident_bytes(&builder->cursor, group->range)};
     builder->is_resident = builder->totals.resident_bytes == range_size(group->range);
     add_slots(builder, group);
-    heap_totals_add(&heap->arenas.items[builder->arena].totals, &builder->totals);
-    heap_add_free_part(heap, slabs->allocator, musl_in_groups, builder->totals.free_bytes,
-                       builder->totals.free_resident_bytes);
+    heap_totals_add(&heap->totals, &builder->totals);
     add_area(heap, (struct heap_area){group->range, HEAP_AREA_ARENA, slabs->allocator->name,
                                       builder->totals.free_resident_bytes});
     if (group->is_donated)
@@ -143,26 +141,64 @@ static void add_record_pages(const struct musl *musl)
     }
 }
 
+static void read_part(void *context, size_t index)
+{
+    struct builder builder = ((struct builder *)context)[index];
+    for (size_t i = builder.first_group; i < builder.end_group; i++)
+        add_group(&builder, &builder.musl->groups.items[i]);
+    /* Only now do the two lists stay where they are. */
+    size_t word = 0, block = 0;
+    VECTOR_EACH (run, &builder.found.runs) {
+        run->starts = builder.index.starts.items + word;
+        run->sizes = builder.index.sizes.items ? builder.index.sizes.items + block : NULL;
+        word += bitmap_words(range_size(run->range) / MUSL_UNIT);
+        block += run->block_count;
+    }
+    ((struct builder *)context)[index] = builder;
+}
+
+static void join_part(struct musl *musl, struct builder *builder)
+{
+    struct heap *heap = musl->slabs.heap, *found = &builder->found;
+    VECTOR_PUSH(&musl->indexes, builder->index);
+    VECTOR_EACH (run, &found->runs)
+        VECTOR_PUSH(&heap->runs, *run);
+    VECTOR_EACH (single, &found->singles)
+        VECTOR_PUSH(&heap->singles, *single);
+    VECTOR_EACH (area, &found->areas)
+        add_area(heap, *area);
+    VECTOR_EACH (range, &found->metadata)
+        VECTOR_PUSH(&heap->metadata, *range);
+    VECTOR_EACH (slot, &builder->damaged_slots)
+        slabs_report_damage(
+            &musl->slabs,
+            "the header or the size of musl's block at 0x%" PRIx64 " has been overwritten", *slot);
+    heap_totals_add(&heap->arenas.items[builder->arena].totals, &found->totals);
+    heap_add_free_part(heap, musl->slabs.allocator, musl_in_groups, found->totals.free_bytes,
+                       found->totals.free_resident_bytes);
+    VECTOR_DEINIT(&found->runs);
+    VECTOR_DEINIT(&found->singles);
+    VECTOR_DEINIT(&found->areas);
+    VECTOR_DEINIT(&found->metadata);
+    VECTOR_DEINIT(&builder->damaged_slots);
+}
+
 struct error *musl_add_blocks(struct musl *musl)
 {
     struct heap *heap = musl->slabs.heap;
-    size_t first_run = heap->runs.count;
     uint64_t bytes = 0;
     VECTOR_EACH (group, &musl->groups)
         bytes += group->is_large ? 0 : range_size(group->range);
     TRY(workspace_check(heap->snapshot->workspace, bytes / MUSL_UNIT / 8));
-    struct builder builder = {
-        musl, {.snapshot = heap->snapshot}, .arena = heap_add_arena(heap, xstrdup("musl"), true)};
-    VECTOR_EACH (group, &musl->groups)
-        add_group(&builder, group);
+    uint32_t arena = heap_add_arena(heap, xstrdup("musl"), true);
+    size_t count = parallel_width(), groups = musl->groups.count;
+    AUTO_FREE struct builder *builders = xcalloc(count, sizeof *builders);
+    for (size_t i = 0; i < count; i++)
+        builders[i] = (struct builder){musl, groups * i / count, groups * (i + 1) / count,
+                                       .cursor.snapshot = heap->snapshot, .arena = arena};
+    parallel_for(count, read_part, builders);
+    for (size_t i = 0; i < count; i++)
+        join_part(musl, &builders[i]);
     add_record_pages(musl);
-    /* Only now do the two lists stay where they are. */
-    for (size_t i = first_run, word = 0, block = 0; i < heap->runs.count; i++) {
-        struct heap_run *run = &heap->runs.items[i];
-        run->starts = musl->starts.items + word;
-        run->sizes = musl->sizes.items ? musl->sizes.items + block : NULL;
-        word += bitmap_words(range_size(run->range) / MUSL_UNIT);
-        block += run->block_count;
-    }
     return NULL;
 }

@@ -35,14 +35,19 @@ struct musl_slot {
     struct musl_group group; /* for MUSL_GROUP */
 };
 
+/* What the runs of one part of the heap point at. */
+struct musl_index {
+    number_list starts;
+    VECTOR(uint32_t) sizes;
+};
+
 struct musl {
     struct slabs slabs; /* it has no list, and serves for damage and for busy threads */
     struct range globals;
     range_list record_pages;
     VECTOR(struct musl_group) groups; /* those that are in no other, by address */
     struct map working_words;         /* of the threads that may be inside malloc */
-    number_list starts;               /* for the heap's runs */
-    VECTOR(uint32_t) sizes;
+    VECTOR(struct musl_index) indexes;
 };
 
 static inline bool musl_is_in_hand(const struct musl *musl, uint64_t record)

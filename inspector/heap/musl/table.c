@@ -12,8 +12,11 @@ static void destroy(void *state)
     map_deinit(&musl->working_words);
     VECTOR_DEINIT(&musl->record_pages);
     VECTOR_DEINIT(&musl->groups);
-    VECTOR_DEINIT(&musl->starts);
-    VECTOR_DEINIT(&musl->sizes);
+    VECTOR_EACH (index, &musl->indexes) {
+        VECTOR_DEINIT(&index->starts);
+        VECTOR_DEINIT(&index->sizes);
+    }
+    VECTOR_DEINIT(&musl->indexes);
     free(musl);
 }
 
