@@ -58,7 +58,7 @@ static ALWAYS_INLINE uint32_t summarize(const struct survey *survey, struct grap
 {
     uint64_t first = load_word(bytes);
     if ((mask & (mask - 1)) || mask >> SUMMARY_OF_STRING ||
-        types_may_be_vtable(survey->types, first))
+        (mask != 1 && types_may_be_vtable(survey->types, first)))
         return 0;
     bool is_string = first >> 56 && types_is_string(bytes, 8 * words);
     if (!mask)

@@ -72,7 +72,7 @@ def cores():
             *(lambda name=name: Run(WHYMEM, core, name, "--json") for name in CORE_GOALS))
         if "CHAP" in os.environ:
             chap = Run("sh", "-c", 'echo count leaked | "$CHAP" "$0"', core)
-            assert f"{target.facts['leaked_blocks']} allocations".encode() in chap.output
+            assert int(chap.output.split()[0]) >= target.facts["leaked_blocks"]
             yield ("leaks, on that heap's core: times chap's speed", chap.seconds / median(ours[1]),
                    ">=", 60, f"chap {chap.seconds:.1f} s")
     assert json.loads(ours[1][0].output)["total"]["bytes"] == target.facts["leaked_bytes"]

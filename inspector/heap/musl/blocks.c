@@ -22,17 +22,18 @@ struct builder {
     size_t first_word;         /* of the run's starts */
 };
 
-static ALWAYS_INLINE void add_block(struct builder *builder, struct range block)
+static ALWAYS_INLINE void add_block(struct builder *builder, uint64_t start, uint64_t size)
 {
     builder->totals.blocks++;
-    builder->totals.bytes += range_size(block);
+    builder->totals.bytes += size;
     if (!builder->run) {
-        VECTOR_PUSH(&builder->found.singles, (struct heap_single){block, builder->arena});
+        VECTOR_PUSH(&builder->found.singles,
+                    (struct heap_single){{start, start + size}, builder->arena});
         return;
     }
-    uint64_t unit = (block.start - builder->run->range.start) / MUSL_UNIT;
+    uint64_t unit = (start - builder->run->range.start) / MUSL_UNIT;
     builder->index.starts.items[builder->first_word + unit / 64] |= UINT64_C(1) << unit % 64;
-    VECTOR_PUSH(&builder->index.sizes, (uint32_t)range_size(block));
+    VECTOR_PUSH(&builder->index.sizes, (uint32_t)size);
     builder->run->block_count++;
 }
 
@@ -49,7 +50,7 @@ static void add_damaged(struct builder *builder, const struct musl_group *group,
 {
     if (!musl_is_in_hand(builder->musl, group->record))
         VECTOR_PUSH(&builder->damaged_slots, slot.start);
-    add_block(builder, slot);
+    add_block(builder, slot.start, range_size(slot));
 }
 
 /* A group is smaller than the slot that it is in, so there are fewer levels than size classes. */
@@ -68,7 +69,7 @@ static void add_slots(struct builder *builder, const struct musl_group *outermos
         }
         musl_read_slot(builder->musl, &builder->cursor, &level->group, level->next++, &slot);
         if (slot.kind == MUSL_BLOCK)
-            add_block(builder, slot.block);
+            add_block(builder, slot.block.start, range_size(slot.block));
         else if (slot.kind == MUSL_GROUP)
             *++level = (struct level){slot.group, 0};
         else if (slot.kind == MUSL_FREE)
@@ -121,6 +122,12 @@ static void add_group(struct builder *builder, const struct musl_group *group)
         .system_bytes = range_size(group->range),
         .resident_bytes = cursor_resident_bytes(&builder->cursor, group->range)};
     builder->is_resident = builder->totals.resident_bytes == range_size(group->range);
+    /* Groups mostly follow each other, and the processor does not prefetch into the next page. */
+    for (uint64_t at = 0; at < MIN(range_size(group->range), 2 * MUSL_PAGE); at += 64)
+        __builtin_prefetch(
+            (const void *)((uintptr_t)builder->cursor.extent.bytes +
+                           (group->range.start - builder->cursor.extent.range.start) + MUSL_PAGE +
+                           at));
     add_slots(builder, group);
     heap_totals_add(&heap->totals, &builder->totals);
     add_area(heap, (struct heap_area){group->range, HEAP_AREA_ARENA, slabs->allocator->name,

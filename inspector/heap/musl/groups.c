@@ -148,7 +148,7 @@ struct header {
     uint16_t offset; /* in units, from the group's first slot; or from this one to its block */
 };
 
-static struct header read_header(struct cursor *cursor, uint64_t address)
+static ALWAYS_INLINE struct header read_header(struct cursor *cursor, uint64_t address)
 {
     uint64_t word = 0;
     struct header header;
