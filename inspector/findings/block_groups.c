@@ -25,7 +25,10 @@ static bool next_block(struct selection *selection, struct block *block, uint32_
 {
     const struct model *model = selection->model;
     const struct block_filter *filter = selection->filter;
-    while (selection->next < model->blocks->block_count) {
+    bool is_of_lost = filter->owner != ANY_OWNER && filter->owner == model->ownership->lost_owner;
+    while ((selection->next = is_of_lost
+                                  ? ownership_next_unreached(model->ownership, selection->next)
+                                  : selection->next) < model->blocks->block_count) {
         uint32_t number = selection->next++;
         if (number % PROGRESS_STEP == 0 && !progress_advance(number ? PROGRESS_STEP : 0))
             return false;

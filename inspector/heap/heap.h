@@ -70,7 +70,7 @@ struct heap_run {
     uint32_t slot_bytes; /* a multiple of 8, and a power of two if there are long blocks */
     uint32_t arena : 31;
     uint32_t has_long_blocks : 1;
-    const uint32_t *sizes; /* of the long blocks in their order, or NULL */
+    const uint16_t *sizes; /* of the long blocks in their order, or NULL */
 
     /* heap_finish fills these in. */
     uint32_t first_block, block_count;

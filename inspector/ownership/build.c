@@ -140,6 +140,7 @@ void ownership_destroy(struct ownership *ownership)
     }
     free(ownership->plans);
     VECTOR_DEINIT(&ownership->cycles);
+    VECTOR_DEINIT(&ownership->unreached);
     claims_destroy(ownership->claims);
     references_deinit(&ownership->references);
     VECTOR_DEINIT(&ownership->plain_data);

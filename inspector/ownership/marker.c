@@ -221,7 +221,7 @@ static void mark_held(struct search *search, struct walker *walker)
 }
 
 /* The blocks that nothing points at are lost directly. So is one block of each ring. */
-static void mark_lost(struct search *search, const struct unreached *candidates)
+static void mark_lost(struct search *search)
 {
     const struct heap *heap = search->ownership->graph.heap;
     enum { PASS_REFERRED, PASS_UNREFERRED, PASS_RINGS, PASS_COUNT };
@@ -233,9 +233,9 @@ static void mark_lost(struct search *search, const struct unreached *candidates)
         search->mode = pass == PASS_REFERRED ? MODE_REFERRED : MODE_LOST;
         search->watched = pass == PASS_REFERRED ? UNWATCHED : NO_HOLDER;
         struct heap_iterator iterator = heap_iterate(heap);
-        for (uint32_t node = unreached_next(candidates, 0);
+        for (uint32_t node = ownership_next_unreached(search->ownership, 0);
              node < heap->block_count && !search->interrupted;
-             node = unreached_next(candidates, node + 1)) {
+             node = ownership_next_unreached(search->ownership, node + 1)) {
             const struct link *link = &search->links[node];
             if (link->path_step || (pass == PASS_UNREFERRED && link->holder))
                 continue;
@@ -261,7 +261,7 @@ static void mark_lost(struct search *search, const struct unreached *candidates)
 }
 
 /* Gives the groups that unread registers may hold an owner, and marks the rest again. */
-static void excuse_unread(struct search *search, const struct unreached *unreached)
+static void excuse_unread(struct search *search)
 {
     struct ownership *ownership = search->ownership;
     lost_group_list groups = {0};
@@ -276,7 +276,7 @@ static void excuse_unread(struct search *search, const struct unreached *unreach
         adopt(search, group->node, group->start, ownership->unread_owner);
     search_spread(search);
     VECTOR_DEINIT(&groups);
-    mark_lost(search, unreached);
+    mark_lost(search);
 }
 
 /* Sets *OUT to NULL if there are no types. */
@@ -316,16 +316,15 @@ static struct error *mark(struct search *search, struct workspace *workspace)
     parallel_mark_destroy(search->parallel_mark, workspace);
     search->parallel_mark = NULL;
     search->guide = NULL;
-    CLEANUP(unreached_deinit) struct unreached unreached;
-    unreached_find(&unreached, ownership);
-    if (!unreached.count)
+    unreached_find(ownership);
+    if (ownership_next_unreached(ownership, 0) == ownership->graph.heap->block_count)
         return NULL;
     if (ownership->is_only_loss)
         TRY(begin_walk(search, workspace, &walker));
     if (walker)
         lost_find_types(walker);
-    mark_lost(search, &unreached);
-    excuse_unread(search, &unreached);
+    mark_lost(search);
+    excuse_unread(search);
     return NULL;
 }
 

@@ -5,6 +5,7 @@
 #ifndef INSPECTOR_OWNERSHIP_OWNERSHIP_H
 #define INSPECTOR_OWNERSHIP_OWNERSHIP_H
 
+#include "base/bitmap.h"
 #include "inspector/ownership/claims.h"
 
 #define NO_HOLDER UINT32_MAX
@@ -35,6 +36,7 @@ struct ownership {
     struct claims *claims; /* NULL unless there is a runtime whose objects can be read */
     range_list plain_data; /* the ends of blocks that are known to have no pointers */
     struct link *links;    /* by node */
+    number_list unreached; /* a bit for each block that no root reaches */
     /* These are NULL or empty unless some module has DWARF. */
     struct plans *plans;
     uint32_t *block_types;            /* by node: a number from 1 among the types of blocks, or 0 */
@@ -75,6 +77,13 @@ static inline const struct block_type *ownership_block_type(const struct ownersh
 {
     uint32_t number = ownership->block_types ? ownership->block_types[node] : 0;
     return number ? &ownership->types->of_blocks.items[number - 1] : NULL;
+}
+
+/* The first block from NODE on that no root reaches, or the number of blocks. */
+static inline uint32_t ownership_next_unreached(const struct ownership *ownership, uint32_t node)
+{
+    return (uint32_t)bitmap_next(ownership->unreached.items, node,
+                                 ownership->graph.heap->block_count);
 }
 
 /* Undoes the marking of the lost blocks. */

@@ -5,7 +5,7 @@
 #include "inspector/ownership/pointer_filter.h"
 
 enum { MOST_WORDS = 63, FARTHEST = (1 << (SUMMARY_BITS - 11)) - 1, BLOCKS_OF_JOB = 1 << 16 };
-#define NO_PAGE (UINT64_C(1) << 63)
+#define NOWHERE (UINT64_C(1) << 63)
 /* The search finds a block in the processor's caches if it is about this near. */
 enum { NEAR = 1 << 16 };
 enum { MASK_BYTES = 64 * 8 };
@@ -54,7 +54,8 @@ static ALWAYS_INLINE uint64_t mask_of_block(const struct window *window, uint64_
 
 static ALWAYS_INLINE uint32_t summarize(const struct survey *survey, struct graph_reader *reader,
                                         const struct heap_run *run, uint32_t number,
-                                        const uint8_t *bytes, uint64_t words, uint64_t mask)
+                                        const uint8_t *bytes, uint64_t words, uint64_t mask,
+                                        uint64_t previous)
 {
     uint64_t first = load_word(bytes);
     if ((mask & (mask - 1)) || mask >> SUMMARY_OF_STRING ||
@@ -65,6 +66,9 @@ static ALWAYS_INLINE uint32_t summarize(const struct survey *survey, struct grap
         return (uint32_t)words | (is_string ? SUMMARY_OF_STRING << 6 : 0);
     uint32_t word = (uint32_t)__builtin_ctzll(mask), target;
     uint64_t value = load_word(bytes + 8 * (size_t)word), start;
+    /* Often a block points at the one that was allocated just before it. */
+    if (value - previous < 16 && !is_string && !survey->distances)
+        return ((uint32_t)words | word << 6 | UINT32_MAX << 10) & ((1U << SUMMARY_BITS) - 1);
     bool is_in_run = range_contains(run->range, value)
                          ? heap_run_candidate(run, value, &target, &start)
                          : graph_candidate(reader, value, &target, &start) && reader->zone->run;
@@ -103,11 +107,12 @@ static uint32_t summarize_run(const struct survey *survey, struct graph_reader *
     for (uint32_t number = first; number < end; number++, bits &= bits - 1) {
         while (!bits)
             bits = run.starts[++word];
+        uint64_t previous = number > first && run.slot_bytes >= 16 ? start : NOWHERE;
         start = run.range.start + (word * 64 + (uint64_t)__builtin_ctzll(bits)) * run.slot_bytes;
         if (start - 8 - usable.start >= range_size(usable)) {
             cursor_seek(&cursor, (struct range){start, start + 8});
             usable = find_usable(&cursor.extent);
-            window.page = NO_PAGE;
+            window.page = NOWHERE;
             if (!range_contains(usable, start - 8))
                 continue;
         }
@@ -118,7 +123,7 @@ static uint32_t summarize_run(const struct survey *survey, struct graph_reader *
         if (start - window.page >= MIN_PAGE_BYTES)
             move_window(survey, &cursor, align_down(start, MIN_PAGE_BYTES), &window);
         survey->links[number].holder = summarize(survey, reader, &run, number, bytes, size / 8,
-                                                 mask_of_block(&window, start, size / 8));
+                                                 mask_of_block(&window, start, size / 8), previous);
     }
     return end;
 }

@@ -18,7 +18,7 @@ struct builder {
     uint32_t arena;
     struct heap_totals totals; /* of the outermost group that is being read */
     bool is_resident;          /* all of that group */
-    struct heap_run *run;      /* NULL while that group is a large one */
+    struct heap_run *run;      /* NULL while that group has large blocks */
     size_t first_word;         /* of the run's starts */
 };
 
@@ -33,7 +33,7 @@ static ALWAYS_INLINE void add_block(struct builder *builder, uint64_t start, uin
     }
     uint64_t unit = (start - builder->run->range.start) / MUSL_UNIT;
     builder->index.starts.items[builder->first_word + unit / 64] |= UINT64_C(1) << unit % 64;
-    VECTOR_PUSH(&builder->index.sizes, (uint32_t)size);
+    VECTOR_PUSH(&builder->index.sizes, (uint16_t)size);
     builder->run->block_count++;
 }
 
@@ -112,7 +112,7 @@ static void add_group(struct builder *builder, const struct musl_group *group)
 {
     const struct slabs *slabs = &builder->musl->slabs;
     struct heap *heap = &builder->found;
-    if (group->is_large)
+    if (group->is_large || group->stride > UINT16_MAX)
         builder->run = NULL;
     else
         extend_run(builder, group->range);

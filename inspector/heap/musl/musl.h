@@ -38,7 +38,7 @@ struct musl_slot {
 /* What the runs of one part of the heap point at. */
 struct musl_index {
     number_list starts;
-    VECTOR(uint32_t) sizes;
+    VECTOR(uint16_t) sizes;
 };
 
 struct musl {
