@@ -64,7 +64,7 @@ static void describe_globals(struct roots *roots, const struct graph *graph)
     struct debug_info *info = graph->heap->snapshot->modules.debug_info;
     VECTOR_EACH (owner, &roots->owners)
         if (owner->identity.kind == IDENTITY_GLOBAL)
-            debug_info_open(info, owner->module);
+            debug_info_want(info, owner->module);
     debug_info_index(info);
     VECTOR_EACH (root, &roots->list) {
         struct owner *owner = &roots->owners.items[root->owner];

@@ -80,8 +80,8 @@ void debug_info_code(struct codec *codec, struct debug_info *info);
 /* Whether the module is one whose types are read. */
 bool debug_info_covers(const struct debug_info *info, const struct module *module);
 
-/* These only save time: the modules that were opened are indexed side by side. */
-void debug_info_open(struct debug_info *info, struct module *module);
+/* These only save time: the wanted modules are opened and indexed side by side. */
+void debug_info_want(struct debug_info *info, struct module *module);
 void debug_info_index(struct debug_info *info);
 
 /* Whether PROGRAM, which may be NULL, or any module that has been asked about has types. */

@@ -32,16 +32,16 @@ void index_close(struct source *source)
     VECTOR_DEINIT(&source->definitions);
     map_deinit(&source->variable_indexes);
     map_deinit(&source->definition_indexes);
-    map_deinit(&source->scanned_units);
-    map_deinit(&source->scopes);
+    map_deinit(&source->child_lists);
+    VECTOR_DEINIT(&source->children);
 }
 
-static bool is_structure(int tag)
+bool index_is_structure(int tag)
 {
     return tag == DW_TAG_structure_type || tag == DW_TAG_class_type || tag == DW_TAG_union_type;
 }
 
-static bool is_c(Dwarf_Die *unit)
+bool index_is_c(Dwarf_Die *unit)
 {
     int language = dwarf_srclang(unit);
     return language == DW_LANG_C89 || language == DW_LANG_C || language == DW_LANG_C99 ||
@@ -165,7 +165,7 @@ static void add_typedef(struct source *source, Dwarf_Die *entry)
 {
     Dwarf_Die target;
     if (dwarf_diename(entry) && entry_follow(entry, DW_AT_type, &target) &&
-        is_structure(dwarf_tag(&target)) && !dwarf_diename(&target))
+        index_is_structure(dwarf_tag(&target)) && !dwarf_diename(&target))
         add_definition(source, entry, hash_text(~HASH_SEED, dwarf_diename(entry)),
                        entry_number(&target, DW_AT_byte_size));
 }
@@ -174,7 +174,7 @@ static void add_entries(struct source *source, Dwarf_Die *parent, struct place p
 {
     EACH_CHILD (child, parent) {
         int tag = dwarf_tag(&child);
-        if (is_structure(tag) || tag == DW_TAG_namespace)
+        if (index_is_structure(tag) || tag == DW_TAG_namespace)
             add_scope(source, &child, place, tag != DW_TAG_namespace);
         else if (tag == DW_TAG_variable)
             add_variable(source, &child);
@@ -184,10 +184,11 @@ static void add_entries(struct source *source, Dwarf_Die *parent, struct place p
             add_static_locals(source, &child, 0);
     }
 }
+// NOLINTEND(misc-no-recursion)
 
 static void add_unit(struct source *source, Dwarf_Die *unit)
 {
-    add_entries(source, unit, (struct place){HASH_SEED, .is_c = is_c(unit)});
+    add_entries(source, unit, (struct place){HASH_SEED, .is_c = index_is_c(unit)});
 }
 
 static void build_index(struct source *source)
@@ -200,23 +201,27 @@ static void build_index(struct source *source)
     map_deinit(&source->seen);
 }
 
-static void build_index_at(void *context, size_t index)
+static void open_and_index(void *context, size_t index)
 {
-    build_index((struct source *)context + index);
+    struct debug_info *info = context;
+    struct source *source = &info->sources[index];
+    if (source->is_wanted && index_open(info, &info->modules->items[index]))
+        build_index(source);
 }
 
-void debug_info_open(struct debug_info *info, struct module *module)
+void debug_info_want(struct debug_info *info, struct module *module)
 {
-    index_open(info, module);
+    if (module && debug_info_covers(info, module))
+        info->sources[module - info->modules->items].is_wanted = dwarf_file_exists(module);
 }
 
 void debug_info_index(struct debug_info *info)
 {
     size_t count = 0;
     for (size_t i = 0; i < info->modules->count; i++)
-        count += info->sources[i].dwarf != NULL;
+        count += info->sources[i].is_wanted;
     if (count > 1)
-        parallel_for(info->modules->count, build_index_at, info->sources);
+        parallel_for(info->modules->count, open_and_index, info);
 }
 
 bool index_find_variable(struct source *source, uint64_t key, Dwarf_Die *out)
@@ -235,40 +240,4 @@ const struct definition *index_find_definition(struct source *source, const char
     return index == MAP_ABSENT || source->definitions.items[index].is_ambiguous
                ? NULL
                : &source->definitions.items[index];
-}
-
-static void add_scopes(struct debug_info *info, struct source *source, Dwarf_Die *parent,
-                       const char *outer, size_t depth)
-{
-    uint32_t scope = MAP_ABSENT;
-    EACH_CHILD (child, parent) {
-        int tag = dwarf_tag(&child);
-        if (!is_structure(tag) && tag != DW_TAG_namespace && tag != DW_TAG_variable)
-            continue;
-        if (scope == MAP_ABSENT) {
-            const char *name = depth ? dwarf_diename(parent) : NULL;
-            AUTO_FREE char *whole = concat(outer, *outer && name ? "::" : "", name, NULL);
-            scope = names_intern(&info->names, whole);
-        }
-        if (depth)
-            map_put(&source->scopes, (uintptr_t)child.addr, scope);
-        if (depth < MAX_NESTING)
-            add_scopes(info, source, &child, info->names.list.items[scope], depth + 1);
-    }
-}
-// NOLINTEND(misc-no-recursion)
-
-const char *index_scope_of(struct debug_info *info, struct source *source, Dwarf_Die *entry)
-{
-    Dwarf_Die declared = *entry, unit;
-    /* A nested class may be defined outside the class that declares it. */
-    entry_follow(entry, DW_AT_specification, &declared);
-    if (!dwarf_diecu(&declared, &unit, NULL, NULL) || is_c(&unit))
-        return "";
-    if (map_get(&source->scanned_units, (uintptr_t)unit.addr) == MAP_ABSENT) {
-        map_put(&source->scanned_units, (uintptr_t)unit.addr, 0);
-        add_scopes(info, source, &unit, "", 0);
-    }
-    uint32_t scope = map_get(&source->scopes, (uintptr_t)declared.addr);
-    return scope == MAP_ABSENT ? "" : info->names.list.items[scope];
 }

@@ -18,15 +18,14 @@ struct source {
     struct module *module;
     Dwarf *dwarf; /* NULL if it has none */
     Dwarf_Addr bias;
-    bool is_open, is_indexed;
+    bool is_wanted, is_open, is_indexed;
     VECTOR(Dwarf_Die) variables;
     struct map variable_indexes; /* by the address in the file, or a thread-local's key */
     VECTOR(struct definition) definitions;
     struct map definition_indexes; /* by the hash of the qualified name */
     struct map seen;               /* while the index is built */
-    struct map scanned_units;
-    struct map
-        scopes; /* from the address of an entry in those units to its scope among the names */
+    struct map child_lists;        /* from the address of an entry; see scopes.c */
+    number_list children;
 };
 
 #define THREAD_LOCAL_KEY (UINT64_C(1) << 63)
@@ -85,7 +84,10 @@ void index_close(struct source *source);
 bool index_find_variable(struct source *source, uint64_t key, Dwarf_Die *out);
 /* NULL if the module has no structure of this qualified name, or several that differ. */
 const struct definition *index_find_definition(struct source *source, const char *name);
-/* The namespaces and classes around a type or a variable, as in "std::chrono". */
+bool index_is_structure(int tag);
+bool index_is_c(Dwarf_Die *unit);
+
+/* scopes.c. The namespaces and classes around a type or a variable, as in "std::chrono". */
 const char *index_scope_of(struct debug_info *info, struct source *source, Dwarf_Die *entry);
 
 /* read.c */

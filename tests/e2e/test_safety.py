@@ -47,9 +47,8 @@ def test_looking_changes_nothing(start):
 
 def test_pages_shared_with_a_child_stay_shared(start):
     target = start("restless.c", "forked", 64).settle()
-    before = target.rollup("Private_Dirty")
     assert target.ask("why")["rows"][0]["bytes"] >= 64 * MIB
-    assert target.rollup("Private_Dirty") <= before < MIB
+    assert target.rollup("Private_Dirty") < MIB / 4
 
 
 @pytest.mark.parametrize("victim", ["whymem", "tracer"])

@@ -106,7 +106,7 @@ def test_a_process_that_gdb_holds(start):
         finally:
             gdb.communicate(b"quit\n", timeout=TIMEOUT)
     assert "gdb" in leaks["warnings"][0]
-    assert leaks["capture"] == {"pause_ms": 0, "approximate": False}
+    assert leaks["capture"] == {"pause_ms": 0, "approximate": False, "method": "stopped"}
     # Each thread has lost one very large block, which a register could just as well hold.
     assert (leaks["total"]["blocks"] + 4, leaks["total"]["unexplained_blocks"]) == (
         target.facts["leaked_blocks"], 4)
