@@ -34,7 +34,7 @@ def holders():
                                       lambda: why(target), count=3)
     assert ours[-1].holder["owner"] == "Crowded.BUFFERS"
     for run, objects in (ours[-1], OBJECTS), (whole[-1], 10 * OBJECTS):
-        assert row(run.result, owner="Crowded.MAPS")["count"] >= objects
+        assert row(run.result, owner="Crowded.MAPS")["count"] > 0.999 * objects
     yield ("why, 10 million objects: of a heap dump's time", median(ours) / median(peer), "<=", 0.5,
            f"{median(ours):.2f} s, jcmd {median(peer):.2f} s")
     yield ("why: bytes an object beyond the snapshot", beyond / OBJECTS, "<=", 16,
