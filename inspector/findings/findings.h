@@ -140,7 +140,7 @@ struct finding findings_describe_held(const struct ownership *ownership, const s
 /* The caller owns its owner and its path. */
 struct finding findings_describe_outside(const struct outside_group *group);
 
-/* The parts of findings_init, each in a file of_*.c. The last five need the others. */
+/* The parts of findings_init, each in a file of parts/. The last five need the others. */
 struct error *findings_add_heap(struct findings *findings, struct model *model);
 void findings_add_owner(struct findings *findings, const struct model *model, uint32_t number);
 void findings_add_groups(struct findings *findings, const struct model *model);

@@ -1,8 +1,8 @@
 #include "inspector/ownership/build.h"
 
-#include "inspector/ownership/managed_tree.h"
-#include "inspector/ownership/marker.h"
+#include "inspector/ownership/managed/managed_tree.h"
 #include "inspector/ownership/other_heaps.h"
+#include "inspector/ownership/search/marker.h"
 #include "inspector/ownership/typed/plan.h"
 #include "inspector/ownership/unseen.h"
 #include "inspector/runtime/zlib.h"

@@ -7,7 +7,7 @@
 
 #include "base/map.h"
 #include "inspector/ledger/known_blocks.h"
-#include "inspector/ownership/references.h"
+#include "inspector/ownership/managed/references.h"
 
 /* A pointer into a node's first bytes is strong. Junk often points deeper, which is weak. */
 enum { GRAPH_STRONG_BYTES = 64 };

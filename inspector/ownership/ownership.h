@@ -6,7 +6,7 @@
 #define INSPECTOR_OWNERSHIP_OWNERSHIP_H
 
 #include "base/bitmap.h"
-#include "inspector/ownership/claims.h"
+#include "inspector/ownership/managed/claims.h"
 
 #define NO_HOLDER UINT32_MAX
 #define MANAGED_HOLDER (NO_HOLDER - 1)

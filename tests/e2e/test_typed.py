@@ -41,7 +41,9 @@ def check_fields(tree, fields):
                               for field, inner in fields.items()}
 
 
-@pytest.fixture(scope="module", params=["libstdc++", "libc++"])
+@pytest.fixture(scope="module", params=[
+    pytest.param(library, marks=pytest.mark.xdist_group(library))
+    for library in ("libstdc++", "libc++")])
 def server(request, tmp_path_factory):
     """A saved snapshot, whose program is gone."""
     program = build_cxx("typed.cpp", request.param)

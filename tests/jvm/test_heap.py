@@ -10,6 +10,7 @@ from tests.heap_checks import check_findings_add_up
 FLAGS = ["-Xmx512m", "-Xmn128m"]
 LEAKS = [("ThreeLeaks.CACHE", 64), ("ThreeLeaks.LISTENERS", 32),
          ("Java thread-locals of pool-*-thread-*", 16)]
+SHARED = pytest.mark.xdist_group(__name__)
 
 
 def histogram(jdk, target):
@@ -45,6 +46,7 @@ def check_three_leaks(why):
     check_findings_add_up(why)
 
 
+@SHARED
 def test_three_leaks_come_in_their_order(service):
     why = service.ask("why")
     check_three_leaks(why)
@@ -59,6 +61,7 @@ def test_a_core_has_the_same_findings(jdk, dumping):
     core.name.unlink()
 
 
+@SHARED
 def test_the_heap_is_split_by_its_use(service):
     why = service.ask("why")
     usage = why["heap_usage"]
@@ -70,12 +73,14 @@ def test_the_heap_is_split_by_its_use(service):
     assert sum(parts) == why["ledger"]["java-heap"]
 
 
+@SHARED
 def test_a_second_root_is_named(service):
     shared, = [each for each in service.ask("why")["rows"] if each["bytes"] > MIB and
                each["owner"] in ("ThreeLeaks.ORDERS", "ThreeLeaks.BY_ID")]
     assert re.search(r"ThreeLeaks.(BY_ID|ORDERS) also reaches", shared["detail"])
 
 
+@SHARED
 def test_objects_equal_the_histogram(service):
     objects, orders = service.ask_all("objects", "objects --type Widget")
     ours = {each["type"].split("/")[0]: (each["objects"], each["bytes"])
@@ -87,6 +92,7 @@ def test_objects_equal_the_histogram(service):
         ("ThreeLeaks.LISTENERS", 1024)]
 
 
+@SHARED
 def test_owners_takes_every_number_and_name_of_a_finding(service):
     findings = service.ask("why", "--top", "12")["rows"]
     trees = service.ask_all(*(f"owners {number + 1}" for number in range(len(findings))))
@@ -103,6 +109,7 @@ def test_owners_takes_every_number_and_name_of_a_finding(service):
     assert "no finding 9999" in service.run("owners", "9999").stderr
 
 
+@SHARED
 def test_who_shows_an_object(service):
     regions = [each for each in service.ask("maps")["rows"]
                if each["kind"] == "java-heap" and each["resident_bytes"]]
@@ -116,6 +123,7 @@ def test_who_shows_an_object(service):
     assert {each["name"] for each in session["fields"]} == {"id", "user", "buffer"}
 
 
+@SHARED
 def test_diff_names_the_owner_and_the_class(service):
     diff = service.later.ask("diff", service.name)
     first = next(each for each in diff["rows"] if each["by"] == "owner")
@@ -124,6 +132,7 @@ def test_diff_names_the_owner_and_the_class(service):
     assert row(diff, by="type", name="ThreeLeaks$Session")["objects"] == 1024
 
 
+@SHARED
 def test_exports_have_the_objects(service):
     def stacks(*command):
         lines = service.text(*command, "--format", "collapsed").splitlines()

@@ -21,6 +21,7 @@ PINS = {
     "value": ("Java classes > Class.classValueMap", "ClassValue.remove"),
     "soft": ("Redeploy.SOFT", "Only soft references"),
 }
+SHARED = pytest.mark.xdist_group(__name__)
 
 
 def redeploy(jdk, *faults, flags=("-XX:+UseSerialGC",)):
@@ -61,14 +62,17 @@ def check_in_use(why):
 
 
 @pytest.mark.parametrize("fault", PINS)
+@SHARED
 def test_a_pinned_loader_counts_for_its_path(why, fault):
     check_pin(why, fault)
 
 
+@SHARED
 def test_dead_loaders_await_a_gc(why):
     check_dead(why)
 
 
+@SHARED
 def test_a_loader_in_use_keeps_its_own_names(why):
     check_in_use(why)
 

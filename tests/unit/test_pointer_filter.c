@@ -1,4 +1,4 @@
-#include "inspector/ownership/pointer_filter.h"
+#include "inspector/ownership/search/pointer_filter.h"
 #include "tests/unit/unit.h"
 
 static void test_both_pointer_filters_agree(void **state)

@@ -3,7 +3,7 @@
 #define INSPECTOR_CLI_COMMANDS_WHY_H
 
 #include "inspector/cli/commands/frames.h"
-#include "inspector/findings/wording.h"
+#include "inspector/findings/wording/wording.h"
 
 json_t *why_describe_process(const struct model *model);
 void why_describe_footprint(const struct footprint *footprint, json_t *out);

@@ -3,7 +3,7 @@
 #define INSPECTOR_FINDINGS_FAMILY_WORDING_H
 
 #include "inspector/findings/family/family.h"
-#include "inspector/findings/wording.h"
+#include "inspector/findings/wording/wording.h"
 
 /* WORDING has the sentences of the sum's example, or none if it has no example. This
  * turns them into the sum's. */

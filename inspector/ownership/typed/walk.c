@@ -385,7 +385,7 @@ static void spread(struct search_guide *guide)
     while (portion--) {
         struct entry entry = walker->held_back.items[--walker->held_back.count];
         struct graph_node node;
-        if (!entry.has_summary && graph_find(&walker->reader, search_start_of(entry), &node))
+        if (!entry.has_summary && graph_find(&walker->reader, entry_start(entry), &node))
             graph_candidate_prefetch(&walker->reader, node.range.start);
         search_enqueue(walker->search, entry);
     }

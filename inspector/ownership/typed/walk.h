@@ -2,7 +2,7 @@
 #ifndef INSPECTOR_OWNERSHIP_TYPED_WALK_H
 #define INSPECTOR_OWNERSHIP_TYPED_WALK_H
 
-#include "inspector/ownership/search.h"
+#include "inspector/ownership/search/search.h"
 
 struct walker *walk_begin(struct search *search);
 

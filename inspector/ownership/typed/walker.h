@@ -7,7 +7,7 @@
 #ifndef INSPECTOR_OWNERSHIP_TYPED_WALKER_H
 #define INSPECTOR_OWNERSHIP_TYPED_WALKER_H
 
-#include "inspector/ownership/search.h"
+#include "inspector/ownership/search/search.h"
 #include "inspector/ownership/typed/plan.h"
 
 /* Objects of one type in a row, which wait for their visit. */
