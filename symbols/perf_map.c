@@ -100,7 +100,7 @@ static void claim_pieces(struct perf_map *map, const entry_list *lines)
     VECTOR_DEINIT(&pieces);
 }
 
-static void parse(struct perf_map *map)
+void perf_map_parse(struct perf_map *map)
 {
     const char *text = map->text ? map->text : (const char *)map->image.bytes;
     uint64_t size = map->text ? strlen(text) : map->image.size;
@@ -126,7 +126,7 @@ static void parse(struct perf_map *map)
 
 char *perf_map_name(struct perf_map *map, uint64_t address)
 {
-    parse(map);
+    perf_map_parse(map);
     const struct perf_map_entry *entry = RANGE_FIND(&map->entries, address);
     return entry ? format_text("%.*s", (int)entry->length, entry->name) : NULL;
 }
@@ -136,7 +136,7 @@ char *perf_map_condense(struct perf_map *map, const struct memory *memory)
     char *text;
     size_t size;
     FILE *stream = open_memstream(&text, &size);
-    parse(map);
+    perf_map_parse(map);
     VECTOR_EACH (entry, &map->entries)
         if (memory->is_executable(memory, entry->range.start))
             fprintf(stream, "%" PRIx64 " %" PRIx64 " %.*s\n", entry->range.start,

@@ -23,6 +23,9 @@ struct perf_map {
     string_list warnings;
 };
 
+/* The functions above do this on first use. */
+void perf_map_parse(struct perf_map *map);
+
 void perf_map_deinit(struct perf_map *map);
 
 /* The name in the last line that covers ADDRESS, or NULL. The caller frees it. */

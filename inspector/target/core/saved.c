@@ -279,9 +279,10 @@ static struct error *write_file(const struct layout *layout, uint64_t size, cons
     return interruption ? interruption : save_error(path, obstacle);
 }
 
-struct error *saved_write(const struct snapshot *original, const stack_list *stacks,
-                          const char *path, uint64_t *size)
+struct error *saved_write(struct snapshot *original, const stack_list *stacks, const char *path,
+                          uint64_t *size)
 {
+    perf_map_parse(&original->perf_map);
     /* The note is written from a copy whose threads have their stacks. */
     struct snapshot copy = *original, *snapshot = &copy;
     copy.threads = (thread_list){0};

@@ -13,8 +13,8 @@
 
 /* Writes the file with mode 0600, completely or not at all. STACKS has one stack for each thread,
  * with its source frames already looked up. *SIZE gets the bytes used on disk. */
-struct error *saved_write(const struct snapshot *original, const stack_list *stacks,
-                          const char *path, uint64_t *size);
+struct error *saved_write(struct snapshot *original, const stack_list *stacks, const char *path,
+                          uint64_t *size);
 
 /* Checks that a snapshot of SIZE bytes can be saved at PATH. */
 struct error *saved_check_place(const char *path, uint64_t size);
