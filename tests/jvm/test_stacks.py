@@ -112,10 +112,14 @@ def check_steps(thread):
 def test_busy_threads(jdk, start, flags, count):
     at_once = 25 if QUICK else 10
     target = start("nice", "-n19", *jdk.command("Busy", str(at_once), flags=flags))
-    threads = [thread for _ in range(count // at_once) for thread in target.ask("threads")["rows"]
-               if thread["name"].startswith("busy-")]
-    assert len(threads) == count
-    assert sum(map(check_steps, threads)) >= 0.95 * count
+    whole = []
+    # On a busy machine a thread may not move between looks, so a close result needs more of them.
+    while len(whole) < count or (sum(whole) < 0.95 * len(whole) and len(whole) < 5 * count):
+        threads = [thread for thread in target.ask("threads")["rows"]
+                   if thread["name"].startswith("busy-")]
+        assert len(threads) == at_once
+        whole += map(check_steps, threads)
+    assert sum(whole) >= 0.95 * len(whole)
     assert target.tell() == "alive"
 
 

@@ -95,7 +95,9 @@ static long open_channel(struct call *call, bool is_writer)
     if (has(call, "+tty")) {
         struct termios mode;
         unlockpt(fds[1] = posix_openpt(O_RDWR | O_NOCTTY));
-        tcgetattr(fds[0] = open(ptsname(fds[1]), O_RDWR | O_NOCTTY), &mode);
+        char name[64];
+        ptsname_r(fds[1], name, sizeof name);
+        tcgetattr(fds[0] = open(name, O_RDWR | O_NOCTTY), &mode);
         cfmakeraw(&mode);
         mode.c_cc[VMIN] = has(call, "+some") ? 3 * SOME : 1;
         tcsetattr(fds[0], TCSANOW, &mode);

@@ -118,7 +118,7 @@ static uint32_t summarize_run(const struct survey *survey, struct graph_reader *
         }
         const uint8_t *bytes = cursor_at(&cursor, start);
         uint64_t size = heap_run_block_size(&run, number, load_word(bytes - 8));
-        if (size - 1 >= 8 * MOST_WORDS || (size | start) % 8 || start + size > usable.end)
+        if (size - 1 >= UINT64_C(8) * MOST_WORDS || (size | start) % 8 || start + size > usable.end)
             continue;
         if (start - window.page >= MIN_PAGE_BYTES)
             move_window(survey, &cursor, align_down(start, MIN_PAGE_BYTES), &window);
