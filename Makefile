@@ -3,8 +3,8 @@
 # make test       install what is missing, and run the tests
 # make install, static, deb, dist:
 #                 see docs/install.md
-# make test-all, lint, bench, soak, sanitize, test-libcs, test-jdks, test-kernels, test-reports,
-#      test-packaging, test-servers, fuzz, clean:
+# make test-all, lint, bench, soak, sanitize, test-libcs, test-jdks, test-kernels, test-arm64,
+#      test-reports, test-packaging, test-servers, fuzz, clean:
 #                 see docs/development.md
 
 BUILD ?= build
@@ -65,8 +65,9 @@ WORKERS ?= $(shell echo $$(($$(nproc) > 4 ? 8 : 2 * $$(nproc))))
 PYTEST = WHYMEM=$(abspath $(BUILD)/whymem) QUICK=$(QUICK) $(PYTHON) -B -m pytest -q \
 	--numprocesses $(WORKERS) --dist loadgroup
 
-.PHONY: all demo test test-all run-tests sanitize test-libcs test-jdks test-kernels test-reports \
-	test-packaging test-servers fuzz fuzzers lint soak bench static deb dist install uninstall clean
+.PHONY: all demo test test-all run-tests sanitize test-libcs test-jdks test-kernels test-arm64 \
+	test-reports test-packaging test-servers fuzz fuzzers lint soak bench static deb dist install \
+	uninstall clean
 .DELETE_ON_ERROR:
 all: $(BUILD)/whymem $(GENERATED)
 
@@ -127,8 +128,8 @@ test:
 	@$(SUBMAKE) -s $(JOBS) run-tests QUICK=1
 
 test-all:
-	@set -e; for goal in lint run-tests sanitize test-libcs test-jdks test-kernels test-reports \
-		test-packaging test-servers soak fuzz; do echo "make $$goal"; $(SUBMAKE) $$goal; done
+	@set -e; for goal in lint run-tests sanitize test-libcs test-jdks test-kernels test-arm64 \
+		test-reports test-packaging test-servers soak fuzz; do echo "make $$goal"; $(SUBMAKE) $$goal; done
 
 run-tests: all $(UNIT_TESTS)
 	@set -e; for test in $(UNIT_TESTS); do $$test; done
@@ -155,6 +156,11 @@ test-kernels:
 	@scripts/packages install build test kernels
 	@$(SUBMAKE) -s $(JOBS) all
 	$(PYTEST) tests/kernels
+
+test-arm64:
+	@scripts/packages install build test cross arm64
+	@$(SUBMAKE) -s $(JOBS) all
+	$(PYTEST) tests/arm64
 
 test-reports:
 	@scripts/packages install build test reports

@@ -9,28 +9,31 @@ from tests.harness import ROOT, exclusively
 FOLDER = ROOT / "build" / "packages"
 
 
-def unpack(*packages):
-    """Gives the folder that stands for /. Elsewhere than on Debian, they have to be installed."""
+def unpack(*packages, env=None):
+    """Gives the folder that stands for /. Elsewhere than on Debian, they have to be installed.
+
+    Here and below, ENV can point apt at the packages of another processor.
+    """
     if not shutil.which("apt-get"):
         return Path("/")
     folder = FOLDER / packages[0]
     with exclusively(folder):
         if not (folder / "done").exists():
-            download(packages, folder)
+            download(packages, folder, env)
             (folder / "done").touch()
     return folder
 
 
-def update():
+def update(env=None):
     with exclusively(FOLDER):
-        subprocess.run(["apt-get", "-qq", "update"])
+        subprocess.run(["apt-get", "-qq", "update"], env=env)
 
 
-def download(packages, folder):
+def download(packages, folder, env):
     command = ["apt-get", "-qq", "download", *packages]
-    if subprocess.run(command, cwd=folder).returncode:
-        update()
-        subprocess.run(command, cwd=folder, check=True)
+    if subprocess.run(command, cwd=folder, env=env).returncode:
+        update(env)
+        subprocess.run(command, cwd=folder, env=env, check=True)
     for package in folder.glob("*.deb"):
         subprocess.run(["dpkg", "-x", package, folder], check=True)
         package.unlink()
@@ -68,12 +71,12 @@ def compiled(package, script, program):
     return kept
 
 
-def dependency_of(package):
+def dependency_of(package, env=None):
     """The package with a version in its name that this one stands for."""
     command = ["apt-cache", "depends", package]
-    if b"Depends:" not in subprocess.run(command, capture_output=True).stdout:
-        update()
-    needs = subprocess.check_output(command, text=True).split()
+    if b"Depends:" not in subprocess.run(command, env=env, capture_output=True).stdout:
+        update(env)
+    needs = subprocess.check_output(command, env=env, text=True).split()
     return needs[needs.index("Depends:") + 1]
 
 

@@ -29,15 +29,16 @@ mkdir /dev/pts
 mount -t devpts none /dev/pts
 mount -t cgroup2 none /sys/fs/cgroup
 echo +memory >/sys/fs/cgroup/cgroup.subtree_control
-until [ -e /dev/nvme0n1 ] && [ -e /dev/nvme0n2 ]; do sleep 0.1; done
-mount -t ext4 /dev/nvme0n1 /var/tmp
+{setup}
 chmod 1777 /tmp /var/tmp
-mkswap /dev/nvme0n2
-exec 3<>/dev/ttyS1
+exec 3<>/dev/{port}
 stty raw -echo <&3
 echo ready >&3
 dd bs=4096 <&3 | sh >&3 3>&-
 """
+DISK_AND_SWAP = """until [ -e /dev/nvme0n1 ] && [ -e /dev/nvme0n2 ]; do sleep 0.1; done
+mount -t ext4 /dev/nvme0n1 /var/tmp
+mkswap /dev/nvme0n2"""
 
 
 def copy_libraries(programs, root):
@@ -48,42 +49,47 @@ def copy_libraries(programs, root):
         shutil.copy(library, copy)
 
 
-def make_root(root):
+def make_root(root, busybox, setup, port):
+    """Its /init runs the script SETUP, and then a shell on the serial PORT."""
     for name in "bin", "proc", "sys", "dev", "tmp", "var/tmp", "usr/bin":
         (root / name).mkdir(parents=True)
-    (root / "init").write_text(INIT)
+    (root / "init").write_text(INIT.format(setup=setup, port=port))
     (root / "init").chmod(0o755)
-    shutil.copy(shutil.which("busybox"), root / "bin")
+    shutil.copy(busybox, root / "bin")
+
+
+def add_programs(root):
     programs = [shutil.copy(shutil.which("setpriv"), root / "usr/bin")]
     for program in WHYMEM, *(build(source, *flags) for source, flags in PROGRAMS.items()):
         programs.append(shutil.copy(program, root / "bin"))
     copy_libraries(programs, root)
 
 
-def disk(path, number):
+def empty_disk(path):
     with open(path, "wb") as image:
         image.truncate(1 << 30)
-    # The kernel numbers the disks in either order, so both get a file system.
     subprocess.run(["mkfs.ext4", "-q", "-O", "^has_journal", path], check=True)
-    return ["-drive", f"file={path},if=none,id=disk{number},format=raw,cache=unsafe",
+    return path
+
+
+def drive(path, number, *options):
+    return ["-drive", ",".join([f"file={path},if=none,id=disk{number},format=raw,cache=unsafe",
+                                *options]),
             "-device", f"nvme-ns,drive=disk{number},nsid={number}"]
 
 
-class Guest:
-    def __init__(self, version, folder, add_files=lambda root: None):
-        kernel = next(unpack(dependency_of(KERNELS[version])).glob("boot/vmlinuz-*"))
-        make_root(folder / "root")
-        add_files(folder / "root")
+class Qemu:
+    """Boots KERNEL with FOLDER/root. COMMAND is qemu, with the options for its hardware."""
+
+    def __init__(self, folder, kernel, console, command):
         subprocess.run("find . | cpio -o -H newc -R 0:0 --quiet >../initrd", shell=True, check=True,
                        cwd=folder / "root")
-        disks = [*disk(folder / "first", 1), *disk(folder / "second", 2)]
         self.console, self.started = folder / "console", 0
         self.qemu = subprocess.Popen(
-            ["qemu-system-x86_64", "-cpu", "max", "-smp", "2", "-m", "1536", "-display", "none",
-             "-no-reboot", "-nic", "none", "-kernel", kernel, "-initrd", folder / "initrd",
-             "-serial", f"file:{self.console}", "-serial", "stdio", "-monitor", "none",
-             "-device", "nvme,serial=1", *disks,
-             "-append", "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests"],
+            [command[0], "-display", "none", "-no-reboot", "-nic", "none", "-kernel", kernel,
+             "-initrd", folder / "initrd", "-serial", f"file:{self.console}", "-monitor", "none",
+             "-append", f"console={console} quiet panic=-1 mitigations=off cryptomgr.notests",
+             "-device", "nvme,serial=1", *command[1:]],
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
         self.unread = b""
 
@@ -120,6 +126,19 @@ class Guest:
 
     def write(self, path, value):
         self.text(f"echo {value} >{path}")
+
+
+class Guest(Qemu):
+    def __init__(self, version, folder, add_files=lambda root: None):
+        kernel = next(unpack(dependency_of(KERNELS[version])).glob("boot/vmlinuz-*"))
+        make_root(folder / "root", shutil.which("busybox"), DISK_AND_SWAP, "ttyS1")
+        add_programs(folder / "root")
+        add_files(folder / "root")
+        # The kernel numbers the disks in either order, so both get a file system.
+        disks = [*drive(empty_disk(folder / "first"), 1), *drive(empty_disk(folder / "second"), 2)]
+        super().__init__(folder, kernel, "ttyS0", [
+            "qemu-system-x86_64", "-cpu", "max", "-smp", "2", "-m", "1536", "-serial", "stdio",
+            *disks])
 
 
 def command_line(*words):
