@@ -36,7 +36,7 @@ const struct command command_table[] = {
      command_owners, .max_arguments = SIZE_MAX, .scope = SCOPE_ALL, .part = MODEL_OWNERSHIP,
      .text_rows = 20, .formats = FORMATS_OF_STACKS, .topics = TOPIC_OWNERS,
      .run_family = command_family_owners},
-    {"objects", "", "List a JVM's live objects by class",
+    {"objects", "", "List a runtime's live objects by class or type",
      "An object is live if a root leads to it, softly or strongly. With --type, it lists the roots "
      "that hold the objects of that class, each with its heaviest path.",
      command_objects, .options = OPTION_BIT(OPTION_TYPE), .scope = SCOPE_ALL, .part = MODEL_HEAP,

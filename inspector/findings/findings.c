@@ -40,7 +40,7 @@ static void add_notes(struct findings *findings, const struct model *model)
 static void add_runtime(struct findings *findings, const struct model *model)
 {
     const struct regions *regions = model->regions;
-    if (!regions->managed)
+    if (!regions->managed || !regions->managed->runtime->add_findings)
         return;
     const struct runtime_usage usage = {model->heap,
                                         &regions->runtime_areas,

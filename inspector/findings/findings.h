@@ -42,6 +42,8 @@ static inline enum verdict verdict_of_owner(const struct owner *owner)
 {
     if (owner->rank == RANK_UNREAD || owner->rank == RANK_OTHER_HEAP)
         return VERDICT_UNEXPLAINED;
+    if (owner->is_managed && owner->managed_root == MANAGED_LOST)
+        return VERDICT_LOST;
     if (owner->is_pool)
         return VERDICT_RETAINED;
     return owner->rank == RANK_AWAITING_GC ? VERDICT_AWAITING_GC : VERDICT_HELD;

@@ -77,9 +77,11 @@ struct error *growth_add(struct growth *growth, struct model *model, int side)
     bool has_fields = !has_objects && model->ownership && model->ownership->plans;
     if (has_fields)
         TRY(growth_add_typed(growth, model, side));
+    uint64_t ledger[KIND_COUNT];
+    model_ledger(model, ledger);
     for (enum memory_kind kind = 0; kind < KIND_COUNT; kind++) {
         struct growth_entry entry = {GROWTH_OF_KIND, .kind = kind};
-        entry.bytes[side] = model->regions->ledger[kind];
+        entry.bytes[side] = ledger[kind];
         VECTOR_PUSH(&growth->entries, entry);
     }
     const unsigned topics = TOPIC_SNAPSHOT | TOPIC_HEAP | TOPIC_POINTERS;

@@ -7,7 +7,8 @@
 static struct runtime_thread runtime_thread_of(const struct model *model, size_t index)
 {
     const struct runtime_instance *unwound = model->runtimes.unwound;
-    return unwound ? unwound->runtime->thread(unwound, index) : (struct runtime_thread){0};
+    return unwound && unwound->runtime->thread ? unwound->runtime->thread(unwound, index)
+                                               : (struct runtime_thread){0};
 }
 
 struct model *model_create(struct snapshot *snapshot)
@@ -141,10 +142,10 @@ static struct error *build_ownership(struct model *model, enum model_part part)
     if (!model_counts_blocks(model))
         return NULL;
     /* With managed objects, who holds a block decides what else is reached. */
-    bool is_only_loss = part == MODEL_LOSS && !model->runtimes.managed;
+    const struct runtime_instance *managed = model->runtimes.managed;
+    bool is_only_loss = part == MODEL_LOSS && !managed;
     CLEANUP(stack_list_deinit) stack_list stacks = {0};
-    /* A runtime names the roots in its threads' frames itself. */
-    if (!is_only_loss && !model->runtimes.managed)
+    if (!is_only_loss && !(managed && managed->runtime->names_frame_roots))
         TRY(unwind_all(model, &stacks));
     const struct ownership_request request = {&model->known, model->blocks,  &model->runtimes,
                                               model->types,  &model->doubts, &stacks,
@@ -169,6 +170,17 @@ struct error *model_require(struct model *model, enum model_part part)
     if (part >= MODEL_LOSS && model->heap && !model->ownership)
         TRY(build_ownership(model, part));
     return NULL;
+}
+
+void model_ledger(const struct model *model, uint64_t out[KIND_COUNT])
+{
+    memcpy(out, model->regions->ledger, sizeof model->regions->ledger);
+    const struct managed_heap *heap = model->ownership ? model->ownership->references.heap : NULL;
+    if (!heap)
+        return;
+    uint64_t moved = MIN(heap->usage.block_bytes, out[KIND_MALLOC_USED]);
+    out[KIND_MALLOC_USED] -= moved;
+    out[model->regions->managed->runtime->objects_kind] += moved;
 }
 
 static bool has_dwarf(const struct snapshot *snapshot)

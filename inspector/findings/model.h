@@ -58,4 +58,8 @@ const struct stack *model_stack(struct model *model, const struct thread *thread
 /* Unwinds each thread's stack, and looks up the names and types that a saved snapshot needs. */
 struct error *model_prepare_saving(struct model *model, stack_list *out);
 
+/* The regions' ledger. Once objects have been followed, those that are in malloc's blocks count for
+ * their runtime's heap instead. */
+void model_ledger(const struct model *model, uint64_t out[KIND_COUNT]);
+
 #endif

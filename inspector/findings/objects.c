@@ -7,21 +7,26 @@ struct objects_usage objects_usage(const struct ownership *ownership)
         return (struct objects_usage){0};
     const struct regions *regions = ownership->references.regions;
     const struct managed_usage *counted = &heap->usage;
-    uint64_t resident = regions->ledger[regions->managed->runtime->objects_kind];
-    uint64_t marked = counted->live_bytes + counted->soft_bytes + counted->finalizable_bytes;
+    enum memory_kind kind = regions->managed->runtime->objects_kind;
+    uint64_t resident = regions->ledger[kind] + counted->block_bytes;
+    uint64_t used = regions->used_heap_bytes + counted->block_bytes;
+    uint64_t marked = counted->live_bytes + counted->soft_bytes + counted->finalizable_bytes +
+                      counted->garbage_bytes + counted->lost_bytes;
     uint64_t rest = resident - MIN(resident, marked), weak = MIN(rest, counted->weak_bytes);
-    uint64_t free_bytes = regions->has_used_heap
-                              ? MIN(rest - weak, resident - MIN(resident, regions->used_heap_bytes))
-                              : 0;
-    return (struct objects_usage){true,
-                                  regions->has_used_heap,
-                                  counted->live_bytes,
-                                  counted->soft_bytes,
-                                  counted->finalizable_bytes,
-                                  weak,
-                                  rest - weak - free_bytes,
-                                  free_bytes,
-                                  regions->managed->runtime->objects_kind};
+    uint64_t free_bytes =
+        regions->has_used_heap ? MIN(rest - weak, resident - MIN(resident, used)) : 0;
+    return (struct objects_usage){.is_known = true,
+                                  .has_free = regions->has_used_heap,
+                                  .live_bytes = counted->live_bytes,
+                                  .soft_bytes = counted->soft_bytes,
+                                  .finalizable_bytes = counted->finalizable_bytes,
+                                  .weak_bytes = weak,
+                                  .garbage_bytes =
+                                      rest - weak - free_bytes + counted->garbage_bytes,
+                                  .free_bytes = free_bytes,
+                                  .kind = kind,
+                                  .lost_bytes = counted->lost_bytes,
+                                  .owned_garbage_bytes = counted->garbage_bytes};
 }
 
 void objects_usage_add(struct objects_usage *sum, struct objects_usage more)
@@ -35,6 +40,7 @@ void objects_usage_add(struct objects_usage *sum, struct objects_usage more)
     sum->weak_bytes += more.weak_bytes;
     sum->garbage_bytes += more.garbage_bytes;
     sum->free_bytes += more.free_bytes;
+    sum->lost_bytes += more.lost_bytes;
     if (!sum->has_free) {
         sum->garbage_bytes += sum->free_bytes;
         sum->free_bytes = 0;
@@ -97,4 +103,31 @@ enum type_match objects_match_type(const char *type, const char *text)
     if (ends_with(type, text) && strchr(".$", type[strlen(type) - strlen(text) - 1]))
         return TYPE_MATCH_SHORT;
     return strstr(type, text) ? TYPE_MATCH_PART : TYPE_MATCH_NONE;
+}
+
+void objects_add_lost(struct model *model, const struct block_filter *filter,
+                      struct block_groups *out)
+{
+    const struct ownership *ownership = model->ownership;
+    const struct managed_heap *heap = ownership->references.heap;
+    if (!heap || !heap->usage.lost_bytes || filter->smallest || filter->largest != UINT64_MAX)
+        return;
+    for (uint32_t i = 1; i < heap->steps.count; i++) {
+        const struct managed_step *root = &heap->steps.items[i];
+        if (root->parent || root->kind != MANAGED_LOST ||
+            (filter->type && !strstr(root->type, filter->type)))
+            continue;
+        const struct tally *total =
+            ownership_total(ownership, ownership->claims->steps.items[i].owner);
+        const struct block_group group = {.type = names_intern(&model->types->names, root->type),
+                                          .stack = NO_STACK,
+                                          .blocks = total->objects + total->blocks,
+                                          .bytes = total->bytes,
+                                          .resident_bytes = total->resident_bytes,
+                                          .direct_blocks = root->objects,
+                                          .direct_bytes = root->bytes,
+                                          .example = root->example};
+        VECTOR_PUSH(&out->groups, group);
+        block_group_add(&out->total, &group);
+    }
 }

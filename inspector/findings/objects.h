@@ -2,7 +2,7 @@
 #ifndef INSPECTOR_FINDINGS_OBJECTS_H
 #define INSPECTOR_FINDINGS_OBJECTS_H
 
-#include "inspector/findings/sites.h"
+#include "inspector/findings/block_groups.h"
 
 /* Resident bytes. They add up to the heap's line in the ledger. */
 struct objects_usage {
@@ -10,6 +10,8 @@ struct objects_usage {
     bool has_free; /* if not, the free space counts as garbage */
     uint64_t live_bytes, soft_bytes, finalizable_bytes, weak_bytes, garbage_bytes, free_bytes;
     enum memory_kind kind;
+    uint64_t lost_bytes;
+    uint64_t owned_garbage_bytes; /* the part of the garbage that has findings of its own */
 };
 
 /* OWNERSHIP may be NULL. */
@@ -39,5 +41,9 @@ void objects_count_roots(const struct ownership *ownership, const char *type,
 enum type_match { TYPE_MATCH_NONE, TYPE_MATCH_PART, TYPE_MATCH_SHORT, TYPE_MATCH_WHOLE };
 
 enum type_match objects_match_type(const char *type, const char *text);
+
+/* Adds a group for each root of lost objects, with all that they hold. Its type is the root's. */
+void objects_add_lost(struct model *model, const struct block_filter *filter,
+                      struct block_groups *out);
 
 #endif

@@ -75,7 +75,8 @@ static void find_areas(const mapping_list *mappings, const struct snapshot *prev
         VECTOR_EACH (range, &heaps)
             VECTOR_PUSH(&foreign, *range);
         range_list_normalize(&foreign);
-        managed->runtime->guess_areas(managed, &foreign, out);
+        if (managed->runtime->guess_areas)
+            managed->runtime->guess_areas(managed, &foreign, out);
     }
     add_areas(&heaps, KIND_MALLOC_USED, out);
     add_areas(&stacks, KIND_THREAD_STACK, out);

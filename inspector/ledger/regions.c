@@ -45,8 +45,11 @@ static void claim_for_runtime(struct regions *regions, claim_list claims[ROLE_CO
     for (size_t role = 0; role < ROLE_RUNTIME; role++)
         VECTOR_EACH (claim, &claims[role])
             VECTOR_PUSH(&foreign, claim->range);
-    regions->managed->runtime->guess_areas(regions->managed, &foreign, &regions->runtime_areas);
-    regions->managed->runtime->find_repeats(regions->heap->snapshot, &regions->repeats);
+    const struct runtime *runtime = regions->managed->runtime;
+    if (runtime->guess_areas)
+        runtime->guess_areas(regions->managed, &foreign, &regions->runtime_areas);
+    if (runtime->find_repeats)
+        runtime->find_repeats(regions->heap->snapshot, &regions->repeats);
     count_used_heap(regions);
     for (uint32_t i = 0; i < regions->runtime_areas.count; i++)
         VECTOR_PUSH(&claims[ROLE_RUNTIME],
@@ -186,6 +189,7 @@ struct managed_heap *regions_open_managed_heap(const struct regions *regions,
     struct managed_heap *heap =
         managed->runtime->open_heap(managed, regions->threads, &regions->runtime_areas, sink);
     heap->residency = regions->heap->snapshot;
+    heap->native = regions->heap;
     return heap;
 }
 

@@ -36,6 +36,7 @@ static void warn_of_unread_types(const struct snapshot *snapshot, doubt_list *do
 static struct error *name_dropped(struct ownership *ownership)
 {
     if (!ownership->claims || ownership->references.has_scanned ||
+        !ownership->references.heap->functions->scan ||
         ownership_total(ownership, ownership->lost_owner)->bytes < MIB)
         return NULL;
     return claims_find_dropped(ownership->claims, ownership->types);

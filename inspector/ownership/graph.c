@@ -30,7 +30,7 @@ static void find_cuts(const struct known_blocks *known, const struct references 
             add_cut(regions, value, false, cuts);
     }
     VECTOR_EACH (reference, &references->list)
-        if (references->heap->functions->closing(references->heap, reference) != CLOSING_SURE)
+        if (managed_closing(references->heap, reference) != CLOSING_SURE)
             add_cut(regions, reference->value, true, cuts);
     VECTOR_EACH (mapping, &known->allocations->mappings) {
         VECTOR_PUSH(cuts, (struct range){mapping->range.start, mapping->range.start});

@@ -201,9 +201,13 @@ static void add_runtime(struct roots *roots, const struct regions *regions, bool
             (!memory_kind_is_collectors(region->kind) || managed->collector_has_pointers))
             add_root(roots, has_objects ? objects : own, region->range, NULL);
     }
+    range_list parts = {0};
     VECTOR_EACH (segment, &managed->module->segments)
-        if (segment->writable)
-            add_root(roots, own, segment->pages, NULL);
+        if (segment->writable && !runtime->shares_module)
+            range_subtract(segment->pages, &regions->heap->metadata, &parts);
+    VECTOR_EACH (part, &parts)
+        add_root(roots, own, *part, NULL);
+    VECTOR_DEINIT(&parts);
 }
 
 /* The memory between recorded blocks has older blocks, free ones and the allocator's records. */
@@ -264,7 +268,8 @@ void roots_init(struct roots *roots, const struct graph *graph, const struct roo
     *roots = (struct roots){0};
     VECTOR_EACH (module, &graph->heap->snapshot->modules) {
         bool is_libc = module_is_libc_name(module->name) || starts_with(module->name, "ld-");
-        if ((!regions->managed || module != regions->managed->module) &&
+        if ((!regions->managed || module != regions->managed->module ||
+             regions->managed->runtime->shares_module) &&
             !(recording && range_contains(module->range, recording->header.self)))
             globals_find(graph, module, add_global,
                          &(struct module_roots){roots, module, is_libc ? RANK_LIBC : RANK_GLOBAL});

@@ -20,9 +20,11 @@ static void print_object(const struct output *output, const json_t *object)
         format_text("%s at %s, %s", get_text(object, "type"), get_text(object, "address"),
                     get_count(object, "size", "byte").text);
     print_field(output, "Object", text);
-    json_array_foreach (json_object_get(object, "fields"), index, field)
-        view_print(output, STYLE_PLAIN, "  +%-7" PRIu64 "%s = %s\n", get_number(field, "offset"),
+    json_array_foreach (json_object_get(object, "fields"), index, field) {
+        AUTO_FREE char *offset = format_text("+%" PRIu64, get_number(field, "offset"));
+        view_print(output, STYLE_PLAIN, "  %-8s%s = %s\n", is_known(field, "offset") ? offset : "",
                    get_text(field, "name"), get_text(field, "value"));
+    }
 }
 
 static void print_who(const struct output *output, const struct result *result)

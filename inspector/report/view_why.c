@@ -17,6 +17,8 @@ static void print_heading(const struct output *output, const struct result *resu
         view_print(output, STYLE_PLAIN, "HotSpot %s%s%s, ", get_text(jvm, "version"),
                    is_known(jvm, "collector") ? " with " : "",
                    is_known(jvm, "collector") ? get_text(jvm, "collector") : "");
+    if (is_known(process, "runtime") && !is_known(jvm, "version"))
+        view_print(output, STYLE_PLAIN, "%s, ", get_text(process, "runtime"));
     view_print(output, STYLE_PLAIN, "%s%s%s, %s. ",
                strcmp(allocator, "unknown") ? allocator : "unknown allocator", version ? " " : "",
                version ? version : "", get_count(process, "threads", "thread").text);
@@ -81,6 +83,10 @@ static const char *kind_label(const char *kind)
         {"jvm-metaspace", "JVM metaspace"},
         {"jvm-gc", "JVM GC tables"},
         {"jvm-other", "JVM, other"},
+        {"python-heap", "Python heap"},
+        {"go-heap", "Go heap"},
+        {"go-runtime", "Go runtime"},
+        {"js-heap", "JavaScript heap"},
         {"recorder", "whymem's recorder"},
         {"memfd", "memfds"},
         {"tmpfs-file", "tmpfs files"},
@@ -103,6 +109,7 @@ static void print_heap_usage(const struct output *output, const json_t *usage, u
         {"soft_bytes", "  softly held"},
         {"finalizable_bytes", "  finalizable"},
         {"weak_bytes", "  weakly held"},
+        {"lost_bytes", "  lost"},
         {"garbage_bytes", is_known(usage, "free_bytes") ? "  garbage" : "  garbage or free"},
         {"free_bytes", "  free"}};
     for (size_t i = 0; i < ARRAY_SIZE(parts); i++)

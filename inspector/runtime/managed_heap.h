@@ -6,7 +6,8 @@
 #define INSPECTOR_RUNTIME_MANAGED_HEAP_H
 
 #include "base/error.h"
-#include "base/range.h"
+#include "base/names.h"
+#include "inspector/heap/heap.h"
 #include "inspector/runtime/managed_pools.h"
 #include "inspector/runtime/memory_kind.h"
 #include "inspector/target/doubts.h"
@@ -19,7 +20,8 @@ enum managed_root {
     MANAGED_HANDLE, /* that native code has made */
     MANAGED_THREAD,
     MANAGED_RUNTIME, /* the runtime's own objects */
-    MANAGED_GARBAGE, /* only a cleaner or a finalizer leads to it */
+    MANAGED_LOST,    /* nothing leads to it, but its reference count keeps it */
+    MANAGED_GARBAGE, /* only a cleaner, a finalizer or other garbage leads to it */
     MANAGED_UNKNOWN, /* a scan has found it, and it may be garbage */
 };
 
@@ -28,7 +30,9 @@ struct managed_step {
     const char *type;   /* of the object with the reference, on a path's last step; else NULL */
     const char *holder; /* the full name of the class that has this field, or NULL */
     const char *lasting_name; /* of a root whose label changes between snapshots; else NULL */
+    const char *module;       /* of a root that is a native global; that name is its symbol */
     const char *advice;       /* what to do if it grows, as a command to the reader; or NULL */
+    uint64_t example;         /* the address of an object, on a root of lost ones */
     uint32_t parent, root;    /* steps; the parent of a root is 0 */
     enum managed_root kind;
     uint16_t depth;
@@ -50,6 +54,13 @@ struct managed_group {
 /* Resident bytes, by the strongest kind of reference that leads to them. */
 struct managed_usage {
     uint64_t live_bytes, soft_bytes, finalizable_bytes, weak_bytes;
+    uint64_t garbage_bytes, lost_bytes; /* under roots of these kinds, unless it is finalizable */
+    uint64_t block_bytes;               /* the part of all of these that is in malloc's blocks */
+};
+
+/* A block of malloc's that is an object, or a part of one. Its step has counted its bytes. */
+struct managed_block {
+    uint32_t number, step;
 };
 
 /* Another root also reaches about this much of what a root has got. Both are steps. */
@@ -132,6 +143,9 @@ struct managed_heap {
     struct reference_sink sink;
     VECTOR(struct managed_step) steps; /* the first is unused. A parent comes before its children */
     const struct snapshot *residency;  /* says which pages count as resident */
+    const struct heap *native;
+    struct names labels;
+    struct map children; /* from a step and a label to a step */
 
     /* `mark` fills these in. There are no groups if it could not follow the objects. */
     VECTOR(struct managed_group) groups;
@@ -140,13 +154,15 @@ struct managed_heap {
     struct managed_pools pools;
     VECTOR(struct managed_tasks) tasks;
     VECTOR(struct managed_pin) pins;
+    VECTOR(struct managed_block) blocks;
 };
 
 struct managed_heap_functions {
     /* Gives the sink the references of the objects that roots lead to. */
     struct error *(*mark)(struct managed_heap *heap, doubt_list *doubts,
                           struct marking_outcome *out);
-    /* Gives it the references of live and dead objects alike, without paths. */
+    /* These three may be NULL. The first gives it the references of live and dead objects alike,
+     * without paths. */
     struct error *(*scan)(struct managed_heap *heap);
     enum closing (*closing)(struct managed_heap *heap, const struct native_reference *reference);
     /* Whether the object has a number from LOW to HIGH, as it would have its block's size. */
@@ -159,5 +175,11 @@ struct managed_heap_functions {
                                     managed_referrer_function *take, void *context);
     void (*destroy)(struct managed_heap *heap);
 };
+
+static inline enum closing managed_closing(struct managed_heap *heap,
+                                           const struct native_reference *reference)
+{
+    return heap->functions->closing ? heap->functions->closing(heap, reference) : CLOSING_NONE;
+}
 
 #endif

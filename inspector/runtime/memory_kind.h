@@ -13,6 +13,10 @@ enum memory_kind {
     KIND_JVM_METASPACE,
     KIND_JVM_GC,
     KIND_JVM_OTHER,
+    KIND_PYTHON_HEAP,
+    KIND_GO_HEAP,
+    KIND_GO_RUNTIME,
+    KIND_JS_HEAP,
     KIND_FILE,
     KIND_SHARED,
     KIND_ANONYMOUS,
@@ -24,19 +28,21 @@ enum memory_kind {
 static inline const char *memory_kind_name(enum memory_kind kind)
 {
     static const char *const names[KIND_COUNT] = {
-        "malloc-used", "malloc-free", "thread-stack", "java-heap", "jvm-code",  "jvm-metaspace",
-        "jvm-gc",      "jvm-other",   "file",         "shared",    "anonymous", "recorder"};
+        "malloc-used", "malloc-free", "thread-stack", "java-heap", "jvm-code",   "jvm-metaspace",
+        "jvm-gc",      "jvm-other",   "python-heap",  "go-heap",   "go-runtime", "js-heap",
+        "file",        "shared",      "anonymous",    "recorder"};
     return names[kind];
 }
 
 static inline bool memory_kind_has_objects(enum memory_kind kind)
 {
-    return kind == KIND_JAVA_HEAP;
+    return kind == KIND_JAVA_HEAP || kind == KIND_PYTHON_HEAP || kind == KIND_GO_HEAP ||
+           kind == KIND_JS_HEAP;
 }
 
 static inline bool memory_kind_is_collectors(enum memory_kind kind)
 {
-    return kind == KIND_JVM_GC;
+    return kind == KIND_JVM_GC || kind == KIND_GO_RUNTIME;
 }
 
 #endif

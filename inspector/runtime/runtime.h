@@ -3,7 +3,8 @@
  * and collectors. To add one, write a folder with such a table, and add it to the list in
  * runtimes.c.
  *
- * There are three levels of support. Any function and text that a level does not need may be NULL.
+ * There are three levels of support. Any function and text that a runtime does not need may be
+ * NULL.
  *  - With `export` and the advice, whymem names the runtime's own tools.
  *  - With `is_heap`, its whole heap is one owner.
  *  - With `open`, it gives regions, named threads and frames, roots, paths and findings.
@@ -35,6 +36,7 @@ typedef VECTOR(struct runtime_area) runtime_area_list;
 struct runtime_instance {
     const struct runtime *runtime;
     struct module *module; /* that holds it; NULL unless `open` has made the instance */
+    const char *title;     /* with its version, such as "CPython 3.11.2"; may be NULL */
     bool has_objects;      /* whether its regions and objects can be read */
     bool has_stacks;
     bool collector_has_pointers; /* to native memory, in its tables */
@@ -127,19 +129,23 @@ struct runtime {
     /* Appends the parts of its heap that have objects, live or dead. Returns false if it cannot. */
     bool (*find_used)(const struct runtime_instance *instance, range_list *out);
     enum memory_kind objects_kind;
+    bool has_objects_in_malloc;
     bool zeroes_blocks; /* so that in a core, a page of zeros in a used block was resident */
 
     /* Ownership. */
     struct managed_heap *(*open_heap)(const struct runtime_instance *instance,
                                       const thread_area_list *threads,
                                       const runtime_area_list *areas, struct reference_sink sink);
-    const char *own_owner; /* the name for its globals, code and metadata as one owner */
+    const char *own_owner;  /* the name for its globals, code and metadata as one owner */
+    bool shares_module;     /* with the program, so that each global there is an owner of its own */
+    bool names_frame_roots; /* itself, so that native frames are not unwound for their locals */
 
     /* Findings. */
     struct holder_advice (*advise_on_holder)(const string_list *classes); /* on its path */
     const char *(*advise_on_trimming)(const struct runtime_instance *instance);
     char *(*advise_on_heap_size)(const struct runtime_instance *instance, uint64_t live_bytes);
     const char *own_advice, *garbage_advice, *mapped_file_advice;
+    const char *lost_advice; /* on objects that only their reference count keeps */
     /* Names one of its kinds of memory for a sentence, and adds any advice on it. */
     const char *(*explain_kind)(const struct runtime_instance *instance, enum memory_kind kind,
                                 string_list *advice);

@@ -83,8 +83,9 @@ struct unwinder *runtimes_create_unwinder(const struct runtimes *runtimes,
                                           struct snapshot *snapshot, pid_t pid)
 {
     const struct runtime_instance *unwound = runtimes->unwound;
-    return unwound ? unwound->runtime->create_unwinder(unwound, &snapshot->modules, pid)
-                   : unwinder_create(&snapshot->memory, &snapshot->modules, NULL, pid);
+    return unwound && unwound->runtime->create_unwinder
+               ? unwound->runtime->create_unwinder(unwound, &snapshot->modules, pid)
+               : unwinder_create(&snapshot->memory, &snapshot->modules, NULL, pid);
 }
 
 const struct runtime_instance *runtimes_in_module(const struct runtimes *runtimes,
@@ -99,7 +100,7 @@ const struct runtime_instance *runtimes_in_module(const struct runtimes *runtime
 const char *runtimes_advice(const struct runtimes *runtimes)
 {
     VECTOR_EACH (instance, &runtimes->list)
-        if (!(*instance)->has_objects && (*instance)->runtime->advice)
+        if (*instance != runtimes->managed && (*instance)->runtime->advice)
             return (*instance)->runtime->advice;
     return NULL;
 }

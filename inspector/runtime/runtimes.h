@@ -28,7 +28,7 @@ struct unwinder *runtimes_create_unwinder(const struct runtimes *runtimes,
 const struct runtime_instance *runtimes_in_module(const struct runtimes *runtimes,
                                                   const struct module *module);
 
-/* The advice of the first runtime whose objects cannot be read, or NULL. */
+/* The advice of the first runtime whose objects are not followed, or NULL. */
 const char *runtimes_advice(const struct runtimes *runtimes);
 
 /* Whether one of these mappings is the library of a runtime that can be read. */

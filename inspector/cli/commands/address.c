@@ -250,8 +250,9 @@ struct error *command_dump(const struct request *request, struct result *result)
         return error_create(ERROR_USAGE, "dump shows at most %s at a time",
                             units_size(MAX_DUMP).text);
     TRY(find_region(model, request->arguments[0], &address, &region));
-    if (memory_kind_has_objects(region->kind) ||
-        (!model->regions->managed && model_has_types(model)))
+    const struct runtime_instance *managed = model->regions->managed;
+    if (managed ? memory_kind_has_objects(region->kind) || managed->runtime->has_objects_in_malloc
+                : model_has_types(model))
         TRY(model_require(model, MODEL_OWNERSHIP));
     struct managed_object object;
     bool is_object = describe_object(model, address, result, &object);

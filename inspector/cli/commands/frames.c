@@ -56,7 +56,9 @@ static void add_managed(const struct runtime_instance *instance, const struct fr
                                  &(struct source_frame){named.function, named.file, named.line},
                                  frame, frame->is_inlined);
     put_flag(object, "interpreted", named.is_interpreted);
-    put_flag(object, "hidden", named.function && runtime->is_hidden_function(named.function));
+    put_flag(object, "hidden",
+             named.function && runtime->is_hidden_function &&
+                 runtime->is_hidden_function(named.function));
     free(named.function);
     free(named.file);
 }
@@ -65,7 +67,9 @@ static void add_managed(const struct runtime_instance *instance, const struct fr
 static char *name_generated(struct model *model, const struct frame *frame)
 {
     const struct runtime_instance *unwound = model->runtimes.unwound;
-    char *name = unwound ? unwound->runtime->name_code(unwound, frame->pc) : NULL;
+    char *name = unwound && unwound->runtime->name_code
+                     ? unwound->runtime->name_code(unwound, frame->pc)
+                     : NULL;
     return name ? name : perf_map_name(&model->snapshot->perf_map, frame_instruction(frame));
 }
 

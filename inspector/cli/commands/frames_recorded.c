@@ -61,6 +61,11 @@ static bool is_shared_allocator(struct frame_namer *namer, const struct recorded
     return map_get(&namer->callers, frame->return_address) == SEVERAL_CALLERS;
 }
 
+static bool is_launcher(const struct runtime_instance *instance, const char *module)
+{
+    return instance->runtime->launcher && starts_with(module, instance->runtime->launcher);
+}
+
 /* How likely it is that the user has written a frame, from 0 up. */
 static int rate_frame(const struct model *model, const struct recorded_frame *frame,
                       const char *function, const char *file)
@@ -74,7 +79,8 @@ static int rate_frame(const struct model *model, const struct recorded_frame *fr
     VECTOR_EACH (instance, &model->runtimes.list)
         if ((*instance)->module && module &&
             (module == (*instance)->module || module->is_executable ||
-             starts_with(module->name, (*instance)->runtime->launcher)))
+             is_launcher(*instance, module->name)) &&
+            !(*instance)->runtime->shares_module)
             return 1;
     bool is_dependency = (module && !module->is_executable && has_prefix(module->path, system)) ||
                          (file && strstr(file, "/.cargo/registry/"));
@@ -180,7 +186,7 @@ char *frames_library(const struct model *model, uint32_t number)
         if (method && !runtimes_recorded->is_standard_function(frame->function))
             return format_text("(native code of %.*s)", (int)(method - frame->function),
                                frame->function);
-        if (!name || (runtime && starts_with(name, runtime->runtime->launcher)))
+        if (!name || (runtime && is_launcher(runtime, name)))
             break;
         /* A runtime allocates on behalf of native code that calls it. */
         if (runtimes_in_module(&model->runtimes, frame->module))

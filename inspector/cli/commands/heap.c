@@ -2,6 +2,7 @@
 #include "inspector/cli/commands.h"
 #include "inspector/cli/commands/frames.h"
 #include "inspector/cli/commands/pools.h"
+#include "inspector/findings/objects.h"
 #include "inspector/findings/pinning.h"
 #include "inspector/heap/trimmers.h"
 
@@ -202,6 +203,8 @@ static struct error *count_blocks(const struct request *request, uint32_t owner,
     uint64_t block_count = block_groups.total.blocks;
     if (listed)
         TRY(block_groups_list(model, &filter, block_count, &form.addresses));
+    if (form.are_unreached && grouping & GROUP_BY_STACK && !listed)
+        objects_add_lost(model, &filter, &block_groups);
     if (form.are_unreached)
         pools_count_lost(model, &filter, listed, &form.buffers);
     if (form.buffers.groups.count ||
@@ -221,7 +224,7 @@ static struct error *count_blocks(const struct request *request, uint32_t owner,
             describe_group(&form, group, result_add_row(result));
         VECTOR_EACH (group, &form.buffers.groups)
             describe_buffers(&form, group, result_add_row(result));
-        if (form.buffers.groups.count)
+        if (form.are_unreached && model->regions->managed)
             result_sort_rows(result, "bytes");
         block_groups_deinit(&form.buffers);
         frame_namer_deinit(&form.namer);

@@ -16,6 +16,7 @@ json_t *describe_heap_usage(struct objects_usage usage)
     put_number(object, "soft_bytes", usage.soft_bytes);
     put_number(object, "finalizable_bytes", usage.finalizable_bytes);
     put_number(object, "weak_bytes", usage.weak_bytes);
+    put_number(object, "lost_bytes", usage.lost_bytes);
     put_number(object, "garbage_bytes", usage.garbage_bytes);
     if (usage.has_free)
         put_number(object, "free_bytes", usage.free_bytes);
@@ -110,7 +111,7 @@ bool describe_object(const struct model *model, uint64_t address, struct result 
     struct managed_heap *heap = model->ownership ? model->ownership->references.heap : NULL;
     const struct region *region = RANGE_FIND(&model->regions->list, address);
     put_unknown(result->extras, "object");
-    if (!heap || !region || !memory_kind_has_objects(region->kind) ||
+    if (!heap || !region || !(memory_kind_has_objects(region->kind) || heap->blocks.count) ||
         !heap->functions->find_object(heap, address, out))
         return false;
     managed_field_list fields = {0};
@@ -121,7 +122,10 @@ bool describe_object(const struct model *model, uint64_t address, struct result 
     put_text(object, "type", out->type);
     VECTOR_EACH (field, &fields) {
         json_array_append_new(list, entry = json_object());
-        put_number(entry, "offset", field->address - out->range.start);
+        if (range_contains(out->range, field->address))
+            put_number(entry, "offset", field->address - out->range.start);
+        else
+            put_unknown(entry, "offset");
         put_text(entry, "name", field->name);
         put_text(entry, "value", field->value);
         free(field->name);
@@ -166,7 +170,8 @@ struct error *describe_object_holders(const struct model *model,
     bool is_live = object->step && heap->steps.items[object->step].kind != MANAGED_GARBAGE;
     put_text(result->extras, "description", object->type);
     put_text(result->extras, "verdict",
-             verdict_name(is_live ? VERDICT_HELD
+             verdict_name(heap->steps.items[object->step].kind == MANAGED_LOST ? VERDICT_LOST
+                          : is_live                                            ? VERDICT_HELD
                           : objects_usage(ownership).is_known && !ownership->references.has_scanned
                               ? VERDICT_AWAITING_GC
                               : VERDICT_UNEXPLAINED));

@@ -60,7 +60,7 @@ static struct error *measure(struct watch *watch, struct quick_ledger *out, json
             error_destroy(model_require(session->model, MODEL_OWNERSHIP));
         *out = (struct quick_ledger){.resident_bytes = regions->resident_bytes,
                                      .swapped_bytes = regions->swapped_bytes};
-        memcpy(out->ledger, regions->ledger, sizeof out->ledger);
+        model_ledger(session->model, out->ledger);
         const struct snapshot *snapshot = session->model->snapshot;
         add_outside(watch, &snapshot->outside, cgroup_sample(&snapshot->cgroup, snapshot->taken),
                     extras);

@@ -47,7 +47,9 @@ static void describe_total(const struct model *model, struct result *result)
                MAX(model->snapshot->peak_bytes, regions->resident_bytes));
     if (!model->snapshot->peak_bytes)
         put_unknown(result->total, "peak_bytes");
-    why_describe_ledger(regions->ledger, result->extras);
+    uint64_t ledger[KIND_COUNT];
+    model_ledger(model, ledger);
+    why_describe_ledger(ledger, result->extras);
 }
 
 json_t *why_describe_process(const struct model *model)
@@ -66,6 +68,7 @@ json_t *why_describe_process(const struct model *model)
     put_flag(process, "has_residency", model->snapshot->has_residency);
     put_text(process, "executable", model->snapshot->executable_path);
     put_number(process, "threads", model->snapshot->threads.count);
+    put_text(process, "runtime", model->runtimes.managed ? model->runtimes.managed->title : NULL);
     name_allocator(model->heap, process);
     return process;
 }

@@ -120,6 +120,7 @@ static struct error *add_leaks(const struct reading *reading, struct model *mode
     CLEANUP(block_groups_deinit) struct block_groups groups;
     TRY(block_groups_count(model, &filter, GROUP_BY_STACK | GROUP_BY_TYPE | GROUP_BY_SIZE,
                            &groups));
+    objects_add_lost(model, &filter, &groups);
     VECTOR_EACH (group, &groups.groups) {
         const struct summed_leak *sum = summed_leaks_add(sums, reading->number, model, group);
         if (sum->example == reading->number)

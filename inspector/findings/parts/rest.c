@@ -27,7 +27,7 @@ static void add_unused_heap(struct findings *findings, const struct model *model
     if (!usage.is_known)
         return;
     enum memory_kind kind = model->regions->managed->runtime->objects_kind;
-    uint64_t garbage = usage.garbage_bytes + usage.weak_bytes;
+    uint64_t garbage = usage.garbage_bytes - usage.owned_garbage_bytes + usage.weak_bytes;
     VECTOR_PUSH(&findings->list, (struct finding){CAUSE_GARBAGE, VERDICT_AWAITING_GC, kind, garbage,
                                                   garbage, 1, .owner.kind = IDENTITY_GARBAGE});
     VECTOR_PUSH(&findings->list,
@@ -45,7 +45,7 @@ void findings_add_rest(struct findings *findings, const struct model *model)
     add_modules(findings, model);
     add_unused_heap(findings, model);
     uint64_t left[KIND_COUNT];
-    memcpy(left, model->regions->ledger, sizeof left);
+    model_ledger(model, left);
     /* The ledger counts a heap that was not walked as anonymous memory. */
     enum memory_kind of_blocks = model->heap->failure ? KIND_ANONYMOUS : KIND_MALLOC_USED;
     VECTOR_EACH (finding, &findings->list) {
@@ -59,6 +59,11 @@ void findings_add_rest(struct findings *findings, const struct model *model)
                      finding->total.object_resident_bytes);
     }
     for (enum memory_kind kind = 0; kind < KIND_COUNT; kind++)
-        VECTOR_PUSH(&findings->list, (struct finding){CAUSE_REST, VERDICT_HELD, kind, left[kind],
-                                                      left[kind], 1, .owner.kind = IDENTITY_REST});
+        VECTOR_PUSH(&findings->list,
+                    (struct finding){CAUSE_REST,
+                                     memory_kind_has_objects(kind) &&
+                                             !objects_usage(model->ownership).is_known
+                                         ? VERDICT_UNEXPLAINED
+                                         : VERDICT_HELD,
+                                     kind, left[kind], left[kind], 1, .owner.kind = IDENTITY_REST});
 }

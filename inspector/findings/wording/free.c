@@ -75,9 +75,10 @@ void wording_write_free(struct wording *wording)
             "Pages that still have live blocks cannot be given back. Allocate the "
             "long-lived blocks apart from the short-lived ones, or copy them after a burst.");
     if (heap->free_parts.count && largest->allocator->advise_on_free)
-        VECTOR_PUSH(
-            &wording->advice,
-            largest->allocator->advise_on_free(
-                heap, largest, managed ? managed->runtime->advise_on_trimming(managed) : NULL));
+        VECTOR_PUSH(&wording->advice, largest->allocator->advise_on_free(
+                                          heap, largest,
+                                          managed && managed->runtime->advise_on_trimming
+                                              ? managed->runtime->advise_on_trimming(managed)
+                                              : NULL));
     string_list_add(&wording->advice, "`heap` shows more.");
 }

@@ -50,33 +50,46 @@ void wording_describe_objects(struct wording *wording, uint32_t owner)
                             wording->finding->is_part ? "what this root holds" : "it");
 }
 
+const char *wording_cure_for_step(const struct managed_step *step)
+{
+    if (step->advice)
+        return step->advice;
+    switch (step->kind) {
+    case MANAGED_THREAD_LOCAL:
+        return "remove each value when its task is done, since a pool's threads never end.";
+    case MANAGED_HANDLE:
+        return "look for native code that makes such references and never deletes them.";
+    case MANAGED_THREAD:
+        return "check what that code keeps while it runs.";
+    default:
+        return "look for code that adds to it and never removes, or give it a size limit.";
+    }
+}
+
 void wording_advise_on_objects(struct wording *wording)
 {
     const struct finding *finding = wording->finding;
-    const struct owner *owner = finding->root;
     const struct regions *regions = wording->model->regions;
     const struct runtime *runtime = regions->managed->runtime;
-    AUTO_FREE char *name = text_quote(owner->name);
-    if (finding->verdict == VERDICT_AWAITING_GC) {
-        string_list_add(&wording->advice,
-                        "These objects are garbage, and wait for their finalizers or cleaners. %s",
-                        runtime->garbage_advice);
+    AUTO_FREE char *name = text_quote(finding->root->name);
+    const char *advice = wording_runtime_advice(wording);
+    if (finding->verdict == VERDICT_LOST) {
+        string_list_add(&wording->advice, "%s", runtime->lost_advice);
+    } else if (finding->verdict == VERDICT_AWAITING_GC) {
+        string_list_add(
+            &wording->advice, "%s %s",
+            advice ? advice
+                   : "These objects are garbage, and wait for their finalizers or cleaners.",
+            runtime->garbage_advice);
     } else if (finding->bytes < MAX(MIB, regions->resident_bytes / 33)) {
         wording_say_harmless(wording, NULL);
     } else {
-        const char *advice = wording_runtime_advice(wording);
         string_list_add(
             &wording->advice,
             "`diff --for 1m` shows whether it still grows. If so, %s `owners %s` shows what it "
             "holds.",
-            advice ? advice
-            : owner->managed_root == MANAGED_THREAD_LOCAL
-                ? "remove each value when its task is done, since a pool's threads never end."
-            : owner->managed_root == MANAGED_HANDLE
-                ? "look for native code that makes such references and never deletes them."
-            : owner->managed_root == MANAGED_THREAD
-                ? "check what that code keeps while it runs."
-                : "look for code that adds to it and never removes, or give it a size limit.",
+            wording_cure_for_step(
+                &(struct managed_step){.advice = advice, .kind = finding->root->managed_root}),
             name);
     }
 }
@@ -87,6 +100,8 @@ void wording_write_unused_heap(struct wording *wording)
     const struct runtime *runtime = regions->managed->runtime;
     const struct finding *finding = wording->finding;
     struct objects_usage usage = objects_usage(wording->model->ownership);
+    uint64_t ledger[KIND_COUNT];
+    model_ledger(wording->model, ledger);
     wording->summary =
         finding->cause == CAUSE_FREE_SPACE
             ? format_text("retained in the %s heap: free space, and no leak", runtime->language)
@@ -96,7 +111,7 @@ void wording_write_unused_heap(struct wording *wording)
                           runtime->language);
     string_list_add(&wording->detail, "%s of this %s heap is live.",
                     units_size(usage.live_bytes + usage.soft_bytes).text,
-                    units_size(regions->ledger[runtime->objects_kind]).text);
+                    units_size(ledger[runtime->objects_kind]).text);
     if (finding->bytes < MAX(32 * MIB, regions->resident_bytes / 5))
         wording_say_harmless(wording, NULL);
     else

@@ -55,7 +55,10 @@ static void write_managed(struct wording *wording, uint32_t owner, uint32_t step
     for (uint32_t at = step; at; at = references_step(references, at)->parent)
         if (references_step(references, at)->holder)
             string_list_add(&classes, "%s", references_step(references, at)->holder);
-    struct holder_advice advice = runtime->advise_on_holder(&classes);
+    struct holder_advice advice =
+        runtime->advise_on_holder ? runtime->advise_on_holder(&classes) : (struct holder_advice){0};
+    advice.cure =
+        advice.cure ? advice.cure : wording_cure_for_step(references_step(references, step));
     const char *type = references_step(references, step)->type;
     uint64_t objects = 0;
     for (uint32_t i = 1; type && i < ownership->claims->steps.count; i++)
@@ -68,6 +71,10 @@ static void write_managed(struct wording *wording, uint32_t owner, uint32_t step
     if (advice.fact)
         string_list_add(&wording->detail, "%s", advice.fact);
     say_how_sure(ownership, owner, step, &wording->detail);
+    if (wording->finding->verdict == VERDICT_LOST) {
+        string_list_add(&wording->advice, "%s", runtime->lost_advice);
+        return;
+    }
     if (wording->finding->verdict != VERDICT_AWAITING_GC) {
         string_list_add(&wording->advice, "If it keeps growing, %s", advice.cure);
         wording_suggest_recording(wording, names_adder);
@@ -200,7 +207,8 @@ void wording_write_owner(struct wording *wording)
     bool has_mappings = total->mapped_resident_bytes > finding->bytes / 100;
     AUTO_FREE char *name = name_holder(finding);
     wording->summary =
-        owner->rank == RANK_OTHER_HEAP && finding->kind == KIND_ANONYMOUS
+        finding->verdict == VERDICT_LOST ? concat("lost: ", owner->name, NULL)
+        : owner->rank == RANK_OTHER_HEAP && finding->kind == KIND_ANONYMOUS
             ? concat("unexplained: ", owner->name, NULL)
             : format_text(
                   "%s by %s%s",

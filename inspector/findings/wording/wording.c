@@ -168,7 +168,8 @@ static void write_files(struct wording *wording)
         ADVICE(
             "The files are deleted, but their pages and disk space stay until the program unmaps "
             "them. %s",
-            managed ? managed->runtime->mapped_file_advice : "Look for a missing munmap.");
+            managed && managed->runtime->mapped_file_advice ? managed->runtime->mapped_file_advice
+                                                            : "Look for a missing munmap.");
     else if (finding->private_bytes > finding->bytes / 2)
         ADVICE("The program has written to its private copy of these pages, so the kernel cannot "
                "drop them.");
@@ -223,7 +224,13 @@ static void write_rest(struct wording *wording)
     const struct regions *regions = wording->model->regions;
     const struct finding *finding = wording->finding;
     const char *place = places[finding->kind];
-    if (!place && regions->managed)
+    if (finding->verdict == VERDICT_UNEXPLAINED && !regions->managed->runtime->explain_kind) {
+        wording->summary =
+            format_text("unexplained: the %s heap", regions->managed->runtime->language);
+        ADVICE("The warning says why whymem could not follow its objects.");
+        return;
+    }
+    if (!place && regions->managed && regions->managed->runtime->explain_kind)
         place = regions->managed->runtime->explain_kind(regions->managed, finding->kind,
                                                         &wording->advice);
     wording->summary = finding->owner.name

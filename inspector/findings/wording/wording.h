@@ -32,6 +32,7 @@ void wording_blame_huge_pages(struct wording *wording); /* amends the other sent
 void wording_write_unused_heap(struct wording *wording);
 void wording_describe_objects(struct wording *wording, uint32_t owner);
 void wording_advise_on_objects(struct wording *wording);
+const char *wording_cure_for_step(const struct managed_step *step); /* as a command to the reader */
 void wording_describe_tasks(struct wording *wording, uint32_t owner);
 
 /* What the runtime advises for the step that has most of the finding's objects, or NULL. */

@@ -14,7 +14,8 @@ static bool fits(const struct claims *claims, const struct native_reference *ref
     uint64_t room = node.end - reference->value,
              page = claims->reader.cursor.snapshot->memory.page_bytes;
     uint64_t slack = room >= 128 * KIB || node.end % page == 0 ? page + 48 : 48;
-    return heap->functions->has_number(heap, reference, room - MIN(room / 2, slack), room);
+    return heap->functions->has_number &&
+           heap->functions->has_number(heap, reference, room - MIN(room / 2, slack), room);
 }
 
 static int merit(const struct claim *claim)
@@ -33,7 +34,7 @@ static bool examine(struct claims *claims, const struct native_reference *refere
         VECTOR_PUSH(&claims->steps, (struct claim_step){0});
     struct claim_step *step = &claims->steps.items[reference->step];
     struct graph_node node;
-    enum closing closing = heap->functions->closing(heap, reference);
+    enum closing closing = managed_closing(heap, reference);
     if (closing == CLOSING_SURE)
         return false;
     step->counts[closing].all++;
@@ -42,10 +43,12 @@ static bool examine(struct claims *claims, const struct native_reference *refere
         return false;
     }
     /* The many objects that point into a pool's chunk hold only parts of it. */
-    if (map_get(&claims->pools.nodes, node.number) != MAP_ABSENT)
+    if (map_get(&claims->pools.nodes, node.number) != MAP_ABSENT ||
+        claims->latest[node.number] == CLAIMS_IS_OBJECT)
         return false;
     /* A thread's object points at one of the runtime's own structures, known by its vtable. */
     if (reference->value == node.range.start &&
+        !claims->references->regions->managed->runtime->shares_module &&
         range_contains(claims->references->regions->managed->module->range,
                        memory_word(&claims->reader.cursor.snapshot->memory, node.range.start)))
         return false;
@@ -110,6 +113,8 @@ struct claims *claims_create(const struct graph *graph, const struct references 
     claims->latest = budgeted_allocate_zeroed(latest_bytes(claims));
     pools_init(&claims->pools, graph, &references->heap->pools);
     add_claims_of_pool(claims);
+    VECTOR_EACH (block, &references->heap->blocks)
+        claims->latest[block->number] = CLAIMS_IS_OBJECT;
     VECTOR_EACH (reference, &references->list)
         add_claim(claims, reference);
     return claims;

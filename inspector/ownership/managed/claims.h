@@ -39,6 +39,9 @@ struct rivalry {
     uint32_t node; /* the last of them */
 };
 
+/* In place of its last claim, for a block that is an object itself. */
+#define CLAIMS_IS_OBJECT UINT32_MAX
+
 struct claims {
     const struct references *references;
     struct graph_reader reader;

@@ -9,14 +9,16 @@ static struct owner owner_of_root(const struct runtime *runtime, const struct ma
                                  [MANAGED_HANDLE] = runtime->handles_key,
                                  [MANAGED_THREAD] = "stack",
                                  [MANAGED_RUNTIME] = runtime->language_key,
+                                 [MANAGED_LOST] = "lost",
                                  [MANAGED_GARBAGE] = "awaiting-gc",
                                  [MANAGED_UNKNOWN] = runtime->language_key};
-    enum rank rank = root->kind == MANAGED_STATIC    ? RANK_GLOBAL
-                     : root->kind == MANAGED_GARBAGE ? RANK_AWAITING_GC
-                                                     : RANK_MANAGED;
-    return (struct owner){{IDENTITY_MANAGED,
+    enum rank rank = root->kind == MANAGED_STATIC ? RANK_GLOBAL
+                     : root->kind == MANAGED_GARBAGE || root->kind == MANAGED_LOST
+                         ? RANK_AWAITING_GC
+                         : RANK_MANAGED;
+    return (struct owner){{root->module ? IDENTITY_GLOBAL : IDENTITY_MANAGED, root->module,
                            .name = root->lasting_name ? root->lasting_name : root->label,
-                           .shown = root->label},
+                           .shown = root->module ? NULL : root->label},
                           rank,
                           kinds[root->kind],
                           .is_managed = true,
@@ -39,7 +41,9 @@ static void choose_steps(struct claims *claims)
     for (size_t i = heap->steps.count - 1; i > 0; i--) {
         below[i] += heap->steps.items[i].bytes;
         below[heap->steps.items[i].parent] += below[i];
-        claims->steps.items[i].is_kept = below[i] >= NOTABLE_BYTES;
+        claims->steps.items[i].is_kept =
+            below[i] >= NOTABLE_BYTES ||
+            (!heap->steps.items[i].parent && heap->steps.items[i].kind == MANAGED_LOST);
     }
 }
 

@@ -39,6 +39,15 @@ struct error *references_gather(struct references *references, const struct regi
     if (outcome.is_useless)
         references->list.count = 0;
     references->has_scanned = true;
+    if (!heap->functions->scan) {
+        const struct runtime *runtime = regions->managed->runtime;
+        doubts_add(doubts, DOUBT_GUESSED_HOLDERS,
+                   "%s objects could not be followed from their roots, because %s",
+                   runtime->language, obstacle);
+        doubts_add_silent(doubts, DOUBT_UNWALKED_MEMORY)->bytes +=
+            regions->ledger[runtime->objects_kind];
+        return NULL;
+    }
     doubts_add(doubts, DOUBT_GUESSED_HOLDERS,
                "%s owners are approximate: %s is known only by its class and field, and may be "
                "garbage. Objects could not be followed from their roots, because %s",

@@ -70,6 +70,11 @@ static void reserve_for_runtime(struct search *search, entry_list *of_runtime)
         if (claim->has_won && !claim->is_weak)
             search->links[claim->node] =
                 (struct link){claims_path_step(claims, claim), MANAGED_HOLDER};
+    VECTOR_EACH (block, &claims->references->heap->blocks)
+        search->links[block->number] =
+            (struct link){claims->steps.items[block->step].path_step, MANAGED_HOLDER};
+    if (claims->references->regions->managed->runtime->shares_module)
+        return;
     const struct module *module = claims->references->regions->managed->module;
     search->mode = MODE_STRONG;
     search->rank = RANK_RUNTIME;

@@ -13,6 +13,8 @@ const LEDGER_LABELS = {
     "file": "mapped files", "shared": "shared memory", "anonymous": "other anonymous",
     "java-heap": "Java heap", "jvm-code": "JVM code cache", "jvm-metaspace": "JVM metaspace",
     "jvm-gc": "JVM GC tables", "jvm-other": "JVM, other", "recorder": "whymem's recorder",
+    "python-heap": "Python heap", "go-heap": "Go heap", "go-runtime": "Go runtime",
+    "js-heap": "JavaScript heap",
     "memfd": "memfds", "tmpfs-file": "tmpfs files", "sysv-segment": "System V segments",
     "shared-mapping": "shared mappings", "socket": "socket queues", "pipe": "pipes",
     "page-tables": "page tables",
@@ -195,6 +197,7 @@ function objects() {
     const pieces = [
         [usage.kind, usage.live_bytes, "live"], ["shared", usage.soft_bytes, "softly held"],
         ["anonymous", usage.finalizable_bytes, "finalizable"],
+        ["anonymous", usage.lost_bytes, "lost"],
         ["file", usage.weak_bytes, "weakly held"],
         ["malloc-free", usage.garbage_bytes,
             usage.free_bytes === null ? "garbage or free" : "garbage"],
@@ -323,7 +326,8 @@ function heading() {
     const {process, jvm, capture} = why;
     const source = {process: "Captured", core: "Core from", saved: "Snapshot from"}[process.source];
     const facts = [
-        jvm && `HotSpot ${jvm.version}${jvm.collector ? ` with ${jvm.collector}` : ""}`,
+        jvm ? `HotSpot ${jvm.version}${jvm.collector ? ` with ${jvm.collector}` : ""}` :
+            process.runtime,
         process.allocator === "unknown" ? "unknown allocator" :
             `${process.allocator} ${process.allocator_version || ""}`,
         why.processes ? `with its ${why.group}` : countOf(process.threads, "thread"),

@@ -37,8 +37,8 @@ static uint32_t find_frame(struct backtrace_reader *reader, struct holders *hold
         hotspot_describe(&jvm->vm, find_method(&jvm->vm, jvm->classes.items[class], method),
                          bytecode, &source))
         frame = (struct source_frame){
-            names_keep(&holders->labels, source.function),
-            names_keep(&holders->labels, *source.file ? source.file : NULL), source.line};
+            names_keep(&holders->base.labels, source.function),
+            names_keep(&holders->base.labels, *source.file ? source.file : NULL), source.line};
     map_put(&reader->known, key, index = (uint32_t)reader->frames.count);
     VECTOR_PUSH(&reader->frames, frame);
     return index;

@@ -30,8 +30,9 @@ static uint32_t find_group(struct groups *groups, uint32_t step, const struct sh
     if (number != MAP_ABSENT)
         return number;
     map_put(&groups->by_step_and_shape, key, number = (uint32_t)groups->list.count);
-    VECTOR_PUSH(&groups->list,
-                (struct group){shape, step, parent, .first_edge = (uint32_t)groups->edges.count});
+    VECTOR_PUSH(&groups->list, (struct group){.marked = {step, .parent = parent},
+                                              shape,
+                                              .first_edge = (uint32_t)groups->edges.count});
     VECTOR_EACH (field, &shape->references)
         VECTOR_PUSH(&groups->edges, (struct edge){{shape, field}, step, .group = number});
     VECTOR_PUSH(&groups->edges, (struct edge){{shape, NULL}, step, .group = number});
@@ -61,21 +62,19 @@ void groups_publish(const struct groups *groups)
     VECTOR_EACH (group, &groups->list) {
         if (!group->objects)
             continue;
-        struct managed_step *step = &steps[group->step];
-        step->objects += group->objects;
-        step->bytes += group->bytes;
-        step->resident_bytes += group->resident_bytes;
+        const struct managed_step *step = &steps[group->step];
         if (step->is_of_elements && strcmp(step->label, group->shape->short_name) == 0)
             elements[group->step] += group->objects;
-        VECTOR_PUSH(&holders->base.groups,
-                    (struct managed_group){group->step, group->shape->source_name, group->objects,
-                                           group->bytes, group->resident_bytes});
+        managed_steps_count(&holders->base,
+                            (struct managed_group){group->step, group->shape->source_name,
+                                                   group->objects, group->bytes,
+                                                   group->resident_bytes});
     }
     for (size_t i = 1; i < holders->base.steps.count; i++) {
         AUTO_FREE char *label =
             steps[i].is_of_elements
                 ? format_text("%s (%s)", units_of(elements[i], "element").text, steps[i].label)
                 : NULL;
-        steps[i].label = label ? names_keep(&holders->labels, label) : steps[i].label;
+        steps[i].label = label ? names_keep(&holders->base.labels, label) : steps[i].label;
     }
 }

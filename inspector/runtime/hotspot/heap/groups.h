@@ -6,6 +6,7 @@
 #define INSPECTOR_RUNTIME_HOTSPOT_HEAP_GROUPS_H
 
 #include "inspector/runtime/hotspot/heap/holders.h"
+#include "inspector/runtime/second_roots.h"
 
 struct edge {
     struct holder_field from; /* without a shape, the edge leads to `step` itself */
@@ -16,11 +17,16 @@ struct edge {
 };
 
 struct group {
+    union {
+        struct marked_group marked;
+        struct {
+            uint32_t step, parent;
+            uint64_t objects, bytes, resident_bytes;
+        };
+    };
     const struct shape *shape;
-    uint32_t step, parent;
     /* It has an edge for each reference field, and then one for its elements or its referent. */
     uint32_t first_edge;
-    uint64_t objects, bytes, resident_bytes;
 };
 
 struct groups {

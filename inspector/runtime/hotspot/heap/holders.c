@@ -4,32 +4,12 @@
 #include "inspector/runtime/hotspot/class_names.h"
 #include "symbols/hotspot/method.h"
 
-/* Beyond these limits, the middle of a path is left out. */
-enum { MAX_DEPTH = 20, MAX_INNER_STEPS = 1 << 18 };
-
-/* Takes ownership of LABEL. The new step inherits its other fields from its parent. */
+/* Takes ownership of LABEL. */
 static struct managed_step *add_step(struct holders *holders, uint32_t parent, char *label)
 {
-    uint32_t number = names_intern(&holders->labels, label);
-    uint64_t key = (uint64_t)parent << 32 | number;
-    uint32_t index = map_get(&holders->children, key);
+    uint32_t step = managed_steps_add(&holders->base, parent, label);
     free(label);
-    if (index == MAP_ABSENT && holders->base.steps.count + 1 >= 1 << HOLDERS_STEP_BITS)
-        index = (uint32_t)holders->base.steps.count - 1;
-    if (index == MAP_ABSENT) {
-        struct managed_step step = holders->base.steps.items[parent];
-        index = (uint32_t)holders->base.steps.count;
-        step.label = holders->labels.list.items[number];
-        step.type = step.holder = step.lasting_name = NULL;
-        step.is_boxed = step.is_of_elements = false;
-        step.objects = step.bytes = step.resident_bytes = 0;
-        step.parent = parent;
-        step.root = parent ? step.root : index;
-        step.depth += parent != 0;
-        VECTOR_PUSH(&holders->base.steps, step);
-        map_put(&holders->children, key, index);
-    }
-    return &holders->base.steps.items[index];
+    return &holders->base.steps.items[step];
 }
 
 static uint32_t number_of(const struct holders *holders, const struct managed_step *step)
@@ -46,8 +26,7 @@ uint32_t holders_root(struct holders *holders, enum managed_root kind, char *nam
 
 uint32_t holders_step_below(struct holders *holders, uint32_t parent, char *label)
 {
-    if (holders->base.steps.items[parent].depth < MAX_DEPTH &&
-        holders->base.steps.count < MAX_INNER_STEPS)
+    if (managed_steps_have_room(&holders->base, parent))
         return number_of(holders, add_step(holders, parent, label));
     free(label);
     return parent;
@@ -77,34 +56,14 @@ bool holders_is_part(const struct shape *inner, const struct shape *outer)
            !strncmp(inner->name, outer->name, length);
 }
 
-/* A path that reaches the same field again continues from the earlier step. */
-static uint32_t find_earlier(const struct holders *holders, uint32_t parent, const char *label)
-{
-    const struct managed_step *steps = holders->base.steps.items;
-    for (uint32_t at = parent; steps[at].parent && steps[at].is_cleaner == steps[parent].is_cleaner;
-         at = steps[at].parent)
-        if (strcmp(steps[at].label, label) == 0)
-            return at;
-    return 0;
-}
-
 /* Takes LABEL. */
 static uint32_t make_step(struct holders *holders, uint32_t parent, char *label,
                           const struct shape *from, bool is_of_elements)
 {
-    const struct managed_step *above = &holders->base.steps.items[parent];
-    uint32_t earlier = find_earlier(holders, parent, label);
-    if (earlier || above->depth >= MAX_DEPTH || holders->base.steps.count >= MAX_INNER_STEPS) {
-        free(label);
-        return earlier ? earlier
-               : strcmp(above->label, "...") == 0
-                   ? parent
-                   : number_of(holders, add_step(holders, parent, xstrdup("...")));
-    }
-    struct managed_step *step = add_step(holders, parent, label);
-    step->holder = from ? from->name : NULL;
-    step->is_of_elements = is_of_elements;
-    return number_of(holders, step);
+    uint32_t step = managed_steps_through(&holders->base, parent, label, from ? from->name : NULL,
+                                          is_of_elements);
+    free(label);
+    return step;
 }
 
 uint32_t holders_named_step(struct holders *holders, uint32_t parent, char *label)
@@ -159,7 +118,7 @@ uint32_t holders_last_step(struct holders *holders, uint32_t parent, struct hold
     /* Without a known path, the field is the only name for the owner. */
     struct managed_step *step = add_step(holders, parent, label);
     step->kind = parent ? step->kind : MANAGED_UNKNOWN;
-    step->type = step->holder = names_keep(&holders->labels, type);
+    step->type = step->holder = names_keep(&holders->base.labels, type);
     step->is_boxed = strcmp(type, "java.lang.Long") == 0;
     map_put(&holders->edges, key, number_of(holders, step));
     return number_of(holders, step);

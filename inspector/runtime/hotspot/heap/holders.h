@@ -4,9 +4,8 @@
 #define INSPECTOR_RUNTIME_HOTSPOT_HEAP_HOLDERS_H
 
 #include "inspector/runtime/hotspot/heap/shapes.h"
+#include "inspector/runtime/managed_steps.h"
 #include "inspector/target/stacks.h"
-
-enum { HOLDERS_STEP_BITS = 20 };
 
 struct holders {
     struct managed_heap base;
@@ -15,8 +14,7 @@ struct holders {
     struct space space;
     struct shapes shapes;
     struct loaders loaders;
-    struct names labels;
-    struct map children, edges;
+    struct map edges;
     uint64_t alignment;      /* of objects */
     struct marking *marking; /* NULL unless the heap has been marked */
 };

@@ -3,7 +3,7 @@
 #include "base/bitmap.h"
 #include "base/progress.h"
 
-enum { MAX_OBJECTS = INT32_MAX, MAX_REPEATS = 1 << 21, LOOKAHEAD = 16, PROGRESS_STEP = 1 << 16 };
+enum { MAX_OBJECTS = INT32_MAX, LOOKAHEAD = 16, PROGRESS_STEP = 1 << 16 };
 
 static inline void enqueue(struct marking *marking, struct marked marked)
 {
@@ -46,14 +46,10 @@ bool marking_is_marked(struct marking *marking, uint64_t object)
     return bit == UINT64_MAX || bitmap_test(marking->bits, bit);
 }
 
-static void note_repeat(struct marking *marking, uint64_t object, uint32_t edge)
+static void note_repeat(struct marking *marking, uint64_t object, uint32_t number)
 {
-    if ((marking->groups.edges.items[edge].repeats++ < MARKING_FEW_REPEATS ||
-         marking_is_sampled(object)) &&
-        marking->repeats.count < MAX_REPEATS &&
-        (!marking->repeats.count || VECTOR_LAST(&marking->repeats)->object != object ||
-         VECTOR_LAST(&marking->repeats)->edge != edge))
-        VECTOR_PUSH(&marking->repeats, (struct marking_reference){object, edge});
+    struct edge *edge = &marking->groups.edges.items[number];
+    second_roots_note(&marking->repeats, (struct repeat){object, edge->step}, edge->repeats++);
 }
 
 static inline void reach(struct marking *marking, uint64_t object, uint32_t edge)
@@ -301,6 +297,12 @@ void marking_visit_queued(struct marking *marking)
     }
 }
 
+static uint64_t find_marked(const void *context, uint32_t index, uint32_t *group)
+{
+    *group = marking_at(context, index)->way;
+    return marking_object_at(context, index);
+}
+
 struct error *holders_mark(struct holders *holders, struct marking_counts *out)
 {
     struct workspace *workspace = holders->jvm->snapshot->workspace;
@@ -320,7 +322,11 @@ struct error *holders_mark(struct holders *holders, struct marking_counts *out)
     error_destroy(marking->error ? interruption : NULL);
     TRY(marking->error ? marking->error : interruption);
     marking_advise_on_pools(marking);
-    marking_find_second_roots(marking);
+    second_roots_find(&holders->base,
+                      &(struct marked_objects){marking->groups.list.items,
+                                               marking->groups.list.count, sizeof(struct group),
+                                               marking->visited, find_marked, marking},
+                      &marking->repeats);
     marking_loaders_publish(marking);
     groups_publish(&marking->groups);
     return NULL;
@@ -329,14 +335,7 @@ struct error *holders_mark(struct holders *holders, struct marking_counts *out)
 void holders_unmark(struct holders *holders)
 {
     struct marking *marking = holders->marking;
-    VECTOR_DEINIT(&holders->base.groups);
-    VECTOR_DEINIT(&holders->base.second_roots);
-    VECTOR_EACH (tasks, &holders->base.tasks)
-        VECTOR_DEINIT(&tasks->stack.frames);
-    VECTOR_DEINIT(&holders->base.tasks);
-    VECTOR_DEINIT(&holders->base.pins);
-    VECTOR_EACH (step, &holders->base.steps)
-        step->objects = step->bytes = step->resident_bytes = 0;
+    managed_steps_forget(&holders->base);
     holders->marking = NULL;
     if (!marking)
         return;

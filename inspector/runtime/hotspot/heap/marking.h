@@ -4,7 +4,7 @@
 
 #include "inspector/runtime/hotspot/heap/groups.h"
 
-enum { MARKING_CHUNK_BITS = 19, MARKING_FEW_REPEATS = 1024 };
+enum { MARKING_CHUNK_BITS = 19 };
 
 /* An object that has been reached, in the order of the search. */
 struct marked {
@@ -31,8 +31,7 @@ struct marking {
 
     VECTOR(uint32_t) soft, weak, cleaners; /* references that are followed in a later round */
     VECTOR(struct marking_reference) root_references;
-    /* Some of the references to objects that were marked already; see second_roots.c. */
-    VECTOR(struct marking_reference) repeats;
+    repeat_list repeats;
     struct frame_marking *frames;
     VECTOR(uint64_t) virtual_threads; /* that have been put off; see marking_virtual.c */
     uint64_t thread_in_hand;          /* the one whose turn has come */
@@ -51,12 +50,6 @@ static inline struct marked *marking_at(const struct marking *marking, uint32_t 
 static inline uint64_t marking_object_at(const struct marking *marking, uint32_t index)
 {
     return (uint64_t)marking_at(marking, index)->word * 8;
-}
-
-/* One object in 128. */
-static inline bool marking_is_sampled(uint64_t object)
-{
-    return object * UINT64_C(0x9e3779b97f4a7c15) >> 57 == 0;
 }
 
 /* NULL if there is no object at that address. */
@@ -124,8 +117,6 @@ void marking_follow_references(struct marking *marking);
 
 /* Gives advice to the steps that lead through the queue of a thread pool. */
 void marking_advise_on_pools(const struct marking *marking);
-
-void marking_find_second_roots(const struct marking *marking);
 
 /* A cleaner's memory belongs to its object. Queues the cleaners of marked objects; false if none.
  */

@@ -54,7 +54,7 @@ static void list_statics(struct marking *marking, uint64_t class, uint32_t paren
             continue;
         if (!name) {
             AUTO_FREE char *text = classes_name(jvm, class);
-            name = names_keep(&holders->labels, text ? text : "?");
+            name = names_keep(&holders->base.labels, text ? text : "?");
         }
         uint64_t object = *type == 'J' ? 0 : marking_read(marking, mirror + field.offset);
         if (*type == 'J')

@@ -18,7 +18,8 @@ struct frame_marking *marking_frames(struct marking *marking)
     if (!marking->frames) {
         marking->frames = xcalloc(1, sizeof *marking->frames);
         frame_reader_init(&marking->frames->reader, marking->holders->jvm);
-        marking->frames->stacks_label = names_keep(&marking->holders->labels, "(their stacks)");
+        marking->frames->stacks_label =
+            names_keep(&marking->holders->base.labels, "(their stacks)");
     }
     return marking->frames;
 }
@@ -45,7 +46,7 @@ static uint32_t edge_with_label(struct marking *marking, uint32_t parent, const 
                                 const char *text, const char *after)
 {
     struct map *edges = &marking_frames(marking)->edges;
-    uint64_t key = (uint64_t)parent << (64 - HOLDERS_STEP_BITS) ^ (uintptr_t)text;
+    uint64_t key = (uint64_t)parent << (64 - MANAGED_STEP_BITS) ^ (uintptr_t)text;
     uint32_t edge = map_get(edges, key);
     if (edge == MAP_ABSENT) {
         uint32_t step =
@@ -70,7 +71,7 @@ static uint32_t root_of_method(struct marking *marking, const struct site_scope 
     edge = marking_add_root(marking, MANAGED_THREAD, concat("a local of ", scope->located, NULL));
     AUTO_FREE char *name = concat("a local of ", scope->function, NULL);
     struct managed_step *step = &marking->holders->base.steps.items[step_of(marking, edge)];
-    step->lasting_name = names_keep(&marking->holders->labels, name);
+    step->lasting_name = names_keep(&marking->holders->base.labels, name);
     step->advice = "look for code that adds to the collection on this path and never removes. The "
                    "method keeps it for as long as it runs, and `threads` shows its stack.";
     map_put(roots, (uintptr_t)scope->function, edge);

@@ -94,7 +94,7 @@ static void set_label(struct marking *marking, struct loader_mark *mark, const c
                       const char *class)
 {
     AUTO_FREE char *label = format_text("%s%.*s", prefix, class_names_stable_length(class), class);
-    mark->label = names_keep(&marking->holders->labels, label);
+    mark->label = names_keep(&marking->holders->base.labels, label);
 }
 
 void marking_loaders_visit(struct marking *marking, uint64_t object, const struct shape *shape,

@@ -116,9 +116,7 @@ static void destroy(struct managed_heap *heap)
     space_deinit(&holders->space);
     shapes_deinit(&holders->shapes);
     loaders_deinit(&holders->loaders);
-    VECTOR_DEINIT(&holders->base.steps);
-    names_deinit(&holders->labels);
-    map_deinit(&holders->children);
+    managed_steps_deinit(heap);
     map_deinit(&holders->edges);
     free(holders);
 }
@@ -140,7 +138,7 @@ struct managed_heap *jvm_open_heap(const struct runtime_instance *instance,
     loaders_init(&holders->loaders, jvm);
     holders->shapes = (struct shapes){jvm, areas, .loaders = &holders->loaders};
     space_init(&holders->space, jvm, areas);
-    VECTOR_PUSH(&holders->base.steps, (struct managed_step){0});
+    managed_steps_init(&holders->base);
     holders->base.functions = &functions;
     return &holders->base;
 }

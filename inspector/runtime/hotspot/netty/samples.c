@@ -120,7 +120,7 @@ static char *read_report(struct instance string)
 /* The last section has a line such as "\tjava.base/a.B.run(B.java:12)" for each frame. */
 static void parse_report(struct sampler *sampler, char *text)
 {
-    struct names *labels = &sampler->census->reader.marking->holders->labels;
+    struct names *labels = &sampler->census->reader.marking->holders->base.labels;
     struct pool_stack stack = {0};
     char *rest = strstr(text, "\nCreated at:");
     for (char *line; (line = strsep(&rest, "\n")) && stack.frames.count < MAX_FRAMES;) {
