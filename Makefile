@@ -22,8 +22,12 @@ LIBRARIES = -lreadline -lunwind-ptrace -lunwind-generic -lunwind -ldw -lelf -lib
 STATIC_LIBRARIES = -liberty $(LIBRARIES) -ltinfo -llzma -lbz2 -llz4
 SANITIZERS = -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
+# What reads a snapshot is built for every processor. What runs or traces code is built for ARCH alone.
+ARCH ?= $(shell uname -m)
+OTHER_ARCH = $(filter-out $(ARCH),x86_64 aarch64)
 SOURCES := $(wildcard base/*.c symbols/*.c symbols/*/*.c unwind/*.c) \
-	$(shell find inspector -name '*.c' | sort)
+	inspector/target/registers_$(OTHER_ARCH).c \
+	$(filter-out %_$(OTHER_ARCH).c,$(shell find inspector -name '*.c' | sort))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 # The recorder runs inside other programs, so it takes none of the user's flags. It names no library
 # and no symbol version, and so loads on any glibc or musl. Its hooks rely on tail calls and frame pointers.
@@ -86,14 +90,14 @@ $(GENERATED): $(BUILD)/%: packaging/% $(BUILD)/packaging/generate $(BUILD)/whyme
 	$(BUILD)/packaging/generate "$$($(BUILD)/whymem --version)" <$< >$@
 
 RECORDER_COMMON := $(wildcard recorder/*.c recorder/*.h symbols/hotspot/*.h) $(RECORDER_SHARED) \
-	base/memory.h unwind/hotspot.h
+	base/memory.h base/signature_aarch64.h unwind/hotspot.h
 RECORDER_COMPILE = $(RECORDER_CC) $(filter-out -pthread -mpopcnt,$(PROJECT_CFLAGS)) $(RECORDER_FLAGS)
 
 $(RECORDER): $(RECORDER_COMMON) $(wildcard recorder/glibc/*) $(BUILD)/recorder_musl.o
 	$(RECORDER_COMPILE) $(RECORDER_LDFLAGS) -o $@ $(filter %.c %.o,$^)
 
 # The library holds its code twice; see recorder/libc.h. This copy keeps its names to itself.
-$(BUILD)/recorder_musl.o: $(RECORDER_COMMON) $(wildcard recorder/musl/* unwind/instruction_*) \
+$(BUILD)/recorder_musl.o: $(RECORDER_COMMON) $(wildcard recorder/musl/* unwind/instruction_$(ARCH).*) \
 		| $(BUILD)/checked
 	$(RECORDER_COMPILE) -DFOR_MUSL -fno-lto -r -o $@ $(filter %.c,$^)
 	$(OBJCOPY) --localize-hidden $@

@@ -2,6 +2,7 @@
 #ifndef BASE_MEMORY_H
 #define BASE_MEMORY_H
 
+#include <elf.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -15,8 +16,22 @@ struct memory {
     bool (*read)(const struct memory *memory, uint64_t address, size_t size, void *out);
     /* May be NULL, for memory that is only a file. */
     bool (*is_executable)(const struct memory *memory, uint64_t address);
-    uint64_t page_bytes; /* the target's own page size; 0 for memory that is only a file */
+    uint64_t page_bytes;  /* the target's own page size; 0 for memory that is only a file */
+    uint16_t elf_machine; /* the target's processor; may be 0 if it is this machine's */
 };
+
+static inline uint16_t native_elf_machine(void)
+{
+    /* The linker gives this name to the ELF header of whymem, or of the recorder. */
+    extern const Elf64_Ehdr own_header __asm__("__ehdr_start")
+        __attribute__((visibility("hidden")));
+    return own_header.e_machine;
+}
+
+static inline uint16_t memory_elf_machine(const struct memory *memory)
+{
+    return memory->elf_machine ? memory->elf_machine : native_elf_machine();
+}
 
 static inline bool memory_read(const struct memory *memory, uint64_t address, size_t size,
                                void *out)

@@ -1,12 +1,10 @@
 #include "base/processor.h"
 
-#include <link.h>
-
 #include "base/common.h"
 
-extern const struct processor processor_x86_64;
+extern const struct processor processor_x86_64, processor_aarch64;
 
-static const struct processor *const processors[] = {&processor_x86_64};
+static const struct processor *const processors[] = {&processor_x86_64, &processor_aarch64};
 
 const struct processor *processor_find(unsigned elf_machine)
 {
@@ -18,7 +16,5 @@ const struct processor *processor_find(unsigned elf_machine)
 
 const struct processor *processor_native(void)
 {
-    /* The linker gives this name to whymem's own ELF header. */
-    extern const ElfW(Ehdr) own_header __asm__("__ehdr_start");
-    return processor_find(own_header.e_machine);
+    return processor_find(native_elf_machine());
 }

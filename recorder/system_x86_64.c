@@ -76,7 +76,7 @@ static bool read_checked(const struct memory *memory, uint64_t address, size_t s
     return true;
 }
 
-const struct memory checked_memory = {read_checked, NULL, PAGE_BYTES};
+const struct memory checked_memory = {read_checked, .page_bytes = PAGE_BYTES};
 
 bool system_lock_slowly(uint32_t *lock)
 {

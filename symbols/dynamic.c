@@ -2,6 +2,8 @@
 
 #include <elf.h>
 
+#include "base/processor.h"
+
 enum { MAX_ENTRIES = 1024, MAX_NAME = 64, MAX_CHAIN = 4096, MAX_TABLE_ENTRIES = 1 << 20 };
 
 static uint64_t tag_value(const struct module *module, int64_t tag)
@@ -114,7 +116,7 @@ uint64_t dynamic_binding(const struct module *module, const char *name)
     for (uint64_t at = 0;
          at < size && memory_read(module->memory, table + at, sizeof relocation, &relocation);
          at += sizeof relocation)
-        if (ELF64_R_TYPE(relocation.r_info) == R_X86_64_GLOB_DAT &&
+        if (ELF64_R_TYPE(relocation.r_info) == processor_of(module->memory)->data_relocation &&
             symbol_matches(&lookup, ELF64_R_SYM(relocation.r_info), &symbol))
             return memory_word(module->memory, module->bias + relocation.r_offset);
     return 0;

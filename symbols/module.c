@@ -107,6 +107,12 @@ static void add_segment(struct module *module, const Elf64_Phdr *load, struct ra
                                                            load->p_flags & PF_X});
 }
 
+static void add_thread_locals(struct module *module, const Elf64_Phdr *program)
+{
+    module->tls_alignment = MAX(program->p_align, 1);
+    module->tls_size = align_up(program->p_memsz, module->tls_alignment);
+}
+
 bool module_init(struct module *module, const struct memory *memory, struct file_image image,
                  uint64_t address, uint64_t file_offset)
 {
@@ -131,7 +137,7 @@ bool module_init(struct module *module, const struct memory *memory, struct file
         else if (program->p_type == PT_GNU_EH_FRAME)
             module->eh_frame_header = range;
         else if (program->p_type == PT_TLS)
-            module->tls_size = align_up(program->p_memsz, MAX(program->p_align, 1));
+            add_thread_locals(module, program);
         else if (program->p_type == PT_NOTE && !module->build_id && module->header_in_memory)
             module->build_id = read_build_id(memory, start, program);
     }

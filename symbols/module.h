@@ -32,6 +32,7 @@ struct module {
     uint64_t aligned_start; /* the first segment's start, rounded down to its alignment */
     uint64_t entry;
     uint64_t tls_size; /* of its thread-local block, rounded up to its alignment */
+    uint64_t tls_alignment;
     bool is_executable, deleted;
     bool header_in_memory; /* false if the target has unmapped or overwritten its ELF header */
 

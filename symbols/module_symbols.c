@@ -17,6 +17,9 @@ void module_symbols_destroy(struct module_symbols *symbols)
         cleanup_close(&symbols->debug_fd);
     if (symbols->shared.elf)
         cleanup_close(&symbols->shared_fd);
+    if (symbols->unwind_image)
+        dwarf_cfi_end(symbols->unwind_table);
+    elf_end(symbols->unwind_image);
     dwfl_end(symbols->dwfl);
     free(symbols->memory_image);
     free(symbols->debug_file);

@@ -30,6 +30,9 @@ struct module_symbols {
     Dwfl *dwfl;          /* one for each module, so that modules can load side by side */
     Dwfl_Module *handle; /* NULL if libdw refuses the module, or the tables came with a snapshot */
     char *memory_image;  /* what libelf reads when the module has no file */
+    bool is_unwind_table_open;
+    Dwarf_CFI *unwind_table;
+    Elf *unwind_image; /* owns that table, if there is no handle */
     char *debug_file, *problem;
     bool debug_searched;
     int debug_fd, shared_fd; /* valid if debug_searched and shared.elf are set */
@@ -63,6 +66,9 @@ struct scopes {
 };
 
 struct module;
+
+/* open.c. The rules in .eh_frame, or NULL. */
+Dwarf_CFI *symbols_unwind_table(struct module *module);
 
 /* dwarf.c. An address in the DWARF is one in the target minus the module's bias. */
 bool dwarf_file_exists(struct module *module);

@@ -128,3 +128,17 @@ struct module_symbols *symbols_open(struct module *module)
     dwfl_report_end(symbols->dwfl, NULL, NULL);
     return symbols;
 }
+
+Dwarf_CFI *symbols_unwind_table(struct module *module)
+{
+    struct module_symbols *symbols = symbols_open(module);
+    Dwarf_Addr bias;
+    if (symbols->is_unwind_table_open)
+        return symbols->unwind_table;
+    symbols->is_unwind_table_open = true;
+    if (symbols->handle)
+        symbols->unwind_table = dwfl_module_eh_cfi(symbols->handle, &bias);
+    else if (!symbols->memory_image && (symbols->unwind_image = image_from_memory(module)))
+        symbols->unwind_table = dwarf_getcfi_elf(symbols->unwind_image);
+    return symbols->unwind_table;
+}

@@ -5,12 +5,35 @@
 #include "symbols/hotspot/code.h"
 
 /* Offsets in words from the frame pointer of an interpreted frame. */
-enum { HOTSPOT_SLOT_CALLER_SP = -1, HOTSPOT_SLOT_METHOD = -3 };
+enum { HOTSPOT_SLOT_CALLER_SP = -1, HOTSPOT_SLOT_LAST_SP = -2, HOTSPOT_SLOT_METHOD = -3 };
 
-/* JDK 9 added a slot before the bytecode pointer. */
+struct hotspot_position {
+    uint64_t pc, sp, fp;
+};
+
+/* What differs in HotSpot's frames from one processor to another. */
+struct hotspot_processor {
+    int bytecode_slot;      /* from JDK 9 on */
+    int call_slot;          /* of an entry frame */
+    uint32_t frame_pointer; /* its number in the compilers' oop maps */
+    /* Optional. Makes a plain address of a saved return address. */
+    uint64_t (*strip_signature)(const struct memory *memory, uint64_t address);
+    /* Optional. Moves the sp of an interpreted CALLER to the top of its operands. */
+    void (*find_operands)(const struct hotspot *vm, uint64_t lowest,
+                          struct hotspot_position *caller);
+};
+
+extern const struct hotspot_processor hotspot_x86_64, hotspot_aarch64;
+
+static inline const struct hotspot_processor *hotspot_processor_of(const struct hotspot *vm)
+{
+    return vm->elf_machine == EM_AARCH64 ? &hotspot_aarch64 : &hotspot_x86_64;
+}
+
+/* JDK 9 added slots before the bytecode pointer. */
 static inline int hotspot_bytecode_slot(const struct hotspot *vm)
 {
-    return vm->release == 8 ? -7 : -8;
+    return vm->release == 8 ? -7 : hotspot_processor_of(vm)->bytecode_slot;
 }
 
 static inline uint64_t hotspot_slot(uint64_t base, int index)
@@ -18,9 +41,8 @@ static inline uint64_t hotspot_slot(uint64_t base, int index)
     return base + (uint64_t)(INT64_C(8) * index);
 }
 
-struct hotspot_position {
-    uint64_t pc, sp, fp;
-};
+/* The return address that is saved at ADDRESS, without its signature; or 0. */
+uint64_t hotspot_return_at(const struct hotspot *vm, uint64_t address);
 
 enum hotspot_frame_kind {
     HOTSPOT_INTERPRETED,

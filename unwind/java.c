@@ -1,6 +1,5 @@
 #include "unwind/java.h"
 
-#include "base/registers_x86_64.h"
 #include "symbols/hotspot/method.h"
 #include "unwind/step.h"
 
@@ -21,18 +20,30 @@ struct java_walk java_walk_begin(const struct hotspot *vm, uint64_t thread, stru
 }
 
 /* Marks the other registers as unknown. Only a stub is sure to preserve their values. */
-static void move_to(struct registers *registers, struct hotspot_position at)
+static void move_to(const struct hotspot *vm, struct registers *registers,
+                    struct hotspot_position at)
 {
+    const struct processor *processor = processor_of(vm->memory);
     registers->known = 0;
-    registers_set(registers, REGISTER_PC, at.pc);
-    registers_set(registers, REGISTER_SP, at.sp);
-    registers_set(registers, REGISTER_FP, at.fp);
+    registers_set(registers, processor->program_counter, at.pc);
+    registers_set(registers, processor->stack_pointer, at.sp);
+    registers_set(registers, processor->frame_pointer, at.fp);
 }
 
-static struct hotspot_position position_of(const struct registers *registers)
+static struct hotspot_position position_of(const struct hotspot *vm,
+                                           const struct registers *registers)
 {
-    return (struct hotspot_position){registers->values[REGISTER_PC], registers->values[REGISTER_SP],
-                                     registers->values[REGISTER_FP]};
+    const struct processor *processor = processor_of(vm->memory);
+    return (struct hotspot_position){registers->values[processor->program_counter],
+                                     registers->values[processor->stack_pointer],
+                                     registers->values[processor->frame_pointer]};
+}
+
+static bool read_running(const struct hotspot *vm, const struct registers *registers,
+                         struct hotspot_frame *out)
+{
+    return (vm->elf_machine == EM_AARCH64 ? java_read_running_aarch64
+                                          : java_read_running_x86_64)(vm, registers, out);
 }
 
 static bool push_scopes(struct java_walk *walk, const struct hotspot_frame *physical,
@@ -60,7 +71,7 @@ static bool find_carrier(const struct hotspot *vm, struct hotspot_position *at)
 {
     enum { MAX_DISTANCE = 4096 };
     for (uint64_t sp = at->sp; sp < at->sp + MAX_DISTANCE; sp += 8) {
-        struct hotspot_position candidate = {memory_word(vm->memory, sp - 8), sp,
+        struct hotspot_position candidate = {hotspot_return_at(vm, sp - 8), sp,
                                              memory_word(vm->memory, sp - 16)};
         struct hotspot_frame frame;
         struct hotspot_source source;
@@ -94,7 +105,7 @@ static bool must_decode_code(const struct hotspot *vm, const struct hotspot_fram
 static struct hotspot_position leave_by_pointer(const struct hotspot *vm,
                                                 struct hotspot_position at)
 {
-    struct hotspot_position caller = {memory_word(vm->memory, at.fp + 8), at.fp + 16,
+    struct hotspot_position caller = {hotspot_return_at(vm, at.fp + 8), at.fp + 16,
                                       memory_word(vm->memory, at.fp)};
     struct hotspot_frame frame;
     return at.fp - at.sp < MIN_PAGE_BYTES && step_follows_call(vm->memory, caller.pc, NULL) &&
@@ -112,19 +123,19 @@ static bool read_frame(const struct hotspot *vm, const struct registers *registe
     /* The interpreter calls Math's functions before it has built a frame. */
     bool is_running =
         origin == FROM_STOP ||
-        (origin == FROM_LEAF_CALL && hotspot_is_interpreter(vm, registers->values[REGISTER_PC]));
-    if (is_running ? !java_read_running(vm, registers, out)
-                   : !hotspot_read_frame(vm, position_of(registers), out))
+        (origin == FROM_LEAF_CALL && hotspot_is_interpreter(vm, position_of(vm, registers).pc));
+    if (is_running ? !read_running(vm, registers, out)
+                   : !hotspot_read_frame(vm, position_of(vm, registers), out))
         return false;
-    struct frame frame = {out->pc, registers->values[REGISTER_SP],
-                          .is_return = origin != FROM_STOP};
+    struct frame frame = {out->pc, position_of(vm, registers).sp, .is_return = origin != FROM_STOP};
     *caller = *registers;
     struct range interpreter = {vm->interpreter_start, vm->interpreter_end};
     if (!must_decode_code(vm, out, origin) ||
-        step_by_code_into(vm->memory, &frame, interpreter, caller) != STEP_MOVED)
-        move_to(caller, out->kind == HOTSPOT_STUB && !out->caller.sp
-                            ? leave_by_pointer(vm, position_of(registers))
-                            : out->caller);
+        steps_of(vm->memory)->by_code(vm->memory, &frame, interpreter, caller) != STEP_MOVED)
+        move_to(vm, caller,
+                out->kind == HOTSPOT_STUB && !out->caller.sp
+                    ? leave_by_pointer(vm, position_of(vm, registers))
+                    : out->caller);
     return out->is_exact || is_running ||
            (origin == FROM_LEAF_CALL && step_follows_call(vm->memory, out->pc, NULL));
 }
@@ -136,7 +147,7 @@ static const char *walk_frames(struct java_walk *walk, struct registers *registe
     const struct hotspot *vm = walk->vm;
     bool is_carrier = false;
     while (walk->out->frames.count <= UNWINDER_MAX_FRAMES) {
-        struct hotspot_position at = position_of(registers);
+        struct hotspot_position at = position_of(vm, registers);
         struct hotspot_frame physical;
         struct registers caller;
         if (!read_frame(vm, registers, origin, &physical, &caller))
@@ -145,7 +156,7 @@ static const char *walk_frames(struct java_walk *walk, struct registers *registe
             walk->out->cut = walk->out->cut ? walk->out->cut : java_cut_at_barrier;
             if (!(after_gap = is_carrier = find_carrier(vm, &at)))
                 return walk->out->cut = java_cut_at_barrier;
-            move_to(registers, at);
+            move_to(vm, registers, at);
             continue;
         }
         struct frame frame = {physical.pc,
@@ -159,7 +170,8 @@ static const char *walk_frames(struct java_walk *walk, struct registers *registe
                        (physical.kind == HOTSPOT_INTERPRETED && !physical.scope.method);
         if ((!is_glue || !walk->out->frames.count) && !push_scopes(walk, &physical, frame))
             break;
-        if (caller.values[REGISTER_SP] < at.sp + (origin != FROM_STOP))
+        struct hotspot_position next = position_of(vm, &caller);
+        if (next.sp < at.sp + (origin != FROM_STOP))
             break;
         *registers = caller;
         if (physical.kind == HOTSPOT_ENTRY) {
@@ -169,8 +181,8 @@ static const char *walk_frames(struct java_walk *walk, struct registers *registe
         origin = physical.kind == HOTSPOT_STUB && origin != FROM_JAVA ? FROM_LEAF_CALL : FROM_JAVA;
         after_gap = is_carrier = false;
         /* Native code calls some stubs, too. */
-        if (physical.kind == HOTSPOT_STUB && !hotspot_code_heap_at(vm, caller.values[REGISTER_PC]))
-            return vm->memory->is_executable(vm->memory, caller.values[REGISTER_PC])
+        if (physical.kind == HOTSPOT_STUB && !hotspot_code_heap_at(vm, next.pc))
+            return vm->memory->is_executable(vm->memory, next.pc)
                        ? NULL
                        : "the stack holds no valid return address here";
     }
@@ -197,21 +209,21 @@ static bool take_anchor(const struct java_walk *walk, struct registers *register
     if (!walk->anchor || !hotspot_read_anchor(walk->vm, walk->anchor, &at) ||
         !hotspot_code_heap_at(walk->vm, at.pc))
         return false;
-    move_to(registers, at);
+    move_to(walk->vm, registers, at);
     return true;
 }
 
 bool java_walk_from(struct java_walk *walk, struct registers *registers)
 {
     const struct frame *callee = VECTOR_LAST(&walk->out->frames);
-    uint64_t pc = registers->values[REGISTER_PC], sp = registers->values[REGISTER_SP];
+    uint64_t pc = position_of(walk->vm, registers).pc, sp = position_of(walk->vm, registers).sp;
     struct registers anchored = {0};
     struct hotspot_blob blob;
     /* A stub that native code called is newer than the frames that the anchor leads to. */
     bool is_helper = !callee && !hotspot_is_interpreter(walk->vm, pc) &&
                      hotspot_find_blob(walk->vm, pc, &blob) &&
                      starts_with(blob.name, "StubRoutines");
-    if (!is_helper && take_anchor(walk, &anchored) && anchored.values[REGISTER_SP] >= sp) {
+    if (!is_helper && take_anchor(walk, &anchored) && position_of(walk->vm, &anchored).sp >= sp) {
         *registers = anchored;
         return walk_run(walk, registers, FROM_JAVA, false);
     }

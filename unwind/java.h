@@ -33,7 +33,8 @@ bool java_walk_across_gap(struct java_walk *walk, struct registers *registers);
  * Reads the top frame of a thread that was stopped in generated code. The frame may be half built.
  * Its caller is all 0 unless the caller is certain. Returns false if nothing is known.
  */
-bool java_read_running(const struct hotspot *vm, const struct registers *registers,
-                       struct hotspot_frame *out);
+typedef bool java_running_reader(const struct hotspot *vm, const struct registers *registers,
+                                 struct hotspot_frame *out);
+java_running_reader java_read_running_x86_64, java_read_running_aarch64;
 
 #endif

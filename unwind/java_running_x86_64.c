@@ -151,8 +151,8 @@ static void leave_adapter(const struct top *top)
         leave_at(top, 0, false);
 }
 
-bool java_read_running(const struct hotspot *vm, const struct registers *registers,
-                       struct hotspot_frame *out)
+bool java_read_running_x86_64(const struct hotspot *vm, const struct registers *registers,
+                              struct hotspot_frame *out)
 {
     const uint64_t *values = registers->values;
     struct top top = {vm, values, out};

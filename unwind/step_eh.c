@@ -5,7 +5,6 @@
 #include <elf.h>
 #include <libunwind-ptrace.h>
 
-#include "base/registers_x86_64.h"
 #include "unwind/step.h"
 
 /* Exported by libunwind, though in none of its headers. */
@@ -17,6 +16,7 @@ enum { RULE_CACHE_ENTRIES = 4096 };
 struct eh_stepper {
     void *ptrace_context;
     const struct memory *memory;
+    const struct processor *processor;
     unw_addr_space_t space;
     const struct frame *frame;
     const struct registers *registers;
@@ -100,13 +100,19 @@ static int access_register(unw_addr_space_t space, unw_regnum_t number, unw_word
     (void)space, (void)context;
     if (write || !registers_known(active->registers, (unsigned)number))
         return -UNW_EBADREG;
-    *value = number == REGISTER_PC ? frame_instruction(active->frame)
-                                   : active->registers->values[number];
+    *value = (unsigned)number == active->processor->program_counter
+                 ? frame_instruction(active->frame)
+                 : active->registers->values[number];
     return 0;
 }
 
 struct eh_stepper *eh_stepper_create(const struct memory *memory, pid_t pid)
 {
+    /* libunwind is built for one processor. On arm64, 1.6 does not know the rule that says that a
+     * return address is signed, and then guesses the caller without saying so. */
+    const struct processor *processor = processor_of(memory);
+    if (processor != processor_native() || processor->strip_signature)
+        return NULL;
     unw_accessors_t accessors = {.find_proc_info = find_proc_info,
                                  .put_unwind_info = put_unwind_info,
                                  .get_dyn_info_list_addr = get_dynamic_list,
@@ -115,6 +121,7 @@ struct eh_stepper *eh_stepper_create(const struct memory *memory, pid_t pid)
     struct eh_stepper *stepper = xmalloc(sizeof *stepper);
     *stepper = (struct eh_stepper){.ptrace_context = pid ? _UPT_create(pid) : NULL,
                                    .memory = memory,
+                                   .processor = processor,
                                    .space = unw_create_addr_space(&accessors, 0)};
     unw_set_caching_policy(stepper->space, UNW_CACHE_GLOBAL);
     unw_set_cache_size(stepper->space, RULE_CACHE_ENTRIES, 0);
@@ -123,6 +130,8 @@ struct eh_stepper *eh_stepper_create(const struct memory *memory, pid_t pid)
 
 void eh_stepper_destroy(struct eh_stepper *stepper)
 {
+    if (!stepper)
+        return;
     if (stepper->ptrace_context)
         _UPT_destroy(stepper->ptrace_context);
     unw_destroy_addr_space(stepper->space);
@@ -132,6 +141,9 @@ void eh_stepper_destroy(struct eh_stepper *stepper)
 enum step eh_stepper_step(struct eh_stepper *stepper, const struct frame *frame,
                           struct registers *registers)
 {
+    if (!stepper)
+        return STEP_NO_RULES;
+    const struct processor *processor = stepper->processor;
     active = stepper;
     stepper->frame = frame;
     stepper->registers = registers;
@@ -144,16 +156,17 @@ enum step eh_stepper_step(struct eh_stepper *stepper, const struct frame *frame,
     if (stepper->no_rules)
         return STEP_NO_RULES;
     unw_save_loc_t saved;
-    if (status < 0 || unw_get_save_loc(&cursor, REGISTER_PC, &saved) < 0)
+    if (status < 0 || unw_get_save_loc(&cursor, (int)processor->program_counter, &saved) < 0)
         return STEP_FAILED;
     /* unw_step also returns 0 for a zeroed stack. At the true end, no return address is saved. */
     if (status == 0 && saved.type != UNW_SLT_MEMORY)
         return STEP_END;
 
     struct registers caller = {0};
-    for (unsigned number = 0; number < REGISTER_COUNT; number++) {
+    for (unsigned number = 0; number < processor->register_count; number++) {
         unw_word_t value;
-        if ((REGISTERS_PRESERVED >> number) & 1 && unw_get_reg(&cursor, (int)number, &value) == 0)
+        if ((processor->preserved_registers >> number) & 1 &&
+            unw_get_reg(&cursor, (int)number, &value) == 0)
             registers_set(&caller, number, value);
     }
     *registers = caller;
@@ -163,6 +176,8 @@ enum step eh_stepper_step(struct eh_stepper *stepper, const struct frame *frame,
 uint64_t eh_stepper_find_function(struct eh_stepper *stepper, const struct frame *frame)
 {
     unw_proc_info_t function;
+    if (!stepper)
+        return 0;
     active = stepper;
     stepper->frame = frame;
     return search_table(stepper->space, frame_instruction(frame), &function, 0) == 0

@@ -64,10 +64,10 @@ static void check_threads(struct live_allocations *live, const struct regions *r
         exited += area->thread ? 0 : range_size(area->stack);
     struct allocations kept = {0};
     VECTOR_EACH (area, regions->threads) {
-        size_t index = RANGE_SEARCH(&recording->threads, area->thread_pointer - 1);
-        const struct region *region = RANGE_FIND(&regions->list, area->thread_pointer);
+        size_t index = RANGE_SEARCH(&recording->threads, area->record - 1);
+        const struct region *region = RANGE_FIND(&regions->list, area->record);
         if (index < recording->threads.count && region && region->role == ROLE_STACK &&
-            recording->threads.items[index].range.start == area->thread_pointer &&
+            recording->threads.items[index].range.start == area->record &&
             (area->thread || regions->heap->provider.has_musl || exited > STACKS_CACHE_BYTES))
             VECTOR_PUSH(&kept,
                         (struct allocation){area->stack, recording->threads.items[index].site,

@@ -121,8 +121,8 @@ static void add_named_locals(struct roots *roots, const struct graph *graph,
     struct graph_reader reader = graph_reader_begin(graph);
     struct cursor cursor = {.snapshot = snapshot};
     struct graph_node node;
-    uint64_t base =
-        processor_locals_start(snapshot->processor, area->thread_pointer, program->tls_size);
+    uint64_t base = processor_locals_start(snapshot->processor, area->thread_pointer,
+                                           program->tls_size, program->tls_alignment);
     struct range rest = {base, base + program->tls_size};
     for (uint64_t at, value; cursor_next_word(&cursor, &rest, &at, &value);) {
         if (!graph_find(&reader, value, &node))
@@ -164,7 +164,7 @@ static void add_thread(struct roots *roots, const struct graph *graph,
     if (!thread) {
         /* Its stack and thread-locals are dead. The C library still uses its record. */
         locals.identity.kind = IDENTITY_EXITED_RECORDS;
-        add_root(roots, locals, (struct range){area->thread_pointer, area->locals.end}, NULL);
+        add_root(roots, locals, stacks_record(graph->heap->snapshot, area), NULL);
         return;
     }
     if (range_size(area->locals)) {

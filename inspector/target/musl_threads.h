@@ -5,7 +5,11 @@
 #include "inspector/target/snapshot.h"
 
 /* The id is 0 once the thread has exited, and -1 in the child of a fork. */
-enum { MUSL_RECORD_TID = 48 };
+pid_t musl_threads_tid(const struct memory *memory, uint64_t record);
+
+/* Returns 0 unless the record's first word points at itself. */
+uint64_t musl_threads_record_of(const struct memory *memory, uint64_t thread_pointer);
+uint64_t musl_threads_pointer_of(const struct memory *memory, uint64_t record);
 
 /* PROGRAM is a static executable, or NULL. */
 bool musl_threads_have_layout(const struct snapshot *snapshot, const struct module *program);

@@ -19,16 +19,46 @@ static inline bool result_is_restart(int64_t result)
     return result <= RESULT_RESTART && result >= RESULT_RESTART_BY_KERNEL;
 }
 
-void registers_take_general(struct thread *thread, const struct user_regs_struct *general);
+/* On every processor, NT_PRSTATUS has the general registers at this offset. */
+enum { REGISTERS_IN_STATUS = 112, MAX_GENERAL_WORDS = 34, MAX_REGISTER_SETS = 3 };
 
-/* AREA is an xsave area. Call this after registers_take_general. */
-void registers_take_vectors(struct thread *thread, const uint8_t *area, size_t size);
+/* Registers beside the general ones. A core has a note of this type, and ptrace a request. */
+struct register_set {
+    uint32_t type;
+    size_t bytes; /* the most that is read of it */
+    bool is_live_in_syscall;
+};
 
-/* Returns the registers in the format of a core. */
-struct user_regs_struct registers_give_general(const struct thread *thread);
+typedef void register_set_writer(void *context, uint32_t type, const void *bytes, size_t size);
+
+/* The formats of one processor. They are all built in, so that any core can be read anywhere. */
+struct register_form {
+    const struct processor *processor;
+    size_t general_bytes;
+    struct register_set sets[MAX_REGISTER_SETS];
+
+    void (*take_general)(struct thread *thread, const uint8_t *general);
+    /* Call it after take_general. It ignores a type that it does not know. */
+    void (*take_set)(struct thread *thread, uint32_t type, struct file_image set);
+    /* Optional. See registers_settle. */
+    void (*settle)(const struct memory *memory, struct thread *thread);
+
+    /* GENERAL is all zero. */
+    void (*give_general)(const struct thread *thread, uint64_t *general);
+    /* Optional. Writes the other sets that gdb needs. */
+    void (*give_sets)(const struct snapshot *snapshot, const struct thread *thread,
+                      register_set_writer *put, void *context);
+};
+
+const struct register_form *register_form_of(const struct processor *processor);
+
+/* Sets `in_syscall` on a processor where only the code at the pc tells. */
+void registers_settle(const struct memory *memory, struct thread *thread);
 
 /* The caller has stopped the thread with ptrace. On failure the registers stay unknown. */
 void registers_fetch(struct thread *thread);
+
+/* The rest is in trace/call_registers_PROCESSOR.c, and only for this machine's processor. */
 
 /* The system call that a stopped thread has just left, if any, and its result so far. */
 bool registers_read_call(pid_t tid, struct system_call *call, int64_t *result);

@@ -89,7 +89,8 @@ static bool is_executable(const struct memory *memory, uint64_t address)
 struct snapshot *snapshot_create(void)
 {
     struct snapshot *snapshot = xcalloc(1, sizeof *snapshot);
-    snapshot->memory = (struct memory){read_snapshot, is_executable, native_page_bytes()};
+    snapshot->memory =
+        (struct memory){read_snapshot, is_executable, native_page_bytes(), native_elf_machine()};
     snapshot->processor = processor_native();
     snapshot->workspace = xcalloc(1, sizeof *snapshot->workspace);
     snapshot->debug_search.root = AT_FDCWD;

@@ -1,52 +1,56 @@
 #include "inspector/target/stacks.h"
 
 #include "base/map.h"
+#include "inspector/target/glibc_threads.h"
 #include "inspector/target/modules.h"
 #include "inspector/target/musl_threads.h"
 
-/* glibc's struct pthread starts at the thread pointer. These offsets are older than 2.17. */
-enum { RECORD_SELF = 16, RECORD_TID = 720, RECORD_ALIGNMENT = 64, RECORD_BYTES = 2368 };
-enum { RECORD_STATE = 776, STATE_EXITING = 0x10 };
 /* The record is at the top of its stack, apart from the alignment of the thread-locals. */
 #define MAX_ABOVE_RECORD (2 * MIN_PAGE_BYTES)
-
-static pid_t read_tid(const struct snapshot *snapshot, uint64_t address)
-{
-    return (pid_t)(uint32_t)memory_word(&snapshot->memory, address);
-}
+/* On other processors, all of the thread-locals are above it. */
+#define MAX_LOCALS_ABOVE (64 * MIB)
 
 bool stacks_are_musls(const struct snapshot *snapshot, const struct module *program)
 {
     return musl_threads_have_layout(snapshot, program);
 }
 
-/* Returns the first struct pthread in *REST and advances *REST past it, or returns 0. */
 static uint64_t next_record(struct cursor *cursor, bool is_musl, struct range *rest)
 {
-    if (is_musl)
-        return musl_threads_next_record(cursor, rest);
-    for (struct range part; cursor_next(cursor, rest, &part);) {
-        for (uint64_t at = align_up(part.start, RECORD_ALIGNMENT); at + RECORD_SELF < part.end;
-             at += RECORD_ALIGNMENT) {
-            if (load_word(cursor_at(cursor, at)) == at &&
-                load_word(cursor_at(cursor, at + RECORD_SELF)) == at) {
-                rest->start = at + RECORD_ALIGNMENT;
-                return at;
-            }
-        }
-    }
-    return 0;
+    return (is_musl ? musl_threads_next_record : glibc_threads_next_record)(cursor, rest);
+}
+
+static pid_t read_tid(const struct snapshot *snapshot, bool is_musl, uint64_t record)
+{
+    return (is_musl ? musl_threads_tid : glibc_threads_tid)(&snapshot->memory, record);
+}
+
+static void set_record(const struct snapshot *snapshot, bool is_musl, uint64_t record,
+                       struct thread_area *area)
+{
+    area->record = record;
+    area->thread_pointer =
+        (is_musl ? musl_threads_pointer_of : glibc_threads_pointer_of)(&snapshot->memory, record);
+}
+
+uint64_t stacks_record_of(const struct memory *memory, uint64_t thread_pointer)
+{
+    uint64_t record = musl_threads_record_of(memory, thread_pointer);
+    return record ? record : glibc_threads_record_of(memory, thread_pointer);
 }
 
 /* glibc and musl both keep the stack's start and size side by side in the record. */
 struct range stacks_in_record(const struct memory *memory, const mapping_list *mappings,
                               uint64_t record)
 {
+    uint64_t most_above =
+        processor_of(memory)->has_locals_below_pointer ? MAX_ABOVE_RECORD : MAX_LOCALS_ABOVE;
     uint64_t start = 0, size;
-    for (uint64_t at = record; at < record + RECORD_BYTES && memory_read_word(memory, at, &size);
+    for (uint64_t at = record;
+         at < record + GLIBC_RECORD_BYTES && memory_read_word(memory, at, &size);
          at += sizeof size, start = size)
         if (start >= MIN_PAGE_BYTES && start < record && size < start && start + size > record &&
-            start + size - record <= MAX_ABOVE_RECORD && size >= 2 * MIN_PAGE_BYTES &&
+            start + size - record <= most_above && size >= 2 * MIN_PAGE_BYTES &&
             RANGE_FIND(mappings, start))
             return (struct range){start, start + size};
     return (struct range){0};
@@ -55,17 +59,12 @@ struct range stacks_in_record(const struct memory *memory, const mapping_list *m
 struct range stacks_ending_at(const struct memory *memory, const mapping_list *mappings,
                               uint64_t top)
 {
-    uint8_t page[MIN_PAGE_BYTES];
-    uint64_t start = top - sizeof page;
-    if (!memory_read(memory, start, sizeof page, page))
-        return (struct range){0};
-    for (uint64_t at = 0; at < sizeof page; at += RECORD_ALIGNMENT)
-        if (load_word(page + at) == start + at && load_word(page + at + RECORD_SELF) == start + at)
-            return stacks_in_record(memory, mappings, start + at);
-    return (struct range){0};
+    uint64_t record = glibc_threads_record_below(memory, top);
+    struct range stack = record ? stacks_in_record(memory, mappings, record) : (struct range){0};
+    return stack.end + memory->page_bytes > top ? stack : (struct range){0};
 }
 
-/* For threads whose registers came from /proc, which has no thread pointer. */
+/* For threads whose registers came from /proc or an old gcore, which have no thread pointer. */
 static void search_for_pointers(const struct snapshot *snapshot, bool is_musl,
                                 thread_area_list *areas)
 {
@@ -77,11 +76,9 @@ static void search_for_pointers(const struct snapshot *snapshot, bool is_musl,
     struct range rest = {0, UINT64_MAX};
     for (uint64_t record, found = 0;
          found < wanted.count && (record = next_record(&cursor, is_musl, &rest));) {
-        uint32_t index =
-            map_get(&wanted, (uint64_t)read_tid(snapshot,
-                                                record + (is_musl ? MUSL_RECORD_TID : RECORD_TID)));
-        if (index != MAP_ABSENT && !areas->items[index].thread_pointer) {
-            areas->items[index].thread_pointer = record;
+        uint32_t index = map_get(&wanted, (uint64_t)read_tid(snapshot, is_musl, record));
+        if (index != MAP_ABSENT && !areas->items[index].record) {
+            set_record(snapshot, is_musl, record, &areas->items[index]);
             found++;
         }
     }
@@ -107,20 +104,30 @@ static struct range stack_by_mapping(const struct snapshot *snapshot, const stru
     return guarded && mapping->type == MAPPING_ANONYMOUS ? mapping->range : (struct range){0};
 }
 
+/* The record and the thread-locals, on either side of the thread pointer. */
+static struct range around_pointer(const struct snapshot *snapshot, uint64_t locals_size,
+                                   const struct thread_area *area)
+{
+    uint64_t pointer = area->thread_pointer;
+    if (snapshot->processor->has_locals_below_pointer)
+        return (struct range){pointer - MIN(pointer, locals_size), pointer + GLIBC_RECORD_BYTES};
+    return (struct range){area->record ? area->record : pointer,
+                          range_size(area->stack)
+                              ? area->stack.end
+                              : pointer + snapshot->processor->locals_offset + locals_size};
+}
+
 static void locate(const struct snapshot *snapshot, bool is_musl, uint64_t locals_size,
                    struct thread_area *area)
 {
-    uint64_t pointer = area->thread_pointer;
-    const struct mapping *mapping = RANGE_FIND(&snapshot->mappings, pointer);
-    if (mapping && is_musl) {
-        musl_threads_locate(snapshot, pointer, locals_size, &area->stack, &area->locals);
+    const struct mapping *mapping =
+        RANGE_FIND(&snapshot->mappings, area->record ? area->record : area->thread_pointer);
+    if (mapping && is_musl && area->record) {
+        musl_threads_locate(snapshot, area->record, locals_size, &area->stack, &area->locals);
     } else if (mapping) {
-        area->stack = stacks_in_record(&snapshot->memory, &snapshot->mappings, pointer);
-        uint64_t start = processor_locals_start(snapshot->processor, pointer, locals_size);
-        struct range around = {MIN(start, pointer),
-                               MAX(start + locals_size, pointer + RECORD_BYTES)};
-        area->locals =
-            range_intersect(around, range_size(area->stack) ? area->stack : mapping->range);
+        area->stack = stacks_in_record(&snapshot->memory, &snapshot->mappings, area->record);
+        area->locals = range_intersect(around_pointer(snapshot, locals_size, area),
+                                       range_size(area->stack) ? area->stack : mapping->range);
     }
     if (!range_size(area->stack) && area->thread)
         area->stack = stack_by_mapping(snapshot, area->thread);
@@ -132,8 +139,9 @@ static bool give_to_thread(const struct snapshot *snapshot, struct thread_area f
                            thread_area_list *areas)
 {
     VECTOR_EACH (area, areas) {
-        if (area->thread && !area->thread_pointer &&
+        if (area->thread && !area->record &&
             range_contains(found.stack, thread_sp(snapshot, area->thread))) {
+            area->record = found.record;
             area->thread_pointer = found.thread_pointer;
             area->stack = found.stack;
             area->locals = found.locals;
@@ -141,6 +149,23 @@ static bool give_to_thread(const struct snapshot *snapshot, struct thread_area f
         }
     }
     return false;
+}
+
+/* The record of a stack that ends at TOP, or 0. */
+static uint64_t record_below(struct cursor *cursor, bool is_musl, uint64_t locals_size,
+                             uint64_t top)
+{
+    const struct snapshot *snapshot = cursor->snapshot;
+    if (snapshot->processor->has_locals_below_pointer)
+        return next_record(cursor, is_musl, &(struct range){top - MIN(top, MIN_PAGE_BYTES), top});
+    /* The size of the thread-locals is only an upper bound, so this may span several stacks. */
+    uint64_t distance =
+        MIN(locals_size, MAX_LOCALS_ABOVE) + MAX_ABOVE_RECORD + snapshot->memory.page_bytes;
+    struct range rest = {top - MIN(top, distance), top};
+    uint64_t last = 0;
+    for (uint64_t record; (record = next_record(cursor, is_musl, &rest));)
+        last = record;
+    return last;
 }
 
 /* glibc keeps the stack of an exited thread until it is joined, and up to 40 MiB for reuse. */
@@ -152,7 +177,7 @@ static void find_exited(const struct snapshot *snapshot, bool is_musl, uint64_t 
     bool lacks_threads =
         snapshot->source == SOURCE_CORE && doubts_have(&snapshot->doubts, DOUBT_MISSING);
     VECTOR_EACH (area, out) {
-        map_put(&live, area->thread_pointer, 0);
+        map_put(&live, area->record, 0);
         VECTOR_PUSH(&tops, (struct range){0, area->stack.start});
     }
     VECTOR_EACH (mapping, &snapshot->mappings)
@@ -165,18 +190,15 @@ static void find_exited(const struct snapshot *snapshot, bool is_musl, uint64_t 
         if (is_musl && map_get(&live, mapping->range.start) == MAP_ABSENT)
             VECTOR_PUSH(&tops, (struct range){0, musl_threads_top_above(snapshot, mapping)});
     while (tops.count) {
-        uint64_t top = tops.items[--tops.count].end;
-        struct range rest = {top - MIN(top, MIN_PAGE_BYTES), top};
-        struct thread_area area = {.thread_pointer = next_record(&cursor, is_musl, &rest),
-                                   .name = ""};
-        if (!area.thread_pointer || map_get(&live, area.thread_pointer) != MAP_ABSENT)
+        uint64_t record = record_below(&cursor, is_musl, locals_size, tops.items[--tops.count].end);
+        if (!record || map_get(&live, record) != MAP_ABSENT)
             continue;
-        map_put(&live, area.thread_pointer, 0);
+        map_put(&live, record, 0);
+        struct thread_area area = {.name = ""};
+        set_record(snapshot, is_musl, record, &area);
         locate(snapshot, is_musl, locals_size, &area);
-        area.inherited =
-            is_musl ? read_tid(snapshot, area.thread_pointer + MUSL_RECORD_TID) != 0
-                    : !(memory_word(&snapshot->memory, area.thread_pointer + RECORD_STATE) &
-                        STATE_EXITING);
+        area.inherited = is_musl ? read_tid(snapshot, is_musl, record) != 0
+                                 : !glibc_threads_is_exiting(&snapshot->memory, record);
         if (!range_size(area.stack))
             continue;
         VECTOR_PUSH(&tops, (struct range){0, area.stack.start});
@@ -200,37 +222,24 @@ static void add_first_stack(const struct snapshot *snapshot, thread_area_list *o
                              .stack = first, .name = "", .inherited = mapping->shared_bytes > 0});
 }
 
-/* A core may lack the headers that give the size of the thread-locals. glibc's record points at a
- * table of each module's block, and those that were loaded at the start lie below the record. */
-static uint64_t measure_locals(const struct snapshot *snapshot, uint64_t record)
-{
-    enum { RECORD_TABLE = 8, ENTRY_BYTES = 16, MAX_ENTRIES = 4096 };
-    const struct mapping *mapping = RANGE_FIND(&snapshot->mappings, record);
-    uint64_t table = memory_word(&snapshot->memory, record + RECORD_TABLE), lowest = record;
-    uint64_t count = MIN(memory_word(&snapshot->memory, table - ENTRY_BYTES), MAX_ENTRIES);
-    for (uint64_t i = 1; mapping && i <= count; i++) {
-        uint64_t block = memory_word(&snapshot->memory, table + i * ENTRY_BYTES);
-        if (block < mapping->range.start || block >= record)
-            break;
-        lowest = MIN(lowest, block);
-    }
-    return align_up(record - lowest, RECORD_ALIGNMENT);
-}
-
 void stacks_find(const struct snapshot *snapshot, thread_area_list *out)
 {
     /* An upper bound: modules that were loaded later keep their thread-locals in malloc blocks. */
     uint64_t locals_size = 0;
     VECTOR_EACH (module, &snapshot->modules)
-        locals_size += module->tls_size ? align_up(module->tls_size, RECORD_ALIGNMENT) : 0;
+        locals_size += align_up(module->tls_size, GLIBC_RECORD_ALIGNMENT) +
+                       (snapshot->processor->has_locals_below_pointer ? 0 : module->tls_alignment);
     VECTOR_EACH (thread, &snapshot->threads)
-        VECTOR_PUSH(out, (struct thread_area){.thread_pointer = thread->thread_pointer,
-                                              .thread = thread,
-                                              .name = thread->name});
+        VECTOR_PUSH(out, (struct thread_area){
+                             .thread_pointer = thread->thread_pointer,
+                             .record = stacks_record_of(&snapshot->memory, thread->thread_pointer),
+                             .thread = thread,
+                             .name = thread->name});
     bool is_musl = musl_threads_are_present(snapshot);
     search_for_pointers(snapshot, is_musl, out);
     if (out->count && !is_musl && modules_lack_headers(snapshot))
-        locals_size = MAX(locals_size, measure_locals(snapshot, out->items[0].thread_pointer));
+        locals_size =
+            MAX(locals_size, glibc_threads_measure_locals(snapshot, out->items[0].thread_pointer));
     VECTOR_EACH (area, out)
         locate(snapshot, is_musl, locals_size, area);
     find_exited(snapshot, is_musl, locals_size, out);

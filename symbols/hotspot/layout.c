@@ -380,7 +380,7 @@ static void find_code(struct hotspot *vm)
 bool hotspot_init(struct hotspot *vm, const struct memory *memory, hotspot_export_finder *find,
                   const void *context)
 {
-    *vm = (struct hotspot){.memory = memory};
+    *vm = (struct hotspot){.memory = memory, .elf_machine = memory_elf_machine(memory)};
     struct loader loader = {vm, find, context, {{0}}};
     for (size_t item = 0; item < VM_ITEM_COUNT; item++) {
         const char *name = spellings[item] + (spellings[item][0] == '?');

@@ -241,6 +241,7 @@ struct hotspot {
         bool is_static;
     } entries[VM_ITEM_COUNT];
     unsigned release; /* 8, 11, 17 ... */
+    uint16_t elf_machine;
 
     /* A JVM sets these up once, early during startup. */
     struct hotspot_code_heap code_heaps[HOTSPOT_MAX_CODE_HEAPS];

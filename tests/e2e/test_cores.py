@@ -252,7 +252,7 @@ def test_files_that_are_refused(dumping, tmp_path):
         (tmp_path / "absent", "there is no file"), (__file__, "neither a core"),
         (build("holders.c"), "is a program or a library"),
         (dumping(build("i386.S", "-m32", "-nostdlib", "-static")).crash().name, "32-bit"),
-        (patched(saved, tmp_path / "arm", 18, struct.pack("<H", 183)), "another processor"),
+        (patched(saved, tmp_path / "riscv", 18, struct.pack("<H", 243)), "another processor"),
         (patched(saved, tmp_path / "newer", version, struct.pack("<Q", 99)), "Upgrade whymem"),
         (patched(saved, tmp_path / "broken", version + 16, b"\xff" * 8), "note is damaged"),
     ]:

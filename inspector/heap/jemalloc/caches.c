@@ -4,6 +4,7 @@
  * array differ in every version and build, so it is found by that shape.
  */
 #include "inspector/heap/jemalloc/jemalloc.h"
+#include "inspector/target/glibc_threads.h"
 
 enum { BIN_BYTES = 24, LEAST_BINS = 24, MAX_LOCALS_BYTES = 1 << 20 };
 /* From 5.3, the low 16 bits of the end of a bin's entries follow its pointer at this offset. */
@@ -131,7 +132,7 @@ static void search_late_locals(struct jemalloc *jemalloc, const struct thread_ar
                                uint64_t size)
 {
     enum { ENTRY_BYTES = 16, MAX_ENTRIES = 4096 };
-    uint64_t vector = word_at(jemalloc, area->thread_pointer + 8);
+    uint64_t vector = glibc_threads_table(&jemalloc->slabs.snapshot->memory, area->thread_pointer);
     uint64_t count = word_at(jemalloc, vector - ENTRY_BYTES);
     for (uint64_t i = 1; i <= count && count <= MAX_ENTRIES; i++) {
         uint64_t start = word_at(jemalloc, vector + i * ENTRY_BYTES);
@@ -153,7 +154,10 @@ void jemalloc_take_cached(struct jemalloc *jemalloc, const thread_area_list *thr
             continue;
         /* Without the modules' sizes, as in a core without its files, guess where they begin. */
         struct range locals = area->locals;
-        if (!jemalloc->trees.items[0].module)
+        if (!jemalloc->trees.items[0].module &&
+            !jemalloc->slabs.snapshot->processor->has_locals_below_pointer)
+            locals.end = MAX(locals.end, area->thread_pointer + 4 * JEMALLOC_PAGE);
+        else if (!jemalloc->trees.items[0].module)
             locals.start = area->thread_pointer - MIN(area->thread_pointer, 4 * JEMALLOC_PAGE);
         search_locals(jemalloc, area->thread, locals);
         if (late_size)

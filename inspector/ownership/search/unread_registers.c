@@ -7,9 +7,9 @@ static size_t count_unread(const struct snapshot *snapshot)
     const struct processor *processor = snapshot->processor;
     size_t count = 0;
     VECTOR_EACH (thread, &snapshot->threads) {
-        uint32_t live = thread->in_syscall ? processor->preserved_registers
-                                           : (1U << processor->register_count) - 1;
-        count += (size_t)__builtin_popcount(live & ~thread->registers.known);
+        uint64_t live = thread->in_syscall ? processor->preserved_registers
+                                           : registers_all(processor->register_count);
+        count += (size_t)__builtin_popcountll(live & ~thread->registers.known);
     }
     return count;
 }

@@ -3,6 +3,7 @@
 #include "base/map.h"
 #include "inspector/runtime/hotspot/classes.h"
 #include "inspector/runtime/hotspot/objects.h"
+#include "inspector/target/stacks.h"
 
 enum { MAX_THREADS = 1 << 20 };
 
@@ -41,14 +42,14 @@ static uint64_t next_record(const struct hotspot *vm, uint64_t index, uint64_t p
 
 void java_threads_find(const struct jvm *jvm, const thread_list *threads, java_thread_list *out)
 {
-    /* Prefer thread pointers: a core taken outside a container has other thread ids than the
-     * JVM. */
+    /* Prefer the C library's records: a core taken outside a container has other thread ids than
+     * the JVM. */
     CLEANUP(map_deinit) struct map by_key = {0};
     for (uint32_t i = 0; i < threads->count; i++) {
         const struct thread *thread = &threads->items[i];
         VECTOR_PUSH(out, (struct java_thread){0});
-        map_put(&by_key,
-                thread->thread_pointer ? thread->thread_pointer : (uint64_t)thread->own_tid, i);
+        uint64_t record = stacks_record_of(jvm->vm.memory, thread->thread_pointer);
+        map_put(&by_key, record ? record : (uint64_t)thread->own_tid, i);
     }
     if (!jvm->base.has_stacks)
         return;

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 
 #include "base/units.h"
+#include "inspector/target/registers.h"
 
 static bool read_bytes(struct file_image image, uint64_t offset, size_t size, void *out)
 {
@@ -39,11 +40,11 @@ static struct error *check_header(const struct core *core, Elf64_Ehdr *header)
     if (header->e_ident[EI_CLASS] != ELFCLASS64)
         return refuse(
             core,
-            "is the core of a 32-bit program, and whymem reads only x86-64 cores. gdb can open it");
+            "is the core of a 32-bit program, and whymem reads only 64-bit cores. gdb can open it");
     if (header->e_ident[EI_DATA] != ELFDATA2LSB || !processor_find(header->e_machine) ||
         (header->e_ident[EI_OSABI] != ELFOSABI_NONE && header->e_ident[EI_OSABI] != ELFOSABI_LINUX))
         return refuse(core, "is a core from another processor or system, and whymem reads only "
-                            "x86-64 Linux cores. gdb-multiarch can open it");
+                            "Linux cores of x86-64 and arm64. gdb-multiarch can open it");
     return header->e_phentsize == sizeof(Elf64_Phdr) ? NULL
                                                      : refuse(core, "has a damaged ELF header");
 }
@@ -95,6 +96,7 @@ static struct error *read_headers(struct core *core)
     Elf64_Ehdr header = {0};
     TRY(check_header(core, &header));
     core->snapshot->processor = processor_find(header.e_machine);
+    core->snapshot->memory.elf_machine = header.e_machine;
     core->snapshot->memory.page_bytes = MIN_PAGE_BYTES;
     uint64_t count = count_segments(core, &header);
     for (uint64_t i = 0; i < count; i++) {
@@ -138,14 +140,14 @@ static bool read_dumped(const struct memory *memory, uint64_t address, size_t si
     return true;
 }
 
-/* Old gdbs write garbage for the thread pointer. A C library's thread record points at itself. */
+/* Old gdbs write garbage for the thread pointer. On x86-64, the word there points at itself. */
 static void check_thread_pointers(struct core *core)
 {
     VECTOR_EACH (thread, &core->snapshot->threads) {
         uint64_t pointer = thread->thread_pointer, first;
         if (!RANGE_FIND(&core->segments, pointer) ||
-            (core->loaded.count > 2 && memory_read_word(&core->memory, pointer, &first) &&
-             first != pointer))
+            (core->snapshot->processor->has_locals_below_pointer && core->loaded.count > 2 &&
+             memory_read_word(&core->memory, pointer, &first) && first != pointer))
             thread->thread_pointer = 0;
     }
 }
@@ -215,12 +217,15 @@ static struct error *read_core(struct core *core)
     if (core->saved_note.bytes) {
         TRY(core_read_saved(core));
     } else {
-        core->memory = (struct memory){read_dumped, .page_bytes = snapshot->memory.page_bytes};
+        core->memory = (struct memory){read_dumped, .page_bytes = snapshot->memory.page_bytes,
+                                       .elf_machine = snapshot->memory.elf_machine};
         core_read_link_map(core);
         check_thread_pointers(core);
         core_find_files(core);
         TRY(core_build_memory(core));
         core_find_modules(core);
+        VECTOR_EACH (thread, &snapshot->threads)
+            registers_settle(&snapshot->memory, thread);
         VECTOR_SORT(&snapshot->threads, thread_compare);
     }
     explain_missing(core);

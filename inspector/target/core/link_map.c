@@ -87,8 +87,8 @@ static void read_entries(struct core *core, uint64_t first, uint64_t loader)
         module.path = previous ? read_path(core, (uintptr_t)link.l_name) : NULL;
         /* The loader's name is in the program's first page. The ABI fixes it for glibc. */
         if (!module.path && previous)
-            module.path =
-                xstrdup(module.bias == loader ? "/lib64/ld-linux-x86-64.so.2" : "unnamed");
+            module.path = xstrdup(module.bias == loader ? core->snapshot->processor->glibc_loader
+                                                        : "unnamed");
         VECTOR_PUSH(&core->loaded, module);
     }
 }

@@ -19,12 +19,11 @@ static bool dumps_core(int signal)
 }
 
 /* The thread that took the signal comes first. */
-static void read_thread(struct snapshot *snapshot, const struct elf_prstatus *status)
+static void read_thread(struct snapshot *snapshot, const struct elf_prstatus *status,
+                        const uint8_t *general)
 {
-    struct user_regs_struct general;
     struct thread thread = {.tid = status->pr_pid, .own_tid = status->pr_pid};
-    memcpy(&general, status->pr_reg, sizeof general);
-    registers_take_general(&thread, &general);
+    register_form_of(snapshot->processor)->take_general(&thread, general);
     if (!snapshot->threads.count && dumps_core(status->pr_cursig))
         snapshot->crash =
             (struct crash){.signal = status->pr_cursig, .code = SI_KERNEL, .tid = thread.tid};
@@ -77,16 +76,15 @@ static void read_files(struct core *core, struct file_image note)
 static void read_note(struct core *core, uint32_t type, struct file_image note)
 {
     struct snapshot *snapshot = core->snapshot;
+    const struct register_form *form = register_form_of(snapshot->processor);
     union {
         struct elf_prstatus status;
         struct elf_prpsinfo process;
         siginfo_t signal;
     } copy;
     memcpy(&copy, note.bytes, MIN(note.size, sizeof copy));
-    if (type == NT_PRSTATUS && note.size >= sizeof copy.status) {
-        read_thread(snapshot, &copy.status);
-    } else if (type == NT_X86_XSTATE && snapshot->threads.count) {
-        registers_take_vectors(VECTOR_LAST(&snapshot->threads), note.bytes, note.size);
+    if (type == NT_PRSTATUS && note.size >= REGISTERS_IN_STATUS + form->general_bytes) {
+        read_thread(snapshot, &copy.status, note.bytes + REGISTERS_IN_STATUS);
     } else if (type == NT_SIGINFO && note.size >= sizeof copy.signal) {
         read_signal(snapshot, &copy.signal);
     } else if (type == NT_PRPSINFO && note.size >= sizeof copy.process) {
@@ -101,6 +99,8 @@ static void read_note(struct core *core, uint32_t type, struct file_image note)
             snapshot->memory.page_bytes = page;
     } else if (type == NT_FILE) {
         read_files(core, note);
+    } else if (snapshot->threads.count) {
+        form->take_set(VECTOR_LAST(&snapshot->threads), type, note);
     }
 }
 

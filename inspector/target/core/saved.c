@@ -156,13 +156,22 @@ static void put_coded_note(FILE *out, const char *name, uint32_t type,
     put_note(out, name, type, bytes, size);
 }
 
+static void put_set(void *out, uint32_t type, const void *bytes, size_t size)
+{
+    put_note(out, "LINUX", type, bytes, size);
+}
+
 static void put_thread(FILE *out, const struct snapshot *snapshot, const struct thread *thread)
 {
-    struct elf_prstatus status = {.pr_pid = thread->tid,
-                                  .pr_cursig = (short)snapshot->crash.signal};
-    struct user_regs_struct general = registers_give_general(thread);
-    memcpy(status.pr_reg, &general, sizeof general);
-    put_note(out, "CORE", NT_PRSTATUS, &status, sizeof status);
+    /* One word follows the registers. It says whether there are floating-point registers too. */
+    const struct register_form *form = register_form_of(snapshot->processor);
+    struct elf_prstatus start = {.pr_pid = thread->tid, .pr_cursig = (short)snapshot->crash.signal};
+    uint64_t status[REGISTERS_IN_STATUS / 8 + MAX_GENERAL_WORDS + 1] = {0};
+    memcpy(status, &start, REGISTERS_IN_STATUS);
+    form->give_general(thread, status + REGISTERS_IN_STATUS / 8);
+    put_note(out, "CORE", NT_PRSTATUS, status, REGISTERS_IN_STATUS + form->general_bytes + 8);
+    if (form->give_sets)
+        form->give_sets(snapshot, thread, put_set, out);
 }
 
 /* Only the last note is for whymem. The others are for gdb. */

@@ -24,7 +24,7 @@ const char *injector_init(struct injector *injector, pid_t tid)
 {
     unsigned features = 0, unused;
     AUTO_FREE char *path = format_text("/proc/%d/mem", tid);
-    *injector = (struct injector){{read_live, NULL, native_page_bytes()},
+    *injector = (struct injector){{read_live, NULL, .page_bytes = native_page_bytes()},
                                   .memory_fd = open(path, O_RDWR | O_CLOEXEC)};
     if (injector->memory_fd < 0 || !proc_read_mappings(tid, false, &injector->mappings))
         return "whymem cannot write to its memory";

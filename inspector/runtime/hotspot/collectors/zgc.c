@@ -2,6 +2,8 @@
 
 /* The low bits of a generational reference. It has exactly one of the four remap bits. */
 enum { REMAP_SHIFT = 12, REMAP_BITS = 0xf000, OLD_TO_OLD_BITS = 0x30 };
+/* Other processors than x86-64 invert those bits, and always have the address at this place. */
+enum { FIXED_SHIFT = 16 };
 enum { MAX_HEAP_RECORD_BYTES = 1 << 18, MAX_ENTRIES = 1 << 20, MAX_PROBES = 1 << 10 };
 enum { PAGE_SMALL, PAGE_MEDIUM };
 
@@ -87,9 +89,9 @@ struct zgc *zgc_create(const struct snapshot *snapshot, const struct hotspot *vm
     zgc->is_generational = is_generational;
     zgc->globals = hotspot_read(vm, 0, item_of(zgc, VM_X_GLOBALS));
     zgc->heap = heap + hotspot_value(vm, item_of(zgc, VM_X_HEAP));
-    zgc->stale_colours = read_global(zgc, VM_X_STALE_COLOURS);
+    zgc->inverted_bits = is_generational && vm->elf_machine != EM_X86_64 ? REMAP_BITS : 0;
+    zgc_refresh(zgc);
     find_views(zgc);
-    /* Other processors than x86-64 invert the remap bits. */
     zgc->is_readable = find_tables(zgc) && zgc->view_count && zgc->stale_colours &&
                        (!is_generational || __builtin_popcountll(zgc->stale_colours) == 3);
     return zgc;
@@ -97,7 +99,7 @@ struct zgc *zgc_create(const struct snapshot *snapshot, const struct hotspot *vm
 
 void zgc_refresh(struct zgc *zgc)
 {
-    zgc->stale_colours = read_global(zgc, VM_X_STALE_COLOURS);
+    zgc->stale_colours = read_global(zgc, VM_X_STALE_COLOURS) ^ zgc->inverted_bits;
     memset(zgc->recent, 0, sizeof zgc->recent);
 }
 
@@ -178,10 +180,11 @@ static uint64_t follow_generational(struct zgc *zgc, uint64_t reference)
 {
     if (reference - zgc->views[0] <= zgc->offset_mask)
         return reference;
+    reference ^= zgc->inverted_bits;
     if (!(reference & REMAP_BITS))
         return 0;
     unsigned colour = (unsigned)__builtin_ctzll(reference & REMAP_BITS);
-    uint64_t address = reference >> (colour + 1);
+    uint64_t address = reference >> (zgc->inverted_bits ? FIXED_SHIFT : colour + 1);
     if (!(reference & zgc->stale_colours) || address - zgc->views[0] > zgc->offset_mask)
         return address;
     unsigned flipped =

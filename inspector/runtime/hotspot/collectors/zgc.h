@@ -33,7 +33,8 @@ struct zgc {
 
     uint64_t globals, heap, pages;
     uint64_t forwardings[ZGC_GENERATIONS]; /* like `pages`, these have a word for each granule */
-    uint64_t stale_colours;
+    uint64_t inverted_bits; /* flip these in a reference to get the form that x86-64 has */
+    uint64_t stale_colours; /* in that form */
     struct zgc_forwarding recent[ZGC_RECENT_TABLES];
 };
 

@@ -89,17 +89,17 @@ static const struct call_site *find_site(struct frame_reader *reader, struct hot
 struct range chunks_append_frames(struct frame_reader *reader, const struct chunk *chunk,
                                   java_frame_list *out)
 {
-    enum { SLOT_LAST_SP = -2, LINK_BYTES = 16 };
+    enum { LINK_BYTES = 16 };
     const struct hotspot *vm = &reader->jvm->vm;
     /* The return address and the frame pointer are below `above_link`. An interpreted method may
      * have put its locals between those and the caller's `sp`. */
     uint64_t above_link = chunk->sp, sp = chunk->sp;
     while (above_link + LINK_BYTES < chunk->bottom) {
         struct java_frame frame = {.sp = sp, .saved_fp = above_link - LINK_BYTES, .chunk = *chunk};
-        uint64_t pc = word_at(vm, above_link, -1);
+        uint64_t pc = hotspot_return_at(vm, above_link - 8);
         if (hotspot_is_interpreter(vm, pc)) {
             frame.fp = frame.saved_fp + 8 * word_at(vm, frame.saved_fp, 0);
-            frame.sp = frame.fp + 8 * word_at(vm, frame.fp, SLOT_LAST_SP);
+            frame.sp = frame.fp + 8 * word_at(vm, frame.fp, HOTSPOT_SLOT_LAST_SP);
         }
         struct range rest = {frame.saved_fp, chunk->end};
         frame.site = range_contains(rest, frame.sp) && frame.fp < chunk->end

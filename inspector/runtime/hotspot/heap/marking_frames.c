@@ -1,9 +1,6 @@
 /* Marks from the slots of frames, and gives each to the method that has it. */
 #include "inspector/runtime/hotspot/heap/marking_threads.h"
 
-/* HotSpot's number for rbp, the only register that keeps its value across a Java call. */
-enum { FRAME_POINTER = 10 };
-
 /* One method of one frame. */
 struct holder {
     struct marking *marking;
@@ -122,6 +119,13 @@ static uint64_t read_reference(const struct holder *holder, uint64_t address, bo
                : decode(marking, memory_word(marking->holders->jvm->vm.memory, address), is_narrow);
 }
 
+/* That is the only register that keeps its value across a Java call. */
+static bool is_frame_pointer(const struct holder *holder, const struct slot *slot)
+{
+    return slot->position ==
+           hotspot_processor_of(&holder->marking->holders->jvm->vm)->frame_pointer;
+}
+
 /* 0 if it is still in the frame pointer, or in a register that nothing has saved. */
 static uint64_t address_of(const struct holder *holder, const struct slot *slot)
 {
@@ -133,7 +137,7 @@ static uint64_t address_of(const struct holder *holder, const struct slot *slot)
         VECTOR_EACH (saved, &frame[-1].site->slots)
             if (saved->type == SLOT_SAVED_REGISTER && saved->saved == slot->position)
                 return frame[-1].sp + saved->position;
-    return slot->position == FRAME_POINTER ? frame->saved_fp : 0;
+    return is_frame_pointer(holder, slot) ? frame->saved_fp : 0;
 }
 
 static void reach(const struct holder *holder, uint64_t object, const char *name)
@@ -180,7 +184,7 @@ static void mark_slots(const struct holder *holder, uint32_t scope)
             report_long(holder, address, slot->name);
         else if (address)
             reach(holder, read_reference(holder, address, is_narrow), slot->name);
-        else if (slot->position == FRAME_POINTER)
+        else if (is_frame_pointer(holder, slot))
             reach(holder, decode(holder->marking, frame->fp, is_narrow), slot->name);
     }
     for (uint64_t at = frame->locks.start + 8; at < frame->locks.end; at += 16)
