@@ -32,8 +32,10 @@ static bool init_at(const struct snapshot *snapshot, const struct mapping *base,
                      base->file_offset ? find_header(snapshot, code, page) : code->file.image,
                      base->range.start, base->file_offset))
         return false;
+    /* Code that lld has put in the header's page of the file is not where the module begins. */
     VECTOR_EACH (segment, &module->segments)
-        if (segment->executable && range_size(range_intersect(segment->range, code->range)))
+        if (segment->executable && range_size(range_intersect(segment->range, code->range)) &&
+            (code->file_offset || segment->range.start - segment->file_offset == code->range.start))
             return true;
     module_deinit(module);
     return false;

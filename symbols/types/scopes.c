@@ -47,8 +47,12 @@ const char *index_scope_of(struct debug_info *info, struct source *source, Dwarf
             AUTO_FREE char *whole = string_list_join(&names, "::");
             return names_keep(&info->names, whole);
         }
-        if (dwarf_diename(&scope))
-            string_list_add(&names, "%s", dwarf_diename(&scope));
+        /* In a type unit from clang, an enclosing class is only a reference to its own unit. */
+        Dwarf_Die named = scope;
+        if (!dwarf_diename(&named))
+            entry_follow(&scope, DW_AT_signature, &named);
+        if (dwarf_diename(&named))
+            string_list_add(&names, "%s", dwarf_diename(&named));
     }
     return "";
 }

@@ -46,7 +46,9 @@ def check_exact(subject, path, allocator, extras=16):
 
 
 def check_busy(target):
-    results = target.ask_all(*["leaks", "refresh"] * STOPS, flags=["--max-pause", "none"])
+    batch = min(STOPS, 25)
+    results = [each for _ in range(STOPS // batch) for each in
+               target.ask_all(*["leaks", "refresh"] * batch, flags=["--max-pause", "none"])]
     assert [each["rows"] for each in results if each["total"]["blocks"]] == []
     assert sum(each["capture"]["approximate"] for each in results) <= max(1, STOPS // 50)
 

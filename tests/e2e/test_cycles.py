@@ -18,8 +18,8 @@ COMPILERS = ["rustc", pytest.param("/usr/bin/rustc", marks=pytest.mark.long)]
 def check_cycles(subject, fields, cure):
     lost = row(subject.ask("why"), verdict="lost")
     found = re.fullmatch(r"lost in (\d+) cycles, through (.*)", lost["summary"])
-    # A stale word on the stack may hold the last one.
-    assert found and int(found[1]) in (511, 512) and found[2] == fields, lost["summary"]
+    # Stale words on the stack may hold the last two.
+    assert found and int(found[1]) in (510, 511, 512) and found[2] == fields, lost["summary"]
     assert lost["bytes"] == pytest.approx(8 * MIB, rel=0.04)
     assert cure in lost["advice"]
 

@@ -56,6 +56,11 @@ def test_the_options_of_a_compiler(start, tmp_path, source, compiler, flags):
     check(start(tmp_path / "typed").settle(), source)
 
 
+def test_code_in_the_page_of_the_header(start):
+    """lld maps the first page of a small program's file twice."""
+    check(start(plain("typed.c", "clang", "-fuse-ld=lld")).settle(), "typed.c")
+
+
 @each_build
 @pytest.mark.parametrize("method", ["zlib", "zlib-gnu", "zstd"])
 def test_compressed_sections(start, tmp_path, source, compiler, method):

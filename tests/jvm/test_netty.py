@@ -208,7 +208,8 @@ def test_chunks_that_fail_the_checks_stay_whole(jdk, start):
     why = target.ask("why")
     first = why["rows"][0]
     assert why["pool"] is None and first["verdict"] == "held" and "whole chunks" in first["detail"]
-    assert first["allocated_bytes"] == pytest.approx(used, rel=0.05)
+    parts = [each["allocated_bytes"] for each in why["rows"] if each["owner"] == first["owner"]]
+    assert sum(parts) == pytest.approx(used, rel=0.05)
 
 
 @pytest.mark.long
