@@ -1,4 +1,5 @@
 /* Claims the blocks that one slot leads to, and queues the objects in them. */
+#include "inspector/ownership/typed/library.h"
 #include "inspector/ownership/typed/walker.h"
 
 enum { MAX_INNER_OBJECTS = 1 << 20, RUST_COUNTS = 16 };
@@ -41,6 +42,14 @@ static void enqueue(struct walker *walker, const struct pointer *pointer, struct
                 (struct objects){contents.plan, contents.address, contents.count, node.range.end,
                                  .block = is_last ? node.range.start : 0, .node = node.number,
                                  .step = pointer->step});
+}
+
+/* The objects that were queued last are all that is in use in their block, from OFFSET on. */
+static void note_spare(struct walker *walker, uint64_t offset)
+{
+    struct objects *objects = VECTOR_LAST(&walker->queue);
+    objects->has_spare = true;
+    objects->spare_before = offset <= UINT32_MAX ? (uint32_t)offset : 0;
 }
 
 static void count_elements(struct walker *walker, const struct pointer *pointer, uint64_t count)
@@ -110,6 +119,8 @@ static bool follow_pointer(struct walker *walker, const struct pointer *pointer)
         contents.count = MAX(count_written(walker, contents), 2);
     claim(walker, pointer, node, contents);
     enqueue(walker, pointer, node, contents, true);
+    if (pointer->slot->is_node && library_has(contents.plan->type))
+        note_spare(walker, 0);
     const uint32_t *types = walker->ownership->block_types;
     bool repeats = pointer->holder < MANAGED_HOLDER && types[node.number] &&
                    types[pointer->holder] == types[node.number] && !contents.plan->is_users;
@@ -152,6 +163,7 @@ static bool follow_buffer(struct walker *walker, const struct pointer *pointer, 
         enqueue(walker, pointer, node, (struct contents){plan, start, wrapped, true}, false);
     enqueue(walker, pointer, node,
             (struct contents){plan, start + first * size, length - wrapped, true}, true);
+    note_spare(walker, wrapped ? 0 : first * size);
     return true;
 }
 
@@ -205,6 +217,7 @@ static bool follow_chunks(struct walker *walker, const struct pointer *pointer, 
             claim(walker, &inner, node, (struct contents){plan, start, 0, true});
             enqueue(walker, &inner, node,
                     (struct contents){plan, start + first * size, count, true}, true);
+            note_spare(walker, first * size);
         }
         if (!(length -= count))
             break;

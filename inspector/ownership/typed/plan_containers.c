@@ -103,7 +103,7 @@ static bool add_circular_buffer(const struct position *at, const struct debug_ty
                find(at, type, "m_end"), find(at, type, "m_first"));
 }
 
-/* libc++ has the pointer in a union, as its last word. A short string there is no address. */
+/* libc++ has the pointer in a union, as its last word. */
 static bool add_string(const struct position *at, const struct debug_type *type)
 {
     struct found text = find(at, type, "_M_p"), length = find(at, type, "_M_string_length");
@@ -116,6 +116,8 @@ static bool add_string(const struct position *at, const struct debug_type *type)
                 : slots_add(at, SLOT_POINTER, text.type ? (uint64_t)text.offset : type->size - 8,
                             parameter(type, 0));
     slot->is_text = true;
+    slot->has_long_flag = !text.type && type->size == 24;
+    slot->has_buffer = slot->has_long_flag || (length.type && type->size == 32);
     return true;
 }
 

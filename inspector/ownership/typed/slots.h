@@ -43,13 +43,15 @@ struct slot {
     enum slot_kind kind;
     enum hold hold;
     uint64_t offset;
-    uint32_t type;     /* of what it leads to, or of a part */
-    int32_t others[3]; /* counted from the slot's own offset */
-    bool is_raw;       /* it may be stale, cast, or the start of an array */
-    bool is_array;     /* it is known to be the start of one */
-    bool is_text;      /* its elements are not worth counting */
-    bool is_node;      /* it leads to the next node of a container */
-    bool is_counted;   /* the object follows Rust's two reference counts */
+    uint32_t type;      /* of what it leads to, or of a part */
+    int32_t others[3];  /* counted from the slot's own offset */
+    bool is_raw;        /* it may be stale, cast, or the start of an array */
+    bool is_array;      /* it is known to be the start of one */
+    bool is_text;       /* its elements are not worth counting */
+    bool has_buffer;    /* a C++ string, which keeps a short text within itself */
+    bool has_long_flag; /* a string of libc++, whose lowest bit says that it has a block */
+    bool is_node;       /* it leads to the next node of a container */
+    bool is_counted;    /* the object follows Rust's two reference counts */
 
     /* An array of such slots. `length` tells how many are in use, apart from `extra`. */
     uint32_t count, extra;

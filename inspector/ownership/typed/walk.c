@@ -152,10 +152,36 @@ static void visit_own_buffer(struct walker *walker, const struct visit *visit, s
                                              visit->hold, way, .depth = visit->depth + 1});
 }
 
+static void ignore_word(struct walker *walker, uint64_t address)
+{
+    uint64_t start;
+    uint32_t node;
+    if (graph_candidate(&walker->reader, walker_word(walker, address), &node, &start) &&
+        walker_is_free(walker, node) && walker->guide.ignored_words.count < LONG_WAIT)
+        map_put(&walker->guide.ignored_words, address, 0);
+}
+
+/* A C++ string has a buffer for a short text, and the unused part of that has stale words. Returns
+ * whether the text is short. */
+static bool skip_string_buffer(struct walker *walker, const struct slot *slot, uint64_t address,
+                               uint64_t value)
+{
+    bool is_short =
+        slot->has_long_flag ? !(walker_word(walker, address - 16) & 1) : value == address + 16;
+    uint64_t last = slot->has_long_flag ? address : address + 24;
+    if (is_short)
+        ignore_word(walker, last - 8);
+    if (is_short || !slot->has_long_flag)
+        ignore_word(walker, last);
+    return is_short;
+}
+
 static void take_pointer(struct walker *walker, const struct visit *visit, struct slot *slot,
                          uint64_t address, struct way *way)
 {
     uint64_t value = walker_word(walker, address);
+    if (slot->has_buffer && skip_string_buffer(walker, slot, address, value))
+        return;
     if (value && value == walker->cycle_start && MAX(visit->hold, slot->hold) == HOLD_OWNING &&
         !walker->closing_step &&
         (!walker->guess || slot->kind == SLOT_DYNAMIC ||
@@ -311,9 +337,18 @@ static void visit_objects(struct walker *walker, struct objects objects)
                                          objects.count > 1 ? address + size : objects.end,
                                          objects.node, HOLD_OWNING, &way, .is_block = true});
     }
-    if (objects.block && !walker->is_lost &&
-        has_unexplained(walker, (struct range){objects.block, objects.end}))
-        VECTOR_PUSH(&walker->unexplained[walker_rank_of(walker, objects.step)], objects.block);
+    if (!objects.block || walker->is_lost ||
+        !has_unexplained(walker, (struct range){objects.block, objects.end}))
+        return;
+    /* A buffer's spare room has stale words, which must not take what a thread holds. */
+    enum rank rank = walker_rank_of(walker, objects.step);
+    struct range block = {objects.block, objects.end};
+    struct range used = {align_up(block.start + objects.spare_before, 8),
+                         align_down(objects.address + count * size, 8)};
+    if (objects.has_spare && used.start < used.end)
+        VECTOR_PUSH(&walker->unexplained[rank], used);
+    if (!objects.has_spare || range_size(used) != range_size(block))
+        VECTOR_PUSH(&walker->unexplained[objects.has_spare ? MAX(RANK_KERNEL, rank) : rank], block);
 }
 
 static void visit_queued(struct walker *walker)
@@ -358,16 +393,16 @@ static bool follow_waiting(struct walker *walker, enum hold loosest)
     return false;
 }
 
-static void search_unexplained(struct walker *walker, number_list *blocks)
+static void search_unexplained(struct walker *walker, range_list *parts)
 {
     struct graph_node node;
-    VECTOR_EACH (start, blocks)
-        if (graph_find(&walker->reader, *start, &node))
+    VECTOR_EACH (part, parts)
+        if (graph_find(&walker->reader, part->start, &node))
             search_scan(walker->search,
                         &(struct holder){node.number, walker->search->links[node.number].path_step,
                                          node.range, false},
-                        node.range);
-    blocks->count = 0;
+                        *part);
+    parts->count = 0;
 }
 
 static void spread(struct search_guide *guide)

@@ -18,6 +18,8 @@ struct objects {
     uint64_t control; /* in a hash table, the first one's control byte; the others' are below it */
     uint64_t block;   /* its start, if this is the last visit to the block; else 0 */
     uint32_t node, step;
+    uint32_t spare_before; /* unused bytes at the start of the block */
+    bool has_spare;        /* the block is known to be unused after these objects */
 };
 
 /* A slot that waits until the firmer ones have had their turn. */
@@ -40,10 +42,10 @@ struct walker {
     VECTOR(struct objects) queue;
     size_t first; /* of the queue */
     waiting_list waiting[RANK_LOST + 1][HOLD_COUNT];
-    number_list unexplained[RANK_LOST + 1]; /* blocks that may have other pointers too */
-    struct map inner_objects;               /* those within a pool that have been visited */
-    enum rank rank;                         /* roots up to this one have their turn */
-    enum hold loosest;                      /* the hold of the pointers whose turn it is */
+    range_list unexplained[RANK_LOST + 1]; /* blocks that may have other pointers too */
+    struct map inner_objects;              /* those within a pool that have been visited */
+    enum rank rank;                        /* roots up to this one have their turn */
+    enum hold loosest;                     /* the hold of the pointers whose turn it is */
     bool takes_borrowed;
     number_list handed_over;        /* by step: how many blocks have been left to the search */
     VECTOR(struct entry) held_back; /* those that are claimed, but not in its queue yet */
