@@ -110,6 +110,10 @@ typedef VECTOR(struct managed_field) managed_field_list;
 typedef void managed_referrer_function(void *context, uint64_t address, uint32_t step,
                                        const char *where);
 
+/* RANGE is an object, or else a part of one, that STEP has counted. */
+typedef void managed_range_function(void *context, uint32_t step, struct range range,
+                                    bool is_object);
+
 /* A field of a managed object that has a native address. */
 struct native_reference {
     uint64_t address, value; /* of the field */
@@ -174,6 +178,8 @@ struct managed_heap_functions {
     struct error *(*find_referrers)(struct managed_heap *heap, uint64_t object,
                                     managed_referrer_function *take, void *context);
     void (*destroy)(struct managed_heap *heap);
+    /* For a runtime whose programs fork; else NULL. It leaves out what is in malloc's blocks. */
+    void (*list_ranges)(struct managed_heap *heap, managed_range_function *take, void *context);
 };
 
 static inline enum closing managed_closing(struct managed_heap *heap,

@@ -62,6 +62,19 @@ static bool hash_block(const struct snapshot *snapshot, struct range block, uint
     return true;
 }
 
+struct edge_marker {
+    struct inheritance *inheritance;
+    struct page_sketch *last;
+};
+
+static void mark_edges(void *context, uint32_t step, struct range range, bool is_object)
+{
+    (void)step, (void)is_object;
+    struct edge_marker *marker = context;
+    mark_edge(marker->inheritance, &marker->last, range.start);
+    mark_edge(marker->inheritance, &marker->last, range.end - 1);
+}
+
 void inheritance_init(struct inheritance *inheritance, const struct model *parent)
 {
     const struct snapshot *snapshot = parent->snapshot;
@@ -77,11 +90,13 @@ void inheritance_init(struct inheritance *inheritance, const struct model *paren
         }
     }
     struct heap_iterator iterator = heap_iterate(parent->blocks);
-    struct page_sketch *last = NULL;
+    struct edge_marker marker = {inheritance, NULL};
+    struct managed_heap *objects = ownership ? ownership->references.heap : NULL;
+    if (objects && objects->functions->list_ranges)
+        objects->functions->list_ranges(objects, mark_edges, &marker);
     for (uint32_t number = 0; number < parent->blocks->block_count; number++) {
         struct range block = heap_advance(&iterator, number).range;
-        mark_edge(inheritance, &last, block.start);
-        mark_edge(inheritance, &last, block.end - 1);
+        mark_edges(&marker, 0, block, false);
         uint64_t hash;
         if (ownership && ownership_owner_of(ownership, number) == ownership->lost_owner &&
             inheritance->lost.count < MAX_LOST_BLOCKS && hash_block(snapshot, block, &hash))

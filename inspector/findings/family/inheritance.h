@@ -45,7 +45,7 @@ void copies_deinit(struct copies *copies);
 bool inheritance_has_lost(const struct inheritance *inheritance, const struct snapshot *worker,
                           const struct copies *copies, struct range block);
 
-/* Whether the parent has a used block at the same place. */
+/* Whether the parent has a used block or an object at the same place. */
 bool inheritance_has_block(const struct inheritance *inheritance, struct range block);
 
 #endif

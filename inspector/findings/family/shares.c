@@ -48,16 +48,20 @@ static struct share part_of(struct share whole, uint64_t bytes)
                           .copied_bytes = share_scale(whole.copied_bytes, bytes, resident)};
 }
 
+static void take(struct share *left, struct share share)
+{
+    left->resident_bytes -= MIN(left->resident_bytes, share.resident_bytes);
+    left->repeated_bytes -= MIN(left->repeated_bytes, share.repeated_bytes);
+    left->copied_bytes -= MIN(left->copied_bytes, share.copied_bytes);
+}
+
 static void give(struct division *division, uint32_t finding, enum memory_kind kind,
                  struct share share)
 {
     if (finding == MAP_ABSENT)
         return;
-    struct share *left = &division->left[pool_of(kind)];
     add(&division->shares->findings[finding], share);
-    left->resident_bytes -= MIN(left->resident_bytes, share.resident_bytes);
-    left->repeated_bytes -= MIN(left->repeated_bytes, share.repeated_bytes);
-    left->copied_bytes -= MIN(left->copied_bytes, share.copied_bytes);
+    take(&division->left[pool_of(kind)], share);
 }
 
 static void index_findings(struct division *division)
@@ -135,6 +139,28 @@ static struct share measure_block(const struct division *division, struct range 
     return share;
 }
 
+static void add_object(void *context, uint32_t step, struct range range, bool is_object)
+{
+    const struct division *division = context;
+    struct share share = measure_block(division, range);
+    share.inherited_blocks &= is_object;
+    add(&division->shares->objects[division->model->ownership->claims->steps.items[step].path_step],
+        share);
+}
+
+/* The regions have counted it as malloc's. */
+static void move_to_objects(struct division *division, struct share share)
+{
+    enum memory_kind kind = division->model->regions->managed->runtime->objects_kind;
+    uint64_t *ledger = division->shares->ledger;
+    uint64_t counted = MIN(ledger[KIND_MALLOC_USED],
+                           share.resident_bytes - MIN(share.resident_bytes, share.repeated_bytes));
+    ledger[KIND_MALLOC_USED] -= counted;
+    ledger[kind] += counted;
+    take(&division->left[KIND_MALLOC_USED], share);
+    add(&division->left[kind], share);
+}
+
 static void divide_nodes(struct division *division)
 {
     const struct model *model = division->model;
@@ -144,11 +170,20 @@ static void divide_nodes(struct division *division)
     uint32_t blocks = model->blocks->block_count, steps = (uint32_t)ownership->path_tree.list.count;
     shares->blocks = xcalloc(steps, sizeof *shares->blocks);
     shares->mappings = xcalloc(steps, sizeof *shares->mappings);
+    shares->objects = xcalloc(steps, sizeof *shares->objects);
+    struct managed_heap *objects = ownership->references.heap;
+    if (objects && objects->functions->list_ranges &&
+        (division->parent || division->repeated->count))
+        objects->functions->list_ranges(objects, add_object, division);
     for (uint64_t i = 0; i < bitmap_words(blocks); i++)
         VECTOR_PUSH(&shares->inherited, 0);
     for (uint32_t node = 0; node < blocks; node++) {
         struct share share = measure_block(division, heap_advance(&iterator, node).range);
-        add(&shares->blocks[ownership->links[node].path_step], share);
+        bool is_object = objects && ownership->claims->latest[node] == CLAIMS_IS_OBJECT;
+        add(&(is_object ? shares->objects : shares->blocks)[ownership->links[node].path_step],
+            share);
+        if (is_object)
+            move_to_objects(division, share);
         if (share.inherited_blocks)
             bitmap_set(shares->inherited.items, node);
     }
@@ -171,6 +206,9 @@ static void divide_nodes(struct division *division)
         give(division, finding, model->heap->failure ? KIND_ANONYMOUS : KIND_MALLOC_USED,
              shares->blocks[step]);
         give(division, finding, KIND_ANONYMOUS, shares->mappings[step]);
+        if (objects)
+            give(division, finding, model->regions->managed->runtime->objects_kind,
+                 shares->objects[step]);
     }
 }
 
@@ -230,5 +268,6 @@ void shares_deinit(struct shares *shares)
     free(shares->findings);
     free(shares->blocks);
     free(shares->mappings);
+    free(shares->objects);
     VECTOR_DEINIT(&shares->inherited);
 }

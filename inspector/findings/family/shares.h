@@ -15,7 +15,7 @@ struct share {
 struct shares {
     struct share *findings; /* by the finding's number */
     /* By the number of the path step, for its own nodes. NULL if there is no ownership. */
-    struct share *blocks, *mappings;
+    struct share *blocks, *mappings, *objects;
     number_list inherited;       /* a bitmap, by the block's number */
     uint64_t ledger[KIND_COUNT]; /* without the repeated pages */
     uint64_t huge_bytes;         /* likewise */

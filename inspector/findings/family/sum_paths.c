@@ -5,13 +5,20 @@ static void subtract(uint64_t *left, uint64_t bytes)
     *left -= MIN(*left, bytes);
 }
 
-static struct tally count_own(struct tally tally, const struct share *blocks,
-                              const struct share *mappings)
+static struct tally count_own(struct tally tally, const struct shares *shares, uint32_t step)
 {
+    const struct share *blocks = &shares->blocks[step], *mappings = &shares->mappings[step],
+                       *objects = &shares->objects[step];
+    uint64_t of_objects = objects->repeated_bytes + objects->copied_bytes;
     uint64_t mapped = mappings->repeated_bytes + mappings->copied_bytes;
     subtract(&tally.blocks, blocks->inherited_blocks);
-    subtract(&tally.bytes, blocks->inherited_bytes + mappings->inherited_bytes);
-    subtract(&tally.resident_bytes, blocks->repeated_bytes + blocks->copied_bytes + mapped);
+    subtract(&tally.bytes,
+             blocks->inherited_bytes + mappings->inherited_bytes + objects->inherited_bytes);
+    subtract(&tally.resident_bytes,
+             blocks->repeated_bytes + blocks->copied_bytes + mapped + of_objects);
+    subtract(&tally.objects, objects->inherited_blocks);
+    subtract(&tally.object_bytes, objects->inherited_bytes);
+    subtract(&tally.object_resident_bytes, of_objects);
     subtract(&tally.mapped_bytes, mappings->inherited_bytes);
     subtract(&tally.mapped_resident_bytes, mapped);
     return tally;
@@ -25,6 +32,9 @@ static char *make_key(const struct ownership *ownership, const struct path_step 
     if (!step->depth)
         return format_text("%d %" PRIu64 " %s!%s", owner->kind, owner->words.start,
                            owner->module ? owner->module : "", owner->name ? owner->name : "");
+    /* A collection's label begins with its count, which differs between processes. */
+    if (type && !step->native_depth)
+        type += strspn(type, "0123456789,");
     return format_text("below %u %u %d %" PRIu64 " %s", parent, step->key.field, step->key.weak,
                        step->smallest == step->largest ? step->largest : 0, type ? type : "");
 }
@@ -65,7 +75,7 @@ void summed_paths_add(struct summed_paths *sums, uint32_t member, const struct o
     }
     /* A step comes after its parent. */
     for (uint32_t i = count; i-- > 1;) {
-        struct tally own = count_own(steps[i].own, &shares->blocks[i], &shares->mappings[i]);
+        struct tally own = count_own(steps[i].own, shares, i);
         tally_add(&totals[i], &own);
         tally_add(&totals[steps[i].key.parent], &totals[i]);
     }
@@ -79,7 +89,7 @@ void summed_paths_add(struct summed_paths *sums, uint32_t member, const struct o
         if (numbers[i] == sums->list.count)
             VECTOR_PUSH(&sums->list, (struct summed_step){parent, .depth = steps[i].depth});
         struct summed_step *sum = &sums->list.items[numbers[i]];
-        struct tally own = count_own(steps[i].own, &shares->blocks[i], &shares->mappings[i]);
+        struct tally own = count_own(steps[i].own, shares, i);
         tally_add(&sum->own, &own);
         tally_add(&sum->total, &totals[i]);
         if (!sum->label || totals[i].bytes > sum->label_bytes)

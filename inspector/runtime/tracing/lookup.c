@@ -153,3 +153,39 @@ struct error *tracing_find_referrers(struct managed_heap *heap, uint64_t start,
     }
     return progress_end();
 }
+
+struct range_listing {
+    uint32_t step;
+    managed_range_function *take;
+    void *context;
+};
+
+static void list_part(void *context, struct range range)
+{
+    const struct range_listing *listing = context;
+    listing->take(listing->context, listing->step, range, false);
+}
+
+static void ignore_reference(void *context, uint32_t label, uint64_t address, uint64_t target,
+                             bool is_native)
+{
+    (void)context, (void)label, (void)address, (void)target, (void)is_native;
+}
+
+void tracing_list_ranges(struct managed_heap *heap, managed_range_function *take, void *context)
+{
+    struct tracing *tracing = begin_lookup(heap);
+    struct range_listing listing = {0, take, context};
+    struct traced_object object;
+    tracing->part_observer = list_part;
+    for (uint32_t i = 0; i < tracing->visited; i++) {
+        const struct traced_entry *entry = &tracing->queue.items[i];
+        if (!identify_entry(tracing, entry, &object))
+            continue;
+        listing.step = tracing->groups.items[entry->way].marked.step;
+        if (object.place == PLACE_HEAP)
+            take(context, listing.step, object.range, true);
+        tracing_observe(tracing, &object, ignore_reference, &listing);
+    }
+    tracing->part_observer = NULL;
+}

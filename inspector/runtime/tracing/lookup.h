@@ -9,5 +9,6 @@ bool tracing_find_object(struct managed_heap *heap, uint64_t address, struct man
 void tracing_list_fields(struct managed_heap *heap, uint64_t start, managed_field_list *out);
 struct error *tracing_find_referrers(struct managed_heap *heap, uint64_t start,
                                      managed_referrer_function *take, void *context);
+void tracing_list_ranges(struct managed_heap *heap, managed_range_function *take, void *context);
 
 #endif

@@ -144,6 +144,8 @@ static ALWAYS_INLINE void count_bytes(struct tracing *tracing, struct marked_gro
 void tracing_count(struct tracing *tracing, const struct traced_type *type, struct range range,
                    enum object_place place)
 {
+    if (tracing->part_observer && place == PLACE_HEAP)
+        tracing->part_observer(tracing->observer_context, range);
     if (tracing->observer || (!type && !tracing->groups.items[tracing->position].type))
         return;
     uint32_t number =

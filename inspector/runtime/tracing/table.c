@@ -99,7 +99,8 @@ struct tracing *tracing_create(size_t size, const struct tracing_rules *rules,
                                                             .list_fields = tracing_list_fields,
                                                             .find_referrers =
                                                                 tracing_find_referrers,
-                                                            .destroy = destroy};
+                                                            .destroy = destroy,
+                                                            .list_ranges = tracing_list_ranges};
     struct tracing *tracing = xcalloc(1, size);
     tracing->base.functions = &functions;
     tracing->base.sink = sink;

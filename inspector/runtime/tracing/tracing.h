@@ -122,6 +122,7 @@ struct tracing {
 
     /* The rest is private to this folder. */
     void *observer_context;
+    void (*part_observer)(void *context, struct range range);
     uint64_t object; /* at the position, or 0 */
     uint64_t words_left;
     uint32_t visited;
