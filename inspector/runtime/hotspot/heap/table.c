@@ -126,7 +126,8 @@ struct managed_heap *jvm_open_heap(const struct runtime_instance *instance,
                                    struct reference_sink sink)
 {
     static const struct managed_heap_functions functions = {
-        mark, scan, closing, has_number, find_object, list_fields, find_referrers, destroy};
+        mark,        scan,        closing,        has_number,
+        find_object, list_fields, find_referrers, .destroy = destroy};
     const struct jvm *jvm = jvm_of(instance);
     struct holders *holders = xcalloc(1, sizeof *holders);
     holders->jvm = jvm;
