@@ -2,19 +2,42 @@
 # make demo       install what is missing, start a leaking program, and ask why
 # make test       install what is missing, and run the tests
 # make install, static, deb, dist:
-#                 see docs/install.md
+#                 see docs/install.md. With ARCH=aarch64, static and deb build for arm64
 # make test-all, lint, bench, soak, sanitize, test-libcs, test-jdks, test-kernels, test-arm64,
 #      test-reports, test-packaging, test-servers, fuzz, clean:
 #                 see docs/development.md
 
+THIS_ARCH := $(shell uname -m)
+ARCH := $(THIS_ARCH)
+override ARCH := $(subst arm64,aarch64,$(subst amd64,x86_64,$(ARCH)))
+OTHER_ARCH = $(filter-out $(ARCH),x86_64 aarch64)
+ifneq ($(words $(OTHER_ARCH)),1)
+$(error whymem runs on x86_64 and aarch64, but not on $(ARCH))
+else ifeq ($(ARCH),$(THIS_ARCH))
 BUILD ?= build
+NATIVE_BUILD = $(BUILD)
+STATIC = $(BUILD)/static/whymem
+else ifeq ($(ARCH),aarch64)
+CROSS = aarch64-linux-gnu-
+BUILD ?= build/aarch64
+NATIVE_BUILD = build
+STATIC = $(BUILD:%/aarch64=%)/static-aarch64/whymem
+SYSROOT = $(CURDIR)/build/packages/arm64/root
+# The compiler has a C library of its own, which gets no security updates.
+SYSROOT_FLAGS = --sysroot="$(SYSROOT)" -B"$(SYSROOT)/usr/lib/aarch64-linux-gnu"
+CC = $(CROSS)gcc
+else
+$(error A build for $(ARCH) needs a machine of that kind)
+endif
+
 PREFIX ?= /usr/local
 PYTHON ?= /usr/bin/python3
 CFLAGS ?= -O2 -g
 WERROR ?=
 
 # Every x86-64 processor since 2008 has popcnt, and the block index leans on it.
-PROJECT_CFLAGS = -std=gnu11 -D_GNU_SOURCE -I. -pthread -mpopcnt -Wall -Wextra -Wshadow -Wvla \
+CFLAGS_x86_64 = -mpopcnt
+PROJECT_CFLAGS = -std=gnu11 -D_GNU_SOURCE -I. $(SYSROOT_FLAGS) -Wall -Wextra -Wshadow -Wvla \
 	-Wformat=2 -Wstrict-prototypes -Wmissing-prototypes $(WERROR)
 LIBRARIES = -lreadline -lunwind-ptrace -lunwind-generic -lunwind -ldw -lelf -liberty -ljansson \
 	-larchive -ldeflate -lzstd -lz -lresolv -lm
@@ -23,26 +46,27 @@ STATIC_LIBRARIES = -liberty $(LIBRARIES) -ltinfo -llzma -lbz2 -llz4
 SANITIZERS = -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 # What reads a snapshot is built for every processor. What runs or traces code is built for ARCH alone.
-ARCH ?= $(shell uname -m)
-OTHER_ARCH = $(filter-out $(ARCH),x86_64 aarch64)
 SOURCES := $(wildcard base/*.c symbols/*.c symbols/*/*.c unwind/*.c) \
 	inspector/target/registers_$(OTHER_ARCH).c \
 	$(filter-out %_$(OTHER_ARCH).c,$(shell find inspector -name '*.c' | sort))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 # The recorder runs inside other programs, so it takes none of the user's flags. It names no library
 # and no symbol version, and so loads on any glibc or musl. Its hooks rely on tail calls and frame pointers.
-RECORDER_SOURCES := $(wildcard recorder/*.c recorder/*/*.c)
+RECORDER_SOURCES := $(filter-out %_$(OTHER_ARCH).c,$(wildcard recorder/*.c recorder/*/*.c))
 RECORDER_SHARED := $(wildcard symbols/hotspot/*.c unwind/hotspot_*.c)
 RECORDER_FLAGS = -O2 -flto -fPIC -fvisibility=hidden -mgeneral-regs-only -fno-omit-frame-pointer \
 	-fasynchronous-unwind-tables -fno-stack-protector -U_FORTIFY_SOURCE -fno-plt -fno-strict-aliasing \
-	-nostdlib
-RECORDER_LDFLAGS = -shared -s -Wl,-z,now,-z,relro,-z,nodelete,-z,initfirst,--build-id
-RECORDER_CC ?= gcc
-OBJCOPY ?= objcopy
+	-nostdlib $(RECORDER_FLAGS_$(ARCH))
+# Its functions get landing pads, but sign no return address. Outline atomics would need libgcc.
+RECORDER_FLAGS_aarch64 = -mbranch-protection=bti -mno-outline-atomics
+RECORDER_LDFLAGS = -shared -s -Wl,-z,now,-z,relro,-z,nodelete,-z,initfirst,--build-id \
+	$(RECORDER_LDFLAGS_$(ARCH))
+RECORDER_LDFLAGS_aarch64 = -Wl,-z,max-page-size=65536
+RECORDER_CC ?= $(CROSS)gcc
+OBJCOPY ?= $(CROSS)objcopy
 RECORDER = $(BUILD)/libwhymem.so
 PACKAGING_SOURCES := $(wildcard packaging/*.c)
-GENERATED := $(addprefix $(BUILD)/,whymem.1 whymem.bash whymem.zsh)
-STATIC = $(BUILD)/static/whymem
+GENERATED := $(addprefix $(NATIVE_BUILD)/,whymem.1 whymem.bash whymem.zsh)
 UNIT_SOURCES := $(wildcard tests/unit/*.c)
 UNIT_TESTS := $(UNIT_SOURCES:%.c=$(BUILD)/%)
 FUZZ_SOURCES := $(wildcard tests/fuzz/*.c)
@@ -58,10 +82,14 @@ TIDY_FLAGS = $(if $(QUICK),-Xclang -analyzer-config -Xclang max-nodes=20000)
 LINT_BUILD ?= $(BUILD)/lint
 TEST_PROGRAMS := $(FUZZ_SOURCES) $(wildcard tests/targets/*.c tests/targets/*.cpp)
 ALL_SOURCES := $(SOURCES) $(RECORDER_SOURCES) $(PACKAGING_SOURCES) $(UNIT_SOURCES) $(TEST_PROGRAMS)
+# These are compiled only for arm64, or have code that is.
+ARM64_SOURCES := $(wildcard recorder/*_aarch64.c recorder/*/*_aarch64.c) recorder/sites.c \
+	recorder/patch.c $(shell find inspector/*/* -mindepth 1 -name '*_aarch64.c' | sort)
 HEADERS := $(wildcard base/*.h symbols/*.h symbols/*/*.h unwind/*.h recorder/*.h recorder/*/*.h \
 	tests/*/*.h) $(shell find inspector -name '*.h')
 
 JDK_HOME = $(abspath $(dir $(realpath $(shell command -v javac)))..)
+LINK = $(CC) $(SYSROOT_FLAGS) $(CFLAGS) $(LDFLAGS) -pthread
 JOBS = -j$(shell nproc)
 SUBMAKE = $(MAKE) --no-print-directory
 # Tests spend half of their time waiting for their targets.
@@ -69,36 +97,42 @@ WORKERS ?= $(shell echo $$(($$(nproc) > 4 ? 8 : 2 * $$(nproc))))
 PYTEST = WHYMEM=$(abspath $(BUILD)/whymem) QUICK=$(QUICK) $(PYTHON) -B -m pytest -q \
 	--numprocesses $(WORKERS) --dist loadgroup
 
-.PHONY: all demo test test-all run-tests sanitize test-libcs test-jdks test-kernels test-arm64 \
+.PHONY: all native demo test test-all run-tests sanitize test-libcs test-jdks test-kernels test-arm64 \
 	test-reports test-packaging test-servers fuzz fuzzers lint soak bench static deb dist install \
 	uninstall clean
 .DELETE_ON_ERROR:
 all: $(BUILD)/whymem $(GENERATED)
 
 $(BUILD)/whymem: $(OBJECTS)
-	$(CC) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $^ $(LIBRARIES)
+	$(LINK) -o $@ $^ $(LIBRARIES)
 
 $(STATIC): $(OBJECTS) $(BUILD)/packaging/static.o
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -static -s -pthread -Wl,--wrap=dlopen,--wrap=setlocale -o $@ $^ \
-		$(STATIC_LIBRARIES)
+	$(LINK) -static -s -Wl,--wrap=dlopen,--wrap=setlocale -o $@ $^ $(STATIC_LIBRARIES)
 
 $(BUILD)/packaging/generate: $(BUILD)/packaging/generate.o $(filter-out %/main.o,$(OBJECTS))
-	$(CC) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $^ $(LIBRARIES)
+	$(LINK) -o $@ $^ $(LIBRARIES)
 
+ifdef CROSS
+# The manual comes from a whymem that can run here.
+$(GENERATED): native ;
+native:
+	@$(SUBMAKE) all ARCH=$(THIS_ARCH) BUILD=$(NATIVE_BUILD)
+else
 $(GENERATED): $(BUILD)/%: packaging/% $(BUILD)/packaging/generate $(BUILD)/whymem
 	$(BUILD)/packaging/generate "$$($(BUILD)/whymem --version)" <$< >$@
+endif
 
-RECORDER_COMMON := $(wildcard recorder/*.c recorder/*.h symbols/hotspot/*.h) $(RECORDER_SHARED) \
-	base/memory.h base/signature_aarch64.h unwind/hotspot.h
-RECORDER_COMPILE = $(RECORDER_CC) $(filter-out -pthread -mpopcnt,$(PROJECT_CFLAGS)) $(RECORDER_FLAGS)
+RECORDER_COMMON := $(filter-out %_$(OTHER_ARCH).c,$(wildcard recorder/*.[ch])) $(RECORDER_SHARED) \
+	$(wildcard symbols/hotspot/*.h) base/memory.h base/signature_aarch64.h unwind/hotspot.h
+RECORDER_COMPILE = $(RECORDER_CC) $(PROJECT_CFLAGS) $(RECORDER_FLAGS)
 
 $(RECORDER): $(RECORDER_COMMON) $(wildcard recorder/glibc/*) $(BUILD)/recorder_musl.o
 	$(RECORDER_COMPILE) $(RECORDER_LDFLAGS) -o $@ $(filter %.c %.o,$^)
 
 # The library holds its code twice; see recorder/libc.h. This copy keeps its names to itself.
-$(BUILD)/recorder_musl.o: $(RECORDER_COMMON) $(wildcard recorder/musl/* unwind/instruction_$(ARCH).*) \
-		| $(BUILD)/checked
+$(BUILD)/recorder_musl.o: $(RECORDER_COMMON) $(wildcard unwind/instruction_$(ARCH).*) \
+		$(filter-out %_$(OTHER_ARCH).c,$(wildcard recorder/musl/*)) | $(BUILD)/checked
 	$(RECORDER_COMPILE) -DFOR_MUSL -fno-lto -r -o $@ $(filter %.c,$^)
 	$(OBJCOPY) --localize-hidden $@
 
@@ -110,14 +144,19 @@ $(BUILD)/inspector/report/page.o: $(wildcard inspector/report/page/*)
 
 $(BUILD)/%.o: %.c | $(BUILD)/checked
 	@mkdir -p $(@D)
-	$(CC) $(PROJECT_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+	$(CC) $(PROJECT_CFLAGS) -pthread $(CFLAGS_$(ARCH)) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
 $(BUILD)/checked:
+ifdef CROSS
+	@scripts/packages install cross
+	@scripts/sysroot >/dev/null
+else
 	@CC="$(CC) $(CPPFLAGS)" scripts/packages check build
+endif
 	@mkdir -p $(@D) && touch $@
 
 $(UNIT_TESTS): %: %.o $(filter-out %/main.o,$(OBJECTS))
-	$(CC) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $^ $(LIBRARIES) -lcmocka
+	$(LINK) -o $@ $^ $(LIBRARIES) -lcmocka
 
 $(FUZZERS): %: %.o $(filter-out %/main.o,$(OBJECTS))
 	$(CC) $(CFLAGS) -fsanitize=fuzzer -pthread -o $@ $^ $(LIBRARIES)
@@ -164,6 +203,7 @@ test-kernels:
 test-arm64:
 	@scripts/packages install build test cross arm64
 	@$(SUBMAKE) -s $(JOBS) all
+	@$(SUBMAKE) static ARCH=aarch64 >/dev/null
 	$(PYTEST) tests/arm64
 
 test-reports:
@@ -194,18 +234,20 @@ fuzz:
 fuzzers: $(FUZZERS)
 
 lint:
-	@scripts/packages install build test lint
-	@clang-format --dry-run --Werror $(ALL_SOURCES) $(HEADERS)
+	@scripts/packages install build test lint cross
+	@clang-format --dry-run --Werror $(sort $(ALL_SOURCES) $(ARM64_SOURCES)) $(HEADERS)
 	scripts/check-includes
 	$(PYTHON) -m flake8 tests
 	NODE_PATH=/usr/share/nodejs eslint -f unix inspector/report/page
 	shellcheck scripts/* .ci/run packaging/make-* packaging/whymem.bash
 	@$(SUBMAKE) -s $(JOBS) all $(addprefix tidy/,$(ALL_SOURCES)) BUILD=$(LINT_BUILD) WERROR=-Werror
+	@$(SUBMAKE) -s $(JOBS) $(LINT_BUILD)/aarch64/whymem $(addprefix tidy/,$(ARM64_SOURCES)) \
+		ARCH=aarch64 BUILD=$(LINT_BUILD)/aarch64 WERROR=-Werror
 
 tidy/recorder/musl/%.c: TIDY_FLAGS += -DFOR_MUSL
-tidy/%.c:
+tidy/%.c: $(if $(CROSS),$(BUILD)/checked)
 	clang-tidy --quiet $*.c -- -std=gnu11 -D_GNU_SOURCE= -I. -Wno-unknown-attributes -DRECORDER_PATH='""' \
-		$(TIDY_FLAGS) -fno-caret-diagnostics \
+		$(TIDY_FLAGS) -fno-caret-diagnostics --target=$(ARCH)-linux-gnu $(SYSROOT_FLAGS) \
 		-isystem $(JDK_HOME)/include -isystem $(JDK_HOME)/include/linux
 tidy/%.cpp:
 	clang-tidy --quiet $*.cpp -- -fno-caret-diagnostics -std=gnu++17 -Wno-unknown-attributes
@@ -221,16 +263,17 @@ bench:
 	WHYMEM=$(abspath $(BUILD)/whymem) $(PYTHON) -B -m tests.bench.run $(BENCHMARKS)
 
 static:
-	@scripts/packages install build static
+	@scripts/packages install $(if $(CROSS),cross,build static)
 	@$(SUBMAKE) -s $(JOBS) $(STATIC)
 	@echo $(STATIC)
 
 deb:
 	@scripts/packages install build deb
 	@$(SUBMAKE) -s $(JOBS) all
-	@MAKE="$(SUBMAKE)" packaging/make-deb $(BUILD)
+	@MAKE="$(SUBMAKE)" CROSS=$(CROSS) SYSROOT="$(SYSROOT)" packaging/make-deb $(BUILD) $(NATIVE_BUILD)
 
 dist:
+	$(if $(CROSS),$(error Run make dist on an arm64 machine. make static and make deb work here))
 	@scripts/packages install build static
 	@$(SUBMAKE) -s $(JOBS) all $(STATIC)
 	@MAKE="$(SUBMAKE)" CC="$(CC)" packaging/make-dist $(BUILD) $(STATIC_LIBRARIES)
@@ -242,9 +285,9 @@ ZSH_COMPLETION ?= share/zsh/site-functions/_whymem
 install: all
 	install -D -m 755 $(BUILD)/whymem "$(PLACE)/bin/whymem"
 	install -D -m 644 -t "$(PLACE)/lib/whymem" $(RECORDER)
-	install -D -m 644 -t "$(PLACE)/share/man/man1" $(BUILD)/whymem.1
-	install -D -m 644 $(BUILD)/whymem.bash "$(PLACE)/$(BASH_COMPLETION)"
-	install -D -m 644 $(BUILD)/whymem.zsh "$(PLACE)/$(ZSH_COMPLETION)"
+	install -D -m 644 -t "$(PLACE)/share/man/man1" $(NATIVE_BUILD)/whymem.1
+	install -D -m 644 $(NATIVE_BUILD)/whymem.bash "$(PLACE)/$(BASH_COMPLETION)"
+	install -D -m 644 $(NATIVE_BUILD)/whymem.zsh "$(PLACE)/$(ZSH_COMPLETION)"
 	install -D -m 644 -t "$(PLACE)/share/doc/whymem" README.md CHANGELOG.md LICENSE
 	install -D -m 644 -t "$(PLACE)/share/doc/whymem/docs" $(wildcard docs/*.*)
 

@@ -14,6 +14,11 @@ struct table {
     uint64_t capacity;
 };
 
+static uint64_t address_of(struct recorder_block block)
+{
+    return recorder_block_address(RECORDER_VERSION, block);
+}
+
 static struct recorder_shard *shard_of(uint64_t address)
 {
     return &shards[blocks_shard_number(address)];
@@ -49,7 +54,7 @@ static uint64_t next_index(struct table table, uint64_t index)
 static uint64_t find(struct table table, uint64_t address)
 {
     uint64_t index = home_index(table, address);
-    while (table.slots[index].key && recorder_block_address(table.slots[index]) != address)
+    while (table.slots[index].key && address_of(table.slots[index]) != address)
         index = next_index(table, index);
     return index;
 }
@@ -66,14 +71,14 @@ OUT_OF_LINE static void resize(struct recorder_shard *shard)
 {
     recorder_area old_area = shard->blocks;
     uint64_t bytes = shard->count * sizeof(struct recorder_block) * 17 / 8;
-    bytes = (bytes + PAGE_BYTES) & ~(PAGE_BYTES - 1);
+    bytes = system_whole_pages(bytes + 1);
     recorder_area area = system_map(bytes, bytes < recorder_area_bytes(old_area));
     if (!area)
         return;
     struct table old = table_of(old_area), table = table_of(area);
     for (uint64_t i = 0; i < old.capacity; i++)
         if (old.slots[i].key)
-            table.slots[find(table, recorder_block_address(old.slots[i]))] = old.slots[i];
+            table.slots[find(table, address_of(old.slots[i]))] = old.slots[i];
     STORE(shard->blocks, area);
     system_unmap(old_area);
 }
@@ -81,7 +86,7 @@ OUT_OF_LINE static void resize(struct recorder_shard *shard)
 /* The caller holds the shard's lock. A counter that reaches its maximum stays there. */
 static inline void count_in_filter(uint64_t address, int change)
 {
-    if (!header.sample_bytes)
+    if (!LOAD(header.sample_bytes))
         return;
     uint8_t *counter = blocks_filter_at(address);
     if (*counter != UINT8_MAX)
@@ -93,7 +98,7 @@ void blocks_prefetch(uint64_t address)
     struct recorder_shard *shard = shard_of(address);
     struct table table = table_of(LOAD(shard->blocks));
     struct recorder_block displaced = {LOAD(recent_slot(shard, address)->key), 0};
-    const void *home = table.slots + home_index(table, recorder_block_address(displaced));
+    const void *home = table.slots + home_index(table, address_of(displaced));
     __builtin_prefetch(displaced.key ? home : shard, 1);
 }
 
@@ -104,9 +109,9 @@ OUT_OF_LINE static bool add_to_table(struct recorder_shard *shard, struct record
     struct table table = table_of(shard->blocks);
     if (shard->count * UINT64_C(8) >= table.capacity * 7)
         return false;
-    struct recorder_block *slot = &table.slots[find(table, recorder_block_address(block))];
+    struct recorder_block *slot = &table.slots[find(table, address_of(block))];
     if (slot->key)
-        count_in_filter(recorder_block_address(block), -1);
+        count_in_filter(address_of(block), -1);
     shard->count += !slot->key;
     put(slot, block);
     return true;
@@ -114,12 +119,12 @@ OUT_OF_LINE static bool add_to_table(struct recorder_shard *shard, struct record
 
 bool blocks_add(struct recorder_block block, uint32_t recording)
 {
-    uint64_t address = recorder_block_address(block);
+    uint64_t address = address_of(block);
     struct recorder_shard *shard = shard_of(address);
     struct recorder_block *place = recent_slot(shard, address);
     if (!system_lock(&shard->lock))
         return false;
-    bool is_repeat = recorder_block_address(*place) == address;
+    bool is_repeat = address_of(*place) == address;
     bool has_room = recording == LOAD(recording_number) &&
                     (!place->key || is_repeat || add_to_table(shard, *place));
     if (LIKELY(has_room)) {
@@ -137,7 +142,7 @@ static void close_gap(struct table table, uint64_t gap)
 {
     for (uint64_t index = next_index(table, gap); table.slots[index].key;
          index = next_index(table, index)) {
-        uint64_t home = home_index(table, recorder_block_address(table.slots[index]));
+        uint64_t home = home_index(table, address_of(table.slots[index]));
         /* Unsigned differences compare correctly even where the probe wraps around. */
         if (index - home >= index - gap) {
             put(&table.slots[gap], table.slots[index]);
@@ -156,7 +161,8 @@ OUT_OF_LINE static struct recorder_block remove_from_table(struct recorder_shard
         return (struct recorder_block){0};
     struct recorder_block block = table.slots[index];
     close_gap(table, index);
-    if (UNLIKELY(--shard->count * UINT64_C(4) + PAGE_BYTES / sizeof block < table.capacity))
+    if (UNLIKELY(--shard->count * UINT64_C(4) + system_page_bytes() / sizeof block <
+                 table.capacity))
         resize(shard);
     return block;
 }
@@ -166,12 +172,12 @@ struct recorder_block blocks_remove(uint64_t address)
     struct recorder_shard *shard = shard_of(address);
     struct recorder_block *place = recent_slot(shard, address);
     struct table table = table_of(LOAD(shard->blocks));
-    if (recorder_block_address((struct recorder_block){LOAD(place->key), 0}) != address)
+    if (address_of((struct recorder_block){LOAD(place->key), 0}) != address)
         __builtin_prefetch(table.slots + home_index(table, address), 1);
     if (!system_lock(&shard->lock))
         return (struct recorder_block){0};
     struct recorder_block block = *place;
-    if (recorder_block_address(block) == address) {
+    if (address_of(block) == address) {
         STORE(place->key, 0);
         shard->recent_count--;
     } else {
@@ -190,8 +196,8 @@ void blocks_release(void)
             continue;
         recorder_area area = shard->blocks;
         STORE(shard->blocks, 0);
-        if (shard->recent_count)
-            memset(recent_of(shard), 0, sizeof *blocks_recent << RECORDER_RECENT_BITS);
+        for (size_t i = 0; shard->recent_count && i < 1 << RECORDER_RECENT_BITS; i++)
+            STORE(recent_of(shard)[i].key, 0);
         shard->count = shard->recent_count = 0;
         system_unlock(&shard->lock);
         system_unmap(area);

@@ -27,6 +27,12 @@ static inline uint8_t *blocks_filter_at(uint64_t address)
                          [address * HASH_FACTOR >> (64 - BLOCKS_FILTER_BITS)];
 }
 
+static inline struct recorder_block blocks_make(uint64_t address, uint64_t size, uint32_t site,
+                                                uint32_t tick)
+{
+    return recorder_block_make(RECORDER_VERSION, address, size, site, tick);
+}
+
 /* Prefetches what blocks_add will need for a block at ADDRESS. */
 void blocks_prefetch(uint64_t address);
 

@@ -1,5 +1,6 @@
 #include "recorder/control.h"
 
+#include <sys/auxv.h>
 #include <sys/syscall.h>
 #include <time.h>
 
@@ -60,7 +61,7 @@ static void stop(void)
 
 bool control_tick(uint32_t *tick)
 {
-    *tick = (uint32_t)(read_ticks() - first_tick);
+    *tick = (uint32_t)(read_ticks() - LOAD(first_tick));
     if (LIKELY(*tick == LOAD(header.last_tick)))
         return true;
     uint32_t deadline = LOAD(header.deadline);
@@ -80,14 +81,17 @@ bool control_tick(uint32_t *tick)
 static void start(const struct recorder_request *request)
 {
     struct timespec now = read_clock(CLOCK_REALTIME_COARSE);
-    first_tick = read_ticks();
-    header.started = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-    header.sample_bytes = request->sample_bytes;
-    header.cap_bytes =
-        request->cap_bytes < RECORDER_LEAST_CAP ? RECORDER_LEAST_CAP : request->cap_bytes;
-    header.last_tick = header.paused_ticks = 0;
+    /* A thread may still be in a hook that it entered during the last recording. */
+    STORE(first_tick, read_ticks());
+    STORE(header.started, (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec);
+    STORE(header.sample_bytes, request->sample_bytes);
+    STORE(header.cap_bytes,
+          request->cap_bytes < RECORDER_LEAST_CAP ? RECORDER_LEAST_CAP : request->cap_bytes);
+    STORE(header.last_tick, 0);
+    STORE(header.dropped_blocks, 0);
+    STORE(header.dropped_bytes, 0);
+    header.paused_ticks = 0;
     header.has_pause_ticks = true;
-    header.dropped_blocks = header.dropped_bytes = 0;
     __atomic_add_fetch(&recording_number, 1, __ATOMIC_SEQ_CST);
     patch_apply(true);
 }
@@ -115,7 +119,8 @@ static void control(const struct recorder_request *request)
         STORE(header.deadline, request->ticks_allowed
                                    ? (uint32_t)(read_ticks() - first_tick) + request->ticks_allowed
                                    : 0);
-        header.has_gaps |= request->state != RECORDER_RECORDING;
+        if (request->state != RECORDER_RECORDING)
+            STORE(header.has_gaps, true);
         this_thread.is_in_hook = false;
         system_unlock(&control_lock);
     }
@@ -208,6 +213,8 @@ void control_initialize(char **environment)
     header.shards = (uintptr_t)shards;
     header.recent = (uintptr_t)blocks_recent;
     header.chunks = (uintptr_t)log_chunks;
+    system_kernel_page_bytes = getauxval(AT_PAGESZ);
+    sites_prepare();
     STORE(header.magic, RECORDER_MAGIC);
     is_before_libc = header.is_preloaded && !IS_FOR_MUSL;
     control(&request);

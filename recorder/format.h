@@ -10,7 +10,9 @@
 #include <stdint.h>
 
 #define RECORDER_MAGIC UINT64_C(0x52206d656d796877) /* "whymem R" */
-#define RECORDER_VERSION 1
+/* x86-64 has version 1, and arm64 version 2. They differ only in struct recorder_block. */
+#define RECORDER_NEWEST_VERSION 2
+#define RECORDER_ADDRESS_BITS(version) ((version) == 1 ? 47 : 48)
 #define RECORDER_FILE "libwhymem.so"
 #define RECORDER_DEFAULT_CAP (UINT64_C(256) << 20)
 #define RECORDER_LEAST_CAP (UINT64_C(2) << 20)
@@ -105,33 +107,56 @@ struct recorder_shard {
     uint32_t count, recent_count, lock;
 };
 
-/* `rest` is written before `key`. A thread's stack is stored as a block at its thread pointer. */
+static inline bool recorder_version_is_known(uint64_t version)
+{
+    return version >= 1 && version <= RECORDER_NEWEST_VERSION;
+}
+
+/*
+ * `rest` is written before `key`. A thread's stack is stored as a block at its pthread_t. These are
+ * the widths in version 1. Version 2 has one more bit of the address, and one less of the size.
+ */
 struct recorder_block {
     uint64_t key;  /* the address / 8, then the low 20 bits of the tick; 0 if empty */
     uint64_t rest; /* from the top: 32 bits of size, 6 more bits of the tick, the site */
 };
 
-/* From 2 GiB on, a size is kept in pages. */
-#define RECORDER_IN_PAGES (UINT64_C(1) << 31)
-
-static inline struct recorder_block recorder_block_make(uint64_t address, uint64_t size,
-                                                        uint32_t site, uint32_t tick)
+static inline unsigned recorder_tick_bits_in_key(uint64_t version)
 {
-    size = size < RECORDER_IN_PAGES ? size : RECORDER_IN_PAGES | size >> 12;
-    return (struct recorder_block){address >> 3 << 20 | (tick & 0xfffff),
-                                   size << 32 | (tick >> 20 & 0x3f) << RECORDER_REFERENCE_BITS |
-                                       site};
+    return 64 + 3 - RECORDER_ADDRESS_BITS(version);
 }
 
-static inline uint64_t recorder_block_address(struct recorder_block block)
+static inline unsigned recorder_size_shift(uint64_t version)
 {
-    return block.key >> 20 << 3;
+    return RECORDER_REFERENCE_BITS + RECORDER_TICK_BITS - recorder_tick_bits_in_key(version);
 }
 
-static inline uint64_t recorder_block_size(struct recorder_block block)
+/* The top bit of the size. From this size on, it is set, and the others count pages of 4 KiB. */
+static inline uint64_t recorder_in_pages(uint64_t version)
 {
-    uint64_t size = block.rest >> 32;
-    return size < RECORDER_IN_PAGES ? size : (size - RECORDER_IN_PAGES) << 12;
+    return UINT64_C(1) << (63 - recorder_size_shift(version));
+}
+
+static inline struct recorder_block recorder_block_make(uint64_t version, uint64_t address,
+                                                        uint64_t size, uint32_t site, uint32_t tick)
+{
+    unsigned low_bits = recorder_tick_bits_in_key(version);
+    uint64_t high_tick = tick % (1U << RECORDER_TICK_BITS) >> low_bits;
+    size = size < recorder_in_pages(version) ? size : recorder_in_pages(version) | size >> 12;
+    return (struct recorder_block){address >> 3 << low_bits | tick % (1U << low_bits),
+                                   size << recorder_size_shift(version) |
+                                       high_tick << RECORDER_REFERENCE_BITS | site};
+}
+
+static inline uint64_t recorder_block_address(uint64_t version, struct recorder_block block)
+{
+    return block.key >> recorder_tick_bits_in_key(version) << 3;
+}
+
+static inline uint64_t recorder_block_size(uint64_t version, struct recorder_block block)
+{
+    uint64_t size = block.rest >> recorder_size_shift(version);
+    return size < recorder_in_pages(version) ? size : (size - recorder_in_pages(version)) << 12;
 }
 
 static inline uint32_t recorder_block_site(struct recorder_block block)
@@ -139,9 +164,11 @@ static inline uint32_t recorder_block_site(struct recorder_block block)
     return block.rest & ((1U << RECORDER_REFERENCE_BITS) - 1);
 }
 
-static inline uint32_t recorder_block_tick(struct recorder_block block)
+static inline uint32_t recorder_block_tick(uint64_t version, struct recorder_block block)
 {
-    return (uint32_t)block.rest >> RECORDER_REFERENCE_BITS << 20 | (block.key & 0xfffff);
+    unsigned low_bits = recorder_tick_bits_in_key(version);
+    return (block.rest >> RECORDER_REFERENCE_BITS << low_bits | block.key % (1U << low_bits)) %
+           (1U << RECORDER_TICK_BITS);
 }
 
 /* Sorted by descending address. During an update, a mapping can appear twice or have end 0. */

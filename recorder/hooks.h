@@ -23,7 +23,8 @@ extern enum hook_mode { HOOKS_OFF, HOOKS_FREES_ONLY, HOOKS_SAMPLED, HOOKS_EXACT 
 /* The allocator's code, whose mmap calls are not recorded. Empty if it is in the executable. */
 extern uint64_t allocator_code_start, allocator_code_end;
 
-/* Begins to record one allocation made from FRAME. If it returns true, hooks_end must follow. */
+/* Begins to record one allocation. FRAME is a CALLERS_FRAME. If it returns true, hooks_end must
+ * follow. */
 struct origin {
     uint32_t site, tick, recording;
 };

@@ -21,8 +21,8 @@ bool hooks_begin(const uint64_t *frame, enum recorder_kind kind, uint64_t size, 
         return false;
     }
     this_thread.is_in_hook = true;
-    out->recording = __atomic_load_n(&recording_number, __ATOMIC_ACQUIRE);
-    out->site = LOAD(hook_mode) >= HOOKS_SAMPLED && control_tick(&out->tick)
+    out->recording = ACQUIRE(recording_number);
+    out->site = ACQUIRE(hook_mode) >= HOOKS_SAMPLED && control_tick(&out->tick)
                     ? sites_find(frame, kind, out->recording)
                     : SITE_NESTED;
     if (LIKELY(out->site != SITE_NO_ROOM && out->site != SITE_NESTED))
@@ -43,7 +43,7 @@ struct recorder_block hooks_forget(uint64_t address)
     struct recorder_block block = {0};
     if (LIKELY(!this_thread.is_in_hook)) {
         this_thread.is_in_hook = true;
-        block = blocks_remove(address);
+        block = blocks_remove(machine_plain_pointer(address));
         this_thread.is_in_hook = false;
     }
     return block;
@@ -58,21 +58,22 @@ static inline bool is_wanted(uint64_t size)
 static inline bool may_be_recorded(uint64_t address)
 {
     return LOAD(hook_mode) != HOOKS_OFF &&
-           (!header.sample_bytes || LOAD(*blocks_filter_at(address)));
+           (!LOAD(header.sample_bytes) || LOAD(*blocks_filter_at(machine_plain_pointer(address))));
 }
 
 /* FRAME belongs to a function that a hook tail-called, so its caller is the target's code. */
 static void record_block(const uint64_t *frame, uint64_t address, uint64_t size)
 {
     struct origin origin;
-    if ((header.sample_bytes && !sampling_decide(size)) || !address)
+    address = machine_plain_pointer(address);
+    if ((LOAD(header.sample_bytes) && !sampling_decide(size)) || !address)
         return;
     blocks_prefetch(address);
     if (hooks_begin(frame, RECORDER_BLOCK, size, &origin))
-        hooks_end(address % 8 == 0 && !(address >> 47) &&
-                      blocks_add(recorder_block_make(address, size, origin.site, origin.tick),
-                                 origin.recording),
-                  size);
+        hooks_end(
+            address % 8 == 0 && !(address >> ADDRESS_BITS) &&
+                blocks_add(blocks_make(address, size, origin.site, origin.tick), origin.recording),
+            size);
 }
 
 /* No lock or flag is held across the real call, because operator new may throw. */
@@ -80,7 +81,7 @@ OUT_OF_LINE static uint64_t allocate(uint64_t first, uint64_t second, uint64_t t
                                      hook_function *real, uint64_t size)
 {
     uint64_t address = real(first, second, third, 0, 0, 0);
-    record_block(__builtin_frame_address(0), address, size);
+    record_block(CALLERS_FRAME, address, size);
     __asm__ volatile("");
     return address;
 }
@@ -103,9 +104,9 @@ OUT_OF_LINE static uint64_t resize(uint64_t old, uint64_t size, uint64_t third, 
     uint64_t address = real(old, size, third, 0, 0, 0);
     if (!address && size && block.key) {
         this_thread.is_in_hook = true;
-        hooks_end(blocks_add(block, recording), recorder_block_size(block));
+        hooks_end(blocks_add(block, recording), recorder_block_size(RECORDER_VERSION, block));
     } else if (is_wanted(size)) {
-        record_block(__builtin_frame_address(0), address, size);
+        record_block(CALLERS_FRAME, address, size);
     }
     __asm__ volatile("");
     return address;
@@ -178,7 +179,7 @@ DECLARE(posix_memalign)
 {
     uint64_t status = real_posix_memalign(first, second, third, 0, 0, 0);
     if ((int)status == 0 && is_wanted(third))
-        record_block(__builtin_frame_address(0), AT(uint64_t, first), third);
+        record_block(CALLERS_FRAME, AT(uint64_t, first), third);
     __asm__ volatile("");
     return status;
 }

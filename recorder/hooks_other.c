@@ -16,13 +16,14 @@ static hook_function *real_mmap, *real_munmap, *real_mremap, *real_mprotect, *re
 
 static uint64_t end_of(uint64_t start, uint64_t size)
 {
-    return (start + size + PAGE_BYTES - 1) & ~(PAGE_BYTES - 1);
+    return system_whole_pages(start + size);
 }
 
 static struct recorder_mapping forget_mapping(uint64_t start, uint64_t size)
 {
     struct recorder_mapping highest = {0};
-    if (LOAD(hook_mode) != HOOKS_OFF && !this_thread.is_in_hook && start % PAGE_BYTES == 0) {
+    if (LOAD(hook_mode) != HOOKS_OFF && !this_thread.is_in_hook &&
+        start % system_page_bytes() == 0) {
         this_thread.is_in_hook = this_thread.waits_briefly = true;
         highest = mappings_remove(start, end_of(start, size));
         this_thread.is_in_hook = this_thread.waits_briefly = false;
@@ -52,7 +53,7 @@ static uint64_t hook_mmap(uint64_t hint, uint64_t size, uint64_t protection, uin
         return start;
     forget_mapping(start, size);
     if ((int)protection != PROT_NONE && LOAD(hook_mode) >= HOOKS_SAMPLED)
-        record_mapping(__builtin_frame_address(0), start, size);
+        record_mapping(CALLERS_FRAME, start, size);
     __asm__ volatile("");
     return start;
 }
@@ -72,7 +73,7 @@ static uint64_t hook_mremap(uint64_t old, uint64_t old_size, uint64_t size, uint
     if (start != FAILED) {
         forget_mapping(start, size);
         if (LOAD(hook_mode) >= HOOKS_SAMPLED)
-            record_mapping(__builtin_frame_address(0), start, size);
+            record_mapping(CALLERS_FRAME, start, size);
     } else if (before.site) {
         this_thread.is_in_hook = true;
         before.start = old;
@@ -97,7 +98,7 @@ static uint64_t hook_mprotect(uint64_t start, uint64_t size, uint64_t protection
     if ((int)status != 0 || !size || LOAD(hook_mode) < HOOKS_SAMPLED)
         return status;
     if (protection & PROT_WRITE) {
-        record_mapping(__builtin_frame_address(0), start, size);
+        record_mapping(CALLERS_FRAME, start, size);
     } else if ((int)protection != PROT_NONE && !this_thread.is_in_hook) {
         this_thread.is_in_hook = this_thread.waits_briefly = true;
         mappings_add((struct recorder_mapping){start, end_of(start, size), 0, 0}, recording);
@@ -115,13 +116,12 @@ static void record_thread(const uint64_t *frame, uint64_t place)
     if (LOAD(hook_mode) == HOOKS_OFF || !system_is_readable(place))
         return;
     uint64_t thread = AT(uint64_t, place);
-    if (thread % THREAD_ALIGNMENT || thread >> 47 || !thread)
+    if (thread % THREAD_ALIGNMENT || thread >> ADDRESS_BITS || !thread)
         return;
     hooks_forget(thread);
     if (hooks_begin(frame, RECORDER_THREAD, 0, &origin))
-        hooks_end(
-            blocks_add(recorder_block_make(thread, 0, origin.site, origin.tick), origin.recording),
-            0);
+        hooks_end(blocks_add(blocks_make(thread, 0, origin.site, origin.tick), origin.recording),
+                  0);
 }
 
 #define THREAD_HOOK(name)                                                                       \
@@ -130,7 +130,7 @@ static void record_thread(const uint64_t *frame, uint64_t place)
     {                                                                                           \
         uint64_t status = real_##name(place, second, third, fourth, 0, 0);                      \
         if ((int)status == 0)                                                                   \
-            record_thread(__builtin_frame_address(0), place);                                   \
+            record_thread(CALLERS_FRAME, place);                                                \
         __asm__ volatile("");                                                                   \
         return status;                                                                          \
     }
@@ -143,7 +143,7 @@ static uint64_t hook_pthread_setname_np(uint64_t thread, uint64_t name)
 {
     struct recorder_thread_name record = {system_thread_id(thread), ""};
     uint64_t status = real_pthread_setname_np(thread, name, 0, 0, 0, 0);
-    uint32_t recording = __atomic_load_n(&recording_number, __ATOMIC_ACQUIRE);
+    uint32_t recording = ACQUIRE(recording_number);
     if ((int)status != 0 || LOAD(hook_mode) == HOOKS_OFF || this_thread.is_in_hook)
         return status;
     this_thread.is_in_hook = true;
@@ -162,7 +162,7 @@ PASSED_THROUGH static uint64_t hook_dlclose(uint64_t handle)
 {
     loaded_begin_closing();
     uint64_t status = real_dlclose(handle, 0, 0, 0, 0, 0);
-    __atomic_add_fetch(&rule_cache_generation, UINT64_C(1) << 47, __ATOMIC_RELAXED);
+    __atomic_add_fetch(&rule_cache_generation, UINT64_C(1) << ADDRESS_BITS, __ATOMIC_RELAXED);
     loaded_end_closing();
     return status;
 }

@@ -73,7 +73,7 @@ static struct rule make_compiled(const struct hotspot_frame *frame, uint64_t ret
     bool is_wrapper = strcmp(blob->name, "native nmethod") == 0;
     rule.kind = is_wrapper ? RULE_WRAPPER : RULE_COMPILED;
     rule.offset = is_wrapper ? 16 : blob->frame_bytes;
-    rule.saved_fp = 2;
+    rule.saved = 2;
     return rule;
 }
 
@@ -92,11 +92,11 @@ bool java_make_rule(uint64_t return_address, struct rule *out)
     if (frame.kind == HOTSPOT_COMPILED)
         *out = make_compiled(&frame, return_address);
     else if (frame.kind == HOTSPOT_ENTRY)
-        *out = (struct rule){.kind = RULE_FP, .offset = 16, .saved_fp = 2};
+        *out = (struct rule){.kind = RULE_FP, .offset = 16, .saved = 2};
     /* The frames below a deoptimization stub are being rewritten. */
     else if (frame.blob.frame_bytes && !strstr(frame.blob.name, "Deopt") &&
              !strstr(frame.blob.name, "Uncommon"))
-        *out = (struct rule){.kind = RULE_SP, .offset = frame.blob.frame_bytes, .saved_fp = 2};
+        *out = (struct rule){.kind = RULE_SP, .offset = frame.blob.frame_bytes, .saved = 2};
     return true;
 }
 

@@ -102,7 +102,7 @@ uint32_t log_text(const char *text)
 
 bool log_is_crowded(void)
 {
-    return (uint64_t)next_reference * RECORDER_UNIT > header.cap_bytes / 4;
+    return (uint64_t)next_reference * RECORDER_UNIT > LOAD(header.cap_bytes) / 4;
 }
 
 void log_release(void)

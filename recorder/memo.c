@@ -149,6 +149,8 @@ OUT_OF_LINE static uint64_t hash_methods(union shape shape, const uint64_t *unit
                                          uint64_t hash)
 {
     const uint16_t *offsets = (const uint16_t *)units;
+    /* The thread that stored the match had read the JVM's tables. This thread must see them too. */
+    __atomic_thread_fence(__ATOMIC_ACQUIRE);
     for (size_t i = 0; i < shape.method_count; i++)
         hash += java_fingerprint(AT(uint64_t, sp + UINT64_C(8) * offsets[i]));
     return (hash + 1) * HASH_FACTOR;
@@ -214,8 +216,6 @@ static union shape keep_shape(const struct trace *trace, const uint64_t *units, 
 
 void memo_learn(struct hotspot_position at, uint64_t hash, const struct trace *trace, uint32_t site)
 {
-    for (size_t i = 0; !LOAD(factors[4 * MOST_UNITS - 1]); i++)
-        STORE(factors[i], hash_mix(hash_mix(i, i), i) | 1);
     uint64_t units[MOST_UNITS] = {0};
     for (size_t i = 0; i < trace->word_count || i % 4; i++)
         ((uint16_t *)units)[i] = trace->offsets[i < trace->word_count ? i : trace->word_count - 1U];
@@ -228,6 +228,12 @@ void memo_learn(struct hotspot_position at, uint64_t hash, const struct trace *t
         hash = hash_methods(shape, units, at.sp, hash);
     }
     memo_put(hash, site);
+}
+
+void memo_prepare(void)
+{
+    for (size_t i = 0; i < sizeof factors / sizeof *factors; i++)
+        factors[i] = hash_mix(hash_mix(i, i), i) | 1;
 }
 
 void memo_release(void)

@@ -59,6 +59,8 @@ void memo_learn(struct hotspot_position at, uint64_t hash, const struct trace *t
 uint32_t memo_get(uint64_t hash);
 void memo_put(uint64_t hash, uint32_t site);
 
+/* Call it once, before any hook can run. */
+void memo_prepare(void);
 void memo_release(void);
 
 #endif

@@ -64,25 +64,35 @@ bool patch_prepare(void)
     return true;
 }
 
+/* As the loader has set it. musl's loader guards no pages. */
+static uint64_t protection_of_code(const loaded_module *module)
+{
+    enum { SEGMENT_OF_PROPERTIES = 0x6474e553 };
+    const Elf64_Phdr *note = IS_FOR_MUSL ? NULL : loaded_segment(module, SEGMENT_OF_PROPERTIES, 0);
+    return PROT_EXEC | (note ? machine_code_protection(
+                                   &AT(uint32_t, module->dlpi_addr + note->p_vaddr), note->p_memsz)
+                             : 0);
+}
+
 /* Replaces one word if it still holds OLD. The page's protection is restored afterwards. */
 static void replace(const loaded_module *module, uint64_t address, uint64_t old, uint64_t new)
 {
     const Elf64_Phdr *segment = loaded_segment(module, PT_LOAD, address);
     const Elf64_Phdr *relro = loaded_segment(module, PT_GNU_RELRO, address);
-    uint64_t page = address & ~(PAGE_BYTES - 1);
+    uint64_t page_bytes = system_page_bytes(), page = address & -page_bytes;
     if (!segment || address % 8)
         return;
     /* The loader protects only the pages that lie wholly inside the RELRO segment. */
     bool is_writable =
         segment->p_flags & PF_W &&
-        !(relro && page + PAGE_BYTES <= module->dlpi_addr + relro->p_vaddr + relro->p_memsz);
-    uint64_t protection = PROT_READ | (segment->p_flags & PF_X ? PROT_EXEC : 0);
-    if (system_call(SYS_mprotect, page, PAGE_BYTES, protection | PROT_WRITE, 0, 0) != 0)
+        !(relro && page + page_bytes <= module->dlpi_addr + relro->p_vaddr + relro->p_memsz);
+    uint64_t protection = PROT_READ | (segment->p_flags & PF_X ? protection_of_code(module) : 0);
+    if (system_call(SYS_mprotect, page, page_bytes, protection | PROT_WRITE, 0, 0) != 0)
         return;
     __atomic_compare_exchange_n(&AT(uint64_t, address), &old, new, false, __ATOMIC_SEQ_CST,
                                 __ATOMIC_RELAXED);
     if (!is_writable)
-        system_call(SYS_mprotect, page, PAGE_BYTES, protection, 0, 0);
+        system_call(SYS_mprotect, page, page_bytes, protection, 0, 0);
 }
 
 static void patch_slots(const loaded_module *module, int64_t table_tag, int64_t size_tag,
@@ -98,7 +108,7 @@ static void patch_slots(const loaded_module *module, int64_t table_tag, int64_t 
         uint64_t type = ELF64_R_TYPE(table[i].r_info),
                  address = module->dlpi_addr + table[i].r_offset;
         const Elf64_Sym *symbol = &symbols[ELF64_R_SYM(table[i].r_info)];
-        if ((type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT && type != R_X86_64_64) ||
+        if ((type != RELOCATION_CALL && type != RELOCATION_GOT && type != RELOCATION_WORD) ||
             address % 8)
             continue;
         uint64_t value = LOAD(AT(uint64_t, address));

@@ -14,6 +14,8 @@ enum rule_kind {
     RULE_DEOPTIMIZED, /* the real return address is OFFSET above the sp; valid as above */
     RULE_INTERPRETED, /* the frame is to be looked up by its method */
     RULE_REALIGNED,   /* the frame's end is in the word OFFSET below the frame pointer */
+    RULE_UNSIZED,     /* the fp leads to the caller's registers, but not to the frame's end */
+    RULE_LEAF,        /* like RULE_SP, but the return address is still in the link register */
     RULE_SIGNAL,
     RULE_FIRST,  /* the thread's outermost frame */
     RULE_NESTED, /* a hook's own frame: the allocator is calling itself, or mmap */
@@ -24,8 +26,11 @@ struct rule {
     union {
         struct {
             uint64_t offset : 24;
-            uint64_t saved_fp : 8; /* in words below the frame's end; 0 if the fp is unchanged */
-            uint64_t kind : 6;
+            uint64_t saved : 8; /* the fp's slot, in words below the frame's end; or 0 */
+            uint64_t kind : 4;
+            /* These two are for a processor with a link register. */
+            uint64_t is_from_base : 1; /* `saved` counts up from the sp or the fp */
+            uint64_t lacks_fp : 1;     /* `saved` is the slot of the return address */
             uint64_t frame : RECORDER_REFERENCE_BITS; /* none for the JVM's glue */
         };
         uint64_t bits;
@@ -53,7 +58,8 @@ static inline bool rule_cache_read(const struct rule_entry *entry, uint64_t key,
 {
     out->bits = LOAD(entry->rule.bits);
     out->signature = LOAD(entry->rule.signature);
-    return (LOAD(entry->check) ^ out->bits ^ out->signature) == key;
+    /* A Java rule is checked against the JVM's tables, which were read before it was stored. */
+    return (ACQUIRE(entry->check) ^ out->bits ^ out->signature) == key;
 }
 
 /* A key is either in its own entry or in the neighboring entry. */

@@ -15,7 +15,8 @@ static int64_t random_gap(void)
         logarithm -= mantissa >> 32 ? bit : 0;
         mantissa >>= mantissa >> 32;
     }
-    return (int64_t)((logarithm * LN_2 >> FRACTION_BITS) * header.sample_bytes >> FRACTION_BITS);
+    return (int64_t)((logarithm * LN_2 >> FRACTION_BITS) * LOAD(header.sample_bytes) >>
+                     FRACTION_BITS);
 }
 
 bool sampling_decide(uint64_t size)
@@ -23,8 +24,8 @@ bool sampling_decide(uint64_t size)
     uint32_t recording = LOAD(recording_number);
     if (this_thread.sampled_recording != recording) {
         this_thread.sampled_recording = recording;
-        this_thread.random ^=
-            (header.started + system_thread_id(system_thread())) * UINT64_C(0xd1342543de82ef95);
+        this_thread.random ^= (LOAD(header.started) + system_thread_id(system_thread())) *
+                              UINT64_C(0xd1342543de82ef95);
         this_thread.bytes_to_sample = random_gap();
         if (!sampling_is_due(size))
             return false;

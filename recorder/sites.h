@@ -6,7 +6,10 @@
 
 enum { SITE_NO_ROOM = 0, SITE_NESTED = 1 << RECORDER_REFERENCE_BITS };
 
-/* FRAME is the frame pointer of the function that the target has called. */
+/* Call it once, before any hook can run. */
+void sites_prepare(void);
+
+/* FRAME is the CALLERS_FRAME of the function that the target has called. */
 uint32_t sites_find(const uint64_t *frame, enum recorder_kind kind, uint32_t recording);
 
 /* The caller holds the log's lock. */

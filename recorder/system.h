@@ -8,15 +8,21 @@
 
 #include "base/memory.h"
 #include "recorder/format.h"
+#include "recorder/machine.h"
 
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define OUT_OF_LINE __attribute__((noinline))
-#define PAGE_BYTES MIN_PAGE_BYTES
-#define PAGE_ALIGNED __attribute__((aligned(PAGE_BYTES)))
+#define PAGE_BYTES MIN_PAGE_BYTES /* the kernel's own may be larger; see system_page_bytes */
+#define PAGE_ALIGNED __attribute__((aligned(LARGEST_PAGE_BYTES)))
+#define ADDRESS_BITS RECORDER_ADDRESS_BITS(RECORDER_VERSION)
 #define AT(type, address) (*(type *)(uintptr_t)(address))
-/* Use these for data that other threads or a snapshot can see at any moment. */
+/*
+ * Use these for data that other threads or a snapshot can see at any moment. On arm64, a later load
+ * can overtake LOAD. Use ACQUIRE if the value is what makes other data safe to read.
+ */
 #define LOAD(place) __atomic_load_n(&(place), __ATOMIC_RELAXED)
+#define ACQUIRE(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
 #define STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
 #define HASH_FACTOR UINT64_C(0x9e3779b97f4a7c15)
 
@@ -44,9 +50,24 @@ struct thread_state {
     bool is_forking;    /* in the child, a lock may belong to a thread that is gone */
 };
 
+/* The sizes of the C library's struct pthread and of a page. They are set before any hook runs. */
+extern uint64_t system_record_bytes, system_kernel_page_bytes;
+
+/* This thread's pthread_t. */
 static inline uint64_t system_thread(void)
 {
-    return (uintptr_t)__builtin_thread_pointer();
+    return (uintptr_t)__builtin_thread_pointer() -
+           (IS_RECORD_BELOW_POINTER ? system_record_bytes : 0);
+}
+
+static inline uint64_t system_page_bytes(void)
+{
+    return LARGEST_PAGE_BYTES == PAGE_BYTES ? PAGE_BYTES : system_kernel_page_bytes;
+}
+
+static inline uint64_t system_whole_pages(uint64_t bytes)
+{
+    return (bytes + system_page_bytes() - 1) & -system_page_bytes();
 }
 
 #ifdef FOR_MUSL
@@ -70,16 +91,15 @@ enum { IS_FOR_MUSL = false };
 
 /* Initial-exec TLS never allocates, but a library that is loaded late gets only a few bytes. */
 extern __thread struct thread_state this_thread __attribute__((tls_model("initial-exec")));
-/* The tid has had this offset in glibc's struct pthread since before 2.17. */
-#define TID_OFFSET 720
-#define THREAD_ALIGNMENT 64
+#define TID_OFFSET GLIBC_TID_OFFSET
+#define THREAD_ALIGNMENT GLIBC_RECORD_ALIGNMENT
 #define SHARED_TABLE
 #endif
 
 long system_call(long number, uint64_t first, uint64_t second, uint64_t third, uint64_t fourth,
                  uint64_t fifth);
 
-/* Maps zeroed pages. Returns 0 if they would exceed the cap, unless they replace a larger area. */
+/* Maps whole zeroed pages. Returns 0 if they would exceed the cap, unless they replace more. */
 recorder_area system_map(uint64_t bytes, bool is_shrinking);
 void system_unmap(recorder_area area);
 

@@ -154,9 +154,10 @@ static struct module *find_provider_by_data(const struct snapshot *snapshot, str
 static struct module *find_provider(const struct snapshot *snapshot, struct module *libc)
 {
     struct recorder_header recorder;
-    uint64_t bound = recorder_find(snapshot, &recorder) && recorder.version == RECORDER_VERSION
-                         ? recorder.real_free
-                         : dynamic_binding(libc, "free");
+    uint64_t bound =
+        recorder_find(snapshot, &recorder) && recorder_version_is_known(recorder.version)
+            ? recorder.real_free
+            : dynamic_binding(libc, "free");
     struct module *module = module_at(&snapshot->modules, bound);
     if (module && dynamic_export(module, "malloc"))
         return module;

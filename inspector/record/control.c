@@ -10,6 +10,7 @@
 #include "inspector/record/recording.h"
 #include "inspector/target/live/preview.h"
 #include "inspector/target/proc.h"
+#include "recorder/machine.h"
 
 /* The thread may have to wait for another thread's dlopen. */
 #define ANSWER_TIMEOUT (20 * SECOND)

@@ -120,7 +120,7 @@ static const char *check_elf(int fd)
         memcmp(file.e_ident, ELFMAG, SELFMAG) != 0)
         return NULL;
     if (file.e_machine != processor_native()->elf_machine)
-        return "is not an x86-64 program";
+        return "is built for another processor";
     for (size_t i = 0;
          i < file.e_phnum && pread(fd, &segment, sizeof segment,
                                    (off_t)(file.e_phoff + i * sizeof segment)) == sizeof segment;

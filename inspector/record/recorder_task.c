@@ -35,8 +35,6 @@ static bool prepare(const struct remote_call *remote_call, struct remote_target 
 
 static enum seccomp_verdict check_particular_calls(const struct remote_target *target, pid_t tid)
 {
-    static const struct injected_call opening = {
-        SYS_open, .arguments = {MIN_PAGE_BYTES, O_RDONLY | O_CLOEXEC}};
     static const struct injected_call patching = {
         SYS_mprotect,
         .arguments = {MIN_PAGE_BYTES, MIN_PAGE_BYTES, PROT_READ | PROT_WRITE | PROT_EXEC}};
@@ -49,11 +47,15 @@ static enum seccomp_verdict check_particular_calls(const struct remote_target *t
         provider->has_musl ? remote_call_find_musl(target->preview) : provider->libc;
     enum seccomp_verdict verdict =
         remote_call_check(target, tid, of_musl, provider->has_musl ? ARRAY_SIZE(of_musl) : 0);
+#ifdef SYS_open
+    static const struct injected_call opening = {
+        SYS_open, .arguments = {MIN_PAGE_BYTES, O_RDONLY | O_CLOEXEC}};
     /* The loader has used openat only since glibc 2.26. musl, or an unknown version, counts as old.
      */
     if (verdict == SECCOMP_ALLOWS && strverscmp(provider->version, "2.26") < 0)
         verdict = remote_call_check(target, tid, &opening, 1);
-    /* Older linkers put the symbol table, which the recorder patches, in the code segment. */
+#endif
+    /* The recorder patches the symbol table. On arm64, or with an older linker, that is code. */
     if (verdict == SECCOMP_ALLOWS && libc->segments.items[0].executable)
         verdict = remote_call_check(target, tid, &patching, 1);
     return verdict;

@@ -94,7 +94,7 @@ static uint64_t read_blocks(struct recording *recording, const range_list *table
 {
     struct cursor cursor = {.snapshot = recording->snapshot};
     struct allocations *blocks = &recording->blocks;
-    uint64_t damaged = 0;
+    uint64_t damaged = 0, version = recording->header.version;
     VECTOR_EACH (table, tables) {
         for (struct range rest = *table, part; cursor_next(&cursor, &rest, &part);) {
             for (uint64_t at = part.start; at < part.end; at += sizeof(struct recorder_block)) {
@@ -103,11 +103,11 @@ static uint64_t read_blocks(struct recording *recording, const range_list *table
                 blocks->capacity += block.key && !is_second_pass;
                 if (!block.key || !is_second_pass)
                     continue;
-                uint64_t start = recorder_block_address(block);
+                uint64_t start = recorder_block_address(version, block);
                 struct allocation allocation = {
-                    {start, start + recorder_block_size(block)},
+                    {start, start + recorder_block_size(version, block)},
                     recording_read_site(recording, recorder_block_site(block)),
-                    recorder_block_tick(block)};
+                    recorder_block_tick(version, block)};
                 if (allocation.site == MAP_ABSENT)
                     damaged++;
                 else if (recording->sites.items[allocation.site].kind == RECORDER_THREAD)
@@ -203,13 +203,13 @@ struct error *recording_create(struct snapshot *snapshot, doubt_list *doubts,
     struct recording *recording = xmalloc(sizeof *recording);
     *recording = (struct recording){snapshot, .header = {.version = header.version}};
     struct error *error = NULL;
-    if (header.version == RECORDER_VERSION) {
+    if (recorder_version_is_known(header.version)) {
         recording->header = header;
         recording->now = recording_tick_at(&header, snapshot->taken);
         error = read_tables(recording, doubts);
     } else {
         doubts_add(doubts, DOUBT_HEAP_NOTE, RECORDING_OTHER_VERSION, header.version,
-                   RECORDER_VERSION);
+                   RECORDER_NEWEST_VERSION);
     }
     if (error)
         recording_destroy(recording);

@@ -4,10 +4,10 @@
 
 #include "inspector/target/recorder_image.h"
 
-/* A format whose arguments are the recorder's version and whymem's version. */
+/* A format whose arguments are the recorder's version and the newest known one. */
 #define RECORDING_OTHER_VERSION                 \
     "the process has recorder version %" PRIu64 \
-    ", but this whymem reads version %d. Use the whymem that loaded the recorder"
+    ", but this whymem reads versions up to %d. Use the whymem that loaded the recorder"
 
 struct recorded_frame {
     uint64_t return_address;     /* 0 for a Java frame */
@@ -32,7 +32,7 @@ struct recorded_site {
 };
 
 struct allocation {
-    struct range range; /* as requested; for a thread, an empty range at its thread pointer */
+    struct range range; /* as requested; for a thread, an empty range at its pthread_t */
     uint32_t site, tick;
 };
 

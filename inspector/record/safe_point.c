@@ -16,24 +16,26 @@ static bool is_safe_wait(const struct malloc_provider *provider, const struct sy
          * musl, only the stack tells. */
         return provider->has_musl || (call->arguments[1] & FUTEX_CMD_MASK) != FUTEX_WAIT ||
                (uint32_t)call->arguments[2] != 2;
+#ifdef SYS_poll /* Newer processors have only the successors of these calls. */
+    case SYS_pause:
+    case SYS_select:
+    case SYS_poll:
+    case SYS_epoll_wait:
+#endif
     case SYS_read:
     case SYS_readv:
     case SYS_recvfrom:
     case SYS_recvmsg:
     case SYS_accept:
     case SYS_accept4:
-    case SYS_pause:
     case SYS_wait4:
     case SYS_waitid:
     case SYS_rt_sigsuspend:
-    case SYS_select:
     case SYS_pselect6:
     case SYS_ppoll:
     case SYS_restart_syscall: /* an earlier stop has interrupted a timed call */
-    case SYS_poll:
     case SYS_nanosleep:
     case SYS_clock_nanosleep:
-    case SYS_epoll_wait:
     case SYS_epoll_pwait:
     case SYS_epoll_pwait2:
     case SYS_rt_sigtimedwait:

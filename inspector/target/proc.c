@@ -66,7 +66,11 @@ bool proc_read_status(pid_t id, struct proc_status *out)
         .has_blocked_signal = (signal_set(text, "SigPnd:") | signal_set(text, "ShdPnd:")) &
                               signal_set(text, "SigBlk:"),
         .has_process_signal = signal_set(text, "ShdPnd:") & ~signal_set(text, "SigBlk:"),
+        .caught_signals = signal_set(text, "SigCgt:"),
     };
+    out->due_signals =
+        (signal_set(text, "SigPnd:") | (out->process == id ? signal_set(text, "ShdPnd:") : 0)) &
+        ~signal_set(text, "SigBlk:");
     return true;
 }
 

@@ -22,7 +22,14 @@ struct proc_status {
     bool has_seccomp;
     bool has_blocked_signal; /* a blocked signal is pending */
     bool has_process_signal; /* a signal that this thread would take is pending for the process */
+    uint64_t caught_signals; /* those that have a handler; signal 1 is the lowest bit */
+    uint64_t due_signals;    /* pending and not blocked; the process's count for its first thread */
 };
+
+static inline bool proc_catches(const struct proc_status *status, int signal)
+{
+    return status->caught_signals >> (signal - 1) & 1;
+}
 
 /* ID is a thread or a process. Returns false if it does not exist. */
 bool proc_read_status(pid_t id, struct proc_status *out);

@@ -311,7 +311,7 @@ struct error *process_open(const struct process *process, pid_t *reader_tid)
     if (is_32_bit(*reader_tid))
         return error_create(
             ERROR_UNSUPPORTED,
-            "process %d is a 32-bit program, and whymem reads only x86-64 programs. "
+            "process %d is a 32-bit program, and whymem reads only 64-bit programs. "
             "`pmap -X %d` shows its mappings",
             pid, pid);
     return NULL;

@@ -3,6 +3,8 @@
 #include <elf.h>
 #include <stddef.h>
 
+#include "recorder/machine.h"
+
 __asm__(".section .rodata\n"
         ".balign 8\n"
         "recorder_start: .incbin \"" RECORDER_PATH "\"\n"
@@ -31,8 +33,8 @@ static void drop_thread_locals(uint8_t *bytes)
         Elf64_Rela *table = (Elf64_Rela *)(bytes + section->sh_offset);
         for (size_t i = 0; section->sh_type == SHT_RELA && i < section->sh_size / sizeof *table;
              i++)
-            if (ELF64_R_TYPE(table[i].r_info) == R_X86_64_TPOFF64)
-                table[i].r_info = R_X86_64_NONE;
+            if (ELF64_R_TYPE(table[i].r_info) == RELOCATION_THREAD_LOCAL)
+                table[i].r_info = 0;
     }
 }
 
@@ -53,7 +55,7 @@ bool recorder_image_write(int fd, const struct recorder_request *request, bool i
 /* This uses no symbols, because a core may come without the recorder's file. */
 bool recorder_find(const struct snapshot *snapshot, struct recorder_header *out)
 {
-    enum { MAX_DATA_BYTES = 64 << 10 };
+    enum { MAX_DATA_BYTES = 128 << 10 };
     VECTOR_EACH (mapping, &snapshot->mappings) {
         if (mapping->type == MAPPING_ANONYMOUS || mapping->type == MAPPING_SPECIAL ||
             !mapping->writable || range_size(mapping->range) > MAX_DATA_BYTES)

@@ -38,11 +38,15 @@ static bool peek(const struct memory *memory, uint64_t address, size_t size, voi
            memcpy(out, (const uint8_t *)&word + address % 8, size);
 }
 
-/* Returns the number of bytes that it has read. */
-static size_t fetch_set(pid_t tid, uint32_t type, void *out, size_t size)
+size_t registers_get_set(pid_t tid, uint32_t type, void *out, size_t size)
 {
     struct iovec area = {out, size};
     return ptrace(PTRACE_GETREGSET, tid, (long)type, &area) == 0 ? area.iov_len : 0;
+}
+
+bool registers_set_set(pid_t tid, uint32_t type, const void *bytes, size_t size)
+{
+    return ptrace(PTRACE_SETREGSET, tid, (long)type, &(struct iovec){(void *)bytes, size}) == 0;
 }
 
 void registers_fetch(struct thread *thread)
@@ -50,14 +54,16 @@ void registers_fetch(struct thread *thread)
     enum { LARGEST_SET = 16 + 32 * 256 };
     const struct register_form *form = register_form_of(processor_native());
     uint8_t bytes[LARGEST_SET];
-    if (fetch_set(thread->tid, NT_PRSTATUS, bytes, form->general_bytes) != form->general_bytes)
+    if (registers_get_set(thread->tid, NT_PRSTATUS, bytes, form->general_bytes) !=
+        form->general_bytes)
         return;
     form->take_general(thread, bytes);
     registers_settle(&(struct traced_memory){{.read = peek}, thread->tid}.memory, thread);
     for (const struct register_set *set = form->sets; set < form->sets + MAX_REGISTER_SETS; set++) {
         if (!set->bytes || (thread->in_syscall && !set->is_live_in_syscall))
             continue;
-        size_t size = fetch_set(thread->tid, set->type, bytes, MIN(set->bytes, sizeof bytes));
+        size_t size =
+            registers_get_set(thread->tid, set->type, bytes, MIN(set->bytes, sizeof bytes));
         form->take_set(thread, set->type, (struct file_image){bytes, size});
     }
 }

@@ -58,12 +58,18 @@ void registers_settle(const struct memory *memory, struct thread *thread);
 /* The caller has stopped the thread with ptrace. On failure the registers stay unknown. */
 void registers_fetch(struct thread *thread);
 
-/* The rest is in trace/call_registers_PROCESSOR.c, and only for this machine's processor. */
+/* These get and set one note's worth of a stopped thread's registers. Getting returns the size. */
+size_t registers_get_set(pid_t tid, uint32_t type, void *out, size_t size);
+bool registers_set_set(pid_t tid, uint32_t type, const void *bytes, size_t size);
 
-/* The system call that a stopped thread has just left, if any, and its result so far. */
-bool registers_read_call(pid_t tid, struct system_call *call, int64_t *result);
+static inline bool registers_get_general(pid_t tid, struct user_regs_struct *out)
+{
+    return registers_get_set(tid, NT_PRSTATUS, out, sizeof *out) == sizeof *out;
+}
 
-void registers_set_result(pid_t tid, int64_t result);
-void registers_set_argument(pid_t tid, unsigned index, uint64_t value);
+static inline bool registers_set_general(pid_t tid, const struct user_regs_struct *general)
+{
+    return registers_set_set(tid, NT_PRSTATUS, general, sizeof *general);
+}
 
 #endif

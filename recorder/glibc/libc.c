@@ -1,5 +1,7 @@
 #include "recorder/libc.h"
 
+#include <pthread.h>
+
 #include "recorder/control.h"
 
 /* Every symbol that only glibc has is weak, so that the library also loads with musl. */
@@ -12,11 +14,16 @@ extern int register_fork_handlers(void (*)(void), void (*)(void), void (*)(void)
 
 /* The inspector finds the header in the file by its magic, inverted until this copy is active. The
  * code for musl uses it too. */
-struct recorder_header header PAGE_ALIGNED = {~RECORDER_MAGIC, .version = RECORDER_VERSION};
+struct recorder_header header
+    __attribute__((aligned(PAGE_BYTES))) = {~RECORDER_MAGIC, .version = RECORDER_VERSION};
 __thread struct thread_state this_thread;
 
 bool libc_prepare(void (*before_fork)(void), void (*in_parent)(void), void (*in_child)(void))
 {
+    /* Before glibc 2.27, pthread_self gives 0 until libpthread has started. */
+    uint64_t pointer = (uintptr_t)__builtin_thread_pointer();
+    if (IS_RECORD_BELOW_POINTER)
+        system_record_bytes = pthread_self() ? pointer - pthread_self() : OLD_GLIBC_RECORD_BYTES;
     register_fork_handlers(before_fork, in_parent, in_child, NULL);
     return true;
 }
@@ -29,13 +36,12 @@ const struct link_map *libc_first_link(void)
 /* glibc's struct pthread is at the top of the stack. It holds the stack's start, then its size. */
 OUT_OF_LINE void libc_find_stack(void)
 {
-    enum { RECORD_WORDS = 256 };
-    uint64_t thread = system_thread();
+    uint64_t thread = system_thread(), bytes = IS_RECORD_BELOW_POINTER ? system_record_bytes : 2048;
     const uint64_t *words = &AT(uint64_t, thread);
-    for (size_t i = 0; i < RECORD_WORDS; i++) {
+    for (size_t i = GLIBC_LEAST_STACK_OFFSET / 8; i < bytes / 8; i++) {
         uint64_t start = words[i], size = words[i + 1];
         if (start >= PAGE_BYTES && start < thread && size < start && size >= 2 * PAGE_BYTES &&
-            start + size - thread - 1 < 2 * PAGE_BYTES) {
+            start + size - thread - 1 < MAX_ABOVE_GLIBC_RECORD) {
             this_thread.stack_start = start;
             this_thread.stack_end = thread;
             return;

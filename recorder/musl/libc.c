@@ -23,8 +23,8 @@ static bool find_tid(void)
     clockid_t clock;
     if (pthread_getcpuclockid((pthread_t)system_thread(), &clock) != 0)
         return false;
-    /* The offset is 48 since musl 1.2.2, and was 56 before. */
-    for (musl_offsets.tid = 48; musl_offsets.tid <= 56; musl_offsets.tid += 8)
+    /* The offset was 56 before musl 1.2.2. */
+    for (musl_offsets.tid = MUSL_LEAST_TID_OFFSET; musl_offsets.tid <= 56; musl_offsets.tid += 8)
         if (system_thread_id(system_thread()) == (uint32_t) ~(clock >> 3))
             return true;
     return false;
@@ -63,6 +63,7 @@ static bool find_values(pthread_key_t key)
 bool libc_prepare(void (*before_fork)(void), void (*in_parent)(void), void (*in_child)(void))
 {
     pthread_key_t key;
+    system_record_bytes = (uintptr_t)__builtin_thread_pointer() - pthread_self();
     if (!find_tid() || !take_keys(&key))
         return false;
     if (find_values(key) && pthread_atfork(before_fork, in_parent, in_child) == 0)

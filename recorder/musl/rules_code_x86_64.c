@@ -4,17 +4,10 @@
  * rule must hold for every stack, so this reads none.
  */
 #include "recorder/libc.h"
-#include "recorder/loaded.h"
+#include "recorder/musl/code_search.h"
 #include "unwind/instruction_x86_64.h"
 
-enum { MAX_UNTRIED = 128, SEEN_BITS = 12, MAX_INSTRUCTIONS = 3 << SEEN_BITS >> 2 };
 enum { CALL = 0xe8 };
-
-/* A place in the stack: OFFSET above what the sp or the fp held at the return address. */
-struct place {
-    enum rule_kind base; /* RULE_SP or RULE_FP; RULE_CUT if unknown */
-    int32_t offset;
-};
 
 struct path {
     uint64_t pc;
@@ -23,19 +16,8 @@ struct path {
     bool has_called; /* so the stack is aligned to 16 bytes */
 };
 
-/* A thread's stack may be small. The log's lock guards these. */
+/* A thread's stack may be small. The log's lock guards this. */
 static struct path untried[MAX_UNTRIED];
-static uint32_t seen[1 << SEEN_BITS];
-
-static bool is_new(uint64_t pc)
-{
-    size_t slot = pc * HASH_FACTOR >> (64 - SEEN_BITS);
-    for (; seen[slot]; slot = (slot + 1) % (1 << SEEN_BITS))
-        if (seen[slot] == (uint32_t)pc)
-            return false;
-    seen[slot] = (uint32_t)pc;
-    return true;
-}
 
 static struct place from_register(const struct path *path, int from, int64_t offset)
 {
@@ -112,15 +94,9 @@ static bool take_return(const struct path *path, struct rule *out)
          (path->fp_slot.base != path->sp.base || saved_fp < 2 || saved_fp >> 8)))
         return false;
     *out = (struct rule){.offset = (uint64_t)end,
-                         .saved_fp = path->is_fp_changed ? (uint64_t)saved_fp : 0,
+                         .saved = path->is_fp_changed ? (uint64_t)saved_fp : 0,
                          .kind = path->sp.base};
     return true;
-}
-
-static bool is_function(const loaded_module *module, uint64_t address, const char *name)
-{
-    const Elf64_Sym *symbol = loaded_definition(module, name, NULL);
-    return symbol && module->dlpi_addr + symbol->st_value == address;
 }
 
 static bool has_code(uint64_t address, const char *code, size_t size)
@@ -135,19 +111,16 @@ static bool ends_thread(const loaded_module *module, uint64_t pc, const struct i
     uint64_t target = pc + in->length + (uint64_t)in->immediate;
     return in->opcode == CALL &&
            (has_code(pc - 2, "\x89\xc7", 2) || has_code(pc - 3, "\x48\x63\xf8", 3)) &&
-           (is_function(module, target, "exit") || is_function(module, target, "pthread_exit"));
+           code_search_is_exit(module, target);
 }
 
 enum ending { ENDS_NOWHERE, ENDS_THREAD, ENDS_IN_RETURN };
 
 /* Follows one path, and adds the branches that it does not take to the untried ones. */
-static enum ending follow(const loaded_module *module, struct path *path, size_t *untried_count,
-                          size_t *steps)
+static enum ending follow(const loaded_module *module, struct path *path, size_t *untried_count)
 {
     struct instruction in;
-    while (*steps < MAX_INSTRUCTIONS && loaded_segment(module, PT_LOAD, path->pc) &&
-           is_new(path->pc)) {
-        ++*steps;
+    while (code_search_visit(module, path->pc)) {
         if (!instruction_decode(&checked_memory, path->pc, &in))
             break;
         unsigned opcode = in.opcode;
@@ -176,22 +149,17 @@ static enum ending follow(const loaded_module *module, struct path *path, size_t
 
 bool libc_make_rule(const loaded_module *module, uint64_t return_address, struct rule *out)
 {
-    /* mov $SYS_rt_sigreturn, %rax; syscall */
-    if (has_code(return_address, "\x48\xc7\xc0\x0f\0\0\0\x0f\x05", 9)) {
-        *out = (struct rule){.kind = RULE_SIGNAL};
-        return true;
-    }
     /* In clone: mov %eax, %edi; xor %eax, %eax; mov $SYS_exit, %al; syscall */
     bool is_first = has_code(return_address, "\x89\xc7\x31\xc0\xb0\x3c\x0f\x05", 8);
-    memset(seen, 0, sizeof seen);
+    code_search_begin();
     /* Where a signal has interrupted the code, the address is 1 past the start of an instruction.
      */
     bool has_called = follows_call(return_address);
     untried[0] =
         (struct path){return_address - !has_called, .sp = {RULE_SP, 0}, .has_called = has_called};
-    for (size_t count = !is_first, steps = 0; count;) {
+    for (size_t count = !is_first; count;) {
         struct path path = untried[--count];
-        enum ending ending = follow(module, &path, &count, &steps);
+        enum ending ending = follow(module, &path, &count);
         if (ending == ENDS_IN_RETURN && take_return(&path, out))
             return true;
         is_first |= ending == ENDS_THREAD;

@@ -148,9 +148,9 @@ struct error *command_sites(const struct request *request, struct result *result
     const struct recording *recording = model->recording;
     if (model->snapshot->scope != SCOPE_ALL)
         return error_create(ERROR_NO_MEMORY, "%s", model->snapshot->scope_reason);
-    if (recording && recording->header.version != RECORDER_VERSION)
+    if (recording && !recorder_version_is_known(recording->header.version))
         return error_create(ERROR_FAILED, RECORDING_OTHER_VERSION, recording->header.version,
-                            RECORDER_VERSION);
+                            RECORDER_NEWEST_VERSION);
     if (!recording || recording->header.state == RECORDER_STOPPED)
         return error_create(ERROR_FAILED,
                             "nothing %s being recorded%s. `record --for 60s` shows what the "

@@ -2,6 +2,7 @@
 #ifndef INSPECTOR_TARGET_INJECT_INJECTOR_H
 #define INSPECTOR_TARGET_INJECT_INJECTOR_H
 
+#include "inspector/target/inject/seccomp.h"
 #include "inspector/target/inject/stub.h"
 #include "inspector/target/proc.h"
 
@@ -33,7 +34,11 @@ bool injector_write(const struct injector *injector, uint64_t address, const voi
 /* Whether the thread is on its own stack, with SIZE bytes free below the red zone. */
 bool injector_has_room(const struct injector *injector, pid_t tid, size_t size);
 
-/* Whether the thread has room for a call, and no active shadow stack or restartable sequence. */
+/* Whether the stub can restore the thread, has room for that, and ends no restartable sequence. */
 bool injector_suits(const struct injector *injector, pid_t tid);
+
+/* Checks system calls that the stub would make against the thread's seccomp filters. */
+enum seccomp_verdict injector_check_calls(const struct injector *injector, pid_t tid,
+                                          const struct injected_call *calls, size_t count);
 
 #endif

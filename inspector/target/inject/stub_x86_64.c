@@ -1,18 +1,24 @@
 #include "inspector/target/inject/stub.h"
 
+#include <cpuid.h>
 #include <signal.h>
 #include <stddef.h>
-#include <sys/ptrace.h>
 #include <sys/syscall.h>
 
 #include "base/registers_x86_64.h"
-#include "inspector/target/proc.h"
+#include "inspector/target/registers.h"
 
 #define TEXT_OF(value) #value
 #define NUMBER(name) TEXT_OF(name)
 
-_Static_assert(offsetof(struct stub_frame, data) == 8 &&
-                   offsetof(struct stub_frame, registers) == 56 && STUB_STACK_BYTES == 0x40000 &&
+struct saved_state {
+    uint64_t mask; /* the thread's original signal mask */
+    uint8_t data[STUB_DATA_BYTES];
+    uint64_t registers[15], flags, pc;
+};
+
+_Static_assert(offsetof(struct saved_state, data) == STUB_DATA_OFFSET &&
+                   offsetof(struct saved_state, registers) == 56 && STUB_STACK_BYTES == 0x40000 &&
                    STUB_MAPPING_BYTES == 0x50000,
                "the stub hard-codes these numbers");
 
@@ -106,65 +112,79 @@ __asm__(".section .rodata\n"
         ".previous");
 // clang-format on
 
-static uint64_t stub_size(void)
+const char *stub_find_obstacle(void)
 {
-    return (uintptr_t)stub_end - (uintptr_t)stub_start;
+    unsigned features = 0, unused;
+    return __get_cpuid(1, &unused, &unused, &features, &unused) && features & bit_OSXSAVE
+               ? NULL
+               : "this processor lacks the XSAVE instruction, which is needed to save a thread's "
+                 "registers";
 }
 
-/* Code is mapped in whole pages, so the last page has padding that belongs to no segment. */
-static uint64_t find_padding(const struct memory *memory, const mapping_list *mappings,
-                             const struct mapping *first)
+bool stub_make_frame(pid_t tid, const struct user_regs_struct *from, int64_t restart,
+                     struct stub_frame *out)
 {
-    struct module module;
-    uint64_t place = 0;
-    if (!module_init(&module, memory, (struct file_image){0}, first->range.start, 0))
-        return 0;
-    VECTOR_EACH (segment, &module.segments) {
-        uint64_t start =
-            align_up(segment->range.end, native_page_bytes()) - align_up(stub_size(), 8);
-        const struct mapping *mapping = RANGE_FIND(mappings, start);
-        if (segment->executable && start >= segment->range.end && mapping && mapping->executable &&
-            !mapping->shared && mapping->inode == first->inode)
-            place = start;
+    enum { SYSCALL_BYTES = 2 };
+    (void)restart;
+    uint64_t rax = from->rax, rip = from->rip;
+    /* If the tracer dies, nothing restarts the thread's own call, so the frame repeats that call.
+     */
+    if ((int64_t)from->orig_rax >= 0 && result_is_restart((int64_t)rax)) {
+        rax = (int64_t)rax == RESULT_RESTART_BY_KERNEL ? SYS_restart_syscall : from->orig_rax;
+        rip -= SYSCALL_BYTES;
     }
-    module_deinit(&module);
-    return place;
+    const struct saved_state frame = {.registers = {rax, from->rbx, from->rcx, from->rdx, from->rsi,
+                                                    from->rdi, from->rbp, from->r8, from->r9,
+                                                    from->r10, from->r11, from->r12, from->r13,
+                                                    from->r14, from->r15},
+                                      from->eflags,
+                                      rip};
+    *out = (struct stub_frame){from->rsp - RED_ZONE_BYTES - sizeof frame, sizeof frame,
+                               .mask_offset = offsetof(struct saved_state, mask)};
+    memcpy(out->bytes, &frame, sizeof frame);
+    AUTO_FREE char *status = file_read_text("/proc/%d/status", tid);
+    const char *features = proc_field(status, "x86_Thread_features:");
+    return !(features && starts_with(features, "shstk"));
 }
 
-uint64_t stub_find_place(const struct memory *memory, const mapping_list *mappings, pid_t tid)
+size_t stub_list_last_calls(pid_t tid, struct injected_call *out)
 {
-    AUTO_FREE char *program = proc_read_executable(tid);
-    if (!program)
-        return 0;
-    /* Use code that is never unloaded. Cores hold all of a changed mapping, so try small ones
-     * first. */
-    enum { IN_LOADER, IN_LIBC, IN_PROGRAM, IN_VDSO, CHOICES };
-    for (int choice = 0; choice < CHOICES; choice++) {
-        VECTOR_EACH (mapping, mappings) {
-            const char *name = lbasename(mapping->path);
-            bool matches[CHOICES] = {starts_with(name, "ld-") && strstr(name, ".so"),
-                                     module_is_libc_name(name), strcmp(mapping->path, program) == 0,
-                                     strcmp(name, "[vdso]") == 0};
-            uint64_t place = matches[choice] && !mapping->file_offset
-                                 ? find_padding(memory, mappings, mapping)
-                                 : 0;
-            if (place)
-                return place;
-        }
-    }
-    return 0;
+    (void)tid;
+    *out = (struct injected_call){SYS_rt_sigprocmask, {SIG_SETMASK, MIN_PAGE_BYTES, 0, 8}};
+    return 1;
 }
 
-/* The stub is never removed: a thread whose tracer has died may still be running it. Two whymems
- * write the same bytes. */
-bool stub_install(const struct memory *memory, uint64_t place, pid_t tid)
+void stub_set_call(struct user_regs_struct *registers, uint64_t entry, uint64_t frame,
+                   const struct injected_call *call)
 {
-    for (uint64_t at = 0; at < stub_size(); at += sizeof(uint64_t)) {
-        uint64_t word = 0;
-        memcpy(&word, stub_start + at, MIN(sizeof word, stub_size() - at));
-        if (memory_word(memory, place + at) != word &&
-            ptrace(PTRACE_POKETEXT, tid, place + at, word) != 0)
-            return false;
-    }
-    return true;
+    /* With no call in progress, the kernel does not rewind the new pc. */
+    registers->orig_rax = UINT64_MAX;
+    registers->rip = entry;
+    registers->rsp = frame;
+    registers->rax = call->number;
+    registers->rdi = call->arguments[0];
+    registers->rsi = call->arguments[1];
+    registers->rdx = call->arguments[2];
+    registers->r10 = call->arguments[3];
+    registers->r8 = call->arguments[4];
+    registers->r9 = call->arguments[5];
+}
+
+void stub_set_function(struct user_regs_struct *registers, const struct injected_function *function)
+{
+    registers->r15 = function->address;
+    registers->r12 = function->arguments[0];
+    registers->r13 = function->arguments[1];
+    registers->r14 = (uint64_t)function->fd;
+    registers->rbp = function->errno_function;
+}
+
+uint64_t stub_pc(const struct user_regs_struct *registers)
+{
+    return registers->rip;
+}
+
+int64_t stub_result(const struct user_regs_struct *registers)
+{
+    return (int64_t)registers->rax;
 }

@@ -4,6 +4,8 @@
 #include <limits.h>
 #include <sys/syscall.h>
 
+#include "inspector/target/registers.h"
+
 static bool skip_bytes(struct transfer_rest *rest, uint64_t *address, uint64_t *size)
 {
     if (rest->done >= *size)
@@ -75,4 +77,38 @@ bool transfer_is_short(pid_t tid, const struct system_call *call, int64_t result
     bool is_short = transfer_find_rest(tid, call, result, &rest);
     VECTOR_DEINIT(&rest.vectors);
     return is_short;
+}
+
+size_t transfer_parts_bytes(const struct transfer_rest *rest)
+{
+    return sizeof(struct msghdr) + rest->vectors.count * sizeof(struct iovec);
+}
+
+bool transfer_write_parts(const struct injector *injector, const struct transfer_rest *rest,
+                          uint64_t place, struct injected_call *out)
+{
+    uint64_t vectors = place + sizeof(struct msghdr), count = rest->vectors.count;
+    const struct msghdr message = {.msg_iov = (struct iovec *)(uintptr_t)vectors,
+                                   .msg_iovlen = count};
+    out->number = (uint64_t)rest->call.number;
+    memcpy(out->arguments, rest->call.arguments, sizeof out->arguments);
+    if (rest->form == TRANSFER_PLAIN)
+        return true;
+    out->arguments[1] = rest->form == TRANSFER_VECTORS ? vectors : place;
+    out->arguments[2] = rest->form == TRANSFER_VECTORS ? count : out->arguments[2];
+    return injector_write(injector, place, &message, sizeof message) &&
+           injector_write(injector, vectors, rest->vectors.items, count * sizeof(struct iovec));
+}
+
+void transfer_resume(pid_t tid, const struct system_call *call)
+{
+    struct injector injector;
+    struct user_regs_struct registers;
+    struct transfer_rest rest = {0};
+    if (!injector_init(&injector, tid) && registers_get_general(tid, &registers) &&
+        stub_pc(&registers) == call->pc &&
+        transfer_find_rest(tid, call, stub_result(&registers), &rest))
+        transfer_finish(&injector, tid, &rest, registers);
+    VECTOR_DEINIT(&rest.vectors);
+    injector_deinit(&injector);
 }

@@ -8,7 +8,7 @@
 
 #include <sys/socket.h>
 
-#include "inspector/target/proc.h"
+#include "inspector/target/inject/injector.h"
 
 /* The remaining part of a call. The caller must copy the vectors or message into the target. */
 struct transfer_rest {
@@ -26,5 +26,16 @@ bool transfer_is_short(pid_t tid, const struct system_call *call, int64_t result
 
 /* The caller has stopped the thread at the end of CALL. The thread needs no tracer afterwards. */
 void transfer_resume(pid_t tid, const struct system_call *call);
+
+/* The size of the message and the vectors that the second call needs on the thread's stack. */
+size_t transfer_parts_bytes(const struct transfer_rest *rest);
+
+/* Writes them at PLACE, and gives that call. */
+bool transfer_write_parts(const struct injector *injector, const struct transfer_rest *rest,
+                          uint64_t place, struct injected_call *out);
+
+/* Sends the thread to the stub, if that is safe. transfer_PROCESSOR.c defines it. */
+void transfer_finish(const struct injector *injector, pid_t tid, const struct transfer_rest *rest,
+                     struct user_regs_struct registers);
 
 #endif

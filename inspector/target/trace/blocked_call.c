@@ -73,9 +73,13 @@ static struct call_class classify_sleep(const struct subject *subject, unsigned 
 /* Only FUTEX_WAIT has a relative timeout. Its callers reuse their registers in a loop. */
 static struct call_class classify_futex(const struct subject *subject)
 {
-    return ((int)subject->arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT && subject->arguments[3]
-               ? unless_kept_by_kernel(subject, of_kind(CALL_TIMED))
-               : of_kind(CALL_REPEATABLE);
+    int command = (int)subject->arguments[1] & FUTEX_CMD_MASK;
+    if (command == FUTEX_WAIT && subject->arguments[3])
+        return unless_kept_by_kernel(subject, of_kind(CALL_TIMED));
+    /* On arm64, keeping a thread from restart_syscall takes three more stops. */
+    if (command == FUTEX_WAIT_BITSET && subject->arguments[3] && native_elf_machine() == EM_AARCH64)
+        return unless_kept_by_kernel(subject, of_kind(CALL_REPEATABLE));
+    return of_kind(CALL_REPEATABLE);
 }
 
 /* Duplicating a socket with pidfd_getfd moves the socket into whymem's network cgroups. */
@@ -213,10 +217,8 @@ struct call_class blocked_call_classify(pid_t pid, pid_t tid, const struct syste
     const struct subject *subject = &(struct subject){pid, tid, arguments};
     switch (call->number) {
     case -1:
-    case SYS_pause:
     case SYS_wait4:
     case SYS_waitid:
-    case SYS_select:
     case SYS_flock:
     case SYS_fcntl:
     case SYS_semop:
@@ -235,16 +237,21 @@ struct call_class blocked_call_classify(pid_t pid, pid_t tid, const struct syste
         return classify_sleep(subject, 0);
     case SYS_clock_nanosleep:
         return arguments[1] & TIMER_ABSTIME ? of_kind(CALL_REPEATABLE) : classify_sleep(subject, 2);
-    case SYS_poll:
-        return unless_kept_by_kernel(subject, with_milliseconds(subject, 2));
     case SYS_rt_sigsuspend:
         return unless_masking_signal(subject, 0, of_kind(CALL_REPEATABLE));
     case SYS_ppoll:
         return unless_masking_signal(subject, 3, of_kind(CALL_REPEATABLE));
     case SYS_pselect6:
         return unless_masking_signal(subject, 5, of_kind(CALL_REPEATABLE));
+#ifdef SYS_poll /* Newer processors have only the successors of these calls. */
+    case SYS_pause:
+    case SYS_select:
+        return of_kind(CALL_REPEATABLE);
+    case SYS_poll:
+        return unless_kept_by_kernel(subject, with_milliseconds(subject, 2));
     case SYS_epoll_wait:
         return with_milliseconds(subject, 3);
+#endif
     case SYS_epoll_pwait:
         return unless_masking_signal(subject, 4, with_milliseconds(subject, 3));
     case SYS_epoll_pwait2:

@@ -9,14 +9,9 @@
 #define INSPECTOR_TARGET_TRACE_INJECTION_H
 
 #include "inspector/target/inject/injector.h"
-#include "inspector/target/inject/seccomp.h"
 #include "inspector/target/trace/tracee.h"
 
 /* All functions here need a thread that the caller has stopped, and that nothing else has. */
-
-struct injected_call {
-    uint64_t number, arguments[6];
-};
 
 /* Checks CALL, and the system calls that the stub makes around it, against the seccomp filters. */
 enum seccomp_verdict injector_check(const struct injector *injector, pid_t tid,
@@ -24,6 +19,15 @@ enum seccomp_verdict injector_check(const struct injector *injector, pid_t tid,
 
 /* Checks the system calls that the stub makes around a function call. */
 enum seccomp_verdict injector_check_function(const struct injector *injector, pid_t tid);
+
+struct borrowed_state {
+    struct user_regs_struct saved;
+    struct stub_frame frame;
+    uint8_t overwritten[STUB_MAX_FRAME_BYTES];
+    uint64_t patience;
+    bool is_controlled; /* the thread is stopped in the stub, under the tracer's control */
+    bool is_back;
+};
 
 struct injection {
     const struct injector *injector;
@@ -44,18 +48,20 @@ bool injection_system_call(struct injection *injection, const struct injected_ca
 /* A last call, which returns a descriptor. The thread closes that during injection_end. */
 bool injection_open(struct injection *injection, const struct injected_call *call, int64_t *result);
 
-struct injected_function {
-    uint64_t address, arguments[2]; /* three more arguments are 0 */
-    uint64_t errno_function;        /* __errno_location */
-    int fd;                         /* is closed after the call, unless it is -1 */
-    uint64_t patience; /* if the call makes no progress for this long, it is left to finish alone */
-};
-
 /* Makes the thread call the function on a new stack. The call happens during injection_end. */
 bool injection_call_last(struct injection *injection, const struct injected_function *function);
 
 /* Returns whether the thread is back in its original stop. If not, the caller may only release it.
  * Unless its state is TRACEE_STOPPED, the caller must exit to release it. */
 bool injection_end(struct injection *injection);
+
+/* The rest is for injection_PROCESSOR.c. */
+
+/* Runs the thread to the entry or the exit of the system call that ends at LABEL of the stub. */
+bool injection_follow_to(struct injection *injection, const uint8_t *label);
+
+/* Runs the thread until its next step is to stop with its signals unblocked, before it takes any.
+ */
+bool injection_reach_end(struct injection *injection);
 
 #endif

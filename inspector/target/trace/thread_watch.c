@@ -10,7 +10,7 @@
  */
 #define TRANSFER_MEMORY (50 * MILLISECOND)
 
-static bool read_call(const struct thread_watch *watch, struct system_call *out)
+bool thread_watch_read(const struct thread_watch *watch, struct system_call *out)
 {
     char text[256];
     ssize_t size = pread(watch->call_fd, text, sizeof text - 1, 0);
@@ -55,7 +55,7 @@ static bool has_stayed_in_call(struct thread_watch *watch)
     struct system_call again;
     watch->progress = progress;
     watch->is_in_call =
-        watch->is_blocked && read_call(watch, &again) && is_watched_call(watch, &again);
+        watch->is_blocked && thread_watch_read(watch, &again) && is_watched_call(watch, &again);
     watch->began = (struct range){watch->last_look, clock_now()};
     return false;
 }
@@ -64,7 +64,7 @@ bool thread_watch_update(struct thread_watch *watch)
 {
     uint64_t now = clock_now();
     struct system_call call;
-    if ((watch->is_blocked = read_call(watch, &call)))
+    if ((watch->is_blocked = thread_watch_read(watch, &call)))
         thread_watch_adopt(watch, &call);
     bool has_stayed = watch->class.kind != CALL_REPEATABLE && has_stayed_in_call(watch);
     if (watch->class.kind == CALL_TRANSFER && (watch->is_blocked || has_stayed))

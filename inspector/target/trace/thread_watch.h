@@ -47,4 +47,7 @@ bool thread_watch_can_shorten(const struct thread_watch *watch, const struct sto
 /* Decides from the last update. */
 bool thread_watch_allows_stop(const struct thread_watch *watch, const struct stop_policy *policy);
 
+/* The call that /proc shows now. Returns false if the thread is running. */
+bool thread_watch_read(const struct thread_watch *watch, struct system_call *out);
+
 #endif

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <setjmp.h>
 #include <sys/prctl.h>
-#include <sys/ptrace.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 
@@ -101,7 +100,7 @@ static bool seize_in_time(pid_t tid)
     if (!sigsetjmp(seize_escape, false)) {
         seize_ticks = 0;
         is_seizing = true;
-        cause = ptrace(PTRACE_SEIZE, tid, NULL, NULL) == 0 ? 0 : errno;
+        cause = ptrace(PTRACE_SEIZE, tid, NULL, (long)PTRACE_O_TRACESYSGOOD) == 0 ? 0 : errno;
     }
     is_seizing = false;
     sigprocmask(SIG_BLOCK, &alarm, NULL);
@@ -148,7 +147,7 @@ static void shorten(const struct thread_watch *watch, const struct stop_policy *
         if (pwrite(policy->memory_fd, &time, sizeof time, (off_t)value) != sizeof time)
             return;
     }
-    registers_set_argument(watch->tid, class->timeout_argument, value);
+    tracee_set_argument(watch->tid, class->timeout_argument, value);
 }
 
 static bool read_timeout(struct thread_watch *watch, const struct stop_policy *policy)
@@ -174,7 +173,8 @@ static void repair_call(struct tracee *tracee, const struct stop_policy *policy)
     struct thread_watch *watch = &tracee->watch;
     struct system_call call = {.number = -1};
     int64_t result = 0;
-    registers_read_call(watch->tid, &call, &result);
+    tracee_read_call(tracee, &call, &result);
+    tracee->restart = 0;
     tracee->pc = call.pc;
     tracee->is_waiting = call.number >= 0 && (result == -EINTR || result_is_restart(result));
     /* A call that SIGSTOP has interrupted is none of whymem's business. */
@@ -192,15 +192,16 @@ static void repair_call(struct tracee *tracee, const struct stop_policy *policy)
                             : result == RESULT_RESTART_BY_KERNEL && !watch->class.is_kept_by_kernel;
     if (!needs_repair)
         return;
-    registers_set_result(watch->tid, RESULT_RESTART_UNLESS_HANDLER);
+    tracee_undo_call(tracee);
     if ((tracee->is_shortened =
              thread_watch_can_shorten(watch, policy) && read_timeout(watch, policy)))
         thread_watch_confirm_start(watch);
+    tracee_confirm_restart(tracee);
 }
 
-void tracee_note_stop(struct tracee *tracee, const siginfo_t *stop)
+static void note_stop(struct tracee *tracee, const siginfo_t *stop)
 {
-    bool is_event = stop->si_code >> 8 > 0 || stop->si_code == (SIGTRAP | 0x80);
+    bool is_event = stop->si_code >> 8 > 0 || stop->si_code == TRACEE_SYSCALL_STOP;
     tracee->state = TRACEE_STOPPED;
     tracee->signal = is_event ? 0 : stop->si_signo;
     tracee->may_go_on = stop->si_code == (PTRACE_EVENT_STOP << 8 | SIGTRAP);
@@ -211,7 +212,7 @@ void tracee_check(struct tracee *tracee, const struct stop_policy *policy, uint6
     siginfo_t stop;
     struct proc_status status;
     if (ptrace(PTRACE_GETSIGINFO, tracee->watch.tid, NULL, &stop) == 0) {
-        tracee_note_stop(tracee, &stop);
+        note_stop(tracee, &stop);
         repair_call(tracee, policy);
     } else if (waited > MILLISECOND && is_gone(tracee->watch.tid, &status)) {
         tracee->state = TRACEE_GONE;
@@ -232,7 +233,7 @@ static void wait_for_any_stop(void)
     sigtimedwait(&child, NULL, &limit);
 }
 
-bool tracee_await(pid_t tid, uint64_t patience, siginfo_t *stop)
+static bool await_stop(pid_t tid, uint64_t patience, siginfo_t *stop)
 {
     struct proc_status status;
     for (uint64_t started = clock_now(), waited = 0; waited < patience;
@@ -244,6 +245,21 @@ bool tracee_await(pid_t tid, uint64_t patience, siginfo_t *stop)
             break;
     }
     return false;
+}
+
+int tracee_run(struct tracee *tracee, enum __ptrace_request request, uint64_t patience,
+               struct user_regs_struct *registers)
+{
+    siginfo_t stop;
+    if (ptrace(request, tracee->watch.tid, NULL, (long)tracee->signal) != 0)
+        return 0;
+    tracee->state = TRACEE_STOPPING;
+    if (!await_stop(tracee->watch.tid, patience, &stop))
+        return 0;
+    note_stop(tracee, &stop);
+    if (!registers_get_general(tracee->watch.tid, registers))
+        return 0;
+    return tracee->signal ? -1 : stop.si_code;
 }
 
 bool tracee_hold(struct tracee *tracee, const struct stop_policy *policy)

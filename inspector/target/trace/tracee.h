@@ -9,6 +9,7 @@
 #define INSPECTOR_TARGET_TRACE_TRACEE_H
 
 #include <signal.h>
+#include <sys/ptrace.h>
 
 #include "inspector/target/trace/thread_watch.h"
 
@@ -32,6 +33,7 @@ struct tracee {
     bool is_shortened;
     bool is_cut_short; /* in a transfer, which it will finish when it is released */
     uint64_t pc;
+    int64_t restart; /* where the registers do not show it: its call's RESULT_RESTART code, or 0 */
 };
 
 typedef VECTOR(struct tracee) tracee_list;
@@ -52,16 +54,31 @@ bool tracee_request_stop(struct tracee *tracee, const struct stop_policy *policy
 /* Checks whether a seized thread has stopped. WAITED is the time since the request. */
 void tracee_check(struct tracee *tracee, const struct stop_policy *policy, uint64_t waited);
 
-/* Waits for a thread that is about to stop. */
-bool tracee_await(pid_t tid, uint64_t patience, siginfo_t *stop);
-
 /* Requests the stop and waits for it. Returns true if only the tracer has stopped the thread. */
 bool tracee_hold(struct tracee *tracee, const struct stop_policy *policy);
 
-/* Records a stop that the caller has run the thread to. */
-void tracee_note_stop(struct tracee *tracee, const siginfo_t *stop);
+enum { TRACEE_SYSCALL_STOP = SIGTRAP | 0x80 };
+
+/* Runs the thread to its next stop. Returns the si_code, -1 for a signal, or 0 if it did not stop.
+ */
+int tracee_run(struct tracee *tracee, enum __ptrace_request request, uint64_t patience,
+               struct user_regs_struct *registers);
 
 /* Detaches from the thread if it is stopped, and otherwise does nothing. */
 void tracee_release(struct tracee *tracee, const struct stop_policy *policy);
+
+/* The rest is in tracee_PROCESSOR.c, and needs a stopped thread. */
+
+/* Reads the system call that the thread has just left, if any, and its result so far. */
+void tracee_read_call(const struct tracee *tracee, struct system_call *out, int64_t *result);
+
+/* The first makes the watched call restart. After the second, a signal handler would end it. */
+void tracee_undo_call(const struct tracee *tracee);
+void tracee_confirm_restart(struct tracee *tracee);
+
+/* Finds out `restart` before the thread is borrowed. Returns false if a signal came between. */
+bool tracee_learn_restart(struct tracee *tracee);
+
+void tracee_set_argument(pid_t tid, unsigned index, uint64_t value);
 
 #endif

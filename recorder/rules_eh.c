@@ -4,17 +4,19 @@
  */
 #include <dwarf.h>
 
-#include "base/registers_x86_64.h"
+#include "recorder/frame.h"
 #include "recorder/rules.h"
 
 enum { MAX_REMEMBERED = 8, OTHER_REGISTER = 0xff };
+/* DW_CFA_AARCH64_negate_ra_state. The walk strips every return address, signed or not. */
+enum { TOGGLE_SIGNATURE = 0x2d };
 
 struct reader {
     const uint8_t *at, *end;
 };
 
 struct row {
-    int64_t offset, saved_fp; /* saved_fp is relative to the frame's end; 0 if not saved */
+    int64_t offset, saved_fp, saved_return; /* as in struct frame_layout */
     uint8_t base;
     bool is_realigned, is_first;
 };
@@ -63,12 +65,16 @@ static void save(struct program *program, int64_t number, int64_t factored)
 {
     if (number == REGISTER_FP)
         program->row.saved_fp = factored * program->data_factor;
+    if (number == RETURN_COLUMN)
+        program->row.saved_return = factored * program->data_factor;
 }
 
 static void restore(struct program *program, int64_t number)
 {
     if (number == REGISTER_FP)
         program->row.saved_fp = program->initial.saved_fp;
+    if (number == RETURN_COLUMN)
+        program->row.saved_return = program->initial.saved_return;
 }
 
 static void set_base(struct row *row, int64_t number)
@@ -101,7 +107,7 @@ static bool run_on_register(struct program *program, struct reader *reader, uint
         restore(program, number);
         return true;
     case DW_CFA_undefined:
-        row->is_first |= number == REGISTER_PC;
+        row->is_first |= number == RETURN_COLUMN;
         return true;
     case DW_CFA_def_cfa:
     case DW_CFA_def_cfa_sf:
@@ -120,7 +126,7 @@ static bool run_on_register(struct program *program, struct reader *reader, uint
     case DW_CFA_val_offset:
     case DW_CFA_val_offset_sf:
         take_leb(reader, false);
-        return number != REGISTER_PC;
+        return number != RETURN_COLUMN;
     default:
         return operation == DW_CFA_GNU_args_size;
     }
@@ -150,7 +156,8 @@ static bool run(struct program *program, struct reader reader)
             program->remembered[program->depth++] = *row;
         else if (operation == DW_CFA_restore_state && program->depth)
             *row = program->remembered[--program->depth];
-        else if (operation != DW_CFA_nop && !run_on_register(program, &reader, operation))
+        else if (operation != DW_CFA_nop && operation != TOGGLE_SIGNATURE &&
+                 !run_on_register(program, &reader, operation))
             return false;
     }
     return true;
@@ -170,7 +177,7 @@ static struct reader open_entry(const loaded_module *module, uint64_t address)
 /* Finds .eh_frame by its first CIE, in the last read-only segment. The reader may be empty. */
 static struct reader find_section(const loaded_module *module)
 {
-    static const char cie[] = {0, 0, 0, 0, 1, 'z', 'R', 0, 1, 0x78, REGISTER_PC};
+    static const char cie[] = {0, 0, 0, 0, 1, 'z', 'R', 0, CODE_ALIGNMENT, 0x78, RETURN_COLUMN};
     /* musl unloads no module, so these stay valid. The log's lock guards them. */
     static struct known {
         const Elf64_Phdr *module;
@@ -252,7 +259,7 @@ static struct cie read_cie(struct reader *common, struct program *program)
     struct cie cie = {.has_data = take(&letters, 1) == 'z'};
     struct reader data = cie.has_data ? take_block(common) : (struct reader){0};
     for (uint64_t letter; cie.has_data && (letter = take(&letters, 1));) {
-        uint8_t encoding = letter == 'S' ? 0 : (uint8_t)take(&data, 1);
+        uint8_t encoding = (uint8_t)take(&data, letter == 'R' || letter == 'P' || letter == 'L');
         cie.is_signal |= letter == 'S';
         cie.encoding = letter == 'R' ? encoding : cie.encoding;
         take(&data, letter == 'P' ? width_of(encoding) : 0);
@@ -262,17 +269,13 @@ static struct cie read_cie(struct reader *common, struct program *program)
 
 static struct rule rule_of(const struct row *row)
 {
-    uint64_t offset = (uint64_t)row->offset, saved_fp = (uint64_t)-row->saved_fp / 8;
-    if (row->is_first)
-        return (struct rule){.kind = RULE_FIRST};
-    if (offset >> 24 || saved_fp >> 8)
-        return (struct rule){.kind = RULE_CUT};
-    return (struct rule){.offset = offset,
-                         .saved_fp = saved_fp,
-                         .kind = row->is_realigned          ? RULE_REALIGNED
-                                 : row->base == REGISTER_SP ? RULE_SP
-                                 : row->base == REGISTER_FP ? RULE_FP
-                                                            : RULE_CUT};
+    enum rule_kind kind = row->is_realigned          ? RULE_REALIGNED
+                          : row->base == REGISTER_SP ? RULE_SP
+                          : row->base == REGISTER_FP ? RULE_FP
+                                                     : RULE_CUT;
+    return row->is_first ? (struct rule){.kind = RULE_FIRST}
+                         : frame_make_rule((struct frame_layout){kind, row->offset, row->saved_fp,
+                                                                 row->saved_return});
 }
 
 bool rules_from_eh_frame(const loaded_module *module, uint64_t pc, struct rule *out)

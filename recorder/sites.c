@@ -1,7 +1,6 @@
 #include "recorder/sites.h"
 
-#include <sys/ucontext.h>
-
+#include "recorder/frame.h"
 #include "recorder/java.h"
 #include "recorder/libc.h"
 #include "recorder/log.h"
@@ -15,6 +14,7 @@ struct walk {
     uint64_t generation, hash;
     struct rule rule; /* the rule of the last step */
     bool is_in_handler;
+    uint64_t link; /* the link register where a signal has interrupted the code, or 0 */
     size_t count;
     struct recorder_stack stack;
     struct trace trace;
@@ -49,15 +49,28 @@ static inline bool can_read(struct walk *walk, uint64_t low, uint64_t size)
 
 static bool leave_signal(struct walk *walk)
 {
-    if (!can_read(walk, walk->at.sp, offsetof(ucontext_t, uc_mcontext.fpregs)))
+    if (!can_read(walk, walk->at.sp, SIGNAL_FRAME_BYTES))
         return false;
-    const greg_t *saved = AT(ucontext_t, walk->at.sp).uc_mcontext.gregs;
+    walk->at = frame_leave_signal(walk->at.sp, &walk->link);
     /* Rules are keyed by return address, so add 1 to the pc of the interrupted instruction. */
-    walk->at = (struct hotspot_position){(uint64_t)saved[REG_RIP] + 1, (uint64_t)saved[REG_RSP],
-                                         (uint64_t)saved[REG_RBP]};
+    walk->at.pc++;
     begin_at(walk, walk->at.sp);
     walk->is_in_handler = true;
     return system_is_readable(walk->at.sp) && !hotspot_code_heap_at(&java_vm, walk->at.pc);
+}
+
+static inline uint64_t return_at(uint64_t slot)
+{
+    return machine_plain_return(AT(uint64_t, slot));
+}
+
+static inline __attribute__((always_inline)) struct rule find_rule(const struct walk *walk)
+{
+    uint64_t pc = walk->at.pc, key = pc ^ walk->generation;
+    struct rule rule;
+    if (UNLIKELY(!rule_cache_look_up(key, &rule) || (rule.signature && !java_is_current(pc, rule))))
+        rule = rules_make(pc, key, walk->recording);
+    return rule;
 }
 
 /* Steps out of a frame whose frame pointer leads to the caller's fp and the return address. */
@@ -66,7 +79,7 @@ static bool leave_by_pointer(struct walk *walk, uint64_t below)
     uint64_t fp = walk->at.fp;
     if (fp - below < walk->at.sp || !can_read(walk, fp - below, below + 16))
         return false;
-    walk->at = (struct hotspot_position){AT(uint64_t, fp + 8), fp + 16, AT(uint64_t, fp)};
+    walk->at = (struct hotspot_position){return_at(fp + 8), fp + 16, AT(uint64_t, fp)};
     return true;
 }
 
@@ -91,23 +104,56 @@ static bool leave_interpreted(struct walk *walk)
     trace_word(&walk->trace, at.fp + 8);
     walk->trace.fp_slot = at.fp;
     walk->trace.sp_slot = caller_sp;
+    /* On arm64, an interpreted caller's sp is below all of its room for operands and callees. */
+    if (HAS_LINK_REGISTER && walk->at.sp <= at.fp)
+        walk->at.sp = at.fp + 16;
     return walk->at.sp > at.fp;
+}
+
+/* The caller's sp follows from its fp, which points at the slots that its own rule describes. */
+static bool leave_unsized(struct walk *walk)
+{
+    uint64_t fp = walk->at.fp;
+    if (!leave_by_pointer(walk, 0))
+        return false;
+    trace_fp(&walk->trace);
+    trace_word(&walk->trace, fp + 8);
+    walk->trace.fp_slot = walk->trace.sp_slot = fp;
+    struct rule caller = find_rule(walk);
+    if (caller.kind != RULE_SP)
+        return true;
+    walk->at.sp = walk->at.fp - frame_find_slots(caller, caller.offset).lowest;
+    return !caller.lacks_fp && walk->at.sp > fp;
+}
+
+/* Only the function that a signal has interrupted can have its return address in a register. */
+static bool leave_leaf(struct walk *walk)
+{
+    if (walk->at.pc % CODE_ALIGNMENT == 0 || !walk->link)
+        return false;
+    walk->at.pc = machine_plain_return(walk->link);
+    walk->at.sp += walk->rule.offset;
+    walk->link = 0;
+    return true;
 }
 
 OUT_OF_LINE static bool step_special(struct walk *walk)
 {
     struct hotspot_position at = walk->at;
     struct rule rule = walk->rule;
-    bool goes_on = rule.kind == RULE_INTERPRETED && leave_interpreted(walk);
+    bool goes_on = (rule.kind == RULE_INTERPRETED && leave_interpreted(walk)) ||
+                   (HAS_LINK_REGISTER && rule.kind == RULE_UNSIZED && leave_unsized(walk));
     walk->trace.is_unusable |= !goes_on;
     if (rule.kind == RULE_DEOPTIMIZED && can_read(walk, at.sp + rule.offset, 8)) {
-        walk->at.pc = AT(uint64_t, at.sp + rule.offset);
+        walk->at.pc = return_at(at.sp + rule.offset);
         return true;
     }
     if (rule.kind == RULE_REALIGNED && leave_by_pointer(walk, rule.offset)) {
         walk->at.sp = AT(uint64_t, at.fp - rule.offset);
         return walk->at.sp > at.fp;
     }
+    if (HAS_LINK_REGISTER && rule.kind == RULE_LEAF)
+        return leave_leaf(walk);
     return goes_on || (rule.kind == RULE_SIGNAL && leave_signal(walk));
 }
 
@@ -115,16 +161,18 @@ static inline bool step_by_offset(struct walk *walk, struct rule rule, bool is_t
 {
     struct hotspot_position at = walk->at;
     uint64_t end = (rule.kind & 1 ? at.sp : at.fp) + rule.offset;
-    uint64_t below = 8 * (uint64_t)(rule.saved_fp ? rule.saved_fp : 1);
+    struct frame_slots slots = frame_find_slots(rule, end);
     if (is_traced)
         (rule.kind & 1 ? trace_sp : trace_fp)(&walk->trace);
-    if (UNLIKELY(end <= at.sp || !can_read(walk, end - below, below)))
+    if (UNLIKELY(end <= at.sp ||
+                 !can_read(walk, slots.lowest, slots.return_address + 8 - slots.lowest)))
         return false;
-    uint64_t saved = AT(uint64_t, end - below);
-    walk->at = (struct hotspot_position){AT(uint64_t, end - 8), end, rule.saved_fp ? saved : at.fp};
+    uint64_t saved = AT(uint64_t, slots.lowest);
+    walk->at = (struct hotspot_position){return_at(slots.return_address), end,
+                                         slots.has_fp ? saved : at.fp};
     if (is_traced) {
-        trace_word(&walk->trace, end - 8);
-        walk->trace.fp_slot = rule.saved_fp ? end - below : walk->trace.fp_slot;
+        trace_word(&walk->trace, slots.return_address);
+        walk->trace.fp_slot = slots.has_fp ? slots.lowest : walk->trace.fp_slot;
         walk->trace.sp_slot = 0;
     }
     return true;
@@ -133,10 +181,8 @@ static inline bool step_by_offset(struct walk *walk, struct rule rule, bool is_t
 /* Unwinds one frame, and returns whether there is another. */
 static inline __attribute__((always_inline)) bool step(struct walk *walk, bool is_traced)
 {
-    uint64_t pc = walk->at.pc, key = pc ^ walk->generation;
-    struct rule rule;
-    if (UNLIKELY(!rule_cache_look_up(key, &rule) || (rule.signature && !java_is_current(pc, rule))))
-        rule = rules_make(pc, key, walk->recording);
+    uint64_t pc = walk->at.pc;
+    struct rule rule = find_rule(walk);
     if (is_traced && rule.signature)
         trace_blob(&walk->trace, pc - (uint32_t)rule.signature);
     walk->rule = rule;
@@ -205,12 +251,14 @@ uint32_t sites_find(const uint64_t *frame, enum recorder_kind kind, uint32_t rec
         libc_find_stack();
     struct recorder_site site = {0, system_thread_id(system_thread()), kind};
     struct walk walk;
-    walk.at = (struct hotspot_position){frame[1], (uintptr_t)(frame + 2), frame[0]};
+    walk.at = (struct hotspot_position){frame[1], machine_callers_sp(frame), frame[0]};
     walk.recording = recording;
     walk.generation = LOAD(rule_cache_generation);
     walk.hash = ((uint64_t)recording << 26 ^ site.tid << 2 ^ kind) + walk.generation * HASH_FACTOR;
     walk.count = 0;
     walk.is_in_handler = false;
+    if (HAS_LINK_REGISTER)
+        walk.link = 0;
     walk.trace.is_unusable = true;
     walk.trace.fp_slot = walk.trace.sp = walk.trace.word_count = walk.trace.method_count = 0;
     begin_at(&walk, walk.at.sp);
@@ -223,6 +271,11 @@ uint32_t sites_find(const uint64_t *frame, enum recorder_kind kind, uint32_t rec
                    probe_stack(walk.at.sp, recording));
     uint32_t reference = is_own ? memo_recall(walk.at, walk.hash) : 0;
     return LIKELY(reference) ? reference : walk_the_rest(&walk, site, is_own);
+}
+
+void sites_prepare(void)
+{
+    memo_prepare();
 }
 
 void sites_release(void)
