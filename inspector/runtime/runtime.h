@@ -98,6 +98,7 @@ struct runtime {
 
     /* Takes the snapshot of a process that has this library loaded. */
     const char *library;
+    bool (*may_be_in)(const mapping_list *mappings); /* for one whose files have many names */
     struct error *(*capture)(const struct runtime_instance *preview, const struct process *process,
                              const struct capture_options *options, struct snapshot **out);
 
@@ -138,12 +139,15 @@ struct runtime {
                                       const runtime_area_list *areas, struct reference_sink sink);
     const char *own_owner;  /* the name for its globals, code and metadata as one owner */
     bool shares_module;     /* with the program, so that each global there is an owner of its own */
+    bool lacks_vtables;     /* so a block that begins with a pointer into it may be anyone's */
     bool names_frame_roots; /* itself, so that native frames are not unwound for their locals */
 
     /* Findings. */
     struct holder_advice (*advise_on_holder)(const string_list *classes); /* on its path */
     const char *(*advise_on_trimming)(const struct runtime_instance *instance);
     char *(*advise_on_heap_size)(const struct runtime_instance *instance, uint64_t live_bytes);
+    /* Adds sentences on why its heap has free space. */
+    void (*explain_free_space)(const struct managed_heap *heap, string_list *detail);
     const char *own_advice, *garbage_advice, *mapped_file_advice;
     const char *lost_advice; /* on objects that only their reference count keeps */
     /* Names one of its kinds of memory for a sentence, and adds any advice on it. */

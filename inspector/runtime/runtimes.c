@@ -108,7 +108,8 @@ const char *runtimes_advice(const struct runtimes *runtimes)
 bool runtimes_may_be_in(const mapping_list *mappings)
 {
     for (const struct runtime *const *each = runtimes_known; *each; each++)
-        if ((*each)->library && mapping_list_has_file(mappings, (*each)->library))
+        if (((*each)->library && mapping_list_has_file(mappings, (*each)->library)) ||
+            ((*each)->may_be_in && (*each)->may_be_in(mappings)))
             return true;
     return false;
 }

@@ -159,7 +159,8 @@ bool cpython_describe(const struct cpython *python, uint64_t code, int32_t offse
     if (cpython_word(python, code, CPYTHON_OBJECT_TYPE) != python->code_type)
         return false;
     out->line = cpython_line(python, code, offset);
-    cpython_text(python, cpython_word(python, code, layout->code.file), sizeof out->file, out->file);
+    cpython_text(python, cpython_word(python, code, layout->code.file), sizeof out->file,
+                 out->file);
     return cpython_text(python, cpython_word(python, code, layout->code.name), sizeof out->function,
                         out->function);
 }

@@ -74,8 +74,8 @@ bool cpython_walk_next(const struct cpython *python, struct cpython_walk *walk,
                        struct cpython_frame *out)
 {
     enum { MAX_SKIPPED = 8, IS_ENTRY = 68 };
-    for (int i = 0;
-         i < MAX_SKIPPED && (is_on_c_stack(python, walk->next) || is_trampoline(python, walk->next));
+    for (int i = 0; i < MAX_SKIPPED &&
+                    (is_on_c_stack(python, walk->next) || is_trampoline(python, walk->next));
          i++)
         walk->next = previous_of(python, walk->next);
     if (!walk->next)

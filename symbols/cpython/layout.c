@@ -2,10 +2,22 @@
 
 /* From 3.13, the offsets in the interpreter are read from the process itself. */
 static const struct cpython_layout layouts[] = {
-    {{32, 0, 8, 616, 856}, {24, 0, 176, 0, 240}, {24, 32, 104, 72, 0, 360}, {176, 40, 104, 112, 120, 72}},
-    {{32, 0, 8, 616, 856}, {24, 48, 176, 0, 240}, {24, 32, 96, 80, 0, 352}, {176, 40, 104, 112, 120, 72}},
-    {{40, 0, 16, 648, 888}, {0, 56, 152, 160, 224}, {48, 32, 56, 64, 69, 72}, {184, 72, 112, 128, 136, 96}},
-    {{40, 0, 72, 112, 944}, {0, 56, 136, 144, 208}, {8, 0, 56, 64, 70, 72}, {192, 68, 112, 128, 136, 96}},
+    {{32, 0, 8, 616, 856},
+     {24, 0, 176, 0, 240},
+     {24, 32, 104, 72, 0, 360},
+     {176, 40, 104, 112, 120, 72}},
+    {{32, 0, 8, 616, 856},
+     {24, 48, 176, 0, 240},
+     {24, 32, 96, 80, 0, 352},
+     {176, 40, 104, 112, 120, 72}},
+    {{40, 0, 16, 648, 888},
+     {0, 56, 152, 160, 224},
+     {48, 32, 56, 64, 69, 72},
+     {184, 72, 112, 128, 136, 96}},
+    {{40, 0, 72, 112, 944},
+     {0, 56, 136, 144, 208},
+     {8, 0, 56, 64, 70, 72},
+     {192, 68, 112, 128, 136, 96}},
     {{0}, {72, 0, 152, 160, 208}, {8, 0, 56, 64, 70, 72}, {200, 68, 112, 128, 136, 96}},
     {{0}, {72, 0, 152, 160, 208}, {8, 0, 56, 64, 74, 80}, {208, 68, 112, 128, 136, 96}},
 };
@@ -40,10 +52,9 @@ static bool read_debug_offsets(struct cpython *python)
 bool cpython_init(struct cpython *python, const struct memory *memory, cpython_lookup *lookup,
                   void *context)
 {
-    *python = (struct cpython){memory, find_minor(memory, lookup, context),
-                               .runtime = lookup(context, "_PyRuntime"),
-                               .type_type = lookup(context, "PyType_Type"),
-                               .code_type = lookup(context, "PyCode_Type")};
+    *python = (struct cpython){
+        memory, find_minor(memory, lookup, context), .runtime = lookup(context, "_PyRuntime"),
+        .type_type = lookup(context, "PyType_Type"), .code_type = lookup(context, "PyCode_Type")};
     if (python->minor < CPYTHON_OLDEST || python->minor > CPYTHON_NEWEST || !python->runtime ||
         !python->type_type)
         return false;

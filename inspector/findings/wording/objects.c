@@ -73,6 +73,7 @@ void wording_advise_on_objects(struct wording *wording)
     const struct runtime *runtime = regions->managed->runtime;
     AUTO_FREE char *name = text_quote(finding->root->name);
     const char *advice = wording_runtime_advice(wording);
+    bool is_runtimes = finding->root->rank == RANK_RUNTIME;
     if (finding->verdict == VERDICT_LOST) {
         string_list_add(&wording->advice, "%s", runtime->lost_advice);
     } else if (finding->verdict == VERDICT_AWAITING_GC) {
@@ -81,8 +82,11 @@ void wording_advise_on_objects(struct wording *wording)
             advice ? advice
                    : "These objects are garbage, and wait for their finalizers or cleaners.",
             runtime->garbage_advice);
-    } else if (finding->bytes < MAX(MIB, regions->resident_bytes / 33)) {
+    } else if (finding->bytes < (is_runtimes ? MAX(64 * MIB, regions->resident_bytes / 10)
+                                             : MAX(MIB, regions->resident_bytes / 33))) {
         wording_say_harmless(wording, NULL);
+    } else if (is_runtimes) {
+        string_list_add(&wording->advice, "%s", runtime->own_advice);
     } else {
         string_list_add(
             &wording->advice,
@@ -112,6 +116,8 @@ void wording_write_unused_heap(struct wording *wording)
     string_list_add(&wording->detail, "%s of this %s heap is live.",
                     units_size(usage.live_bytes + usage.soft_bytes).text,
                     units_size(ledger[runtime->objects_kind]).text);
+    if (finding->cause == CAUSE_FREE_SPACE && runtime->explain_free_space)
+        runtime->explain_free_space(wording->model->ownership->references.heap, &wording->detail);
     if (finding->bytes < MAX(32 * MIB, regions->resident_bytes / 5))
         wording_say_harmless(wording, NULL);
     else

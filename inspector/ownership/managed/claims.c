@@ -49,6 +49,7 @@ static bool examine(struct claims *claims, const struct native_reference *refere
     /* A thread's object points at one of the runtime's own structures, known by its vtable. */
     if (reference->value == node.range.start &&
         !claims->references->regions->managed->runtime->shares_module &&
+        !claims->references->regions->managed->runtime->lacks_vtables &&
         range_contains(claims->references->regions->managed->module->range,
                        memory_word(&claims->reader.cursor.snapshot->memory, node.range.start)))
         return false;

@@ -90,7 +90,8 @@ static void reserve_for_runtime(struct search *search, entry_list *of_runtime)
         reserve_pool(search, i, of_runtime);
     search->next_count = 0;
     search->mode = MODE_HELD;
-    search->guarded = module->range;
+    if (!claims->references->regions->managed->runtime->lacks_vtables)
+        search->guarded = module->range;
     search->watched = MANAGED_HOLDER;
 }
 

@@ -37,11 +37,13 @@ void pymalloc_find(struct pymalloc *pymalloc, const struct snapshot *snapshot, u
 void pymalloc_deinit(struct pymalloc *pymalloc);
 
 /* Appends the memory of the arenas. For a snapshot that lacks the heap, this is an estimate. */
-void pymalloc_list_memory(const struct pymalloc *pymalloc, const struct snapshot *snapshot, range_list *out);
+void pymalloc_list_memory(const struct pymalloc *pymalloc, const struct snapshot *snapshot,
+                          range_list *out);
 
 bool pymalloc_is_in(const struct snapshot *snapshot, struct range mapping);
 
-static ALWAYS_INLINE const struct pool *pymalloc_at(const struct pymalloc *pymalloc, uint64_t address)
+static ALWAYS_INLINE const struct pool *pymalloc_at(const struct pymalloc *pymalloc,
+                                                    uint64_t address)
 {
     uint32_t index = map_get(&pymalloc->by_address, address >> pymalloc->shift);
     return index == MAP_ABSENT ? NULL : &pymalloc->list.items[index];
@@ -59,7 +61,8 @@ static inline uint32_t pool_slot_at(const struct pool *pool, uint64_t address)
     return (uint32_t)(address - pool->start - POOL_HEADER_BYTES) / pool->slot_bytes;
 }
 
-static inline bool pymalloc_is_used(const struct pymalloc *pymalloc, const struct pool *pool, uint32_t slot)
+static inline bool pymalloc_is_used(const struct pymalloc *pymalloc, const struct pool *pool,
+                                    uint32_t slot)
 {
     return slot < pool->slots && bitmap_test(pymalloc->used.items, pool->first_slot + slot);
 }

@@ -26,7 +26,7 @@ struct python {
     number_list interpreters; /* the main one first */
     thread_state_list states; /* the oldest first */
     string_list thread_names; /* by the snapshot's threads; NULL where Python has none */
-    struct pymalloc pymalloc;      /* find_areas fills this in */
+    struct pymalloc pymalloc; /* find_areas fills this in */
     struct runtime table;     /* for a program that has the interpreter built in */
 };
 

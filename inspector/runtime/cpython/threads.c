@@ -54,7 +54,8 @@ static void match_states(struct python *python, struct map *by_record)
             map_put(&by_id, (uint64_t)threads->items[i].own_tid, i);
     }
     VECTOR_EACH (state, &python->states) {
-        uint32_t index = map_get(by_record, python_word(python, state->address + layout->thread.id));
+        uint32_t index =
+            map_get(by_record, python_word(python, state->address + layout->thread.id));
         if (index == MAP_ABSENT)
             index = map_get(&by_id, python_word(python, state->address + layout->thread.native_id));
         state->thread = index == MAP_ABSENT ? NULL : &threads->items[index];
@@ -134,7 +135,8 @@ static size_t find_native_frame(const struct stack *stack, size_t first,
                 return i;
         return stack->cut ? stack->frames.count : first;
     }
-    /* The innermost call may not have its Python frame yet, so a whole stack counts from its end. */
+    /* The innermost call may not have its Python frame yet, so a whole stack counts from its end.
+     */
     size_t found = stack->cut ? stack->frames.count : first;
     for (size_t i = stack->frames.count; i-- > first && (calls_left || stack->cut);) {
         if (is_evaluation_loop(&frames[i])) {
@@ -164,7 +166,8 @@ static void insert_frames(const python_frame_list *frames, struct stack *stack)
                                                        .sp = sp,
                                                        .bytecode = frames->items[first].offset,
                                                        .method = frames->items[first].code});
-        next = place + (place < stack->frames.count && is_evaluation_loop(&stack->frames.items[place]));
+        next = place +
+               (place < stack->frames.count && is_evaluation_loop(&stack->frames.items[place]));
     }
     while (taken < stack->frames.count)
         VECTOR_PUSH(&merged.frames, stack->frames.items[taken++]);

@@ -106,11 +106,13 @@ uint64_t values_lookup(const struct python *python, uint64_t dict, const char *k
 
 uint64_t values_attribute(const struct python *python, uint64_t object, const char *name)
 {
-    struct attribute_layout layout = values_attribute_layout(python, python_type_of(python, object));
+    struct attribute_layout layout =
+        values_attribute_layout(python, python_type_of(python, object));
     struct attributes attributes = values_attributes(python, &layout, object);
     if (!attributes.values)
         return values_lookup(python, attributes.dict, name);
-    uint64_t keys = python_word(python, values_heap_type_field(python, layout.type, HEAP_TYPE_KEYS));
+    uint64_t keys =
+        python_word(python, values_heap_type_field(python, layout.type, HEAP_TYPE_KEYS));
     return find_entry(python, values_entries(python, keys, attributes.values), name);
 }
 

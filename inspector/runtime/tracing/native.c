@@ -24,7 +24,7 @@ static void add_passage(struct tracing *tracing, uint64_t value, uint32_t step)
         block.range.start != value || bitmap_test(tracing->passed_blocks, block.number))
         return;
     bitmap_set(tracing->passed_blocks, block.number);
-    if (tracing->instance->runtime->shares_module ||
+    if (tracing->instance->runtime->shares_module || tracing->instance->runtime->lacks_vtables ||
         !range_contains(tracing->instance->module->range, reader_word(&tracing->reader, value)))
         VECTOR_PUSH(&tracing->passages, (struct traced_passage){value, step});
 }

@@ -205,6 +205,12 @@ void tracing_search_native(struct tracing *tracing);
 /* Keeps tracing_search_native out of the block with this address. */
 void tracing_avoid_block(struct tracing *tracing, uint64_t address);
 
+/* Whether the block with this number is an object's, or has been searched or avoided. */
+static inline bool tracing_knows_block(const struct tracing *tracing, uint32_t number)
+{
+    return bitmap_test(tracing->own_blocks, number) || bitmap_test(tracing->passed_blocks, number);
+}
+
 /* Calls OBSERVER for each reference of the object, and follows none. */
 void tracing_observe(struct tracing *tracing, const struct traced_object *object,
                      tracing_observer *observer, void *context);
