@@ -12,7 +12,7 @@ def check_frames(threads, stacks):
     # The native frames of sorted() lie between its caller and its callback.
     kinds = "".join(frame["kind"][0] for frame in row(threads, name="recursing")["frames"])
     assert kinds.strip("n").startswith("pn") and kinds.endswith("n")
-    frames = row(threads, name="building")["frames"]
+    frames = [frame for frame in row(threads, name="building")["frames"] if not frame["inlined"]]
     below = [frame for above, frame in zip(frames, frames[1:])
              if above["kind"] == "python" != frame["kind"]]
     assert all((frame["function"] or "_PyEval_").startswith("_PyEval_") for frame in below), below

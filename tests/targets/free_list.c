@@ -28,7 +28,8 @@ NOINLINE static void fill(void)
 {
     char *heap = mmap(NULL, MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     for (char *at = heap + (-(size_t)heap & (POOL - 1)); at < heap + MIB; at += POOL) {
-        *(struct pool *)at = (struct pool){.size_class = 1, .last_offset = POOL - 32};
+        *(struct pool *)at =
+            (struct pool){.size_class = 1, .next_offset = 80, .last_offset = POOL - 32};
         g_free.lists[0] = g_free.lists[0] ? g_free.lists[0] : (struct list *)(at + POOL + 48);
     }
     *g_free.lists[0] = (struct list){1, ITEM_BYTES, memset(malloc(ITEM_BYTES), 1, ITEM_BYTES)};
