@@ -53,8 +53,8 @@ OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 # The recorder runs inside other programs, so it takes none of the user's flags. It names no library
 # and no symbol version, and so loads on any glibc or musl. Its hooks rely on tail calls and frame pointers.
 RECORDER_SOURCES := $(filter-out %_$(OTHER_ARCH).c,$(wildcard recorder/*.c recorder/*/*.c))
-RECORDER_SHARED := $(wildcard symbols/hotspot/*.c unwind/hotspot_*.c)
-RECORDER_FLAGS = -O2 -flto -fPIC -fvisibility=hidden -mgeneral-regs-only -fno-omit-frame-pointer \
+RECORDER_SHARED := $(wildcard symbols/hotspot/*.c symbols/cpython/*.c unwind/hotspot_*.c)
+RECORDER_FLAGS = -O2 -flto -flto-partition=one -fPIC -fvisibility=hidden -mgeneral-regs-only -fno-omit-frame-pointer \
 	-fasynchronous-unwind-tables -fno-stack-protector -U_FORTIFY_SOURCE -fno-plt -fno-strict-aliasing \
 	-nostdlib $(RECORDER_FLAGS_$(ARCH))
 # Its functions get landing pads, but sign no return address. Outline atomics would need libgcc.
@@ -124,7 +124,7 @@ $(GENERATED): $(BUILD)/%: packaging/% $(BUILD)/packaging/generate $(BUILD)/whyme
 endif
 
 RECORDER_COMMON := $(filter-out %_$(OTHER_ARCH).c,$(wildcard recorder/*.[ch])) $(RECORDER_SHARED) \
-	$(wildcard symbols/hotspot/*.h) base/memory.h base/signature_aarch64.h unwind/hotspot.h
+	$(wildcard symbols/hotspot/*.h symbols/cpython/*.h) base/memory.h base/signature_aarch64.h unwind/hotspot.h
 RECORDER_COMPILE = $(RECORDER_CC) $(PROJECT_CFLAGS) $(RECORDER_FLAGS)
 
 $(RECORDER): $(RECORDER_COMMON) $(wildcard recorder/glibc/*) $(BUILD)/recorder_musl.o

@@ -11,6 +11,7 @@
 #include "recorder/log.h"
 #include "recorder/mappings.h"
 #include "recorder/patch.h"
+#include "recorder/python.h"
 #include "recorder/sites.h"
 
 uint32_t recording_number;
@@ -150,6 +151,7 @@ static void after_fork_in_child(void)
             shard->lock = 0;
     log_lock = mappings_lock = control_lock = 0;
     loaded_reset_after_fork();
+    python_reset_after_fork();
     this_thread.is_forking = false;
 }
 

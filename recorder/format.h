@@ -1,7 +1,8 @@
 /*
  * The layout of the recorder's tables in the target. The inspector knows nothing else about the
- * recorder. docs/recorder.md describes the tables. Cores keep them for years, so any change must
- * raise the version, and the inspector must still read every earlier version.
+ * recorder. docs/recorder.md describes the tables. Cores keep them for years, so a change that
+ * misleads older readers must raise the version, and the inspector must still read every earlier
+ * version.
  */
 #ifndef RECORDER_FORMAT_H
 #define RECORDER_FORMAT_H
@@ -186,6 +187,7 @@ enum recorder_type {
     RECORD_STACK,
     RECORD_SITE,
     RECORD_THREAD_NAME,
+    RECORD_PYTHON_FRAME, /* A reader that does not know it takes the stack as cut there */
 };
 
 struct recorder_record {
@@ -204,7 +206,7 @@ struct recorder_native_frame {
     uint32_t has_no_rules; /* its caller was found by the frame pointer */
 };
 
-struct recorder_java_frame {
+struct recorder_managed_frame {
     uint32_t function, file;
     uint32_t line;
     uint32_t inner; /* the frame that is inlined into this one */

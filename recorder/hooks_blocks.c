@@ -2,6 +2,7 @@
 #include "recorder/blocks.h"
 #include "recorder/control.h"
 #include "recorder/hooks.h"
+#include "recorder/python.h"
 #include "recorder/sampling.h"
 #include "recorder/sites.h"
 
@@ -25,6 +26,8 @@ bool hooks_begin(const uint64_t *frame, enum recorder_kind kind, uint64_t size, 
     out->site = ACQUIRE(hook_mode) >= HOOKS_SAMPLED && control_tick(&out->tick)
                     ? sites_find(frame, kind, out->recording)
                     : SITE_NESTED;
+    if (UNLIKELY(LOAD(python_is_present)) && out->site != SITE_NO_ROOM && out->site != SITE_NESTED)
+        out->site = python_extend_site(out->site, out->recording);
     if (LIKELY(out->site != SITE_NO_ROOM && out->site != SITE_NESTED))
         return true;
     hooks_end(out->site == SITE_NESTED, size);

@@ -5,6 +5,7 @@
 #include "recorder/hooks.h"
 #include "recorder/log.h"
 #include "recorder/mappings.h"
+#include "recorder/python.h"
 #include "recorder/rules.h"
 
 uint64_t allocator_code_start, allocator_code_end;
@@ -61,6 +62,7 @@ static uint64_t hook_mmap(uint64_t hint, uint64_t size, uint64_t protection, uin
 static uint64_t hook_munmap(uint64_t start, uint64_t size)
 {
     forget_mapping(start, size);
+    python_before_unmapping();
     return real_munmap(start, size, 0, 0, 0, 0);
 }
 
@@ -160,6 +162,7 @@ static uint64_t hook_pthread_setname_np(uint64_t thread, uint64_t name)
 /* dlclose can be wrapped because, unlike dlopen, it does not depend on its caller. */
 PASSED_THROUGH static uint64_t hook_dlclose(uint64_t handle)
 {
+    python_before_closing();
     loaded_begin_closing();
     uint64_t status = real_dlclose(handle, 0, 0, 0, 0, 0);
     __atomic_add_fetch(&rule_cache_generation, UINT64_C(1) << ADDRESS_BITS, __ATOMIC_RELAXED);

@@ -40,8 +40,8 @@ static uint32_t name_frame(const struct hotspot_frame *frame, bool *has_no_room)
     uint32_t inner = 0;
     for (struct hotspot_scope scope = frame->scope;
          hotspot_describe(&java_vm, scope.method, scope.bytecode, &source);) {
-        struct recorder_java_frame record = {log_text(source.function), log_text(source.file),
-                                             (uint32_t)source.line, inner};
+        struct recorder_managed_frame record = {log_text(source.function), log_text(source.file),
+                                                (uint32_t)source.line, inner};
         inner = record.function && record.file
                     ? log_intern(RECORD_JAVA_FRAME, &record, sizeof record)
                     : 0;

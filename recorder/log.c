@@ -28,6 +28,11 @@ static struct recorder_record *record_at(uint32_t reference)
                                            (uint64_t)reference % CHUNK_UNITS * RECORDER_UNIT);
 }
 
+const struct recorder_record *log_record(uint32_t reference)
+{
+    return record_at(reference);
+}
+
 /* The slot with an equal record, or the empty one where it belongs. */
 static uint32_t *find(recorder_area index, const struct recorder_record *wanted, const void *bytes)
 {

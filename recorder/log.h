@@ -15,6 +15,9 @@ void log_end(void);
 uint32_t log_intern(enum recorder_type type, const void *bytes, size_t size);
 uint32_t log_text(const char *text);
 
+/* Its bytes follow it. */
+const struct recorder_record *log_record(uint32_t reference);
+
 /* Whether the records have taken more than a quarter of the cap. */
 bool log_is_crowded(void);
 

@@ -4,6 +4,7 @@
 #include "recorder/java.h"
 #include "recorder/libc.h"
 #include "recorder/log.h"
+#include "recorder/python.h"
 
 extern char passed_start[] __asm__("__start_passed_through") __attribute__((visibility("hidden")));
 extern char passed_end[] __asm__("__stop_passed_through") __attribute__((visibility("hidden")));
@@ -43,6 +44,7 @@ OUT_OF_LINE struct rule rules_make(uint64_t return_address, uint64_t key, uint32
         rule.kind = RULE_CUT;
     } else {
         java_check_module(&module);
+        python_check_module(&module);
         rule = make_native(return_address, &module);
     }
     rule_cache_store(key, rule);

@@ -5,6 +5,7 @@
 #include "recorder/libc.h"
 #include "recorder/log.h"
 #include "recorder/memo.h"
+#include "recorder/python.h"
 #include "recorder/rules.h"
 
 struct walk {
@@ -280,6 +281,7 @@ void sites_prepare(void)
 
 void sites_release(void)
 {
+    STORE(python_is_present, false);
     memo_release();
     system_clear(rule_cache, sizeof rule_cache);
 }

@@ -2,6 +2,7 @@
 #ifndef INSPECTOR_RECORD_RECORDING_H
 #define INSPECTOR_RECORD_RECORDING_H
 
+#include "inspector/runtime/runtime.h"
 #include "inspector/target/recorder_image.h"
 
 /* A format whose arguments are the recorder's version and the newest known one. */
@@ -10,11 +11,12 @@
     ", but this whymem reads versions up to %d. Use the whymem that loaded the recorder"
 
 struct recorded_frame {
-    uint64_t return_address;     /* 0 for a Java frame */
-    struct module *module;       /* NULL if the module has been unloaded */
-    const char *gone_module;     /* the name of the unloaded module */
-    uint64_t offset;             /* within the unloaded module */
-    const char *function, *file; /* of a Java frame */
+    uint64_t return_address;       /* 0 for a managed frame */
+    struct module *module;         /* NULL if the module has been unloaded */
+    const char *gone_module;       /* the name of the unloaded module */
+    uint64_t offset;               /* within the unloaded module */
+    const char *function, *file;   /* of a managed frame */
+    const struct runtime *runtime; /* likewise */
     int line;
     bool is_inlined, inferred;
 };

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "inspector/record/recording.h"
+#include "inspector/runtime/runtimes.h"
 #include "symbols/symbols.h"
 
 enum { CHUNK_UNITS = RECORDER_CHUNK_BYTES / RECORDER_UNIT, MAX_INLINED = 64 };
@@ -56,19 +57,23 @@ static void find_frame_module(struct recording *recording, uint32_t reference,
     frame->offset = frame->return_address - then.bias;
 }
 
-static bool add_java(struct recording *recording, uint32_t reference, struct recorded_stack *stack)
+static bool add_managed(struct recording *recording, const struct runtime *runtime,
+                        uint32_t reference, struct recorded_stack *stack)
 {
-    struct recorder_java_frame chain[MAX_INLINED];
+    struct recorder_managed_frame chain[MAX_INLINED];
+    /* The JVM adds up the steps of a line table in 16 bits. */
+    uint32_t line_mask = runtime->recorded_frame == RECORD_JAVA_FRAME ? UINT16_MAX : INT32_MAX;
     size_t count = 0;
     for (; count < MAX_INLINED &&
-           read_record(recording, reference, RECORD_JAVA_FRAME, sizeof *chain, &chain[count]);
+           read_record(recording, reference, runtime->recorded_frame, sizeof *chain, &chain[count]);
          count++)
         reference = chain[count].inner;
     for (size_t i = count; i-- > 0;)
         VECTOR_PUSH(&stack->frames,
                     (struct recorded_frame){.function = read_text(recording, chain[i].function),
                                             .file = read_text(recording, chain[i].file),
-                                            .line = (uint16_t)chain[i].line,
+                                            .runtime = runtime,
+                                            .line = (int)(chain[i].line & line_mask),
                                             .is_inlined = i > 0});
     return count;
 }
@@ -81,7 +86,11 @@ static void read_frames(struct recording *recording, const uint32_t *references,
     for (size_t i = 0; i < count; i++) {
         bool inferred = native.has_no_rules && native.module;
         if (!read_record(recording, references[i], RECORD_NATIVE_FRAME, sizeof native, &native)) {
-            if (add_java(recording, references[i], stack))
+            const struct runtime *const *runtime = runtimes_known;
+            while (*runtime && !((*runtime)->recorded_frame &&
+                                 add_managed(recording, *runtime, references[i], stack)))
+                runtime++;
+            if (*runtime)
                 continue;
             stack->is_cut = true;
             return;
@@ -106,8 +115,8 @@ static void write_key(FILE *stream, const struct recorded_frame *frame)
                        : 1;
     for (size_t i = 0; i < count; i++)
         fprintf(stream, "%p %d ", (const void *)sources[i].function, sources[i].line);
-    fprintf(stream, "%" PRIx64 " %p,", sources->function ? 0 : frame->return_address,
-            (const void *)frame->gone_module);
+    fprintf(stream, "%" PRIx64 " %p %p,", sources->function ? 0 : frame->return_address,
+            (const void *)frame->gone_module, (const void *)frame->file);
 }
 
 /* Without line numbers, only KIND tells one function's malloc calls from its mmap calls. */

@@ -19,6 +19,7 @@
 #include "inspector/runtime/memory_kind.h"
 #include "inspector/target/options.h"
 #include "inspector/target/process.h"
+#include "recorder/format.h"
 #include "symbols/symbols.h"
 
 /* Memory that a runtime has mapped for itself. */
@@ -78,6 +79,8 @@ struct holder_advice {
     const char *cure; /* as a command to the reader */
 };
 
+enum code_origin { CODE_STANDARD, CODE_DEPENDENCY, CODE_OWN };
+
 struct runtime {
     const char *export;                /* a function by which it is known */
     const char *advice;                /* how to look into its heap, where whymem cannot */
@@ -119,7 +122,10 @@ struct runtime {
     bool (*is_standard_function)(const char *name); /* of the language's own library */
     bool (*is_hidden_function)(const char *name);   /* that its own stack traces leave out */
     enum pool_frame (*judge_pool_frame)(const char *name);
-    const char *launcher; /* a library that only starts it */
+    /* For a language whose function names do not tell that. */
+    enum code_origin (*judge_file)(const char *path);
+    enum recorder_type recorded_frame; /* the type of its frames in the recorder's tables, or 0 */
+    const char *launcher;              /* a library that only starts it */
 
     /* Regions. The areas that it knows surely come first, and the heap is walked around those. */
     void (*find_areas)(struct runtime_instance *instance, runtime_area_list *out);

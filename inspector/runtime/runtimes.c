@@ -32,8 +32,6 @@ const struct runtime *const runtimes_known[] = {
     &(const struct runtime){"enif_alloc", .perf_map_flag = "`+JPperf true`"},
     NULL};
 
-const struct runtime *const runtimes_recorded = &runtime_hotspot;
-
 const struct allocator *const *runtimes_allocators(void)
 {
     static const struct allocator *list[ARRAY_SIZE(runtimes_known)];

@@ -8,9 +8,6 @@
 extern const struct runtime *const runtimes_known[];
 const struct allocator *const *runtimes_allocators(void);
 
-/* The runtime whose frames the recorder's tables have, besides native ones. */
-extern const struct runtime *const runtimes_recorded;
-
 struct runtimes {
     VECTOR(struct runtime_instance *) list;
     struct runtime_instance *managed; /* the first whose objects can be read, or NULL */

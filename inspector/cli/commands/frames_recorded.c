@@ -66,14 +66,24 @@ static bool is_launcher(const struct runtime_instance *instance, const char *mod
     return instance->runtime->launcher && starts_with(module, instance->runtime->launcher);
 }
 
+/* FRAME is a managed one. */
+static enum code_origin origin_of(const struct recorded_frame *frame)
+{
+    if (frame->runtime->judge_file)
+        return frame->runtime->judge_file(frame->file ? frame->file : "");
+    return frame->function && frame->runtime->is_standard_function(frame->function) ? CODE_STANDARD
+                                                                                    : CODE_OWN;
+}
+
 /* How likely it is that the user has written a frame, from 0 up. */
 static int rate_frame(const struct model *model, const struct recorded_frame *frame,
                       const char *function, const char *file)
 {
     static const char *const system[] = {"/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/", NULL};
     const struct module *module = frame->module;
-    if (!frame->return_address)
-        return function && runtimes_recorded->is_standard_function(function) ? 1 : 4;
+    if (frame->runtime)
+        return (const int[]){
+            [CODE_STANDARD] = 1, [CODE_DEPENDENCY] = 4, [CODE_OWN] = 5}[origin_of(frame)];
     if (is_plumbing(model, module) || symbols_is_standard(function, file))
         return 0;
     VECTOR_EACH (instance, &model->runtimes.list)
@@ -90,13 +100,14 @@ static int rate_frame(const struct model *model, const struct recorded_frame *fr
 /* A managed frame, or one whose library has gone: the recorder has kept its names. */
 static void add_named(const struct recorded_frame *frame, json_t *frames)
 {
-    json_t *object = frames_add(
-        frames, frame->return_address ? "native" : runtimes_recorded->language_key,
-        &(struct source_frame){frame->function, frame->file, frame->line}, frame->gone_module);
+    json_t *object = frames_add(frames, frame->runtime ? frame->runtime->language_key : "native",
+                                &(struct source_frame){frame->function, frame->file, frame->line},
+                                frame->gone_module);
     put_flag(object, "inlined", frame->is_inlined);
-    if (!frame->return_address) {
+    if (frame->runtime) {
         put_flag(object, "hidden",
-                 frame->function && runtimes_recorded->is_hidden_function(frame->function));
+                 frame->function && frame->runtime->is_hidden_function &&
+                     frame->runtime->is_hidden_function(frame->function));
         return;
     }
     put_address(object, "address", frame->return_address);
@@ -128,8 +139,8 @@ static void add_recorded(struct frame_namer *namer, const struct recorded_frame 
 
 static enum pool_frame judge_pool_frame(const struct recorded_frame *frame)
 {
-    return !frame->return_address && frame->function && runtimes_recorded->judge_pool_frame
-               ? runtimes_recorded->judge_pool_frame(frame->function)
+    return frame->runtime && frame->function && frame->runtime->judge_pool_frame
+               ? frame->runtime->judge_pool_frame(frame->function)
                : POOL_FRAME_NONE;
 }
 
@@ -183,7 +194,7 @@ char *frames_library(const struct model *model, uint32_t number)
         const char *name = frame->module ? frame->module->name : frame->gone_module;
         /* A native method that ends by jumping to malloc leaves no frame. */
         const char *method = !fallback && frame->function ? strrchr(frame->function, '.') : NULL;
-        if (method && !runtimes_recorded->is_standard_function(frame->function))
+        if (method && origin_of(frame) != CODE_STANDARD)
             return format_text("(native code of %.*s)", (int)(method - frame->function),
                                frame->function);
         if (!name || (runtime && is_launcher(runtime, name)))

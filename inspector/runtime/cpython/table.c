@@ -93,6 +93,16 @@ static struct runtime_instance *open_python(const struct snapshot *snapshot, dou
     return instance;
 }
 
+static enum code_origin judge_file(const char *path)
+{
+    if (strstr(path, "/site-packages/") || strstr(path, "/dist-packages/"))
+        return CODE_DEPENDENCY;
+    return starts_with(path, "<frozen ") || strstr(path, "/lib/python3") ||
+                   strstr(path, "/lib64/python3")
+               ? CODE_STANDARD
+               : CODE_OWN;
+}
+
 const struct runtime runtime_cpython = {
     .export = "Py_Initialize",
     .advice = "This is Python, which keeps small objects in anonymous mappings. Its tracemalloc "
@@ -116,4 +126,6 @@ const struct runtime runtime_cpython = {
     .thread = python_thread,
     .complete_stack = python_complete_stack,
     .name_frame = python_name_frame,
+    .judge_file = judge_file,
+    .recorded_frame = RECORD_PYTHON_FRAME,
 };

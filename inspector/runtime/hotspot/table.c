@@ -109,6 +109,7 @@ const struct runtime runtime_hotspot = {
     .is_standard_function = is_standard_function,
     .is_hidden_function = hotspot_is_glue,
     .judge_pool_frame = netty_judge_frame,
+    .recorded_frame = RECORD_JAVA_FRAME,
     .launcher = "libjli",
     .find_areas = find_areas,
     .guess_areas = jvm_areas_add_tables,
