@@ -46,40 +46,49 @@ void python_check_module(const loaded_module *module)
 
 /* The frames are valid whenever Python allocates, as tracemalloc needs them to be. But a patched
  * Python may have other layouts, so each page is probed before it is first read. */
-static inline bool read_quickly(const struct memory *memory, uint64_t address, size_t size,
-                                void *out)
+static inline uint64_t read_word(uint64_t address)
 {
-    static uint64_t readable[1024];
-    (void)memory;
-    uint64_t page = address / PAGE_BYTES, *known = &readable[page % 1024];
-    bool crosses = address % PAGE_BYTES + size > PAGE_BYTES;
-    if (UNLIKELY(LOAD(*known) != page + 1 || crosses)) {
-        if (!system_is_readable(address) || (crosses && !system_is_readable(address + size - 1)))
-            return false;
+    static uint64_t readable[4096];
+    uint64_t page = address / PAGE_BYTES, *known = &readable[page % 4096];
+    if (UNLIKELY(LOAD(*known) != page + 1)) {
+        if (!system_is_readable(address))
+            return 0;
         STORE(*known, page + 1);
     }
-    memcpy(out, &AT(char, address), size);
-    return true;
+    return AT(uint64_t, address & ~UINT64_C(7)) >> address % 8 * 8;
 }
 
-/* Returns 0 if there are no frames. A new code object may have a freed one's address. */
-static __attribute__((flatten)) uint64_t hash_frames(uint64_t thread_state)
+static bool read_memory(const struct memory *memory, uint64_t address, size_t size, void *out)
 {
-    static const struct memory quick_memory = {read_quickly, .page_bytes = PAGE_BYTES};
+    (void)memory;
+    uint64_t word = read_word(address);
+    memcpy(out, &word, size < sizeof word ? size : sizeof word);
+    return size <= sizeof word;
+}
+
+/* Returns 0 if there are no frames. It takes in the interpreter's own frames too, which is quicker
+ * than telling them apart. A new code object may have a freed one's address. */
+static uint64_t hash_frames(uint64_t thread_state)
+{
+    static const struct memory memory = {read_memory, .page_bytes = PAGE_BYTES};
     enum { STRING_HASH = 24 };
     struct cpython vm = python;
-    vm.memory = &quick_memory;
-    struct cpython_walk walk = cpython_walk_begin(&vm, thread_state);
-    struct cpython_frame frame;
-    uint64_t hash = 0;
-    for (int i = 0; i < MAX_PYTHON_FRAMES && cpython_walk_next(&vm, &walk, &frame); i++) {
-        uint64_t name = cpython_word(&vm, frame.code, vm.layout.code.name);
-        uint64_t file = cpython_word(&vm, frame.code, vm.layout.code.file);
-        uint64_t line = (uint32_t)cpython_word(&vm, frame.code, vm.layout.code.first_line);
-        hash = hash_mix(hash + frame.code + (line << 48) + cpython_word(&vm, name, STRING_HASH),
-                        name * HASH_FACTOR + file + ((uint64_t)frame.offset << 40));
+    vm.memory = &memory;
+    const struct cpython_layout *layout = &python.layout;
+    uint64_t frame = cpython_walk_begin(&vm, thread_state).next, hash = 0;
+    for (int i = 0; frame && i < 3 * MAX_PYTHON_FRAMES; i++) {
+        uint64_t code = cpython_untag(read_word(frame + layout->frame.code)) + vm.header_extra;
+        if (read_word(code + CPYTHON_OBJECT_TYPE) == vm.code_type) {
+            uint64_t name = read_word(code + layout->code.name);
+            uint64_t place = read_word(code + layout->code.first_line) << 32 |
+                             (uint32_t)read_word(frame + layout->frame.instruction);
+            hash = hash_mix(
+                hash + code + read_word(name + vm.header_extra + STRING_HASH),
+                (name * HASH_FACTOR + read_word(code + layout->code.file)) * HASH_FACTOR + place);
+        }
+        frame = read_word(frame + layout->frame.previous);
     }
-    return hash ? hash + !walk.next : 0;
+    return hash;
 }
 
 static const struct recorder_native_frame *native_frame(uint32_t reference)

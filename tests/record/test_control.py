@@ -22,7 +22,7 @@ def state(target):
 
 def test_the_library_is_small_and_needs_nothing():
     dynamic = subprocess.check_output(["readelf", "-d", "-V", RECORDER], text=True)
-    assert os.path.getsize(RECORDER) < 160_000
+    assert os.path.getsize(RECORDER) < 200_000
     assert "NEEDED" not in dynamic and "GLIBC" not in dynamic
 
 

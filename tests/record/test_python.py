@@ -29,6 +29,7 @@ def test_each_site_has_its_line(start, package):
     target.tell("recompiled")
     assert target.tell("forked") == "0 0"
     sites = target.ask("sites", "--top", "0")["rows"]
+    sites = [each for each in sites if each["kind"] == "block"]
     for name, (line, size) in stated.items():
         caller = "Thread.run" if name == "in_a_thread" else name
         own = [each for each in sites if leading(each)["line"] == line and
