@@ -1,0 +1,99 @@
+#include "inspector/runtime/cpython/heap/follow.h"
+
+#include "inspector/runtime/cpython/heap/blocks.h"
+
+void follow_part(struct python_heap *heap, uint64_t address)
+{
+    struct tracing *tracing = &heap->tracing;
+    struct block_place block;
+    if (!address || !blocks_find(heap, address, &block))
+        return;
+    if (heap->is_counting && block.is_in_pool) {
+        bitmap_set(heap->attached_slots, block.number);
+    } else if (heap->is_counting) {
+        tracing_avoid_block(tracing, address);
+    } else if (!block.is_in_pool || tracing->observer || tracing_mark(tracing, block.range.start)) {
+        heap->counted_bytes += range_size(block.range);
+        tracing_count(tracing, NULL, block.range, block.is_in_pool ? PLACE_HEAP : PLACE_MALLOC);
+    }
+}
+
+/* While references are counted, those in a block that an object points to count as its own. So they
+ * do not make their objects look held if that object is lost or garbage. */
+static void attach(struct python_heap *heap, uint64_t address)
+{
+    struct block_place block;
+    if (!blocks_find(heap, address, &block) || address != block.range.start + block.padding)
+        return;
+    uint64_t *attached = block.is_in_pool ? heap->attached_slots : heap->attached_blocks;
+    if (bitmap_test(attached, block.number) ||
+        (!block.is_in_pool && tracing_knows_block(&heap->tracing, block.number)))
+        return;
+    bitmap_set(attached, block.number);
+    struct cursor cursor = heap->block_cursor;
+    heap->is_guessing = true;
+    for (uint64_t at, word; cursor_next_word(&cursor, &block.range, &at, &word);)
+        tracing_follow(&heap->tracing, heap->labels.part, at, word);
+    heap->is_guessing = false;
+}
+
+void follow_native(struct python_heap *heap, uint32_t label, uint64_t address, uint64_t value,
+                   bool may_lead_back)
+{
+    struct block_place block;
+    if (!range_contains(heap->tracing.base.sink.bounds, value))
+        return;
+    if (heap->is_counting && may_lead_back)
+        attach(heap, value);
+    if (!may_lead_back)
+        tracing_avoid_block(&heap->tracing, value);
+    if (heap->has_counts && blocks_find(heap, value, &block) && !block.is_in_pool &&
+        value - block.range.start <= block.padding)
+        heap->counted_bytes += range_size(block.range);
+    tracing_hold(&heap->tracing, label, address, value, may_lead_back);
+}
+
+void follow_guess(struct python_heap *heap, uint32_t label, uint64_t address)
+{
+    struct tracing *tracing = &heap->tracing;
+    uint64_t word = python_word(heap->python, address);
+    bool is_raw;
+    uint64_t object = word ? blocks_guess(heap, word, &is_raw) : 0;
+    if (!object) {
+        follow_native(heap, label, address, word, true);
+    } else if (is_raw && heap->is_counting) {
+        attach(heap, word);
+    } else if (is_raw && !heap->has_counts && !tracing->observer) {
+        if (tracing_mark(tracing, object))
+            VECTOR_PUSH(&heap->postponed, (struct postponed){object, tracing->position, label});
+    } else {
+        heap->is_guessing = true;
+        tracing_follow(tracing, label, address, object);
+        heap->is_guessing = false;
+    }
+}
+
+void follow_guesses(struct python_heap *heap, uint32_t label, struct range range)
+{
+    if (range.start < range.end && tracing_may_read(&heap->tracing, range_size(range) / 8))
+        for (uint64_t at = align_up(range.start, 8); at + 8 <= range.end; at += 8)
+            follow_guess(heap, label, at);
+}
+
+/* A dead object's pointers to malloc's blocks are stale. Only its link in a free list counts. */
+void follow_raw_block(struct python_heap *heap, struct range range)
+{
+    bool is_dead = blocks_has_dead_object(
+        heap, &(struct block_place){range, .padding = heap->pool_padding, .is_in_pool = true});
+    for (uint64_t at = range.start; at < range.end; at += 8) {
+        uint64_t word = python_word(heap->python, at);
+        bool is_raw = false;
+        uint64_t object = heap->has_counts ? blocks_guess_held(&heap->tracing, word) : 0;
+        /* A block that has passed for a part of an unreached object may be another's too. */
+        uint64_t block = object ? 0 : blocks_guess(heap, word, &is_raw);
+        if (object || is_raw || (block && heap->tracing.observer))
+            tracing_follow(&heap->tracing, heap->labels.part, at, object ? object : block);
+        else if (!is_dead && !block)
+            follow_native(heap, heap->labels.part, at, word, true);
+    }
+}

@@ -1,0 +1,174 @@
+#include "inspector/runtime/cpython/heap/source.h"
+
+#include <ctype.h>
+
+#include "inspector/runtime/cpython/heap/blocks.h"
+#include "symbols/cpython/code.h"
+
+enum { MAX_VARIABLES = 1 << 16, OLD_FREE_NAMES = 80, OLD_CELL_NAMES = 88 };
+
+const char source_default_advice[] =
+    "make the default None, and create the value in the function. All calls share a default value.";
+
+/* Constants count too, for keyword arguments and for setattr(). */
+static void add_names(struct python_heap *heap, uint64_t tuple, bool with_inner)
+{
+    const struct python *python = heap->python;
+    uint64_t count = values_tuple_size(python, tuple);
+    for (uint64_t i = 0; i < count && tracing_may_read(&heap->tracing, 1); i++) {
+        uint64_t item = python_word(python, values_tuple_item(python, tuple, i));
+        uint64_t inner = with_inner ? MIN(values_tuple_size(python, item), UINT8_MAX) : 0;
+        if (!with_inner || values_has_flag(python, item, FLAG_STRING))
+            map_put(&heap->source_names, item, 0);
+        for (uint64_t j = 0; j < inner && tracing_may_read(&heap->tracing, 1); j++)
+            map_put(&heap->source_names, python_word(python, values_tuple_item(python, item, j)), 0);
+    }
+}
+
+static void add_names_of_code(struct python_heap *heap, const struct block_place *block)
+{
+    const struct python *python = heap->python;
+    /* No build has a header before a code object. */
+    uint64_t code = block->range.start + block->padding;
+    if (python_type_of(python, code) != python->vm.code_type || !blocks_count(heap, code))
+        return;
+    uint64_t constants = python->vm.minor <= 10 ? 56 : 24;
+    add_names(heap, python_field(python, code, constants), true);
+    add_names(heap, python_field(python, code, constants + 8), false);
+    add_names(heap, python_field(python, code, python->vm.layout.code.local_names), false);
+}
+
+void source_find_names(struct python_heap *heap)
+{
+    blocks_each(heap, heap->python->vm.layout.code.basic_size, add_names_of_code);
+}
+
+bool source_may_have_name(const struct python_heap *heap, uint64_t string)
+{
+    struct cpython_string facts;
+    if (!cpython_read_string(&heap->python->vm, string, &facts) || !facts.is_interned)
+        return false;
+    struct name name = values_name(heap->python, string);
+    for (const unsigned char *at = (const unsigned char *)name.text; *at; at++)
+        if (*at < 0x80 && !isalnum(*at) && *at != '_')
+            return false;
+    return *name.text && !isdigit((unsigned char)*name.text);
+}
+
+bool source_has_name(struct python_heap *heap, uint64_t string)
+{
+    /* The code of the modules that are frozen into the interpreter is static, like its names. */
+    return (map_get(&heap->source_names, string) != MAP_ABSENT ||
+            module_at(&heap->python->snapshot->modules, string)) &&
+           source_may_have_name(heap, string);
+}
+
+enum origin source_origin_of_file(const char *path)
+{
+    if (strstr(path, "/site-packages/") || strstr(path, "/dist-packages/"))
+        return ORIGIN_LIBRARY;
+    return !*path || starts_with(path, "<frozen") || strstr(path, "/lib/python3") ||
+                   strstr(path, "/lib64/python3")
+               ? ORIGIN_STANDARD
+               : ORIGIN_PROGRAM;
+}
+
+enum origin source_origin_of_code(struct python_heap *heap, uint64_t code)
+{
+    struct cpython_source source;
+    if (map_get(&heap->code_origins, code) == MAP_ABSENT)
+        map_put(&heap->code_origins, code,
+                source_origin_of_file(
+                    cpython_describe(&heap->python->vm, code, -1, &source) ? source.file : ""));
+    return map_get(&heap->code_origins, code);
+}
+
+static uint64_t *find_origin(struct python_heap *heap, const char *name)
+{
+    uint32_t number = names_intern(&heap->module_names, name);
+    if (number == heap->module_origins.count)
+        VECTOR_PUSH(&heap->module_origins, ORIGIN_LIBRARY);
+    return &heap->module_origins.items[number];
+}
+
+void source_add_module(struct python_heap *heap, const char *name, enum origin origin)
+{
+    *find_origin(heap, name) = origin;
+}
+
+enum origin source_origin_of_module(struct python_heap *heap, const char *name)
+{
+    return (enum origin) * find_origin(heap, name);
+}
+
+char *source_describe(const struct python_heap *heap, uint64_t code, int32_t offset)
+{
+    struct cpython_source source;
+    if (!cpython_describe(&heap->python->vm, code, offset, &source))
+        return xstrdup("an unknown function");
+    const char *file = lbasename(source.file);
+    /* Each package has a file of this name. */
+    if (starts_with(file, "__") && file > source.file)
+        for (file--; file > source.file && file[-1] != '/';)
+            file--;
+    return format_text("%s (%s:%d)", source.function, file,
+                       source.line ? source.line : cpython_line(&heap->python->vm, code, -1));
+}
+
+/* Up to 3.10, the names are in three tuples. Returns how many there are, and the one at INDEX. */
+static uint64_t find_variable(const struct python *python, uint64_t code, uint64_t index,
+                              uint64_t *name)
+{
+    const uint64_t offsets[] = {python->vm.layout.code.local_names, OLD_CELL_NAMES, OLD_FREE_NAMES};
+    uint64_t count = 0;
+    for (size_t i = 0; i < (python->vm.minor <= 10 ? ARRAY_SIZE(offsets) : 1); i++) {
+        uint64_t names = python_field(python, code, offsets[i]);
+        uint64_t size = MIN(values_tuple_size(python, names), MAX_VARIABLES);
+        if (index - count < size)
+            *name = python_word(python, values_tuple_item(python, names, index - count));
+        count += size;
+    }
+    return count;
+}
+
+uint64_t source_count_variables(const struct python_heap *heap, uint64_t code)
+{
+    uint64_t unused;
+    return find_variable(heap->python, code, 0, &unused);
+}
+
+uint64_t source_count_arguments(const struct python_heap *heap, uint64_t code)
+{
+    unsigned minor = heap->python->vm.minor;
+    return (uint32_t)python_field(heap->python, code, minor <= 10 ? 16 : minor == 11 ? 56 : 52);
+}
+
+uint64_t source_stack_size(const struct python_heap *heap, uint64_t code)
+{
+    unsigned minor = heap->python->vm.minor;
+    return (uint32_t)python_field(heap->python, code, minor <= 10 ? 32 : minor == 11 ? 68 : 64);
+}
+
+uint32_t source_variable_label(struct python_heap *heap, uint64_t code, enum purpose purpose,
+                               uint64_t index)
+{
+    uint64_t key = (code / 8 << 16 | index) << 3 | purpose, name = 0;
+    if (index >= MAX_VARIABLES)
+        return heap->labels.part;
+    uint32_t label = map_get(&heap->variable_labels, key);
+    if (label != MAP_ABSENT)
+        return label;
+    find_variable(heap->python, code, index, &name);
+    AUTO_FREE char *function = source_describe(heap, code, -1);
+    AUTO_FREE char *text = format_text("%s, a %s of %s", values_name(heap->python, name).text,
+                                       purpose == PURPOSE_CLOSURE    ? "closure variable"
+                                       : purpose == PURPOSE_DEFAULTS ? "default argument"
+                                                                     : "local",
+                                       function);
+    label = tracing_label(
+        &heap->tracing,
+        (struct tracing_label){WAY_FIELD, text,
+                               .advice = purpose == PURPOSE_DEFAULTS ? source_default_advice : NULL});
+    map_put(&heap->variable_labels, key, label);
+    return label;
+}
