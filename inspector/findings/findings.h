@@ -40,7 +40,7 @@ const char *verdict_name(enum verdict verdict);
 
 static inline enum verdict verdict_of_owner(const struct owner *owner)
 {
-    if (owner->rank == RANK_UNREAD || owner->rank == RANK_OTHER_HEAP)
+    if (owner->rank == RANK_UNREAD || owner->rank == RANK_OTHER_HEAP || owner->is_whole_heap)
         return VERDICT_UNEXPLAINED;
     if (owner->is_managed && owner->managed_root == MANAGED_LOST)
         return VERDICT_LOST;

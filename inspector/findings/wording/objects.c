@@ -76,7 +76,7 @@ void wording_advise_on_objects(struct wording *wording)
     bool is_runtimes = finding->root->rank == RANK_RUNTIME;
     if (finding->verdict == VERDICT_LOST) {
         string_list_add(&wording->advice, "%s", runtime->lost_advice);
-    } else if (finding->verdict == VERDICT_AWAITING_GC) {
+    } else if (finding->verdict == VERDICT_AWAITING_GC && finding->bytes >= MIB) {
         string_list_add(
             &wording->advice, "%s %s",
             advice ? advice

@@ -208,7 +208,8 @@ void wording_write_owner(struct wording *wording)
     AUTO_FREE char *name = name_holder(finding);
     wording->summary =
         finding->verdict == VERDICT_LOST ? concat("lost: ", owner->name, NULL)
-        : owner->rank == RANK_OTHER_HEAP && finding->kind == KIND_ANONYMOUS
+        : owner->is_whole_heap ||
+                (owner->rank == RANK_OTHER_HEAP && finding->kind == KIND_ANONYMOUS)
             ? concat("unexplained: ", owner->name, NULL)
             : format_text(
                   "%s by %s%s",

@@ -52,15 +52,22 @@ void managed_tree_add_owners(struct claims *claims, struct roots *roots)
     const struct managed_step *steps = claims->references->heap->steps.items;
     const struct runtime *runtime = claims->references->regions->managed->runtime;
     AUTO_FREE char *label = format_text("small %s roots", runtime->language);
-    uint32_t small = roots_add_owner(
-        roots, owner_of_root(runtime, &(struct managed_step){label, .kind = MANAGED_RUNTIME}));
+    /* Together they are a cost of the loaded code, and nothing that a user could act on. */
+    struct owner of_small =
+        owner_of_root(runtime, &(struct managed_step){label, .kind = MANAGED_RUNTIME});
+    of_small.rank = RANK_RUNTIME;
+    uint32_t small = roots_add_owner(roots, of_small);
     choose_steps(claims);
-    for (size_t i = 1; i < claims->steps.count; i++)
-        claims->steps.items[i].owner =
-            steps[i].parent ? claims->steps.items[steps[i].parent].owner
-            : claims->steps.items[i].is_kept
-                ? roots_add_owner(roots, owner_of_root(runtime, &steps[i]))
-                : small;
+    for (size_t i = 1; i < claims->steps.count; i++) {
+        struct owner owner = owner_of_root(runtime, &steps[i]);
+        /* After a scan, such a root at least names a class and a field. */
+        if (steps[i].kind == MANAGED_UNKNOWN && !claims->references->has_scanned)
+            owner.rank = RANK_OTHER_HEAP;
+        claims->steps.items[i].owner = steps[i].parent ? claims->steps.items[steps[i].parent].owner
+                                       : claims->steps.items[i].is_kept
+                                           ? roots_add_owner(roots, owner)
+                                           : small;
+    }
 }
 
 void managed_tree_add_steps(struct claims *claims, struct path_tree *path_tree, struct types *types)

@@ -5,7 +5,9 @@
 #include "inspector/runtime/cpython/pymalloc.h"
 #include "inspector/runtime/runtime.h"
 #include "inspector/runtime/tracing/reader.h"
+#include "inspector/target/modules.h"
 #include "symbols/cpython/layout.h"
+#include "symbols/dynamic.h"
 
 /* A thread has one state in each interpreter that it has entered. */
 struct thread_state {
@@ -50,6 +52,15 @@ static ALWAYS_INLINE uint64_t python_field(const struct python *python, uint64_t
 static ALWAYS_INLINE uint64_t python_type_of(const struct python *python, uint64_t object)
 {
     return python_field(python, object, CPYTHON_OBJECT_TYPE);
+}
+
+/* A program that links to libpython may have its own copy of a variable, which then is the one in
+ * use. */
+static inline uint64_t python_export(const struct python *python, const char *name)
+{
+    const struct module *program = modules_executable(python->snapshot);
+    uint64_t copy = program ? dynamic_export(program, name) : 0;
+    return copy ? copy : dynamic_export(python->base.module, name);
 }
 
 static inline uint64_t python_modules(const struct python *python, uint64_t interpreter)

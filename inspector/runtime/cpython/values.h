@@ -19,7 +19,7 @@ enum {
 /* Offsets after the start of a heap type's own fields; see values_heap_type_field. */
 enum { HEAP_TYPE_NAME = 0, HEAP_TYPE_FULL_NAME = 16, HEAP_TYPE_KEYS = 24 };
 
-enum { DICT_KEYS = 32, DICT_VALUES = 40, MODULE_DICT = 16, MODULE_DEFINITION = 24 };
+enum { DICT_KEYS = 32, DICT_VALUES = 40, MODULE_DICT = 16, MODULE_STATE = 32 };
 
 /* Bits of a type's flags. */
 #define FLAG_INLINE_VALUES (UINT64_C(1) << 2)     /* from 3.13 */

@@ -29,6 +29,11 @@ static void add_passage(struct tracing *tracing, uint64_t value, uint32_t step)
         VECTOR_PUSH(&tracing->passages, (struct traced_passage){value, step});
 }
 
+void tracing_pass(struct tracing *tracing, uint64_t value)
+{
+    add_passage(tracing, value, tracing_step(tracing));
+}
+
 void tracing_avoid_block(struct tracing *tracing, uint64_t address)
 {
     struct block block;

@@ -202,6 +202,10 @@ void tracing_add_native_roots(struct tracing *tracing);
  * memory has stale words, so call this after the exact references have been followed. */
 void tracing_search_native(struct tracing *tracing);
 
+/* Lets tracing_search_native go on from the position through VALUE, if that is a block's address.
+ * This does not make the position the block's owner. */
+void tracing_pass(struct tracing *tracing, uint64_t value);
+
 /* Keeps tracing_search_native out of the block with this address. */
 void tracing_avoid_block(struct tracing *tracing, uint64_t address);
 

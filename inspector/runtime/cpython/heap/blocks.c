@@ -55,15 +55,17 @@ void blocks_each(struct python_heap *heap, uint64_t smallest,
 
 /* Python keeps a free block's link where the count was, so a count as large as an address is none.
  * From 3.14 the top bits are flags. The free-threaded build has a count for the object's own
- * thread, and a shared one with two flags. */
+ * thread, and a shared one with two flags. It adds 2^60 to that if it defers the counting. */
 static ALWAYS_INLINE int32_t count_of(const struct python *python, uint64_t object)
 {
-    enum { LEAST_IMMORTAL = 1 << 29 };
+    enum { LEAST_IMMORTAL = 1 << 29, UNUSED_BITS = 0xfcff00, DEFERRED_TOP = (1 << 28) - 1 };
     int64_t count;
     if (python->vm.header_extra) {
-        uint32_t local = (uint32_t)(python_word(python, object + 8) >> 32);
-        count = local + ((int64_t)python_word(python, object + 16) >> 2);
-        count = MAX(count, local > 0);
+        uint64_t word = python_word(python, object + 8), local = word >> 32;
+        int64_t shared = (int64_t)python_word(python, object + 16) >> 2;
+        bool is_valid =
+            !(word & UNUSED_BITS) && (shared < LEAST_IMMORTAL || shared >> 32 >= DEFERRED_TOP);
+        count = is_valid ? MAX((int64_t)local + shared, local > 0) : 0;
     } else {
         uint64_t word = python_word(python, object);
         word = python->vm.minor >= 14 ? word << 16 >> 16 : word;
@@ -79,14 +81,16 @@ int32_t blocks_count(const struct python_heap *heap, uint64_t object)
 
 bool blocks_is_deferred(const struct python_heap *heap, uint64_t object)
 {
-    return heap->python->vm.header_extra && python_word(heap->python, object + 8) >> 32 != UINT32_MAX;
+    return heap->python->vm.header_extra &&
+           python_word(heap->python, object + 8) >> 32 != UINT32_MAX;
 }
 
 static ALWAYS_INLINE const struct python_class *live_class(struct python_heap *heap,
                                                            uint64_t address)
 {
-    return count_of(heap->python, address) ? classes_find(heap, python_type_of(heap->python, address))
-                                           : NULL;
+    return count_of(heap->python, address)
+               ? classes_find(heap, python_type_of(heap->python, address))
+               : NULL;
 }
 
 const struct python_class *blocks_class(struct python_heap *heap, uint64_t address)
@@ -105,9 +109,10 @@ static bool begins_with_reference(struct python_heap *heap, uint64_t object)
 
 static bool fits(const struct python *python, const struct python_class *class, struct range room)
 {
-    uint64_t items = class->form == FORM_TUPLE || (class->form == FORM_LEAF && class->layout.item_size == 1)
-                         ? python_field(python, room.start, CPYTHON_OBJECT_SIZE)
-                         : 0;
+    uint64_t items =
+        class->form == FORM_TUPLE || (class->form == FORM_LEAF && class->layout.item_size == 1)
+            ? python_field(python, room.start, CPYTHON_OBJECT_SIZE)
+            : 0;
     return items < range_size(room) && items * class->layout.item_size < range_size(room);
 }
 
@@ -217,7 +222,8 @@ bool blocks_identify(struct tracing *tracing, uint64_t hint, struct traced_objec
     if (pool && !is_in_block)
         return false;
     if (pool && out->address == block.range.start &&
-        (!class || class->header_bytes + block.padding || begins_with_reference(heap, out->address)))
+        (!class || class->header_bytes + block.padding ||
+         begins_with_reference(heap, out->address)))
         class = heap->raw_class;
     if (!class)
         return false;

@@ -16,8 +16,8 @@ struct builtin {
     enum form form;
     bool is_exact; /* the form's code and these fields cover it, so nothing in it is guessed */
     struct builtin_field fields[5];
-    unsigned newest; /* the last minor version that it is for, or 0 */
-    bool has_thread_locals;  /* in a dict that follows its list of weak references */
+    unsigned newest;        /* the last minor version that it is for, or 0 */
+    bool has_thread_locals; /* in a dict that follows its list of weak references */
     const char *advice;
 };
 

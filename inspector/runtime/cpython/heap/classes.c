@@ -9,7 +9,10 @@ enum { MAX_FIELDS = 256, MAX_BASES = 64, MAX_CLASSES = 1 << 19, COLLECTOR_HEADER
 static bool is_type(const struct python *python, uint64_t type)
 {
     enum { MAX_METACLASSES = 8, LARGEST_OBJECT = 1 << 26 };
-    if (type % 8 || !(python_field(python, type, TYPE_FLAGS) & FLAG_READY) ||
+    /* Some static types are used although they were never made ready. */
+    if (type % 8 ||
+        !(python_field(python, type, TYPE_FLAGS) & FLAG_READY ||
+          module_at(&python->snapshot->modules, type)) ||
         python_field(python, type, CPYTHON_TYPE_BASIC_SIZE) - 16 > LARGEST_OBJECT)
         return false;
     for (int i = 0; i < MAX_METACLASSES && values_has_flag(python, type, FLAG_TYPE); i++)
@@ -55,7 +58,8 @@ static void read_members(struct draft *draft, uint64_t type)
     enum { RECORD = 40, KIND = 8, OFFSET = 16, OBJECT = 6, OBJECT_OR_ERROR = 16 };
     const struct python *python = draft->heap->python;
     uint64_t member = python_field(python, type, TYPE_MEMBERS);
-    for (int i = 0; member && i < MAX_FIELDS && python_word(python, member); i++, member += RECORD) {
+    for (int i = 0; member && i < MAX_FIELDS && python_word(python, member);
+         i++, member += RECORD) {
         uint64_t kind = reader_number(python->reader, member + KIND, 4);
         uint64_t offset = python_word(python, member + OFFSET);
         if ((kind == OBJECT || kind == OBJECT_OR_ERROR) && offset >= draft->exact_bytes)
@@ -92,9 +96,9 @@ static void apply_builtin(struct draft *draft)
     if (builtin->has_thread_locals && word < MAX_FIELDS)
         draft->words[word].label = tracing_label(
             &draft->heap->tracing,
-            (struct tracing_label){
-                WAY_PART, "",
-                .hint = classes_hint(draft->heap, PURPOSE_THREAD_LOCALS, draft->class.layout.type)});
+            (struct tracing_label){WAY_PART, "",
+                                   .hint = classes_hint(draft->heap, PURPOSE_THREAD_LOCALS,
+                                                        draft->class.layout.type)});
 }
 
 static void read_fields(struct draft *draft)
@@ -134,7 +138,7 @@ static char *read_names(struct python_heap *heap, struct python_class *class)
     class->short_name = names_keep(&heap->tracing.base.labels, is_lru_cache ? "lru_cache"
                                                                : dot        ? dot + 1
                                                                             : name.text);
-    class->origin = ORIGIN_STANDARD;
+    class->origin = CODE_STANDARD;
     if (dot || !(class->layout.flags & FLAG_HEAP_TYPE))
         return xstrdup(name.text);
     struct name module = values_name(
@@ -206,13 +210,15 @@ uint64_t classes_hint(struct python_heap *heap, enum purpose purpose, uint64_t s
         map_put(&heap->purposes, key, (uint32_t)heap->classes.count);
         for (int is_tuple = 0; is_tuple <= 1; is_tuple++) {
             struct python_class class = {
-                values_attribute_layout(heap->python, is_tuple ? heap->tuple_type : heap->dict_type),
+                values_attribute_layout(heap->python,
+                                        is_tuple ? heap->tuple_type : heap->dict_type),
                 .form = is_tuple ? FORM_TUPLE : FORM_DICT,
-                .origin = ORIGIN_STANDARD,
+                .origin = CODE_STANDARD,
                 .purpose = purpose,
                 .subject = subject,
                 .guessed_from = UINT32_MAX};
-            add_class(heap, is_tuple ? "tuple" : "dict", xmemdup(&class, sizeof class, sizeof class))
+            add_class(heap, is_tuple ? "tuple" : "dict",
+                      xmemdup(&class, sizeof class, sizeof class))
                 ->is_generic = true;
         }
     }
@@ -223,24 +229,24 @@ uint32_t classes_dict_label(struct python_heap *heap, const struct python_class 
 {
     struct python_class *own = class->traced->layout;
     if (!own->dict_label)
-        own->dict_label =
-            tracing_label(&heap->tracing, (struct tracing_label){
-                                              WAY_PART, "__dict__",
-                                              .hint = classes_hint(heap, PURPOSE_ATTRIBUTES,
-                                                                   class->layout.type)});
+        own->dict_label = tracing_label(
+            &heap->tracing, (struct tracing_label){WAY_PART, "__dict__",
+                                                   .hint = classes_hint(heap, PURPOSE_ATTRIBUTES,
+                                                                        class->layout.type)});
     return own->dict_label;
 }
 
 uint32_t classes_attribute_label(struct python_heap *heap, const struct python_class *class,
                                  uint64_t key)
 {
-    uint64_t pair = (uint64_t)class->traced->number << 45 ^ key / 8;
+    uint64_t pair = (uint64_t) class->traced->number << 45 ^ key / 8;
     uint32_t label = map_get(&heap->attribute_labels, pair);
     if (label != MAP_ABSENT)
         return label;
     if (!source_has_name(heap, key))
         return heap->labels.attribute;
-    AUTO_FREE char *text = concat(class->short_name, ".", values_name(heap->python, key).text, NULL);
+    AUTO_FREE char *text =
+        concat(class->short_name, ".", values_name(heap->python, key).text, NULL);
     label = tracing_label(&heap->tracing,
                           (struct tracing_label){WAY_FIELD, text, .advice = class->traced->advice});
     map_put(&heap->attribute_labels, pair, label);
@@ -255,22 +261,23 @@ static uint32_t add_element_label(struct python_heap *heap, const char *noun)
 void classes_init(struct python_heap *heap)
 {
     /* This one comes first, so that no hint is 0. */
-    struct python_class raw = {.form = FORM_RAW, .origin = ORIGIN_STANDARD, .guessed_from = UINT32_MAX};
-    heap->raw_class =
-        add_class(heap, "(PyMem block)", xmemdup(&raw, sizeof raw, sizeof raw))->layout;
+    struct python_class raw = {
+        .form = FORM_RAW, .origin = CODE_STANDARD, .guessed_from = UINT32_MAX};
+    heap->raw_class = add_class(heap, "PyMem block", xmemdup(&raw, sizeof raw, sizeof raw))->layout;
     heap->labels.part = tracing_label(&heap->tracing, (struct tracing_label){WAY_PART, .text = ""});
     heap->labels.internal = tracing_label(
         &heap->tracing,
         (struct tracing_label){WAY_PART, "", .hint = classes_hint(heap, PURPOSE_INTERNAL, 0)});
     heap->labels.class =
- tracing_label(&heap->tracing, (struct tracing_label){WAY_PART, .text = "__class__"});
+        tracing_label(&heap->tracing, (struct tracing_label){WAY_PART, .text = "__class__"});
     heap->labels.object = add_element_label(heap, "object");
     heap->labels.item = add_element_label(heap, "item");
     heap->labels.key = add_element_label(heap, "key");
     heap->labels.value = add_element_label(heap, "value");
     heap->labels.attribute = add_element_label(heap, "attribute");
     heap->labels.keyword_defaults =
- tracing_label(&heap->tracing, (struct tracing_label){WAY_FIELD, "function.__kwdefaults__", .advice = source_default_advice});
+        tracing_label(&heap->tracing, (struct tracing_label){WAY_FIELD, "function.__kwdefaults__",
+                                                             .advice = source_default_advice});
     heap->labels.array_data =
- tracing_label(&heap->tracing, (struct tracing_label){WAY_FIELD, .text = "ndarray.data"});
+        tracing_label(&heap->tracing, (struct tracing_label){WAY_FIELD, .text = "ndarray.data"});
 }

@@ -34,14 +34,16 @@ void containers_visit_tuple(struct python_heap *heap, const struct traced_object
         if (tuple->address + class->fields[i].offset >= first + 8 * count)
             follow_at(heap, class->fields[i].label, tuple->address + class->fields[i].offset);
     if (class->purpose != PURPOSE_CLOSURE && class->purpose != PURPOSE_DEFAULTS) {
-        follow_array(heap, class->purpose == PURPOSE_DATA ? heap->labels.item : heap->labels.internal,
+        follow_array(heap,
+                     class->purpose == PURPOSE_DATA ? heap->labels.item : heap->labels.internal,
                      first, count);
         return;
     }
     uint64_t end = class->purpose == PURPOSE_CLOSURE ? source_count_variables(heap, class->subject)
                                                      : source_count_arguments(heap, class->subject);
     for (uint64_t i = 0; i < count && tracing_may_read(&heap->tracing, 1); i++)
-        follow_at(heap, source_variable_label(heap, class->subject, class->purpose, end - count + i),
+        follow_at(heap,
+                  source_variable_label(heap, class->subject, class->purpose, end - count + i),
                   first + 8 * i);
 }
 
@@ -188,9 +190,9 @@ static uint32_t label_context_variable(struct python_heap *heap, uint64_t variab
     if (label != MAP_ABSENT)
         return label;
     bool is_named = source_has_name(heap, name);
-    AUTO_FREE char *text = is_named ? concat("the context variable ",
-                                             values_name(heap->python, name).text, NULL)
-                                    : xstrdup("a context variable");
+    AUTO_FREE char *text =
+        is_named ? concat("the context variable ", values_name(heap->python, name).text, NULL)
+                 : xstrdup("a context variable");
     label = tracing_label(&heap->tracing, (struct tracing_label){WAY_FIELD, .text = text});
     map_put(&heap->attribute_labels, name / 8, label);
     return label;

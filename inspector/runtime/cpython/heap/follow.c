@@ -80,7 +80,8 @@ void follow_guesses(struct python_heap *heap, uint32_t label, struct range range
             follow_guess(heap, label, at);
 }
 
-/* A dead object's pointers to malloc's blocks are stale. Only its link in a free list counts. */
+/* Before the counts are known, only an exact reference leads here, to an object of an unknown type.
+ * A dead object's pointers to malloc's blocks are stale. Only its link in a free list counts. */
 void follow_raw_block(struct python_heap *heap, struct range range)
 {
     bool is_dead = blocks_has_dead_object(
@@ -91,7 +92,7 @@ void follow_raw_block(struct python_heap *heap, struct range range)
         uint64_t object = heap->has_counts ? blocks_guess_held(&heap->tracing, word) : 0;
         /* A block that has passed for a part of an unreached object may be another's too. */
         uint64_t block = object ? 0 : blocks_guess(heap, word, &is_raw);
-        if (object || is_raw || (block && heap->tracing.observer))
+        if (object || is_raw || (block && !heap->has_counts))
             tracing_follow(&heap->tracing, heap->labels.part, at, object ? object : block);
         else if (!is_dead && !block)
             follow_native(heap, heap->labels.part, at, word, true);

@@ -48,11 +48,11 @@ static uint32_t label_variables(struct python_heap *heap, enum purpose purpose, 
     uint64_t key = code << 4 | (purpose == PURPOSE_CLOSURE ? 6 : 7);
     uint32_t label = map_get(&heap->variable_labels, key);
     if (label == MAP_ABSENT) {
-        label = tracing_label(
-            &heap->tracing,
-            (struct tracing_label){WAY_PART,
-                                   purpose == PURPOSE_CLOSURE ? "__closure__" : "__defaults__",
-                                   .hint = classes_hint(heap, purpose, code)});
+        label =
+            tracing_label(&heap->tracing,
+                          (struct tracing_label){
+                              WAY_PART, purpose == PURPOSE_CLOSURE ? "__closure__" : "__defaults__",
+                              .hint = classes_hint(heap, purpose, code)});
         map_put(&heap->variable_labels, key, label);
     }
     return label;
@@ -210,7 +210,7 @@ static void root_coroutine(struct python_heap *heap, uint64_t frame)
     struct tracing *tracing = &heap->tracing;
     uint32_t position = tracing->position;
     if (heap->roots_coroutines && !tracing->observer &&
-        source_origin_of_code(heap, code_of(heap->python, frame)) == ORIGIN_PROGRAM)
+        source_origin_of_code(heap, code_of(heap->python, frame)) == CODE_OWN)
         frames_add_roots(heap, frame,
                          "check what that coroutine keeps. If many tasks wait in it forever, "
                          "cancel them, or give them a timeout.");
@@ -226,7 +226,8 @@ void frames_visit_generator(struct python_heap *heap, const struct traced_object
     uint64_t end = generator->address + class->layout.basic_size;
     int state = EXECUTING;
     if (python->vm.minor >= 11) {
-        end = frame = cpython_field(&python->vm, generator->address, python->vm.minor == 11 ? 80 : 72);
+        end = frame =
+            cpython_field(&python->vm, generator->address, python->vm.minor == 11 ? 80 : 72);
         state = (int)(int8_t)reader_number(python->reader, frame - 5, 1);
     } else {
         frame = python_field(python, generator->address, OLD_FRAME);

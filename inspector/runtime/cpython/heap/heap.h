@@ -12,9 +12,6 @@
 #include "inspector/runtime/cpython/values.h"
 #include "inspector/runtime/tracing/tracing.h"
 
-/* Whose code it is. Roots rank in this order. */
-enum origin { ORIGIN_PROGRAM, ORIGIN_LIBRARY, ORIGIN_STANDARD };
-
 /* The built-in type whose layout a class extends, if that needs code of its own. */
 enum form {
     FORM_FIELDS,
@@ -69,7 +66,7 @@ struct python_class {
     const struct traced_type *traced;
     const char *short_name;
     enum form form;
-    enum origin origin;
+    enum code_origin origin;
     enum purpose purpose;
     uint64_t subject;
     uint32_t header_bytes; /* before each object */
@@ -85,7 +82,7 @@ struct unreached {
     uint64_t address;
     int32_t spare; /* its reference count, less the exact references from the others */
     uint32_t guessed_references : 31;
-    uint32_t is_seen : 1;       /* by the search for cycles */
+    uint32_t is_seen : 1; /* by the search for cycles */
 };
 
 /* A block of pymalloc's that is searched only in the third stage. */
@@ -113,7 +110,8 @@ struct python_heap {
     struct map source_names;    /* the strings that some code object has as a name */
     struct map attribute_labels, variable_labels, code_origins;
     struct {
-        uint32_t part, internal, class, object, item, key, value, attribute, array_data, keyword_defaults;
+        uint32_t part, internal, class, object, item, key, value, attribute, array_data,
+            keyword_defaults;
     } labels;
 
     struct map running_frames;
@@ -122,7 +120,7 @@ struct python_heap {
 
     VECTOR(struct postponed) postponed;
     VECTOR(struct unreached) unreached; /* in address order */
-    number_list raw_blocks; /* the unreached blocks in pools that are no objects */
+    number_list raw_blocks;             /* the unreached blocks in pools that are no objects */
     bool has_counts;                    /* the third stage has begun */
     bool is_counting, is_guessing;      /* the second stage, and a reference that is a guess */
     /* What the second stage has searched as a part of an unreached object, by slot and by block. */

@@ -29,6 +29,15 @@ static void follow_range(struct python_heap *heap, uint32_t label, struct range 
                 follow_word(heap, label, at, word);
 }
 
+static void follow_root_range(struct python_heap *heap, struct range rest)
+{
+    struct cursor cursor = heap->block_cursor;
+    follow_range(heap, LABEL_DIRECT, rest);
+    for (uint64_t at, word; cursor_next_word(&cursor, &rest, &at, &word);)
+        if (range_contains(heap->tracing.base.sink.bounds, word))
+            tracing_pass(&heap->tracing, word);
+}
+
 /* A record is in malloc's block, or else among the interpreter's globals. */
 static struct range range_of_record(struct python_heap *heap, uint64_t address)
 {
@@ -116,7 +125,8 @@ static void add_exit_array(struct python_heap *heap, uint64_t address)
         uint64_t entry = python_word(python, array + 8 * i);
         if (entry && !is_exit_callback(heap, entry))
             return;
-        follow_word(heap, LABEL_DIRECT, array + 8 * i, entry);
+        for (uint64_t field = entry; entry && field < entry + 24; field += 8)
+            follow_at(heap, LABEL_DIRECT, field);
     }
 }
 
@@ -125,7 +135,8 @@ static void add_exit_list(struct python_heap *heap, uint64_t address)
     enum { LIST_ITEMS = 24 };
     const struct python *python = heap->python;
     uint64_t list = guess_unmarked(heap, python_word(python, address));
-    if (!values_has_flag(python, list, FLAG_LIST) || !python_field(python, list, CPYTHON_OBJECT_SIZE))
+    if (!values_has_flag(python, list, FLAG_LIST) ||
+        !python_field(python, list, CPYTHON_OBJECT_SIZE))
         return;
     uint64_t first = python_word(python, python_field(python, list, LIST_ITEMS));
     if (values_tuple_size(python, first) == 3 &&
@@ -134,15 +145,21 @@ static void add_exit_list(struct python_heap *heap, uint64_t address)
 }
 
 /* They are known by their shape, since their place changes even between patch releases. On 3.9
- * they are in the state of the module atexit, which is a root already. */
+ * they are in the state of the module atexit. */
 static void search_exit_callbacks(struct python_heap *heap)
 {
     enum { SEARCHED_BYTES = 12 << 10 };
-    tracing_begin_root(&heap->tracing, MANAGED_STATIC, "the callbacks of atexit.register()")->advice =
-        "call atexit.unregister() when an object is closed, or use weakref.finalize().";
-    VECTOR_EACH (interpreter, &heap->python->interpreters)
-        for (uint64_t offset = 0; heap->python->vm.minor >= 10 && offset < SEARCHED_BYTES; offset += 8)
-            (heap->python->vm.minor >= 14 ? add_exit_list : add_exit_array)(heap, *interpreter + offset);
+    const struct python *python = heap->python;
+    tracing_begin_root(&heap->tracing, MANAGED_STATIC, "the callbacks of atexit.register()")
+        ->advice = "call atexit.unregister() when an object is closed, or use weakref.finalize().";
+    VECTOR_EACH (interpreter, &python->interpreters) {
+        uint64_t module = values_lookup(python, python_modules(python, *interpreter), "atexit");
+        if (python->vm.minor == 9 && module)
+            add_exit_array(heap, python_field(python, module, MODULE_STATE));
+        for (uint64_t at = *interpreter;
+             python->vm.minor >= 10 && at < *interpreter + SEARCHED_BYTES; at += 8)
+            (python->vm.minor >= 14 ? add_exit_list : add_exit_array)(heap, at);
+    }
     tracing_search(&heap->tracing);
 }
 
@@ -169,7 +186,8 @@ static void search_interned(struct python_heap *heap, struct range rest)
         if (python_field(heap->python, table, CPYTHON_OBJECT_SIZE) < MANY)
             roots_begin_own(heap, "interned strings");
         else
-            tracing_begin_root(&heap->tracing, MANAGED_STATIC, "Python's interned strings")->advice =
+            tracing_begin_root(&heap->tracing, MANAGED_STATIC, "Python's interned strings")
+                ->advice =
                 "stop passing data to sys.intern() or setattr(). Python 3.12 never frees an "
                 "interned string.";
         tracing_follow(&heap->tracing, heap->labels.internal, at, table);
@@ -194,7 +212,7 @@ static void search_interpreter(struct python_heap *heap)
         ->advice = "look at what the program registers with Python itself, such as signal "
                    "handlers, codecs, audit hooks and gc.callbacks.";
     VECTOR_EACH (part, &parts)
-        follow_range(heap, LABEL_DIRECT, *part);
+        follow_root_range(heap, *part);
     VECTOR_DEINIT(&parts);
 }
 
@@ -224,9 +242,9 @@ static void add_thread(struct python_heap *heap, const struct thread_area *area)
         follow_word(heap, LABEL_DIRECT, 0, area->thread->registers.values[i]);
     VECTOR_EACH (word, &area->thread->other_words)
         follow_word(heap, LABEL_DIRECT, 0, *word);
-    follow_range(heap, LABEL_DIRECT, stacks_live_part(snapshot, area));
+    follow_root_range(heap, stacks_live_part(snapshot, area));
     tracing_begin_root(&heap->tracing, MANAGED_THREAD_LOCAL, "native thread-locals");
-    follow_range(heap, LABEL_DIRECT, area->locals);
+    follow_root_range(heap, area->locals);
 }
 
 static bool is_marked_block(struct python_heap *heap, const struct block_place *block)
@@ -311,13 +329,13 @@ static void search_rest(struct python_heap *heap)
 void native_roots_search(struct python_heap *heap)
 {
     struct tracing *tracing = &heap->tracing;
+    search_exit_callbacks(heap);
     VECTOR_EACH (block, &heap->postponed) {
         tracing->position = block->position;
         tracing_release(tracing, block->label, block->address);
     }
     VECTOR_DEINIT(&heap->postponed);
     search_values(heap);
-    search_exit_callbacks(heap);
     tracing_search_native(tracing);
     tracing_add_native_roots(tracing);
     tracing_search(tracing);

@@ -36,7 +36,8 @@ static void count_pinners(const struct python_heap *heap, struct pinner *out)
         const struct pool *pool = pymalloc_at(heap->pymalloc, (uint64_t)entry->word * 8);
         if (!pool || !entry->way || !is_sparse(&heap->pymalloc->arenas.items[pool->arena]))
             continue;
-        uint32_t root = tracing->base.steps.items[tracing->groups.items[entry->way].marked.step].root;
+        uint32_t root =
+            tracing->base.steps.items[tracing->groups.items[entry->way].marked.step].root;
         struct pinner *pinner = &out[root];
         size_t known = pairs.count;
         map_put(&pairs, (uint64_t)root << 32 | pool->arena, 0);

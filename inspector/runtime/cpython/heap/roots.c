@@ -12,10 +12,11 @@
 #include "inspector/runtime/cpython/threads.h"
 
 /* A module, a class, or the globals of code that is run with exec(). */
-struct namespace {
+struct namespace
+{
     uint64_t object, dict; /* either is 0 unless this has held it back */
     const char *name;
-    enum origin origin;
+    enum code_origin origin;
 };
 
 struct rooting {
@@ -39,9 +40,9 @@ static void add_module(struct rooting *rooting, uint64_t module, uint64_t dict)
         return;
     struct name name = values_name(python, values_lookup(python, dict, "__name__"));
     struct name file = values_name(python, values_lookup(python, dict, "__file__"));
-    enum origin origin = !*file.text && (!module || strcmp(name.text, "__main__") == 0)
-                             ? ORIGIN_PROGRAM
-                             : source_origin_of_file(file.text);
+    enum code_origin origin = !*file.text && (!module || strcmp(name.text, "__main__") == 0)
+                                  ? CODE_OWN
+                                  : heap->python->base.runtime->judge_file(file.text);
     if (module)
         source_add_module(heap, name.text, origin);
     VECTOR_PUSH(&rooting->namespaces,
@@ -62,7 +63,8 @@ static void add_modules(struct rooting *rooting, uint64_t table)
         return;
     VECTOR_PUSH(&rooting->tables, hold_back(rooting->heap, table));
     for (uint64_t i = 0; i <= entries.count; i++) {
-        uint64_t module = i < entries.count ? python_word(python, entries_value(&entries, i)) : main;
+        uint64_t module =
+            i < entries.count ? python_word(python, entries_value(&entries, i)) : main;
         /* A class is read only when the origins of all modules are known. */
         uint64_t type = python_type_of(python, module);
         for (int depth = 0; depth < 8 && type && type != rooting->heap->module_type; depth++)
@@ -84,10 +86,10 @@ static void add_classes(struct rooting *rooting)
             const struct python_class *class =
                 values_has_flag(python, type, FLAG_TYPE) ? classes_find(heap, type) : NULL;
             if (class && hold_back(heap, type))
-                VECTOR_PUSH(&rooting->namespaces,
-                            (struct namespace){type,
-                                               hold_back(heap, python_field(python, type, TYPE_DICT)),
-                                               class->traced->name, class->origin});
+                VECTOR_PUSH(
+                    &rooting->namespaces,
+                    (struct namespace){type, hold_back(heap, python_field(python, type, TYPE_DICT)),
+                                       class->traced->name, class->origin});
         }
     }
 }
@@ -115,10 +117,11 @@ static void add_running_frames(struct rooting *rooting)
             VECTOR_PUSH(&rooting->frames, *frame);
             map_put(&heap->running_frames, frame->address, 0);
             add_module(rooting, 0, frames_globals(heap, frame->address));
-            if (source_origin_of_code(heap, frame->code) == ORIGIN_PROGRAM ||
+            if (source_origin_of_code(heap, frame->code) == CODE_OWN ||
                 !source_count_variables(heap, frame->code))
                 continue;
-            uint64_t self = cpython_untag(python_word(python, frames_local(heap, frame->address, 0)));
+            uint64_t self =
+                cpython_untag(python_word(python, frames_local(heap, frame->address, 0)));
             hold_back_loop(rooting, self);
             if (blocks_class(heap, self))
                 hold_back_loop(rooting, values_attribute(python, self, "_loop"));
@@ -149,7 +152,7 @@ static bool is_definition(struct python_heap *heap, const struct namespace *name
         return !frames_function_has_state(heap, value);
     case FORM_LEAF:
     case FORM_STRING:
-        return namespace->origin != ORIGIN_PROGRAM &&
+        return namespace->origin != CODE_OWN &&
                (python_field(python, value, CPYTHON_OBJECT_SIZE) < SMALL ||
                 (class->form == FORM_LEAF && !class->layout.item_size));
     default:
@@ -176,8 +179,9 @@ static bool is_used_as_map(struct python_heap *heap, const struct namespace *nam
     enum { FEW = 64 };
     uint64_t unknown = 0;
     for (uint64_t i = 0; entries->count > FEW && i < entries->count && unknown <= FEW; i++)
-        unknown += !is_definition(heap, namespace, python_word(heap->python, entries_value(entries, i))) &&
-                   !source_has_name(heap, python_word(heap->python, entries_key(entries, i)));
+        unknown +=
+            !is_definition(heap, namespace, python_word(heap->python, entries_value(entries, i))) &&
+            !source_has_name(heap, python_word(heap->python, entries_key(entries, i)));
     return unknown > FEW;
 }
 
@@ -213,7 +217,7 @@ static void add_variables(struct python_heap *heap, const struct namespace *name
     }
 }
 
-static void search_namespaces(struct rooting *rooting, enum origin origin)
+static void search_namespaces(struct rooting *rooting, enum code_origin origin)
 {
     VECTOR_EACH (namespace, &rooting->namespaces)
         if (namespace->origin == origin)
@@ -224,7 +228,7 @@ static void search_namespaces(struct rooting *rooting, enum origin origin)
 static void search_locals(struct rooting *rooting, bool of_program)
 {
     VECTOR_EACH (frame, &rooting->frames)
-        if ((source_origin_of_code(rooting->heap, frame->code) == ORIGIN_PROGRAM) == of_program)
+        if ((source_origin_of_code(rooting->heap, frame->code) == CODE_OWN) == of_program)
             frames_add_roots(rooting->heap, frame->address,
                              "check what that function adds to it. A local lives until its "
                              "function returns, and `threads` shows the calls that are running.");
@@ -250,7 +254,8 @@ void roots_begin_own(struct python_heap *heap, const char *part)
 {
     struct tracing *tracing = &heap->tracing;
     tracing_begin_root(tracing, MANAGED_RUNTIME, tracing->instance->runtime->own_owner);
-    tracing_descend(tracing, tracing_label(tracing, (struct tracing_label){WAY_FIELD, .text = part}));
+    tracing_descend(tracing,
+                    tracing_label(tracing, (struct tracing_label){WAY_FIELD, .text = part}));
 }
 
 static void release(struct python_heap *heap, uint64_t object)
@@ -261,7 +266,6 @@ static void release(struct python_heap *heap, uint64_t object)
 
 static void search_code(struct rooting *rooting)
 {
-    enum { MODULE_STATE = 32 };
     struct python_heap *heap = rooting->heap;
     const struct python *python = rooting->python;
     VECTOR_EACH (namespace, &rooting->namespaces) {
@@ -294,11 +298,11 @@ void roots_search_variables(struct python_heap *heap)
         add_modules(&rooting, python_modules(heap->python, *interpreter));
     add_running_frames(&rooting);
     add_classes(&rooting);
-    search_namespaces(&rooting, ORIGIN_PROGRAM);
+    search_namespaces(&rooting, CODE_OWN);
     search_locals(&rooting, true);
     search_threads(&rooting);
-    search_namespaces(&rooting, ORIGIN_LIBRARY);
-    search_namespaces(&rooting, ORIGIN_STANDARD);
+    search_namespaces(&rooting, CODE_DEPENDENCY);
+    search_namespaces(&rooting, CODE_STANDARD);
     search_locals(&rooting, false);
     search_code(&rooting);
     heap->roots_coroutines = false;

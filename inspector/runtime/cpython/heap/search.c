@@ -20,8 +20,8 @@ static const char *check_layout(struct python_heap *heap)
     uint64_t collector_header = python->vm.header_extra ? 0 : 16;
     char name[sizeof "dict"];
     struct block_place block;
-    if (!memory_read_string(&python->snapshot->memory, python_field(python, heap->dict_type, TYPE_NAME),
-                            sizeof name, name) ||
+    if (!memory_read_string(&python->snapshot->memory,
+                            python_field(python, heap->dict_type, TYPE_NAME), sizeof name, name) ||
         strcmp(name, "dict") != 0)
         return "the names of Python's types could not be read. They are in the interpreter's file";
     if (!blocks_find(heap, modules, &block))

@@ -21,7 +21,8 @@ static void add_names(struct python_heap *heap, uint64_t tuple, bool with_inner)
         if (!with_inner || values_has_flag(python, item, FLAG_STRING))
             map_put(&heap->source_names, item, 0);
         for (uint64_t j = 0; j < inner && tracing_may_read(&heap->tracing, 1); j++)
-            map_put(&heap->source_names, python_word(python, values_tuple_item(python, item, j)), 0);
+            map_put(&heap->source_names, python_word(python, values_tuple_item(python, item, j)),
+                    0);
     }
 }
 
@@ -63,22 +64,12 @@ bool source_has_name(struct python_heap *heap, uint64_t string)
            source_may_have_name(heap, string);
 }
 
-enum origin source_origin_of_file(const char *path)
-{
-    if (strstr(path, "/site-packages/") || strstr(path, "/dist-packages/"))
-        return ORIGIN_LIBRARY;
-    return !*path || starts_with(path, "<frozen") || strstr(path, "/lib/python3") ||
-                   strstr(path, "/lib64/python3")
-               ? ORIGIN_STANDARD
-               : ORIGIN_PROGRAM;
-}
-
-enum origin source_origin_of_code(struct python_heap *heap, uint64_t code)
+enum code_origin source_origin_of_code(struct python_heap *heap, uint64_t code)
 {
     struct cpython_source source;
     if (map_get(&heap->code_origins, code) == MAP_ABSENT)
         map_put(&heap->code_origins, code,
-                source_origin_of_file(
+                heap->python->base.runtime->judge_file(
                     cpython_describe(&heap->python->vm, code, -1, &source) ? source.file : ""));
     return map_get(&heap->code_origins, code);
 }
@@ -87,18 +78,18 @@ static uint64_t *find_origin(struct python_heap *heap, const char *name)
 {
     uint32_t number = names_intern(&heap->module_names, name);
     if (number == heap->module_origins.count)
-        VECTOR_PUSH(&heap->module_origins, ORIGIN_LIBRARY);
+        VECTOR_PUSH(&heap->module_origins, CODE_DEPENDENCY);
     return &heap->module_origins.items[number];
 }
 
-void source_add_module(struct python_heap *heap, const char *name, enum origin origin)
+void source_add_module(struct python_heap *heap, const char *name, enum code_origin origin)
 {
     *find_origin(heap, name) = origin;
 }
 
-enum origin source_origin_of_module(struct python_heap *heap, const char *name)
+enum code_origin source_origin_of_module(struct python_heap *heap, const char *name)
 {
-    return (enum origin) * find_origin(heap, name);
+    return (enum code_origin) * find_origin(heap, name);
 }
 
 char *source_describe(const struct python_heap *heap, uint64_t code, int32_t offset)
@@ -167,8 +158,8 @@ uint32_t source_variable_label(struct python_heap *heap, uint64_t code, enum pur
                                        function);
     label = tracing_label(
         &heap->tracing,
-        (struct tracing_label){WAY_FIELD, text,
-                               .advice = purpose == PURPOSE_DEFAULTS ? source_default_advice : NULL});
+        (struct tracing_label){
+            WAY_FIELD, text, .advice = purpose == PURPOSE_DEFAULTS ? source_default_advice : NULL});
     map_put(&heap->variable_labels, key, label);
     return label;
 }

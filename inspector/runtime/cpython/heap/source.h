@@ -13,12 +13,11 @@ bool source_has_name(struct python_heap *heap, uint64_t string);
 /* Whether the string is interned and has the form of a name, as each name in the source does. */
 bool source_may_have_name(const struct python_heap *heap, uint64_t string);
 
-enum origin source_origin_of_file(const char *path);
-enum origin source_origin_of_code(struct python_heap *heap, uint64_t code);
+enum code_origin source_origin_of_code(struct python_heap *heap, uint64_t code);
 
 /* A module that was not added counts as a library. */
-void source_add_module(struct python_heap *heap, const char *name, enum origin origin);
-enum origin source_origin_of_module(struct python_heap *heap, const char *name);
+void source_add_module(struct python_heap *heap, const char *name, enum code_origin origin);
+enum code_origin source_origin_of_module(struct python_heap *heap, const char *name);
 
 /* "load (job.py:12)". An OFFSET of -1 gives the function's first line. The caller frees it. */
 char *source_describe(const struct python_heap *heap, uint64_t code, int32_t offset);

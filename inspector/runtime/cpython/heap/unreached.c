@@ -113,8 +113,7 @@ static void change_root(struct python_heap *heap, uint32_t root, enum managed_ro
 
 static void doubt_root(struct python_heap *heap, uint32_t root, uint64_t bytes, doubt_list *doubts)
 {
-    change_root(heap, root, MANAGED_UNKNOWN, "Python objects with no known holder");
-    heap->tracing.base.steps.items[root].is_unexplained = true;
+    change_root(heap, root, MANAGED_UNKNOWN, "a holder that whymem could not read");
     doubts_add_silent(doubts, DOUBT_UNWALKED_MEMORY)->bytes += bytes;
 }
 
@@ -173,8 +172,9 @@ static void search_spare_counts(struct python_heap *heap, doubt_list *doubts)
     VECTOR_EACH (each, &heap->unreached)
         if (each->spare > (int32_t)each->guessed_references && each->spare != COUNT_IMMORTAL &&
             tracing_mark(&heap->tracing, each->address))
-            VECTOR_PUSH(&suspects, (struct suspect){each->address,
-                                                    blocks_class(heap, each->address)->traced->name});
+            VECTOR_PUSH(
+                &suspects,
+                (struct suspect){each->address, blocks_class(heap, each->address)->traced->name});
     search_suspects(heap, &suspects, doubts);
 }
 
@@ -199,7 +199,7 @@ static int rate(const struct python_class *class)
 {
     bool is_instance = class->form == FORM_FIELDS && (class->has_attributes || class->field_count);
     return !is_instance || !(class->layout.flags & FLAG_HEAP_TYPE) ? 3 - class->has_attributes
-                                                                   : class->origin != ORIGIN_PROGRAM;
+                                                                   : class->origin != CODE_OWN;
 }
 
 /* Each object that no earlier one leads to is a leader. Taken from the last to the first, a leader

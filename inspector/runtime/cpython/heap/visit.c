@@ -26,9 +26,10 @@ static void visit_string(struct python_heap *heap, uint64_t address)
 }
 
 /* Its last fields are caches that hold nothing. A static type ends before a heap type's fields. */
-static void visit_type(struct python_heap *heap, uint64_t type)
+static void visit_type(struct python_heap *heap, const struct traced_object *object)
 {
-    enum { WEAK_LIST = 368, MODULE = 32, LONGEST_REST = 128 };
+    enum { WEAK_LIST = 368, MODULE = 32 };
+    uint64_t type = object->address;
     const struct python *python = heap->python;
     const struct python_class *class = classes_find(heap, type);
     for (uint64_t offset = TYPE_BASE; offset < WEAK_LIST; offset += 8) {
@@ -41,9 +42,9 @@ static void visit_type(struct python_heap *heap, uint64_t type)
     if (!class || !(class->layout.flags & FLAG_HEAP_TYPE))
         return;
     /* Its name, its documentation and its tables of methods may have blocks of their own. */
-    struct range own = {type, values_heap_type_field(python, type, LONGEST_REST)};
+
     for (uint64_t offset = TYPE_NAME; offset < TYPE_BASE; offset += 8)
-        if (!range_contains(own, python_field(python, type, offset)))
+        if (!range_contains(object->range, python_field(python, type, offset)))
             follow_guess(heap, heap->labels.part, cpython_field(&python->vm, type, offset));
     for (uint64_t offset = HEAP_TYPE_NAME; offset <= MODULE; offset += 8)
         if (offset != HEAP_TYPE_KEYS)
@@ -116,7 +117,7 @@ static void visit_form(struct python_heap *heap, const struct traced_object *obj
     case FORM_NUMPY_ARRAY:
         return containers_visit_numpy_array(heap, object->address);
     case FORM_TYPE:
-        return visit_type(heap, object->address);
+        return visit_type(heap, object);
     case FORM_FUNCTION:
         return frames_visit_function(heap, object);
     case FORM_CODE:
