@@ -131,6 +131,7 @@ uint64_t blocks_object(struct python_heap *heap, const struct block_place *block
     return 0;
 }
 
+/* Free lists are for built-in types, and the collector's header is then empty. */
 bool blocks_has_dead_object(struct python_heap *heap, const struct block_place *block)
 {
     for (uint32_t header = 0; header <= LONGEST_HEADER; header += HEADER_STEP) {
@@ -138,7 +139,9 @@ bool blocks_has_dead_object(struct python_heap *heap, const struct block_place *
         const struct python_class *class =
             object < block->range.end ? classes_find(heap, python_type_of(heap->python, object))
                                       : NULL;
-        if (class && class->header_bytes == header && header)
+        if (class && class->header_bytes == header && header &&
+            !(class->layout.flags & FLAG_HEAP_TYPE) &&
+            !python_word(heap->python, object - HEADER_STEP))
             return true;
     }
     return false;
