@@ -13,7 +13,8 @@ static void warn_of_rivals(const struct ownership *ownership, doubt_list *doubts
     for (uint32_t owner = 0; ownership->claims && owner < ownership->roots.owners.count; owner++) {
         /* Nothing is in doubt about its objects, or about its buffers from a pool. */
         const struct tally *total = ownership_total(ownership, owner);
-        AUTO_FREE char *rivalry = total->bytes >= total->object_bytes + total->buffer_bytes + MIB
+        AUTO_FREE char *rivalry = total->bytes >= total->object_bytes + total->buffer_bytes + MIB &&
+                                          ownership->roots.owners.items[owner].rank != RANK_RUNTIME
                                       ? ownership_describe_rivalry(ownership, owner)
                                       : NULL;
         if (rivalry)

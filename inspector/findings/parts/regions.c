@@ -94,7 +94,9 @@ static void add_static_data(struct findings *findings, const struct regions *reg
 static void add_statics(struct findings *findings, const struct model *model)
 {
     VECTOR_EACH (module, &model->snapshot->modules) {
-        if (model->recording && range_contains(module->range, model->recording->header.self))
+        const struct runtime_instance *managed = model->regions->managed;
+        if ((model->recording && range_contains(module->range, model->recording->header.self)) ||
+            (managed && module == managed->module && !managed->runtime->shares_module))
             continue;
         VECTOR_EACH (segment, &module->segments) {
             struct range data = writable_part(model->snapshot, module_segment_data(segment));

@@ -75,6 +75,10 @@ static void write_managed(struct wording *wording, uint32_t owner, uint32_t step
         string_list_add(&wording->advice, "%s", runtime->lost_advice);
         return;
     }
+    if (wording->finding->allocated_bytes < MIB) {
+        wording_say_harmless(wording, NULL);
+        return;
+    }
     if (wording->finding->verdict != VERDICT_AWAITING_GC) {
         string_list_add(&wording->advice, "If it keeps growing, %s", advice.cure);
         wording_suggest_recording(wording, names_adder);

@@ -140,7 +140,8 @@ struct error *tracing_find_referrers(struct managed_heap *heap, uint64_t start,
     struct traced_object object;
     struct referrer_search search = {tracing, start, &object, 0, take, context};
     VECTOR_EACH (root, &tracing->root_references)
-        if (root->object == start)
+        if (root->object == start && heap->steps.items[root->step].kind != MANAGED_LOST &&
+            heap->steps.items[root->step].kind != MANAGED_GARBAGE)
             take(context, 0, root->step, heap->steps.items[root->step].label);
     progress_begin("Searching for references", tracing->visited);
     for (uint32_t i = 0;

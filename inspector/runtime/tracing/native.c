@@ -16,12 +16,13 @@ static uint32_t find_native_step(struct tracing *tracing, uint32_t label)
 }
 
 /* Only a pointer to the start of a block leads through it, because other words often point into
- * one by chance. A block with a vtable of the runtime's leads to everything. */
+ * one by chance. SQLite and others put one word before it. A block with a vtable of the runtime's
+ * leads to everything. */
 static void add_passage(struct tracing *tracing, uint64_t value, uint32_t step)
 {
     struct block block;
     if (value % 8 || !heap_find(tracing->base.native, &tracing->block_cursor, value, &block) ||
-        block.range.start != value || bitmap_test(tracing->passed_blocks, block.number))
+        value - block.range.start > 8 || bitmap_test(tracing->passed_blocks, block.number))
         return;
     bitmap_set(tracing->passed_blocks, block.number);
     if (tracing->instance->runtime->shares_module || tracing->instance->runtime->lacks_vtables ||

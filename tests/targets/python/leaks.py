@@ -14,10 +14,11 @@ import threading
 import types
 import weakref
 
-COUNT, SIZE = 400, 20000
+COUNT, SIZE = 200, 30000
 SECRET = "hunter"
 SESSIONS = {}
 LISTENERS = []
+CALLBACKS = []
 ERRORS = []
 READERS = []
 TASKS = set()
@@ -95,7 +96,7 @@ def leak_listener():
 
 def leak_closure():
     body = payload()
-    LISTENERS.append(lambda: body)
+    CALLBACKS.append(lambda: body)
 
 
 def leak_default(seen=[]):

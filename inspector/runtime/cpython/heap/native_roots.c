@@ -194,6 +194,34 @@ static void search_interned(struct python_heap *heap, struct range rest)
     }
 }
 
+/* Up to 3.13, the free lists of lists and dicts are arrays. Their entries stay behind when the
+ * objects are used again. */
+static bool is_in_free_list(struct python_heap *heap, uint64_t address, uint64_t object)
+{
+    enum { NEIGHBOURS = 8, MANY = 7 };
+    const struct python *python = heap->python;
+    uint64_t type = python_type_of(python, object), alike = 0;
+    if (python->vm.minor > 13 || python->base.runtime->shares_module ||
+        !values_has_flag(python, object, FLAG_LIST | FLAG_DICT))
+        return false;
+    for (uint64_t i = 0; i <= 2UL * NEIGHBOURS; i++)
+        alike +=
+            python_type_of(python, python_word(python, address + 8 * (i - NEIGHBOURS))) == type;
+    return alike >= MANY;
+}
+
+static void follow_state(struct python_heap *heap, struct range rest)
+{
+    struct cursor cursor = heap->block_cursor;
+    for (uint64_t at, word; cursor_next_word(&cursor, &rest, &at, &word);) {
+        uint64_t object = guess_unmarked(heap, word);
+        if (!object)
+            tracing_pass(&heap->tracing, word);
+        else if (!is_in_free_list(heap, at, object))
+            tracing_follow(&heap->tracing, LABEL_DIRECT, at, object);
+    }
+}
+
 static void search_interpreter(struct python_heap *heap)
 {
     struct tracing *tracing = &heap->tracing;
@@ -212,39 +240,23 @@ static void search_interpreter(struct python_heap *heap)
         ->advice = "look at what the program registers with Python itself, such as signal "
                    "handlers, codecs, audit hooks and gc.callbacks.";
     VECTOR_EACH (part, &parts)
-        follow_root_range(heap, *part);
+        follow_state(heap, *part);
     VECTOR_DEINIT(&parts);
-}
-
-/* A stack is named after the innermost Python function that has called the native code. */
-static void begin_stack_root(struct python_heap *heap, const struct thread_area *area)
-{
-    AUTO_FREE char *caller = NULL;
-    struct cpython_frame frame;
-    VECTOR_EACH (state, &heap->python->states) {
-        if (caller || state->thread != area->thread)
-            continue;
-        struct cpython_walk walk = cpython_walk_begin(&heap->python->vm, state->address);
-        if (cpython_walk_next(&heap->python->vm, &walk, &frame))
-            caller = source_describe(heap, frame.code, -1);
-    }
-    AUTO_FREE char *pattern = text_pattern(area->name);
-    AUTO_FREE char *name = caller ? concat("native code that ", caller, " has called", NULL)
-                                  : concat("stack of ", pattern, NULL);
-    tracing_begin_root(&heap->tracing, MANAGED_THREAD, name);
 }
 
 static void add_thread(struct python_heap *heap, const struct thread_area *area)
 {
     const struct snapshot *snapshot = heap->python->snapshot;
-    begin_stack_root(heap, area);
+    AUTO_FREE char *pattern = text_pattern(area->name);
+    AUTO_FREE char *name = concat("native code on the stack of ", pattern, NULL);
+    tracing_begin_root(&heap->tracing, MANAGED_THREAD, name)->advice =
+        "see in `threads` what that thread is doing. A function such as sorted() or json.loads() "
+        "keeps what it works on until it returns.";
     for (unsigned i = 0; i < snapshot->processor->register_count; i++)
         follow_word(heap, LABEL_DIRECT, 0, area->thread->registers.values[i]);
     VECTOR_EACH (word, &area->thread->other_words)
         follow_word(heap, LABEL_DIRECT, 0, *word);
     follow_root_range(heap, stacks_live_part(snapshot, area));
-    tracing_begin_root(&heap->tracing, MANAGED_THREAD_LOCAL, "native thread-locals");
-    follow_root_range(heap, area->locals);
 }
 
 static bool is_marked_block(struct python_heap *heap, const struct block_place *block)
@@ -310,7 +322,7 @@ static void search_rest(struct python_heap *heap)
     uint32_t root = tracing->position;
     VECTOR_EACH (module, &snapshot->modules)
         VECTOR_EACH (segment, &module->segments)
-            if (segment->writable)
+            if (segment->writable && module != tracing->instance->module)
                 follow_range(heap, heap->labels.object, segment->pages);
     VECTOR_EACH (word, &snapshot->kernel_pointers)
         follow_word(heap, heap->labels.object, 0, *word);
@@ -338,7 +350,12 @@ void native_roots_search(struct python_heap *heap)
     search_values(heap);
     tracing_search_native(tracing);
     tracing_add_native_roots(tracing);
-    tracing_search(tracing);
+    tracing_search_native(tracing);
+    tracing_begin_root(tracing, MANAGED_THREAD_LOCAL, "native thread-locals");
+    VECTOR_EACH (area, heap->threads)
+        if (area->thread)
+            follow_root_range(heap, area->locals);
+    tracing_search_native(tracing);
     search_interpreter(heap);
     tracing_search_native(tracing);
     VECTOR_EACH (area, heap->threads)

@@ -55,13 +55,17 @@ static void visit_type(struct python_heap *heap, const struct traced_object *obj
         heap, python_word(python, values_heap_type_field(python, type, HEAP_TYPE_KEYS)));
 }
 
-/* The bytecode's caches point at objects that they do not hold, so it is left out. */
+/* The bytecode's caches point at objects that they do not hold, so it is left out. So is the dead
+ * frame that a code object keeps for its next call, up to 3.10. */
 static void visit_code(struct python_heap *heap, uint64_t code)
 {
+    enum { SPARE_FRAME = 128 };
     const struct python *python = heap->python;
     uint64_t weak_list = python_field(python, python->vm.code_type, TYPE_WEAK_LIST_OFFSET);
     for (uint64_t offset = 24; offset < python->vm.layout.code.basic_size; offset += 8)
-        if (offset + python->vm.header_extra != weak_list)
+        if (offset == SPARE_FRAME && python->vm.minor <= 10)
+            follow_part(heap, python_field(python, code, offset));
+        else if (offset + python->vm.header_extra != weak_list)
             follow_guess(heap, heap->labels.internal, cpython_field(&python->vm, code, offset));
 }
 
