@@ -165,7 +165,7 @@ def test_leaks_are_the_same_on_several_cores_as_on_one(start, command):
     """By itself, `leaks` shares the search among the cores. After `owners`, it uses that one's."""
     shared, owners, ordered = start(*command).settle().ask_all("leaks", "owners", "leaks")
     assert shared == ordered and shared["total"]["blocks"] >= 90
-    assert owners["total"]["blocks"] > 60000
+    assert owners["total"]["blocks"] + owners["total"].get("objects", 0) > 60000
 
 
 @pytest.mark.parametrize("program", [

@@ -245,8 +245,9 @@ void frames_visit_generator(struct python_heap *heap, const struct traced_object
         return;
     if (class->form == FORM_COROUTINE)
         root_coroutine(heap, frame);
-    if (python->vm.minor >= 11) {
+    /* Up to 3.10 the frame is an object, but the advice on its locals should be the generator's. */
+    if (python->vm.minor >= 11 || !heap->tracing.observer)
         follow_locals(heap, frame, state != EXECUTING);
+    if (python->vm.minor >= 11)
         frames_follow_rest(heap, frame);
-    }
 }
