@@ -237,6 +237,12 @@ static void add_unrecorded(struct roots *roots, const struct graph *graph,
  * Within a rank, the program comes before libraries and symbols before unnamed words. A function
  * comes before those that it has called, and its larger variables before the rest of its frame.
  */
+static bool is_unnamed(const struct owner *owner)
+{
+    return owner->identity.kind == IDENTITY_UNNAMED_WORDS ||
+           owner->identity.kind == IDENTITY_THREAD_LOCALS;
+}
+
 static int compare_roots(const void *left, const void *right, void *context)
 {
     const struct root *left_root = left, *right_root = right;
@@ -253,8 +259,7 @@ static int compare_roots(const void *left, const void *right, void *context)
     if (!order && first->module && second->module)
         order = COMPARE(second->module->is_executable, first->module->is_executable);
     if (!order)
-        order = COMPARE(first->identity.kind == IDENTITY_UNNAMED_WORDS,
-                        second->identity.kind == IDENTITY_UNNAMED_WORDS);
+        order = COMPARE(is_unnamed(first), is_unnamed(second));
     if (!order)
         order = strcmp(first->name, second->name);
     return order ? order : range_compare(left, right);
