@@ -24,6 +24,7 @@ struct processor {
     const char *name;
     uint16_t elf_machine;
     unsigned address_bits; /* no address of a process is wider */
+    uint64_t tag_bits;     /* the processor ignores these when it follows a pointer */
 
     unsigned register_count;
     const char *const *register_names;
@@ -31,7 +32,7 @@ struct processor {
     unsigned return_address;      /* the link register, or the program counter if there is none */
     uint64_t preserved_registers; /* those that keep their value across a call; one bit for each */
     uint64_t red_zone_bytes;      /* a function may keep data this far below the stack pointer */
-    /* Makes a plain address of a saved return address. NULL if the processor signs none. */
+    /* For processor_return_address. NULL if the processor signs none. */
     uint64_t (*strip_signature)(const struct memory *memory, uint64_t address);
 
     /* The program's thread-locals end at the thread pointer, or begin this far above it. The C
@@ -58,6 +59,18 @@ static inline const struct processor *processor_of(const struct memory *memory)
 static inline bool processor_has_link_register(const struct processor *processor)
 {
     return processor->return_address != processor->program_counter;
+}
+
+/* Makes a plain address of a saved return address. */
+static inline uint64_t processor_return_address(const struct memory *memory, uint64_t saved)
+{
+    const struct processor *processor = processor_of(memory);
+    return processor->strip_signature ? processor->strip_signature(memory, saved) : saved;
+}
+
+static inline uint64_t processor_untag(const struct processor *processor, uint64_t pointer)
+{
+    return pointer & ~processor->tag_bits;
 }
 
 static inline uint64_t processor_address_limit(const struct processor *processor)

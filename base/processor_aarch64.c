@@ -14,6 +14,7 @@ const struct processor processor_aarch64 = {
     .elf_machine = EM_AARCH64,
     /* A program gets addresses of more than 48 bits only if it asks for them. */
     .address_bits = 52,
+    .tag_bits = UINT64_C(0xff) << 56,
     .register_count = REGISTER_COUNT,
     .register_names = names,
     .stack_pointer = REGISTER_SP,

@@ -123,7 +123,7 @@ void crash_find_clues(struct model *model, string_list *clues)
     add_abort_message(model, clues);
     for (unsigned number = 0;
          thread && !thread->in_syscall && number < snapshot->processor->register_count; number++) {
-        uint64_t value = thread->registers.values[number];
+        uint64_t value = processor_untag(snapshot->processor, thread->registers.values[number]);
         struct free_block freed;
         if (heap_find_free(model->blocks, value, &freed) && value >= freed.block.start)
             string_list_add(clues, "The register %s, 0x%" PRIx64 ", points into a freed block.",

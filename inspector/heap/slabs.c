@@ -266,9 +266,10 @@ void slabs_list_working_words(const struct slabs *slabs, const struct thread *th
         VECTOR_PUSH(out, memory_word(&slabs->snapshot->memory, start + 8 * i));
 }
 
-static bool is_code_of(const struct module *module, uint64_t address)
+static bool is_code_of(const struct module *module, uint64_t word)
 {
-    const struct module_segment *segment = module_segment_at(module, address);
+    const struct module_segment *segment =
+        module_segment_at(module, processor_return_address(module->memory, word));
     return segment && segment->executable;
 }
 
@@ -290,6 +291,8 @@ bool slabs_may_be_inside(const struct slabs *slabs, const struct module *module,
     }
     bool is_inside = is_linked_in || is_code_of(module, thread_pc(snapshot, thread));
     /* It may have called the C library, for a lock or for memset. */
+    is_inside = is_inside ||
+                is_code_of(module, thread->registers.values[snapshot->processor->return_address]);
     for (uint64_t i = 0; i < CALL_INTO_LIBC_WORDS && !is_inside; i++)
         is_inside =
             is_code_of(module, memory_word(&snapshot->memory, thread_sp(snapshot, thread) + 8 * i));

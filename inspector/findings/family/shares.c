@@ -131,7 +131,8 @@ static struct share measure_block(const struct division *division, struct range 
         (is_parents && inheritance_has_lost(division->parent, division->model->snapshot,
                                             &division->copies, block))) {
         /* A worker may have filled the rest of a large buffer itself. */
-        if (is_parents && share_own_bytes(&share) <= 2 * MIN_PAGE_BYTES)
+        if (is_parents &&
+            share_own_bytes(&share) <= 2 * division->model->snapshot->memory.page_bytes)
             share.copied_bytes = share.resident_bytes - share.repeated_bytes;
         share.inherited_blocks = 1;
         share.inherited_bytes = range_size(block);

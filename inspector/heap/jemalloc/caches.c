@@ -106,7 +106,7 @@ static void take_cache(struct jemalloc *jemalloc, const struct thread *thread, s
     }
     if (!slabs_take(&jemalloc->slabs, slabs_find(&jemalloc->slabs, stack.start), stack.start,
                     SLAB_USE_INTERNAL))
-        stack = range_intersect(stack, (struct range){used.start - JEMALLOC_PAGE, used.end});
+        stack = range_intersect(stack, (struct range){used.start - MIN_PAGE_BYTES, used.end});
     VECTOR_PUSH(&jemalloc->caches, (struct jemalloc_cache){thread, stack});
 }
 
@@ -117,10 +117,10 @@ static void search_locals(struct jemalloc *jemalloc, const struct thread *thread
     struct range rest = locals;
     for (uint64_t at, value; cursor_next_word(&cursor, &rest, &at, &value);) {
         struct range stack = value ? find_stack(jemalloc, value) : (struct range){0};
-        size_t count = range_size(stack) >= JEMALLOC_PAGE ? count_bins(jemalloc, at, stack) : 0;
+        size_t count = range_size(stack) >= MIN_PAGE_BYTES ? count_bins(jemalloc, at, stack) : 0;
         /* Other arrays among the thread-locals may repeat one pointer. */
         if (count < LEAST_BINS ||
-            word_at(jemalloc, at + (count - 1) * BIN_BYTES) - value < JEMALLOC_PAGE / 4)
+            word_at(jemalloc, at + (count - 1) * BIN_BYTES) - value < MIN_PAGE_BYTES / 4)
             continue;
         take_cache(jemalloc, thread, locals, at, stack);
         rest.start = MIN(at + (count + 8) * BIN_BYTES, rest.end);
@@ -156,9 +156,9 @@ void jemalloc_take_cached(struct jemalloc *jemalloc, const thread_area_list *thr
         struct range locals = area->locals;
         if (!jemalloc->trees.items[0].module &&
             !jemalloc->slabs.snapshot->processor->has_locals_below_pointer)
-            locals.end = MAX(locals.end, area->thread_pointer + 4 * JEMALLOC_PAGE);
+            locals.end = MAX(locals.end, area->thread_pointer + 4 * MIN_PAGE_BYTES);
         else if (!jemalloc->trees.items[0].module)
-            locals.start = area->thread_pointer - MIN(area->thread_pointer, 4 * JEMALLOC_PAGE);
+            locals.start = area->thread_pointer - MIN(area->thread_pointer, 4 * MIN_PAGE_BYTES);
         search_locals(jemalloc, area->thread, locals);
         if (late_size)
             search_late_locals(jemalloc, area, late_size);

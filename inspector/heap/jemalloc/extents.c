@@ -1,8 +1,8 @@
 /* Reads the extents' records, with the layout and the size classes that agree with them best. */
 #include "inspector/heap/jemalloc/jemalloc.h"
 
-enum { ARENA_MASK = 0xfff, SLAB_BIT = 1 << 12, CLASS_MASK = 0xff, FREE_COUNT_MASK = 0x3ff };
-enum { BITMAP_OFFSET = 64, MAX_SLOTS = 512, CLASS_COUNT = 200 };
+enum { ARENA_MASK = 0xfff, SLAB_BIT = 1 << 12, CLASS_MASK = 0xff };
+enum { BITMAP_OFFSET = 64, CLASS_COUNT = 200 };
 enum { STATE_ACTIVE, STATE_DIRTY, STATE_MUZZY, STATE_RETAINED };
 
 struct layout {
@@ -21,6 +21,7 @@ static const struct free_pages free_pages[] = {
 struct reader {
     struct jemalloc *jemalloc;
     struct cursor cursor;
+    uint64_t page;
     struct layout layout;
     uint64_t sizes[CLASS_COUNT];
     uint64_t padding; /* a large block's extent has a page more, so that it can start anywhere */
@@ -53,15 +54,20 @@ static bool is_used(const struct reader *reader, const struct jemalloc_extent *e
     return state_of(reader, bits) == STATE_ACTIVE && class_of(reader, bits) < CLASS_COUNT;
 }
 
+static uint64_t max_slots(const struct reader *reader)
+{
+    return reader->page / 8;
+}
+
 static uint64_t count_slots(const struct reader *reader, const struct jemalloc_record *record)
 {
-    return range_size(jemalloc_record_range(record)) /
+    return range_size(jemalloc_record_range(record, reader->page)) /
            reader->sizes[class_of(reader, record->bits)];
 }
 
 static uint64_t free_count_of(const struct reader *reader, uint64_t bits)
 {
-    return bits >> (reader->layout.class_shift + 8) & FREE_COUNT_MASK;
+    return bits >> (reader->layout.class_shift + 8) & (2 * max_slots(reader) - 1);
 }
 
 struct agreement {
@@ -80,13 +86,14 @@ static struct agreement test_layout(const struct reader *reader,
         result.tried += is_used(reader, extent);
         if (!is_used(reader, extent) || class_of(reader, bits) != extent->size_class)
             continue;
-        uint64_t size = range_size(jemalloc_record_range(&extent->record));
+        uint64_t size = range_size(jemalloc_record_range(&extent->record, reader->page));
         uint64_t slot = reader->sizes[extent->size_class], count = size / slot;
         if (bits & SLAB_BIT) {
-            result.agreeing += count && count <= MAX_SLOTS && free_count_of(reader, bits) <= count;
+            result.agreeing +=
+                count && count <= max_slots(reader) && free_count_of(reader, bits) <= count;
             result.filled += size % slot == 0;
         } else {
-            result.agreeing += slot + JEMALLOC_PAGE >= size || slot < 4 * JEMALLOC_PAGE;
+            result.agreeing += slot + reader->page >= size || slot < 4 * reader->page;
         }
     }
     return result;
@@ -107,10 +114,10 @@ static bool choose_layout(struct reader *reader, const jemalloc_extent_list *ext
     set_layout(reader, layouts[best]);
     VECTOR_EACH (extent, extents)
         if (is_used(reader, extent) && !(extent->record.bits & SLAB_BIT) &&
-            (extent->record.address % JEMALLOC_PAGE ||
-             range_size(jemalloc_record_range(&extent->record)) ==
-                 reader->sizes[class_of(reader, extent->record.bits)] + JEMALLOC_PAGE))
-            reader->padding = JEMALLOC_PAGE;
+            (extent->record.address % reader->page ||
+             range_size(jemalloc_record_range(&extent->record, reader->page)) ==
+                 reader->sizes[class_of(reader, extent->record.bits)] + reader->page))
+            reader->padding = reader->page;
     return most.agreeing && most.agreeing >= most.tried - most.tried / 4;
 }
 
@@ -119,7 +126,7 @@ static void add_slab(struct reader *reader, const struct jemalloc_extent *extent
 {
     struct slabs *slabs = &reader->jemalloc->slabs;
     uint64_t count = count_slots(reader, &extent->record), free_count = 0;
-    if (!count || count > MAX_SLOTS) {
+    if (!count || count > max_slots(reader)) {
         slab.kind = SLAB_METADATA;
         slabs_give_up(slabs, slabs_add(slabs, slab), "has a wrong size class");
         return;
@@ -144,7 +151,7 @@ static void add_extent(struct reader *reader, const struct jemalloc_extent *exte
 {
     struct slabs *slabs = &reader->jemalloc->slabs;
     const struct jemalloc_record *record = &extent->record;
-    struct slab slab = {jemalloc_record_range(record), SLAB_SLOTS,
+    struct slab slab = {jemalloc_record_range(record, reader->page), SLAB_SLOTS,
                         .arena = record->bits & ARENA_MASK};
     if (slab.range.end <= slab.range.start ||
         !RANGE_FIND(&slabs->snapshot->mappings, slab.range.end - 1)) {
@@ -171,9 +178,11 @@ static void add_extent(struct reader *reader, const struct jemalloc_extent *exte
     }
 }
 
-bool jemalloc_add_extents(struct jemalloc *jemalloc, const jemalloc_extent_list *extents)
+bool jemalloc_add_extents(struct jemalloc *jemalloc, const struct jemalloc_tree *tree,
+                          const jemalloc_extent_list *extents)
 {
-    struct reader reader = {jemalloc, .cursor = {.snapshot = jemalloc->slabs.snapshot}};
+    struct reader reader = {jemalloc, .cursor = {.snapshot = jemalloc->slabs.snapshot},
+                            UINT64_C(1) << tree->page_shift};
     if (!choose_layout(&reader, extents))
         return false;
     VECTOR_RESERVE(&jemalloc->slabs.list,

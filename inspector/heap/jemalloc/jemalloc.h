@@ -1,5 +1,5 @@
 /*
- * What the files of this folder share. They read jemalloc 5.1 to 5.3, with 4 KiB pages and 48 bits
+ * What the files of this folder share. They read jemalloc 5.1 to 5.3, with 48 bits
  * of address. Everything is found by its shape, so a prefix, static linking and strip do no harm.
  */
 #ifndef INSPECTOR_HEAP_JEMALLOC_JEMALLOC_H
@@ -7,22 +7,23 @@
 
 #include "inspector/heap/slabs.h"
 
-#define JEMALLOC_PAGE UINT64_C(4096)
-
 /* The start of an extent's record, which is extent_t, and edata_t from 5.3. */
 struct jemalloc_record {
-    uint64_t bits, address, size; /* the size's low 12 bits are something else */
+    uint64_t bits, address, size; /* the size's bits below a page are something else */
 };
 
-static inline struct range jemalloc_record_range(const struct jemalloc_record *record)
+static inline struct range jemalloc_record_range(const struct jemalloc_record *record,
+                                                 uint64_t page)
 {
-    uint64_t start = align_down(record->address, JEMALLOC_PAGE);
-    return (struct range){start, start + align_down(record->size, JEMALLOC_PAGE)};
+    uint64_t start = align_down(record->address, page);
+    return (struct range){start, start + align_down(record->size, page)};
 }
 
 /* The radix tree from each page to its extent's record. A process may have several jemallocs. */
 struct jemalloc_tree {
     uint64_t root;
+    unsigned
+        page_shift; /* chosen when jemalloc is built. Debian's has 64 KiB on any arm64 kernel */
     const struct module *module; /* that has the root; NULL if the core lacks it */
 };
 
@@ -53,7 +54,8 @@ void jemalloc_list_extents(struct jemalloc *jemalloc, const struct jemalloc_tree
                            jemalloc_extent_list *out);
 
 /* Adds the extents to the slabs. Returns false, and adds none, if no known layout fits them. */
-bool jemalloc_add_extents(struct jemalloc *jemalloc, const jemalloc_extent_list *extents);
+bool jemalloc_add_extents(struct jemalloc *jemalloc, const struct jemalloc_tree *tree,
+                          const jemalloc_extent_list *extents);
 
 bool jemalloc_may_be_in_use_by(const struct jemalloc *jemalloc, const struct thread *thread);
 

@@ -20,7 +20,7 @@ static bool add_trees(struct jemalloc *jemalloc)
     VECTOR_EACH (tree, &jemalloc->trees) {
         jemalloc_extent_list extents = {0};
         jemalloc_list_extents(jemalloc, tree, &extents);
-        is_read |= jemalloc_add_extents(jemalloc, &extents);
+        is_read |= jemalloc_add_extents(jemalloc, tree, &extents);
         VECTOR_DEINIT(&extents);
     }
     return is_read;
@@ -124,7 +124,7 @@ const struct allocator allocator_jemalloc = {
     .texts = {"<jemalloc>: "},
     .advice = "jemalloc's own statistics (malloc_stats_print, or the program's command for them) "
               "show how much is in use",
-    .supported = "jemalloc 5.1 to 5.3, with 4 KiB pages",
+    .supported = "jemalloc 5.1 to 5.3",
     .walk = walk,
     .destroy = destroy,
     .find_free = slabs_find_free,

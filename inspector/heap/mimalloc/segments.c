@@ -169,7 +169,9 @@ static void add_heap(struct mimalloc *mimalloc, const struct layout *layout, uin
         data - heap < MIN_PAGE_BYTES &&
         mimalloc_word(mimalloc, data + FIRST_HEAP_OF_THREAD) == heap)
         slabs_add(&mimalloc->slabs,
-                  (struct slab){{heap, heap + 2 * MIN_PAGE_BYTES}, .kind = SLAB_METADATA});
+                  (struct slab){snapshot_pages_of(mimalloc->slabs.snapshot,
+                                                  (struct range){heap, heap + 2 * MIN_PAGE_BYTES}),
+                                .kind = SLAB_METADATA});
 }
 
 /*

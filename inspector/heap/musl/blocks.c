@@ -118,10 +118,15 @@ static void add_group(struct builder *builder, const struct musl_group *group)
         extend_run(builder, group->range);
     if (!range_contains(builder->cursor.extent.range, group->range.start))
         cursor_seek(&builder->cursor, group->range);
-    builder->totals = (struct heap_totals){
-        .system_bytes = range_size(group->range),
-        .resident_bytes = cursor_resident_bytes(&builder->cursor, group->range)};
-    builder->is_resident = builder->totals.resident_bytes == range_size(group->range);
+    /* musl counts in pages of its own size, and never uses the rest of a larger page. */
+    struct range whole =
+        group->is_mapped ? snapshot_pages_of(slabs->snapshot, group->range) : group->range;
+    builder->totals =
+        (struct heap_totals){.system_bytes = range_size(whole),
+                             .resident_bytes = cursor_resident_bytes(&builder->cursor, whole)};
+    builder->is_resident = builder->totals.resident_bytes == range_size(whole);
+    if (whole.end > group->range.end)
+        add_free(builder, (struct range){group->range.end, whole.end});
     /* Groups mostly follow each other, and the processor does not prefetch into the next page. */
     for (uint64_t at = 0; at < MIN(range_size(group->range), 2 * MUSL_PAGE); at += 64)
         __builtin_prefetch(
@@ -130,7 +135,7 @@ static void add_group(struct builder *builder, const struct musl_group *group)
                            at));
     add_slots(builder, group);
     heap_totals_add(&heap->totals, &builder->totals);
-    add_area(heap, (struct heap_area){group->range, HEAP_AREA_ARENA, slabs->allocator->name,
+    add_area(heap, (struct heap_area){whole, HEAP_AREA_ARENA, slabs->allocator->name,
                                       builder->totals.free_resident_bytes});
     if (group->is_donated)
         VECTOR_PUSH(&heap->metadata, group->range);
@@ -141,11 +146,16 @@ static void add_record_pages(const struct musl *musl)
     struct heap *heap = musl->slabs.heap;
     uint32_t number = heap_add_arena(heap, xstrdup("musl's records"), false);
     struct heap_arena *arena = &heap->arenas.items[number];
-    VECTOR_EACH (pages, &musl->record_pages) {
+    range_list whole = {0};
+    VECTOR_EACH (pages, &musl->record_pages)
+        VECTOR_PUSH(&whole, snapshot_pages_of(heap->snapshot, *pages));
+    range_list_normalize(&whole);
+    VECTOR_EACH (pages, &whole) {
         arena->totals.system_bytes += range_size(*pages);
         arena->totals.resident_bytes += snapshot_resident_bytes(heap->snapshot, *pages);
         add_area(heap, (struct heap_area){*pages, HEAP_AREA_ARENA, arena->name, 0});
     }
+    VECTOR_DEINIT(&whole);
 }
 
 static void read_part(void *context, size_t index)

@@ -167,8 +167,10 @@ static int compare_sizes(const void *left, const void *right)
 /* A mark bitmap or card table is a fixed fraction of the heap, rounded up to some page size. */
 static bool fits_heap(const struct jvm *jvm, struct range range)
 {
+    uint64_t small = jvm->snapshot->memory.page_bytes;
+    /* A huge page is what one page of page tables would map. */
     for (uint64_t share = 32; share <= 512; share *= 2)
-        for (uint64_t page = MIN_PAGE_BYTES; page <= 2 * MIB; page *= 512)
+        for (uint64_t page = small; page <= small * small / 8; page *= small / 8)
             if (range_size(range) == align_up(range_size(jvm->heap_range) / share, page))
                 return true;
     return false;
@@ -206,7 +208,8 @@ void jvm_areas_find(const struct jvm *jvm, const class_list *classes, runtime_ar
     add_exported(&finder);
     add_metaspace(&finder, classes);
     /* The archive's reservation extends to the start of the class space. */
-    uint64_t end = align_up(hotspot_read(&jvm->vm, 0, VM_ARCHIVE_END), MIN_PAGE_BYTES);
+    uint64_t end =
+        align_up(hotspot_read(&jvm->vm, 0, VM_ARCHIVE_END), jvm->snapshot->memory.page_bytes);
     uint64_t next = reservations_available_end(jvm->snapshot, &finder.taken, end, end + 16 * MIB);
     if (RANGE_FIND(&finder.taken, next))
         add_exact(&finder, end, next, KIND_JVM_OTHER, archive);

@@ -56,29 +56,38 @@ static void name_mapping(struct snapshot *snapshot, uint64_t inside, const char 
 /* A part of a segment that the file has data for. */
 struct piece {
     struct extent extent;
+    uint64_t page_bytes;
     bool is_anonymous;
     range_list filled;
 };
 
 typedef VECTOR(struct piece) piece_list;
 
-static void find_filled_pages(void *context, size_t index)
+static bool is_zero(const uint8_t *bytes, uint64_t size)
 {
     static const uint8_t zeros[MIN_PAGE_BYTES];
+    for (uint64_t at = 0; at < size; at += sizeof zeros)
+        if (load_word(bytes + at) | load_word(bytes + at + 8) ||
+            memcmp(bytes + at, zeros, sizeof zeros) != 0)
+            return false;
+    return true;
+}
+
+static void find_filled_pages(void *context, size_t index)
+{
     struct piece *piece = &((piece_list *)context)->items[index];
     const struct extent *extent = &piece->extent;
     if (!progress_advance(range_size(extent->range)))
         return;
     /* One call maps all pages, which is faster than one fault for every sixteen pages. */
-    uint64_t skew = (uintptr_t)extent->bytes % MIN_PAGE_BYTES;
+    uint64_t skew = (uintptr_t)extent->bytes % native_page_bytes();
     madvise((void *)(extent->bytes - skew), range_size(extent->range) + skew, MADV_POPULATE_READ);
-    for (uint64_t at = 0; at < range_size(extent->range); at += MIN_PAGE_BYTES) {
-        __builtin_prefetch((const void *)((uintptr_t)extent->bytes + at + 8 * MIN_PAGE_BYTES));
-        if (load_word(extent->bytes + at) | load_word(extent->bytes + at + 8) ||
-            memcmp(extent->bytes + at, zeros, MIN_PAGE_BYTES) != 0)
-            range_list_append(&piece->filled,
-                              (struct range){extent->range.start + at,
-                                             extent->range.start + at + MIN_PAGE_BYTES});
+    for (uint64_t at = 0; at < range_size(extent->range); at += piece->page_bytes) {
+        uint64_t size = MIN(piece->page_bytes, range_size(extent->range) - at);
+        __builtin_prefetch((const void *)((uintptr_t)extent->bytes + at + 8 * piece->page_bytes));
+        if (!is_zero(extent->bytes + at, size))
+            range_list_append(&piece->filled, (struct range){extent->range.start + at,
+                                                             extent->range.start + at + size});
     }
 }
 
@@ -91,8 +100,9 @@ static struct range next_data(const struct core *core, const struct core_segment
     off_t end = start < 0 ? -1 : lseek(core->file.fd, start, SEEK_HOLE);
     if (end < 0)
         return errno == ENXIO ? (struct range){rest.end, rest.end} : rest;
-    return range_intersect(rest, (struct range){align_down(base + (uint64_t)start, MIN_PAGE_BYTES),
-                                                align_up(base + (uint64_t)end, MIN_PAGE_BYTES)});
+    return range_intersect(
+        rest, snapshot_pages_of(core->snapshot,
+                                (struct range){base + (uint64_t)start, base + (uint64_t)end}));
 }
 
 static void take_segment(struct core *core, const struct core_segment *segment, piece_list *pieces)
@@ -118,6 +128,7 @@ static void take_segment(struct core *core, const struct core_segment *segment, 
             const uint8_t *bytes =
                 core->file.image.bytes + segment->offset + (at - segment->range.start);
             VECTOR_PUSH(pieces, (struct piece){{{at, MIN(at + PIECE_BYTES, data.end)}, bytes, true},
+                                               snapshot->memory.page_bytes,
                                                .is_anonymous = is_anonymous});
         }
     }
