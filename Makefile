@@ -3,8 +3,8 @@
 # make test       install what is missing, and run the tests
 # make install, static, deb, dist:
 #                 see docs/install.md. With ARCH=aarch64, static and deb build for arm64
-# make test-all, lint, bench, soak, sanitize, test-libcs, test-jdks, test-kernels, test-arm64,
-#      test-reports, test-packaging, test-servers, fuzz, clean:
+# make test-all, lint, bench, soak, sanitize, test-races, test-libcs, test-jdks, test-kernels,
+#      test-arm64, test-reports, test-packaging, test-servers, fuzz, clean:
 #                 see docs/development.md
 
 THIS_ARCH := $(shell uname -m)
@@ -37,6 +37,8 @@ WERROR ?=
 
 # Every x86-64 processor since 2008 has popcnt, and the block index leans on it.
 CFLAGS_x86_64 = -mpopcnt
+# With these, the same snapshot gives the same answers on both processors.
+CFLAGS_aarch64 = -fsigned-char -ffp-contract=off
 PROJECT_CFLAGS = -std=gnu11 -D_GNU_SOURCE -I. $(SYSROOT_FLAGS) -Wall -Wextra -Wshadow -Wvla \
 	-Wformat=2 -Wstrict-prototypes -Wmissing-prototypes $(WERROR)
 LIBRARIES = -lreadline -lunwind-ptrace -lunwind-generic -lunwind -ldw -lelf -liberty -ljansson \
@@ -99,7 +101,7 @@ PYTEST = WHYMEM=$(abspath $(BUILD)/whymem) QUICK=$(QUICK) $(PYTHON) -B -m pytest
 
 .PHONY: all native demo test test-all run-tests sanitize test-libcs test-jdks test-kernels test-arm64 \
 	test-reports test-packaging test-servers fuzz fuzzers lint soak bench static deb dist install \
-	uninstall clean
+	test-races uninstall clean
 .DELETE_ON_ERROR:
 all: $(BUILD)/whymem $(GENERATED)
 
@@ -171,8 +173,8 @@ test:
 	@$(SUBMAKE) -s $(JOBS) run-tests QUICK=1
 
 test-all:
-	@set -e; for goal in lint run-tests sanitize test-libcs test-jdks test-kernels test-arm64 \
-		test-reports test-packaging test-servers soak fuzz; do echo "make $$goal"; $(SUBMAKE) $$goal; done
+	@set -e; for goal in lint run-tests sanitize test-races test-libcs test-jdks test-kernels \
+		test-arm64 test-reports test-packaging test-servers soak fuzz; do echo "make $$goal"; $(SUBMAKE) $$goal; done
 
 run-tests: all $(UNIT_TESTS)
 	@set -e; for test in $(UNIT_TESTS); do $$test; done
@@ -182,6 +184,11 @@ sanitize:
 	@scripts/packages install build test
 	@$(SUBMAKE) -s $(JOBS) run-tests BUILD=$(BUILD)/sanitize CFLAGS="-O1 -g $(SANITIZERS)" \
 		$(if $(QUICK),SELECTION="-m 'not repeats'")
+
+test-races:
+	@scripts/packages install build test
+	@$(SUBMAKE) -s $(JOBS) $(BUILD)/races/whymem BUILD=$(BUILD)/races CFLAGS="-O1 -g1 -w -fsanitize=thread"
+	$(subst $(BUILD)/whymem,$(BUILD)/races/whymem,$(PYTEST)) tests/races
 
 test-libcs:
 	@scripts/packages install build test

@@ -133,13 +133,21 @@ static inline bool graph_find(struct graph_reader *reader, uint64_t address, str
     return address < out->range.end;
 }
 
-/* Whether VALUE has a tag in its high bits, and is otherwise the start of a block. */
+/*
+ * Whether VALUE has a tag in its high bits, and is otherwise the start of a block. With a tag that
+ * the processor ignores, it is still a pointer, and may point anywhere in a block or at a mapping.
+ */
 static inline bool graph_find_tagged(struct graph_reader *reader, uint64_t value,
                                      struct graph_node *out)
 {
-    uint64_t address = align_down(value & reader->graph->address_bits, 8);
-    return value > reader->graph->address_bits && graph_find(reader, address, out) &&
-           out->range.start == address && out->number < reader->graph->heap->block_count;
+    const struct graph *graph = reader->graph;
+    uint64_t address = align_down(value & graph->address_bits, 8);
+    if (value <= graph->address_bits || !graph_find(reader, address, out))
+        return false;
+    bool is_start = out->range.start == address, is_block = out->number < graph->heap->block_count;
+    return processor_untag(graph->heap->snapshot->processor, value) <= graph->address_bits
+               ? is_start || is_block
+               : is_start && is_block;
 }
 
 /* The node with this number, which is no less than the last one asked of the iterator. */

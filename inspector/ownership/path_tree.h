@@ -8,12 +8,13 @@
 
 #include "inspector/ownership/types.h"
 
-/* Instead of a pointer's offset, for a holder that looks like an array. */
-enum { FIELD_ELEMENT = 0x7fff };
+/* Instead of a pointer's offset, for a holder that looks like an array. These are all multiples
+ * of 4. */
+enum { FIELD_ELEMENT = 0x7ffc };
 /* The same for a block in a list of free ones, whose contents are dead. */
-enum { FIELD_OF_POOL = FIELD_ELEMENT - 1 };
+enum { FIELD_OF_POOL = FIELD_ELEMENT - 4 };
 /* The same for two kinds of weak pointer that lead to a block's start. */
-enum { FIELD_TAGGED = FIELD_ELEMENT - 2, FIELD_STALE = FIELD_ELEMENT - 3 };
+enum { FIELD_TAGGED = FIELD_ELEMENT - 8, FIELD_STALE = FIELD_ELEMENT - 12 };
 
 struct tally {
     uint64_t blocks, bytes, resident_bytes; /* the bytes are of blocks, mappings and objects */

@@ -17,7 +17,8 @@ static void scan(const struct graph *graph, struct cursor *cursor, struct range 
         for (uint64_t at = align_up(part.start, 8); at + 8 <= part.end; at += 8) {
             uint64_t value = load_word(cursor_at(cursor, at));
             bool is_tagged = align_down(value & graph->address_bits, 8) == target.start;
-            value &= is_tagged ? graph->address_bits : UINT64_MAX;
+            value = is_tagged ? value & graph->address_bits
+                              : processor_untag(cursor->snapshot->processor, value);
             if (range_contains(target, value) && !range_contains(target, at))
                 add(out, (struct referrer){at, value, owner, NULL, 0});
         }

@@ -70,7 +70,10 @@ static bool release_array(void *bytes)
 
 static uint64_t room_for_arrays(void)
 {
-    return current ? current->budget : UINT64_MAX;
+    pthread_mutex_lock(&arrays_lock);
+    uint64_t room = current ? current->budget : UINT64_MAX;
+    pthread_mutex_unlock(&arrays_lock);
+    return room;
 }
 
 bool workspace_init(struct workspace *workspace, uint64_t max_memory, const char *spill_directory)

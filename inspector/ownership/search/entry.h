@@ -6,8 +6,8 @@
 
 /* A node that waits for its visit: its start, the field that leads to it, and whether weakly. */
 struct entry {
-    uint64_t word : 47;
-    uint64_t field : 15;
+    uint64_t word : 49; /* enough for an address of 52 bits */
+    uint64_t quarter_field : 13;
     uint64_t weak : 1;
     uint64_t has_summary : 1; /* then the other bits are a `struct summed` */
 };
@@ -15,6 +15,11 @@ struct entry {
 static inline uint64_t entry_start(struct entry entry)
 {
     return (uint64_t)entry.word * 8;
+}
+
+static inline uint16_t entry_field(struct entry entry)
+{
+    return (uint16_t)(entry.quarter_field * 4);
 }
 
 /* gcc builds a literal's bit fields on the stack, and reading them back stalls the processor. */
@@ -25,7 +30,7 @@ union entry_bits {
 
 static ALWAYS_INLINE struct entry entry_make(uint64_t start, uint64_t field, uint64_t weak)
 {
-    return (union entry_bits){start / 8 | (field & FIELD_ELEMENT) << 47 | weak << 62}.entry;
+    return (union entry_bits){start / 8 | (field & FIELD_ELEMENT) << (49 - 2) | weak << 62}.entry;
 }
 
 /* An entry with a summary has room only for a field that is among the first words, or none. */

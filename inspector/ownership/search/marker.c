@@ -47,13 +47,12 @@ static void reserve_pool(struct search *search, size_t index, entry_list *of_run
         if (!is_alike && !is_first)
             return;
         if (is_alike)
-            of_runtime->items[index].field = FIELD_OF_POOL;
+            of_runtime->items[index].quarter_field = FIELD_OF_POOL / 4;
         search->links[next.number] =
             (struct link){search->links[block.number].path_step, block.number};
         index = of_runtime->count;
         VECTOR_PUSH(of_runtime,
-                    (struct entry){next.range.start / 8,
-                                   .field = is_alike ? FIELD_OF_POOL : FIELD_ELEMENT, false});
+                    entry_make(next.range.start, is_alike ? FIELD_OF_POOL : FIELD_ELEMENT, false));
         block = next;
     }
 }
@@ -106,9 +105,8 @@ static void claim_from_objects(struct search *search)
                 search->rank ||
             !graph_candidate(&search->pointers, claim->value, &node, &start))
             continue;
-        struct entry entry = {
-            start / 8, .field = claim->is_weak && claim->is_head ? FIELD_STALE : FIELD_ELEMENT,
-            claim->is_weak};
+        struct entry entry = entry_make(
+            start, claim->is_weak && claim->is_head ? FIELD_STALE : FIELD_ELEMENT, claim->is_weak);
         if (claim->is_weak)
             search_hold_weakly(search, node, (struct link){path_step, MANAGED_HOLDER}, entry);
         else
@@ -164,7 +162,7 @@ static void claim_weakly(struct search *search, size_t first, size_t end)
 static void adopt(struct search *search, uint32_t node, uint64_t start, uint32_t owner)
 {
     search->links[node] = (struct link){path_tree_root_of(owner), NO_HOLDER};
-    search_enqueue(search, (struct entry){start / 8, .field = FIELD_ELEMENT, false});
+    search_enqueue(search, entry_make(start, FIELD_ELEMENT, false));
 }
 
 /* WALKER may be NULL. */

@@ -68,6 +68,17 @@ struct search {
     uint32_t recent_pages[256];
 };
 
+/*
+ * While several threads mark, every access to a link is atomic and takes both halves at once. None
+ * needs an order: a link announces no other data, and entries change threads only under a lock.
+ */
+static ALWAYS_INLINE struct link search_link(const struct search *search, uint32_t node)
+{
+    struct link link;
+    __atomic_load(&search->links[node], &link, __ATOMIC_RELAXED);
+    return link;
+}
+
 static inline void search_enqueue(struct search *search, struct entry entry)
 {
     search->next_level[(ptrdiff_t)search->next_count++ * search->direction] = entry;

@@ -101,7 +101,7 @@ static ALWAYS_INLINE bool has_fields(struct search *search, struct path_step *st
     if (__builtin_expect(step->own.blocks == 1, 0) && step->native_depth &&
         step->native_depth <= DEEPEST_STRUCTURE && search->mode != MODE_LOST)
         step->keeps_fields_apart = structures_has_fields(&search->ownership->graph, block);
-    return size <= (type >= TYPE_FIRST_CLASS ? FIELD_ELEMENT : LARGEST_STRUCTURE) ||
+    return size <= (type >= TYPE_FIRST_CLASS ? FIELD_STALE : LARGEST_STRUCTURE) ||
            (step->keeps_fields_apart && size == step->key.size);
 }
 
@@ -119,7 +119,10 @@ static void visit(struct search *search, struct entry entry)
         return;
     struct link *link = &search->links[node.number];
     if (search->parallel_mark) {
-        scan(search, &(struct holder){node.number, link->path_step, node.range, false}, node.range);
+        scan(search,
+             &(struct holder){node.number, search_link(search, node.number).path_step, node.range,
+                              false},
+             node.range);
         return;
     }
     const struct graph_mapping *mapping = graph_mapping(&ownership->graph, node.number);
@@ -128,7 +131,7 @@ static void visit(struct search *search, struct entry entry)
         link->path_step,
         mapping ? ownership_type_of_mapping(mapping)
                 : types_of_block(ownership->types, &search->nodes.cursor, node.range),
-        size, entry.field, entry.weak};
+        size, entry_field(entry), entry.weak};
     link->path_step = path_tree_find(&ownership->path_tree, &key);
     struct path_step *step = &ownership->path_tree.list.items[link->path_step];
     struct tally *own = &step->own;
@@ -140,7 +143,7 @@ static void visit(struct search *search, struct entry entry)
         own->bytes += size;
         own->resident_bytes += cursor_resident_bytes(&search->nodes.cursor, node.range);
     }
-    if (entry.field != FIELD_OF_POOL && !guide_takes(search, node, key.type))
+    if (entry_field(entry) != FIELD_OF_POOL && !guide_takes(search, node, key.type))
         scan(search,
              &(struct holder){node.number, link->path_step, node.range,
                               !mapping && has_fields(search, step, node.range, key.type)},
@@ -190,7 +193,7 @@ static ALWAYS_INLINE void visit_summed(struct search *search, struct summed bloc
 {
     struct link *links = search->links;
     uint64_t size = summary_size(block.summary);
-    uint32_t number = links[block.node].path_step, field = FIELD_ELEMENT;
+    uint32_t number = search_link(search, block.node).path_step, field = FIELD_ELEMENT;
     if (!search->parallel_mark) {
         struct path_tree *path_tree = &search->ownership->path_tree;
         uint32_t type = summary_word(block.summary) == SUMMARY_OF_STRING ? TYPE_STRING : TYPE_NONE;
@@ -204,7 +207,8 @@ static ALWAYS_INLINE void visit_summed(struct search *search, struct summed bloc
             field = 8 * summary_word(block.summary);
     }
     uint32_t target = summaries_target(&search->summaries, block.node, block.summary);
-    if (links[target].path_step && !(links[target].path_step & PENDING))
+    uint32_t reached = search_link(search, target).path_step;
+    if (reached && !(reached & PENDING))
         return;
     struct summed next = {target, take_claim(search, target, (struct link){number, block.node}),
                           field};
@@ -256,12 +260,14 @@ static ALWAYS_INLINE void visit_staged(struct search *search, struct entry entry
 {
     struct path_tree *path_tree = &search->ownership->path_tree;
     struct link *link = &search->links[block->node];
-    struct holder holder = {
-        block->node, link->path_step, {block->start, block->start + block->size}, true};
+    struct holder holder = {block->node,
+                            search_link(search, block->node).path_step,
+                            {block->start, block->start + block->size},
+                            true};
     if (!search->parallel_mark) {
         holder.path_step = link->path_step =
             path_tree_find(path_tree, &(struct step_key){link->path_step, block->type, block->size,
-                                                         entry.field, entry.weak});
+                                                         entry_field(entry), entry.weak});
         struct path_step *step = &path_tree->list.items[link->path_step];
         step->own.blocks++;
         step->own.bytes += block->size;

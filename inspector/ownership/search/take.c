@@ -10,14 +10,14 @@ static const struct owner *owner_at(const struct search *search, uint32_t path_s
 void search_hold_weakly(struct search *search, uint32_t node, struct link link, struct entry entry)
 {
     struct search *lead = search->lead ? search->lead : search;
-    uint32_t path_step = search->links[node].path_step;
-    if ((path_step &&
-         (!(path_step & PENDING) || owner_at(search, path_step)->rank <= search->rank)) ||
-        !__atomic_compare_exchange_n(&search->links[node].path_step, &path_step,
-                                     link.path_step | PENDING, false, __ATOMIC_RELAXED,
-                                     __ATOMIC_RELAXED))
+    struct link before = search_link(search, node);
+    link.path_step |= PENDING;
+    /* If the halves were written apart, another thread could take the holder for a summary. */
+    if ((before.path_step && (!(before.path_step & PENDING) ||
+                              owner_at(search, before.path_step)->rank <= search->rank)) ||
+        !__atomic_compare_exchange(&search->links[node], &before, &link, false, __ATOMIC_RELAXED,
+                                   __ATOMIC_RELAXED))
         return;
-    __atomic_store_n(&search->links[node].holder, link.holder, __ATOMIC_RELAXED);
     search->pending[__atomic_fetch_add(&lead->pending_count, 1, __ATOMIC_RELAXED)] = entry;
 }
 
@@ -134,13 +134,13 @@ void take_pointer(struct search *search, const struct holder *holder, uint64_t a
         entry_make(start, holder->has_fields ? address - holder->range.start : FIELD_ELEMENT, weak);
     if (!weak && ends_string(search, holder, address) &&
         node < search->ownership->graph.heap->block_count)
-        entry = (struct entry){start / 8, .field = FIELD_STALE, weak = true};
+        entry = entry_make(start, FIELD_STALE, weak = true);
     if (search->mode == MODE_REFERRED) {
         link->holder |= node != holder->node;
     } else if (!weak || search->mode == MODE_LOST) {
         struct summed block = {
             node, take_claim(search, node, (struct link){holder->path_step, holder->node}),
-            entry.field};
+            entry_field(entry)};
         if (entry_fits(block)) {
             take_enqueue(search, block);
             return;
@@ -186,7 +186,7 @@ void take_tagged(struct search *search, const struct holder *holder, uint64_t ad
         return;
     if (search->mode == MODE_HELD)
         search_hold_weakly(search, node.number, (struct link){holder->path_step, holder->node},
-                           (struct entry){node.range.start / 8, .field = FIELD_TAGGED, true});
+                           entry_make(node.range.start, FIELD_TAGGED, true));
     else if (search->mode != MODE_STRONG)
         take_candidate(search, holder, address, node.range.start, node.number, node.range.start);
 }

@@ -13,8 +13,7 @@ enum { NARROW_LEVEL = 1024 };
  * which does no harm. */
 static ALWAYS_INLINE uint32_t take_claim(struct search *search, uint32_t node, struct link link)
 {
-    struct link before;
-    __atomic_load(&search->links[node], &before, __ATOMIC_RELAXED);
+    struct link before = search_link(search, node);
     __atomic_store(&search->links[node], &link, __ATOMIC_RELAXED);
     return search->summaries.are_made && !before.path_step ? before.holder : 0;
 }
@@ -44,10 +43,10 @@ static ALWAYS_INLINE void take_candidate(struct search *search, const struct hol
                                          uint64_t address, uint64_t value, uint32_t node,
                                          uint64_t start)
 {
-    const struct link *link = &search->links[node];
-    if (!link->path_step || (link->path_step & PENDING))
+    struct link link = search_link(search, node);
+    if (!link.path_step || (link.path_step & PENDING))
         take_pointer(search, holder, address, value, node, start);
-    else if (link->holder != search->watched)
+    else if (link.holder != search->watched)
         return;
     else if (search->mode == MODE_LOST)
         take_leader(search, holder, value);

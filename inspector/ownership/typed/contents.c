@@ -35,8 +35,10 @@ static bool is_plausible(struct walker *walker, const struct plan *plan, uint64_
     int wrong = 0;
     for (uint64_t mask = plan->pointer_words; mask; mask &= mask - 1) {
         uint64_t value = walker_word(walker, address + 8 * (uint64_t)__builtin_ctzll(mask));
-        wrong += value && value != UINT64_MAX &&
-                 (value < MIN_PAGE_BYTES || value > walker->ownership->graph.address_bits);
+        wrong +=
+            value && value != UINT64_MAX &&
+            (value < MIN_PAGE_BYTES || processor_untag(walker->cursor.snapshot->processor, value) >
+                                           walker->ownership->graph.address_bits);
     }
     return 2 * wrong <= __builtin_popcountll(plan->pointer_words);
 }

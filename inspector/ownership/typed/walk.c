@@ -179,7 +179,7 @@ static bool skip_string_buffer(struct walker *walker, const struct slot *slot, u
 static void take_pointer(struct walker *walker, const struct visit *visit, struct slot *slot,
                          uint64_t address, struct way *way)
 {
-    uint64_t value = walker_word(walker, address);
+    uint64_t value = walker_pointer(walker, address);
     if (slot->has_buffer && skip_string_buffer(walker, slot, address, value))
         return;
     if (value && value == walker->cycle_start && MAX(visit->hold, slot->hold) == HOLD_OWNING &&

@@ -74,6 +74,12 @@ static inline uint64_t walker_word(struct walker *walker, uint64_t address)
     return address % 8 == 0 && cursor_read_word(&walker->cursor, address, &word) ? word : 0;
 }
 
+/* The same for a word whose type says that it is a pointer. */
+static inline uint64_t walker_pointer(struct walker *walker, uint64_t address)
+{
+    return processor_untag(walker->cursor.snapshot->processor, walker_word(walker, address));
+}
+
 static inline struct path_step *walker_step(const struct walker *walker, uint32_t step)
 {
     return &walker->ownership->path_tree.list.items[step];

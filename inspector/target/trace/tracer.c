@@ -253,6 +253,9 @@ bool tracer_holds(const struct tracer *tracer)
     struct pollfd hangup = {tracer->socket, POLLRDHUP, 0};
     if (!tracer->child || (tracer->report->has_sleepers && ask(tracer, ORDER_CHECK) < 0))
         return false;
+    /* The flags vouch for a copy only if they are read after it. An atomic load does not ensure
+     * that. */
+    atomic_thread_fence(memory_order_acquire);
     return tracer->report->is_holding && !tracer->report->woken && poll(&hangup, 1, 0) <= 0;
 }
 
