@@ -89,9 +89,8 @@ static inline bool step_follows_call(const struct memory *memory, uint64_t addre
 static inline void step_return_to(const struct memory *memory, uint64_t saved,
                                   struct registers *registers)
 {
-    const struct processor *processor = processor_of(memory);
-    registers_set(registers, processor->program_counter,
-                  processor->strip_signature ? processor->strip_signature(memory, saved) : saved);
+    registers_set(registers, processor_of(memory)->program_counter,
+                  processor_return_address(memory, saved));
 }
 
 #endif

@@ -188,7 +188,9 @@ static bool lowers_sp(struct operation in)
 static uint64_t find_prologue(const struct memory *memory, uint64_t pc)
 {
     enum { MAX_FUNCTION_BYTES = 8192, MAX_PROLOGUE_BYTES = 128 };
-    for (uint64_t at = pc - 4; pc - at < MAX_FUNCTION_BYTES; at -= 4) {
+    uint32_t code;
+    for (uint64_t at = pc - 4;
+         pc - at < MAX_FUNCTION_BYTES && memory_read(memory, at, sizeof code, &code); at -= 4) {
         struct operation in = operation_at(memory, at);
         if (in.kind != OPERATION_STORE || in.base != REGISTER_SP ||
             (in.first != REGISTER_LR && in.second != REGISTER_LR))
@@ -255,10 +257,9 @@ static enum step out_of_wild_call(const struct memory *memory, struct registers 
 
 static bool is_frame_record(const struct memory *memory, uint64_t address)
 {
-    struct registers caller = {0};
-    step_return_to(memory, memory_word(memory, address + 8), &caller);
     return memory_word(memory, address) - address - 1 < MIB &&
-           follows_call(memory, caller.values[REGISTER_PC], NULL);
+           follows_call(memory, processor_return_address(memory, memory_word(memory, address + 8)),
+                        NULL);
 }
 
 /* The frame pointer points at the lowest frame record, and each record points at the next one. */

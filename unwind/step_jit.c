@@ -5,9 +5,7 @@
 
 static uint64_t return_at(const struct memory *memory, uint64_t address)
 {
-    struct registers registers = {0};
-    step_return_to(memory, memory_word(memory, address), &registers);
-    return registers.values[processor_of(memory)->program_counter];
+    return processor_return_address(memory, memory_word(memory, address));
 }
 
 bool step_by_frame_pointer(const struct memory *memory, const module_list *modules,

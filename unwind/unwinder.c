@@ -64,10 +64,15 @@ static enum step step_by_pointer(struct unwinder *unwinder, const struct frame *
     const struct memory *memory = unwinder->memory;
     struct registers linked = *registers;
     uint64_t code;
+    bool lacks_code = !memory_read_word(memory, frame->pc, &code);
+    /* The ABI ends the chain with 0. */
+    if (lacks_code && frame->is_return && registers_known(registers, processor->frame_pointer) &&
+        !registers->values[processor->frame_pointer])
+        return STEP_END;
     if (!step_by_frame_pointer(memory, unwinder->modules, frame, registers))
         return STEP_NO_RULES;
     step_return_to(memory, linked.values[processor->return_address], &linked);
-    bool is_direct = frame->is_return ? !memory_read_word(memory, frame->pc, &code)
+    bool is_direct = frame->is_return ? lacks_code
                                       : linked.values[processor->program_counter] ==
                                             registers->values[processor->program_counter];
     *method = is_direct ? BY_POINTER : ACROSS_GAP;
@@ -145,6 +150,8 @@ static bool walk_native(struct unwinder *unwinder, struct registers *registers, 
         frame.registers = *registers;
         frame.inferred = method == BY_CODE || method == BY_POINTER || method == ACROSS_GAP;
         frame.after_gap = method == ACROSS_GAP;
+        if (frame.after_gap && !out->cut)
+            out->cut = "a frame pointer was followed, which may have skipped a caller";
         frame.module = module_at(unwinder->modules, frame_instruction(&frame));
         VECTOR_PUSH(&out->frames, frame);
     } while (out->frames.count <= UNWINDER_MAX_FRAMES &&
