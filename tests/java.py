@@ -78,15 +78,19 @@ class Jdk:
         return Jdk(folder)
 
     def jstack(self, pid):
-        """From each thread's id to its name and its (function, line) pairs."""
-        threads = {}
-        for block in self.tool("jstack", pid).split("\n\n"):
-            if head := re.match(r'"(.*)" .*?(?:\[(\d+)\] |nid=(\w+))', block):
-                block = block.partition("Mounted virtual thread")[0]
-                frames = re.findall(r"^\tat ([^(]+)\(.*?(?::(\d+))?\)$", block, re.M)
-                threads[int(head[2] or head[3], 0)] = head[1], [
-                    (function, int(line) if line else None) for function, line in frames]
-        return threads
+        return read_thread_dump(self.tool("jstack", pid))
+
+
+def read_thread_dump(text):
+    """From each thread's id to its name and its (function, line) pairs."""
+    threads = {}
+    for block in text.split("\n\n"):
+        if head := re.match(r'"(.*)" .*?(?:\[(\d+)\] |nid=(\w+))', block):
+            block = block.partition("Mounted virtual thread")[0]
+            frames = re.findall(r"^\tat ([^(]+)\(.*?(?::(\d+))?\)$", block, re.M)
+            threads[int(head[2] or head[3], 0)] = head[1], [
+                (function, int(line) if line else None) for function, line in frames]
+    return threads
 
 
 def find_jdks():

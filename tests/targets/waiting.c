@@ -22,7 +22,8 @@ JNIEXPORT void JNICALL Java_Waiting_callBack(JNIEnv *environment, jclass class)
 JNIEXPORT void JNICALL Java_Waiting_fault(JNIEnv *environment, jclass class)
 {
     (void)environment, (void)class;
-    __asm__ volatile("movl $0, 8");
+    static int *volatile nowhere = (int *)8;
+    *nowhere = 0;
 }
 
 /* Maps 10 MiB, and keeps the start and the size side by side, as the JVM does with its own. */
