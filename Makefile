@@ -174,7 +174,8 @@ test:
 
 test-all:
 	@set -e; for goal in lint run-tests sanitize test-races test-libcs test-jdks test-kernels \
-		test-arm64 test-reports test-packaging test-servers soak fuzz; do echo "make $$goal"; $(SUBMAKE) $$goal; done
+		test-arm64 test-reports test-packaging test-servers soak fuzz; do \
+		echo "make $$goal"; $(SUBMAKE) $$goal; done
 
 run-tests: all $(UNIT_TESTS)
 	@set -e; for test in $(UNIT_TESTS); do $$test; done

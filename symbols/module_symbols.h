@@ -30,11 +30,10 @@ struct module_symbols {
     Dwfl *dwfl;          /* one for each module, so that modules can load side by side */
     Dwfl_Module *handle; /* NULL if libdw refuses the module, or the tables came with a snapshot */
     char *memory_image;  /* what libelf reads when the module has no file */
-    bool is_unwind_table_open;
     Dwarf_CFI *unwind_table;
     Elf *unwind_image; /* owns that table, if there is no handle */
     char *debug_file, *problem;
-    bool debug_searched;
+    bool is_unwind_table_open, debug_searched;
     int debug_fd, shared_fd; /* valid if debug_searched and shared.elf are set */
 
     bool is_dwarf_open, is_over_budget;

@@ -73,12 +73,12 @@ static void read_compiled(const struct top *top)
     struct remainder rest =
         read_ahead(top, is_prologue ? MIN(complete, frame->pc + MAX_PROLOGUE_BYTES)
                                     : frame->pc + MAX_EPILOGUE_BYTES);
-    /* Without a caller, the code is followed to its return. */
-    if (is_prologue ? rest.is_unclear : rest.returns)
-        frame->caller = (struct hotspot_position){0};
-    else if (is_prologue && rest.moves_link)
+    if (is_prologue && rest.moves_link && !rest.is_unclear) {
         leave_by_link(top, sp + (uint64_t)rest.sp_change + frame->blob.frame_bytes);
-    else if (is_prologue && (rest.sp_change || rest.end < complete))
+        return;
+    }
+    /* Without a caller, the code is followed to its return. */
+    if (is_prologue ? rest.is_unclear || rest.sp_change || rest.end < complete : rest.returns)
         frame->caller = (struct hotspot_position){0};
 }
 
