@@ -10,6 +10,7 @@ from tests.harness import BUILT, WHYMEM, Target, build
 from tests.bench.family import family
 from tests.bench.holders import holders
 from tests.bench.measure import Run, interleave, median
+from tests.bench.python import python
 from tests.bench.recorder import recorder
 from tests.bench.scale import scale
 from tests.bench.servers import servers
@@ -157,7 +158,7 @@ def forks():
 
 
 BENCHMARKS = (stacks, heaps, cores, allocators, jvms, holders, saved_sizes, forks, tracking,
-              recorder, servers, typed, scale, family)
+              recorder, servers, typed, scale, family, python)
 
 
 def main():

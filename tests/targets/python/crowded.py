@@ -11,13 +11,12 @@ class Order:
 
 
 def walk():
-    """What a memory profiler does inside the process."""
-    seen, waiting, size = set(), [sys.modules], 0
+    """The least that a memory profiler does inside the process."""
+    seen, waiting = set(), [sys.modules]
     while waiting:
         each = waiting.pop()
         if id(each) not in seen:
             seen.add(id(each))
-            size += sys.getsizeof(each)
             waiting += gc.get_referents(each)
     return len(seen)
 

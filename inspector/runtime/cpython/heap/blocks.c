@@ -35,11 +35,14 @@ void blocks_each(struct python_heap *heap, uint64_t smallest,
                  void (*visit)(struct python_heap *heap, const struct block_place *block))
 {
     VECTOR_EACH (pool, &heap->pymalloc->list) {
-        for (uint32_t slot = 0; pool->used && pool->slot_bytes >= smallest && slot < pool->slots;
-             slot++) {
-            struct block_place block = place_in_pool(heap, pool, slot);
-            if (pymalloc_is_used(heap->pymalloc, pool, slot))
+        for (uint32_t slot = 0; pool->slot_bytes >= smallest && slot < pool->slots; slot += 64) {
+            uint32_t word = (pool->first_slot + slot) / 64;
+            for (uint64_t bits = heap->pymalloc->used.items[word] & ~heap->settled_slots[word];
+                 bits; bits &= bits - 1) {
+                struct block_place block =
+                    place_in_pool(heap, pool, slot + (uint32_t)__builtin_ctzll(bits));
                 visit(heap, &block);
+            }
         }
     }
     const struct heap *native = heap->tracing.base.native;
@@ -100,7 +103,7 @@ const struct python_class *blocks_class(struct python_heap *heap, uint64_t addre
 
 /* A program that is not position independent has objects at addresses that pass for counts. So an
  * array of references can look like an object. */
-static bool begins_with_reference(struct python_heap *heap, uint64_t object)
+static ALWAYS_INLINE bool begins_with_reference(struct python_heap *heap, uint64_t object)
 {
     uint64_t word = python_word(heap->python, object);
     return !heap->python->vm.header_extra && word >= MIN_PAGE_BYTES && word <= INT32_MAX &&
@@ -203,7 +206,7 @@ uint64_t blocks_guess_held(struct tracing *tracing, uint64_t word)
         return near->address;
     const struct pool *pool = pymalloc_at(heap->pymalloc, word);
     return pool && find_block(heap, pool, word, &block) &&
-                   !bitmap_test(heap->attached_slots, block.number) && !blocks_object(heap, &block)
+                   !bitmap_test(heap->settled_slots, block.number) && !blocks_object(heap, &block)
                ? block.range.start
                : 0;
 }
@@ -236,6 +239,8 @@ bool blocks_identify(struct tracing *tracing, uint64_t hint, struct traced_objec
     if (is_in_block && out->address - block.range.start <= LONGEST_HEADER + LONGEST_PADDING) {
         out->range = block.range;
         out->place = pool ? PLACE_HEAP : PLACE_MALLOC;
+        if (pool && !heap->is_counting && !heap->has_counts)
+            bitmap_set(heap->settled_slots, block.number);
     } else {
         out->range = (struct range){out->address, out->address + class->layout.basic_size};
         out->place = PLACE_STATIC;

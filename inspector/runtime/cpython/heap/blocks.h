@@ -15,7 +15,8 @@ struct block_place {
 /* The used block that has ADDRESS. */
 bool blocks_find(struct python_heap *heap, uint64_t address, struct block_place *out);
 
-/* Calls VISIT for each used block of at least SMALLEST bytes. The pools come first. */
+/* Calls VISIT for each used block of at least SMALLEST bytes. The pools come first. It
+ * leaves out those that have been counted or searched already. */
 void blocks_each(struct python_heap *heap, uint64_t smallest,
                  void (*visit)(struct python_heap *heap, const struct block_place *block));
 

@@ -220,6 +220,9 @@ void containers_visit_numpy_array(struct python_heap *heap, uint64_t array)
     if (python_field(python, array, BASE) && !(python_field(python, array, FLAGS) & OWNS_DATA))
         return;
     char kind = (char)python_field(python, python_field(python, array, DTYPE), DTYPE_KIND);
-    follow_native(heap, heap->labels.array_data, cpython_field(&python->vm, array, DATA),
-                  python_field(python, array, DATA), kind == 'O' || kind == 'V');
+    uint64_t data = python_field(python, array, DATA);
+    if (kind != 'O' && kind != 'V')
+        tracing_avoid_block(&heap->tracing, data);
+    follow_native(heap, heap->labels.array_data, cpython_field(&python->vm, array, DATA), data,
+                  true);
 }

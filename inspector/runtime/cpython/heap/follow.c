@@ -9,11 +9,13 @@ void follow_part(struct python_heap *heap, uint64_t address)
     if (!address || !blocks_find(heap, address, &block))
         return;
     if (heap->is_counting && block.is_in_pool) {
-        bitmap_set(heap->attached_slots, block.number);
+        bitmap_set(heap->settled_slots, block.number);
     } else if (heap->is_counting) {
         tracing_avoid_block(tracing, address);
     } else if (!block.is_in_pool || tracing->observer || tracing_mark(tracing, block.range.start)) {
         heap->counted_bytes += range_size(block.range);
+        if (block.is_in_pool)
+            bitmap_set(heap->settled_slots, block.number);
         tracing_count(tracing, NULL, block.range, block.is_in_pool ? PLACE_HEAP : PLACE_MALLOC);
     }
 }
@@ -25,7 +27,7 @@ static void attach(struct python_heap *heap, uint64_t address)
     struct block_place block;
     if (!blocks_find(heap, address, &block) || address != block.range.start + block.padding)
         return;
-    uint64_t *attached = block.is_in_pool ? heap->attached_slots : heap->attached_blocks;
+    uint64_t *attached = block.is_in_pool ? heap->settled_slots : heap->attached_blocks;
     if (bitmap_test(attached, block.number) ||
         (!block.is_in_pool && tracing_knows_block(&heap->tracing, block.number)))
         return;
@@ -45,8 +47,7 @@ void follow_native(struct python_heap *heap, uint32_t label, uint64_t address, u
         return;
     if (heap->is_counting && may_lead_back)
         attach(heap, value);
-    if (!may_lead_back)
-        tracing_avoid_block(&heap->tracing, value);
+
     if (heap->has_counts && blocks_find(heap, value, &block) && !block.is_in_pool &&
         value - block.range.start <= block.padding)
         heap->counted_bytes += range_size(block.range);
@@ -81,9 +82,11 @@ void follow_guesses(struct python_heap *heap, uint32_t label, struct range range
 }
 
 /* Before the counts are known, only an exact reference leads here, to an object of an unknown type.
- * A dead object's pointers to malloc's blocks are stale. Only its link in a free list counts. */
+ * A dead object may be on a free list, with stale pointers to malloc's blocks, or may still be
+ * freeing those. So its pointers count only as inner ones, which yield to any other. */
 void follow_raw_block(struct python_heap *heap, struct range range)
 {
+    enum { WELL_INSIDE = 256 };
     bool is_dead = blocks_has_dead_object(
         heap, &(struct block_place){range, .padding = heap->pool_padding, .is_in_pool = true});
     for (uint64_t at = range.start; at < range.end; at += 8) {
@@ -94,7 +97,8 @@ void follow_raw_block(struct python_heap *heap, struct range range)
         uint64_t block = object ? 0 : blocks_guess(heap, word, &is_raw);
         if (object || is_raw || (block && !heap->has_counts))
             tracing_follow(&heap->tracing, heap->labels.part, at, object ? object : block);
-        else if (!is_dead && !block)
-            follow_native(heap, heap->labels.part, at, word, true);
+        else if (!block)
+            follow_native(heap, heap->labels.part, at, word + (is_dead ? WELL_INSIDE : 0),
+                          !is_dead);
     }
 }

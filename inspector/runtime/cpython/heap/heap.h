@@ -123,8 +123,9 @@ struct python_heap {
     number_list raw_blocks;             /* the unreached blocks in pools that are no objects */
     bool has_counts;                    /* the third stage has begun */
     bool is_counting, is_guessing;      /* the second stage, and a reference that is a guess */
-    /* What the second stage has searched as a part of an unreached object, by slot and by block. */
-    uint64_t *attached_slots, *attached_blocks;
+    /* The slots of pools that the first stage has counted, or the second has found to be parts of
+     * unreached objects; and malloc's blocks that the second has searched as such parts. */
+    uint64_t *settled_slots, *attached_blocks;
 };
 
 static inline struct python_heap *heap_of(struct tracing *tracing)

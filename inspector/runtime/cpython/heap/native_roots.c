@@ -274,7 +274,7 @@ static void follow_block(struct python_heap *heap, const struct block_place *blo
 static void follow_objects_in_slot(struct python_heap *heap, uint64_t start)
 {
     struct block_place block;
-    if (!blocks_find(heap, start, &block) || bitmap_test(heap->attached_slots, block.number) ||
+    if (!blocks_find(heap, start, &block) || bitmap_test(heap->settled_slots, block.number) ||
         is_marked_block(heap, &block))
         return;
     for (uint64_t at = block.range.start; at < block.range.end; at += 8) {

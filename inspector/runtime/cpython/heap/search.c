@@ -49,15 +49,31 @@ static char *check_references(const struct tracing *tracing, doubt_list *doubts)
     return NULL;
 }
 
+/* A queue that grows is copied, and takes twice the room meanwhile. */
+static void reserve_queue(struct python_heap *heap)
+{
+    enum { STATIC_OBJECTS = 1 << 16 };
+    uint64_t slots = 0, blocks = heap->tracing.base.native->block_count;
+    VECTOR_EACH (pool, &heap->pymalloc->list)
+        slots += pool->used;
+    uint64_t count = STATIC_OBJECTS + slots + (slots ? MIN(slots, blocks) : blocks);
+    struct error *error =
+        workspace_check(heap->python->snapshot->workspace, count * sizeof(struct traced_entry));
+    if (!error)
+        VECTOR_RESERVE(&heap->tracing.queue, count);
+    error_destroy(error);
+}
+
 static char *mark(struct tracing *tracing, doubt_list *doubts)
 {
     struct python_heap *heap = heap_of(tracing);
     const char *obstacle = check_layout(heap);
     if (obstacle)
         return xstrdup(obstacle);
-    heap->attached_slots = xcalloc(heap->pymalloc->used.count + 1, sizeof(uint64_t));
+    heap->settled_slots = xcalloc(heap->pymalloc->used.count + 1, sizeof(uint64_t));
     heap->attached_blocks =
         xcalloc(bitmap_words(tracing->base.native->block_count) + 1, sizeof(uint64_t));
+    reserve_queue(heap);
     classes_init(heap);
     source_find_names(heap);
     native_roots_prepare(heap);
@@ -84,7 +100,7 @@ static void deinit(struct tracing *tracing)
     map_deinit(&heap->variable_labels);
     map_deinit(&heap->code_origins);
     map_deinit(&heap->running_frames);
-    free(heap->attached_slots);
+    free(heap->settled_slots);
     free(heap->attached_blocks);
 }
 

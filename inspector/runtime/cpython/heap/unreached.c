@@ -11,19 +11,9 @@ enum { NOTABLE_OBJECTS = 1000, NOTABLE_BYTES = 256 << 10 };
 
 static void list_if_unreached(struct python_heap *heap, const struct block_place *block)
 {
-    enum { HEADER_STEP = 16, LONGEST_HEADER = 32 };
     struct tracing *tracing = &heap->tracing;
-    uint64_t first = block->range.start + block->padding;
-    if (block->is_in_pool) {
-        for (uint64_t at = first; at <= first + LONGEST_HEADER && at < block->range.end;
-             at += HEADER_STEP)
-            if (tracing_is_marked(tracing, at))
-                return;
-        if (block->padding && tracing_is_marked(tracing, block->range.start))
-            return;
-    }
     uint64_t object = blocks_object(heap, block);
-    if (!object && block->is_in_pool)
+    if (!object && block->is_in_pool && !tracing_is_marked(tracing, block->range.start))
         VECTOR_PUSH(&heap->raw_blocks, block->range.start);
     if (!object || tracing_is_marked(tracing, object))
         return;
