@@ -87,8 +87,8 @@ static bool is_runtime_cost(const struct findings *findings, const struct findin
     case CAUSE_RUNTIME:
         return !finding->of_runtime->advice;
     case CAUSE_OWNER:
-        return finding->root->rank == RANK_RUNTIME &&
-               finding->bytes < MAX(64 * MIB, resident_bytes / 10);
+        return finding_is_runtimes_own(finding, resident_bytes) &&
+               !memory_kind_has_objects(finding->kind);
     case CAUSE_FREE:
         return findings->of_runtime.count && finding->bytes < 32 * MIB;
     default:
@@ -104,7 +104,8 @@ static bool is_usual_cost(const struct finding *finding, uint64_t resident_bytes
         return outside_group_is_usual(finding->outside);
     if (finding->cause == CAUSE_REST)
         return !memory_kind_has_objects(finding->kind) && 2 * finding->bytes <= resident_bytes;
-    return finding->cause == CAUSE_GARBAGE || finding->cause == CAUSE_FREE_SPACE;
+    return finding->cause == CAUSE_GARBAGE || finding->cause == CAUSE_FREE_SPACE ||
+           finding_is_runtimes_own(finding, resident_bytes);
 }
 
 /* The size from which a leak goes before a usual cost. A collector's room can be many times what is

@@ -100,6 +100,15 @@ static inline bool finding_is_small_cache(const struct finding *finding, uint64_
            !finding->private_bytes && finding->bytes < resident_bytes / 10;
 }
 
+/* What a runtime keeps for itself, at a size that is normal. Its objects are the program's loaded
+ * code, of which a large application has much. */
+static inline bool finding_is_runtimes_own(const struct finding *finding, uint64_t resident_bytes)
+{
+    uint64_t normal = memory_kind_has_objects(finding->kind) ? 512 * MIB : 64 * MIB;
+    return finding->cause == CAUSE_OWNER && finding->root->rank == RANK_RUNTIME &&
+           finding->bytes < MAX(normal, resident_bytes / 10);
+}
+
 /* Whether transparent huge pages are the main cause of its size. */
 static inline bool finding_is_inflated(const struct finding *finding)
 {

@@ -1,6 +1,6 @@
 """`make fuzz`: makes seeds from real processes, and runs both fuzzers side by side.
 
-The heaps of the allocators take turns, and share the heap fuzzer's time.
+The heaps of the allocators and runtimes take turns, and share the heap fuzzer's time.
 """
 import base64
 import math
@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.core_forms import Core
-from tests.harness import Target, build
+from tests.harness import TARGETS, Target, build
 
 STATIC = "-static", "-s"
 BIGHEAP = "bigheap.c", "600", "2"
@@ -55,10 +55,17 @@ def make_heap_seed(folder, allocator):
     return saved.name
 
 
-def share(option):
+def make_python_seed(folder):
+    with Target("/usr/bin/python3", "-I", "-S", TARGETS / "python/varied.py") as target:
+        saved = target.settle().save(folder / "python.core")
+    assert saved.ask("objects", "--sysroot", "/proc/self/fdinfo")["total"]["objects"] > 10000
+    return saved.name
+
+
+def share(option, heaps):
     """One heap's part of a limit. The average run takes three times as long as one on glibc."""
     name, _, value = option.partition("=")
-    parts = {"-max_total_time": len(HEAPS), "-runs": 3 * len(HEAPS)}.get(name)
+    parts = {"-max_total_time": heaps, "-runs": 3 * heaps}.get(name)
     return f"{name}={math.ceil(int(value) / parts)}" if parts and int(value) > 0 else option
 
 
@@ -83,9 +90,11 @@ def main(folder, *options):
     (work / "core").mkdir(parents=True)
     make_core_seeds(work, work / "core")
     seeds = {allocator: make_heap_seed(work, allocator) for allocator in HEAPS}
+    seeds["python"] = make_python_seed(work)
+    shares = [share(option, len(seeds)) for option in options]
     with ThreadPoolExecutor() as pool:
         cores = pool.submit(fuzz, folder, "core", "core", f"-max_len={2 << 20}", *options)
-        heaps = [fuzz(folder, "heap", name, "-max_len=260", *map(share, options), seed=seed)
+        heaps = [fuzz(folder, "heap", name, "-max_len=260", *shares, seed=seed)
                  for name, seed in seeds.items()]
     return any([cores.result(), *heaps])
 

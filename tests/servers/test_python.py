@@ -17,7 +17,7 @@ def test_gunicorn(start):
         worker = Process(int(master.proc(f"task/{master.pid}/children")))
         for process in master, worker:
             check_healthy(*process.ask_all("why", "leaks"))
-        count = get(port, "/leak", 1500)
+        count = get(port, "/leak", 600)
         why, threads = worker.ask_all("why", "threads")
         family = master.ask("--tree", "why")
     finally:

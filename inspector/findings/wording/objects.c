@@ -73,7 +73,6 @@ void wording_advise_on_objects(struct wording *wording)
     const struct runtime *runtime = regions->managed->runtime;
     AUTO_FREE char *name = text_quote(finding->root->name);
     const char *advice = wording_runtime_advice(wording);
-    bool is_runtimes = finding->root->rank == RANK_RUNTIME;
     if (finding->verdict == VERDICT_LOST) {
         string_list_add(&wording->advice, "%s", runtime->lost_advice);
     } else if (finding->verdict == VERDICT_AWAITING_GC && finding->bytes >= MIB) {
@@ -82,10 +81,10 @@ void wording_advise_on_objects(struct wording *wording)
             advice ? advice
                    : "These objects are garbage, and wait for their finalizers or cleaners.",
             runtime->garbage_advice);
-    } else if (finding->bytes < (is_runtimes ? MAX(64 * MIB, regions->resident_bytes / 10)
-                                             : MAX(MIB, regions->resident_bytes / 33))) {
+    } else if (finding->bytes < MAX(MIB, regions->resident_bytes / 33) ||
+               finding_is_runtimes_own(finding, regions->resident_bytes)) {
         wording_say_harmless(wording, NULL);
-    } else if (is_runtimes) {
+    } else if (finding->root->rank == RANK_RUNTIME) {
         string_list_add(&wording->advice, "%s", runtime->own_advice);
     } else {
         string_list_add(

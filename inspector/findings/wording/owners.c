@@ -128,7 +128,7 @@ static void advise_on_native(struct wording *wording)
     const struct owner *owner = wording->finding->root;
     AUTO_FREE char *name = text_quote(owner->name);
     if (owner->rank == RANK_RUNTIME) {
-        if (wording->finding->bytes < MAX(64 * MIB, wording->model->regions->resident_bytes / 10))
+        if (finding_is_runtimes_own(wording->finding, wording->model->regions->resident_bytes))
             wording_say_harmless(wording, NULL);
         else
             string_list_add(&wording->advice, "%s",
