@@ -86,7 +86,7 @@ TEST_PROGRAMS := $(FUZZ_SOURCES) $(wildcard tests/targets/*.c tests/targets/*.cp
 ALL_SOURCES := $(SOURCES) $(RECORDER_SOURCES) $(PACKAGING_SOURCES) $(UNIT_SOURCES) $(TEST_PROGRAMS)
 # These are compiled only for arm64, or have code that is.
 ARM64_SOURCES := $(wildcard recorder/*_aarch64.c recorder/*/*_aarch64.c) recorder/sites.c \
-	recorder/patch.c $(shell find inspector/*/* -mindepth 1 -name '*_aarch64.c' | sort)
+	recorder/patch.c $(wildcard inspector/*/*/*_aarch64.c tests/targets/arm64/*.c)
 HEADERS := $(wildcard base/*.h symbols/*.h symbols/*/*.h unwind/*.h recorder/*.h recorder/*/*.h \
 	tests/*/*.h) $(shell find inspector -name '*.h')
 
@@ -209,10 +209,10 @@ test-kernels:
 	$(PYTEST) tests/kernels
 
 test-arm64:
-	@scripts/packages install build test cross arm64
+	@scripts/packages install build test cross arm64 $(if $(QUICK),,kernel_build)
 	@$(SUBMAKE) -s $(JOBS) all
-	@$(SUBMAKE) static ARCH=aarch64 >/dev/null
-	$(PYTEST) tests/arm64
+	@$(SUBMAKE) static ARCH=aarch64 BUILD=$(BUILD)/aarch64 >/dev/null
+	WHYMEM_ARM64=$(abspath $(BUILD)/static-aarch64/whymem) $(PYTEST) tests/arm64
 
 test-reports:
 	@scripts/packages install build test reports

@@ -34,4 +34,4 @@ def build_on_musl(source, *flags):
         if not specs.exists():
             text = (sysroot() / "usr/lib/aarch64-linux-musl/musl-gcc.specs").read_text()
             specs.write_text(text.replace("/usr/", f"{sysroot()}/usr/"))
-    return build(source, f"-specs={specs}", *flags)
+    return build(source, f"-specs={specs}", "-mno-outline-atomics", *flags)

@@ -19,7 +19,10 @@
 
 #define CASE(name) extern "C" __attribute__((noipa)) size_t name()
 
-enum : size_t { PAGE = 4096, COUNT = 50 };
+#ifndef PAGE_BYTES
+#define PAGE_BYTES 4096
+#endif
+enum : size_t { PAGE = PAGE_BYTES, COUNT = 50 };
 void *g_kept[100000];
 static size_t kept_count;
 

@@ -35,6 +35,11 @@
 
 #include "scenario.h"
 
+/* arm64 has only the successors of these calls. */
+#ifndef SYS_poll
+enum { SYS_pause = SYS_ppoll, SYS_select = -3, SYS_poll, SYS_epoll_wait, SYS_open = SYS_openat };
+#endif
+
 enum { LARGE = 1 << 20, FEW = 100, SOME = 10, STACK = 64 << 10, DATA = 32 << 10, MAX_CALLS = 96 };
 #define PATIENCE 20000000 /* microseconds */
 #define COUNT(array) (sizeof(array) / sizeof *(array))
@@ -343,14 +348,16 @@ static const char *const all_names[] = {"pause",
                                         "sendfile",
                                         "send+datagram+full",
                                         "send+datagram+full+timed",
+#ifdef SYS_poll
                                         "poll",
                                         "poll+timed",
-                                        "ppoll",
-                                        "ppoll+timed",
                                         "select+timed",
-                                        "pselect+timed",
                                         "epoll_wait",
                                         "epoll_wait+timed",
+#endif
+                                        "ppoll",
+                                        "ppoll+timed",
+                                        "pselect+timed",
                                         "epoll_pwait",
                                         "epoll_pwait+timed",
                                         "epoll_pwait2",

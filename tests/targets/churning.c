@@ -12,7 +12,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { PAGE = 4096, SLOTS = 16, MOST_PAGES = 1024, MOST_BYTES = MOST_PAGES * PAGE };
+#ifndef PAGE
+#define PAGE 4096
+#endif
+enum { SLOTS = 16, MOST_BYTES = 4 << 20, MOST_PAGES = MOST_BYTES / PAGE };
 
 /* The last slot is the end of the brk heap. The others are mappings with gaps between them. */
 static struct slot {

@@ -2,9 +2,11 @@
  * late_transfer CALL [signal]: runs until it is traced, and only then begins to transfer 4 MiB in
  * one call. Its peer waits until the tracer has gone; with "signal" it sends one instead of going
  * on. The program then prints whether the count, the data and its registers are right.
+ * With "epoll" it only waits for its peer's first byte.
  */
 #include <signal.h>
 #include <stdbool.h>
+#include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -28,15 +30,28 @@ static bool is_traced(pid_t pid)
     return !strstr(text, "TracerPid:\t0");
 }
 
-static _Noreturn void serve(int fd, bool is_sender, bool sends_signal)
+/* In the peer: waits until a tracer has come and gone. */
+static void await_tracer(void)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (is_sender)
-        write(fd, pattern, FIRST_PART);
     while (!is_traced(getppid()))
         usleep(1000);
     while (is_traced(getppid()))
         usleep(1000);
+}
+
+static void start_late(void)
+{
+    dprintf(STDOUT_FILENO, "ready\n");
+    while (!is_traced(getpid()))
+        continue;
+}
+
+static _Noreturn void serve(int fd, bool is_sender, bool sends_signal)
+{
+    if (is_sender)
+        write(fd, pattern, FIRST_PART);
+    await_tracer();
     if (sends_signal)
         _exit(kill(getppid(), SIGUSR1));
     if (is_sender)
@@ -48,6 +63,18 @@ static _Noreturn void serve(int fd, bool is_sender, bool sends_signal)
 
 static long call_and_check_registers(long number, long fd, long second, long third, long fourth)
 {
+#if defined(THROUGH_LIBC)
+    return syscall(number, fd, second, third, fourth, 0, 0);
+#elif defined(__aarch64__)
+    register long x0 __asm__("x0") = fd, x1 __asm__("x1") = second, x2 __asm__("x2") = third;
+    register long x3 __asm__("x3") = fourth, x4 __asm__("x4") = 0, x5 __asm__("x5") = 0;
+    register long x8 __asm__("x8") = number, x17 __asm__("x17") = fd;
+    __asm__ volatile("svc 0"
+                     : "+r"(x0), "+r"(x1), "+r"(x2), "+r"(x3), "+r"(x8), "+r"(x17)
+                     : "r"(x4), "r"(x5)
+                     : "memory");
+    return x1 == second && x2 == third && x3 == fourth && x8 == number && x17 == fd ? x0 : -1;
+#else
     register long r10 __asm__("r10") = fourth, r8 __asm__("r8") = 0, r9 __asm__("r9") = 0;
     long rdi = fd, rsi = second, rdx = third;
     __asm__ volatile("syscall"
@@ -55,6 +82,7 @@ static long call_and_check_registers(long number, long fd, long second, long thi
                      : "r"(r8), "r"(r9)
                      : "rcx", "r11", "memory");
     return rdi == fd && rsi == second && rdx == third && r10 == fourth ? number : -1;
+#endif
 }
 
 static void on_signal(int number)
@@ -62,8 +90,25 @@ static void on_signal(int number)
     (void)number;
 }
 
+static int wait_for_event(void)
+{
+    int fds[2], epoll = epoll_create1(0);
+    struct epoll_event event = {EPOLLIN, {0}};
+    pipe(fds);
+    epoll_ctl(epoll, EPOLL_CTL_ADD, fds[0], &event);
+    if (fork() == 0) {
+        await_tracer();
+        _exit(write(fds[1], "", 1) != 1);
+    }
+    start_late();
+    long result = call_and_check_registers(SYS_epoll_pwait, epoll, (long)&event, 1, -1);
+    return dprintf(STDOUT_FILENO, "%s: %ld\n", result == 1 ? "right" : "wrong", result) < 0;
+}
+
 int main(int argc, char **argv)
 {
+    if (strcmp(argv[1], "epoll") == 0)
+        return wait_for_event();
     bool receives = strncmp(argv[1], "recv", 4) == 0, gets_signal = argc > 2;
     char *data = receives ? received : (char *)pattern;
     for (uint32_t i = 0; i < SIZE / 4; i++)
@@ -93,9 +138,7 @@ int main(int argc, char **argv)
     if (fork() == 0)
         serve(fds[0], receives, gets_signal);
 
-    dprintf(STDOUT_FILENO, "ready\n");
-    while (!is_traced(getpid()))
-        continue;
+    start_late();
     long result =
         call_and_check_registers(call->number, fds[1], call->second, call->third, call->fourth);
     int status = 1;

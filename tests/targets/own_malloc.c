@@ -17,6 +17,9 @@ __attribute__((noinline)) static void *take(size_t alignment, size_t size)
     char *block = base + __atomic_fetch_add(&used, room, __ATOMIC_RELAXED) + HEADER;
     block += extra ? -(uintptr_t)block % alignment : 0;
     ((size_t *)block)[-1] = size;
+#ifdef TAG /* for the top byte, which arm64 ignores */
+    block += (uintptr_t)TAG << 56;
+#endif
     return block;
 }
 

@@ -15,6 +15,7 @@ enum { LEAKED_BLOCKS = 500, LEAKED_BYTES = 1000, HELD_BYTES = 90000 };
 static char buffer[4 * MIB];
 void *g_ballast;
 
+#ifdef __x86_64__
 static void *write_with_block_in_register(void *unused)
 {
     int fds[2];
@@ -45,6 +46,7 @@ static void in_register(void)
         wipe(malloc(LEAKED_BYTES), LEAKED_BYTES);
     fact("leaked_blocks", *argument == '1' ? LEAKED_BLOCKS : 0);
 }
+#endif
 
 /* The parent of a child that reads, every ARGUMENT microseconds. It counts its short writes. */
 static void *write_forever(void *unused)
@@ -141,6 +143,7 @@ static void main_loop(void)
     idle();
 }
 
+#ifdef __x86_64__
 static void *wait_near_guard(void *unused)
 {
     pthread_attr_t attributes;
@@ -189,13 +192,19 @@ static void vectors(void)
                      : "m"(pattern));
     _exit(1);
 }
+#endif
 
 int main(int argc, char **argv)
 {
-    static const struct scenario scenarios[] = {
-        {"register", in_register},  {"streaming", streaming},
-        {"waking", waking},         {"loop", main_loop},
-        {"vectors", vectors},       {"random", random_bytes},
-        {"near-guard", near_guard}, {0}};
+    static const struct scenario scenarios[] = {{"streaming", streaming},
+                                                {"waking", waking},
+                                                {"loop", main_loop},
+                                                {"random", random_bytes},
+#ifdef __x86_64__
+                                                {"register", in_register},
+                                                {"vectors", vectors},
+                                                {"near-guard", near_guard},
+#endif
+                                                {0}};
     return run_scenario(scenarios, argc, argv);
 }

@@ -24,7 +24,8 @@ struct signal_frame {
     stack_t signal_stack;
     uint64_t mask, more_masks[16], fault_address;
     struct user_regs_struct general;
-    _Alignas(16) uint32_t vectors_magic, vectors_size, status, control;
+    _Alignas(16) uint32_t vectors_magic;
+    uint32_t vectors_size, status, control;
     uint8_t vectors[32][16];
     /* The SVE registers follow this header. A magic number of 0 ends the frame. */
     struct long_vectors {

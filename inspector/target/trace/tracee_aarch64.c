@@ -24,15 +24,39 @@ static bool set_call_number(pid_t tid, int64_t number)
     return registers_set_set(tid, NT_ARM_SYSTEM_CALL, &(int){(int)number}, sizeof(int));
 }
 
-/* The result has replaced the first argument. /proc shows the kernel's copy, but only in a call. */
+/* From Linux 5.3 on, ptrace gives the arguments of any stop that looks like a seccomp stop. */
+static bool read_first_by_ptrace(pid_t tid, uint64_t *out)
+{
+    enum { GET_SYSCALL_INFO = 0x420e, FIRST_ARGUMENT = 4 };
+    const siginfo_t disguise = {.si_signo = SIGTRAP, .si_code = PTRACE_EVENT_SECCOMP << 8 | SIGTRAP};
+    siginfo_t stop;
+    uint64_t words[FIRST_ARGUMENT + 1] = {0};
+    if (ptrace(PTRACE_GETSIGINFO, tid, NULL, &stop) != 0 ||
+        ptrace(PTRACE_SETSIGINFO, tid, NULL, &disguise) != 0)
+        return false;
+    long size = ptrace((enum __ptrace_request)GET_SYSCALL_INFO, tid, sizeof words, words);
+    ptrace(PTRACE_SETSIGINFO, tid, NULL, &stop);
+    *out = words[FIRST_ARGUMENT];
+    return size >= (long)sizeof words;
+}
+
+/* /proc shows them while a call's number is set. Newer kernels overwrite their copy of x0 then. */
+static bool read_first_from_proc(const struct thread_watch *watch, int64_t number, uint64_t *out)
+{
+    struct system_call shown = {0};
+    bool is_read = set_call_number(watch->tid, number) && thread_watch_read(watch, &shown);
+    set_call_number(watch->tid, -1);
+    *out = shown.arguments[0];
+    return is_read;
+}
+
+/* The result has replaced the first argument in x0, but the kernel has kept a copy. */
 static bool recover_first_argument(const struct thread_watch *watch, struct system_call *call)
 {
-    struct system_call shown;
-    bool is_read = set_call_number(watch->tid, call->number) && thread_watch_read(watch, &shown);
-    set_call_number(watch->tid, -1);
-    if (is_read)
-        call->arguments[0] = shown.arguments[0];
-    return is_read;
+    uint64_t result = call->arguments[0];
+    return read_first_by_ptrace(watch->tid, &call->arguments[0]) ||
+           (read_first_from_proc(watch, call->number, &call->arguments[0]) &&
+            call->arguments[0] != result);
 }
 
 /*
