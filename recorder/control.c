@@ -32,7 +32,7 @@ static struct timespec read_clock(clockid_t clock)
 {
     struct timespec now = {0};
     if (UNLIKELY(is_before_libc))
-        system_call(SYS_clock_gettime, (uint64_t)clock, (uintptr_t)&now, 0, 0, 0);
+        system_call(SYS_clock_gettime, (uint64_t)clock, (uintptr_t)&now, 0, 0, 0, 0);
     else
         clock_gettime(clock, &now);
     return now;

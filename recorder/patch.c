@@ -1,5 +1,6 @@
 #include "recorder/patch.h"
 
+#include <errno.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
@@ -78,21 +79,19 @@ static uint64_t protection_of_code(const loaded_module *module)
 static void replace(const loaded_module *module, uint64_t address, uint64_t old, uint64_t new)
 {
     const Elf64_Phdr *segment = loaded_segment(module, PT_LOAD, address);
-    const Elf64_Phdr *relro = loaded_segment(module, PT_GNU_RELRO, address);
     uint64_t page_bytes = system_page_bytes(), page = address & -page_bytes;
     if (!segment || address % 8)
         return;
-    /* The loader protects only the pages that lie wholly inside the RELRO segment. */
-    bool is_writable =
-        segment->p_flags & PF_W &&
-        !(relro && page + page_bytes <= module->dlpi_addr + relro->p_vaddr + relro->p_memsz);
+    /* The headers do not tell. On arm64, musl leaves its RELRO page writable, and malloc uses it.
+     */
+    long error = system_try_write(address);
     uint64_t protection = PROT_READ | (segment->p_flags & PF_X ? protection_of_code(module) : 0);
-    if (system_call(SYS_mprotect, page, page_bytes, protection | PROT_WRITE, 0, 0) != 0)
+    if (error && system_call(SYS_mprotect, page, page_bytes, protection | PROT_WRITE, 0, 0, 0) != 0)
         return;
     __atomic_compare_exchange_n(&AT(uint64_t, address), &old, new, false, __ATOMIC_SEQ_CST,
                                 __ATOMIC_RELAXED);
-    if (!is_writable)
-        system_call(SYS_mprotect, page, page_bytes, protection, 0, 0);
+    if (error == -EFAULT || (error && !(segment->p_flags & PF_W)))
+        system_call(SYS_mprotect, page, page_bytes, protection, 0, 0, 0);
 }
 
 static void patch_slots(const loaded_module *module, int64_t table_tag, int64_t size_tag,

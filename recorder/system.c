@@ -17,7 +17,7 @@ recorder_area system_map(uint64_t bytes, bool is_shrinking)
             LOAD(header.cap_bytes) ||
         is_shrinking)
         address = system_call(SYS_mmap, 0, bytes, PROT_READ | PROT_WRITE,
-                              MAP_PRIVATE | MAP_ANONYMOUS, UINT64_MAX);
+                              MAP_PRIVATE | MAP_ANONYMOUS, UINT64_MAX, 0);
     if (address >= 0)
         return recorder_area_make((uint64_t)address, bytes);
     __atomic_sub_fetch(&header.table_bytes, bytes, __ATOMIC_RELAXED);
@@ -27,14 +27,14 @@ recorder_area system_map(uint64_t bytes, bool is_shrinking)
 void system_unmap(recorder_area area)
 {
     if (area)
-        system_call(SYS_munmap, recorder_area_address(area), recorder_area_bytes(area), 0, 0, 0);
+        system_call(SYS_munmap, recorder_area_address(area), recorder_area_bytes(area), 0, 0, 0, 0);
     __atomic_sub_fetch(&header.table_bytes, recorder_area_bytes(area), __ATOMIC_RELAXED);
 }
 
 void system_clear(void *pages, uint64_t bytes)
 {
     if (system_call(SYS_mmap, (uintptr_t)pages, bytes, PROT_READ | PROT_WRITE,
-                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, UINT64_MAX) < 0)
+                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, UINT64_MAX, 0) < 0)
         memset(pages, 0, bytes);
 }
 
@@ -43,7 +43,15 @@ bool system_is_readable(uint64_t address)
     /* The kernel first reads ADDRESS as the timeout. It then returns, as the word is not 1. */
     static const uint32_t word;
     return address >= PAGE_BYTES && system_call(SYS_futex, (uintptr_t)&word, FUTEX_WAIT_PRIVATE, 1,
-                                                address & ~(PAGE_BYTES - 1), 0) != -EFAULT;
+                                                address & ~(PAGE_BYTES - 1), 0, 0) != -EFAULT;
+}
+
+long system_try_write(uint64_t address)
+{
+    /* The kernel adds 0 to the word at ADDRESS, atomically. No thread waits on either word. */
+    static const uint32_t word;
+    return system_call(SYS_futex, (uintptr_t)&word, FUTEX_WAKE_OP_PRIVATE, 0, 0, address,
+                       FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0));
 }
 
 static uint64_t readable_pages[64];
@@ -85,7 +93,7 @@ bool system_lock_slowly(uint32_t *lock)
         if (i < SPINS)
             machine_relax();
         else
-            system_call(SYS_futex, (uintptr_t)lock, FUTEX_WAIT_PRIVATE, 1, (uintptr_t)&nap, 0);
+            system_call(SYS_futex, (uintptr_t)lock, FUTEX_WAIT_PRIVATE, 1, (uintptr_t)&nap, 0, 0);
     }
     if (is_brief)
         STORE(system_abandoned_lock, lock);

@@ -97,7 +97,7 @@ extern __thread struct thread_state this_thread __attribute__((tls_model("initia
 #endif
 
 long system_call(long number, uint64_t first, uint64_t second, uint64_t third, uint64_t fourth,
-                 uint64_t fifth);
+                 uint64_t fifth, uint64_t sixth);
 
 /* Maps whole zeroed pages. Returns 0 if they would exceed the cap, unless they replace more. */
 recorder_area system_map(uint64_t bytes, bool is_shrinking);
@@ -107,6 +107,9 @@ void system_unmap(recorder_area area);
 void system_clear(void *pages, uint64_t bytes);
 
 bool system_is_readable(uint64_t address);
+
+/* Tries a write that changes nothing. Returns 0, -EFAULT, or another error if it cannot tell. */
+long system_try_write(uint64_t address);
 
 /* Checks each page before it reads. The caller holds the log's lock. */
 extern const struct memory checked_memory;

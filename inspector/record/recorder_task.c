@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
@@ -70,7 +71,8 @@ static enum seccomp_verdict check_filter(const struct remote_call *remote_call,
                                  MAP_PRIVATE | MAP_ANONYMOUS, UINT64_MAX}},
         {SYS_mprotect, .arguments = {MIN_PAGE_BYTES, MIN_PAGE_BYTES, PROT_READ | PROT_WRITE}},
         {.number = SYS_munmap},
-        {SYS_futex, .arguments = {MIN_PAGE_BYTES, 128}},
+        {SYS_futex, .arguments = {MIN_PAGE_BYTES, FUTEX_WAIT_PRIVATE}},
+        {SYS_futex, .arguments = {MIN_PAGE_BYTES, FUTEX_WAKE_OP_PRIVATE}},
     };
     static const struct injected_call to_load[] = {
         {SYS_memfd_create, .arguments = {MIN_PAGE_BYTES, MFD_CLOEXEC}},

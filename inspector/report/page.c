@@ -1,9 +1,11 @@
 #include "inspector/report/page.h"
 
-#define EMBED(name, file)                                                               \
-    __asm__(".section .rodata\n" #name ": .incbin \"inspector/report/page/" file "\"\n" \
-            ".byte 0\n"                                                                 \
-            ".previous");                                                               \
+/* The label is global, because arm64's linker gives all local ones the same slot in the GOT. */
+#define EMBED(name, file)                                                                          \
+    __asm__(".section .rodata\n.globl " #name "\n" #name ": .incbin \"inspector/report/page/" file \
+            "\"\n"                                                                                 \
+            ".byte 0\n"                                                                            \
+            ".previous");                                                                          \
     extern const char name[]
 
 EMBED(page_html, "page.html");

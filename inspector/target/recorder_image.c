@@ -5,7 +5,9 @@
 
 #include "recorder/machine.h"
 
+/* The labels are global, because arm64's linker gives all local ones the same slot in the GOT. */
 __asm__(".section .rodata\n"
+        ".globl recorder_start, recorder_end\n"
         ".balign 8\n"
         "recorder_start: .incbin \"" RECORDER_PATH "\"\n"
         "recorder_end:\n"

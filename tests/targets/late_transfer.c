@@ -90,7 +90,7 @@ static void on_signal(int number)
     (void)number;
 }
 
-static int wait_for_event(void)
+static void wait_for_event(void)
 {
     int fds[2], epoll = epoll_create1(0);
     struct epoll_event event = {EPOLLIN, {0}};
@@ -102,13 +102,14 @@ static int wait_for_event(void)
     }
     start_late();
     long result = call_and_check_registers(SYS_epoll_pwait, epoll, (long)&event, 1, -1);
-    return dprintf(STDOUT_FILENO, "%s: %ld\n", result == 1 ? "right" : "wrong", result) < 0;
+    dprintf(STDOUT_FILENO, "%s: %ld\n", result == 1 ? "right" : "wrong", result);
+    idle();
 }
 
 int main(int argc, char **argv)
 {
     if (strcmp(argv[1], "epoll") == 0)
-        return wait_for_event();
+        wait_for_event();
     bool receives = strncmp(argv[1], "recv", 4) == 0, gets_signal = argc > 2;
     char *data = receives ? received : (char *)pattern;
     for (uint32_t i = 0; i < SIZE / 4; i++)
@@ -145,4 +146,5 @@ int main(int argc, char **argv)
     bool is_right = (gets_signal ? result > 0 && result < SIZE : result == SIZE) &&
                     wait(&status) > 0 && !status && memcmp(data, pattern, result) == 0;
     dprintf(STDOUT_FILENO, "%s: %ld\n", is_right ? "right" : "wrong", result);
+    idle();
 }

@@ -28,7 +28,8 @@ static bool set_call_number(pid_t tid, int64_t number)
 static bool read_first_by_ptrace(pid_t tid, uint64_t *out)
 {
     enum { GET_SYSCALL_INFO = 0x420e, FIRST_ARGUMENT = 4 };
-    const siginfo_t disguise = {.si_signo = SIGTRAP, .si_code = PTRACE_EVENT_SECCOMP << 8 | SIGTRAP};
+    const siginfo_t disguise = {.si_signo = SIGTRAP,
+                                .si_code = PTRACE_EVENT_SECCOMP << 8 | SIGTRAP};
     siginfo_t stop;
     uint64_t words[FIRST_ARGUMENT + 1] = {0};
     if (ptrace(PTRACE_GETSIGINFO, tid, NULL, &stop) != 0 ||

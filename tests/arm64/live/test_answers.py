@@ -4,7 +4,8 @@ import json
 import pytest
 
 from tests.arm64.guest import NEWEST
-from tests.harness import MIB, Target, build, functions, row, site_bytes
+from tests.harness import MIB, ROOT, Subject, Target, build, functions, row, site_bytes
+from tests.kernels.guest import GuestSubject
 from tests.recording import BLOCKS, MAPPINGS, check_cases
 from tests.record.test_musl import CASES
 
@@ -19,7 +20,7 @@ def summary(target):
     why, sites = target.ask_all("why", "sites")
     finding, site = why["rows"][0], sites["rows"][0]
     assert why["warnings"] == [] and site["complete"]
-    return (stated, finding["verdict"], finding["owner"], finding["blocks"], site["blocks"],
+    return (stated, finding["verdict"], finding["owner"], finding["bytes"] // MIB, site["blocks"],
             functions(site)[site["leading_frame"]])
 
 
@@ -27,6 +28,19 @@ def summary(target):
 def test_the_same_first_finding_and_top_site(start, source):
     with Target(build(source)) as here:
         assert summary(start(source)) == summary(here)
+
+
+def test_a_snapshot_and_a_page_cross_over(guest, start, tmp_path):
+    target = start("enduring.c", 2000)
+    target.text("record", "start")
+    target.text("save", "/tmp/saved")
+    there = GuestSubject(guest, "/tmp/saved")
+    here = Subject(guest.fetch("/tmp/saved", tmp_path / "saved"))
+    for command in "owners", "sites":
+        assert here.ask(command)["rows"] == there.ask(command)["rows"] != []
+    there.text("report", "-o", "/tmp/page.html")
+    page = guest.fetch("/tmp/page.html", tmp_path / "page.html").read_text()
+    assert (ROOT / "inspector/report/page/page.css").read_text() in page
 
 
 def test_a_fork_as_the_snapshot(start):
