@@ -82,7 +82,7 @@ FUZZ_OPTIONS ?= $(if $(QUICK),-seed=1 -runs=1000,-max_total_time=600)
 # How far the analyzer follows each function. The default is 225000.
 TIDY_FLAGS = $(if $(QUICK),-Xclang -analyzer-config -Xclang max-nodes=20000)
 LINT_BUILD ?= $(BUILD)/lint
-TEST_PROGRAMS := $(FUZZ_SOURCES) $(wildcard tests/targets/*.c tests/targets/*.cpp)
+TEST_PROGRAMS := $(FUZZ_SOURCES) $(wildcard tests/races/*.c tests/targets/*.c tests/targets/*.cpp)
 ALL_SOURCES := $(SOURCES) $(RECORDER_SOURCES) $(PACKAGING_SOURCES) $(UNIT_SOURCES) $(TEST_PROGRAMS)
 # These are compiled only for arm64, or have code that is.
 ARM64_SOURCES := $(wildcard recorder/*_aarch64.c recorder/*/*_aarch64.c) recorder/sites.c \
@@ -99,9 +99,9 @@ WORKERS ?= $(shell echo $$(($$(nproc) > 4 ? 8 : 2 * $$(nproc))))
 PYTEST = WHYMEM=$(abspath $(BUILD)/whymem) QUICK=$(QUICK) $(PYTHON) -B -m pytest -q \
 	--numprocesses $(WORKERS) --dist loadgroup
 
-.PHONY: all native demo test test-all run-tests sanitize test-libcs test-jdks test-kernels test-arm64 \
-	test-reports test-packaging test-servers fuzz fuzzers lint soak bench static deb dist install \
-	test-races uninstall clean
+.PHONY: all native demo test test-all run-tests sanitize test-races test-libcs test-jdks test-kernels \
+	test-arm64 test-reports test-packaging test-servers fuzz fuzzers lint soak bench static deb dist \
+	install uninstall clean
 .DELETE_ON_ERROR:
 all: $(BUILD)/whymem $(GENERATED)
 
@@ -186,7 +186,18 @@ sanitize:
 	@$(SUBMAKE) -s $(JOBS) run-tests BUILD=$(BUILD)/sanitize CFLAGS="-O1 -g $(SANITIZERS)" \
 		$(if $(QUICK),SELECTION="-m 'not repeats'")
 
-test-races:
+# Without the sanitizer's calls at each return, the hooks keep their tail calls.
+RACES_COMPILE = $(RECORDER_CC) $(PROJECT_CFLAGS) -O2 -g -fPIC -fno-omit-frame-pointer -pthread \
+	-fno-strict-aliasing -fsanitize=thread --param=tsan-instrument-func-entry-exit=0 -Wno-tsan
+
+$(BUILD)/races/threads: $(RECORDER_COMMON) $(wildcard recorder/glibc/* tests/races/*.[ch])
+	@mkdir -p $(@D)
+	$(RACES_COMPILE) -shared -Wl,-Bsymbolic -o $(@D)/libunpatched.so $(filter-out recorder/patch.c \
+		recorder/system_$(ARCH).c tests/races/threads.c,$(filter %.c,$^))
+	$(RACES_COMPILE) -o $@ tests/races/threads.c -L$(@D) -lunpatched -Wl,-rpath,'$$ORIGIN'
+
+test-races: $(BUILD)/races/threads
+	$<
 	@scripts/packages install build test
 	@$(SUBMAKE) -s $(JOBS) $(BUILD)/races/whymem BUILD=$(BUILD)/races CFLAGS="-O1 -g1 -w -fsanitize=thread"
 	$(subst $(BUILD)/whymem,$(BUILD)/races/whymem,$(PYTEST)) tests/races

@@ -195,7 +195,8 @@ static void wait_for_readers(void)
         uint32_t count = __atomic_load_n(&readers, __ATOMIC_SEQ_CST);
         if (!count)
             return;
-        system_call(SYS_futex, (uintptr_t)&readers, FUTEX_WAIT_PRIVATE, count, (uintptr_t)&nap, 0);
+        system_call(SYS_futex, (uintptr_t)&readers, FUTEX_WAIT_PRIVATE, count, (uintptr_t)&nap, 0,
+                    0);
     }
 }
 

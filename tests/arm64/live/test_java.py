@@ -9,10 +9,11 @@ from tests.harness import Target, functions
 from tests.java import COLD, find_jdks, java_frames
 
 pytestmark = [pytest.mark.long, pytest.mark.xdist_group("java")]
+ONLY = "-XX:CompileCommand=compileonly,{}::*"
 # The first compiles few methods. The second compiles the program's own at once.
 MODES = {"interpreted": ["-XX:TieredStopAtLevel=1"],
-         "c1": ["-XX:TieredStopAtLevel=1", "-Xcomp", "-XX:CompileOnly={}::*"],
-         "c2": ["-XX:-TieredCompilation", "-Xcomp", "-XX:CompileOnly={}::*"]}
+         "c1": ["-XX:TieredStopAtLevel=1", "-Xcomp", ONLY],
+         "c2": ["-XX:-TieredCompilation", "-Xcomp", ONLY]}
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +37,7 @@ def summary(target):
 @pytest.mark.parametrize("main, mode", [("DeflaterLeak", "c2"), ("UnsafeLeak", "c1"),
                                         ("DirectBufferCache", "interpreted")])
 def test_the_same_first_finding_and_top_site(guest, start, main, mode):
-    flags = [COLD, "-Xmx64m", "-XX:+UseSerialGC", "-XX:-UsePerfData",
+    flags = [COLD, "-Xmx64m", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-XX:CompileCommand=quiet",
              *(flag.format(main) for flag in MODES[mode])]
     command = find_jdks()[0].command(main, flags=flags)
     guest.put({"/var/tmp/classes": Path(command[-2].partition(":")[0])})
