@@ -138,8 +138,20 @@ static bool leave_leaf(struct walk *walk)
     return true;
 }
 
-OUT_OF_LINE static bool step_special(struct walk *walk)
+static void begin_trace(struct walk *walk, bool may_learn)
 {
+    struct trace *trace = &walk->trace;
+    trace->word_count = trace->method_count = trace->blob_count = 0;
+    trace->uses_first_fp = false;
+    trace->sp = walk->at.sp;
+    trace->fp_slot = trace->sp_slot = 0;
+    trace->is_unusable = !may_learn;
+}
+
+OUT_OF_LINE static bool step_special(struct walk *walk, bool is_traced)
+{
+    if (!is_traced)
+        begin_trace(walk, false);
     struct hotspot_position at = walk->at;
     struct rule rule = walk->rule;
     bool goes_on = (rule.kind == RULE_INTERPRETED && leave_interpreted(walk)) ||
@@ -187,9 +199,10 @@ static inline __attribute__((always_inline)) bool step(struct walk *walk, bool i
     if (is_traced && rule.signature)
         trace_blob(&walk->trace, pc - (uint32_t)rule.signature);
     walk->rule = rule;
-    bool goes_on = LIKELY(rule.kind >= RULE_SP && rule.kind <= RULE_WRAPPER)
+    unsigned kind = rule.kind;
+    bool goes_on = LIKELY(kind - RULE_SP <= RULE_WRAPPER - RULE_SP)
                        ? step_by_offset(walk, rule, is_traced)
-                       : rule.kind != RULE_FIRST && rule.kind != RULE_CUT && step_special(walk);
+                       : kind != RULE_FIRST && kind != RULE_CUT && step_special(walk, is_traced);
     walk->stack.frames[walk->count] = (uint32_t)walk->rule.frame;
     walk->count += walk->rule.frame != 0;
     walk->hash = hash_mix(walk->hash, walk->rule.frame);
@@ -222,11 +235,7 @@ OUT_OF_LINE static uint32_t walk_the_rest(struct walk *walk, struct recorder_sit
     struct hotspot_position start = walk->at;
     struct trace *trace = &walk->trace;
     uint64_t hash = walk->hash;
-    trace->word_count = trace->method_count = trace->blob_count = 0;
-    trace->uses_first_fp = false;
-    trace->sp = start.sp;
-    trace->fp_slot = trace->sp_slot = 0;
-    trace->is_unusable = !may_learn;
+    begin_trace(walk, may_learn);
     for (int steps = 1; steps < RECORDER_MAX_FRAMES && step(walk, true);)
         steps++;
     uint32_t reference = find_site(walk, site);
@@ -260,8 +269,6 @@ uint32_t sites_find(const uint64_t *frame, enum recorder_kind kind, uint32_t rec
     walk.is_in_handler = false;
     if (HAS_LINK_REGISTER)
         walk.link = 0;
-    walk.trace.is_unusable = true;
-    walk.trace.fp_slot = walk.trace.sp = walk.trace.word_count = walk.trace.method_count = 0;
     begin_at(&walk, walk.at.sp);
     /* The second frame tells far more stacks apart than the first, so the memo starts there. */
     if (!step(&walk, false))

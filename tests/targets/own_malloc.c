@@ -2,6 +2,7 @@
 #include <stdint.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 
 enum { HEADER = 32 };
 
@@ -18,6 +19,7 @@ __attribute__((noinline)) static void *take(size_t alignment, size_t size)
     block += extra ? -(uintptr_t)block % alignment : 0;
     ((size_t *)block)[-1] = size;
 #ifdef TAG /* for the top byte, which arm64 ignores */
+    prctl(PR_SET_TAGGED_ADDR_CTRL, PR_TAGGED_ADDR_ENABLE, 0, 0, 0);
     block += (uintptr_t)TAG << 56;
 #endif
     return block;
