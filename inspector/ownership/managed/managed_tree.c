@@ -60,6 +60,8 @@ void managed_tree_add_owners(struct claims *claims, struct roots *roots)
     choose_steps(claims);
     for (size_t i = 1; i < claims->steps.count; i++) {
         struct owner owner = owner_of_root(runtime, &steps[i]);
+        if (!steps[i].parent && strcmp(steps[i].label, runtime->own_owner) == 0)
+            owner.rank = RANK_RUNTIME;
         /* After a scan, such a root at least names a class and a field. */
         if (steps[i].kind == MANAGED_UNKNOWN && !claims->references->has_scanned)
             owner.rank = RANK_OTHER_HEAP;

@@ -85,8 +85,9 @@ static void reserve_for_runtime(struct search *search, entry_list *of_runtime)
                 root->range);
     for (size_t i = 0; i < search->next_count; i++)
         VECTOR_PUSH(of_runtime, search->next_level[(ptrdiff_t)i * search->direction]);
-    for (size_t i = 0; i < search->next_count; i++)
-        reserve_pool(search, i, of_runtime);
+    if (claims->references->regions->managed->runtime->keeps_free_chunks)
+        for (size_t i = 0; i < search->next_count; i++)
+            reserve_pool(search, i, of_runtime);
     search->next_count = 0;
     search->mode = MODE_HELD;
     if (!claims->references->regions->managed->runtime->lacks_vtables)

@@ -189,6 +189,11 @@ void python_complete_stack(const struct runtime_instance *instance, size_t index
         const char *cut = frames.count > room ? "it has too many Python frames"
                           : !is_whole         ? "a Python frame could not be read"
                                               : NULL;
+        /* The last frame that is kept stands for the entry frame of its call. */
+        for (size_t i = room; i < frames.count && !frames.items[room - 1].is_entry; i++) {
+            frames.items[room - 1].is_entry = frames.items[i].is_entry;
+            frames.items[room - 1].native_frame = frames.items[i].native_frame;
+        }
         frames.count = MIN(frames.count, room);
         if (frames.count)
             insert_frames(&frames, stack);

@@ -117,6 +117,7 @@ const struct runtime runtime_hotspot = {
     .find_used = jvm_find_used,
     .objects_kind = KIND_JAVA_HEAP,
     .zeroes_blocks = true,
+    .keeps_free_chunks = true,
     .names_frame_roots = true,
     .open_heap = jvm_open_heap,
     .own_owner = "the JVM itself",

@@ -9,6 +9,14 @@
  * of the user's concern. */
 enum { NOTABLE_OBJECTS = 1000, NOTABLE_BYTES = 256 << 10 };
 
+/* The free-threaded build's collector has a reference to each object that it is about to free. */
+static bool is_being_collected(const struct python *python, uint64_t object)
+{
+    enum { COLLECTOR_BITS = 11, UNREACHABLE = 4 };
+    return python->vm.header_extra &&
+           reader_number(python->reader, object + COLLECTOR_BITS, 1) & UNREACHABLE;
+}
+
 static void list_if_unreached(struct python_heap *heap, const struct block_place *block)
 {
     struct tracing *tracing = &heap->tracing;
@@ -17,7 +25,9 @@ static void list_if_unreached(struct python_heap *heap, const struct block_place
         VECTOR_PUSH(&heap->raw_blocks, block->range.start);
     if (!object || tracing_is_marked(tracing, object))
         return;
-    VECTOR_PUSH(&heap->unreached, (struct unreached){object, .spare = blocks_count(heap, object)});
+    VECTOR_PUSH(&heap->unreached,
+                (struct unreached){object, blocks_count(heap, object),
+                                   .guessed_references = is_being_collected(heap->python, object)});
     /* The collector's links would lead from this block to all the others. */
     if (!block->is_in_pool)
         tracing_avoid_block(tracing, object);
