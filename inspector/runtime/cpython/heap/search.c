@@ -4,9 +4,9 @@
 #include "base/units.h"
 #include "inspector/runtime/cpython/heap/blocks.h"
 #include "inspector/runtime/cpython/heap/classes.h"
+#include "inspector/runtime/cpython/heap/code_names.h"
 #include "inspector/runtime/cpython/heap/native_roots.h"
 #include "inspector/runtime/cpython/heap/roots.h"
-#include "inspector/runtime/cpython/heap/source.h"
 #include "inspector/runtime/cpython/heap/unreached.h"
 #include "inspector/runtime/cpython/heap/visit.h"
 
@@ -75,7 +75,7 @@ static char *mark(struct tracing *tracing, doubt_list *doubts)
         xcalloc(bitmap_words(tracing->base.native->block_count) + 1, sizeof(uint64_t));
     reserve_queue(heap);
     classes_init(heap);
-    source_find_names(heap);
+    code_names_find(heap);
     native_roots_prepare(heap);
     roots_search_variables(heap);
     unreached_count_references(heap);

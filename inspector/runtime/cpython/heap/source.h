@@ -6,8 +6,7 @@
 
 extern const char source_default_advice[];
 
-/* Gathers the names that the code objects use. Any other attribute's name may be data. */
-void source_find_names(struct python_heap *heap);
+/* Whether some code has the string as a name. Call code_names_find first. */
 bool source_has_name(struct python_heap *heap, uint64_t string);
 
 /* Whether the string is interned and has the form of a name, as each name in the source does. */
