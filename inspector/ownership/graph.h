@@ -117,11 +117,10 @@ static ALWAYS_INLINE void graph_candidate_prefetch(const struct graph_reader *re
                                                    uint64_t start)
 {
     const struct extent *extent = &reader->zone->extent;
-    const char *header =
-        (const char *)((uintptr_t)extent->bytes + (start - 8 - extent->range.start));
-    __builtin_prefetch(header);
-    __builtin_prefetch(header + 64);
-    __builtin_prefetch(header + 128);
+    uintptr_t header = (uintptr_t)extent->bytes + (start - 8 - extent->range.start);
+    __builtin_prefetch((const void *)header);
+    __builtin_prefetch((const void *)(header + 64));
+    __builtin_prefetch((const void *)(header + 128));
 }
 
 /* The node that holds ADDRESS. */
