@@ -6,7 +6,6 @@
 
 #include "recorder/log.h"
 #include "recorder/memo.h"
-#include "recorder/sites.h"
 #include "symbols/cpython/code.h"
 #include "symbols/cpython/frame.h"
 
@@ -146,10 +145,10 @@ static uint32_t make_site(uint32_t native, uint64_t thread_state)
     struct cpython_frame frame;
     for (int i = 0; i < MAX_PYTHON_FRAMES && cpython_walk_next(&python, &walk, &frame); i++)
         if (!(stack.frames[count++] = name_frame(&frame)))
-            return SITE_NO_ROOM;
+            return 0;
     stack.is_cut = walk.next != 0;
     site.stack = log_intern(RECORD_STACK, &stack, sizeof stack.is_cut + count * sizeof *frames);
-    return site.stack ? log_intern(RECORD_SITE, &site, sizeof site) : SITE_NO_ROOM;
+    return site.stack ? log_intern(RECORD_SITE, &site, sizeof site) : 0;
 }
 
 static uint32_t extend(uint32_t native, uint32_t recording)

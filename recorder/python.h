@@ -13,7 +13,7 @@ extern bool python_is_present __attribute__((visibility("hidden")));
 void python_check_module(const loaded_module *module);
 
 /* The site that has SITE's innermost native frames, and then the thread's Python frames. It is SITE
- * itself if the thread has none. */
+ * itself if the thread has none, and 0 if there is no room. */
 uint32_t python_extend_site(uint32_t site, uint32_t recording);
 
 /* Call these before memory is unmapped, and before a library is closed. */
