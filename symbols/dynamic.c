@@ -4,7 +4,7 @@
 
 #include "base/processor.h"
 
-enum { MAX_ENTRIES = 1024, MAX_NAME = 64, MAX_CHAIN = 4096, MAX_TABLE_ENTRIES = 1 << 20 };
+enum { MAX_ENTRIES = 1024, MAX_NAME = 96, MAX_CHAIN = 4096, MAX_TABLE_ENTRIES = 1 << 20 };
 
 static uint64_t tag_value(const struct module *module, int64_t tag)
 {

@@ -65,6 +65,11 @@ static void find_plain_data(struct ownership *ownership)
                 VECTOR_PUSH(&ownership->plain_data,
                             (struct range){blocks[i].data,
                                            slot_end(ownership->graph.heap, blocks[i].range)});
+    struct graph_node node;
+    VECTOR_EACH (claim, &ownership->claims->list)
+        if (claim->has_won && claim->is_data &&
+            graph_find(&ownership->claims->reader, claim->value, &node))
+            VECTOR_PUSH(&ownership->plain_data, node.range);
     RANGE_DISJOIN(&ownership->plain_data);
 }
 

@@ -111,6 +111,9 @@ enum owner_match ownership_match_name(const char *name, const char *text)
     /* A static field may be given without its package, or without its class too. */
     if ((bang && strcmp(bang + 1, text) == 0) || (!bang && end > name && strchr(".$", end[-1])))
         return MATCH_SYMBOL;
+    /* A variable may be given without its file. */
+    if (starts_with(name, text) && starts_with(name + strlen(text), " in "))
+        return MATCH_SYMBOL;
     return strcasestr(name, text) ? MATCH_PART : MATCH_NONE;
 }
 

@@ -55,7 +55,8 @@ struct managed_group {
 struct managed_usage {
     uint64_t live_bytes, soft_bytes, finalizable_bytes, weak_bytes;
     uint64_t garbage_bytes, lost_bytes; /* under roots of these kinds, unless it is finalizable */
-    uint64_t block_bytes;               /* the part of all of these that is in malloc's blocks */
+    uint64_t young_bytes; /* all of a space for new objects, whose size has a fixed limit */
+    uint64_t block_bytes; /* the part of all of these that is in malloc's blocks */
 };
 
 /* A block of malloc's that is an object, or a part of one. Its step has counted its bytes. */
@@ -114,10 +115,18 @@ typedef void managed_referrer_function(void *context, uint64_t address, uint32_t
 typedef void managed_range_function(void *context, uint32_t step, struct range range,
                                     bool is_object);
 
+/* What a runtime knows about an object's native memory. */
+enum native_use {
+    NATIVE_UNKNOWN, /* the address may be stale, or a mere number */
+    NATIVE_OWNED,
+    NATIVE_DATA, /* it is owned too, and any pointer in it is most likely stale */
+};
+
 /* A field of a managed object that has a native address. */
 struct native_reference {
     uint64_t address, value; /* of the field */
     uint32_t step;
+    enum native_use use;
     uint64_t object;
     const struct shape *shape; /* the runtime's own record of its class; NULL for a static field */
 };

@@ -47,7 +47,7 @@ static bool examine(struct claims *claims, const struct native_reference *refere
         claims->latest[node.number] == CLAIMS_IS_OBJECT)
         return false;
     /* A thread's object points at one of the runtime's own structures, known by its vtable. */
-    if (reference->value == node.range.start &&
+    if (reference->value == node.range.start && reference->use == NATIVE_UNKNOWN &&
         !claims->references->regions->managed->runtime->shares_module &&
         !claims->references->regions->managed->runtime->lacks_vtables &&
         range_contains(claims->references->regions->managed->module->range,
@@ -60,7 +60,9 @@ static bool examine(struct claims *claims, const struct native_reference *refere
                           claims->latest[node.number],
                           reference->value - node.range.start < GRAPH_STRONG_BYTES,
                           fits(claims, reference, node.range),
-                          .is_flagged = closing == CLOSING_FLAGGED};
+                          .is_flagged = closing == CLOSING_FLAGGED,
+                          .is_sure = reference->use != NATIVE_UNKNOWN,
+                          .is_data = reference->use == NATIVE_DATA};
     return true;
 }
 
@@ -69,13 +71,14 @@ static void add_claim(struct claims *claims, const struct native_reference *refe
     struct claim claim;
     if (!examine(claims, reference, &claim))
         return;
+    claims->has_sure |= claim.is_sure;
     size_t count = 0;
     for (uint32_t at = claim.earlier; at; at = claims->list.items[at - 1].earlier, count++) {
         struct claim *other = &claims->list.items[at - 1];
         if (other->step != claim.step)
             continue;
         claims->steps.items[claim.step].counts[claim.is_flagged || other->is_flagged].dangling +=
-            claim.is_head;
+            claim.is_head && !claim.is_sure;
         claim.earlier = other->earlier;
         *other = merit(&claim) > merit(other) ? claim : *other;
         return;

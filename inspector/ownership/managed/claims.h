@@ -17,6 +17,8 @@ struct claim {
     bool is_head : 1;    /* it points into the node's first bytes */
     bool fits : 1;       /* its object has the node's size in a field */
     bool is_flagged : 1; /* see CLOSING_FLAGGED */
+    bool is_sure : 1;    /* see enum native_use */
+    bool is_data : 1;
     bool has_won : 1;
     bool is_weak : 1; /* it yields to any strong pointer */
 };
@@ -51,6 +53,7 @@ struct claims {
     VECTOR(struct rivalry) rivalries;
     struct map rivalry_indexes;
     struct pools pools;
+    bool has_sure;      /* some claims are */
     struct map dropped; /* from a node to the type of the garbage that points at it */
 };
 

@@ -3,9 +3,9 @@
  *
  * 1. A closed object holds nothing. An object is closed if its runtime is sure of that, or if it is
  *    flagged as closed and many flagged objects on the same path have dangling addresses.
- * 2. A claim is firm if a cleaner has yet to run for it. It is also firm if it points at the node's
- *    start, its object is not flagged, and most addresses on its path do not dangle. Any other
- *    claim yields to a native pointer.
+ * 2. A claim is firm if its runtime is sure of it, or a cleaner has yet to run for it. It is also
+ *    firm if it points at the node's start, its object is not flagged, and most addresses on its
+ *    path do not dangle. Any other claim yields to a native pointer.
  * 3. The winner has the best evidence; see `score`.
  */
 #include "inspector/ownership/managed/claims.h"
@@ -42,7 +42,7 @@ static bool is_closed(const struct claims *claims, const struct claim *claim)
 static bool is_firm(const struct claims *claims, const struct claim *claim)
 {
     struct claim_counts counts = claims->steps.items[claim->step].counts[0];
-    return is_vouched(claims, claim) ||
+    return claim->is_sure || is_vouched(claims, claim) ||
            (claim->is_head && !claim->is_flagged && 2 * counts.dangling <= counts.all);
 }
 
@@ -102,6 +102,8 @@ static void judge(struct claims *claims, uint32_t node)
     step->won++;
     step->won_though_flagged += winner->is_flagged;
     step->vouched += is_vouched(claims, winner);
+    if (winner->is_sure)
+        return;
     /* An object on a thread's stack is mostly a short-lived view of another owner's buffer. */
     enum managed_root end = is_vouched(claims, winner) ? MANAGED_THREAD : MANAGED_GARBAGE;
     EACH_CLAIM_ON (node, claim)

@@ -166,6 +166,19 @@ static void adopt(struct search *search, uint32_t node, uint64_t start, uint32_t
     search_enqueue(search, entry_make(start, FIELD_ELEMENT, false));
 }
 
+/* A program may keep a pointer in a buffer. It holds only what nothing else does. */
+static void claim_from_data(struct search *search)
+{
+    struct graph_node node;
+    VECTOR_EACH (claim, &search->ownership->claims->list)
+        if (claim->has_won && claim->is_data && graph_find(&search->nodes, claim->value, &node))
+            search_scan(search,
+                        &(struct holder){node.number, search->links[node.number].path_step,
+                                         node.range, false},
+                        node.range);
+    search_spread(search);
+}
+
 /* WALKER may be NULL. */
 static void mark_held(struct search *search, struct walker *walker)
 {
@@ -222,6 +235,8 @@ static void mark_held(struct search *search, struct walker *walker)
                   search->ownership->mappings_owner);
     search_spread(search);
     claim_weakly(search, 0, search->pending_count);
+    if (search->ownership->claims)
+        claim_from_data(search);
 }
 
 /* The blocks that nothing points at are lost directly. So is one block of each ring. */

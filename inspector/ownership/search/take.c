@@ -110,8 +110,14 @@ void take_pointer(struct search *search, const struct holder *holder, uint64_t a
     uint64_t offset = value - start;
     bool weak = offset >= GRAPH_STRONG_BYTES;
     if (search->guarded.end &&
-        range_contains(search->guarded, memory_word(&search->nodes.cursor.snapshot->memory, start)))
+        range_contains(search->guarded,
+                       memory_word(&search->nodes.cursor.snapshot->memory, start))) {
+        /* It may be a part of a block that an object surely owns, with no other pointer to it. */
+        if (search->ownership->claims->has_sure && !weak)
+            search_hold_weakly(search, node, (struct link){holder->path_step, holder->node},
+                               entry_make(start, FIELD_ELEMENT, false));
         return;
+    }
     if (search->guide && map_get(&search->guide->ignored_words, address) != MAP_ABSENT)
         return;
     const struct heap_run *run = search->pointers.zone->run;

@@ -42,21 +42,35 @@ void tracing_avoid_block(struct tracing *tracing, uint64_t address)
         bitmap_set(tracing->passed_blocks, block.number);
 }
 
-void tracing_hold(struct tracing *tracing, uint32_t label, uint64_t address, uint64_t value,
-                  bool may_lead_back)
+/* Returns the step that has got the memory, or 0. */
+static uint32_t report(struct tracing *tracing, uint32_t label, uint64_t address, uint64_t value,
+                       enum native_use use)
 {
     const struct reference_sink *sink = &tracing->base.sink;
     if (!range_contains(sink->bounds, value) || !sink->wants(sink->context, value))
-        return;
+        return 0;
     if (tracing->observer) {
         tracing->observer(tracing->observer_context, label, address, value, true);
-        return;
+        return 0;
     }
     uint32_t step = find_native_step(tracing, label);
     sink->take(sink->context,
-               &(struct native_reference){address, value, step, .object = tracing->object});
-    if (may_lead_back)
+               &(struct native_reference){address, value, step, use, .object = tracing->object});
+    return step;
+}
+
+void tracing_hold(struct tracing *tracing, uint32_t label, uint64_t address, uint64_t value,
+                  bool may_lead_back)
+{
+    uint32_t step = report(tracing, label, address, value, NATIVE_UNKNOWN);
+    if (step && may_lead_back)
         add_passage(tracing, value, step);
+}
+
+void tracing_own(struct tracing *tracing, uint32_t label, uint64_t address, uint64_t value,
+                 enum native_use use)
+{
+    report(tracing, label, address, value, use);
 }
 
 void tracing_guess(struct tracing *tracing, uint32_t label, struct range range)

@@ -20,6 +20,20 @@ static void publish(struct tracing *tracing)
     traced_groups_publish(tracing);
 }
 
+void tracing_restart(struct tracing *tracing)
+{
+    struct map *maps[] = {&tracing->chunks, &tracing->edge_numbers, &tracing->by_edge_and_type,
+                          &tracing->by_step_and_type, &tracing->base.children};
+    for (size_t i = 0; i < ARRAY_SIZE(maps); i++)
+        map_deinit(maps[i]);
+    memset(tracing->recent_chunks, 0, sizeof tracing->recent_chunks);
+    memset(tracing->recent_edges, 0, sizeof tracing->recent_edges);
+    tracing->marks.count = tracing->queue.count = tracing->visited = 0;
+    tracing->repeats.count = tracing->root_references.count = 0;
+    tracing->edges.count = tracing->groups.count = tracing->base.steps.count = 1;
+    tracing->broken = tracing->position = 0;
+}
+
 static struct error *mark(struct managed_heap *heap, doubt_list *doubts,
                           struct marking_outcome *out)
 {

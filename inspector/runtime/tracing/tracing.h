@@ -174,6 +174,10 @@ void tracing_follow(struct tracing *tracing, uint32_t label, uint64_t address, u
 void tracing_hold(struct tracing *tracing, uint32_t label, uint64_t address, uint64_t value,
                   bool may_lead_back);
 
+/* Reports native memory that the position surely owns. */
+void tracing_own(struct tracing *tracing, uint32_t label, uint64_t address, uint64_t value,
+                 enum native_use use);
+
 /* Follows or holds each word of RANGE that looks like a reference. */
 void tracing_guess(struct tracing *tracing, uint32_t label, struct range range);
 
@@ -194,6 +198,10 @@ bool tracing_may_read(struct tracing *tracing, uint64_t words);
 
 /* Visits all that is queued, and all that it leads to. This moves the position. */
 void tracing_search(struct tracing *tracing);
+
+/* Forgets all that has been marked and counted, but keeps the types and labels. A first search that
+ * holds no native memory can thus find out which roots the second one should have. */
+void tracing_restart(struct tracing *tracing);
 
 /* Makes roots of the globals of other modules that lead to objects, for the function below. */
 void tracing_add_native_roots(struct tracing *tracing);

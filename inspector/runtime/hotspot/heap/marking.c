@@ -168,7 +168,7 @@ static void report_reference(struct marking *marking, const struct visit *visit,
         step = holders_last_step(holders, step, is_part ? outer : (struct holder_field){0}, inner);
     holders->base.sink.take(
         holders->base.sink.context,
-        &(struct native_reference){address, value, step, visit->object, inner.shape});
+        &(struct native_reference){address, value, step, .object = visit->object, inner.shape});
 }
 
 static void visit_elements(struct marking *marking, const struct visit *visit)

@@ -16,9 +16,9 @@ static void find_holder(struct holders *holders, uint64_t address, uint64_t valu
                 continue;
             uint32_t step = holders_last_step(holders, 0, (struct holder_field){0},
                                               (struct holder_field){shape, field});
-            holders->base.sink.take(
-                holders->base.sink.context,
-                &(struct native_reference){address, value, step, address - offset, shape});
+            holders->base.sink.take(holders->base.sink.context,
+                                    &(struct native_reference){address, value, step,
+                                                               .object = address - offset, shape});
             return;
         }
     }
