@@ -81,7 +81,7 @@ static int compare_findings(const void *left, const void *right)
 
 /* What a runtime needs for itself: its working memory, its classes, and files that it reads. */
 static bool is_runtime_cost(const struct findings *findings, const struct finding *finding,
-                            uint64_t resident_bytes)
+                            uint64_t resident_bytes, uint64_t young_bytes)
 {
     switch (finding->cause) {
     case CAUSE_RUNTIME:
@@ -90,7 +90,7 @@ static bool is_runtime_cost(const struct findings *findings, const struct findin
         return finding_is_runtimes_own(finding, resident_bytes) &&
                !memory_kind_has_objects(finding->kind);
     case CAUSE_FREE:
-        return findings->of_runtime.count && finding->bytes < 32 * MIB;
+        return (findings->of_runtime.count || young_bytes) && finding->bytes < 32 * MIB;
     default:
         return finding_is_small_cache(finding, resident_bytes);
     }
@@ -98,45 +98,57 @@ static bool is_runtime_cost(const struct findings *findings, const struct findin
 
 /* What every such program has, whether it leaks or not: its code, or the room that a collector
  * needs. */
-static bool is_usual_cost(const struct finding *finding, uint64_t resident_bytes)
+static bool is_usual_cost(const struct model *model, const struct finding *finding,
+                          uint64_t young_bytes)
 {
+    if (young_bytes && finding->verdict == VERDICT_AWAITING_GC)
+        return true;
     if (finding->outside)
         return outside_group_is_usual(finding->outside);
+    /* A runtime's code may be most of a small process. */
     if (finding->cause == CAUSE_REST)
-        return !memory_kind_has_objects(finding->kind) && 2 * finding->bytes <= resident_bytes;
+        return !memory_kind_has_objects(finding->kind) &&
+               (2 * finding->bytes <= model->regions->resident_bytes ||
+                (model->regions->managed && finding->owner.name));
     return finding->cause == CAUSE_GARBAGE || finding->cause == CAUSE_FREE_SPACE ||
-           finding_is_runtimes_own(finding, resident_bytes);
+           finding_is_runtimes_own(finding, model->regions->resident_bytes);
 }
 
 /* The size from which a leak goes before a usual cost. A collector's room can be many times what is
  * live, so it yields to a large owner, and to the owners that come near the first one. */
-static uint64_t bytes_to_precede(const struct finding *cost, const struct finding *first)
+static uint64_t bytes_to_precede(const struct finding *cost, const struct finding *first,
+                                 uint64_t young_bytes)
 {
     uint64_t bytes = cost->bytes / 4;
     if (cost->cause != CAUSE_REST)
-        bytes = MIN(bytes, MAX(cost->bytes / 16, 48 * MIB));
+        bytes = MIN(bytes - MIN(bytes, young_bytes / 4), MAX(cost->bytes / 16, 48 * MIB));
     return MAX(first != cost && first->root ? MIN(bytes, first->bytes / 8) : bytes, MIB);
 }
 
 /* A young leak goes before the usual costs that are not far larger. */
-static void promote_leaks(struct findings *findings, uint64_t resident_bytes)
+static void promote_leaks(struct findings *findings, const struct model *model)
 {
+    const struct managed_heap *objects =
+        model->ownership ? model->ownership->references.heap : NULL;
+    uint64_t resident_bytes = model->regions->resident_bytes;
+    uint64_t young_bytes = objects ? objects->usage.young_bytes : 0;
     struct finding *list = findings->list.items;
     uint64_t least = 0;
     for (size_t first = 0, at = 0; at < findings->list.count; at++) {
         struct finding next = list[at];
         /* A healthy server's own structures reach a third of these. */
-        if (is_runtime_cost(findings, &next, resident_bytes)) {
+        if (is_runtime_cost(findings, &next, resident_bytes, young_bytes)) {
             least = MAX(least, next.bytes / 2);
             continue;
         }
         if (next.bytes < least)
             return;
-        if (is_usual_cost(&next, resident_bytes))
+        if (is_usual_cost(model, &next, young_bytes))
             continue;
         bool may_leak = next.root ? next.root->rank != RANK_RUNTIME
                                   : next.outside && identity_is_owner(&next.owner);
-        if (at > first && (!may_leak || next.bytes < bytes_to_precede(&list[first], list)))
+        if (at > first &&
+            (!may_leak || next.bytes < bytes_to_precede(&list[first], list, young_bytes)))
             return;
         memmove(list + first + 1, list + first, (at - first) * sizeof *list);
         list[first++] = next;
@@ -165,7 +177,7 @@ struct error *findings_init(struct findings *findings, struct model *model)
     VECTOR_SORT(&findings->list, compare_findings);
     while (findings->list.count && !findings->list.items[findings->list.count - 1].bytes)
         finding_deinit(&findings->list.items[--findings->list.count]);
-    promote_leaks(findings, model->regions->resident_bytes);
+    promote_leaks(findings, model);
     findings_add_huge_pages(findings, model);
     findings_add_sites(findings, model);
     return NULL;

@@ -287,9 +287,9 @@ struct error *family_read(struct family *family, const struct family_request *re
         inheritance_deinit(&member->inheritance);
     if (error)
         return error;
-    family->outside.subject =
-        (struct outside_subject){&family->outside.all, &family->cgroup, family->bytes,
-                                 family->pages.anonymous_bytes, family->ledger[KIND_FILE]};
+    family->outside.subject = (struct outside_subject){
+        &family->outside.all,          &family->cgroup,           family->bytes,
+        family->pages.anonymous_bytes, family->ledger[KIND_FILE], family->ledger[KIND_JS_HEAP]};
     summed_outside_finish(&family->outside, &family->findings);
     summed_findings_finish(&family->findings);
     summed_paths_finish(&family->paths);

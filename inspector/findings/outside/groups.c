@@ -123,7 +123,8 @@ static void group_objects(const struct outside *outside, outside_group_list *out
 static bool is_notable(const struct outside_group *group, const struct outside_subject *subject)
 {
     if (group->kind == OUTSIDE_PAGE_TABLES)
-        return group->bytes >= MAX(MIB, subject->resident_bytes / 50);
+        return group->bytes >=
+               MAX(MIB, subject->resident_bytes / 50) + subject->scattered_bytes / 20;
     return group->bytes >= NOTABLE_BYTES;
 }
 

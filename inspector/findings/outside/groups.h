@@ -13,7 +13,8 @@ struct outside_subject {
     const struct outside *outside;
     const struct cgroup *cgroup;
     uint64_t resident_bytes, anonymous_bytes;
-    uint64_t file_bytes; /* the part of the resident bytes that is page cache */
+    uint64_t file_bytes;      /* the part of the resident bytes that is page cache */
+    uint64_t scattered_bytes; /* the part that a runtime maps in small pieces at random places */
 };
 
 enum oom_risk { OOM_NO, OOM_YES, OOM_UNKNOWN };

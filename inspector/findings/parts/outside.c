@@ -25,9 +25,13 @@ struct finding findings_describe_outside(const struct outside_group *group)
 void findings_add_outside(struct findings *findings, const struct model *model)
 {
     const struct snapshot *snapshot = model->snapshot;
-    findings->outside_subject = (struct outside_subject){
-        &snapshot->outside, &snapshot->cgroup, model->regions->resident_bytes,
-        mapping_list_anonymous_bytes(&snapshot->mappings), model->regions->ledger[KIND_FILE]};
+    findings->outside_subject =
+        (struct outside_subject){&snapshot->outside,
+                                 &snapshot->cgroup,
+                                 model->regions->resident_bytes,
+                                 mapping_list_anonymous_bytes(&snapshot->mappings),
+                                 model->regions->ledger[KIND_FILE],
+                                 model->regions->ledger[KIND_JS_HEAP]};
     outside_groups_find(&findings->outside_subject, &findings->outside_groups);
     VECTOR_EACH (group, &findings->outside_groups)
         VECTOR_PUSH(&findings->list, findings_describe_outside(group));

@@ -97,6 +97,13 @@ void wording_advise_on_objects(struct wording *wording)
     }
 }
 
+bool wording_is_usual_room(const struct wording *wording)
+{
+    return wording->finding->bytes <
+           MAX(32 * MIB, wording->model->regions->resident_bytes / 5) +
+               wording->model->ownership->references.heap->usage.young_bytes;
+}
+
 void wording_write_unused_heap(struct wording *wording)
 {
     const struct regions *regions = wording->model->regions;
@@ -117,7 +124,7 @@ void wording_write_unused_heap(struct wording *wording)
                     units_size(ledger[runtime->objects_kind]).text);
     if (finding->cause == CAUSE_FREE_SPACE && runtime->explain_free_space)
         runtime->explain_free_space(wording->model->ownership->references.heap, &wording->detail);
-    if (finding->bytes < MAX(32 * MIB, regions->resident_bytes / 5))
+    if (wording_is_usual_room(wording))
         wording_say_harmless(wording, NULL);
     else
         VECTOR_PUSH(&wording->advice, runtime->advise_on_heap_size(

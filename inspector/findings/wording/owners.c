@@ -84,6 +84,13 @@ static void write_managed(struct wording *wording, uint32_t owner, uint32_t step
         wording_suggest_recording(wording, names_adder);
         return;
     }
+    if (references_step(references, step)->advice) {
+        if (wording_is_usual_room(wording))
+            wording_say_harmless(wording, "the next collections will free it");
+        else
+            string_list_add(&wording->advice, "%s %s", advice.cure, runtime->garbage_advice);
+        return;
+    }
     string_list_add(&wording->advice,
                     "These objects are garbage. They are so small on the %s heap that the "
                     "collection which frees their native memory may take long to come. To free it "

@@ -30,6 +30,8 @@ void wording_write_free(struct wording *wording);
 void wording_write_outside(struct wording *wording);
 void wording_blame_huge_pages(struct wording *wording); /* amends the other sentences */
 void wording_write_unused_heap(struct wording *wording);
+/* Whether a collector normally has this much garbage or free space. */
+bool wording_is_usual_room(const struct wording *wording);
 void wording_describe_objects(struct wording *wording, uint32_t owner);
 void wording_advise_on_objects(struct wording *wording);
 const char *wording_cure_for_step(const struct managed_step *step); /* as a command to the reader */
