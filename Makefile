@@ -179,7 +179,7 @@ test-all:
 
 run-tests: all $(UNIT_TESTS)
 	@set -e; for test in $(UNIT_TESTS); do $$test; done
-	$(PYTEST) $(SELECTION) tests/jvm tests/record tests/e2e tests/allocators tests/python
+	$(PYTEST) $(SELECTION) tests/jvm tests/record tests/e2e tests/allocators tests/python tests/node
 
 sanitize:
 	@scripts/packages install build test

@@ -9,7 +9,7 @@ import pytest
 
 pytest.register_assert_rewrite(
     "tests.allocators.checks", "tests.blocking", "tests.family_servers", "tests.harness",
-    "tests.heap_checks", "tests.python.checks", "tests.recording",
+    "tests.heap_checks", "tests.node.checks", "tests.python.checks", "tests.recording",
     "tests.servers.tour", "tests.soak.faults"
 )
 

@@ -136,18 +136,11 @@ def test_in_a_container(root, start, tmp_path):
     assert middle(shell.ask("threads")) == NAMED
 
 
-def test_node(start, tmp_path):
-    plain = start("node", "-e", NODE).settle().ask("threads")
-    assert plain["rows"][0]["complete"] and "--perf-basic-prof" in plain["warnings"][0]
-
-    target = start("node", "--perf-basic-prof", "--no-opt", "--always-sparkplug", "-e", NODE,
-                   cwd=tmp_path)
-    try:
-        thread = target.settle().ask("threads")["rows"][0]
-    finally:
-        Path(f"/tmp/perf-{target.pid}.map").unlink()
-    jit = " ".join(each["function"] for each in thread["frames"] if each["kind"] == "jit")
-    assert 0 < jit.index("leaf") < jit.index("branch") < jit.index("trunk")
+def test_node(start):
+    threads = start("node", "-e", NODE).settle().ask("threads")
+    thread = threads["rows"][0]
+    own = [each["function"] for each in thread["frames"] if each["file"] == "[eval]"]
+    assert own[:3] == ["leaf", "branch", "trunk"] and not threads["warnings"]
     assert thread["complete"] and any("node::Start" in str(each) for each in functions(thread))
 
 

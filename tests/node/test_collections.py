@@ -1,0 +1,47 @@
+"""A look at a busy process is right wherever V8's collector was stopped."""
+import os
+
+import pytest
+
+from tests.harness import MIB, QUICK, functions
+from tests.node.checks import WHOLE, counts_of
+from tests.node.versions import start_script
+
+LOOKS = int(os.environ.get("LOOKS", 1 if QUICK else 10))
+# The argument of the script, V8's flags, and a part of a function's name in such a collection.
+MODES = {
+    "scavenge": (["minor"], [], "Scaveng"),
+    "compaction": (["major"], ["--compact-on-every-full-gc"], "Evacuat"),
+    "marking": ([], ["--stress-incremental-marking"], "Marking"),
+    "sweeping": (["major"], [], "Sweep"),
+}
+
+
+@pytest.mark.repeats
+@pytest.mark.parametrize("mode", MODES)
+def test_busy(node, mode):
+    arguments, flags, function = MODES[mode]
+    inside = 0
+    with start_script(node, "busy.js", *arguments, flags=flags) as target:
+        for _ in range(LOOKS):
+            why, objects, leaks, threads = target.ask_all(
+                "why --top 0", "objects --top 0", "leaks", "threads", flags=WHOLE)
+            inside += any(function in str(functions(each)) for each in threads["rows"])
+            assert not why["warnings"]
+            held = next(each for each in why["rows"]
+                        if each["verdict"] == "held" and each["kind"] == "js-heap")
+            assert held["owner"] == "sessions in busy.js" and 20 * MIB < held["bytes"] < 25 * MIB
+            # One more may be on its way into the map, and another on its way out.
+            assert 20000 <= counts_of(objects)["Session"] <= 20004
+            assert leaks["total"]["bytes"] < 64 * 1024
+    print(f"{inside} of {LOOKS} looks were during {mode}")
+
+
+@pytest.mark.long
+def test_torn_copy(node):
+    with start_script(node, "busy.js", "major", flags=["--compact-on-every-full-gc"]) as target:
+        for _ in range(LOOKS):
+            why = target.ask("why", "--top", "0", "--max-pause", "1ms")
+            verdicts = {each["owner"]: each for each in why["rows"] if each["kind"] == "js-heap"}
+            assert (any(each["verdict"] == "unexplained" for each in verdicts.values()) or
+                    verdicts["sessions in busy.js"]["bytes"] > 16 * MIB)
