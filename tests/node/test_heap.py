@@ -30,7 +30,7 @@ def test_counts_agree_with_a_heap_snapshot(node, tmp_path):
     assert holders["rows"][0]["owner"] == "youngs in census.js"
 
     total = objects["total"]
-    assert total["live_bytes"] + total["garbage_bytes"] == pytest.approx(target.facts["used"],
+    assert total["bytes"] + total["garbage_bytes"] == pytest.approx(target.facts["used"],
                                                                          abs=MIB)
     assert 7000 * 800 < total["garbage_bytes"] < 7000 * 800 + 3 * MIB
     dead = row(why, owner="dead Buffers and ArrayBuffers")
