@@ -105,7 +105,8 @@ void js_keys_read_sources(struct js_heap *heap)
     VECTOR_EACH (script, &heap->scripts) {
         struct v8_text source = v8_text_of(vm, v8_field(vm, script->address, V8_SCRIPT_SOURCE));
         /* Each worker and each reloading has a copy of the file. */
-        uint64_t key = script->file ? (uintptr_t)script->file * 31 + source.length : source.data;
+        uint64_t key =
+            script->file ? (uintptr_t)script->file ^ (uint64_t)source.length << 32 : source.data;
         if (map_get(&seen, key) != MAP_ABSENT)
             continue;
         map_put(&seen, key, 0);
