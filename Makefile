@@ -14,6 +14,8 @@ OTHER_ARCH = $(filter-out $(ARCH),x86_64 aarch64)
 ifneq ($(words $(OTHER_ARCH)),1)
 $(error whymem runs on x86_64 and aarch64, but not on $(ARCH))
 else ifeq ($(ARCH),$(THIS_ARCH))
+# The build for this machine can be a step of one for arm64, and must not inherit its tools.
+CROSS =
 BUILD ?= build
 NATIVE_BUILD = $(BUILD)
 STATIC = $(BUILD)/static/whymem
@@ -26,6 +28,7 @@ SYSROOT = $(CURDIR)/build/packages/arm64/root
 # The compiler has a C library of its own, which gets no security updates.
 SYSROOT_FLAGS = --sysroot="$(SYSROOT)" -B"$(SYSROOT)/usr/lib/aarch64-linux-gnu"
 CC = $(CROSS)gcc
+unexport CC
 else
 $(error A build for $(ARCH) needs a machine of that kind)
 endif
