@@ -162,10 +162,11 @@ static uint64_t hook_pthread_setname_np(uint64_t thread, uint64_t name)
 /* dlclose can be wrapped because, unlike dlopen, it does not depend on its caller. */
 PASSED_THROUGH static uint64_t hook_dlclose(uint64_t handle)
 {
-    python_before_closing();
     loaded_begin_closing();
+    python_before_closing();
     uint64_t status = real_dlclose(handle, 0, 0, 0, 0, 0);
-    __atomic_add_fetch(&rule_cache_generation, UINT64_C(1) << ADDRESS_BITS, __ATOMIC_RELAXED);
+    python_after_closing();
+    __atomic_add_fetch(&rule_cache_generation, UINT64_C(1) << ADDRESS_BITS, __ATOMIC_RELEASE);
     loaded_end_closing();
     return status;
 }

@@ -29,6 +29,11 @@ void loaded_end_closing(void)
     __atomic_sub_fetch(&closing, 1, __ATOMIC_SEQ_CST);
 }
 
+bool loaded_is_closing(void)
+{
+    return __atomic_load_n(&closing, __ATOMIC_SEQ_CST);
+}
+
 void loaded_reset_after_fork(void)
 {
     searching = 0;
@@ -43,7 +48,7 @@ static const struct link_map *search_list(uint64_t pc)
     const struct link_map *found = NULL;
     __atomic_add_fetch(&searching, 1, __ATOMIC_SEQ_CST);
     /* musl unloads nothing, but a dlopen that fails frees the links that it has added. */
-    bool is_steady = !IS_FOR_MUSL && !__atomic_load_n(&closing, __ATOMIC_SEQ_CST);
+    bool is_steady = !IS_FOR_MUSL && !loaded_is_closing();
     struct link_map link;
     uint64_t base = 0;
     /* During a dlclose the list may lead into freed memory, so each link is checked. */

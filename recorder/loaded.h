@@ -13,6 +13,7 @@ bool loaded_find(uint64_t pc, loaded_module *out);
 
 void loaded_begin_closing(void);
 void loaded_end_closing(void);
+bool loaded_is_closing(void);
 void loaded_reset_after_fork(void);
 
 /* The first program header of this type that contains ADDRESS, or NULL. 0 matches any address. */

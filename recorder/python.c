@@ -166,11 +166,13 @@ static uint32_t extend(uint32_t native, uint32_t recording)
     return site;
 }
 
-/* Returns whether Python's library may be used. It stays loaded until end_reading. */
+/* Returns whether Python's library may be used. It stays loaded until end_reading. During a
+ * dlclose, a destructor may run Python's code, and so make a library present that is about to go.
+ */
 static bool begin_reading(void)
 {
     __atomic_add_fetch(&readers, 1, __ATOMIC_SEQ_CST);
-    return __atomic_load_n(&python_is_present, __ATOMIC_SEQ_CST);
+    return !loaded_is_closing() && ACQUIRE(python_is_present);
 }
 
 static void end_reading(void)
@@ -212,8 +214,12 @@ void python_before_unmapping(void)
 
 void python_before_closing(void)
 {
-    if (__atomic_exchange_n(&python_is_present, false, __ATOMIC_SEQ_CST))
-        wait_for_readers();
+    wait_for_readers();
+}
+
+void python_after_closing(void)
+{
+    STORE(python_is_present, false);
 }
 
 void python_reset_after_fork(void)

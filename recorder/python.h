@@ -16,9 +16,11 @@ void python_check_module(const loaded_module *module);
  * itself if the thread has none, and 0 if there is no room. */
 uint32_t python_extend_site(uint32_t site, uint32_t recording);
 
-/* Call these before memory is unmapped, and before a library is closed. */
 void python_before_unmapping(void);
+
+/* Call these around dlclose, between loaded_begin_closing and loaded_end_closing. */
 void python_before_closing(void);
+void python_after_closing(void);
 
 void python_reset_after_fork(void);
 

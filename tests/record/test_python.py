@@ -1,8 +1,10 @@
 """Native memory is charged to the Python line that asked for it."""
+import subprocess
+
 import pytest
 
 from tests import conda
-from tests.harness import RECORDER, TARGETS, functions
+from tests.harness import RECORDER, TARGETS, build, functions
 
 VERSIONS = [None, *(pytest.param(f"python={version}", marks=pytest.mark.long)
                     for version in ("3.9", "3.10", "3.12", "3.13", "3.14")),
@@ -20,7 +22,10 @@ def leading(site):
 
 @pytest.mark.parametrize("package", VERSIONS)
 def test_each_site_has_its_line(start, package):
-    target = start(*command_for(package))
+    check_sites(start(*command_for(package)), package)
+
+
+def check_sites(target, package=None):
     target.ask("record", "start")
     # The free-threaded build takes its objects from a mimalloc of its own, and not from malloc.
     names = ["without_the_gil", "in_a_generator", "in_a_thread"]
@@ -48,3 +53,11 @@ def test_python_ends_while_its_daemon_threads_allocate(start, package):
         target = start(*command_for(package), env={"LD_PRELOAD": str(RECORDER)})
         target.tell("exit_with_daemons")
         assert target.process.wait(20) == 7
+
+
+def test_python_is_unloaded_after_it_ran_in_a_destructor(start):
+    flags = subprocess.check_output(["/usr/bin/python3-config", "--includes", "--ldflags",
+                                     "--embed"], text=True).split()
+    plugin = build("python/unloading.c", "-DPLUGIN", "-shared", "-fPIC", *flags)
+    target = start("python/unloading.c", plugin, env={"LD_PRELOAD": str(RECORDER)})
+    assert target.tell() == "unloaded"
