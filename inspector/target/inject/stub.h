@@ -15,6 +15,9 @@
 
 enum { STUB_DATA_OFFSET = 8, STUB_DATA_BYTES = 48, STUB_MAX_FRAME_BYTES = 4688 };
 
+/* arm64 has no red zone, but Go keeps a frame pointer this close below the stack pointer. */
+enum { STUB_SPARED_BYTES = 16 };
+
 struct injected_call {
     uint64_t number, arguments[6];
 };

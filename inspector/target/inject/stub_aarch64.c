@@ -215,7 +215,7 @@ bool stub_make_frame(pid_t tid, const struct user_regs_struct *from, int64_t res
                                .mask_offset = offsetof(struct signal_frame, mask)};
     memcpy(out->bytes, &frame, sizeof frame);
     bool fits = add_long_vectors(tid, out);
-    out->address = align_down(from->sp - out->size, 16);
+    out->address = align_down(from->sp - STUB_SPARED_BYTES - out->size, 16);
     return fits;
 }
 

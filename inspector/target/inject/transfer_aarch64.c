@@ -37,7 +37,7 @@ void transfer_finish(const struct injector *injector, pid_t tid, const struct tr
         ptrace(PTRACE_GETSIGMASK, tid, sizeof(uint64_t), frame.bytes + frame.mask_offset) != 0)
         return;
     memcpy(frame.bytes + STUB_DONE_OFFSET, &rest->done, sizeof rest->done);
-    uint64_t parts = align_down(registers.sp - transfer_parts_bytes(rest), 16);
+    uint64_t parts = align_down(registers.sp - STUB_SPARED_BYTES - transfer_parts_bytes(rest), 16);
     frame.address = parts - frame.size;
     struct injected_call call;
     if (!injector_has_room(injector, tid, registers.sp - frame.address) ||

@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
+#include "inspector/target/inject/stub.h"
 #include "inspector/target/inject/transfer.h"
 #include "inspector/target/registers.h"
 
@@ -143,7 +144,8 @@ static void shorten(const struct thread_watch *watch, const struct stop_policy *
     if (class->timeout_form == TIMEOUT_TIMESPEC) {
         /* Only a signal handler would use this part of the stack, and that ends the call. */
         struct timespec time = clock_timespec(left);
-        value = watch->call.sp - processor_native()->red_zone_bytes - sizeof time;
+        value = watch->call.sp - MAX(processor_native()->red_zone_bytes, STUB_SPARED_BYTES) -
+                sizeof time;
         if (pwrite(policy->memory_fd, &time, sizeof time, (off_t)value) != sizeof time)
             return;
     }
