@@ -182,7 +182,8 @@ test-all:
 
 run-tests: all $(UNIT_TESTS)
 	@set -e; for test in $(UNIT_TESTS); do $$test; done
-	$(PYTEST) $(SELECTION) tests/jvm tests/record tests/e2e tests/allocators tests/python tests/node
+	$(PYTEST) $(SELECTION) tests/jvm tests/record tests/e2e tests/allocators tests/python tests/node \
+	    tests/go
 
 sanitize:
 	@scripts/packages install build test

@@ -9,8 +9,8 @@ import pytest
 
 pytest.register_assert_rewrite(
     "tests.allocators.checks", "tests.blocking", "tests.family_servers", "tests.harness",
-    "tests.heap_checks", "tests.node.checks", "tests.python.checks", "tests.recording",
-    "tests.servers.tour", "tests.soak.faults"
+    "tests.go.checks", "tests.heap_checks", "tests.node.checks", "tests.python.checks",
+    "tests.recording", "tests.servers.tour", "tests.soak.faults"
 )
 
 from tests.harness import MIB, NOBODY, QUICK, WHYMEM, Target, build, wait_until  # noqa: E402

@@ -74,7 +74,8 @@ const struct command command_table[] = {
     {"sites", "", "Show recorded live memory by the code that allocated it",
      "Blocks count with their requested size. Mappings and thread stacks count too. A stack is "
      "named after its innermost frame outside libc and the JDK. `--by library` shows the memory of "
-     "each native library, which Java's Native Memory Tracking cannot see.",
+     "each native library, which Java's Native Memory Tracking cannot see. Without a "
+     "recording, it shows the heap profile that a Go program keeps.",
      command_sites, .options = OF_SITES, .scope = SCOPE_ALL, .part = MODEL_HEAP, .text_rows = 10,
      .formats = FORMATS_OF_STACKS},
     {"trim", "", "Have the allocator give its free memory back to the kernel",

@@ -78,8 +78,9 @@ static struct error *walk_heap(struct model *model, const runtime_area_list *are
     VECTOR_EACH (area, areas)
         if (!area->is_guessed)
             VECTOR_PUSH(&foreign, area->range);
-    struct malloc_provider provider;
-    allocators_find_provider(snapshot, runtimes_allocators(), &provider);
+    struct malloc_provider provider = {.allocator = &allocator_none};
+    if (!managed || !managed->lacks_malloc)
+        allocators_find_provider(snapshot, runtimes_allocators(managed), &provider);
     const struct heap_request request = {&model->threads, &foreign, &model->doubts};
     struct error *error = allocators_walk(snapshot, &provider, &request, &model->heap);
     if (model->heap && managed && managed->runtime->zeroes_blocks && !snapshot->has_residency) {

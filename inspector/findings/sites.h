@@ -24,7 +24,17 @@ struct site_filter {
     bool only_lost, with_owners; /* either needs the ownership */
     uint64_t older_than;
     bool with_steps;
+    bool
+        is_of_profile; /* counts the samples of the runtime's own profile, and not the recorder's */
 };
+
+/* Marks the number of a site or a stack as that of a stack in the runtime's profile. */
+#define PROFILED (UINT32_C(1) << 30)
+
+/* NULL unless the ownership is there, and the runtime samples its allocations. */
+const struct managed_profile *sites_profile(const struct model *model);
+
+struct recorded_site sites_at(const struct model *model, uint32_t site);
 
 /* The allocations of one site that have one owner. */
 struct site_group {

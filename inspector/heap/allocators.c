@@ -27,6 +27,16 @@ static const struct allocator *const libraries[] = {
                               .advice = "GC_PRINT_STATS=1 shows how much of it is live"},
     NULL};
 
+static struct error *walk_nothing(struct heap *heap, const struct heap_request *request,
+                                  void **state)
+{
+    (void)request;
+    *state = heap;
+    return NULL;
+}
+
+const struct allocator allocator_none = {.name = "none", .walk = walk_nothing};
+
 const struct allocator *const *allocators_list(void)
 {
     return allocators;
@@ -283,6 +293,8 @@ struct error *allocators_walk(const struct snapshot *snapshot,
     struct error *error = NULL;
     if (snapshot->scope != SCOPE_ALL)
         heap->failure = xstrdup(snapshot->scope_reason);
+    else if (provider->allocator == &allocator_none)
+        error = heap_add_source(heap, &allocator_none, request, NULL);
     else
         error = walk_each(heap, *request);
     if (heap->sources.count)

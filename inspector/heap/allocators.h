@@ -26,4 +26,7 @@ bool allocators_may_own(const struct mapping *mapping);
 void allocators_find_heaps(const struct memory *memory, const struct mapping *mapping,
                            range_list *out);
 
+/* The provider in a program that has no malloc. Its heap is empty. */
+extern const struct allocator allocator_none;
+
 #endif

@@ -22,7 +22,9 @@ static void gather_claims(const struct regions *regions, claim_list claims[ROLE_
         const struct thread_area *area = &regions->threads->items[i];
         struct range pages = snapshot_pages_of(heap->snapshot, area->locals);
         VECTOR_PUSH(&claims[ROLE_STACK], (struct claim){area->stack, i});
-        VECTOR_PUSH(&claims[ROLE_THREAD_LOCALS], (struct claim){pages, i});
+        /* A runtime that starts threads without the C library has these among its objects. */
+        if (!regions->managed || !regions->managed->lacks_malloc)
+            VECTOR_PUSH(&claims[ROLE_THREAD_LOCALS], (struct claim){pages, i});
     }
     for (size_t role = 0; role < ROLE_COUNT; role++)
         RANGE_DISJOIN(&claims[role]);

@@ -54,7 +54,7 @@ static void add_local(struct scan *scan, struct debug_info *info, const struct d
                               .depth = scan->depth};
     number_list words = {0};
     uint64_t start;
-    if (type->size < 8 || type->kind == DEBUG_NUMBER)
+    if (!local->pieces.count || type->size < 8 || type->kind == DEBUG_NUMBER)
         return;
     if (local->pieces.count == 1 && !piece->start && !piece->is_value &&
         (!piece->size || piece->size >= type->size) && locate(scan, piece, &start) &&

@@ -195,6 +195,8 @@ static void add_runtime(struct roots *roots, const struct regions *regions, bool
     const struct owner objects = {{IDENTITY_MANAGED, .name = runtime->objects_owner},
                                   RANK_MANAGED_HEAP,
                                   .root_kind = runtime->language_key};
+    /* The runtime's own objects join this owner, even if it has no other root. */
+    roots_add_owner(roots, own);
     VECTOR_EACH (region, &regions->list) {
         bool has_objects = memory_kind_has_objects(region->kind);
         if (region->role == ROLE_RUNTIME && (!has_objects || with_managed_heap) &&

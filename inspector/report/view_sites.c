@@ -45,10 +45,13 @@ static void print_sites(const struct output *output, const struct result *result
     AUTO_FREE char *bytes = describe_bytes(result->total);
     uint64_t sample = get_number(result->extras, "sample_bytes");
     bool has_paused = json_number_value(json_object_get(result->extras, "paused_seconds")) > 0;
-    AUTO_FREE char *time = format_text(has_paused ? "%s of recording" : "the last %s",
-                                       get_seconds(result->extras).text);
+    AUTO_FREE char *time = is_known(result->extras, "profile")
+                               ? format_text("the %s heap", get_text(result->extras, "profile"))
+                               : format_text(has_paused ? "%s of recording" : "the last %s",
+                                             get_seconds(result->extras).text);
     if (!get_number(result->total, "blocks")) {
-        view_paragraph(output, 0, "Nothing that was allocated in %s is still in use.", time);
+        view_paragraph(output, 0, "Nothing that was %s in %s is still in use.",
+                       is_known(result->extras, "profile") ? "sampled" : "allocated", time);
         return;
     }
     view_paragraph(output, 0, "%s in %s was allocated in %s and is still in use.%s%s%s", bytes,

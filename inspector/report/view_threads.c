@@ -158,12 +158,22 @@ static void print_tasks(const struct output *output, const json_t *groups)
                    units_size(bytes).text);
     for (index = 0; index < MIN(count, output->top); index++) {
         group = json_array_get(groups, index);
-        view_print(output, STYLE_BOLD, "\n%s, %s of stack\n", get_count(group, "count", kind).text,
+        double waited = json_number_value(json_object_get(group, "waited_seconds"));
+        view_print(output, STYLE_BOLD, "\n%s, %s of stack", get_count(group, "count", kind).text,
                    get_size(group, "stack_bytes").text);
+        if (is_known(group, "state"))
+            view_print(output, STYLE_BOLD, ": %s", get_text(group, "state"));
+        if (waited > 0)
+            view_print(output, STYLE_BOLD, ", %sfor at least %s",
+                       get_number(group, "count") > 1 ? "the oldest " : "",
+                       units_duration((uint64_t)(waited * 1e9)).text);
+        view_print(output, STYLE_BOLD, "\n");
         if (get_number(group, "stack_bytes"))
             view_stack(output, group);
         else
             view_print(output, STYLE_FAINT, "      (not run yet)\n");
+        if (is_known(group, "created_by"))
+            view_print(output, STYLE_FAINT, "      created by %s\n", get_text(group, "created_by"));
     }
     view_omitted(output, count - index, "stack");
 }

@@ -20,8 +20,11 @@ static void print_heading(const struct output *output, const struct result *resu
     if (is_known(process, "runtime") && !is_known(jvm, "version"))
         view_print(output, STYLE_PLAIN, "%s, ", get_text(process, "runtime"));
     view_print(output, STYLE_PLAIN, "%s%s%s, %s. ",
-               strcmp(allocator, "unknown") ? allocator : "unknown allocator", version ? " " : "",
-               version ? version : "", get_count(process, "threads", "thread").text);
+               !strcmp(allocator, "unknown") ? "unknown allocator"
+               : !strcmp(allocator, "none")  ? "no malloc"
+                                             : allocator,
+               version ? " " : "", version ? version : "",
+               get_count(process, "threads", "thread").text);
     const char *source = get_text(process, "source");
     if (strcmp(source, "process") != 0)
         view_print(output, STYLE_PLAIN, "%s taken at %s.",
@@ -243,7 +246,10 @@ static void print_finding(const struct output *output, size_t number, const json
         view_paragraph(output, INDENT, "%s", get_text(row, "detail"));
     if (is_known(row, "frames")) {
         AUTO_FREE char *name = view_site_name(row);
-        view_paragraph(output, INDENT, "The recorder saw %s of it allocated by %s.",
+        view_paragraph(output, INDENT,
+                       get_flag(row, "site_is_sampled")
+                           ? "By the heap profile, about %s of it was allocated by %s."
+                           : "The recorder saw %s of it allocated by %s.",
                        get_size(row, "site_bytes").text, name);
     }
     view_paragraph(output, INDENT, "%s%s", get_flag(row, "needs_action") ? "Next: " : "",

@@ -75,6 +75,22 @@ struct managed_tasks {
     uint32_t root; /* the step that has them and what they hold */
     uint64_t count, stack_bytes;
     struct stack stack; /* it has no frames if they have not run yet */
+    /* What they wait for, in which function, and which one has started them. Each may be NULL. */
+    const char *wait, *place, *creator;
+    uint64_t longest_wait; /* in nanoseconds, and a lower bound; 0 if unknown */
+};
+
+/* An object whose allocation the runtime has noted. */
+struct managed_sample {
+    struct range range;
+    uint32_t stack, step; /* the step is 0 if it is garbage */
+};
+
+/* A runtime may sample its allocations by itself. */
+struct managed_profile {
+    uint64_t sample_bytes; /* the mean distance of the samples; 0 if there is no profile */
+    stack_list stacks;
+    VECTOR(struct managed_sample) samples;
 };
 
 struct managed_share {
@@ -168,6 +184,7 @@ struct managed_heap {
     VECTOR(struct managed_tasks) tasks;
     VECTOR(struct managed_pin) pins;
     VECTOR(struct managed_block) blocks;
+    struct managed_profile profile;
 };
 
 struct managed_heap_functions {

@@ -84,6 +84,9 @@ void managed_steps_forget(struct managed_heap *heap)
     VECTOR_DEINIT(&heap->tasks);
     VECTOR_DEINIT(&heap->pins);
     VECTOR_DEINIT(&heap->blocks);
+    stack_list_deinit(&heap->profile.stacks);
+    VECTOR_DEINIT(&heap->profile.samples);
+    heap->profile.sample_bytes = 0;
     VECTOR_EACH (step, &heap->steps)
         step->objects = step->bytes = step->resident_bytes = 0;
 }

@@ -40,6 +40,7 @@ struct runtime_instance {
     const char *title;     /* with its version, such as "CPython 3.11.2"; may be NULL */
     bool has_objects;      /* whether its regions and objects can be read */
     bool has_stacks;
+    bool lacks_malloc;           /* the program has no C library */
     bool collector_has_pointers; /* to native memory, in its tables */
 };
 
@@ -156,7 +157,8 @@ struct runtime {
     /* Adds sentences on why its heap has free space. */
     void (*explain_free_space)(const struct managed_heap *heap, string_list *detail);
     const char *own_advice, *garbage_advice, *mapped_file_advice;
-    const char *lost_advice; /* on objects that only their reference count keeps */
+    const char *profile_advice; /* if it can sample its allocations: how to make it do so */
+    const char *lost_advice;    /* on objects that only their reference count keeps */
     /* Names one of its kinds of memory for a sentence, and adds any advice on it. */
     const char *(*explain_kind)(const struct runtime_instance *instance, enum memory_kind kind,
                                 string_list *advice);

@@ -32,13 +32,14 @@ const struct runtime *const runtimes_known[] = {
     &(const struct runtime){"enif_alloc", .perf_map_flag = "`+JPperf true`"},
     NULL};
 
-const struct allocator *const *runtimes_allocators(void)
+const struct allocator *const *runtimes_allocators(const struct runtime_instance *managed)
 {
     static const struct allocator *list[ARRAY_SIZE(runtimes_known)];
     size_t count = 0;
     for (const struct runtime *const *each = runtimes_known; *each; each++)
-        if ((*each)->allocator)
+        if ((*each)->allocator && !(managed && managed->runtime == *each))
             list[count++] = (*each)->allocator;
+    list[count] = NULL;
     return list;
 }
 

@@ -6,7 +6,8 @@
 
 /* These end with NULL. */
 extern const struct runtime *const runtimes_known[];
-const struct allocator *const *runtimes_allocators(void);
+/* The allocator of MANAGED, which may be NULL, is left out. The list lasts until the next call. */
+const struct allocator *const *runtimes_allocators(const struct runtime_instance *managed);
 
 struct runtimes {
     VECTOR(struct runtime_instance *) list;

@@ -42,6 +42,7 @@ struct debug_type {
     uint64_t count;  /* of an array; 0 if it is not stated */
     bool is_reference;
     uint64_t tag_offset, tag_size; /* of a choice; the size is 0 if it has one variant */
+    uint64_t descriptor;           /* where Go's own record of it is; else 0 */
     VECTOR(struct debug_member) members;
     number_list parameters; /* the types among a template's arguments */
 };
@@ -94,7 +95,8 @@ const struct debug_type *debug_type_at(struct debug_info *info, uint32_t number)
 const struct debug_variable *debug_global_at(struct debug_info *info, uint64_t address);
 const struct debug_variable *debug_thread_local_at(struct debug_info *info, struct module *module,
                                                    uint64_t offset);
-/* The class that has the function at ADDRESS as a member. */
+/* The class that has the function at ADDRESS as a member. For a closure in Go, it is a
+ * structure of the variables that it has captured. */
 uint32_t debug_class_of_function(struct debug_info *info, uint64_t address);
 /* NAME is qualified. MODULE is searched first. */
 uint32_t debug_class_named(struct debug_info *info, struct module *module, const char *name);
@@ -105,8 +107,9 @@ uint32_t debug_find_container(struct debug_info *info, uint32_t member, uint64_t
  * been asked about. */
 uint32_t debug_counted_type(struct debug_info *info, uint32_t index);
 
-/* The variables that have a value at PC, outermost first, except those of standard libraries. The
- * list is valid until the next call. */
+/* The variables that have a value at PC, outermost first, except those of standard libraries. Go's
+ * are there even without a place, and then have no pieces. The list is valid until the next call.
+ */
 const debug_local_list *debug_locals_at(struct debug_info *info, uint64_t pc);
 
 #endif

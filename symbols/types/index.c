@@ -66,8 +66,8 @@ static uint64_t key_of_variable(Dwarf_Die *entry)
     Dwarf_Op *steps;
     size_t count;
     /* libdw keeps each expression that it parses, so most are ruled out by their first byte. */
-    if (!dwarf_attr(entry, DW_AT_location, &location) || dwarf_formblock(&location, &block) != 0 ||
-        !block.length || block.data[0] == DW_OP_fbreg ||
+    if (!entry_location(entry, DW_AT_location, &location) ||
+        dwarf_formblock(&location, &block) != 0 || !block.length || block.data[0] == DW_OP_fbreg ||
         (block.data[0] >= DW_OP_lit0 && block.data[0] <= DW_OP_breg31) ||
         dwarf_getlocation(&location, &steps, &count) != 0 || !count)
         return 0;

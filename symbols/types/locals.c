@@ -6,7 +6,7 @@ struct reading {
     struct debug_info *info;
     struct source *source;
     Dwarf_Addr pc; /* in the file */
-    bool has_frame_base;
+    bool has_frame_base, is_go;
     struct debug_piece frame_base;
 };
 
@@ -73,14 +73,17 @@ static void read_local(const struct reading *reading, Dwarf_Die *entry,
 {
     struct debug_info *info = reading->info;
     Dwarf_Attribute location;
-    Dwarf_Op *steps;
+    Dwarf_Op *steps = NULL;
     size_t count;
     int line = (int)entry_number(entry, DW_AT_decl_line);
     const char *name = dwarf_diename(entry);
     /* A variable has its slot in all of its block, and until its line that slot is stale. */
-    if (!name || (frame->line && line > frame->line && dwarf_tag(entry) == DW_TAG_variable) ||
-        !dwarf_attr(entry, DW_AT_location, &location) ||
+    if (!name || (frame->line && line > frame->line && dwarf_tag(entry) == DW_TAG_variable))
+        return;
+    if (!entry_location(entry, DW_AT_location, &location) ||
         dwarf_getlocation_addr(&location, reading->pc, &steps, &count, 1) != 1)
+        count = 0;
+    if (!count && !reading->is_go)
         return;
     struct debug_local local = {
         {names_keep(&info->names, name), read_type_of(info, reading->source, entry)},
@@ -88,7 +91,7 @@ static void read_local(const struct reading *reading, Dwarf_Die *entry,
         names_keep(&info->names, frame->file ? lbasename(frame->file) : NULL),
         .line = line ? line : frame->line}; /* `this` is declared on no line */
     read_pieces(reading, steps, count, &local);
-    if (local.pieces.count)
+    if (local.pieces.count || reading->is_go)
         VECTOR_PUSH(out, local);
 }
 
@@ -103,8 +106,9 @@ void locals_read(struct debug_info *info, struct source *source, uint64_t pc, de
     Dwarf_Attribute attribute;
     Dwarf_Op *steps;
     size_t count;
+    reading.is_go = dwarf_srclang(&scopes.unit) == DW_LANG_Go;
     reading.has_frame_base =
-        dwarf_attr(&scopes.entries[0], DW_AT_frame_base, &attribute) &&
+        entry_location(&scopes.entries[0], DW_AT_frame_base, &attribute) &&
         dwarf_getlocation_addr(&attribute, reading.pc, &steps, &count, 1) == 1 && count == 1 &&
         read_base(&reading, steps, &reading.frame_base);
     for (size_t i = 0; i < scopes.count; i++) {

@@ -132,6 +132,9 @@ static uint32_t read_class_of(struct debug_info *info, struct source *source, Dw
     enum { MAX_ORIGINS = 4 };
     Dwarf_Die declared = *function, parameter, *parents = NULL;
     Dwarf_Attribute attribute;
+    Dwarf_Die unit;
+    if (dwarf_diecu(function, &unit, NULL, NULL) && dwarf_srclang(&unit) == DW_LANG_Go)
+        return read_add_slot(info, source, function);
     /* The type of `this` is quick to get. libdw finds an entry's parent by walking its unit. */
     if (entry_follow(function, DW_AT_object_pointer, &parameter))
         return debug_type_at(info, read_type_of(info, source, &parameter))->target;

@@ -2,6 +2,7 @@
 #include "symbols/types/tables.h"
 
 enum { MAX_TYPEDEFS = 32, MAX_MEMBERS = 1 << 14 };
+enum { AT_GO_DESCRIPTOR = 0x2904, AT_GO_CLOSURE_OFFSET = 0x2907 };
 
 uint32_t read_add_slot(struct debug_info *info, struct source *source, Dwarf_Die *entry)
 {
@@ -130,6 +131,28 @@ static void read_array(Dwarf_Die *entry, struct debug_type *type)
     type->size = dwarf_aggregate_size(entry, &size) == 0 ? size : 0;
 }
 
+static uint64_t read_descriptor(Dwarf_Die *entry)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Addr address;
+    return dwarf_formaddr(dwarf_attr(entry, AT_GO_DESCRIPTOR, &attribute), &address) == 0 ? address
+                                                                                          : 0;
+}
+
+static void read_captured(struct debug_info *info, struct source *source, Dwarf_Die *function,
+                          struct debug_type *type)
+{
+    EACH_CHILD (child, function) {
+        struct debug_member member = {name_of(info, &child, ""),
+                                      entry_number(&child, AT_GO_CLOSURE_OFFSET),
+                                      read_type_of(info, source, &child), .is_base = false};
+        if (!member.offset || type->members.count == MAX_MEMBERS)
+            continue;
+        type->kind = DEBUG_STRUCTURE;
+        VECTOR_PUSH(&type->members, member);
+    }
+}
+
 /* Sets *ALIAS to the name of the last typedef on the way. Returns false for void. */
 static bool peel(Dwarf_Die *entry, const char **alias)
 {
@@ -137,6 +160,9 @@ static bool peel(Dwarf_Die *entry, const char **alias)
         int tag = dwarf_tag(entry);
         if (dwarf_hasattr(entry, DW_AT_signature) && entry_follow(entry, DW_AT_signature, entry))
             continue;
+        /* Go's maps and channels are typedefs, which only their descriptors explain. */
+        if (read_descriptor(entry))
+            return true;
         if (tag != DW_TAG_typedef && tag != DW_TAG_const_type && tag != DW_TAG_volatile_type &&
             tag != DW_TAG_restrict_type && tag != DW_TAG_atomic_type)
             return true;
@@ -188,6 +214,7 @@ static uint32_t read_entry(struct debug_info *info, struct source *source, Dwarf
     int tag = dwarf_tag(entry);
     type->size = entry_number(entry, DW_AT_byte_size);
     type->language = language_of(entry, "");
+    type->descriptor = read_descriptor(entry);
     switch (tag) {
     case DW_TAG_structure_type:
     case DW_TAG_class_type:
@@ -204,6 +231,9 @@ static uint32_t read_entry(struct debug_info *info, struct source *source, Dwarf
     case DW_TAG_array_type:
         read_array(entry, type);
         type->target = read_type_of(info, source, entry);
+        break;
+    case DW_TAG_subprogram:
+        read_captured(info, source, entry, type);
         break;
     case DW_TAG_base_type:
     case DW_TAG_enumeration_type:

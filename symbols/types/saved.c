@@ -24,6 +24,7 @@ static void code_type(struct codec *codec, struct debug_info *info, struct debug
     CODEC_FIELD(codec, type->is_reference);
     CODEC_FIELD(codec, type->tag_offset);
     CODEC_FIELD(codec, type->tag_size);
+    CODEC_FIELD(codec, type->descriptor);
     CODEC_LENGTH(codec, &type->members);
     VECTOR_EACH (member, &type->members) {
         code_name(codec, info, &member->name, false);

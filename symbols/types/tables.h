@@ -68,6 +68,18 @@ static inline uint64_t entry_number(Dwarf_Die *entry, unsigned name)
     return dwarf_formudata(dwarf_attr_integrate(entry, name, &attribute), &value) == 0 ? value : 0;
 }
 
+/* Go's linker still writes expressions as plain blocks, which libdw refuses from DWARF 4 on. A
+ * short block has the same bytes as an expression. */
+static inline bool entry_location(Dwarf_Die *entry, unsigned name, Dwarf_Attribute *out)
+{
+    Dwarf_Block block;
+    if (!dwarf_attr(entry, name, out))
+        return false;
+    if (out->form == DW_FORM_block1 && dwarf_formblock(out, &block) == 0 && block.length < 128)
+        out->form = DW_FORM_exprloc;
+    return true;
+}
+
 static inline bool entry_follow(Dwarf_Die *entry, unsigned name, Dwarf_Die *out)
 {
     Dwarf_Attribute attribute;

@@ -43,12 +43,6 @@ def test_an_interpreter_with_a_heap_of_its_own(start, name, command):
     check_unwalked(start(*command), name, 30 * MIB)
 
 
-@pytest.mark.long
-def test_go_beside_glibc(start, tmp_path):
-    subprocess.run(["go", "build", "-o", tmp_path / "program", TARGETS / "with_cgo.go"], check=True)
-    check_unwalked(start(tmp_path / "program"), "the Go heap", 32 * MIB)
-
-
 @pytest.mark.parametrize("way", ["dlmopen", "audit"])
 def test_a_second_libc(start, way):
     env = {"LD_AUDIT": build("auditor.c", "-shared", "-fPIC")} if way == "audit" else {}

@@ -2,6 +2,7 @@
 #include <fnmatch.h>
 
 #include "inspector/cli/commands/frames.h"
+#include "inspector/findings/sites.h"
 
 enum { WRAPPER_DEPTH = 4 };
 #define SEVERAL_CALLERS (MAP_ABSENT - 1)
@@ -146,14 +147,38 @@ static enum pool_frame judge_pool_frame(const struct recorded_frame *frame)
 
 const struct recorded_frame *frames_find_chunk_opener(const struct model *model, uint32_t number)
 {
+    if (number & PROFILED)
+        return NULL;
     VECTOR_EACH (frame, &model->recording->stacks.items[number].frames)
         if (judge_pool_frame(frame) == POOL_FRAME_OPENS_CHUNK)
             return frame;
     return NULL;
 }
 
+static void describe_profiled(struct frame_namer *namer, const struct stack *stack, json_t *out)
+{
+    const struct runtime *runtime = namer->model->runtimes.managed->runtime;
+    json_t *frames = json_array();
+    size_t leading = SIZE_MAX;
+    VECTOR_EACH (frame, &stack->frames)
+        frame_namer_append(namer, frame_namer_number(namer, frame), frames);
+    for (size_t i = json_array_size(frames); i-- > 0;) {
+        const char *function = get_text(json_array_get(frames, i), "function");
+        leading = function && !runtime->is_standard_function(function) ? i : leading;
+    }
+    json_object_set_new(out, "frames", frames);
+    put_number(out, "leading_frame", leading == SIZE_MAX ? 0 : leading);
+    put_flag(out, "complete", !stack->cut);
+    put_flag(out, "is_pool_chunk", false);
+}
+
 void frames_describe_recorded(struct frame_namer *namer, uint32_t number, json_t *out)
 {
+    if (number & PROFILED) {
+        describe_profiled(namer, &sites_profile(namer->model)->stacks.items[number - PROFILED],
+                          out);
+        return;
+    }
     const struct recorded_stack *stack = &namer->model->recording->stacks.items[number];
     json_t *frames = json_array();
     size_t leading = 0;
@@ -188,6 +213,8 @@ void frames_describe_recorded(struct frame_namer *namer, uint32_t number, json_t
 
 char *frames_library(const struct model *model, uint32_t number)
 {
+    if (number & PROFILED)
+        return xstrdup(model->runtimes.managed->module->name);
     const char *fallback = NULL;
     const struct runtime_instance *runtime = NULL;
     VECTOR_EACH (frame, &model->recording->stacks.items[number].frames) {

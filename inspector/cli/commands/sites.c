@@ -45,33 +45,33 @@ static char *name_function(struct listing *listing, uint32_t stack)
 static char *name_group(struct listing *listing, const struct site_group *group)
 {
     const struct model *model = listing->namer.model;
-    const struct recorded_site *site = &model->recording->sites.items[group->site];
-    const struct recorded_frame *opener = frames_find_chunk_opener(model, site->stack);
+    const struct recorded_site site = sites_at(model, group->site);
+    const struct recorded_frame *opener = frames_find_chunk_opener(model, site.stack);
     switch (listing->by) {
     case SITES_BY_FUNCTION:
-        return name_function(listing, site->stack);
+        return name_function(listing, site.stack);
     case SITES_BY_LIBRARY:
-        return frames_library(model, site->stack);
+        return frames_library(model, site.stack);
     case SITES_BY_THREAD:
-        return name_thread(model, site->tid);
+        return name_thread(model, site.tid);
     case SITES_BY_OWNER:
         if (group->owner == ANY_OWNER)
-            return xstrdup(site->kind == RECORDER_THREAD ? "(thread stacks)" : "(no known owner)");
+            return xstrdup(site.kind == RECORDER_THREAD ? "(thread stacks)" : "(no known owner)");
         if (group->owner == model->ownership->lost_owner &&
             !ownership_proves_loss(model->ownership))
             return xstrdup("(no known owner)");
         return xstrdup(model->ownership->roots.owners.items[group->owner].name);
     default:
-        return opener ? xstrdup(opener->function) : format_text("%u", site->stack);
+        return opener ? xstrdup(opener->function) : format_text("%u", site.stack);
     }
 }
 
 static void add_group(struct listing *listing, const struct site_group *group)
 {
-    const struct recorded_site *site = &listing->namer.model->recording->sites.items[group->site];
-    uint64_t key = listing->by == SITES_BY_THREAD  ? (uint64_t)site->tid
-                   : listing->by == SITES_BY_OWNER ? (uint64_t)group->owner << 2 | site->kind
-                                                   : site->stack;
+    const struct recorded_site site = sites_at(listing->namer.model, group->site);
+    uint64_t key = listing->by == SITES_BY_THREAD  ? (uint64_t)site.tid
+                   : listing->by == SITES_BY_OWNER ? (uint64_t)group->owner << 2 | site.kind
+                                                   : site.stack;
     uint32_t number = map_get(&listing->names_by_stack, key);
     if (number == MAP_ABSENT) {
         AUTO_FREE char *name = name_group(listing, group);
@@ -106,14 +106,14 @@ static void describe_row(struct listing *listing, const struct row *row, json_t 
     static const char *const kinds[] = {[RECORDER_BLOCK] = "block",
                                         [RECORDER_MAPPING] = "mapping",
                                         [RECORDER_THREAD] = "thread-stack"};
-    const struct recorded_site *site = &listing->namer.model->recording->sites.items[row->site];
+    const struct recorded_site site = sites_at(listing->namer.model, row->site);
     describe_site_tally(&row->tally, out);
     if (listing->by != SITES_BY_STACK) {
         put_text(out, "name", listing->names.list.items[row->number]);
         return;
     }
-    put_text(out, "kind", kinds[site->kind]);
-    frames_describe_recorded(&listing->namer, site->stack, out);
+    put_text(out, "kind", kinds[site.kind]);
+    frames_describe_recorded(&listing->namer, site.stack, out);
 }
 
 void describe_sites(struct model *model, enum site_grouping by, const struct site_filter *filter,
@@ -141,6 +141,43 @@ void describe_sites(struct model *model, enum site_grouping by, const struct sit
     frame_namer_deinit(&listing.namer);
 }
 
+/* Without a recording, a runtime's own samples may still tell. */
+static struct error *list_profile(const struct request *request, struct result *result)
+{
+    const struct options *options = request->options;
+    struct model *model = request->model;
+    const struct runtime *runtime = model->runtimes.managed->runtime;
+    TRY(model_require(model, MODEL_OWNERSHIP));
+    const struct managed_profile *profile = sites_profile(model);
+    if (!model->ownership || model->ownership->references.has_scanned)
+        return error_create(ERROR_FAILED,
+                            "the %s heap could not be followed, so its profile is "
+                            "not known. `why` gives the cause",
+                            runtime->language);
+    if (!profile)
+        return error_create(ERROR_FAILED, "the program keeps no heap profile. %s%s",
+                            runtime->profile_advice,
+                            model->runtimes.managed->lacks_malloc
+                                ? ""
+                                : ". `record --for 60s` shows what it allocates from malloc");
+    if (options_has(options, OPTION_LOST) || options->older_than ||
+        options->sites_by == SITES_BY_THREAD)
+        return error_create(ERROR_FAILED,
+                            "a heap profile has no threads, ages or lost blocks, so "
+                            "that option needs a recording. `sites` alone shows the profile");
+    result->view = &view_sites;
+    result->topics |= TOPIC_POINTERS;
+    put_text(result->extras, "profile", runtime->language);
+    put_number(result->extras, "sample_bytes",
+               profile->sample_bytes > 1 ? profile->sample_bytes : 0);
+    put_unknown(result->extras, "seconds");
+    put_unknown(result->extras, "paused_seconds");
+    put_flag(result->extras, "paused", false);
+    describe_sites(model, options->sites_by, &(struct site_filter){.is_of_profile = true},
+                   request->top, result);
+    return NULL;
+}
+
 struct error *command_sites(const struct request *request, struct result *result)
 {
     const struct options *options = request->options;
@@ -151,7 +188,10 @@ struct error *command_sites(const struct request *request, struct result *result
     if (recording && !recorder_version_is_known(recording->header.version))
         return error_create(ERROR_FAILED, RECORDING_OTHER_VERSION, recording->header.version,
                             RECORDER_NEWEST_VERSION);
-    if (!recording || recording->header.state == RECORDER_STOPPED)
+    bool is_recorded = recording && recording->header.state != RECORDER_STOPPED;
+    if (!is_recorded && model->runtimes.managed && model->runtimes.managed->runtime->profile_advice)
+        return list_profile(request, result);
+    if (!is_recorded)
         return error_create(ERROR_FAILED,
                             "nothing %s being recorded%s. `record --for 60s` shows what the "
                             "process allocates in that time",
@@ -173,6 +213,7 @@ struct error *command_sites(const struct request *request, struct result *result
     }
     result->view = &view_sites;
     result->topics |= TOPIC_SITES;
+    put_unknown(result->extras, "profile");
     put_number(result->extras, "sample_bytes", recording->header.sample_bytes);
     uint32_t paused = recording_paused_ticks(recording);
     json_object_set_new(result->extras, "seconds",

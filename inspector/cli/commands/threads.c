@@ -1,6 +1,7 @@
 /* `threads`. */
 #include <stdio.h>
 
+#include "base/clock.h"
 #include "base/progress.h"
 #include "inspector/cli/commands/frames.h"
 #include "inspector/cli/session.h"
@@ -122,6 +123,12 @@ static void describe_tasks(struct listing *listing, const struct model *model,
         put_number(row, "count", tasks->count);
         put_text(row, "owner", heap->steps.items[tasks->root].label);
         put_number(row, "stack_bytes", tasks->stack_bytes);
+        put_text(row, "state", tasks->wait);
+        put_text(row, "created_by", tasks->creator);
+        json_object_set_new(row, "waited_seconds",
+                            tasks->longest_wait
+                                ? json_real((double)(tasks->longest_wait / MILLISECOND) / 1000)
+                                : json_null());
         put_flag(row, "complete", !tasks->stack.cut);
         put_text(row, "cut_reason", tasks->stack.cut);
         uint32_t number = intern_stack(listing, &tasks->stack, "");

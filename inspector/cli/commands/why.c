@@ -11,6 +11,7 @@
 #include "inspector/findings/crash.h"
 #include "inspector/findings/family/suggest.h"
 #include "inspector/findings/peak.h"
+#include "inspector/findings/sites.h"
 
 void why_describe_ledger(const uint64_t ledger[KIND_COUNT], json_t *extras)
 {
@@ -157,6 +158,7 @@ void why_describe_finding(struct frame_namer *namer, const struct wording *wordi
     if (finding->stack_bytes) {
         frames_describe_recorded(namer, finding->stack, row);
         put_number(row, "site_bytes", MIN(finding->stack_bytes, finding->bytes));
+        put_flag(row, "site_is_sampled", finding->stack & PROFILED);
     }
 }
 

@@ -63,28 +63,32 @@ static uint32_t finding_of_owner(const struct finding_index *index, uint32_t own
 void findings_add_sites(struct findings *findings, const struct model *model)
 {
     const struct recording *recording = model->recording;
-    if (!recording)
+    if (!recording && !sites_profile(model))
         return;
     struct votes votes = {.findings = findings};
     struct finding_index index = {0};
     index_findings(&index, findings, model);
 
     site_group_list groups = {0};
-    sites_count(model, &(struct site_filter){.with_owners = model->ownership, .with_steps = true},
-                &groups);
+    struct site_filter filter = {.with_owners = model->ownership, .with_steps = true};
+    if (recording)
+        sites_count(model, &filter, &groups);
+    filter.is_of_profile = true;
+    if (sites_profile(model))
+        sites_count(model, &filter, &groups);
     VECTOR_EACH (group, &groups) {
-        const struct recorded_site *site = &recording->sites.items[group->site];
+        const struct recorded_site site = sites_at(model, group->site);
         uint32_t of_field =
             map_get(&index.by_field, findings_top_of(findings, model->ownership, group->step));
-        if (site->kind == RECORDER_BLOCK)
+        if (site.kind == RECORDER_BLOCK)
             vote(&votes, of_field != MAP_ABSENT ? of_field : finding_of_owner(&index, group->owner),
-                 site->stack, group->tally.resident_bytes);
+                 site.stack, group->tally.resident_bytes);
     }
     struct graph_reader reader = {0};
     if (model->ownership)
         reader = graph_reader_begin(&model->ownership->graph);
     const struct allocations *lists[] = {&model->allocations.mappings, &model->allocations.threads};
-    for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
+    for (size_t i = 0; recording && i < ARRAY_SIZE(lists); i++) {
         VECTOR_EACH (allocation, lists[i]) {
             const struct region *region =
                 RANGE_FIND(&model->regions->list, allocation->range.end - 1);
@@ -101,6 +105,12 @@ void findings_add_sites(struct findings *findings, const struct model *model)
                  (double)snapshot_resident_bytes(model->heap->snapshot, allocation->range));
         }
     }
+    /* A profile has only a few samples of most findings, and none of their native memory. */
+    VECTOR_EACH (finding, &findings->list)
+        if (finding->stack_bytes && finding->stack & PROFILED &&
+            (finding->stack_bytes < finding->bytes / 4 ||
+             finding->stack_bytes < 2 * sites_profile(model)->sample_bytes))
+            finding->stack_bytes = 0;
     VECTOR_DEINIT(&groups);
     VECTOR_DEINIT(&votes.bytes);
     map_deinit(&votes.indexes);

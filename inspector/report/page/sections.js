@@ -217,7 +217,7 @@ function objects() {
 }
 
 function sites() {
-    const {failure, total, seconds, sample_bytes: sample} = parts.sites;
+    const {failure, total, seconds, profile, sample_bytes: sample} = parts.sites;
     if (failure)
         return section("sites", "Allocation sites", sentence(failure));
     const summary = ({rows = []}, heading) => rows.length && longTable([
@@ -227,8 +227,10 @@ function sites() {
         ["", row => bar([["malloc-used", row.resident_bytes]], total.resident_bytes), "chart"],
     ], rows, row => row.resident_bytes, "row");
     return section("sites", "Allocation sites",
-        `${size(total.bytes)} in ${countOf(total.blocks, "block")} was allocated during the ` +
-        `recording (${seconds < 1 ? "under 1 s" : duration(seconds)}) and is still in use. ` +
+        `${size(total.bytes)} in ${countOf(total.blocks, "block")} was allocated ` +
+        (profile ? `in the ${profile} heap` :
+            `during the recording (${seconds < 1 ? "under 1 s" : duration(seconds)})`) +
+        " and is still in use. " +
         `${size(total.resident_bytes)} of it is resident. Callers are above what they call.` +
         (sample ? ` These are estimates, from one sample per ${size(sample)}. ` +
             `The allocated total is within ${size(total.margin_bytes)}.` : ""),

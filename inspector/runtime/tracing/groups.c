@@ -14,7 +14,8 @@ struct traced_type *tracing_add_type(struct tracing *tracing, const char *name, 
 
 uint32_t tracing_label(struct tracing *tracing, struct tracing_label label)
 {
-    AUTO_FREE char *key = format_text("%d %" PRIx64 " %s", label.way, label.hint, label.text);
+    AUTO_FREE char *key =
+        format_text("%d %" PRIx64 " %p %s", label.way, label.hint, label.advice, label.text);
     uint32_t number = names_intern(&tracing->label_keys, key);
     if (number == tracing->labels.count) {
         label.text = names_keep(&tracing->base.labels, label.text);
