@@ -120,6 +120,20 @@ def check_native(target, library="native"):
     assert sum(each["count"] for each in threads["tasks"] if each["state"] == "cgo call") == 2
 
 
+def check_holders(why):
+    assert why["warnings"] == []
+    engine, shop, index, forgotten = why["rows"][:4]
+    assert engine["owner"] == "goroutine main.run" and engine["bytes"] // MIB == 20
+    assert "also reaches" not in engine["detail"]
+    assert "Shop.orders" in shop["path"] and "the receiver of main.(*Shop).order" in shop["path"]
+    assert not any("ServeMux." in step or "routingNode." in step for step in shop["path"])
+    assert "this buffer" not in shop["advice"]
+    assert "Index.parts" in index["path"] and index["bytes"] // MIB == 10
+    assert "syscall" in forgotten["owner"] and forgotten["bytes"] // MIB == 5
+    assert "Munmap" in forgotten["advice"] and "record" not in forgotten["advice"]
+    assert "freed" not in forgotten["detail"]
+
+
 def check_busy(target, looks):
     """A node may be replaced twice, but the array always has different ones."""
     for _ in range(looks):

@@ -34,12 +34,18 @@ def test_a_stripped_program_leads_to_its_source(start):
     kinds = ["map", "slice", "goroutine"]
     why = start(build_go("leaks", STRIPPED), *kinds).ask("why", *WHOLE)
     checks.check_stripped(why, kinds)
+    assert "main.newSession" in functions(why["rows"][0])
 
 
 @pytest.fixture(scope="module")
 def leaking():
     with Target(build_go("leaks"), "goroutine", "map") as target:
         yield target
+
+
+@pytest.mark.parametrize("flags", [(), pytest.param((STRIPPED,), marks=pytest.mark.long)])
+def test_the_lists_of_the_standard_library_own_nothing(start, flags):
+    checks.check_holders(start(build_go("holders", *flags)).ask("why", *WHOLE))
 
 
 def test_counts_agree_with_the_runtime(start):
@@ -153,6 +159,24 @@ def test_an_unknown_release_is_unexplained(start, tmp_path):
     assert why["rows"][0]["verdict"] == "unexplained" and why["rows"][0]["bytes"] > 23 * MIB
     assert any("go1.99" in warning for warning in why["warnings"])
     assert target.run("leaks", "--fail-over", "1G").returncode != 0
+
+
+@pytest.mark.long
+def test_a_torn_copy_is_approximate(start):
+    target = start(build_go("busy"))
+    for _ in range(20):
+        why = target.ask("why", "--max-pause", "0")
+        assert why["capture"]["approximate"] and why["warnings"]
+        first = next(each for each in why["rows"] if each["verdict"] in ("held", "unexplained"))
+        assert first["verdict"] == "unexplained" or first["owner"] == "main.kept"
+        assert all(each["verdict"] != "lost" for each in why["rows"])
+
+
+@pytest.mark.long
+def test_a_program_whose_file_is_in_a_mount_namespace(root, start, tmp_path):
+    script = 'mount -t tmpfs none "$1" && cp "$0" "$1/server" && exec "$1/server" map'
+    target = start("unshare", "--mount", "sh", "-c", script, build_go("leaks"), tmp_path)
+    checks.check_leak(target.ask("why", *WHOLE)["rows"][0], "map")
 
 
 @pytest.mark.repeats

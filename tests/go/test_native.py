@@ -1,13 +1,21 @@
 """Go with C beside it."""
 import pytest
 
-from tests.go.checks import check_native
+from tests.go.checks import WHOLE, check_native
 from tests.go.programs import build_go
-from tests.harness import build
+from tests.harness import WHYMEM, build, functions
 
 
 def test_cgo(start):
     check_native(start(build_go("native", cgo=True), env={"LOSE": "1"}).settle())
+
+
+@pytest.mark.long
+def test_the_recorder_names_the_c_code(start):
+    target = start(WHYMEM, "run", "--", build_go("native", cgo=True), env={"LOSE": "1"}).settle()
+    sites = target.ask("sites", "--lost", *WHOLE)
+    assert sites["profile"] is None and 98 <= sites["total"]["blocks"] <= 100
+    assert any(name.endswith("_Cfunc_lose") for name in functions(sites["rows"][0]))
 
 
 @pytest.mark.long

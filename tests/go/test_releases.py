@@ -1,9 +1,11 @@
 """Each release of Go, from conda-forge. tests/servers has the newest too."""
+import subprocess
+
 import pytest
 
 from tests.go import checks
 from tests.go.checks import LEAKS, WHOLE
-from tests.go.programs import RELEASES, STRIPPED, build_go
+from tests.go.programs import RELEASES, SESSIONS, STRIPPED, build_go
 
 pytestmark = [pytest.mark.long, pytest.mark.parametrize("release", RELEASES)]
 
@@ -18,6 +20,17 @@ def test_stripped_and_position_independent(start, release):
     program = build_go("leaks", STRIPPED, "-buildmode=pie", release=release)
     checks.check_stripped(start(program, *LEAKS).ask("why", *WHOLE), LEAKS)
     checks.check_counts(start(program, "goroutine", "map", env={"SAMPLE_BYTES": "1"}))
+
+
+@pytest.mark.parametrize("flags", [(), (STRIPPED,)])
+def test_cores(dumping, tmp_path, release, flags):
+    target = dumping(build_go("leaks", *flags, release=release), "goroutine", "map",
+                     env={"GOTRACEBACK": "crash"}, stderr=subprocess.DEVNULL)
+    for core in target.save(tmp_path / "saved", *WHOLE), target.crash():
+        why, threads = core.ask_all("why", "threads")
+        assert why["warnings"] == [] and why["rows"][0]["owner"] == checks.BLOCKED
+        assert why["rows"][1]["path"][1:] == LEAKS["map"][1]
+        assert threads["tasks"][0]["count"] == SESSIONS
 
 
 def test_cgo(start, release):

@@ -159,7 +159,7 @@ static struct error *list_profile(const struct request *request, struct result *
                             runtime->profile_advice,
                             model->runtimes.managed->lacks_malloc
                                 ? ""
-                                : ". `record --for 60s` shows what it allocates from malloc");
+                                : ". `whymem run` records what it allocates from malloc");
     if (options_has(options, OPTION_LOST) || options->older_than ||
         options->sites_by == SITES_BY_THREAD)
         return error_create(ERROR_FAILED,

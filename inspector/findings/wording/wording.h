@@ -54,7 +54,8 @@ void wording_say_harmless(struct wording *wording, const char *reason);
 /* Suggests a recording with SENTENCE, unless the finding has a recorded stack already. */
 static inline void wording_suggest_recording(struct wording *wording, const char *sentence)
 {
-    if (!wording->finding->stack_bytes)
+    const struct runtime_instance *managed = wording->model->regions->managed;
+    if (!wording->finding->stack_bytes && !(managed && managed->lacks_malloc))
         string_list_add(&wording->advice, "%s", sentence);
 }
 

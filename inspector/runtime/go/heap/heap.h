@@ -28,6 +28,7 @@ struct go_slot {
     uint32_t label, bare_label; /* with the target as the hint, and without */
     uint32_t last_label;        /* with another hint */
     uint64_t last_hint;
+    bool is_mapping_key; /* in Mmap's list, where the value points at the same mapping */
 };
 
 /* One way to see an object. Its number is the hint of a label. */

@@ -20,9 +20,13 @@ const char go_small_part_advice[] =
 const char go_context_advice[] =
     "call the cancel function of each context from WithCancel, WithTimeout or WithDeadline, "
     "usually with defer. Until then, its parent and its timer keep it.";
+const char go_mapping_advice[] = "call Munmap on each slice that Mmap has returned. The collector "
+                                 "never does that, and nothing else refers to these mappings.";
 
 static const char sync_map_advice[] =
     "look for code that stores into this sync.Map and never deletes, or give it a size limit.";
+static const char pool_advice[] = "put only buffers of a limited size back into this sync.Pool. It "
+                                  "is emptied only by two collections in a row.";
 
 static const struct go_rule rules[] = {
     {"list.Element", "Value", "element",
@@ -34,10 +38,9 @@ static const struct go_rule rules[] = {
     {.type = "sync.Map"},
     {"@(sync|concurrent).entry\\[*", "key", "key", .advice = sync_map_advice},
     {"@(sync|concurrent).entry\\[*", "value", "value", .advice = sync_map_advice},
-    {"sync.Pool", .advice = "put only buffers of a limited size back into this sync.Pool. It is "
-                            "emptied only by two collections in a row."},
-    {"sync.poolLocalInternal", "private", .noun = "pooled object"},
-    {"sync.eface", "val", .noun = "pooled object"},
+    {"sync.Pool", .advice = pool_advice},
+    {"sync.poolLocalInternal", "private", "pooled object", .advice = pool_advice},
+    {"sync.eface", "val", "pooled object", .advice = pool_advice},
     {.type = "@(sync|concurrent).@(HashTrieMap|indirect|entry|node|readOnly|pool)*"},
     {.type = "atomic.@(Value|Pointer?*)"},
     {.type = "@(bytes.Buffer|strings.Builder)"},
@@ -46,6 +49,7 @@ static const struct go_rule rules[] = {
     {"context.valueCtx", "Context", .is_shown = true,
      .advice = "look for a loop that wraps its context again on each round. Each context keeps "
                "all of its parents, with their values."},
+    {.type = "http.@(ServeMux|muxEntry|routingNode|mapping?*|entry?*)"},
     {"time.@(Timer|Ticker)", .field = "r"},
     {.type = "time.runtimeTimer"},
     {.type = "maps.@(table|groupsReference)"},
@@ -70,8 +74,11 @@ const struct go_rule *go_rule_for_field(const char *type, const char *field)
 
 const char *go_advise_on_global(const char *name)
 {
-    return starts_with(name, "runtime/cgo.")
-               ? "call Delete on each cgo.Handle when the C code is done with it."
+    if (starts_with(name, "runtime/cgo."))
+        return "call Delete on each cgo.Handle when the C code is done with it.";
+    /* Nothing else that these packages initialize holds much. */
+    return fnmatch("@(syscall|*golang.org/x/sys/unix).@(mapper|init)", name, FNM_EXTMATCH) == 0
+               ? go_mapping_advice
                : NULL;
 }
 

@@ -104,8 +104,7 @@ static void list_types(struct go_heap *heap, const struct go_module *module)
 /* Closures are known by their code. An array type looks the same as a slice of its elements. */
 static bool may_be_inferred(const struct go_type *type)
 {
-    return type && type->kind != GO_ARRAY && !starts_with(type->name, "struct { F uintptr") &&
-           !starts_with(type->name, "struct { .F uintptr");
+    return type && type->kind != GO_ARRAY && !go_type_is_closure(type);
 }
 
 static struct shape_record find_candidates(struct go_heap *heap, uint64_t size, uint64_t bits)

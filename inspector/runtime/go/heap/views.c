@@ -320,6 +320,8 @@ static struct go_slot *make_slot(struct go_heap *heap, const struct go_view *vie
         slot.target = go_view_with_noun(heap, VIEW_ONE, find_any(&heap->go->types), "value");
     if (type->kind == GO_INTERFACE ? offset != 8 : offset != 0)
         slot = (struct go_slot){.kind = GO_NUMBER};
+    slot.is_mapping_key = go_is_bucket(view->type) && type->kind == GO_POINTER &&
+                          ends_with(view->type->name, "[*uint8][]byte");
     naming.label.text = naming.text;
     slot.bare_label = tracing_label(&heap->tracing, naming.label);
     naming.label.hint = slot.target ? slot.target->number : 0;

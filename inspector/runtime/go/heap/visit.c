@@ -6,7 +6,7 @@
 #include "inspector/runtime/go/heap/views.h"
 
 enum { CHANNEL_BUFFER = 16 };
-enum { FEW_ENTRIES = 64, SMALL_PART = 16, SMALLEST_WHOLE = 1024 };
+enum { FEW_ENTRIES = 64, SMALL_PART = 16, SMALLEST_WHOLE = 1024, BYTES_FOR_AN_ENTRY = 16 << 10 };
 
 uint64_t go_guess(struct tracing *tracing, uint64_t word)
 {
@@ -88,6 +88,8 @@ static ALWAYS_INLINE void follow(struct go_heap *heap, struct go_slot *slot, uin
     uint64_t start;
     const struct go_span *span = go_find_slot(heap->go, value, &start);
     if (!span) {
+        if (slot && slot->is_mapping_key)
+            return;
         if (!heap->outside || !heap->outside(heap->outside_context, slot, address, value))
             tracing_hold(tracing, slot ? slot->bare_label : LABEL_DIRECT, address, value, false);
         return;
@@ -179,7 +181,6 @@ void go_hold_numbers(struct go_heap *heap, struct go_view *view, struct range ra
 static void note_array(struct go_heap *heap, const struct go_view *view,
                        const struct go_object *object)
 {
-    enum { BYTES_FOR_AN_ENTRY = 16 << 10 };
     const struct go_span *span = object->pointers.span;
     struct go_step_note *note = note_at_position(heap);
     note->bytes += span->slot_bytes;
@@ -203,14 +204,23 @@ void go_settle_advice(struct go_heap *heap)
     while (heap->notes.count < count)
         VECTOR_PUSH(&heap->notes, (struct go_step_note){0});
     struct go_step_note *notes = heap->notes.items;
-    /* A step's own advice is from the library's rules, and knows the container better. */
     for (size_t i = 1; i < count; i++) {
+        /* With many buffers at one step, it is their number that matters. */
+        if (notes[i].advice == go_buffer_advice &&
+            notes[i].entries < notes[i].bytes / BYTES_FOR_AN_ENTRY / 8)
+            notes[i] = (struct go_step_note){.bytes = notes[i].bytes,
+                                             .small_part_bytes = notes[i].small_part_bytes};
+        /* A step's own advice is from the library's rules, and knows the container better. */
         if (steps[i].advice && steps[i].advice != steps[steps[i].parent].advice &&
             (steps[i].kind != MANAGED_THREAD || steps[i].parent || !notes[i].advice))
             notes[i] = (struct go_step_note){MAX(notes[i].entries, FEW_ENTRIES), notes[i].bytes,
                                              notes[i].small_part_bytes, steps[i].advice};
     }
     for (size_t i = 1; i < count; i++) {
+        if (steps[steps[i].root].advice == go_mapping_advice) {
+            steps[i].advice = go_mapping_advice;
+            continue;
+        }
         const struct go_step_note *outer = &notes[steps[i].parent];
         if (outer->entries >= notes[i].entries) {
             notes[i].entries = outer->entries;

@@ -233,7 +233,9 @@ bool go_is_standard(const char *name)
 enum go_origin go_origin_of(const struct go_program *program, const char *name)
 {
     size_t length = strlen(program->module_path);
-    if (starts_with(name, "runtime.") || starts_with(name, "internal/runtime/"))
+    /* The collector's lists of all pools lead into each struct that has a sync.Pool as a field. */
+    if (starts_with(name, "runtime.") || starts_with(name, "internal/runtime/") ||
+        has_word("sync.allPools sync.oldPools sync.poolCleanup", name, strlen(name)))
         return GO_RUNTIME;
     if (go_is_standard(name))
         return GO_STANDARD;

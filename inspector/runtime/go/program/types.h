@@ -77,6 +77,13 @@ struct go_type *go_type_from_debug(struct go_types *types, const struct go_modul
 struct go_type *go_type_of_closure(struct go_types *types, const struct go_module *module,
                                    uint64_t code);
 
+/* Whether the compiler has made it for a closure: the address of the code, and the variables. */
+static inline bool go_type_is_closure(const struct go_type *type)
+{
+    return starts_with(type->name, "struct { F uintptr") ||
+           starts_with(type->name, "struct { .F uintptr");
+}
+
 /* Its name as its descriptor spells it, which go_type_named takes. The caller frees it. */
 char *go_type_spelling(struct go_program *program, const struct go_type *type);
 

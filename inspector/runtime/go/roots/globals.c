@@ -207,6 +207,8 @@ static void begin_unnamed_root(struct go_heap *heap, const struct global *global
     struct managed_step *root = tracing_begin_root(&heap->tracing, MANAGED_STATIC, name);
     root->lasting_name = names_keep(&heap->tracing.base.labels, lasting);
     root->advice = user ? go_advise_on_global(user->function) : NULL;
+    if (declared && !root->advice)
+        root->advice = go_advise_on_global(declared->function);
 }
 
 /* The code may name the type of a map, of a new object, or of a slice's elements. */
@@ -216,7 +218,7 @@ static struct go_view *check_guessed_type(struct go_heap *heap, const struct glo
     struct go_type *type = global->use && global->use->votes
                                ? go_type_at(&heap->go->types, global->use->descriptor)
                                : NULL;
-    if (!type)
+    if (!type || go_type_is_closure(type))
         return NULL;
     if (type->kind == GO_MAP) {
         struct go_view *map = go_view_of_target(heap, type);

@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "inspector/runtime/go/heap/identify.h"
+#include "inspector/runtime/go/heap/library.h"
 #include "inspector/runtime/go/heap/shapes.h"
 #include "inspector/runtime/go/heap/uses.h"
 #include "inspector/runtime/go/heap/views.h"
@@ -40,6 +41,15 @@ static void mark_runtime(struct go_heap *heap, const number_list *held)
     }
 }
 
+/* These hold native memory only if nothing else does: Mmap's list of all mappings, and the numbers
+ * in the runtime's records and on stacks, which may be stale. */
+static void weaken_copies(struct managed_heap *heap)
+{
+    VECTOR_EACH (step, &heap->steps)
+        step->is_boxed = step->advice == go_mapping_advice || step->kind == MANAGED_RUNTIME ||
+                         (step->kind == MANAGED_THREAD && !step->parent);
+}
+
 /* Each thread may be in the middle of changing a span, or a goroutine's stack. */
 static char *check(const struct go_heap *heap, uint64_t failed, uint64_t all, const char *what)
 {
@@ -48,9 +58,8 @@ static char *check(const struct go_heap *heap, uint64_t failed, uint64_t all, co
     if (failed <= snapshot->threads.count + (is_torn ? all / 2 : all / 1000) && 2 * failed <= all)
         return NULL;
     return format_text("%s of the %s %s. %s", units_count(failed).text, units_count(all).text, what,
-                       is_torn
-                           ? "The program ran during the copy; try --fork, or a longer --max-pause"
-                           : "The heap is damaged, or is not all in the snapshot");
+                       is_torn ? "The program ran during the copy; try a longer --max-pause"
+                               : "The heap is damaged, or is not all in the snapshot");
 }
 
 /* Returns the resident bytes of the heap that were not copied. */
@@ -94,6 +103,7 @@ static char *search(struct go_heap *heap)
     go_mark_globals(globals, GO_RUNTIME);
     go_mark_finalizable(heap, &specials);
     go_settle_advice(heap);
+    weaken_copies(&heap->tracing.base);
 
     VECTOR_DEINIT(&specials);
     VECTOR_DEINIT(&processors);

@@ -5,13 +5,15 @@
 #include "symbols/symbols.h"
 
 /* Without its symbol, MemProfileRate is the first initialized number that these functions read.
- * Each may have been inlined into the next. */
+ * Each may have been inlined into the next. Go 1.19 sets it only when the program starts, so
+ * there it is the first of the other numbers that is not 0. */
 static uint64_t find_rate_variable(struct go_program *program)
 {
     static const char *const readers[] = {"runtime.nextSample", "runtime.profilealloc"};
     const struct go_module *module = &program->modules.items[0];
     uint64_t found =
         go_has_symbols(module) ? symbols_lookup(module->module, "runtime.MemProfileRate") : 0;
+    struct range numbers = program->release >= 20 ? module->plain_data : module->plain_bss;
     go_reference_list references = {0};
     struct go_function function;
     for (size_t i = 0; i < ARRAY_SIZE(readers) && !found; i++) {
@@ -20,7 +22,8 @@ static uint64_t find_rate_variable(struct go_program *program)
         go_references_find(program, &function, &references);
         VECTOR_EACH (reference, &references)
             if (!found && reference->target % 8 == 0 &&
-                range_contains(module->plain_data, reference->target))
+                range_contains(numbers, reference->target) &&
+                (program->release >= 20 || go_word(program, reference->target)))
                 found = reference->target;
     }
     VECTOR_DEINIT(&references);
