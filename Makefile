@@ -262,6 +262,7 @@ lint:
 	scripts/check-includes
 	$(PYTHON) -m flake8 tests
 	NODE_PATH=/usr/share/nodejs eslint -f unix inspector/report/page
+	@! gofmt -d tests/targets/go 2>&1 | grep .
 	shellcheck scripts/* .ci/run packaging/make-* packaging/whymem.bash
 	@$(SUBMAKE) -s $(JOBS) all $(addprefix tidy/,$(ALL_SOURCES)) BUILD=$(LINT_BUILD) WERROR=-Werror
 	@$(SUBMAKE) -s $(JOBS) $(LINT_BUILD)/aarch64/whymem $(addprefix tidy/,$(ARM64_SOURCES)) \

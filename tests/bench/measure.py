@@ -2,7 +2,10 @@
 import os
 import statistics
 import subprocess
+import tempfile
 import time
+
+from tests.harness import BUILT
 
 ROUNDS = 5
 MANY_ROUNDS = int(os.environ.get("MANY_ROUNDS", "25"))  # for a goal of a few percent
@@ -19,6 +22,11 @@ class Run:
         assert status == 0, command
         self.seconds = time.perf_counter() - started
         self.peak_bytes = usage.ru_maxrss * 1024
+
+
+def gcore(target):
+    with tempfile.TemporaryDirectory(dir=BUILT) as folder:
+        return Run("gcore", "-o", f"{folder}/core", target.pid)
 
 
 def interleave(*runners, count=ROUNDS):

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from tests.harness import BUILT, WHYMEM, Target, build
 from tests.bench.family import family
+from tests.bench.go import go
 from tests.bench.holders import holders
-from tests.bench.measure import Run, interleave, median
+from tests.bench.measure import Run, gcore, interleave, median
 from tests.bench.python import python
 from tests.bench.recorder import recorder
 from tests.bench.scale import scale
@@ -29,11 +30,6 @@ def stacks():
     assert b"worker_main" in ours[0].output and b"worker_main" in gdb[0].output
     yield ("threads, 200 threads: times faster than gdb", median(gdb) / median(ours), ">=", 10,
            f"{median(ours):.3f} s, gdb {median(gdb):.3f} s")
-
-
-def gcore(target):
-    with tempfile.TemporaryDirectory(dir=BUILT) as folder:
-        return Run("gcore", "-o", f"{folder}/core", target.pid)
 
 
 def why(target):
@@ -158,7 +154,7 @@ def forks():
 
 
 BENCHMARKS = (stacks, heaps, cores, allocators, jvms, holders, saved_sizes, forks, tracking,
-              recorder, servers, typed, scale, family, python)
+              recorder, servers, typed, scale, family, python, go)
 
 
 def main():
