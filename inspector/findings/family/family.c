@@ -142,9 +142,10 @@ static const struct inheritance *find_parent(const struct reading *reading,
     return NULL;
 }
 
-static void add_objects(struct family *family, const struct model *model)
+static void add_objects(struct family *family, const struct model *model,
+                        const struct shares *shares)
 {
-    struct objects_usage usage = objects_usage(model->ownership);
+    struct objects_usage usage = shares_count_objects(shares, model);
     family->has_unfollowed_objects |= model->regions->managed && !usage.is_known;
     if (family->has_unfollowed_objects)
         family->objects = (struct objects_usage){0};
@@ -190,7 +191,7 @@ static struct error *add_model(struct reading *reading, struct model *model)
     summed_outside_add(&family->outside, reading->number, &snapshot->outside, &snapshot->mappings,
                        &repeated);
     add_ledger(family, shares.ledger);
-    add_objects(family, model);
+    add_objects(family, model, &shares);
     family->huge_bytes += shares.huge_bytes;
     family->method = snapshot->pause >= family->longest_pause ? snapshot->method : family->method;
     family->longest_pause = MAX(family->longest_pause, snapshot->pause);

@@ -264,6 +264,36 @@ void shares_init(struct shares *shares, const struct model *model, const struct 
     map_deinit(&division.by_group);
 }
 
+static void move_out(uint64_t *part, uint64_t bytes, uint64_t *excess)
+{
+    bytes = MIN(bytes, MIN(*part, *excess));
+    *part -= bytes;
+    *excess -= bytes;
+}
+
+struct objects_usage shares_count_objects(const struct shares *shares, const struct model *model)
+{
+    const struct ownership *ownership = model->ownership;
+    struct objects_usage usage = objects_usage(ownership);
+    if (!usage.is_known)
+        return usage;
+    uint64_t ledger[KIND_COUNT];
+    model_ledger(model, ledger);
+    uint64_t excess = ledger[usage.kind] - MIN(ledger[usage.kind], shares->ledger[usage.kind]);
+    for (size_t i = 1; i < ownership->path_tree.list.count; i++) {
+        enum managed_root kind =
+            ownership->roots.owners.items[ownership->path_tree.list.items[i].owner].managed_root;
+        move_out(kind == MANAGED_LOST      ? &usage.lost_bytes
+                 : kind == MANAGED_GARBAGE ? &usage.garbage_bytes
+                                           : &usage.live_bytes,
+                 shares->objects[i].repeated_bytes, &excess);
+    }
+    move_out(&usage.free_bytes, excess, &excess);
+    move_out(&usage.live_bytes, excess, &excess);
+    move_out(&usage.garbage_bytes, excess, &excess);
+    return usage;
+}
+
 void shares_deinit(struct shares *shares)
 {
     free(shares->findings);

@@ -4,6 +4,7 @@
 
 #include "inspector/findings/family/inheritance.h"
 #include "inspector/findings/findings.h"
+#include "inspector/findings/objects.h"
 
 struct share {
     uint64_t resident_bytes;
@@ -26,6 +27,9 @@ struct shares {
 void shares_init(struct shares *shares, const struct model *model, const struct findings *findings,
                  const range_list *repeated, const struct inheritance *parent);
 void shares_deinit(struct shares *shares);
+
+/* How a runtime's heap is used, without the repeated pages. */
+struct objects_usage shares_count_objects(const struct shares *shares, const struct model *model);
 
 /* The resident bytes that are neither repeated nor copied. */
 static inline uint64_t share_own_bytes(const struct share *share)

@@ -110,12 +110,16 @@ const struct summed_finding *summed_findings_add(struct summed_findings *sums, u
                                                  const struct share *share)
 {
     AUTO_FREE char *key = make_key(finding);
-    const struct summed_finding added = {.cause = finding->cause,
-                                         .verdict = finding->verdict,
-                                         .owner = finding->owner,
-                                         .path = finding->path,
-                                         .is_part = finding->is_part,
-                                         .field = find_field(model, finding)};
+    const struct summed_finding added = {
+        .cause = finding->cause,
+        .verdict = finding->verdict,
+        .owner = finding->owner,
+        .path = finding->path,
+        .is_part = finding->is_part,
+        .is_runtimes_own = finding_is_runtimes_own(finding, model->regions->resident_bytes),
+        .is_of_objects = finding->cause == CAUSE_OWNER && finding->root->is_managed &&
+                         finding->root->rank != RANK_RUNTIME,
+        .field = find_field(model, finding)};
     struct summed_finding *sum = find_or_add(sums, member, key, added);
     uint64_t own = share_own_bytes(share);
     portions_pass_on(&sum->portions, finding->bytes - own);
@@ -131,6 +135,7 @@ const struct summed_finding *summed_findings_add(struct summed_findings *sums, u
             VECTOR_PUSH(&sum->path, xstrdup(*step));
     }
     sum->is_part |= added.is_part;
+    sum->is_runtimes_own &= added.is_runtimes_own;
     add_amounts(sum, finding, share);
     /* A worker has not lost the blocks that its parent lost before the fork. */
     if (finding->cause != CAUSE_UNREACHED || !sum->portions.count || own)
@@ -164,14 +169,15 @@ bool summed_finding_is_cost_of_fork(const struct summed_finding *sum)
 static bool is_usual_cost(const struct summed_finding *sum)
 {
     return summed_finding_is_common(sum) || summed_finding_is_cost_of_fork(sum) ||
-           sum->cause == CAUSE_GARBAGE || sum->cause == CAUSE_FREE_SPACE;
+           sum->is_runtimes_own || sum->cause == CAUSE_GARBAGE || sum->cause == CAUSE_FREE_SPACE;
 }
 
 static bool looks_like_leak(const struct summed_finding *sum)
 {
-    return sum->bytes >= MIB &&
-           (sum->verdict == VERDICT_LOST || (sum->outside && !is_usual_cost(sum)) ||
-            (sum->cause == CAUSE_OWNER && portions_outlier(&sum->portions)));
+    return sum->bytes >= MIB && (sum->verdict == VERDICT_LOST ||
+                                 (sum->outside && !is_usual_cost(sum)) || sum->is_of_objects ||
+                                 (sum->cause == CAUSE_OWNER && !sum->is_runtimes_own &&
+                                  portions_outlier(&sum->portions)));
 }
 
 static int compare_sums(const void *left, const void *right)

@@ -12,7 +12,9 @@ struct summed_finding {
     enum memory_kind kind;
     struct identity owner; /* IDENTITY_UNSHARED for the copies of inherited pages */
     string_list path;
-    bool is_part;   /* of an owner that has several findings in one process */
+    bool is_part;         /* of an owner that has several findings in one process */
+    bool is_runtimes_own; /* at a normal size in each process */
+    bool is_of_objects;   /* its owner is a root of a runtime's objects */
     uint32_t field; /* the offset at which such a part begins, if it is a field; or MAP_ABSENT */
     uint64_t bytes, allocated_bytes, count, object_bytes;
     uint64_t copied_bytes; /* of its data, which count for the finding on the copies */
