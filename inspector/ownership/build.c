@@ -11,10 +11,13 @@
 static void warn_of_rivals(const struct ownership *ownership, doubt_list *doubts)
 {
     for (uint32_t owner = 0; ownership->claims && owner < ownership->roots.owners.count; owner++) {
-        /* Nothing is in doubt about its objects, or about its buffers from a pool. */
+        /* Nothing is in doubt about its objects, or about its buffers from a pool. An extension's
+         * global often wraps one of its library. */
+        const struct owner *root = &ownership->roots.owners.items[owner];
         const struct tally *total = ownership_total(ownership, owner);
         AUTO_FREE char *rivalry = total->bytes >= total->object_bytes + total->buffer_bytes + MIB &&
-                                          ownership->roots.owners.items[owner].rank != RANK_RUNTIME
+                                          root->rank != RANK_RUNTIME &&
+                                          root->identity.kind != IDENTITY_GLOBAL
                                       ? ownership_describe_rivalry(ownership, owner)
                                       : NULL;
         if (rivalry)
@@ -54,6 +57,28 @@ static uint64_t slot_end(const struct heap *heap, struct range wanted)
     return is_its_own ? MAX(block.range.end, wanted.end) : wanted.end;
 }
 
+/* As it is loaded, libstdc++ allocates a pool for exceptions, and writes only the size into it. Its
+ * globals have that size too, after the pool's address. A runtime loads it late, into used memory.
+ */
+static void find_exception_pools(struct ownership *ownership)
+{
+    enum { POOL_BYTES = 73728, POOL_BYTES_BEFORE_GCC_13 = 72704 };
+    const struct heap *heap = ownership->graph.heap;
+    struct cursor cursor = {.snapshot = heap->snapshot};
+    VECTOR_EACH (module, &heap->snapshot->modules) {
+        VECTOR_EACH (segment, &module->segments) {
+            struct range rest = segment->writable ? segment->pages : (struct range){0};
+            for (uint64_t at, size, start = 0; cursor_next_word(&cursor, &rest, &at, &size);
+                 start = size)
+                if ((size == POOL_BYTES || size == POOL_BYTES_BEFORE_GCC_13) &&
+                    memory_word(&heap->snapshot->memory, start) == size)
+                    VECTOR_PUSH(
+                        &ownership->plain_data,
+                        (struct range){start, slot_end(heap, (struct range){start, start + size})});
+        }
+    }
+}
+
 /* zlib does not clear its buffers, so they are full of the pointers that were there before. */
 static void find_plain_data(struct ownership *ownership)
 {
@@ -70,6 +95,7 @@ static void find_plain_data(struct ownership *ownership)
         if (claim->has_won && claim->is_data &&
             graph_find(&ownership->claims->reader, claim->value, &node))
             VECTOR_PUSH(&ownership->plain_data, node.range);
+    find_exception_pools(ownership);
     RANGE_DISJOIN(&ownership->plain_data);
 }
 

@@ -12,7 +12,11 @@ static struct owner owner_of_root(const struct runtime *runtime, const struct ma
                                  [MANAGED_LOST] = "lost",
                                  [MANAGED_GARBAGE] = "awaiting-gc",
                                  [MANAGED_UNKNOWN] = runtime->language_key};
-    enum rank rank = root->kind == MANAGED_STATIC ? RANK_GLOBAL
+    /* Objects that were freed to malloc leave old pointers in the buffers that globals have. One of
+     * those must not take a whole structure from the local that holds it. */
+    bool is_like_global = runtime->has_objects_in_malloc &&
+                          (root->kind == MANAGED_THREAD || root->kind == MANAGED_THREAD_LOCAL);
+    enum rank rank = root->kind == MANAGED_STATIC || is_like_global ? RANK_GLOBAL
                      : root->kind == MANAGED_GARBAGE || root->kind == MANAGED_LOST
                          ? RANK_AWAITING_GC
                          : RANK_MANAGED;

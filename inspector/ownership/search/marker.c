@@ -77,8 +77,11 @@ static void reserve_for_runtime(struct search *search, entry_list *of_runtime)
     const struct module *module = claims->references->regions->managed->module;
     search->mode = MODE_STRONG;
     search->rank = RANK_RUNTIME;
+    /* An interpreter has little native memory to lose. If it is not position independent, its
+     * numbers pass for pointers, and one of those would take the rest of a list. */
+    bool has_little = claims->references->regions->managed->runtime->has_objects_in_malloc;
     VECTOR_EACH (root, &search->ownership->roots.list)
-        if (range_contains(module->range, root->range.start))
+        if (!has_little && range_contains(module->range, root->range.start))
             search_scan(
                 search,
                 &(struct holder){NO_HOLDER, path_tree_root_of(root->owner), root->range, false},
