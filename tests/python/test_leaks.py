@@ -3,7 +3,8 @@ import shlex
 
 import pytest
 
-from tests.harness import MIB, WHYMEM, Target, row
+from tests.family import held_by, unsharing
+from tests.harness import MIB, WHYMEM, Target, build, row
 from tests.python.checks import LEAKS, TOGETHER, check_leak, check_leaks, path_of
 from tests.python.versions import DEBIAN, SCRIPTS, find
 
@@ -45,6 +46,59 @@ def test_a_view_keeps_its_whole_array(start):
         "__main__.KEPT > N items (numpy.ndarray) > ndarray.base > ndarray.data")
     assert first["kind"] == "malloc-used" and "copy()" in first["advice"]
     assert first["bytes"] == pytest.approx(2 * target.facts["bytes"], rel=0.03)
+
+
+def test_loaded_modules_and_addresses_in_ints(python, start):
+    target = start(python, SCRIPTS / "leaks.py", "module", "address")
+    why, leaks = target.ask_all("why", "leaks")
+    modules, kept = row(why, owner="sys.modules"), row(why, owner="__main__.KEPT")
+    assert path_of(modules) == "sys.modules > N values (module) > module.table"
+    assert modules["bytes"] == pytest.approx(target.facts["bytes"], rel=0.1)
+    assert path_of(kept) == "__main__.KEPT > N items (int) > N-byte block"
+    assert kept["bytes"] == pytest.approx(target.facts["bytes"], rel=0.03)
+    assert leaks["total"]["bytes"] < 1024
+
+
+def test_a_coroutines_local_comes_before_the_event_loop(python, start):
+    why = start(python, SCRIPTS / "serving.py").settle().ask("why")
+    hooks, server = sorted(why["rows"][:2], key=path_of)
+    assert path_of(server) == ("server, a local of serve (serving.py:N) > Server.requests > "
+                               "N items (bytes)")
+    # One bound method is only the way to the list that has grown.
+    assert hooks["owner"] == "__main__.HOOKS" and "size limit" in hooks["advice"]
+
+
+def test_a_waiting_greenlets_local_is_an_owner(start):
+    library = build("python/holder.c", "-shared", "-fPIC")
+    first = start(PYTHON, SCRIPTS / "greenlets.py", library).ask("why")["rows"][0]
+    assert path_of(first) == "body, a local of handle (greenlets.py:N)"
+    assert first["count"] == 300 and "greenlets" in first["advice"]
+
+
+def test_old_pointers_in_reused_memory_take_nothing(python, start):
+    library = build("python/holder.c", "-shared", "-fPIC")
+    first = start(python, SCRIPTS / "document.py", library).settle().ask("why")["rows"][0]
+    assert first["owner"].startswith("document, a local of main")
+    assert first["bytes"] == pytest.approx(8e6, rel=0.01)
+
+
+def test_what_forked_workers_share_counts_once(python, start):
+    master = start(python, SCRIPTS / "forking.py")
+    why, owners = master.ask_all("why", "owners", flags=["--tree"])
+    first = why["rows"][0]
+    assert first == unsharing(why) and first["pids"] == master.facts["workers"]
+    assert first["owner"] == first["unshared"][0]["owner"] == "__main__.records"
+    # mimalloc rounds sizes up further than pymalloc does.
+    margin = 0.2 if "freethreading" in python else 0.02
+    assert first["unshared"][0]["bytes"] == pytest.approx(3 * master.facts["records"],
+                                                          rel=margin + 0.03)
+    for name in "records", "catalog":
+        for result in why, owners:
+            assert held_by(result, f"__main__.{name}")["bytes"] == pytest.approx(
+                master.facts[name], rel=margin)
+        assert held_by(owners, f"__main__.{name}")["objects"] == pytest.approx(30001, abs=30)
+    assert sum(size for key, size in why["heap_usage"].items()
+               if key != "kind") == why["ledger"]["python-heap"]
 
 
 def test_cores_give_the_same_answer(dumping, tmp_path):

@@ -200,8 +200,8 @@ const struct runtime runtime_cpython = {
     .own_advice = "This is mostly the modules that the program has imported. If it keeps growing, "
                   "look for code that creates modules or adds to sys.modules.",
     .garbage_advice = "Break the cycle with a weakref, or by clearing an attribute when the work "
-                      "is done. gc.collect() frees it at once, unless it passes through an "
-                      "extension's type that hides its references from the collector.",
+                      "is done. gc.collect() frees it at once, unless gc.freeze() has kept it, or "
+                      "an extension's type hides a part of the cycle from the collector.",
     .lost_advice =
         "Python code cannot cause this. Look in the C extension that makes or takes "
         "these objects for a missing Py_DECREF or PyMem_Free, or try its latest version. "

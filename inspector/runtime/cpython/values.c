@@ -125,7 +125,7 @@ struct name values_name(const struct python *python, uint64_t string)
 
 uint64_t values_number(const struct python *python, uint64_t object)
 {
-    enum { DIGITS = 24, DIGIT_BITS = 30, MAX_DIGITS = 2, FLAG_INT = 1 << 24, NEGATIVE = 2 };
+    enum { DIGITS = 24, DIGIT_BITS = 30, MAX_DIGITS = 2, NEGATIVE = 2 };
     uint64_t count = python_field(python, object, CPYTHON_OBJECT_SIZE), number = 0;
     if (python->vm.minor >= 12)
         count = count & NEGATIVE ? 0 : count >> 3;

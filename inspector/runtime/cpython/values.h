@@ -28,6 +28,7 @@ enum { DICT_KEYS = 32, DICT_VALUES = 40, MODULE_DICT = 16, MODULE_STATE = 32 };
 #define FLAG_HEAP_TYPE (UINT64_C(1) << 9)
 #define FLAG_READY (UINT64_C(1) << 12)
 #define FLAG_COLLECTED (UINT64_C(1) << 14)
+#define FLAG_INT (UINT64_C(1) << 24)
 #define FLAG_LIST (UINT64_C(1) << 25)
 #define FLAG_TUPLE (UINT64_C(1) << 26)
 #define FLAG_STRING (UINT64_C(1) << 28)

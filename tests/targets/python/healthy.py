@@ -49,6 +49,17 @@ class Number(int):
     pass
 
 
+class Sentinel(type):
+    pass
+
+
+def make_sentinel(name):
+    """It is its own type, as in the library h11."""
+    sentinel = Sentinel(name, (Sentinel,), {})
+    sentinel.__class__ = sentinel
+    return sentinel
+
+
 def with_attribute(thing):
     thing.note = Point(1.5, "é" * 600)
     return thing
@@ -90,6 +101,7 @@ def name_of(kind):
 
 
 VALUES = [make_values(number) for number in range(40)]
+SENTINELS = [make_sentinel(name) for name in "ABC"]
 BASE = sqlite3.connect(":memory:")
 BASE.create_function("twice", 1, lambda value, point=Point(0, 0): 2 * value)
 OTHERS = (ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), zlib.compressobj(), mmap.mmap(-1, 1 << 16),

@@ -8,6 +8,7 @@
 void Py_IncRef(void *object);
 void *PyMem_Malloc(size_t size);
 char *PyBytes_AsString(void *object);
+void *PyCapsule_New(void *pointer, const char *name, void *destructor);
 
 struct link {
     struct link *next;
@@ -81,4 +82,26 @@ void lose_block(void)
 {
     for (char *block = PyMem_Malloc(200), *at = block; at < block + 200; at++)
         *(volatile char *)at = 'x';
+}
+
+/* A list of 8 MB. It leaves the address of its middle all over a stretch of free memory. */
+void *make_document(void)
+{
+    enum { LINKS = 8000, LINK_BYTES = 1000, BUFFERS = 8, WORDS = 15000 };
+    struct link *first = NULL, *middle = NULL;
+    void *volatile *buffers[BUFFERS];
+    for (int i = 0; i < BUFFERS; i++)
+        buffers[i] = malloc(WORDS * sizeof(void *));
+    for (int i = 0; i < LINKS; i++) {
+        struct link *link = calloc(1, LINK_BYTES);
+        link->next = first;
+        first = link;
+        middle = i == LINKS / 2 ? link : middle;
+    }
+    for (int i = 0; i < BUFFERS; i++) {
+        for (int j = 0; j < WORDS; j++)
+            buffers[i][j] = middle;
+        free((void *)buffers[i]);
+    }
+    return PyCapsule_New(first, NULL, NULL);
 }

@@ -198,6 +198,18 @@ def leak_sleeping_task():
     asyncio.run_coroutine_threadsafe(spawn(False), start_loop()()).result()
 
 
+def leak_module():
+    module = types.ModuleType(fresh_key())
+    sys.modules[module.__name__] = module
+    module.__file__, module.table = "/srv/plugin.py", payload()
+
+
+def leak_address():
+    library = ctypes.CDLL(None)
+    library.strdup.restype = ctypes.c_void_p
+    KEPT.append(library.strdup(b"x" * SIZE))
+
+
 def leak_array():
     import numpy
     KEPT.append(numpy.ones(SIZE // 8)[:1])

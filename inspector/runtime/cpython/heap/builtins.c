@@ -4,12 +4,20 @@ static const char traceback_advice[] =
     "keep only the text of an exception, or call traceback.clear_frames() on it. Its traceback "
     "keeps the locals of each function that it has passed through.";
 
+static const char method_advice[] =
+    "remove each callback when its object is done, or keep it in a weakref.WeakMethod. "
+    "A bound method keeps its object.";
+
 static const struct builtin builtins[] = {
     {{"int", "float", "complex"}, FORM_LEAF, .is_exact = true},
     {{"bytes"}, FORM_LEAF, .is_exact = true},
     {{"str"}, FORM_STRING, .is_exact = true},
     {{"bytearray"}, .is_exact = true, .fields = {{32, .use = USE_BUFFER}}},
     {{"array.array"}, .is_exact = true, .fields = {{24, .use = USE_BUFFER}}},
+    /* The unwritten part of these buffers has old pointers. */
+    {{"_io.BufferedReader", "_io.BufferedWriter", "_io.BufferedRandom"},
+     .fields = {{56, .use = USE_BUFFER}}},
+    {{"_io.StringIO"}, .fields = {{16, .use = USE_BUFFER}}},
     {{"list"}, FORM_LIST, .is_exact = true},
     {{"tuple"}, FORM_TUPLE, .is_exact = true},
     {{"dict"}, FORM_DICT, .is_exact = true},
@@ -37,9 +45,7 @@ static const struct builtin builtins[] = {
     {{"builtin_function_or_method"},
      FORM_BUILTIN_FUNCTION,
      .fields = {{.offset = 24, .use = USE_REFERENCE}}},
-    {{"method"},
-     .advice = "remove each callback when its object is done, or keep it in a weakref.WeakMethod. "
-               "A bound method keeps its object."},
+    {{"method"}, .advice = method_advice},
     {{"function"}, FORM_FUNCTION, .is_exact = true},
     {{"cell"}, .is_exact = true, .fields = {{16, .use = USE_REFERENCE}}},
     {{"code"}, FORM_CODE, .is_exact = true},
@@ -99,4 +105,23 @@ const struct builtin *builtins_find(const char *name, unsigned minor)
             if (strcmp(each->names[i], name) == 0 && (!each->newest || minor <= each->newest))
                 return each;
     return NULL;
+}
+
+void builtins_check_advice(struct tracing *tracing)
+{
+    struct managed_step *steps = tracing->base.steps.items;
+    size_t count = tracing->base.steps.count;
+    AUTO_FREE uint64_t *objects = xcalloc(count, sizeof *objects);
+    /* For each step with that advice: how many objects the bound methods above it keep. */
+    AUTO_FREE uint64_t *bound = xcalloc(count, sizeof *bound);
+    VECTOR_EACH (group, &tracing->groups)
+        objects[group->marked.step] = MAX(objects[group->marked.step], group->marked.objects);
+    for (size_t i = 1; i < count; i++) {
+        uint32_t parent = steps[i].parent;
+        if (steps[i].advice != method_advice)
+            continue;
+        bound[i] = MAX(bound[parent], starts_with(steps[i].label, "method.") ? objects[i] : 0);
+        if (bound[i] * bound[i] < objects[i] || bound[i] <= 1)
+            steps[i].advice = steps[parent].advice == method_advice ? NULL : steps[parent].advice;
+    }
 }

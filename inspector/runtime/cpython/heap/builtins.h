@@ -24,4 +24,7 @@ struct builtin {
 /* NULL if there is no entry. */
 const struct builtin *builtins_find(const char *name, unsigned minor);
 
+/* Takes back the advice on bound methods where a few of them only lead to a large collection. */
+void builtins_check_advice(struct tracing *tracing);
+
 #endif

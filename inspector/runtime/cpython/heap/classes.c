@@ -5,20 +5,20 @@
 
 enum { MAX_FIELDS = 256, MAX_BASES = 64, MAX_CLASSES = 1 << 19, COLLECTOR_HEADER = 16 };
 
-/* A type's type is `type`, or a metaclass, whose own type is so in turn. */
+/* A type's type is `type`, or a class that is derived from it. That may be the type itself. */
 static bool is_type(const struct python *python, uint64_t type)
 {
-    enum { MAX_METACLASSES = 8, LARGEST_OBJECT = 1 << 26 };
+    enum { LARGEST_OBJECT = 1 << 26 };
     /* Some static types are used although they were never made ready. */
     if (type % 8 ||
         !(python_field(python, type, TYPE_FLAGS) & FLAG_READY ||
           module_at(&python->snapshot->modules, type)) ||
         python_field(python, type, CPYTHON_TYPE_BASIC_SIZE) - 16 > LARGEST_OBJECT)
         return false;
-    for (int i = 0; i < MAX_METACLASSES && values_has_flag(python, type, FLAG_TYPE); i++)
-        if ((type = python_type_of(python, type)) == python->vm.type_type)
-            return true;
-    return false;
+    uint64_t base = values_has_flag(python, type, FLAG_TYPE) ? python_type_of(python, type) : 0;
+    for (int i = 0; i < MAX_BASES && base && base != python->vm.type_type; i++)
+        base = python_field(python, base, TYPE_BASE);
+    return base == python->vm.type_type;
 }
 
 static struct name read_c_name(const struct python *python, uint64_t address)

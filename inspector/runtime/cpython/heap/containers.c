@@ -217,12 +217,14 @@ void containers_visit_numpy_array(struct python_heap *heap, uint64_t array)
 {
     enum { DATA = 16, BASE = 48, DTYPE = 56, FLAGS = 64, OWNS_DATA = 4, DTYPE_KIND = 24 };
     const struct python *python = heap->python;
-    if (python_field(python, array, BASE) && !(python_field(python, array, FLAGS) & OWNS_DATA))
+    bool owns_data = python_field(python, array, FLAGS) & OWNS_DATA;
+    if (python_field(python, array, BASE) && !owns_data)
         return;
     char kind = (char)python_field(python, python_field(python, array, DTYPE), DTYPE_KIND);
     uint64_t data = python_field(python, array, DATA);
-    if (kind != 'O' && kind != 'V')
-        tracing_avoid_block(&heap->tracing, data);
-    follow_native(heap, heap->labels.array_data, cpython_field(&python->vm, array, DATA), data,
-                  true);
+    uint64_t field = cpython_field(&python->vm, array, DATA);
+    if (kind != 'O' && kind != 'V' && owns_data)
+        follow_data(heap, heap->labels.array_data, field, data);
+    else
+        follow_native(heap, heap->labels.array_data, field, data, kind == 'O' || kind == 'V');
 }

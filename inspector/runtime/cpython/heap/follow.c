@@ -39,18 +39,29 @@ static void attach(struct python_heap *heap, uint64_t address)
     heap->is_guessing = false;
 }
 
+static void count_native(struct python_heap *heap, uint64_t value)
+{
+    struct block_place block;
+    if (heap->has_counts && blocks_find(heap, value, &block) && !block.is_in_pool &&
+        value - block.range.start <= block.padding)
+        heap->counted_bytes += range_size(block.range);
+}
+
+void follow_data(struct python_heap *heap, uint32_t label, uint64_t address, uint64_t value)
+{
+    count_native(heap, value);
+    tracing_avoid_block(&heap->tracing, value);
+    tracing_own(&heap->tracing, label, address, value, NATIVE_DATA);
+}
+
 void follow_native(struct python_heap *heap, uint32_t label, uint64_t address, uint64_t value,
                    bool may_lead_back)
 {
-    struct block_place block;
     if (!range_contains(heap->tracing.base.sink.bounds, value))
         return;
     if (heap->is_counting && may_lead_back)
         attach(heap, value);
-
-    if (heap->has_counts && blocks_find(heap, value, &block) && !block.is_in_pool &&
-        value - block.range.start <= block.padding)
-        heap->counted_bytes += range_size(block.range);
+    count_native(heap, value);
     tracing_hold(&heap->tracing, label, address, value, may_lead_back);
 }
 
@@ -79,6 +90,51 @@ void follow_guesses(struct python_heap *heap, uint32_t label, struct range range
     if (range.start < range.end && tracing_may_read(&heap->tracing, range_size(range) / 8))
         for (uint64_t at = align_up(range.start, 8); at + 8 <= range.end; at += 8)
             follow_guess(heap, label, at);
+}
+
+static uint32_t count_of(const struct map *counts, uint32_t position)
+{
+    uint32_t count = map_get(counts, position);
+    return count == MAP_ABSENT ? 0 : count;
+}
+
+static void count_at(struct map *counts, uint32_t position)
+{
+    map_put(counts, position, count_of(counts, position) + 1);
+}
+
+void follow_note_int(struct python_heap *heap, uint64_t object)
+{
+    struct tracing *tracing = &heap->tracing;
+    uint64_t value = values_number(heap->python, object);
+    struct block_place block;
+    if (tracing->observer || !range_contains(tracing->base.sink.bounds, value) ||
+        !blocks_find(heap, value, &block) || block.is_in_pool)
+        return;
+    if (value == block.range.start)
+        VECTOR_PUSH(&heap->addresses,
+                    (struct postponed){value, tracing->position, heap->labels.part});
+    else
+        count_at(&heap->missed_addresses, tracing->position);
+}
+
+void follow_noted_ints(struct python_heap *heap)
+{
+    enum { MISSES_FOR_A_HIT = 4 };
+    struct tracing *tracing = &heap->tracing;
+    CLEANUP(map_deinit) struct map hits = {0};
+    struct block_place block;
+    VECTOR_EACH (each, &heap->addresses)
+        count_at(&hits, each->position);
+    VECTOR_EACH (each, &heap->addresses) {
+        tracing->position = each->position;
+        if (count_of(&heap->missed_addresses, each->position) / MISSES_FOR_A_HIT <=
+                count_of(&hits, each->position) &&
+            blocks_find(heap, each->address, &block) && !tracing_knows_block(tracing, block.number))
+            tracing_hold(tracing, each->label, 0, each->address, true);
+    }
+    VECTOR_DEINIT(&heap->addresses);
+    tracing_search_native(tracing);
 }
 
 /* Before the counts are known, only an exact reference leads here, to an object of an unknown type.

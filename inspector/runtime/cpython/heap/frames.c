@@ -6,6 +6,8 @@
 #include "inspector/runtime/cpython/heap/source.h"
 #include "symbols/cpython/frame.h"
 
+enum { OLD_FRAME = 16 }; /* in a generator, up to 3.10 */
+
 /* The defaults of keyword-only arguments follow the others. */
 struct function_layout {
     uint8_t code, defaults, closure, dict;
@@ -156,6 +158,32 @@ static void follow_locals(struct python_heap *heap, uint64_t frame, bool with_va
                           frames_local(heap, frame, i));
 }
 
+/* The event loop's path to a frame names nothing that the user has written. */
+static void root_waiting(struct python_heap *heap, uint64_t frame, bool is_greenlet)
+{
+    struct tracing *tracing = &heap->tracing;
+    uint32_t position = tracing->position;
+    if (heap->roots_waiting && !tracing->observer && frames_is_of_program(heap, frame))
+        frames_add_roots(
+            heap, frame,
+            is_greenlet ? "check what that function keeps. If many greenlets wait in it forever, "
+                          "kill them, or give them a timeout."
+                        : "check what that coroutine keeps. If many tasks wait in it forever, "
+                          "cancel them, or give them a timeout.");
+    tracing->position = position;
+}
+
+/* Up to 3.10, a waiting greenlet's frames say that they are being executed, but no thread has them.
+ */
+static bool is_of_greenlet(const struct python_heap *heap, uint64_t frame)
+{
+    enum { IS_EXECUTING = 116, STATE = 108, EXECUTING = 0 };
+    const struct python *python = heap->python;
+    return map_get(&heap->running_frames, frame) == MAP_ABSENT &&
+           (python->vm.minor == 9 ? reader_number(python->reader, frame + IS_EXECUTING, 1) != 0
+                                  : reader_number(python->reader, frame + STATE, 1) == EXECUTING);
+}
+
 /* A greenlet that waits has frames which belong to a thread, but are on no thread's list. From 3.12
  * their chain goes through the C stack, which the next greenlet overwrites. */
 static void follow_waiting_frames(struct python_heap *heap, uint64_t first)
@@ -168,6 +196,7 @@ static void follow_waiting_frames(struct python_heap *heap, uint64_t first)
            (heap->tracing.observer || tracing_mark(&heap->tracing, walk.next)) &&
            tracing_may_read(&heap->tracing, COST) &&
            cpython_walk_next(&heap->python->vm, &walk, &frame)) {
+        root_waiting(heap, frame.address, true);
         follow_locals(heap, frame.address, false);
         frames_follow_rest(heap, frame.address);
         if (frame.is_entry && heap->python->vm.minor >= 12)
@@ -182,6 +211,8 @@ void frames_visit_frame_object(struct python_heap *heap, const struct traced_obj
     enum { OWNED_BY_THREAD = 0, OWNED_BY_OBJECT = 2 };
     const struct python *python = heap->python;
     if (python->vm.minor <= 10) {
+        if (is_of_greenlet(heap, frame->address))
+            root_waiting(heap, frame->address, true);
         for (uint64_t offset = OLD_BACK; offset < OLD_VALUES; offset += 8)
             follow_field(heap, heap->labels.part, frame->address, offset);
         follow_field(heap, heap->labels.part, frame->address, python->vm.minor == 9 ? 80 : 72);
@@ -204,33 +235,31 @@ void frames_visit_frame_object(struct python_heap *heap, const struct traced_obj
     }
 }
 
-/* The event loop's path to a coroutine names nothing that the user has written. */
-static void root_coroutine(struct python_heap *heap, uint64_t frame)
+uint64_t frames_of_generator(const struct python *python, uint64_t generator)
 {
-    struct tracing *tracing = &heap->tracing;
-    uint32_t position = tracing->position;
-    if (heap->roots_coroutines && !tracing->observer &&
-        source_origin_of_code(heap, code_of(heap->python, frame)) == CODE_OWN)
-        frames_add_roots(heap, frame,
-                         "check what that coroutine keeps. If many tasks wait in it forever, "
-                         "cancel them, or give them a timeout.");
-    tracing->position = position;
+    return python->vm.minor <= 10
+               ? python_field(python, generator, OLD_FRAME)
+               : cpython_field(&python->vm, generator, python->vm.minor == 11 ? 80 : 72);
+}
+
+bool frames_is_of_program(struct python_heap *heap, uint64_t frame)
+{
+    return frame && source_origin_of_code(heap, code_of(heap->python, frame)) == CODE_OWN;
 }
 
 void frames_visit_generator(struct python_heap *heap, const struct traced_object *generator)
 {
-    enum { OLD_FRAME = 16, EXECUTING = 0 };
+    enum { EXECUTING = 0 };
     const struct python *python = heap->python;
     const struct python_class *class = class_of(generator);
-    uint64_t start = cpython_field(&python->vm, generator->address, 16), frame = 0;
+    uint64_t start = cpython_field(&python->vm, generator->address, 16);
+    uint64_t frame = frames_of_generator(python, generator->address);
     uint64_t end = generator->address + class->layout.basic_size;
     int state = EXECUTING;
     if (python->vm.minor >= 11) {
-        end = frame =
-            cpython_field(&python->vm, generator->address, python->vm.minor == 11 ? 80 : 72);
+        end = frame;
         state = (int)(int8_t)reader_number(python->reader, frame - 5, 1);
     } else {
-        frame = python_field(python, generator->address, OLD_FRAME);
         follow_field(heap, heap->labels.part, generator->address, OLD_FRAME);
         start += 8;
     }
@@ -244,7 +273,7 @@ void frames_visit_generator(struct python_heap *heap, const struct traced_object
     if (!frame || state > EXECUTING)
         return;
     if (class->form == FORM_COROUTINE)
-        root_coroutine(heap, frame);
+        root_waiting(heap, frame, false);
     /* Up to 3.10 the frame is an object, but the advice on its locals should be the generator's. */
     if (python->vm.minor >= 11 || !heap->tracing.observer)
         follow_locals(heap, frame, state != EXECUTING);

@@ -12,6 +12,9 @@ void frames_visit_function(struct python_heap *heap, const struct traced_object 
 void frames_visit_frame_object(struct python_heap *heap, const struct traced_object *frame);
 void frames_visit_generator(struct python_heap *heap, const struct traced_object *generator);
 
+/* The record of its frame, or 0. That of a finished generator may be stale. */
+uint64_t frames_of_generator(const struct python *python, uint64_t generator);
+
 /* The rest takes the interpreter's record of a frame, which up to 3.10 is the object itself. */
 
 /* The address of a local. After the last one comes the stack of values. */
@@ -19,6 +22,9 @@ static inline uint64_t frames_local(const struct python_heap *heap, uint64_t fra
 {
     return frame + heap->python->vm.layout.frame.locals + 8 * index;
 }
+
+/* Whether its code is the program's own, and no library's. */
+bool frames_is_of_program(struct python_heap *heap, uint64_t frame);
 
 /* Makes a root of each local. */
 void frames_add_roots(struct python_heap *heap, uint64_t frame, const char *advice);

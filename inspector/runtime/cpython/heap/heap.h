@@ -85,7 +85,7 @@ struct unreached {
     uint32_t is_seen : 1; /* by the search for cycles */
 };
 
-/* A block of pymalloc's that is searched only in the third stage. */
+/* A block that is searched only in the third stage. */
 struct postponed {
     uint64_t address;
     uint32_t position, label;
@@ -115,10 +115,12 @@ struct python_heap {
     } labels;
 
     struct map running_frames;
-    bool roots_coroutines;  /* the locals of the program's waiting coroutines are roots */
+    bool roots_waiting; /* the locals of the program's waiting coroutines and greenlets are roots */
     uint64_t counted_bytes; /* so far, with the blocks of native memory that objects point to */
 
     VECTOR(struct postponed) postponed;
+    VECTOR(struct postponed) addresses; /* the values of ints at which malloc has a block */
+    struct map missed_addresses; /* by position: how many ints lead elsewhere in malloc's heap */
     VECTOR(struct unreached) unreached; /* in address order */
     number_list raw_blocks;             /* the unreached blocks in pools that are no objects */
     bool has_counts;                    /* the third stage has begun */

@@ -3,6 +3,7 @@
 #include "base/progress.h"
 #include "base/text.h"
 #include "inspector/runtime/cpython/heap/blocks.h"
+#include "inspector/runtime/cpython/heap/follow.h"
 #include "inspector/runtime/cpython/heap/frames.h"
 #include "inspector/runtime/cpython/heap/roots.h"
 #include "inspector/runtime/cpython/heap/source.h"
@@ -320,6 +321,14 @@ static void search_rest(struct python_heap *heap)
     tracing_begin_root(tracing, MANAGED_HANDLE, "native memory with no known owner")->advice =
         "look for an extension that stores these objects. `who ADDRESS` shows the pointers to one.";
     uint32_t root = tracing->position;
+    /* A library's handle is the loader's memory, although ctypes has it in an int. */
+    VECTOR_EACH (module, &snapshot->modules)
+        VECTOR_EACH (segment, &module->segments)
+            if (segment->writable && starts_with(module->name, "ld-"))
+                follow_root_range(heap, segment->pages);
+    tracing_search_native(tracing);
+    follow_noted_ints(heap);
+    tracing->position = root;
     VECTOR_EACH (module, &snapshot->modules)
         VECTOR_EACH (segment, &module->segments)
             if (segment->writable && module != tracing->instance->module)

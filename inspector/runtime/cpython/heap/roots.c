@@ -7,6 +7,7 @@
 
 #include "inspector/runtime/cpython/heap/blocks.h"
 #include "inspector/runtime/cpython/heap/classes.h"
+#include "inspector/runtime/cpython/heap/coroutines.h"
 #include "inspector/runtime/cpython/heap/frames.h"
 #include "inspector/runtime/cpython/heap/source.h"
 #include "inspector/runtime/cpython/threads.h"
@@ -25,6 +26,9 @@ struct rooting {
     VECTOR(struct namespace) namespaces;
     python_frame_list frames; /* those that run; the outermost first */
     number_list tables, loops;
+    struct names files; /* that modules were loaded from */
+    number_list loads;  /* by the number of the file */
+    number_list copies; /* the entries of sys.modules that are the program's data */
 };
 
 static uint64_t hold_back(struct python_heap *heap, uint64_t object)
@@ -52,6 +56,22 @@ static void add_module(struct rooting *rooting, uint64_t module, uint64_t dict)
                                    origin});
 }
 
+/* A program that loads one file under ever new names, or makes modules from text, uses sys.modules
+ * as a map. The built-in modules have no file either. */
+static bool is_copy(struct rooting *rooting, uint64_t module)
+{
+    enum { MAX_OF_ONE_FILE = 16, MAX_WITHOUT_FILE = 400 };
+    const struct python *python = rooting->python;
+    uint64_t dict = python_field(python, module, MODULE_DICT);
+    if (tracing_is_marked(&rooting->heap->tracing, dict))
+        return false;
+    struct name file = values_name(python, values_lookup(python, dict, "__file__"));
+    uint32_t number = names_intern(&rooting->files, file.text);
+    if (number == rooting->loads.count)
+        VECTOR_PUSH(&rooting->loads, 0);
+    return ++rooting->loads.items[number] > (*file.text ? MAX_OF_ONE_FILE : MAX_WITHOUT_FILE);
+}
+
 /* A module goes to the end of sys.modules when its import is done. So the one that defines a
  * variable comes before those that import it, except for __main__. */
 static void add_modules(struct rooting *rooting, uint64_t table)
@@ -61,6 +81,9 @@ static void add_modules(struct rooting *rooting, uint64_t table)
     uint64_t main = values_lookup(python, table, "__main__");
     if (!entries.count || !tracing_may_read(&rooting->heap->tracing, entries.count))
         return;
+    rooting->loads.count = 0;
+    while (rooting->loads.count < rooting->files.list.count)
+        VECTOR_PUSH(&rooting->loads, 0);
     VECTOR_PUSH(&rooting->tables, hold_back(rooting->heap, table));
     for (uint64_t i = 0; i <= entries.count; i++) {
         uint64_t module =
@@ -69,7 +92,11 @@ static void add_modules(struct rooting *rooting, uint64_t table)
         uint64_t type = python_type_of(python, module);
         for (int depth = 0; depth < 8 && type && type != rooting->heap->module_type; depth++)
             type = python_field(python, type, TYPE_BASE);
-        if (type == rooting->heap->module_type && (module != main || i == entries.count))
+        if (type != rooting->heap->module_type || (module == main && i < entries.count))
+            continue;
+        if (module != main && is_copy(rooting, module))
+            VECTOR_PUSH(&rooting->copies, entries_value(&entries, i));
+        else
             add_module(rooting, module, python_field(python, module, MODULE_DICT));
     }
 }
@@ -225,24 +252,63 @@ static void search_namespaces(struct rooting *rooting, enum code_origin origin)
     tracing_search(&rooting->heap->tracing);
 }
 
-static void search_locals(struct rooting *rooting, bool of_program)
+static void search_locals(struct rooting *rooting, enum code_origin origin)
 {
     VECTOR_EACH (frame, &rooting->frames)
-        if ((source_origin_of_code(rooting->heap, frame->code) == CODE_OWN) == of_program)
+        if (source_origin_of_code(rooting->heap, frame->code) == origin)
             frames_add_roots(rooting->heap, frame->address,
                              "check what that function adds to it. A local lives until its "
                              "function returns, and `threads` shows the calls that are running.");
     tracing_search(&rooting->heap->tracing);
 }
 
-static void search_threads(struct rooting *rooting)
+static void search_copies(struct rooting *rooting)
+{
+    struct python_heap *heap = rooting->heap;
+    tracing_begin_root(&heap->tracing, MANAGED_STATIC, "sys.modules")->advice =
+        "look for code that loads or creates modules under ever new names, and remove each one "
+        "from "
+        "sys.modules when it is done.";
+    VECTOR_EACH (entry, &rooting->copies)
+        follow_at(heap, heap->labels.value, *entry);
+    tracing_search(&heap->tracing);
+}
+
+static void search_contexts(struct rooting *rooting)
 {
     struct python_heap *heap = rooting->heap;
     tracing_begin_root(&heap->tracing, MANAGED_THREAD_LOCAL, "the context variables of threads");
     VECTOR_EACH (state, &rooting->python->states)
         follow_at(heap, LABEL_DIRECT, state->address + rooting->python->vm.layout.thread.context);
     tracing_search(&heap->tracing);
-    heap->roots_coroutines = true;
+}
+
+static void search_coroutines(struct rooting *rooting)
+{
+    struct python_heap *heap = rooting->heap;
+    number_list starts = {0};
+    VECTOR_EACH (frame, &rooting->frames) {
+        uint64_t count = source_count_variables(heap, frame->code);
+        for (uint64_t i = 0; i < count && tracing_may_read(&heap->tracing, 1); i++) {
+            uint64_t local =
+                cpython_untag(python_word(heap->python, frames_local(heap, frame->address, i)));
+            if (local && !tracing_is_marked(&heap->tracing, local))
+                VECTOR_PUSH(&starts, local);
+        }
+    }
+    VECTOR_EACH (loop, &rooting->loops)
+        VECTOR_PUSH(&starts, *loop);
+    heap->roots_waiting = true;
+    tracing_begin_root(&heap->tracing, MANAGED_THREAD, "the program's waiting coroutines")->advice =
+        "look for tasks that wait forever. Cancel them, or give them a timeout.";
+    coroutines_follow_near(heap, &starts);
+    VECTOR_DEINIT(&starts);
+    tracing_search(&heap->tracing);
+}
+
+static void search_loops(struct rooting *rooting)
+{
+    struct python_heap *heap = rooting->heap;
     tracing_begin_root(&heap->tracing, MANAGED_THREAD, "the asyncio event loop")->advice =
         "look for timers and tasks that are started and never end, or are never cancelled.";
     VECTOR_EACH (loop, &rooting->loops)
@@ -299,15 +365,26 @@ void roots_search_variables(struct python_heap *heap)
     add_running_frames(&rooting);
     add_classes(&rooting);
     search_namespaces(&rooting, CODE_OWN);
-    search_locals(&rooting, true);
-    search_threads(&rooting);
+    search_locals(&rooting, CODE_OWN);
+    search_copies(&rooting);
+    search_contexts(&rooting);
+    search_coroutines(&rooting);
     search_namespaces(&rooting, CODE_DEPENDENCY);
+    /* A framework's locals have the application, and the loop's paths to that say little. Without a
+     * loop, they would only take what has a better name, such as the loggers. */
+    if (rooting.loops.count)
+        search_locals(&rooting, CODE_DEPENDENCY);
+    search_loops(&rooting);
     search_namespaces(&rooting, CODE_STANDARD);
-    search_locals(&rooting, false);
+    if (!rooting.loops.count)
+        search_locals(&rooting, CODE_DEPENDENCY);
+    search_locals(&rooting, CODE_STANDARD);
     search_code(&rooting);
-    heap->roots_coroutines = false;
     VECTOR_DEINIT(&rooting.namespaces);
     VECTOR_DEINIT(&rooting.frames);
     VECTOR_DEINIT(&rooting.tables);
     VECTOR_DEINIT(&rooting.loops);
+    VECTOR_DEINIT(&rooting.loads);
+    VECTOR_DEINIT(&rooting.copies);
+    names_deinit(&rooting.files);
 }

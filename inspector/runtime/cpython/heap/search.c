@@ -3,8 +3,10 @@
 
 #include "base/units.h"
 #include "inspector/runtime/cpython/heap/blocks.h"
+#include "inspector/runtime/cpython/heap/builtins.h"
 #include "inspector/runtime/cpython/heap/classes.h"
 #include "inspector/runtime/cpython/heap/code_names.h"
+#include "inspector/runtime/cpython/heap/follow.h"
 #include "inspector/runtime/cpython/heap/native_roots.h"
 #include "inspector/runtime/cpython/heap/roots.h"
 #include "inspector/runtime/cpython/heap/unreached.h"
@@ -80,7 +82,10 @@ static char *mark(struct tracing *tracing, doubt_list *doubts)
     roots_search_variables(heap);
     unreached_count_references(heap);
     native_roots_search(heap);
+    heap->roots_waiting = false;
     unreached_judge(heap, doubts);
+    follow_noted_ints(heap);
+    builtins_check_advice(tracing);
     heap->has_counts = false;
     VECTOR_DEINIT(&heap->unreached);
     VECTOR_DEINIT(&heap->raw_blocks);
@@ -100,6 +105,8 @@ static void deinit(struct tracing *tracing)
     map_deinit(&heap->variable_labels);
     map_deinit(&heap->code_origins);
     map_deinit(&heap->running_frames);
+    map_deinit(&heap->missed_addresses);
+    VECTOR_DEINIT(&heap->addresses);
     free(heap->settled_slots);
     free(heap->attached_blocks);
 }

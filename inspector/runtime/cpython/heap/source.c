@@ -12,7 +12,8 @@ const char source_default_advice[] =
 bool source_may_have_name(const struct python_heap *heap, uint64_t string)
 {
     struct cpython_string facts;
-    if (!cpython_read_string(&heap->python->vm, string, &facts) || !facts.is_interned)
+    if (!cpython_read_string(&heap->python->vm, string, &facts) ||
+        (!facts.is_interned && !module_at(&heap->python->snapshot->modules, string)))
         return false;
     struct name name = values_name(heap->python, string);
     for (const unsigned char *at = (const unsigned char *)name.text; *at; at++)

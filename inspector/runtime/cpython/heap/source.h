@@ -9,7 +9,8 @@ extern const char source_default_advice[];
 /* Whether some code has the string as a name. Call code_names_find first. */
 bool source_has_name(struct python_heap *heap, uint64_t string);
 
-/* Whether the string is interned and has the form of a name, as each name in the source does. */
+/* Whether the string is interned or built in, and has the form of a name, as each name in the
+ * source does. */
 bool source_may_have_name(const struct python_heap *heap, uint64_t string);
 
 enum code_origin source_origin_of_code(struct python_heap *heap, uint64_t code);

@@ -9,12 +9,14 @@
  * of the user's concern. */
 enum { NOTABLE_OBJECTS = 1000, NOTABLE_BYTES = 256 << 10 };
 
-/* The free-threaded build's collector has a reference to each object that it is about to free. */
-static bool is_being_collected(const struct python *python, uint64_t object)
+/* The free-threaded build's collector has a reference to each object that it is about to free. On
+ * 3.13 it also has one to each class and function whose counting it defers. */
+static uint32_t count_collectors_references(const struct python *python, uint64_t object)
 {
-    enum { COLLECTOR_BITS = 11, UNREACHABLE = 4 };
-    return python->vm.header_extra &&
-           reader_number(python->reader, object + COLLECTOR_BITS, 1) & UNREACHABLE;
+    enum { COLLECTOR_BITS = 11, UNREACHABLE = 4, DEFERRED = 64 };
+    uint64_t bits =
+        python->vm.header_extra ? reader_number(python->reader, object + COLLECTOR_BITS, 1) : 0;
+    return (uint32_t)__builtin_popcountll(bits & (UNREACHABLE | DEFERRED));
 }
 
 static void list_if_unreached(struct python_heap *heap, const struct block_place *block)
@@ -27,7 +29,8 @@ static void list_if_unreached(struct python_heap *heap, const struct block_place
         return;
     VECTOR_PUSH(&heap->unreached,
                 (struct unreached){object, blocks_count(heap, object),
-                                   .guessed_references = is_being_collected(heap->python, object)});
+                                   .guessed_references =
+                                       count_collectors_references(heap->python, object)});
     /* The collector's links would lead from this block to all the others. */
     if (!block->is_in_pool)
         tracing_avoid_block(tracing, object);

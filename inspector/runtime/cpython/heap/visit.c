@@ -56,17 +56,27 @@ static void visit_type(struct python_heap *heap, const struct traced_object *obj
 }
 
 /* The bytecode's caches point at objects that they do not hold, so it is left out. So is the dead
- * frame that a code object keeps for its next call, up to 3.10. */
+ * frame that a code object keeps for its next call, up to 3.10. So are the numbers, since padding
+ * and an unused field keep what was in the block before. */
 static void visit_code(struct python_heap *heap, uint64_t code)
 {
     enum { SPARE_FRAME = 128 };
+    static const struct range last_numbers[CPYTHON_NEWEST - CPYTHON_OLDEST + 1] = {
+        {168, 176}, {168, 176}, {168, 176}, {176, 184}, {184, 192}, {184, 200}};
     const struct python *python = heap->python;
     uint64_t weak_list = python_field(python, python->vm.code_type, TYPE_WEAK_LIST_OFFSET);
-    for (uint64_t offset = 24; offset < python->vm.layout.code.basic_size; offset += 8)
-        if (offset == SPARE_FRAME && python->vm.minor <= 10)
+    unsigned minor = python->vm.minor;
+    struct range counts = minor <= 10 ? (struct range){16, 48}
+                                      : (struct range){48, python->vm.layout.code.local_names};
+    for (uint64_t offset = 24; offset < python->vm.layout.code.basic_size; offset += 8) {
+        if (range_contains(counts, offset) ||
+            range_contains(last_numbers[minor - CPYTHON_OLDEST], offset))
+            continue;
+        if (offset == SPARE_FRAME && minor <= 10)
             follow_part(heap, python_field(python, code, offset));
         else if (offset + python->vm.header_extra != weak_list)
             follow_guess(heap, heap->labels.internal, cpython_field(&python->vm, code, offset));
+    }
 }
 
 /* Some types allocate less than their size, as datetime does when it has no time zone. */
@@ -102,6 +112,10 @@ static void visit_unknown_words(struct python_heap *heap, const struct traced_ob
 static void visit_form(struct python_heap *heap, const struct traced_object *object)
 {
     switch (class_of(object)->form) {
+    case FORM_LEAF:
+        if (class_of(object)->layout.flags & FLAG_INT)
+            follow_note_int(heap, object->address);
+        return;
     case FORM_STRING:
         return visit_string(heap, object->address);
     case FORM_LIST:
