@@ -261,7 +261,7 @@ lint:
 	@clang-format --dry-run --Werror $(sort $(ALL_SOURCES) $(ARM64_SOURCES)) $(HEADERS)
 	scripts/check-includes
 	$(PYTHON) -m flake8 tests
-	NODE_PATH=/usr/share/nodejs eslint -f unix inspector/report/page
+	NODE_PATH=/usr/share/nodejs eslint -f unix --ext .js,.mjs inspector/report/page tests/targets/node
 	@! gofmt -d tests/targets/go 2>&1 | grep .
 	shellcheck scripts/* .ci/run packaging/make-* packaging/whymem.bash
 	@$(SUBMAKE) -s $(JOBS) all $(addprefix tidy/,$(ALL_SOURCES)) BUILD=$(LINT_BUILD) WERROR=-Werror

@@ -11,6 +11,7 @@ from tests.bench.family import family
 from tests.bench.go import go
 from tests.bench.holders import holders
 from tests.bench.measure import Run, gcore, interleave, median
+from tests.bench.node import node
 from tests.bench.python import python
 from tests.bench.recorder import recorder
 from tests.bench.scale import scale
@@ -154,7 +155,7 @@ def forks():
 
 
 BENCHMARKS = (stacks, heaps, cores, allocators, jvms, holders, saved_sizes, forks, tracking,
-              recorder, servers, typed, scale, family, python, go)
+              recorder, servers, typed, scale, family, python, go, node)
 
 
 def main():

@@ -62,6 +62,13 @@ def make_python_seed(folder):
     return saved.name
 
 
+def make_node_seed(folder):
+    with Target("node", TARGETS / "node/varied.js") as target:
+        saved = target.settle().save(folder / "node.core", "--max-pause", "none")
+    assert saved.ask("objects", "--sysroot", "/proc/self/fdinfo")["total"]["objects"] > 10000
+    return saved.name
+
+
 def share(option, heaps):
     """One heap's part of a limit. The average run takes three times as long as one on glibc."""
     name, _, value = option.partition("=")
@@ -91,6 +98,7 @@ def main(folder, *options):
     make_core_seeds(work, work / "core")
     seeds = {allocator: make_heap_seed(work, allocator) for allocator in HEAPS}
     seeds["python"] = make_python_seed(work)
+    seeds["node"] = make_node_seed(work)
     shares = [share(option, len(seeds)) for option in options]
     with ThreadPoolExecutor() as pool:
         cores = pool.submit(fuzz, folder, "core", "core", f"-max_len={2 << 20}", *options)

@@ -18,7 +18,8 @@ MODES = {
 
 
 @pytest.mark.repeats
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("mode", [
+    mode if mode == "compaction" else pytest.param(mode, marks=pytest.mark.long) for mode in MODES])
 def test_busy(node, mode):
     arguments, flags, function = MODES[mode]
     inside = 0

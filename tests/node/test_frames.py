@@ -13,7 +13,8 @@ TIERS = {"interpreted": ["--no-sparkplug"], "baseline": ["--always-sparkplug"],
          "optimised": ["--allow-natives-syntax"]}
 
 
-@pytest.mark.parametrize("tier", TIERS)
+@pytest.mark.parametrize("tier", [
+    pytest.param(tier, marks=[pytest.mark.long] * (tier == "baseline")) for tier in TIERS])
 def test_frames(node, tier, tmp_path):
     with start_script(node, "frames.js", tier, flags=TIERS[tier]) as target:
         threads = target.settle().ask("threads")

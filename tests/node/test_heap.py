@@ -30,8 +30,7 @@ def test_counts_agree_with_a_heap_snapshot(node, tmp_path):
     assert holders["rows"][0]["owner"] == "youngs in census.js"
 
     total = objects["total"]
-    assert total["bytes"] + total["garbage_bytes"] == pytest.approx(target.facts["used"],
-                                                                         abs=MIB)
+    assert total["bytes"] + total["garbage_bytes"] == pytest.approx(target.facts["used"], abs=MIB)
     assert 7000 * 800 < total["garbage_bytes"] < 7000 * 800 + 3 * MIB
     dead = row(why, owner="dead Buffers and ArrayBuffers")
     assert dead["verdict"] == "awaiting-gc" and 12 * MIB < dead["bytes"] < 13 * MIB
@@ -46,6 +45,7 @@ def owners_of(subject):
             each["owner"] != "Node.js itself"], counts_of(objects)["AdminSession"]
 
 
+@pytest.mark.long
 def test_saved_snapshot(node, tmp_path):
     with start_script(node, "leaks.js", "map", "buffers") as target:
         saved = target.save(tmp_path / "saved", *WHOLE)
@@ -120,6 +120,7 @@ def test_unknown_version(start, version):
     check_unexplained(target, "whymem knows only Node.js 18")
 
 
+@pytest.mark.long
 def test_damage(node):
     """The headers of some objects are overwritten, in a process that no longer runs."""
     with start_script(node, "frames.js") as target:

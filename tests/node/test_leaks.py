@@ -31,6 +31,8 @@ CASES = {
                [f"state in poll ({place('function poll')})"], "clearInterval"),
     "awaiting": ("replies in leaks.js", [f"a suspended call of ask ({place('function ask')})"],
                  "settle"),
+    "loop": (f"local variables of serve ({place('function serve')})", ["1,000 elements (Array)"],
+             "a variable of that function"),
     "race": ("never in leaks.js", ["what waits for the Promise"], "Promise.race"),
     "chain": ("latest in leaks.js", [f"previous in replace ({place('function replace')})"], ""),
     "closure": (f"entries in makeStore ({place('function makeStore')})", [], ""),
@@ -39,6 +41,10 @@ CASES = {
     "exported": ("module in leaks.js", ["Object.queue"], ""),
     "weakmap": ("visitors in leaks.js", ["its value in a WeakMap"], ""),
     "buffers": ("uploads in leaks.js", ["Object.body", "buffer"], ""),
+    "stream": ("output in leaks.js", ["PassThrough._writableState"], "'drain'"),
+    "port": ("port2 in leaks.js", ["messages that it has not read"], "post more slowly"),
+    "wasm": ("engines in leaks.js", ["1 element (Memory)"], ""),
+    "jobs": ("jobs in leaks.js", ["listeners for 'done'"], "size limit"),
     "pool": ("headers in leaks.js", ["the larger buffer that it is a part of"], "pool"),
     "slices": ("prefixes in leaks.js", ["the whole string that it was cut from"], "copy each"),
     "concatenation": ("log in leaks.js", [], ""),
@@ -78,7 +84,7 @@ def test_each_leak_has_its_owner_and_path(node):
 
 
 @pytest.mark.parametrize("name", [
-    name if name in ("listeners", "buffers") else pytest.param(name, marks=pytest.mark.long)
+    name if name == "listeners" else pytest.param(name, marks=pytest.mark.long)
     for name in CASES if name not in ("worker", "module")])
 def test_first_finding_and_growth(node, name, tmp_path):
     with start_script(node, "leaks.js", name) as target:
@@ -89,3 +95,22 @@ def test_first_finding_and_growth(node, name, tmp_path):
     first = why["rows"][0]
     assert is_case(first, name) and first["needs_action"] and CASES[name][2] in first["advice"]
     assert row(diff, by="owner", name=first["owner"])["bytes"] > 0.75 * grown
+
+
+@pytest.mark.long
+def test_workers_that_never_end(node, tmp_path):
+    with start_script(node, "leaks.js", "workers") as target:
+        why, _ = target.settle().ask_all("why", f"save {tmp_path / 'before'}", flags=WHOLE)
+        target.grow(1)
+        diff = target.settle().ask("diff", tmp_path / "before", *WHOLE)
+    (tmp_path / "before").unlink()
+    first = why["rows"][0]
+    assert first["owner"] == "10 worker threads" and "`terminate`" in first["advice"]
+    assert row(diff, by="owner", name="20 worker threads")["before_bytes"] > 0
+
+
+@pytest.mark.long
+def test_modules_that_are_imported_again(node):
+    with start_script(node, "leaks.js", "imports") as target:
+        first = target.ask("why", *WHOLE)["rows"][0]
+    assert first["bytes"] > 15 * MIB and "ever new URLs" in first["advice"]

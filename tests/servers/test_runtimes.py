@@ -16,7 +16,7 @@ def count_kept(sites):
 
 @pytest.mark.parametrize("program, script, owner, loop", [
     ("/usr/bin/python3", "shop.py", "__main__.KEPT", "_PyEval_EvalFrameDefault"),
-    ("node", "shop.js", "kept in shop.js", "uv_run")], ids=["python", "node"])
+    ("node", "node/shop.js", "kept in shop.js", "uv_run")], ids=["python", "node"])
 def test_runtime(start, tmp_path, program, script, owner, loop):
     server = start(program, TARGETS / script)
     port = server.facts["port"]

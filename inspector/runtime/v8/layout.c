@@ -4,10 +4,10 @@
 
 #include "symbols/dynamic.h"
 
-/* Node.js 18, 20, 22 and 24. */
 static const struct v8_version versions[] = {
     {10,
      2,
+     .release = 18,
      .page = {8, false, 0, 16, 24, 32, 40, 64, 5, 6, 19},
      .scope = {12, 32, 0, 1, 2, 3, 4, 8, false, false},
      .code = {16, 24, 40, 48, 11, 2, 6, 7},
@@ -28,6 +28,7 @@ static const struct v8_version versions[] = {
      .extension_store = 8},
     {11,
      3,
+     .release = 20,
      .page = {8, false, 0, 16, 24, 32, 40, 64, 7, 8, 19},
      .scope = {12, 32, 0, 1, 2, 3, 4, 8, false, false},
      .code = {16, 24, 56, 48, 11, 2, 6, 7},
@@ -48,6 +49,7 @@ static const struct v8_version versions[] = {
      .extension_store = 8},
     {12,
      4,
+     .release = 22,
      .page = {0, false, 16, 24, 32, 40, 48, 72, 7, 8, 16},
      .scope = {12, 32, 0, 1, 2, 3, 4, 8, true, false},
      .code = {8, 16, 52, 48, 10, 2, 6, 7},
@@ -68,6 +70,7 @@ static const struct v8_version versions[] = {
      .extension_store = 8},
     {13,
      6,
+     .release = 24,
      .page = {0, true, 48, 64, 72, 56, 24, 80, 10, 11, 19},
      .scope = {8, 48, 2, 3, 4, 5, 0, 9, true, true},
      .code = {8, 16, 56, 52, 10, 3, 7, 8},

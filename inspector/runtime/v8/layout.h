@@ -114,6 +114,7 @@ struct v8_code_layout {
 
 struct v8_version {
     int major, minor;
+    int release; /* of Node.js */
     struct v8_page_layout page;
     struct v8_scope_layout scope;
     struct v8_code_layout code;

@@ -12,6 +12,12 @@ static inline uint64_t v8_function_shared(struct v8 *vm, uint64_t function)
                  FORM_SHARED);
 }
 
+/* The same for the function of a suspended call. */
+static inline uint64_t v8_call_shared(struct v8 *vm, uint64_t call)
+{
+    return v8_function_shared(vm, v8_field(vm, call, V8_OBJECT_HEADER));
+}
+
 /* A built-in function has none. */
 uint64_t v8_shared_script(struct v8 *vm, uint64_t shared);
 

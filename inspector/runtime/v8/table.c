@@ -26,8 +26,11 @@ static struct runtime_instance *open_v8(const struct snapshot *snapshot, doubt_l
         if (v8_layout_read(module, &vm->layout)) {
             vm->version = vm->layout.version;
             vm->reader.snapshot = snapshot;
-            snprintf(vm->title, sizeof vm->title, "Node.js with V8 %d.%d", vm->layout.major,
-                     vm->layout.minor);
+            if (vm->version)
+                snprintf(vm->title, sizeof vm->title, "Node.js %d", vm->version->release);
+            else
+                snprintf(vm->title, sizeof vm->title, "Node.js with V8 %d.%d", vm->layout.major,
+                         vm->layout.minor);
             vm->base = (struct runtime_instance){&runtime_v8, module, vm->title,
                                                  .has_objects = true, .has_stacks = vm->version};
             return &vm->base;

@@ -3,8 +3,9 @@
 const {AsyncLocalStorage} = require("async_hooks");
 const {EventEmitter} = require("events");
 const net = require("net");
+const {PassThrough} = require("stream");
 const vm = require("vm");
-const {Worker} = require("worker_threads");
+const {MessageChannel, Worker} = require("worker_threads");
 const zlib = require("zlib");
 
 const COUNT = 1000;
@@ -44,6 +45,10 @@ const sandboxes = [];
 const compressors = [];
 const contexts = [];
 const storage = new AsyncLocalStorage();
+const output = new PassThrough();
+const {port1, port2} = new MessageChannel();
+const engines = [];
+const jobs = [];
 const never = new Promise(() => {});
 let latest = null;
 let log = "";
@@ -62,6 +67,16 @@ async function ask() {
   const body = numbers();
   await new Promise(resolve => replies.set(serial, resolve));
   return body;
+}
+
+let wake = null;
+
+async function serve() {
+  const seen = [];
+  for (;;) {
+    for (let i = 0; i < COUNT; i++) seen.push(numbers());
+    await new Promise(resolve => { wake = resolve; });
+  }
 }
 
 // The closure that is kept uses nothing, but shares its variables with one that does.
@@ -100,6 +115,7 @@ const cases = {
   }),
   timers: often(poll),
   awaiting: often(ask),
+  loop: () => void (wake || serve)(),
   race: often(() => Promise.race([never, Promise.resolve(numbers())])),
   chain: often(replace),
   closure: often(() => store(numbers())),
@@ -111,6 +127,16 @@ const cases = {
     details.set(visitors[visitors.length - 1], numbers());
   }),
   buffers: often(() => uploads.push({body: Buffer.alloc(16384, 1)})),
+  stream: often(() => output.write(text())),
+  port: often(() => port1.postMessage(text())),
+  wasm: often(() => {
+    engines.push(new WebAssembly.Memory({initial: 256}));
+    new Uint8Array(engines[engines.length - 1].buffer).fill(1);
+  }, 1),
+  jobs: often(() => {
+    const input = numbers();
+    jobs.push(new EventEmitter().on("done", () => input));
+  }),
   pool: often(() => {
     headers.push(Buffer.from("private"));
     for (let i = 0; i < Buffer.poolSize / 2048; i++) Buffer.allocUnsafe(2048).fill(1);
@@ -143,7 +169,13 @@ const cases = {
   }),
   worker: () => new Promise(done => new Worker(require.resolve("./job.js")).once("message", done)),
   module: async () => (await import("./module.mjs")).grow(),
-  size: () => log.length,
+  workers: () => Promise.all(Array.from({length: 10}, () => new Promise(done => {
+    new Worker("setInterval(() => {}, 1e9)", {eval: true}).once("online", done);
+  }))),
+  imports: async () => {
+    for (let i = 0; i < 100; i++) await import(`./table.mjs?${serial++}`);
+  },
+  size: () => [log.length, port2],
 };
 
 async function grow() {

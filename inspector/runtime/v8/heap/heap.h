@@ -29,6 +29,7 @@ enum { NO_SCRIPT };
 struct js_function {
     uint64_t shared;
     uint32_t script, closures;
+    uint32_t calls;                 /* that are suspended */
     const char *description;        /* NULL until it is needed, like the next two */
     const struct traced_type *type; /* of its closures */
     uint32_t locals_label;
@@ -41,8 +42,8 @@ struct js_scope {
     bool has_labels, is_root;
 };
 
-/* Objects of Node's own that get roots. */
-enum role { ROLE_NONE, ROLE_TIMER, ROLE_MODULE, ROLE_PROCESS, ROLE_COUNT };
+/* Objects that may get roots. A call is a suspended one. */
+enum role { ROLE_NONE, ROLE_TIMER, ROLE_MODULE, ROLE_PROCESS, ROLE_CALL, ROLE_COUNT };
 
 /* One hidden class. */
 struct js_shape {
@@ -53,13 +54,14 @@ struct js_shape {
     uint32_t first_label, label_count, properties_label;
     uint16_t first_field; /* its offset */
     enum role role;
-    bool has_labels, has_followed_map, is_dictionary, is_of_listeners;
+    bool has_labels, has_followed_map, is_dictionary, is_of_listeners, is_port;
 };
 
 /* How a label's hint says to read an object. The number of the holder's shape may follow. */
 enum hint {
     HINT_NONE,
     HINT_LISTENERS,
+    HINT_LISTENER_LIST,
     HINT_ELEMENTS,
     HINT_MAP_TABLE,
     HINT_SET_TABLE,
@@ -76,13 +78,15 @@ struct js_labels {
     uint32_t parts[HINT_COUNT];
     uint32_t element, key, value, local, map, code, context, prototype, weak_value, vm_context;
     uint32_t whole_string, buffer, shared_buffer, reactions, result, bound, microtasks, native;
+    uint32_t messages;
 };
 
 struct js_isolate {
     struct range memory, roots;
     range_list handle_blocks;
-    uint64_t main_context; /* the native context that is no vm context */
-    uint32_t worker;       /* its threadId, or 0 */
+    uint64_t main_context;                /* the native context that is no vm context */
+    uint32_t worker;                      /* its threadId, or 0 */
+    uint32_t own_position, code_position; /* of the search, for what Node.js needs in it */
 };
 
 /* A value in a WeakMap. */
@@ -104,6 +108,7 @@ struct js_heap {
     struct v8 *vm;
     const thread_area_list *threads;
     bool is_surveying;
+    uint32_t workers;
     struct js_labels labels;
     const struct traced_type *part_types[HINT_COUNT];
     VECTOR(struct js_isolate) isolates; /* in the order of the VM's */
@@ -186,16 +191,6 @@ static inline struct js_isolate *js_isolate_of(struct js_heap *heap, uint64_t ob
 {
     const struct v8_page *page = v8_page_of(heap->vm, object);
     return &heap->isolates.items[page ? page->isolate : 0];
-}
-
-/* Begins a root in an isolate, whose name says so if that is a worker's. This frees NAME. */
-static inline struct managed_step *js_begin_root(struct js_heap *heap, enum managed_root kind,
-                                                 const struct js_isolate *isolate, char *name)
-{
-    AUTO_FREE char *plain = name;
-    AUTO_FREE char *full =
-        isolate->worker ? format_text("%s, in worker %" PRIu32, plain, isolate->worker) : NULL;
-    return tracing_begin_root(&heap->tracing, kind, full ? full : plain);
 }
 
 #endif

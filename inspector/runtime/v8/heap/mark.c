@@ -3,9 +3,11 @@
 
 #include "base/units.h"
 #include "inspector/runtime/v8/frames.h"
+#include "inspector/runtime/v8/heap/advice.h"
 #include "inspector/runtime/v8/heap/handles.h"
 #include "inspector/runtime/v8/heap/keys.h"
 #include "inspector/runtime/v8/heap/native.h"
+#include "inspector/runtime/v8/heap/owners.h"
 #include "inspector/runtime/v8/heap/roots.h"
 #include "inspector/runtime/v8/heap/scripts.h"
 #include "inspector/runtime/v8/heap/shapes.h"
@@ -102,9 +104,8 @@ static void add_handle(struct js_heap *heap, const struct js_handle *handle, boo
                              : concat("native references to ", name, " objects", NULL))
         ->advice = !is_wrapper ? "look for an addon that makes such references and never deletes "
                                  "them, as with `napi_create_reference`."
-                   : strcmp(name, "ModuleWrap") == 0
-                       ? "stop importing files under ever new URLs. Node.js never unloads an ES "
-                         "module."
+                   : js_advice_on(name)
+                       ? js_advice_on(name)
                        : "close each socket, server, watcher or port when it is done, and let "
                          "writers wait for 'drain'. An open one keeps its listeners and its "
                          "unsent data.";
@@ -124,17 +125,9 @@ static void add_reference(struct js_heap *heap, const struct js_handle *handle)
 static void add_frames(struct js_heap *heap, const struct running *running)
 {
     VECTOR_EACH (frame, &running->frames) {
-        js_begin_root(
-            heap, MANAGED_THREAD, js_isolate_of(heap, frame->shared),
-            concat("local variables of ", js_function_describe(heap, frame->shared), NULL));
+        js_roots_begin_locals(heap, frame->shared);
         js_follow_slots(heap, heap->labels.local, frame->slots);
     }
-}
-
-static void begin_own_root(struct js_heap *heap, const char *part)
-{
-    tracing_begin_root(&heap->tracing, MANAGED_RUNTIME, heap->vm->base.runtime->own_owner);
-    tracing_descend(&heap->tracing, js_label(heap, WAY_FIELD, part, NULL));
 }
 
 /* Searches what is queued, and then all code and hidden classes that have waited. */
@@ -142,10 +135,13 @@ static void search_all(struct js_heap *heap)
 {
     struct tracing *tracing = &heap->tracing;
     for (tracing_search(tracing); heap->postponed.count; tracing_search(tracing)) {
-        begin_own_root(heap, "loaded code");
-        uint32_t code = tracing->position;
+        VECTOR_EACH (isolate, &heap->isolates) {
+            js_begin_own_root(heap, isolate, "loaded code");
+            isolate->code_position = tracing->position;
+        }
         VECTOR_EACH (each, &heap->postponed) {
-            tracing->position = each->position ? each->position : code;
+            tracing->position =
+                each->position ? each->position : js_isolate_of(heap, each->object)->code_position;
             tracing_release(tracing, LABEL_DIRECT, each->object);
         }
         heap->postponed.count = 0;
@@ -154,9 +150,8 @@ static void search_all(struct js_heap *heap)
 
 static void add_own_roots(struct js_heap *heap)
 {
-    begin_own_root(heap, "loaded code");
     js_roots_release(heap);
-    begin_own_root(heap, "V8's roots");
+    js_begin_own_root(heap, &(struct js_isolate){0}, "V8's roots");
     const struct traced_type *type = tracing_add_type(&heap->tracing, "(internal to V8)", NULL);
     VECTOR_EACH (page, &heap->vm->pages)
         if (page->is_read_only)
@@ -164,16 +159,19 @@ static void add_own_roots(struct js_heap *heap)
                 &heap->tracing, type,
                 (struct range){page->objects.start, page->objects.start + page->allocated_bytes},
                 PLACE_HEAP);
-    VECTOR_EACH (isolate, &heap->isolates)
+    VECTOR_EACH (isolate, &heap->isolates) {
+        js_begin_own_root(heap, isolate, "V8's roots");
         js_follow_own_roots(heap, isolate);
+    }
 }
 
 static void add_guesses(struct js_heap *heap, const struct running *running)
 {
     struct tracing *tracing = &heap->tracing;
-    begin_own_root(heap, "V8's caches (guessed)");
-    VECTOR_EACH (isolate, &heap->isolates)
+    VECTOR_EACH (isolate, &heap->isolates) {
+        js_begin_own_root(heap, isolate, "V8's caches (guessed)");
         js_guess_own_roots(heap, isolate);
+    }
     search_all(heap);
     tracing_begin_root(tracing, MANAGED_UNKNOWN, "words in native stack frames (guessed)")->advice =
         "check in `threads` what is running. These words may be stale, so the objects may be "
@@ -200,8 +198,9 @@ static void search_by_rank(struct js_heap *heap, const struct running *running)
         js_handles_each(heap, isolate, add_wrapper);
     js_roots_add_timers(heap, ORIGIN_LIBRARY);
     tracing_search(tracing);
-    js_roots_add_timers(heap, ORIGIN_NODE);
     add_frames(heap, running);
+    js_roots_add_calls(heap);
+    js_roots_add_timers(heap, ORIGIN_NODE);
     tracing_search(tracing);
     js_roots_add_variables(heap, ORIGIN_NODE);
     tracing_search(tracing);
@@ -211,7 +210,6 @@ static void search_by_rank(struct js_heap *heap, const struct running *running)
     add_own_roots(heap);
     search_all(heap);
     add_guesses(heap, running);
-    tracing_begin_root(tracing, MANAGED_RUNTIME, heap->vm->base.runtime->own_owner);
     js_hold_own_blocks(heap);
     js_hold_garbage(heap);
 }

@@ -1,6 +1,7 @@
 #include "inspector/runtime/v8/heap/native.h"
 
 #include "inspector/runtime/v8/heap/handles.h"
+#include "inspector/runtime/v8/heap/owners.h"
 #include "inspector/runtime/v8/heap/shapes.h"
 
 static bool find_block(struct js_heap *heap, uint64_t address, struct block *out)
@@ -64,6 +65,56 @@ void js_hold_fields(struct js_heap *heap, struct range fields)
     }
 }
 
+/* This is libstdc++'s deque of shared_ptr. The second word of each points at its block. */
+static void own_deque(struct js_heap *heap, uint64_t address)
+{
+    enum { PIECE_BYTES = 512 };
+    struct {
+        uint64_t map, map_size;
+        struct {
+            uint64_t item, first, last, piece;
+        } start, end;
+    } deque;
+    if (!memory_read(&heap->vm->reader.snapshot->memory, address, sizeof deque, &deque) ||
+        deque.start.last - deque.start.first != PIECE_BYTES || deque.start.piece < deque.map ||
+        deque.end.piece < deque.start.piece ||
+        (deque.end.piece - deque.map) / 8 >= deque.map_size || deque.map_size > UINT32_MAX ||
+        !tracing_may_read(&heap->tracing, (deque.end.piece - deque.start.piece + 8) * 8))
+        return;
+    for (uint64_t i = 0, last = (deque.end.piece - deque.start.piece) / 8; i <= last; i++) {
+        uint64_t first = v8_word(heap->vm, deque.start.piece + 8 * i);
+        for (uint64_t offset = 0, at = first; offset < PIECE_BYTES; offset += 16, at += 16)
+            if ((i > 0 || at >= deque.start.item) && (i < last || at < deque.end.item))
+                tracing_own(&heap->tracing, heap->labels.messages, at + 8,
+                            v8_word(heap->vm, at + 8), NATIVE_OWNED);
+    }
+}
+
+/* A port has a MessagePortData, in which the queue lies just before a pointer back to the port. */
+static uint64_t find_queue(struct js_heap *heap, uint64_t port)
+{
+    enum { LONGEST = 256, DEQUE_BYTES = 80 };
+    struct block block;
+    for (uint64_t offset = 8; offset < LONGEST; offset += 8) {
+        uint64_t data = v8_word(heap->vm, port + offset);
+        if (!find_block(heap, data, &block) || block.range.start != data ||
+            range_size(block.range) > LONGEST)
+            continue;
+        for (uint64_t at = data + DEQUE_BYTES; at < block.range.end; at += 8)
+            if (v8_word(heap->vm, at) == port)
+                return at - DEQUE_BYTES;
+    }
+    return 0;
+}
+
+void js_hold_messages(struct js_heap *heap, struct range fields)
+{
+    struct block block;
+    for (uint64_t at = fields.start; at < fields.end; at += 8)
+        if (find_block(heap, v8_word(heap->vm, at), &block))
+            own_deque(heap, find_queue(heap, v8_word(heap->vm, at)));
+}
+
 bool js_is_wrapper(struct js_heap *heap, uint64_t object, uint64_t handle)
 {
     const struct js_shape *shape = js_shape_of(heap, object, false);
@@ -87,17 +138,24 @@ static void own_blocks_in(struct js_heap *heap, struct range range)
 void js_hold_own_blocks(struct js_heap *heap)
 {
     enum { LONGEST_PAGE_RECORD = 512 };
-    VECTOR_EACH (isolate, &heap->isolates)
+    VECTOR_EACH (isolate, &heap->isolates) {
+        js_begin_own_root(heap, isolate, NULL);
+        isolate->own_position = heap->tracing.position;
         own_blocks_in(heap, isolate->memory);
-    VECTOR_EACH (block, &heap->handle_blocks)
-        tracing_own(&heap->tracing, heap->labels.native, 0, block->start, NATIVE_OWNED);
-    VECTOR_EACH (slot, &heap->loose_blocks)
+        VECTOR_EACH (block, &isolate->handle_blocks)
+            tracing_own(&heap->tracing, heap->labels.native, 0, block->start, NATIVE_OWNED);
+    }
+    VECTOR_EACH (slot, &heap->loose_blocks) {
+        heap->tracing.position = js_isolate_of(heap, *slot)->own_position;
         own(heap, *slot, NATIVE_OWNED);
+    }
     /* A page's header has its remembered sets and its locks. */
-    VECTOR_EACH (page, &heap->vm->pages)
+    VECTOR_EACH (page, &heap->vm->pages) {
+        heap->tracing.position = heap->isolates.items[page->isolate].own_position;
         own_blocks_in(
             heap, (struct range){page->range.start, MIN(page->objects.start,
                                                         page->range.start + LONGEST_PAGE_RECORD)});
+    }
 }
 
 static void begin_garbage(struct js_heap *heap, const char *name, const char *advice)

@@ -8,11 +8,12 @@
 void js_hold_buffer(struct js_heap *heap, uint64_t buffer);
 void js_hold_string(struct js_heap *heap, struct range string);
 void js_hold_fields(struct js_heap *heap, struct range fields);
+void js_hold_messages(struct js_heap *heap, struct range fields); /* of a MessagePort */
 
 /* Whether the object stands for one of Node's C++ objects, which keeps it with HANDLE. */
 bool js_is_wrapper(struct js_heap *heap, uint64_t object, uint64_t handle);
 
-/* Gives V8's own blocks to the root at the search's position, so that no object's native memory
+/* Gives V8's own blocks to Node.js itself, so that no object's native memory
  * leads into them by a stale pointer. */
 void js_hold_own_blocks(struct js_heap *heap);
 

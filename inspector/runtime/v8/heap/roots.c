@@ -1,6 +1,7 @@
 #include "inspector/runtime/v8/heap/roots.h"
 
 #include "inspector/runtime/v8/heap/keys.h"
+#include "inspector/runtime/v8/heap/owners.h"
 #include "inspector/runtime/v8/heap/scripts.h"
 #include "inspector/runtime/v8/heap/shapes.h"
 
@@ -106,6 +107,21 @@ static uint64_t key_of_module(struct js_heap *heap, uint64_t module)
 }
 
 /* The copies of a file that was loaded again belong to whatever keeps them. */
+static bool is_special(struct js_heap *heap, enum role role, uint64_t object,
+                       const struct map *is_repeated)
+{
+    switch (role) {
+    case ROLE_TIMER:
+        return is_waiting_timer(heap, object);
+    case ROLE_MODULE:
+        return js_module_file(heap, object) && !map_get(is_repeated, key_of_module(heap, object));
+    case ROLE_CALL:
+        return js_call_is_root(heap, js_function_of(heap, v8_call_shared(heap->vm, object)));
+    default:
+        return v8_property_slot(heap->vm, object, "_events");
+    }
+}
+
 static void choose_special(struct js_heap *heap)
 {
     CLEANUP(map_deinit) struct map is_repeated = {0};
@@ -117,10 +133,7 @@ static void choose_special(struct js_heap *heap)
         number_list *list = &heap->special[role];
         size_t kept = 0;
         VECTOR_EACH (object, list)
-            if ((role == ROLE_TIMER    ? is_waiting_timer(heap, *object)
-                 : role == ROLE_MODULE ? js_module_file(heap, *object) &&
-                                             !map_get(&is_repeated, key_of_module(heap, *object))
-                                       : v8_property_slot(heap->vm, *object, "_events") != 0) &&
+            if (is_special(heap, role, *object, &is_repeated) &&
                 tracing_mark(&heap->tracing, *object))
                 list->items[kept++] = *object;
         list->count = kept;
@@ -145,6 +158,7 @@ void js_roots_choose(struct js_heap *heap)
         }
     }
     VECTOR_EACH (isolate, &heap->isolates) {
+        heap->workers += isolate->worker != 0;
         hold_back(heap, isolate->main_context);
         hold_back(heap, global_of(heap, isolate));
     }
@@ -156,23 +170,10 @@ void js_roots_choose(struct js_heap *heap)
 
 void js_roots_release(struct js_heap *heap)
 {
-    VECTOR_EACH (object, &heap->special[ROLE_NONE])
+    VECTOR_EACH (object, &heap->special[ROLE_NONE]) {
+        js_begin_own_root(heap, js_isolate_of(heap, *object), "loaded code");
         tracing_release(&heap->tracing, LABEL_DIRECT, *object);
-}
-
-/* The short name of a file changes when another of that name is loaded, so the identity has the
- * whole path. PLACE may be a function in that file. */
-static void begin_in_file(struct js_heap *heap, uint64_t object, const char *name,
-                          const char *place, const char *file)
-{
-    const struct js_isolate *isolate = js_isolate_of(heap, object);
-    struct managed_step *root =
-        js_begin_root(heap, starts_with(file, "node:") ? MANAGED_RUNTIME : MANAGED_STATIC, isolate,
-                      concat(name, " in ", place, NULL));
-    const char *line = strrchr(place, ':');
-    AUTO_FREE char *identity =
-        format_text("%s in %s%s %" PRIu32, name, file, line ? line : "", isolate->worker);
-    root->lasting_name = js_keep(heap, identity);
+    }
 }
 
 /* Most variables of a library are its functions, which would only use up steps. */
@@ -198,7 +199,7 @@ static void add_variable(struct js_heap *heap, const struct js_scope *scope, uin
     if (!shown || *shown == '.' || strcmp(shown, "require") == 0 || strcmp(shown, "module") == 0 ||
         strcmp(shown, "exports") == 0)
         return;
-    begin_in_file(heap, scope->context, shown, place, script->file);
+    js_begin_in_file(heap, js_isolate_of(heap, scope->context), shown, place, script->file);
     tracing_follow(&heap->tracing, LABEL_DIRECT, slot, value);
 }
 
@@ -253,7 +254,8 @@ static void add_modules(struct js_heap *heap, enum origin origin)
         const char *file = js_module_file(heap, *module);
         if (js_file_origin(file) != origin)
             continue;
-        begin_in_file(heap, *module, "module", js_file_shorten(heap, file), file);
+        js_begin_in_file(heap, js_isolate_of(heap, *module), "module", js_file_shorten(heap, file),
+                         file);
         follow_contents(heap, *module);
     }
 }
@@ -300,6 +302,22 @@ void js_roots_add_timers(struct js_heap *heap, enum origin origin)
             "stop each timer with `clearInterval` or `clearTimeout` when its work is "
             "done. A waiting timer keeps its callback, with the variables of its closure.";
         tracing_release(&heap->tracing, LABEL_DIRECT, *timer);
+    }
+}
+
+void js_roots_begin_locals(struct js_heap *heap, uint64_t shared)
+{
+    js_begin_root(heap, MANAGED_THREAD, js_isolate_of(heap, shared),
+                  concat("local variables of ", js_function_describe(heap, shared), NULL))
+        ->advice = "look for a variable of that function that grows. A call keeps its variables "
+                   "until it returns, even while it waits in an `await`.";
+}
+
+void js_roots_add_calls(struct js_heap *heap)
+{
+    VECTOR_EACH (call, &heap->special[ROLE_CALL]) {
+        js_roots_begin_locals(heap, v8_call_shared(heap->vm, *call));
+        tracing_release(&heap->tracing, LABEL_DIRECT, *call);
     }
 }
 

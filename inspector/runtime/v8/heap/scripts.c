@@ -1,7 +1,5 @@
 #include "inspector/runtime/v8/heap/scripts.h"
 
-static const char modules_folder[] = "node_modules/";
-
 uint32_t js_script_number(struct js_heap *heap, uint64_t script)
 {
     uint32_t number = script ? map_get(&heap->script_numbers, script) : NO_SCRIPT;
@@ -72,18 +70,27 @@ uint64_t js_file_key(struct js_heap *heap, const char *file, uint64_t object)
 
 enum { MAX_NAME_PARTS = 6 };
 
+/* The path of a library's file from the folder that has all libraries, or NULL. */
+static const char *find_library(const char *file)
+{
+    const char *library = NULL;
+    for (const char *at = file; (at = strstr(at, "node_modules/")); at++)
+        library = at;
+    /* Debian's packages are there. */
+    return !library && starts_with(file, "/usr/share/nodejs/") ? file + strlen("/usr/share/")
+                                                               : library;
+}
+
 enum origin js_file_origin(const char *file)
 {
-    return starts_with(file, "node:")     ? ORIGIN_NODE
-           : strstr(file, modules_folder) ? ORIGIN_LIBRARY
-                                          : ORIGIN_PROGRAM;
+    return starts_with(file, "node:") ? ORIGIN_NODE
+           : find_library(file)       ? ORIGIN_LIBRARY
+                                      : ORIGIN_PROGRAM;
 }
 
 const char *js_file_shorten(struct js_heap *heap, const char *file)
 {
-    const char *library = NULL;
-    for (const char *at = file; (at = strstr(at, modules_folder)); at++)
-        library = at;
+    const char *library = find_library(file);
     if (library || starts_with(file, "node:"))
         return library ? library : file;
     for (unsigned parts = starts_with(lbasename(file), "index.") ? 2 : 1; parts <= MAX_NAME_PARTS;

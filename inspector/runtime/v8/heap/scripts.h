@@ -30,6 +30,15 @@ const char *js_file_shorten(struct js_heap *heap, const char *file);
 /* Such as "onRequest (server.js:12)". */
 const char *js_function_describe(struct js_heap *heap, uint64_t shared);
 
+/* A function of the program's that has few suspended calls, such as a loop with an `await`, owns
+ * its variables as a running one does. Many calls belong to whatever they wait for. */
+static inline bool js_call_is_root(const struct js_heap *heap, const struct js_function *function)
+{
+    enum { FEW_CALLS = 8 };
+    return function->calls - 1 < FEW_CALLS &&
+           heap->scripts.items[function->script].origin == ORIGIN_PROGRAM;
+}
+
 /* Whether it is the top level of a file. */
 bool js_scope_is_of_file(struct js_heap *heap, const struct js_scope *scope);
 

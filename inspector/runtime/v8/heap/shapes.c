@@ -1,13 +1,10 @@
 #include "inspector/runtime/v8/heap/shapes.h"
 
+#include "inspector/runtime/v8/heap/advice.h"
 #include "inspector/runtime/v8/heap/keys.h"
 #include "inspector/runtime/v8/heap/scripts.h"
 
 static const char plain_name[] = "Object";
-
-static const char listener_advice[] =
-    "remove each listener with `off` when it is done, or add it with `once`. Each listener keeps "
-    "the variables of its closure.";
 
 static const struct traced_type *add_part_type(struct js_heap *heap, const char *name,
                                                uint64_t hint)
@@ -22,6 +19,7 @@ void js_shapes_init(struct js_heap *heap)
 {
     static const char *const parts[HINT_COUNT][2] = {
         [HINT_LISTENERS] = {"listeners", "(table of listeners)"},
+        [HINT_LISTENER_LIST] = {"listeners", "Array"},
         [HINT_ELEMENTS] = {"elements", "(array of elements)"},
         [HINT_MAP_TABLE] = {"table", "(table of a Map)"},
         [HINT_SET_TABLE] = {"table", "(table of a Set)"},
@@ -54,6 +52,9 @@ void js_shapes_init(struct js_heap *heap)
                               "keeps every `then`, `await` and `Promise.race` that waits for it."),
         .result = js_label(heap, WAY_FIELD, "the result of the Promise", NULL),
         .bound = js_label(heap, WAY_FIELD, "what the function is bound to", NULL),
+        .messages = js_label(heap, WAY_FIELD, "messages that it has not read",
+                             "post more slowly, or wait for the receiver's answer before the next "
+                             "message. A port queues all that is posted to it."),
         .microtasks = js_label(heap, WAY_FIELD, "pending microtasks", NULL)};
     for (enum hint hint = HINT_LISTENERS; hint < HINT_PROPERTIES; hint++) {
         heap->labels.parts[hint] = tracing_label(
@@ -139,7 +140,8 @@ static const struct traced_type *type_of_instance(struct js_heap *heap, uint64_t
 
 uint32_t js_shape_slowly(struct js_heap *heap, uint64_t map_word, bool is_of_listeners)
 {
-    static const char *const roles[ROLE_COUNT] = {"", "Timeout", "Module", "process"};
+    static const char *const roles[ROLE_COUNT] = {"", "Timeout", "Module", "process",
+                                                  "suspended function"};
     struct v8 *vm = heap->vm;
     uint64_t map = v8_object(vm, map_word);
     uint32_t number = map_get(&heap->shape_numbers, map + is_of_listeners);
@@ -153,6 +155,7 @@ uint32_t js_shape_slowly(struct js_heap *heap, uint64_t map_word, bool is_of_lis
     shape.type = name                              ? type_named(heap, name)
                  : v8_map_is_of_prototype(vm, map) ? type_named(heap, "prototype")
                                                    : type_of_instance(heap, map);
+    shape.is_port = strcmp(shape.type->name, "MessagePort") == 0;
     shape.is_dictionary = v8_map_is_dictionary(vm, map);
     shape.first_field = (uint16_t)MIN(
         MAX(8 * v8_number(vm, map + V8_MAP_FIRST_FIELD, 1), V8_OBJECT_HEADER), shape.kind.size);
@@ -186,9 +189,9 @@ static const struct traced_type *type_of_part(struct js_heap *heap, uint64_t hin
                                               enum v8_form form)
 {
     if (hint % (1 << HINT_BITS) != HINT_PROPERTIES)
-        return (hint == HINT_LISTENERS  ? form == FORM_OBJECT
-                : hint == HINT_ELEMENTS ? form < FORM_PROXY
-                                        : form == FORM_INTERNAL)
+        return (hint == HINT_LISTENERS || hint == HINT_LISTENER_LIST ? form == FORM_OBJECT
+                : hint == HINT_ELEMENTS                              ? form < FORM_PROXY
+                                                                     : form == FORM_INTERNAL)
                    ? heap->part_types[hint]
                    : NULL;
     struct js_shape *holder = &heap->shapes.items[hint >> HINT_BITS];
@@ -287,16 +290,11 @@ static uint32_t make_label(struct js_heap *heap, const struct js_shape *shape, u
     AUTO_FREE char *text = shape->is_of_listeners      ? concat("listeners for '", name, "'", NULL)
                            : is_symbol && *name != '#' ? concat(holder, "[", name, "]", NULL)
                                                        : concat(holder, ".", name, NULL);
-    struct tracing_label label = {WAY_FIELD, text, HINT_NONE,
-                                  shape->is_of_listeners ? listener_advice : NULL};
+    struct tracing_label label = {WAY_FIELD, text,
+                                  shape->is_of_listeners ? HINT_LISTENER_LIST : HINT_NONE,
+                                  js_advice_on(text)};
     if (strcmp(name, "_events") == 0)
         label = (struct tracing_label){WAY_PART, text, .hint = HINT_LISTENERS};
-    else if (strcmp(text, "Module.children") == 0)
-        label.advice = "stop deleting files from `require.cache` to load them again, or also "
-                       "remove each old copy from `module.children`.";
-    else if (is_symbol && strcmp(name, "kResourceStore") == 0)
-        label.advice = "keep less in the AsyncLocalStorage. Each promise, timer and socket that is "
-                       "made during `run` keeps its store.";
     return tracing_label(&heap->tracing, label);
 }
 
@@ -307,8 +305,9 @@ uint32_t js_key_label(struct js_heap *heap, const struct js_shape *shape, struct
     uint64_t symbol = v8_as(heap->vm, key, FORM_SYMBOL);
     if (!(uses_as_name(heap, shape, key) & (symbol ? KEY_IS_NAME : use_that_counts(shape, census))))
         return symbol && v8_number(heap->vm, symbol + SYMBOL_FLAGS, 1) & IS_PRIVATE ? LABEL_DIRECT
-               : shape->is_of_listeners ? js_label(heap, WAY_ELEMENT, "listener", listener_advice)
-                                        : heap->labels.value;
+               : shape->is_of_listeners
+                   ? js_label(heap, WAY_ELEMENT, "listener", js_listener_advice)
+                   : heap->labels.value;
     uint64_t both = key * 2 + shape->is_of_listeners + ((uint64_t)shape->type->number << 48);
     uint32_t label = map_get(&heap->key_labels, both);
     if (label == MAP_ABSENT)

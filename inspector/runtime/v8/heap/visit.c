@@ -1,5 +1,6 @@
 #include "inspector/runtime/v8/heap/visit.h"
 
+#include "inspector/runtime/v8/heap/advice.h"
 #include "inspector/runtime/v8/heap/keys.h"
 #include "inspector/runtime/v8/heap/native.h"
 #include "inspector/runtime/v8/heap/scripts.h"
@@ -223,13 +224,14 @@ static void visit_function(struct js_heap *heap, struct range header)
 /* An async function or a generator keeps its variables here while it waits. */
 static void visit_generator(struct js_heap *heap, struct range header)
 {
-    enum { FUNCTION = 24, CONTEXT = 32, RECEIVER = 40, VARIABLES = 72 };
+    enum { CONTEXT = 32, RECEIVER = 40, VARIABLES = 72 };
     struct v8 *vm = heap->vm;
-    uint64_t shared = v8_function_shared(vm, v8_field(vm, header.start, FUNCTION));
+    uint64_t shared = v8_call_shared(vm, header.start);
     struct js_function *function = js_function_of(heap, shared);
     if (takes_notes(heap)) {
+        function->calls++;
         js_scopes_place(heap, v8_field(vm, header.start, CONTEXT), function->script);
-    } else {
+    } else if (!js_call_is_root(heap, function)) {
         if (!function->locals_label) {
             AUTO_FREE char *text =
                 concat("a suspended call of ", js_function_describe(heap, shared), NULL);
@@ -239,7 +241,7 @@ static void visit_generator(struct js_heap *heap, struct range header)
     }
     js_follow(heap, heap->labels.local, header.start + RECEIVER);
     js_follow(heap, heap->labels.parts[HINT_LOCALS], header.start + VARIABLES);
-    for (uint64_t at = FUNCTION; at < range_size(header); at += 8)
+    for (uint64_t at = V8_OBJECT_HEADER; at < range_size(header); at += 8)
         if (at != RECEIVER && at != VARIABLES)
             js_follow(heap, LABEL_DIRECT, header.start + at);
 }
@@ -319,6 +321,17 @@ static ALWAYS_INLINE void visit_object(struct js_heap *heap, struct js_shape *sh
     if (known.first_field > V8_OBJECT_HEADER)
         visit_header(heap, known.kind.form,
                      (struct range){range.start, range.start + known.first_field});
+    if (known.is_port && !heap->is_surveying)
+        js_hold_messages(
+            heap, (struct range){range.start + V8_OBJECT_HEADER, range.start + known.first_field});
+}
+
+/* A few listeners are no leak, however much they reach. Node.js warns from the same number on. */
+static void advise_on_listeners(struct js_heap *heap, uint64_t array)
+{
+    enum { FEW_LISTENERS = 10 };
+    if (!heap->tracing.observer && v8_smi(heap->vm, array + V8_OBJECT_HEADER) > FEW_LISTENERS)
+        heap->tracing.base.steps.items[tracing_step(&heap->tracing)].advice = js_listener_advice;
 }
 
 /* The main context's globals are roots, so this names those of a vm context. */
@@ -437,6 +450,8 @@ void js_visit(struct tracing *tracing, const struct traced_object *object)
         shape->has_followed_map = true;
         postpone(heap, heap->labels.map, object->address, NO_SCRIPT);
     }
+    if (hint == HINT_LISTENER_LIST)
+        advise_on_listeners(heap, object->address);
     if (shape->kind.form >= FORM_OBJECT)
         visit_object(heap, shape, object->range);
     else if (hint)
