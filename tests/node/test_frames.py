@@ -21,8 +21,8 @@ def test_frames(node, tier, tmp_path):
         if tier == "optimised":
             saved, why = target.save(tmp_path / "saved", *WHOLE).ask_all("threads", "why")
             assert row(saved, tid=target.pid)["frames"] == row(threads, tid=target.pid)["frames"]
-            first = why["rows"][0]
-            assert first["owner"].startswith("local variables of run") and first["bytes"] > 15 * MIB
+            local = why["rows"][1]
+            assert local["owner"].startswith("local variables of run") and local["bytes"] > 15 * MIB
     thread = row(threads, tid=target.pid)
     own = [each for each in thread["frames"] if each["file"] == str(SCRIPTS / "frames.js")]
     assert [(each["function"], each["line"]) for each in own[:4]] == CALLS

@@ -125,7 +125,7 @@ def test_damage(node):
     """The headers of some objects are overwritten, in a process that no longer runs."""
     with start_script(node, "frames.js") as target:
         pages = [each for each in target.settle().ask("maps", "--top", "0")["rows"]
-                 if each["label"] == "JavaScript heap, old space"]
+                 if each["label"] == "JavaScript heap, old space" and each["size_bytes"] > MIB / 8]
         with open(f"/proc/{target.pid}/mem", "wb", buffering=0) as memory:
             for page in pages:
                 memory.seek(int(page["start"], 16) + 32 * 1024)

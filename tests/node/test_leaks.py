@@ -62,7 +62,8 @@ CASES = {
 
 def is_case(finding, name):
     owner, steps, _ = CASES[name]
-    return finding["owner"] == owner and [each for each in finding["path"] if each in steps] == steps
+    return finding["owner"] == owner and steps == [
+        each for each in finding["path"] if each in steps]
 
 
 def test_each_leak_has_its_owner_and_path(node):
@@ -105,8 +106,8 @@ def test_workers_that_never_end(node, tmp_path):
         diff = target.settle().ask("diff", tmp_path / "before", *WHOLE)
     (tmp_path / "before").unlink()
     first = why["rows"][0]
-    assert first["owner"] == "10 worker threads" and "`terminate`" in first["advice"]
-    assert row(diff, by="owner", name="20 worker threads")["before_bytes"] > 0
+    assert first["owner"] == "worker threads" and "There are 10 workers" in first["advice"]
+    assert row(diff, by="owner", name="worker threads")["bytes"] > 0.8 * first["bytes"]
 
 
 @pytest.mark.long

@@ -20,7 +20,7 @@ def test_express(version):
         first = server.ask("why", *WHOLE)["rows"][0]
     assert first["path"] == ["audit in express_shop.js", f"{count} elements (Object)",
                              "Object.request", "IncomingMessage.report"]
-    assert first["needs_action"] and first["bytes"] == pytest.approx(count * 4096 * 8, rel=0.15)
+    assert first["needs_action"] and 32768 < first["bytes"] / count < 45000
 
 
 @pytest.mark.long

@@ -206,6 +206,14 @@ static char *name_holder(const struct finding *finding)
                   NULL);
 }
 
+/* A runtime's threads and libraries always hold a little native memory. */
+static bool is_small_beside_runtime(const struct wording *wording)
+{
+    const struct regions *regions = wording->model->regions;
+    return regions->managed && wording->finding->verdict == VERDICT_HELD &&
+           wording->finding->allocated_bytes < MIN(4 * MIB, regions->resident_bytes / 20);
+}
+
 void wording_write_owner(struct wording *wording)
 {
     const struct ownership *ownership = wording->model->ownership;
@@ -260,6 +268,8 @@ void wording_write_owner(struct wording *wording)
                         : 0;
     if (memory_kind_has_objects(finding->kind))
         wording_advise_on_objects(wording);
+    else if (is_small_beside_runtime(wording))
+        wording_say_harmless(wording, NULL);
     else if (step)
         write_managed(wording, number, step);
     else

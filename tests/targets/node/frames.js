@@ -1,5 +1,6 @@
 // Waits in nested functions. With "optimised", V8 first compiles them into one.
 const word = new Int32Array(new SharedArrayBuffer(4));
+const backlog = Array.from({length: 1500}, () => new Array(2048).fill(1));
 
 function leaf(value) {
   Atomics.wait(word, 0, value);
@@ -25,7 +26,7 @@ function run() {
   }
   console.log("ready");
   trunk(0);
-  return local;
+  return [local, backlog];
 }
 
 run();

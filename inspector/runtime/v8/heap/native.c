@@ -24,8 +24,13 @@ void js_hold_buffer(struct js_heap *heap, uint64_t buffer)
         return;
     own(heap, store, NATIVE_DATA);
     own(heap, extension, NATIVE_OWNED);
-    if (!heap->tracing.observer)
-        tracing_avoid_block(&heap->tracing, v8_word(heap->vm, extension));
+    if (heap->tracing.observer)
+        return;
+    tracing_avoid_block(&heap->tracing, v8_word(heap->vm, extension));
+    /* The BackingStore begins with the same address. V8 leaves some of its other words unset. */
+    uint64_t record = v8_word(heap->vm, extension) + heap->vm->version->extension_store;
+    if (v8_word(heap->vm, v8_word(heap->vm, record)) == v8_word(heap->vm, store))
+        own(heap, record, NATIVE_DATA);
 }
 
 void js_hold_string(struct js_heap *heap, struct range string)

@@ -31,11 +31,12 @@ void js_begin_own_root(struct js_heap *heap, const struct js_isolate *isolate, c
 {
     struct tracing *tracing = &heap->tracing;
     if (is_one_of_many(heap, isolate)) {
-        struct managed_step *root = tracing_begin_root(
-            tracing, MANAGED_HANDLE, units_of(heap->workers, "worker thread").text);
-        root->lasting_name = "worker threads";
-        root->advice = "end each worker with `terminate` when its work is done, or reuse a pool of "
-                       "them. Each has its own heap, and its own copy of all code.";
+        AUTO_FREE char *advice = format_text(
+            "end each worker with `terminate` when its work is done, or reuse a pool of them. "
+            "There are %s, and each has its own heap and its own copy of all code.",
+            units_of(heap->workers, "worker").text);
+        tracing_begin_root(tracing, MANAGED_HANDLE, "worker threads")->advice =
+            js_keep(heap, advice);
         return;
     }
     tracing_begin_root(tracing, MANAGED_RUNTIME, heap->vm->base.runtime->own_owner);

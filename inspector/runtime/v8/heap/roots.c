@@ -184,6 +184,13 @@ static bool is_plain_function(struct js_heap *heap, uint64_t value)
                              v8_field(heap->vm, value, heap->vm->version->function_shared + 8U));
 }
 
+/* CommonJS gives these to each file, and `--eval` makes them globals. */
+static bool is_given(struct js_heap *heap, uint64_t name)
+{
+    return v8_string_is(heap->vm, name, "require") || v8_string_is(heap->vm, name, "module") ||
+           v8_string_is(heap->vm, name, "exports");
+}
+
 static void add_variable(struct js_heap *heap, const struct js_scope *scope, uint64_t key,
                          uint64_t slot)
 {
@@ -195,9 +202,7 @@ static void add_variable(struct js_heap *heap, const struct js_scope *scope, uin
     AUTO_FREE char *name = v8_string(heap->vm, key);
     AUTO_FREE char *place = js_scope_describe(heap, scope);
     const char *shown = name && strcmp(name, ".default") == 0 ? "the default export" : name;
-    /* CommonJS gives these to each file. The module has a root of its own. */
-    if (!shown || *shown == '.' || strcmp(shown, "require") == 0 || strcmp(shown, "module") == 0 ||
-        strcmp(shown, "exports") == 0)
+    if (!shown || *shown == '.' || is_given(heap, key))
         return;
     js_begin_in_file(heap, js_isolate_of(heap, scope->context), shown, place, script->file);
     tracing_follow(&heap->tracing, LABEL_DIRECT, slot, value);
@@ -333,7 +338,8 @@ static void add_globals_of(struct js_heap *heap, const struct js_isolate *isolat
         uint64_t key = v8_field(vm, cell, V8_CELL_NAME);
         uint64_t value = cell ? js_target_at(heap, cell + V8_CELL_VALUE) : 0;
         if (!value || v8_smi(vm, cell + V8_CELL_DETAILS) & NOT_ENUMERABLE ||
-            v8_as(vm, value, FORM_INTERNAL) || is_plain_function(heap, value))
+            v8_as(vm, value, FORM_INTERNAL) || is_plain_function(heap, value) ||
+            is_given(heap, key))
             continue;
         AUTO_FREE char *name =
             js_key_uses(heap, key) & KEY_IS_PROGRAMS_NAME ? v8_string(vm, key) : NULL;
