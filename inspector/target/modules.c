@@ -16,9 +16,8 @@ static bool same_file(const struct mapping *left, const struct mapping *right)
 static struct file_image find_header(const struct snapshot *snapshot, const struct mapping *code,
                                      uint8_t page[MIN_PAGE_BYTES])
 {
-    VECTOR_EACH (first, &snapshot->modules)
-        if (!code->file.image.bytes && first->header_in_memory &&
-            !strcmp(first->path, code->path) &&
+    VECTOR_EACH (first, &snapshot->mappings)
+        if (!code->file.image.bytes && !first->file_offset && !strcmp(first->path, code->path) &&
             memory_read(&snapshot->memory, first->range.start, MIN_PAGE_BYTES, page))
             return (struct file_image){page, MIN_PAGE_BYTES};
     return code->file.image;

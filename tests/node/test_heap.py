@@ -93,7 +93,8 @@ def test_healthy(node, start):
             await (await fetch(`http://127.0.0.1:${server.address().port}/${i}`)).text();
           console.log("ready");
         });""", stderr=subprocess.DEVNULL)
-    check_healthy(*target.ask_all("why --top 0", "leaks", flags=WHOLE))
+    # While V8 compiles the WebAssembly of `fetch`, its threads hold some memory.
+    check_healthy(*target.settle().ask_all("why --top 0", "leaks", flags=WHOLE))
 
 
 @pytest.mark.long

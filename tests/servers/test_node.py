@@ -28,7 +28,7 @@ def test_express(version):
 def test_fastify_ws_and_eslint(version, tmp_path):
     libraries = with_libraries("fastify@4.29.1", "ws@8.18.2", "eslint@8.57.1")
     with start_script(find(version), "chat.js", env=libraries) as server:
-        check_healthy(*server.ask_all("why --top 0", "leaks", flags=WHOLE))
+        check_healthy(*server.settle().ask_all("why --top 0", "leaks", flags=WHOLE))
         server.tell()
         used = int(server.tell())
         objects = server.ask("objects", "--top", "0", *WHOLE)

@@ -151,7 +151,11 @@ static void write_files(struct wording *wording)
         units_of(finding->count, noun).text, is_anonymous ? "" : ": ",
         is_anonymous ? "" : finding->files.name);
     DETAIL("%s is mapped in all.", units_size(finding->allocated_bytes).text);
-    if (finding_is_small_cache(finding, wording->model->regions->resident_bytes))
+    /* A library that has only data, as ICU's does, is no module. */
+    bool is_library = is_file && !is_deleted && finding->count == 1 &&
+                      strstr(lbasename(finding->files.name), ".so.") &&
+                      finding->private_bytes < MIB;
+    if (is_library || finding_is_small_cache(finding, wording->model->regions->resident_bytes))
         wording_say_harmless(wording, "the kernel can drop these pages");
     else if (is_anonymous)
         ADVICE(
