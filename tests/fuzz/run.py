@@ -12,6 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.core_forms import Core
+from tests.go.checks import LEAKS
+from tests.go.programs import STRIPPED, build_go
 from tests.harness import TARGETS, Target, build
 
 STATIC = "-static", "-s"
@@ -43,6 +45,14 @@ def make_core_seeds(folder, cores):
         (cores / tool).write_bytes(subprocess.check_output([tool, "-c", cores / "gcore"]))
     (cores / "apport").write_bytes(b"ProblemType: Crash\nCoreDump: base64\n " +
                                    base64.b64encode((cores / "gzip").read_bytes()) + b"\n")
+
+
+def make_go_seed(folder):
+    with Target(build_go("leaks", STRIPPED), *LEAKS,
+                env={"SESSIONS": "20", "SAMPLE_BYTES": "4096"}) as target:
+        saved = target.settle().save(folder / "go.core", "--max-pause", "none")
+    assert saved.ask("objects", "--sysroot", "/proc/self/fdinfo")["total"]["objects"] > 1000
+    return saved.name
 
 
 def make_heap_seed(folder, allocator):
@@ -97,6 +107,7 @@ def main(folder, *options):
     (work / "core").mkdir(parents=True)
     make_core_seeds(work, work / "core")
     seeds = {allocator: make_heap_seed(work, allocator) for allocator in HEAPS}
+    seeds["go"] = make_go_seed(work)
     seeds["python"] = make_python_seed(work)
     seeds["node"] = make_node_seed(work)
     shares = [share(option, len(seeds)) for option in options]

@@ -9,8 +9,9 @@ from tests.debian import unpack
 from tests.go import checks
 from tests.go.checks import LEAKS, WHOLE
 from tests.go.programs import RELEASES, build_go
-from tests.harness import wait_until
+from tests.harness import Subject, wait_until
 from tests.servers.loads import free_port, is_listening
+from tests.servers.tour import without_trim
 
 
 def test_a_service(start):
@@ -33,8 +34,12 @@ def test_prometheus(start, tmp_path):
     wait_until(lambda: is_listening(port) and (tmp_path / "data/wal").exists(), "it has started")
     with urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics") as answer:
         goroutines = int(re.search(rb"(?m)^go_goroutines (\d+)", answer.read())[1])
-    why, leaks, threads, sites = server.ask_all("why", "leaks --fail-over 0", "threads", "sites",
-                                                flags=WHOLE)
+    commands = "why", "leaks --fail-over 0", "threads", "sites", "objects"
+    *results, _ = server.ask_all(*commands, f"save {tmp_path}/saved", flags=WHOLE)
+    saved = Subject(tmp_path / "saved").ask_all(*commands, flags=("--sysroot", tmp_path / "data"))
+    for live, again in zip(results, saved):
+        assert without_trim(live["rows"]) == without_trim(again["rows"])
+    why, leaks, threads, sites, _ = results
     checks.check_whole(why)
     assert not why["rows"][0]["needs_action"] and leaks["warnings"] == []
     assert sum(each["count"] for each in threads["tasks"]) == pytest.approx(goroutines, abs=10)

@@ -90,7 +90,9 @@ void go_frame_append(const struct go_frame *frame, struct stack *out)
 {
     VECTOR_EACH (source, &frame->site->sources)
         VECTOR_PUSH(&out->frames,
-                    (struct frame){frame->pc, frame->sp, .is_return = !frame->is_interrupted,
+                    (struct frame){frame->pc, frame->sp,
+                                   .module = frame->site->function.module->module,
+                                   .is_return = !frame->is_interrupted,
                                    .is_inlined = source != VECTOR_LAST(&frame->site->sources),
                                    .bytecode = -1, .method = source->pc});
 }

@@ -29,7 +29,10 @@ static void add_file_pages(const struct snapshot *snapshot, const struct mapping
     struct module *module = module_at(&snapshot->modules, mapping->range.start);
     if (!mapping->readable)
         return;
-    struct range code = module ? symbols_section_named(module, ".text").range : (struct range){0};
+    /* A Go program is saved whole, because its code tells the types of globals and closures. */
+    struct range code = module && !range_size(symbols_section_named(module, ".go.buildinfo").range)
+                            ? symbols_section_named(module, ".text").range
+                            : (struct range){0};
     range_list holes = {0};
     range_list_append(&holes, (struct range){align_up(code.start, snapshot->memory.page_bytes),
                                              align_down(code.end, snapshot->memory.page_bytes)});

@@ -16,7 +16,7 @@ import (
 	"time"
 )
 
-const count = 3000
+var count = 3000
 
 type Session struct {
 	id     int
@@ -159,6 +159,9 @@ func grow(kind string, cache map[int]*Session) {
 func main() {
 	if rate, err := strconv.Atoi(os.Getenv("SAMPLE_BYTES")); err == nil {
 		runtime.MemProfileRate = rate
+	}
+	if fewer, err := strconv.Atoi(os.Getenv("SESSIONS")); err == nil {
+		count = fewer
 	}
 	// This also keeps idle pages from being given back while a test looks at them.
 	debug.SetGCPercent(-1)

@@ -102,11 +102,7 @@ static void add_use(struct reading *reading, const struct go_reference *referenc
         if (reference->access == GO_WRITES)
             return;
     }
-    /* A saved snapshot has only the code that is resident, which includes all that has run. */
-    const struct snapshot *snapshot = program->reader.snapshot;
-    bool is_resident =
-        !snapshot->has_residency || RANGE_FIND(&snapshot->resident, reference->pc) != NULL;
-    int rank = 1 + 32 * is_resident + 8 * (int)reading->origin + 4 * !is_initializer +
+    int rank = 1 + 8 * (int)reading->origin + 4 * !is_initializer +
                (descriptor ? 2 : reference->access == GO_WRITES);
     use->user = rank > use->user_rank ? reference->pc : use->user;
     use->user_rank = MAX(rank, use->user_rank);

@@ -44,7 +44,8 @@ static struct stack read_stack(struct go_state *go, uint64_t bucket)
         /* The allocator's own frames say nothing. */
         if (last && (stack.frames.count || last->origin != GO_RUNTIME || i + 2 >= depth))
             VECTOR_PUSH(&stack.frames,
-                        (struct frame){pc, .is_return = true, .is_inlined = site->sources.count > 1,
+                        (struct frame){pc, .module = site->function.module->module,
+                                       .is_return = true, .is_inlined = site->sources.count > 1,
                                        .bytecode = -1, .method = pc - 1});
     }
     if (depth >= OLD_LIMIT && last && strcmp(last->function, "runtime.goexit") != 0)
