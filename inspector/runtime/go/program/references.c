@@ -37,10 +37,20 @@ static void find_x86_64(const struct go_function *function, const uint8_t *code,
     }
 }
 
-/* ADRP gives the page, and the next instruction adds the offset, or loads or stores with it. */
+/* By whether it is a load or a store of a whole word. */
+static enum go_access access_of(uint32_t instruction)
+{
+    return instruction >> 23 != 0x1f2 ? GO_TAKES_ADDRESS
+           : instruction >> 22 & 1    ? GO_READS
+                                      : GO_WRITES;
+}
+
+/* ADRP gives the page, and the next instruction adds the offset, or loads or stores with it.
+ * Go 1.19 always adds it, and then loads or stores with a third instruction. */
 static void find_aarch64(const struct go_function *function, const uint8_t *code, uint64_t size,
                          go_reference_list *out)
 {
+    enum { SCRATCH = 27 }; /* the assembler's own register */
     for (uint64_t at = 0; at + 8 <= size; at += 4) {
         uint32_t first = load_half(code + at), second = load_half(code + at + 4);
         if ((first & 0x9f000000) != 0x90000000 || (second >> 5 & 31) != (first & 31))
@@ -48,13 +58,15 @@ static void find_aarch64(const struct go_function *function, const uint8_t *code
         uint64_t pc = function->code.start + at, offset = second >> 10 & 0xfff;
         uint64_t pages = (first >> 5 & 0x7ffff) << 2 | (first >> 29 & 3);
         uint64_t page = align_down(pc, 4096) + (((pages ^ 1 << 20) - (1 << 20)) << 12);
+        uint32_t third = at + 12 <= size ? load_half(code + at + 8) : 0;
+        bool is_used_at_once = (second & 31) == SCRATCH && (third >> 5 & 0x1ffff) == SCRATCH;
         if (second >> 22 == 0x244)
-            add(function, (struct go_reference){pc, page + offset, GO_TAKES_ADDRESS}, out);
-        else if (second >> 23 == 0x1f2)
             add(function,
-                (struct go_reference){pc, page + 8 * offset,
-                                      second >> 22 & 1 ? GO_READS : GO_WRITES},
+                (struct go_reference){pc, page + offset,
+                                      is_used_at_once ? access_of(third) : GO_TAKES_ADDRESS},
                 out);
+        else if (access_of(second) != GO_TAKES_ADDRESS)
+            add(function, (struct go_reference){pc, page + 8 * offset, access_of(second)}, out);
     }
 }
 
