@@ -1,4 +1,4 @@
-"""What finding the owners of Go objects costs. Go has no tool that does so, so gcore is the peer."""
+"""What finding the owners of Go objects costs, against gcore."""
 import json
 
 from tests.bench.measure import Run, gcore, interleave, median
@@ -21,11 +21,10 @@ def why(target, objects):
 
 def go():
     with crowded(OBJECTS) as target, crowded(OBJECTS // 10) as small:
-        ours, tenth = interleave(lambda: why(target, OBJECTS), lambda: why(small, OBJECTS // 10))
+        ours, tenth, peer = interleave(lambda: why(target, OBJECTS),
+                                       lambda: why(small, OBJECTS // 10), lambda: gcore(target))
         snapshot = Run(WHYMEM, target.pid, "heap", "--max-pause", "none").peak_bytes
         beyond = median(ours, lambda run: run.peak_bytes) - snapshot
-        # gcore faults in pages that the process has never touched, so it comes last.
-        peer, = interleave(lambda: gcore(target), count=3)
     yield ("why, 5 million Go objects: times gcore's run", median(ours) / median(peer), "<=", 2,
            f"{median(ours):.2f} s, gcore {median(peer):.2f} s")
     yield ("why, Go: bytes an object beyond the snapshot", beyond / OBJECTS, "<=", 16,
