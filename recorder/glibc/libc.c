@@ -1,6 +1,7 @@
 #include "recorder/libc.h"
 
 #include <pthread.h>
+#include <sys/auxv.h>
 
 #include "recorder/control.h"
 
@@ -51,11 +52,15 @@ OUT_OF_LINE void libc_find_stack(void)
     this_thread.stack_start = this_thread.stack_end - FIRST_STACK_ROOM;
 }
 
-/* All of glibc has unwind tables. */
+/* All of glibc has unwind tables, except the program's entry point in older releases for arm64. */
 bool libc_make_rule(const struct dl_phdr_info *module, uint64_t return_address, struct rule *out)
 {
-    (void)module, (void)return_address, (void)out;
-    return false;
+    enum { ENTRY_BYTES = 64 };
+    (void)module;
+    if (return_address - getauxval(AT_ENTRY) > ENTRY_BYTES)
+        return false;
+    *out = (struct rule){.kind = RULE_FIRST};
+    return true;
 }
 
 /* This runs first, even before libc's constructor, so it takes the environment as an argument. */
