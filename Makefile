@@ -200,9 +200,10 @@ $(BUILD)/races/threads: $(RECORDER_COMMON) $(wildcard recorder/glibc/* tests/rac
 		recorder/system_$(ARCH).c tests/races/threads.c,$(filter %.c,$^))
 	$(RACES_COMPILE) -o $@ tests/races/threads.c -L$(@D) -lunpatched -Wl,-rpath,'$$ORIGIN'
 
-test-races: $(BUILD)/races/threads
-	$<
+test-races:
 	@scripts/packages install build test
+	@$(SUBMAKE) -s $(BUILD)/races/threads
+	$(BUILD)/races/threads
 	@$(SUBMAKE) -s $(JOBS) $(BUILD)/races/whymem BUILD=$(BUILD)/races CFLAGS="-O1 -g1 -w -fsanitize=thread"
 	$(subst $(BUILD)/whymem,$(BUILD)/races/whymem,$(PYTEST)) tests/races
 
