@@ -4,17 +4,17 @@ import signal
 
 import pytest
 
+from tests.arm64.live.machine import WHYMEM
 from tests.arm64.test_cores import cores
 from tests.harness import ROOT, Subject, build, execute, run
 from tests.java import COLD, find_jdks
 
 pytestmark = pytest.mark.xdist_group("arm64 cores")
-OTHER = ROOT / "build/static-aarch64/whymem"
 COMMANDS = "why", "threads", "heap", "leaks", "owners", "maps", "blocks --by type"
 
 
 def on_arm64(*arguments):
-    done = run(OTHER, *arguments, program="qemu-aarch64")
+    done = run(WHYMEM, *arguments, program="qemu-aarch64")
     assert done.returncode == 0, done.stderr
     return done.stdout
 

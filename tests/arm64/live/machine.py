@@ -10,6 +10,7 @@ from tests.harness import ROOT
 from tests.kernels.guest import GuestTarget, command_line
 
 WHYMEM = os.environ.get("WHYMEM_ARM64", ROOT / "build/static-aarch64/whymem")
+ALLOCATORS = "libtcmalloc-minimal4", "libmimalloc2.0"
 # Each has a kernel, a processor and a page size.
 KINDS = {"newest": ("6.12", NEWEST, 4096), "plain": ("6.1", PLAIN, 4096),
          "16k": ("16k", NEWEST, 16384), "64k": (with_large_pages, NEWEST, 65536)}
@@ -19,7 +20,7 @@ class Machine(Guest):
     def __init__(self, folder, kind, packages=(), **options):
         kernel, self.cpu, self.page_bytes = KINDS[kind]
         super().__init__(folder, kernel() if callable(kernel) else kernel, self.cpu,
-                         packages=["strace", *packages], **options)
+                         packages=["strace", *ALLOCATORS, *packages], **options)
         self.copied = set()
 
     def __enter__(self):

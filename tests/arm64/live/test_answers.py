@@ -3,6 +3,8 @@ import json
 
 import pytest
 
+from tests.allocators.test_alike import PRELOADS
+from tests.allocators.test_trim import KEEPING
 from tests.arm64.guest import NEWEST
 from tests.harness import MIB, ROOT, Subject, Target, build, functions, row, site_bytes
 from tests.kernels.guest import GuestSubject
@@ -66,10 +68,11 @@ def test_a_tracked_copy_is_exact(guest, start):
     guest.text("rm /tmp/tracked")
 
 
-@pytest.mark.parametrize("allocator", ["glibc", pytest.param("jemalloc", marks=long)])
+@pytest.mark.parametrize("allocator", [pytest.param(name, marks=[long] * (name != "glibc"))
+                                       for name in PRELOADS])
 def test_trim(start, allocator):
-    env = {"LD_PRELOAD": "libjemalloc.so.2", "MALLOC_CONF": "dirty_decay_ms:-1"}
-    target = start("trimmable.c", "burst", env=env if allocator == "jemalloc" else {}).settle()
+    target = start("trimmable.c", "burst", env={**KEEPING, "LD_PRELOAD": PRELOADS[allocator]})
+    target.settle()
     before = target.rollup()
     assert target.ask("trim")["rows"][0]["allocator"] == allocator
     assert before - target.rollup() > 55 * MIB and target.count() == 0
@@ -78,7 +81,8 @@ def test_trim(start, allocator):
 @pytest.mark.parametrize("prefix, flags, preload", [
     pytest.param([], [], "", id="injected"), pytest.param(RUN, [], "", id="run", marks=long),
     pytest.param([], ["-fomit-frame-pointer", "-no-pie"], "", id="no-pointer", marks=long),
-    pytest.param([], [], "libjemalloc.so.2", id="jemalloc", marks=long)])
+    *(pytest.param([], [], library, id=name, marks=long) for name, library in PRELOADS.items()
+      if library)])
 def test_every_way_to_allocate(guest, start, prefix, flags, preload):
     program = guest.build("allocating.cpp", "-rdynamic", "-fno-optimize-sibling-calls",
                           f"-DPAGE_BYTES={guest.page_bytes}", *flags)

@@ -1,5 +1,4 @@
-"""200 injections and 200 kills, with two processors so that threads race."""
-import itertools
+"""200 injections, and 210 kills of whymem or of its tracer."""
 import random
 
 import pytest
@@ -9,48 +8,84 @@ from tests.harness import wait_until
 from tests.soak.faults import is_let_go
 
 pytestmark = [pytest.mark.long, pytest.mark.xdist_group("soak")]
+# A spinning target then leaves the emulated processors to whymem and the shell.
+YIELDING = ["/usr/bin/chrt", "--idle", "0"]
 
 
 @pytest.fixture(scope="module")
 def guest(tmp_path_factory):
+    """It has two processors, so that threads race."""
     with Machine(tmp_path_factory.mktemp("guest"), "newest", cores=2) as machine:
         yield machine
 
 
-@pytest.mark.parametrize("libc", ["glibc", "musl"])
-def test_injections(guest, libc):
-    build = guest.build if libc == "glibc" else guest.build_on_musl
-    for number in range(50):
-        with guest.running(build("spinning.c"), build("plugin.c", "-shared", "-fPIC"),
-                           prefix=["/usr/bin/nice"]) as target:
-            options = ["--sample", "4k"] * (number % 2)
-            assert target.ask("record", "start", *options)["state"] == "recording"
-            check_alive(target)
-            assert target.ask("record", "stop")["state"] == "stopped"
-            check_alive(target)
-
-
-@pytest.mark.parametrize("way, job, stride", [
-    ("running", "heap --fork", 3), ("running", "record start", 6), ("sleep", "heap --fork", 3),
-    ("sleep", "record start", 6), ("read", "trim", 2)])
-def test_the_tracer_is_killed_at_each_step(guest, way, job, stride):
-    """After the first 30 steps, it takes one in STRIDE."""
-    for kills, step in enumerate(itertools.chain(range(1, 30), itertools.count(30, stride))):
-        with guest.running("arm64/registers.c", way, prefix=["/usr/bin/nice"]) as target:
-            guest.run(under_strace(f"ptrace:signal=KILL:when={step}", target, *job.split()))
-            was_killed = "killed by SIGKILL" in guest.read("/tmp/strace")
-            wait_until(lambda: is_let_go(target), "the target is let go")
-            check_alive(target if way == "running" else target.settle())
-        if not was_killed:
+def record(target, action, number):
+    """Emulated, a thread can stay in the loader for seconds, and whymem then changes nothing."""
+    options = ["--sample", "4k"] * (action == "start" and number % 2)
+    for _ in range(10):
+        done = target.run("record", action, *options)
+        if "none of its threads was at a point" not in done.stderr:
             break
-    print(f"{kills} kills")
-    assert kills >= 40
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("libc", ["glibc", "musl"])
+def test_injections_beside_a_working_thread(guest, libc):
+    program = (guest.build if libc == "glibc" else guest.build_on_musl)("enduring.c")
+    for number in range(65):
+        with guest.running(program, 100) as target:
+            for action in ["start"] if number % 5 else ["start", "stop"]:
+                record(target, action, number)
+                assert target.count() == 0
+
+
+def test_injections_into_a_thread_that_checks_its_registers(guest):
+    for number, way in enumerate(["running", "sleep", "read", "epoll"] * 15):
+        with guest.running("arm64/registers.c", way, prefix=YIELDING) as target:
+            record(target, "start", number)
+            check_alive(target if way == "running" else target.settle())
+
+
+@pytest.mark.parametrize("libc", ["glibc", "musl"])
+def test_injections_while_all_threads_spin(guest, libc):
+    build = guest.build if libc == "glibc" else guest.build_on_musl
+    for number in range(5):
+        with guest.running(build("spinning.c"), build("plugin.c", "-shared", "-fPIC"),
+                           prefix=YIELDING) as target:
+            for action in "start", "stop":
+                record(target, action, number)
+                check_alive(target)
+
+
+def try_killing(guest, way, job, step):
+    """Kills the tracer at its STEP-th request, and gives the requests that it has made."""
+    with guest.running("arm64/registers.c", way, prefix=YIELDING) as target:
+        guest.run(under_strace(f"ptrace:signal=KILL:when={step}", target, *job.split()))
+        wait_until(lambda: is_let_go(target), "the target is let go")
+        check_alive(target if way == "running" else target.settle())
+    return guest.text(r"sed -n 's/.*ptrace(PTRACE_\([A-Z_]*\).*/\1/p' /tmp/strace").split()
+
+
+@pytest.mark.parametrize("way, job", [("running", "threads --fork"), ("running", "record start"),
+                                      ("sleep", "threads --fork"), ("sleep", "record start"),
+                                      ("read", "trim")])
+def test_the_tracer_is_killed_at_each_step(guest, way, job):
+    """It dies after the first 15 requests that change the thread, and after the last 15."""
+    requests = try_killing(guest, way, job, 65535)
+    steps = [step for step, request in enumerate(requests[:-1], 2)
+             if not request.startswith(("GET", "PEEK", "POKE"))]
+    assert len(steps) >= 20
+    for step in steps[:15] + steps[-15:]:
+        # It may need fewer requests this time.
+        while len(try_killing(guest, way, job, step)) < step:
+            step -= 1
+        assert "killed by SIGKILL" in guest.text("grep killed /tmp/strace")
 
 
 def test_whymem_is_killed_at_random(guest):
     generator = random.Random(20)
     jobs = ["record start", "record stop", "heap --fork", "heap --track", "heap", "trim"]
-    with guest.running("enduring.c", 2000, prefix=["/usr/bin/nice"]) as target:
+    with guest.running("enduring.c", 2000, prefix=YIELDING) as target:
         for signals in range(1, 61):
             guest.run(f"whymem {target.pid} {generator.choice(jobs)} & "
                       f"sleep {generator.random() * 0.5:.3f}; kill -34 {target.pid}; kill -9 $!; "
