@@ -91,7 +91,9 @@ def test_a_busy_program(python, start):
     target = start(python, SCRIPTS / "busy.py")
     for _ in range(4 if QUICK else 200 if python == find(DEBIAN) else 25):
         why, leaks = target.ask_all("why", "leaks", flags=["--max-pause", "none"])
-        assert why["rows"][0]["owner"] == "__main__.STORE"
-        assert why["rows"][0]["bytes"] == pytest.approx(31e6, rel=0.04)
+        # The free-threaded build's allocator may have more than that free.
+        first = next(each for each in why["rows"] if each["verdict"] != "retained")
+        assert first["owner"] == "__main__.STORE"
+        assert first["bytes"] == pytest.approx(31e6, rel=0.04)
         assert why["heap_usage"]["lost_bytes"] == 0 and leaks["total"]["bytes"] < 1024
         assert why["warnings"] == []

@@ -10,13 +10,17 @@
 enum { NOTABLE_OBJECTS = 1000, NOTABLE_BYTES = 256 << 10 };
 
 /* The free-threaded build's collector has a reference to each object that it is about to free. On
- * 3.13 it also has one to each class and function whose counting it defers. */
+ * 3.13 it also has one to each class and function whose counting it defers. And it has one to each
+ * object on its list of merged counts, which it links through the word for the owning thread. */
 static uint32_t count_collectors_references(const struct python *python, uint64_t object)
 {
-    enum { COLLECTOR_BITS = 11, UNREACHABLE = 4, DEFERRED = 64 };
-    uint64_t bits =
-        python->vm.header_extra ? reader_number(python->reader, object + COLLECTOR_BITS, 1) : 0;
-    return (uint32_t)__builtin_popcountll(bits & (UNREACHABLE | DEFERRED));
+    enum { COLLECTOR_BITS = 11, UNREACHABLE = 4, DEFERRED = 64, SHARED_COUNT = 16, MERGED = 3 };
+    if (!python->vm.header_extra)
+        return 0;
+    uint64_t bits = reader_number(python->reader, object + COLLECTOR_BITS, 1);
+    bool is_listed = (python_word(python, object + SHARED_COUNT) & MERGED) == MERGED &&
+                     python_word(python, object);
+    return (uint32_t)__builtin_popcountll(bits & (UNREACHABLE | DEFERRED)) + is_listed;
 }
 
 static void list_if_unreached(struct python_heap *heap, const struct block_place *block)
