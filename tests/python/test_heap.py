@@ -96,4 +96,4 @@ def test_a_busy_program(python, start):
         assert first["owner"] == "__main__.STORE"
         assert first["bytes"] == pytest.approx(31e6, rel=0.04)
         assert why["heap_usage"]["lost_bytes"] == 0 and leaks["total"]["bytes"] < 1024
-        assert why["warnings"] == []
+        assert all("may be held by a thread" in each for each in why["warnings"])

@@ -179,7 +179,7 @@ static void read_class(struct python_heap *heap, uint64_t type)
             draft.words[draft.class.field_count++] = draft.words[i];
     size_t field_bytes = draft.class.field_count * sizeof *draft.words;
     struct python_class *class = xmemdup(&draft.class, sizeof *class, sizeof *class + field_bytes);
-    memcpy(class->fields, draft.words, field_bytes);
+    class->fields = memcpy(class + 1, draft.words, field_bytes);
     map_put(&heap->class_numbers, type, (uint32_t)heap->classes.count);
     struct traced_type *traced = add_class(heap, name, class);
     traced->advice = draft.builtin ? draft.builtin->advice : NULL;

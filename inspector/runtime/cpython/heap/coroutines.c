@@ -36,6 +36,9 @@ void coroutines_follow_near(struct python_heap *heap, const number_list *starts)
 {
     struct preview preview = {.heap = heap};
     number_list found = {0};
+    /* A look at an object counts its slot as searched, which only the search itself may decide. */
+    uint64_t *settled = heap->settled_slots;
+    heap->settled_slots = xcalloc(heap->pymalloc->used.count + 1, sizeof *settled);
     VECTOR_EACH (start, starts)
         add(&preview, *start);
     for (size_t done = 0; done < preview.queue.count; done++) {
@@ -47,6 +50,8 @@ void coroutines_follow_near(struct python_heap *heap, const number_list *starts)
             VECTOR_PUSH(&found, object.address);
         tracing_observe(&heap->tracing, &object, see, &preview);
     }
+    free(heap->settled_slots);
+    heap->settled_slots = settled;
     VECTOR_EACH (coroutine, &found)
         tracing_follow(&heap->tracing, LABEL_DIRECT, 0, *coroutine);
     VECTOR_DEINIT(&found);

@@ -74,7 +74,7 @@ struct python_class {
     uint32_t dict_label;   /* 0 until it is needed */
     bool has_attributes, has_guessed_items, is_event_loop;
     uint32_t field_count;
-    struct class_field fields[];
+    const struct class_field *fields; /* in the same allocation */
 };
 
 /* An object that the first stage has not reached. */

@@ -245,6 +245,15 @@ static void search_interpreter(struct python_heap *heap)
     VECTOR_DEINIT(&parts);
 }
 
+/* The collector knows the object that it works on by the header before it. */
+static void follow_register(struct python_heap *heap, uint64_t word)
+{
+    enum { COLLECTOR_HEADER = 16 };
+    follow_word(heap, LABEL_DIRECT, 0, word);
+    if (blocks_find_unreached(heap, word + COLLECTOR_HEADER))
+        follow_word(heap, LABEL_DIRECT, 0, word + COLLECTOR_HEADER);
+}
+
 static void add_thread(struct python_heap *heap, const struct thread_area *area)
 {
     const struct snapshot *snapshot = heap->python->snapshot;
@@ -254,7 +263,7 @@ static void add_thread(struct python_heap *heap, const struct thread_area *area)
         "see in `threads` what that thread is doing. A function such as sorted() or json.loads() "
         "keeps what it works on until it returns.";
     for (unsigned i = 0; i < snapshot->processor->register_count; i++)
-        follow_word(heap, LABEL_DIRECT, 0, area->thread->registers.values[i]);
+        follow_register(heap, area->thread->registers.values[i]);
     VECTOR_EACH (word, &area->thread->other_words)
         follow_word(heap, LABEL_DIRECT, 0, *word);
     follow_root_range(heap, stacks_live_part(snapshot, area));

@@ -95,14 +95,18 @@ static int compare_types(const void *left, const void *right)
     return strcmp(((const struct suspect *)left)->type, ((const struct suspect *)right)->type);
 }
 
-static size_t count_unread_registers(const struct snapshot *snapshot)
+/* A register that could not be read may have an object. A thread that was running may be moving a
+ * few, with no plain pointer to them for the moment. */
+static size_t count_unseen_pointers(const struct snapshot *snapshot)
 {
+    enum { IN_HAND = 4 };
     const struct processor *processor = snapshot->processor;
     size_t count = 0;
     VECTOR_EACH (thread, &snapshot->threads) {
         uint64_t live = thread->in_syscall ? processor->preserved_registers
                                            : registers_all(processor->register_count);
-        count += (size_t)__builtin_popcountll(live & ~thread->registers.known);
+        count += (size_t)__builtin_popcountll(live & ~thread->registers.known) +
+                 (thread->in_syscall ? 0 : IN_HAND);
     }
     return count;
 }
@@ -145,11 +149,11 @@ static void search_lost(struct python_heap *heap, const struct suspect *suspects
         change_root(heap, root, MANAGED_RUNTIME, tracing->instance->runtime->own_owner);
     } else if (!doubts_allow_loss(doubts)) {
         doubt_root(heap, root, heap->counted_bytes, doubts);
-    } else if (count <= count_unread_registers(heap->python->snapshot)) {
+    } else if (count <= count_unseen_pointers(heap->python->snapshot)) {
         doubt_root(heap, root, heap->counted_bytes, doubts);
         doubts_add(doubts, DOUBT_MAYBE_HELD,
-                   "%s of %s may be lost, or may be held by a thread whose registers could not be "
-                   "read without disturbing it. They count as unexplained",
+                   "%s of %s may be lost, or may be held by a thread that was running, or "
+                   "whose registers could not be read. They count as unexplained",
                    units_of(count, "object").text, suspects->type);
     }
 }
