@@ -28,7 +28,8 @@ def test_busy(node, mode):
             why, objects, leaks, threads = target.ask_all(
                 "why --top 0", "objects --top 0", "leaks", "threads", flags=WHOLE)
             inside += any(function in str(functions(each)) for each in threads["rows"])
-            assert not why["warnings"]
+            # A thread may be stopped while it fills in an object.
+            assert all("led to no object, so" in each for each in why["warnings"])
             held = next(each for each in why["rows"]
                         if each["verdict"] == "held" and each["kind"] == "js-heap")
             assert held["owner"] == "sessions in busy.js" and 20 * MIB < held["bytes"] < 25 * MIB

@@ -29,11 +29,11 @@ def test_fastify_ws_and_eslint(version, tmp_path):
     libraries = with_libraries("fastify@4.29.1", "ws@8.18.2", "eslint@8.57.1")
     with start_script(find(version), "chat.js", env=libraries) as server:
         check_healthy(*server.settle().ask_all("why --top 0", "leaks", flags=WHOLE))
-        server.tell()
-        used = int(server.tell())
         objects = server.ask("objects", "--top", "0", *WHOLE)
         truth = count_in_heap_snapshot(server, tmp_path / "heap")
-    # After a collection nothing is garbage, so a root that whymem lacks would show here.
-    assert objects["total"]["bytes"] == pytest.approx(used, abs=MIB)
+        used = int(server.tell())
+        live = server.ask("objects", *WHOLE)["total"]["bytes"]
+    # After a heap snapshot nothing is garbage, so a root that whymem lacks would show here.
+    assert live == pytest.approx(used, abs=MIB)
     for name in "WebSocket", "Receiver", "Sender":
         assert counts_of(objects)[name] == pytest.approx(truth[name], abs=3)

@@ -47,6 +47,7 @@ static void *keep(void *env, void *call)
 
 static void free_block(void *env, void *data, void *hint)
 {
+    (void)env, (void)hint;
     free(data);
 }
 
@@ -60,6 +61,7 @@ static void *wrap(void *env, void *call)
 static void *lose(void *env, void *call)
 {
     static void *volatile latest;
+    (void)env, (void)call;
     latest = make_block();
     return NULL;
 }

@@ -58,7 +58,7 @@ char *v8_script_file(struct v8 *vm, uint64_t script)
     char *end = path;
     for (const char *at = path; *at; at++) {
         bool is_escape = *at == '%' && hex_p(at[1]) && hex_p(at[2]);
-        *end++ = is_escape ? (char)(hex_value(at[1]) * 16 + hex_value(at[2])) : *at;
+        *end++ = (char)(is_escape ? hex_value(at[1]) * 16 + hex_value(at[2]) : (uint8_t)*at);
         at += is_escape ? 2 : 0;
     }
     *end = '\0';

@@ -18,7 +18,9 @@ function work() {
   }
   recent = [new Array(40000).fill({}), "x".repeat(300000).toUpperCase(), Buffer.alloc(100000, 1)];
   zlib.deflate(recent[2], () => {});
-  if (process.argv[2]) gc({type: process.argv[2]});
+  // Before Node.js 22, any argument asks for a minor collection.
+  if (process.argv[2] === "major") gc();
+  if (process.argv[2] === "minor") gc({type: "minor"});
   setImmediate(work);
 }
 

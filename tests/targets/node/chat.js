@@ -24,8 +24,8 @@ async function main() {
   console.log("ready");
 }
 
+// A line on the input is empty, or a path for a heap snapshot.
 process.stdin.on("data", line => {
-  gc();
   if (String(line).trim()) require("v8").writeHeapSnapshot(String(line).trim());
   console.log(require("v8").getHeapStatistics().used_heap_size);
 });

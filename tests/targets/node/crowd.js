@@ -2,7 +2,7 @@
 "use strict";
 class Order {
   constructor(i) {
-    this.customer = `customer-${i}`;
+    this.customer = `id-${i}`;
     this.lines = [i, i + 1];
     this.address = {zip: i};
   }
