@@ -122,7 +122,7 @@ def check_native(target, library="native"):
 
 def check_holders(why):
     assert why["warnings"] == []
-    engine, shop, index, forgotten = why["rows"][:4]
+    engine, shop, index, forgotten, immortal = why["rows"][:5]
     assert engine["owner"] == "goroutine main.run" and engine["bytes"] // MIB == 20
     assert "also reaches" not in engine["detail"]
     assert "Shop.orders" in shop["path"] and "the receiver of main.(*Shop).order" in shop["path"]
@@ -132,6 +132,7 @@ def check_holders(why):
     assert "syscall" in forgotten["owner"] and forgotten["bytes"] // MIB == 5
     assert "Munmap" in forgotten["advice"] and "record" not in forgotten["advice"]
     assert "freed" not in forgotten["detail"]
+    assert immortal["owner"] == "finalizers and cleanups" and "own object" in immortal["advice"]
 
 
 def check_busy(target, looks):

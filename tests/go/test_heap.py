@@ -48,6 +48,14 @@ def test_the_lists_of_the_standard_library_own_nothing(start, flags):
     checks.check_holders(start(build_go("holders", *flags)).ask("why", *WHOLE))
 
 
+@pytest.mark.long
+def test_a_recursion_and_a_past_peak_of_goroutines(start):
+    deep, ended = start(build_go("stacks")).settle().ask("why", *WHOLE)["rows"][:2]
+    assert deep["owner"] == "goroutine main.descend" and "recursion" in deep["advice"]
+    assert ended["owner"] == "the records of goroutines that have ended"
+    assert ended["count"] == pytest.approx(20000, rel=0.01) and "at once" in ended["advice"]
+
+
 def test_counts_agree_with_the_runtime(start):
     target = start(build_go("leaks"), "goroutine", "map", env={"SAMPLE_BYTES": "1"})
     objects, threads, sites = checks.check_counts(target)

@@ -33,6 +33,10 @@ def test_cores(dumping, tmp_path, release, flags):
         assert threads["tasks"][0]["count"] == SESSIONS
 
 
+def test_the_lists_of_the_standard_library(start, release):
+    checks.check_holders(start(build_go("holders", STRIPPED, release=release)).ask("why", *WHOLE))
+
+
 def test_cgo(start, release):
     checks.check_native(start(build_go("native", release=release, cgo=True),
                               env={"LOSE": "1"}).settle())

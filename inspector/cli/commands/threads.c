@@ -125,10 +125,10 @@ static void describe_tasks(struct listing *listing, const struct model *model,
         put_number(row, "stack_bytes", tasks->stack_bytes);
         put_text(row, "state", tasks->wait);
         put_text(row, "created_by", tasks->creator);
+        uint64_t waited_ms = tasks->longest_wait / MILLISECOND;
         json_object_set_new(row, "waited_seconds",
-                            tasks->longest_wait
-                                ? json_real((double)(tasks->longest_wait / MILLISECOND) / 1000)
-                                : json_null());
+                            tasks->longest_wait ? json_real((double)waited_ms / 1000)
+                                                : json_null());
         put_flag(row, "complete", !tasks->stack.cut);
         put_text(row, "cut_reason", tasks->stack.cut);
         uint32_t number = intern_stack(listing, &tasks->stack, "");

@@ -183,8 +183,9 @@ const struct runtime runtime_go = {
     .own_owner = GO_RUNTIME_ROOT,
     .shares_module = true,
     .advise_on_heap_size = advise_on_heap_size,
-    .own_advice = "The runtime keeps a record for each goroutine and thread that there was at the "
-                  "peak, and never frees it. Limit how many exist at once.",
+    .own_advice =
+        "The runtime keeps each thread that it has started, and needs one for each goroutine "
+        "that blocks in C or in a system call. Limit how many do that at once.",
     .garbage_advice = "Go does not count what C has allocated when it decides to collect.",
     .mapped_file_advice = "Look for a syscall.Mmap without its Munmap.",
     .explain_kind = explain_kind,

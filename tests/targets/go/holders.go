@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"sync"
 	"syscall"
@@ -55,6 +56,14 @@ func run(engine *Engine, started chan<- bool) {
 	engine.pages = nil
 }
 
+// The finalizer refers to its own object, so it never runs.
+//
+//go:noinline
+func open() {
+	shop := &Shop{filled(4)}
+	runtime.SetFinalizer(shop, func(*Shop) { shop.orders = nil })
+}
+
 func main() {
 	debug.SetGCPercent(-1)
 	started := make(chan bool)
@@ -68,6 +77,7 @@ func main() {
 	for i := 0; i < 5; i++ {
 		mapped()
 	}
+	open()
 	fmt.Println("ready")
 	io.Copy(io.Discard, os.Stdin)
 	http.DefaultServeMux.ServeHTTP(nil, nil)

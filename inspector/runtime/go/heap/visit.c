@@ -246,7 +246,7 @@ static uint64_t visit_header(struct go_heap *heap, const struct go_view *view, u
     uint64_t capacity = go_heap_word(heap, address + 8);
     if (capacity >= FEW_ENTRIES)
         go_note_container(heap, 2 * capacity, go_channel_advice);
-    if (view->type->pointer_bytes)
+    if (view->type && view->type->pointer_bytes)
         follow_part(heap, go_view_with_noun(heap, VIEW_ARRAY, view->type, "buffered value"),
                     address + CHANNEL_BUFFER);
     return 1 << CHANNEL_BUFFER / 8;
@@ -271,7 +271,8 @@ void go_visit(struct tracing *tracing, const struct traced_object *traced)
         note_sample(heap, object.address);
     bool is_typed = view->type && (view->kind == VIEW_ONE || view->kind == VIEW_ARRAY ||
                                    view->kind == VIEW_CLOSURE),
-         is_text = view->kind == VIEW_STRING || (view->kind == VIEW_ARRAY && view->type->size == 1);
+         is_text = view->kind == VIEW_STRING ||
+                   (is_typed && view->kind == VIEW_ARRAY && view->type->size == 1);
     if (span->slot_bytes > GO_LARGEST_WITHOUT_HEADER && !tracing->observer &&
         (view->kind == VIEW_ARRAY || view->kind == VIEW_STRING || view->kind == VIEW_UNTYPED))
         note_array(heap, view, &object);

@@ -4,7 +4,7 @@
 
 #include "inspector/runtime/go/heap/heap.h"
 
-void go_visit(struct tracing *tracing, const struct traced_object *object);
+void go_visit(struct tracing *tracing, const struct traced_object *traced);
 uint64_t go_guess(struct tracing *tracing, uint64_t word);
 
 /* Follows the pointer VALUE, which is at ADDRESS or else in a register. SLOT may be NULL. */

@@ -68,7 +68,7 @@ bool go_descriptor_is_plausible(const struct go_descriptor *descriptor);
 uint64_t go_descriptor_mask(struct go_program *program, const struct go_descriptor *descriptor);
 
 /* These return NULL if there is no such type. A type lives as long as TYPES. */
-struct go_type *go_type_at(struct go_types *types, uint64_t descriptor);
+struct go_type *go_type_at(struct go_types *types, uint64_t address);
 struct go_type *go_type_named(struct go_types *types, const char *name);
 struct go_type *go_type_from_debug(struct go_types *types, const struct go_module *module,
                                    uint32_t number);

@@ -97,6 +97,7 @@ static char *search(struct go_heap *heap)
     go_mark_globals(globals, GO_STANDARD);
     go_mark_goroutines(tasks, GO_OTHER_GOROUTINES);
     go_mark_timers(heap, &processors);
+    go_mark_ended_goroutines(tasks);
     go_mark_finalizers(heap, &specials);
     mark_runtime(heap, &held);
     go_mark_goroutines(tasks, GO_RUNTIME_GOROUTINES);

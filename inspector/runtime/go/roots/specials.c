@@ -34,7 +34,7 @@ void go_list_specials(struct go_heap *heap, go_special_list *out)
 
 void go_mark_finalizers(struct go_heap *heap, const go_special_list *specials)
 {
-    tracing_begin_root(&heap->tracing, MANAGED_RUNTIME, "finalizers and cleanups");
+    tracing_begin_root(&heap->tracing, MANAGED_STATIC, "finalizers and cleanups");
     go_note_container(heap, UINT32_MAX,
                       "check whether the function that is given to SetFinalizer or AddCleanup "
                       "refers to its own object. Such an object is never freed.");

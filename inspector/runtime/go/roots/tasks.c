@@ -10,6 +10,7 @@
 /* Fewer goroutines than a crowd are named after their first function. That name stays the same
  * while they work. Stacks can differ without end, as those of a recursion do. */
 enum { CROWD = 10, LARGE_CROWD = 200, MAX_STACKS = 1 << 14, MAX_KEPT_FRAMES = 1 << 20 };
+enum { DEEP = 1000 }; /* frames */
 
 /* Goroutines that wait at one line, or that have begun in one function. */
 struct group {
@@ -316,8 +317,28 @@ void go_mark_goroutines(struct go_tasks *tasks, enum go_task_rank rank)
         /* A goroutine that C has started for a call into Go has a stack in the heap too. */
         if (range_list_overlap(&heap->go->spans->other, goroutine->stack))
             tracing_count(tracing, tasks->stack_type, goroutine->stack, PLACE_HEAP);
+        if (goroutine->frames.count >= DEEP)
+            go_note_container(heap, goroutine->frames.count,
+                              "look for a recursion that does not end. `threads` shows the stack.");
         go_follow_frames(tasks->reader, goroutine);
         tracing_release(tracing, tasks->record_label, member->record);
     }
     tracing_search(tracing);
+}
+
+void go_mark_ended_goroutines(struct go_tasks *tasks)
+{
+    struct go_heap *heap = tasks->heap;
+    struct go_state *go = heap->go;
+    tracing_begin_root(&heap->tracing, MANAGED_STATIC, "the records of goroutines that have ended");
+    go_note_container(heap, UINT32_MAX,
+                      "limit how many goroutines exist at once. The runtime keeps a record for "
+                      "each one that there was at the peak. It reuses them, but never frees them.");
+    for (uint64_t i = 0; i < go_goroutine_count(go) && tracing_may_read(&heap->tracing, 8); i++) {
+        uint64_t address = go_goroutine_at(go, i);
+        if (go_goroutine_status(go, address) == GO_DEAD &&
+            go_guess(&heap->tracing, address) == address)
+            tracing_follow(&heap->tracing, tasks->record_label, 0, address);
+    }
+    tracing_search(&heap->tracing);
 }

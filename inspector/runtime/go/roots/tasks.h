@@ -18,5 +18,6 @@ void go_hold_back_for_crowds(struct go_tasks *tasks);
 enum go_task_rank { GO_MAIN_GOROUTINE, GO_OTHER_GOROUTINES, GO_RUNTIME_GOROUTINES };
 
 void go_mark_goroutines(struct go_tasks *tasks, enum go_task_rank rank);
+void go_mark_ended_goroutines(struct go_tasks *tasks);
 
 #endif
