@@ -140,7 +140,7 @@ void traced_groups_publish(struct tracing *tracing)
     VECTOR_EACH (group, &tracing->groups) {
         struct managed_step *step = &heap->steps.items[group->marked.step];
         uint64_t *count = &elements[group->marked.step];
-        if (!group->elements || !step->is_of_elements || !*count)
+        if (!group->type || !group->elements || !step->is_of_elements || !*count)
             continue;
         AUTO_FREE char *label =
             format_text("%s (%s)", units_of(*count, group->noun).text, group->type->name);
