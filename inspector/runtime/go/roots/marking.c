@@ -72,6 +72,16 @@ static uint64_t count_missing(const struct go_state *go)
     return bytes;
 }
 
+/* The spans tell the most objects that there can be, so the queue need not be copied to grow. */
+static void reserve_queue(struct tracing *tracing, uint64_t objects)
+{
+    struct error *no_room = workspace_check(tracing->reader.snapshot->workspace,
+                                            2 * objects * sizeof *tracing->queue.items);
+    if (!no_room && objects <= INT32_MAX)
+        VECTOR_RESERVE(&tracing->queue, objects);
+    error_destroy(no_room);
+}
+
 static char *search(struct go_heap *heap)
 {
     struct go_tasks *tasks = go_tasks_create(heap);
@@ -84,6 +94,7 @@ static char *search(struct go_heap *heap)
     struct go_globals *globals = go_globals_create(heap);
     go_special_list specials = {0};
     number_list processors = {0}, held = {0};
+    reserve_queue(&heap->tracing, heap->go->spans->objects);
     go_list_specials(heap, &specials);
     go_read_profile(heap, &specials);
     go_find_processors(heap, &processors);
