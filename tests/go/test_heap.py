@@ -43,7 +43,8 @@ def leaking():
         yield target
 
 
-@pytest.mark.parametrize("flags", [(), pytest.param((STRIPPED,), marks=pytest.mark.long)])
+@pytest.mark.long
+@pytest.mark.parametrize("flags", [(), (STRIPPED,)])
 def test_the_lists_of_the_standard_library_own_nothing(start, flags):
     checks.check_holders(start(build_go("holders", *flags)).ask("why", *WHOLE))
 

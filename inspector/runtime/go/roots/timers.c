@@ -118,7 +118,7 @@ void go_mark_timers(struct go_heap *heap, const number_list *processors)
                                                  ? find_function(heap, timer + layout.argument + 8)
                                                  : NULL;
             bool is_ticker = go_heap_word(heap, timer + layout.period);
-            uint64_t key = (called ? 2 * called->pc : 0) + is_ticker;
+            uint64_t key = called ? called->pc : is_ticker ? 1 : 0;
             if (map_get(&positions, key) == MAP_ABSENT) {
                 begin_root(heap, called, is_ticker);
                 map_put(&positions, key, heap->tracing.position);
