@@ -86,6 +86,10 @@ static void own_deque(struct js_heap *heap, uint64_t address)
         (deque.end.piece - deque.map) / 8 >= deque.map_size || deque.map_size > UINT32_MAX ||
         !tracing_may_read(&heap->tracing, (deque.end.piece - deque.start.piece + 8) * 8))
         return;
+    /* The port's own step includes the queue, so a finding takes its advice from there. */
+    if (deque.end.piece - deque.start.piece > 8 && !heap->tracing.observer)
+        heap->tracing.base.steps.items[tracing_step(&heap->tracing)].advice =
+            heap->tracing.labels.items[heap->labels.messages].advice;
     for (uint64_t i = 0, last = (deque.end.piece - deque.start.piece) / 8; i <= last; i++) {
         uint64_t first = v8_word(heap->vm, deque.start.piece + 8 * i);
         for (uint64_t offset = 0, at = first; offset < PIECE_BYTES; offset += 16, at += 16)
