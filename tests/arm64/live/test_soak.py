@@ -66,8 +66,8 @@ def try_killing(guest, way, job, step):
     return guest.text(r"sed -n 's/.*ptrace(PTRACE_\([A-Z_]*\).*/\1/p' /tmp/strace").split()
 
 
-@pytest.mark.parametrize("way, job", [("running", "threads --fork"), ("running", "record start"),
-                                      ("sleep", "threads --fork"), ("sleep", "record start"),
+@pytest.mark.parametrize("way, job", [("running", "heap --fork"), ("running", "record start"),
+                                      ("sleep", "heap --fork"), ("sleep", "record start"),
                                       ("read", "trim")])
 def test_the_tracer_is_killed_at_each_step(guest, way, job):
     """It dies after the first 15 requests that change the thread, and after the last 15."""
