@@ -117,9 +117,12 @@ static bool is_usual_cost(const struct model *model, const struct finding *findi
 /* The size from which a leak goes before a usual cost. A collector's room can be many times what is
  * live, so it yields to a large owner, and to the owners that come near the first one. */
 static uint64_t bytes_to_precede(const struct finding *cost, const struct finding *first,
-                                 uint64_t young_bytes)
+                                 uint64_t young_bytes, const struct cgroup *cgroup)
 {
-    uint64_t bytes = cost->bytes / 4;
+    /* The kernel lets its caches grow while no limit is near. */
+    bool is_idle_cache =
+        cost->outside && cost->outside->is_of_cgroup && !cgroup_is_large_part(cgroup, cost->bytes);
+    uint64_t bytes = cost->bytes / (is_idle_cache ? 32 : 4);
     if (cost->cause != CAUSE_REST)
         bytes = MIN(bytes - MIN(bytes, young_bytes / 4), MAX(cost->bytes / 16, 48 * MIB));
     return MAX(first != cost && first->root ? MIN(bytes, first->bytes / 8) : bytes, MIB);
@@ -148,7 +151,8 @@ static void promote_leaks(struct findings *findings, const struct model *model)
         bool may_leak = next.root ? next.root->rank != RANK_RUNTIME
                                   : next.outside && identity_is_owner(&next.owner);
         if (at > first &&
-            (!may_leak || next.bytes < bytes_to_precede(&list[first], list, young_bytes)))
+            (!may_leak || next.bytes < bytes_to_precede(&list[first], list, young_bytes,
+                                                        &model->snapshot->cgroup)))
             return;
         memmove(list + first + 1, list + first, (at - first) * sizeof *list);
         list[first++] = next;
