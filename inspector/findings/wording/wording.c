@@ -168,6 +168,10 @@ static void write_files(struct wording *wording)
         ADVICE(
             "Other processes may map this memory too. It is freed only when all have unmapped it "
             "and its name, if it has one, is removed.");
+    else if (starts_with(finding->files.name, "anon_inode:") ||
+             starts_with(finding->files.name, "/[aio]"))
+        ADVICE("The kernel shares these pages with the program, as it does the rings of io_uring. "
+               "They stay until the program unmaps them and closes their descriptor.");
     else if (is_deleted)
         ADVICE(
             "The files are deleted, but their pages and disk space stay until the program unmaps "
