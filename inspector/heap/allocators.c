@@ -35,7 +35,8 @@ static struct error *walk_nothing(struct heap *heap, const struct heap_request *
     return NULL;
 }
 
-const struct allocator allocator_none = {.name = "none", .walk = walk_nothing};
+/* Only a Go program has no malloc, and the JSON names the allocator that it has instead. */
+const struct allocator allocator_none = {.name = "go", .walk = walk_nothing};
 
 const struct allocator *const *allocators_list(void)
 {

@@ -21,7 +21,7 @@ static void print_heading(const struct output *output, const struct result *resu
         view_print(output, STYLE_PLAIN, "%s, ", get_text(process, "runtime"));
     view_print(output, STYLE_PLAIN, "%s%s%s, %s. ",
                !strcmp(allocator, "unknown") ? "unknown allocator"
-               : !strcmp(allocator, "none")  ? "no malloc"
+               : !strcmp(allocator, "go")    ? "no malloc"
                                              : allocator,
                version ? " " : "", version ? version : "",
                get_count(process, "threads", "thread").text);

@@ -125,7 +125,7 @@ def test_who_has_an_object(leaking):
 def test_no_malloc_is_an_empty_heap(leaking):
     heap, leaks, watch, why = leaking.ask_all(
         "heap", "leaks --fail-over 0", "watch --count 1", "why")
-    assert (heap["allocator"], heap["total"]["blocks"]) == ("none", 0)
+    assert (heap["allocator"], heap["total"]["blocks"]) == ("go", 0)
     assert heap["warnings"] == leaks["warnings"] == []
     for kind in "go-heap", "go-runtime":
         assert watch["ledger"][kind] == pytest.approx(why["ledger"][kind], abs=MIB // 4)
