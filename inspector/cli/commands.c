@@ -56,9 +56,10 @@ const struct command command_table[] = {
      "Without SIZE, it stops at the end of the block or the global, or after 256 bytes.",
      command_dump, 1, 2, .scope = SCOPE_ALL, .part = MODEL_HEAP, .text_rows = SIZE_MAX},
     {"threads", "", "Show each thread's stack, and how much of it is resident",
-     "Stacks have native, Java and JIT frames. Text output shows equal stacks once. A stack that "
-     "does not reach the thread's first frame is marked as cut. Waiting virtual threads are "
-     "grouped by stack. `bt` and `info threads` do the same.",
+     "Stacks have native frames, and those of Java, Python, Go and JavaScript. Text output shows "
+     "equal stacks once. A stack that does not reach the thread's first frame is marked as cut. "
+     "Goroutines and waiting virtual threads are grouped by stack. `bt` and `info threads` do the "
+     "same.",
      command_threads, .options = OPTION_BIT(OPTION_KERNEL), .scope = SCOPE_STACKS, .text_rows = 50},
     {"modules", "", "List the program and its libraries, with build ids and symbols",
      "whymem looks for debug files by build id and debuglink: in each --debug-dir, in the target's "

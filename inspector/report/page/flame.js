@@ -5,8 +5,10 @@
 const ROW = 20, NARROWEST = 2, PADDING = 5;
 /* Narrow frames that are far below the zoomed frame are drawn only on request. */
 const FIRST_DEPTH = 24, LEAST_DEEP_SHARE = 0.1;
-const KIND_LABELS = {owner: "owner", java: "Java", python: "Python", go: "Go", javascript: "JavaScript",
-    native: "native", jit: "JIT"};
+const KIND_LABELS = {
+    owner: "owner", java: "Java", python: "Python", go: "Go", javascript: "JavaScript",
+    native: "native", jit: "JIT",
+};
 /* For each measure: its name in the menu, and the word that follows its figure. */
 const MEASURE_LABELS = {
     resident: ["Resident bytes", "resident"], bytes: ["Allocated bytes", "allocated"],

@@ -32,10 +32,10 @@ static struct name read_c_name(const struct python *python, uint64_t address)
 /* Each word of an object, while its class is being read. */
 struct draft {
     struct python_heap *heap;
-    struct python_class class;
     const struct builtin *builtin;
     uint64_t builtin_type, exact_bytes;
     struct class_field words[MAX_FIELDS];
+    struct python_class class;
 };
 
 static void set_word(struct draft *draft, uint64_t offset, enum field_use use,
