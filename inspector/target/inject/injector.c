@@ -90,12 +90,21 @@ bool injector_has_room(const struct injector *injector, pid_t tid, size_t size)
     return is_on_own_stack(injector, &thread, sp - processor->red_zone_bytes - size);
 }
 
+/* Its tracer has died. On arm64 it may still have a sleep to finish, and the kernel would forget
+ * that sleep's deadline when the thread returned from a second injection. */
+static bool is_restoring_itself(const struct injector *injector, uint64_t pc)
+{
+    return native_elf_machine() == EM_AARCH64 &&
+           range_contains((struct range){injector->stub, injector_address(injector, stub_end)}, pc);
+}
+
 bool injector_suits(const struct injector *injector, pid_t tid)
 {
     struct user_regs_struct registers;
     struct stub_frame frame;
     struct thread thread = fetch_thread(tid);
     return registers_get_general(tid, &registers) && stub_make_frame(tid, &registers, 0, &frame) &&
+           !is_restoring_itself(injector, stub_pc(&registers)) &&
            !may_be_in_sequence(injector, &thread) &&
            is_on_own_stack(injector, &thread, frame.address);
 }

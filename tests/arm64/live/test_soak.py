@@ -19,6 +19,13 @@ def guest(tmp_path_factory):
         yield machine
 
 
+@pytest.fixture(scope="module")
+def small_guest(tmp_path_factory):
+    """With one processor, a spinning target costs nothing while whymem runs."""
+    with Machine(tmp_path_factory.mktemp("guest"), "newest") as machine:
+        yield machine
+
+
 def record(target, action, number):
     """Emulated, a thread can stay in the loader for seconds, and whymem then changes nothing."""
     options = ["--sample", "4k"] * (action == "start" and number % 2)
@@ -69,8 +76,9 @@ def try_killing(guest, way, job, step):
 @pytest.mark.parametrize("way, job", [("running", "heap --fork"), ("running", "record start"),
                                       ("sleep", "heap --fork"), ("sleep", "record start"),
                                       ("read", "trim")])
-def test_the_tracer_is_killed_at_each_step(guest, way, job):
+def test_the_tracer_is_killed_at_each_step(small_guest, way, job):
     """It dies after the first 15 requests that change the thread, and after the last 15."""
+    guest = small_guest
     requests = try_killing(guest, way, job, 65535)
     steps = [step for step, request in enumerate(requests[:-1], 2)
              if not request.startswith(("GET", "PEEK", "POKE"))]
