@@ -1,5 +1,7 @@
 #include "base/budgeted.h"
 
+#include <sys/mman.h>
+
 #define LARGE_BYTES MIB
 
 static const struct budgeted_source *large;
@@ -32,13 +34,25 @@ void budgeted_free(void *bytes, size_t size)
         free(bytes);
 }
 
+/* Gives up the old pages as it goes, so that a large array never takes twice its size. */
+static void move_bytes(char *to, char *from, size_t size)
+{
+    const size_t step = 2 * MIB;
+    for (size_t done = 0, length; done < size; done += length) {
+        length = MIN(size - done, step - (uintptr_t)(from + done) % step);
+        memcpy(to + done, from + done, length);
+        if (length == step)
+            madvise(from + done, step, MADV_DONTNEED);
+    }
+}
+
 void *budgeted_resize(void *bytes, size_t old_size, size_t size)
 {
     if (MAX(old_size, size) < LARGE_BYTES)
         return xrealloc(bytes, size);
     void *moved = budgeted_allocate_zeroed(size);
     if (bytes)
-        memcpy(moved, bytes, MIN(old_size, size));
+        move_bytes(moved, bytes, MIN(old_size, size));
     budgeted_free(bytes, old_size);
     return moved;
 }
