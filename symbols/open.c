@@ -91,8 +91,10 @@ int symbols_fetch_file(const char *build_id)
 
 int symbols_fetch_debug_file(const char *build_id)
 {
+    /* libdw would load its client even without a server. With libcurl, that takes 8 MiB. */
+    const char *servers = getenv("DEBUGINFOD_URLS");
     AUTO_FREE char *path = NULL;
-    return fetch(build_id, true, &path);
+    return servers && *servers ? fetch(build_id, true, &path) : -1;
 }
 
 /* libdwfl asks for it when the module has no symbol table. */

@@ -1,4 +1,6 @@
 /* A sorted table of each module's symbols. libdw's own lookup is a linear search. */
+#include <sys/mman.h>
+
 #include "symbols/demangle.h"
 #include "symbols/module_symbols.h"
 #include "symbols/symbols.h"
@@ -33,6 +35,7 @@ static int compare_candidates(const void *left, const void *right)
 static void fill_table(candidate_list *candidates, symbol_table *table)
 {
     VECTOR_SORT(candidates, compare_candidates);
+    VECTOR_RESERVE(table, candidates->count);
     uint64_t covered = 0;
     VECTOR_EACH (candidate, candidates) {
         struct symbol symbol = candidate->symbol;
@@ -65,6 +68,25 @@ static void load_sections(const struct module *module, struct module_symbols *sy
     fill_table(&sections, &symbols->sections);
 }
 
+/* libelf maps the file, and each page that has been read stays resident. */
+static void release_raw_symbols(const struct module *module)
+{
+    GElf_Addr bias;
+    GElf_Shdr header;
+    size_t size, page = native_page_bytes();
+    Elf *elf = module->fd >= 0 ? dwfl_module_getelf(module->symbols->handle, &bias) : NULL;
+    char *file =
+        elf && origin_find_section(elf, ".symtab", &header) ? elf_rawfile(elf, &size) : NULL;
+    /* A file that libelf could not map is a copy in memory from malloc, which must stay. */
+    if (!file || (uintptr_t)file % page || header.sh_offset > size ||
+        header.sh_size > size - header.sh_offset)
+        return;
+    uint64_t start = align_up(header.sh_offset, page);
+    uint64_t end = align_down(header.sh_offset + header.sh_size, page);
+    if (start < end)
+        madvise(file + start, end - start, MADV_DONTNEED);
+}
+
 static struct module_symbols *load(struct module *module)
 {
     struct module_symbols *symbols = symbols_open(module);
@@ -95,6 +117,7 @@ static struct module_symbols *load(struct module *module)
         else if (range_contains(module->range, start))
             VECTOR_PUSH(&plain, candidate);
     }
+    release_raw_symbols(module);
     load_sections(module, symbols);
     fill_table(&plain, &symbols->table);
     fill_table(&thread_local, &symbols->thread_locals);
