@@ -20,15 +20,23 @@ static void publish(struct tracing *tracing)
     traced_groups_publish(tracing);
 }
 
-void tracing_restart(struct tracing *tracing)
+/* Lookups need none of this. They use the queue and the groups. */
+static void end_search(struct tracing *tracing)
 {
     struct map *maps[] = {&tracing->chunks, &tracing->edge_numbers, &tracing->by_edge_and_type,
-                          &tracing->by_step_and_type, &tracing->base.children};
+                          &tracing->by_step_and_type};
     for (size_t i = 0; i < ARRAY_SIZE(maps); i++)
         map_deinit(maps[i]);
     memset(tracing->recent_chunks, 0, sizeof tracing->recent_chunks);
     memset(tracing->recent_edges, 0, sizeof tracing->recent_edges);
-    tracing->marks.count = tracing->queue.count = tracing->visited = 0;
+    VECTOR_DEINIT(&tracing->marks);
+}
+
+void tracing_restart(struct tracing *tracing)
+{
+    end_search(tracing);
+    map_deinit(&tracing->base.children);
+    tracing->queue.count = tracing->visited = 0;
     tracing->repeats.count = tracing->root_references.count = 0;
     tracing->edges.count = tracing->groups.count = tracing->base.steps.count = 1;
     tracing->broken = tracing->position = 0;
@@ -71,6 +79,7 @@ static struct error *mark(struct managed_heap *heap, doubt_list *doubts,
         publish(tracing);
     }
     VECTOR_DEINIT(&tracing->repeats);
+    end_search(tracing);
     return NULL;
 }
 
