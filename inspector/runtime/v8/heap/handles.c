@@ -51,13 +51,25 @@ static bool read_blocks(struct js_heap *heap, uint64_t handles, uint64_t space, 
            used + 1 - v8_word(vm, space + HANDLE_COUNT) <= 2;
 }
 
+/* The record that the word AT points at, if that begins with the isolate's address; or 0. Most of
+ * an isolate's words point at code, and reading there would bring in megabytes of the program. */
+static uint64_t record_of_isolate(struct js_heap *heap, const struct js_isolate *isolate,
+                                  uint64_t at)
+{
+    uint64_t record = v8_word(heap->vm, at);
+    const struct mapping *mapping = RANGE_FIND(&heap->vm->reader.snapshot->mappings, record);
+    return mapping && mapping->writable && v8_word(heap->vm, record) == isolate->memory.start
+               ? record
+               : 0;
+}
+
 /* The Isolate points at the GlobalHandles, and that at its spaces. Each points back. */
 static bool find_global_handles(struct js_heap *heap, struct js_isolate *isolate)
 {
     struct v8 *vm = heap->vm;
     for (uint64_t at = isolate->memory.start; at < isolate->memory.end; at += 8) {
-        uint64_t handles = v8_word(vm, at);
-        if (!handles || v8_word(vm, handles) != isolate->memory.start)
+        uint64_t handles = record_of_isolate(heap, isolate, at);
+        if (!handles)
             continue;
         for (uint64_t offset = 8; offset <= 32; offset += 8) {
             uint64_t space = v8_word(vm, handles + offset);
@@ -163,9 +175,8 @@ void js_follow_own_roots(struct js_heap *heap, const struct js_isolate *isolate)
 {
     js_follow_slots(heap, LABEL_DIRECT, isolate->roots);
     for (uint64_t at = isolate->memory.start; at < isolate->memory.end; at += 8) {
-        uint64_t record = v8_word(heap->vm, at);
-        if (record && record != isolate->memory.start &&
-            v8_word(heap->vm, record) == isolate->memory.start)
+        uint64_t record = record_of_isolate(heap, isolate, at);
+        if (record && record != isolate->memory.start)
             follow_local_handles(heap, isolate, record);
     }
 }
