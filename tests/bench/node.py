@@ -21,11 +21,6 @@ def why(target, objects):
     return run
 
 
-def beyond_snapshot(target, runs):
-    snapshot = Run(WHYMEM, target.pid, "heap", "--max-pause", "none").peak_bytes
-    return median(runs, lambda run: run.peak_bytes) - snapshot
-
-
 def time_heap_snapshot(target):
     with tempfile.TemporaryDirectory(dir=BUILT) as folder:
         started = time.perf_counter()
@@ -37,13 +32,13 @@ def time_heap_snapshot(target):
 def node():
     with crowded(OBJECTS) as target, crowded(OBJECTS // 10) as small:
         ours, tenth = interleave(lambda: why(target, OBJECTS), lambda: why(small, OBJECTS // 10))
-        beyond, least = beyond_snapshot(target, ours), beyond_snapshot(small, tenth)
+        snapshot = Run(WHYMEM, target.pid, "heap", "--max-pause", "none").peak_bytes
+        beyond = median(ours, lambda run: run.peak_bytes) - snapshot
         # It takes long and leaves the process larger, so it runs once, and last.
         peer = time_heap_snapshot(target)
     yield ("why, 5 million JS objects: of a heap snapshot", median(ours) / peer, "<=", 0.2,
            f"{median(ours):.2f} s, writeHeapSnapshot {peer:.2f} s")
-    # Node's own symbols and objects cost about 40 MiB, however many objects the program has.
-    yield ("why, Node: bytes for each further object", (beyond - least) / (0.9 * OBJECTS), "<=", 16,
-           f"{beyond / 2**20:.0f} MiB more than `heap`, {least / 2**20:.0f} MiB for half a million")
+    yield ("why, Node: bytes an object beyond the snapshot", beyond / OBJECTS, "<=", 16,
+           f"{beyond / 2**20:.0f} MiB more than `heap`")
     yield ("why, Node: time for ten times the objects", median(ours) / median(tenth), "<=", 12,
            f"{median(ours):.2f} s, {median(tenth):.2f} s for half a million")
