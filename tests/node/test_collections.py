@@ -1,5 +1,6 @@
 """A look at a busy process is right wherever V8's collector was stopped."""
 import os
+import subprocess
 
 import pytest
 
@@ -23,18 +24,22 @@ MODES = {
 def test_busy(node, mode):
     arguments, flags, function = MODES[mode]
     inside = 0
+    copies_late = subprocess.check_output([node, "--version"]).startswith(b"v24.")
     with start_script(node, "busy.js", *arguments, flags=flags) as target:
         for _ in range(LOOKS):
             why, objects, leaks, threads = target.ask_all(
                 "why --top 0", "objects --top 0", "leaks", "threads", flags=WHOLE)
-            inside += any(function in str(functions(each)) for each in threads["rows"])
-            # A thread may be stopped while it fills in an object.
+            stacks = [str(functions(each)) for each in threads["rows"]]
+            inside += any(function in each for each in stacks)
+            # Each thread of that scavenger may have moved an object that it has not copied yet.
+            unfinished = copies_late * sum("Scaveng" in each for each in stacks)
+            assert unfinished or not why["warnings"]
             assert all("led to no object, so" in each for each in why["warnings"])
             held = next(each for each in why["rows"]
                         if each["verdict"] == "held" and each["kind"] == "js-heap")
             assert held["owner"] == "sessions in busy.js" and 20 * MIB < held["bytes"] < 25 * MIB
             # One more may be on its way into the map, and another on its way out.
-            assert 20000 <= counts_of(objects)["Session"] <= 20004
+            assert 20000 - unfinished <= counts_of(objects)["Session"] <= 20004
             assert leaks["total"]["bytes"] < 64 * 1024
     print(f"{inside} of {LOOKS} looks were during {mode}")
 

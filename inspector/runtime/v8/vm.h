@@ -91,7 +91,9 @@ static ALWAYS_INLINE bool v8_is_strong(uint64_t word)
 }
 
 /* A collector copies an object first, then puts the copy's address over the old object's map, and
- * then updates the references. So whenever it is stopped, this gives the one valid copy. */
+ * then updates the references. So whenever it is stopped, this gives the one valid copy. Only the
+ * scavenger of V8 13 writes the address first, so each of its threads may have one unfinished copy.
+ */
 static ALWAYS_INLINE uint64_t v8_current_copy(struct v8 *vm, const struct v8_page *page,
                                               uint64_t object)
 {
