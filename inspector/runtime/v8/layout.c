@@ -205,9 +205,10 @@ static bool read_forms(const struct module *module, struct v8_layout *out)
 
 bool v8_layout_read(const struct module *module, struct v8_layout *out)
 {
-    *out = (struct v8_layout){read_constant(module, "_ZN2v88internal7Version6major_E"),
-                              read_constant(module, "_ZN2v88internal7Version6minor_E"),
-                              .problem = "whymem knows only Node.js 18, 20, 22 and 24"};
+    *out =
+        (struct v8_layout){read_constant(module, "_ZN2v88internal7Version6major_E"),
+                           read_constant(module, "_ZN2v88internal7Version6minor_E"),
+                           .problem = "whymem knows only Node.js 18 (from 18.3 on), 20, 22 and 24"};
     for (size_t i = 0; i < ARRAY_SIZE(versions); i++) {
         if (versions[i].major != out->major || versions[i].minor != out->minor)
             continue;
