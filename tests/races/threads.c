@@ -19,6 +19,7 @@ static uint64_t slots[SLOTS], steps;
 static bool is_over;
 
 /* Each PATH gives another stack. */
+/* NOLINTNEXTLINE(misc-no-recursion) */
 __attribute__((noipa)) static uint64_t allocate_below(unsigned path, uint64_t old)
 {
     if (path <= 1)
