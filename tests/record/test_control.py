@@ -308,10 +308,11 @@ def test_a_target_that_spins_in_malloc_and_dlopen(start):
         check_spinning(target)
 
 
-def test_tables_of_version_1_open():
-    """Never replace this file: a core with a recorder in it must open in every later release."""
-    # It is a saved tables.c, with the read-only pages of the system's libraries zeroed.
-    saved = Subject(ROOT / "tests/record/tables-1.zst")
+@pytest.mark.parametrize("version", [1, 2])
+def test_released_tables_open(version):
+    """Never replace these files: a core with a recorder in it must open in every later release."""
+    # Each is a saved tables.c, with the code and constants of the system's libraries zeroed.
+    saved = Subject(ROOT / f"tests/record/tables-{version}.zst")
     sites, threads = saved.ask_all("sites", "sites --by thread")
     assert [(each["kind"], each["blocks"], each["bytes"]) for each in sites["rows"]] == [
         ("block", 300, 3000), ("mapping", 2, 8192)]
