@@ -162,7 +162,10 @@ class Process(Subject):
 
     def grow(self, batches=3):
         """Returns the bytes that the program says it has grown by."""
-        return sum(int(self.tell("grow").split()[1]) for _ in range(batches))
+        grown = sum(int(self.tell("grow").split()[1]) for _ in range(batches))
+        # While it is still printing, its stack has old pointers that can hold lost blocks.
+        wait_until(lambda: self.proc("stat").rpartition(") ")[2][0] != "R", "it reads again")
+        return grown
 
     def count(self):
         word, count = self.tell().split()

@@ -35,7 +35,7 @@ def test_every_kind_of_call_goes_on_waiting(blocking, seccomp):
 def test_each_call_as_the_only_thread(blocking, seccomp):
     for name in blocking("none").facts:
         target = blocking(seccomp, name)
-        target.text("threads", "--fork")
+        target.text("heap", "--fork")
         if not CANNOT_BE_BORROWED.search(name) and (name, seccomp) != ("futex+timed", "open"):
             assert target.ask("record", "start")["state"] == "recording", name
         check_natural_end(target)
