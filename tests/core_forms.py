@@ -4,6 +4,7 @@ import struct
 from tests.harness import Subject
 
 PROGRAM_HEADER = struct.Struct("<IIQQQQQQ")
+PF_W = 2
 PT_LOAD, PT_NOTE, NT_PRSTATUS, NT_FILE = 1, 4, 1, 0x46494C45
 FS_BASE = 112 + 21 * 8
 PAGE = 4096
@@ -48,6 +49,17 @@ class Core:
         self.segments.sort(key=lambda segment: len(segment[3]))
         order = [segment[0] for segment in self.segments]
         self._change_files(lambda files: sorted(files, key=lambda file: order.index(file[0][0])))
+        return self
+
+    def scattered(self):
+        """Each page that can be written is a segment, and the file has them in reverse order."""
+        segments, self.segments = self.segments, []
+        for address, size, flags, contents in reversed(segments):
+            if flags & PF_W and any(contents):
+                self.segments += [(address + at, PAGE, flags, contents[at:at + PAGE])
+                                  for at in reversed(range(0, size, PAGE))]
+            else:
+                self.segments.append((address, size, flags, contents))
         return self
 
     def without_file_list(self):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.core_forms import Core
-from tests.harness import MIB, TARGETS, WHYMEM, Subject, build, execute, functions, run
+from tests.harness import MIB, TARGETS, WHYMEM, Subject, build, execute, functions, row, run
 
 # Threads with small stacks keep the cores small.
 STACK_BYTES = 262144
@@ -203,3 +203,12 @@ def test_what_users_of_gdb_type(dumping, tmp_path):
     assert run("help", "info", "threads").stdout == run("help", "threads").stdout
     assert "there is no file" in run(moved, tmp_path / "absent", "why").stderr
     assert "whymem PROGRAM CORE" in run(core.name, moved, "why").stderr
+
+
+def test_a_block_whose_pages_are_stored_apart_is_searched_whole(start, tmp_path):
+    """Without headers, the search looks at the words beside a pointer, on other pages too."""
+    target = start("sparse_table.c", env={"LD_PRELOAD": "libjemalloc.so.2"}).settle()
+    core = Core(target.gcore(tmp_path)).scattered().write(tmp_path / "scattered")
+    leaks, owners = core.ask_all("leaks", "owners")
+    assert (leaks["allocator"], leaks["total"]["blocks"]) == ("jemalloc", 0)
+    assert row(owners, owner="sparse_table!g_table")["blocks"] == target.facts["blocks"]

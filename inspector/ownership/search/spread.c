@@ -56,8 +56,10 @@ static ALWAYS_INLINE void scan(struct search *search, const struct holder *holde
 {
     const struct graph *graph = &search->ownership->graph;
     for (struct range part; cursor_next(&search->nodes.cursor, &range, &part);) {
+        /* The rules that look at a pointer's neighbours can move the cursor to another extent. */
+        const uint8_t *bytes = cursor_at(&search->nodes.cursor, part.start);
         for (uint64_t at = align_up(part.start, 8); at + 8 <= part.end; at += UINT64_C(64) * 8) {
-            const uint8_t *words = cursor_at(&search->nodes.cursor, at);
+            const uint8_t *words = bytes + (at - part.start);
             uint64_t mask =
                 search->pointer_filter(words, MIN((part.end - at) / 8, 64), graph->bounds,
                                        &graph->hole, graph->address_bits);
