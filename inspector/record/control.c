@@ -154,9 +154,7 @@ struct error *control_request(const struct process *process, const struct captur
     call.request.serial = clock_now();
     TRY(open_when_started(&remote_call, &preview));
     struct error *error = send(&remote_call, &call, preview, out);
-    /* An exit or an exec of the target looks like any other failure, so check for them here. */
-    if ((error || !out->is_loaded) &&
-        (!live_is_open(preview->live) || process_is_ending(process->pid))) {
+    if ((error || !out->is_loaded) && remote_call_has_lost_target(preview)) {
         error_destroy(error);
         error = process_explain_loss(process->pid);
     }

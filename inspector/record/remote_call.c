@@ -248,3 +248,12 @@ struct error *remote_call_send(struct remote_call *remote_call)
                         : remote_call->obstacle ? remote_call->obstacle
                                                 : remote_call->task->if_no_thread);
 }
+
+bool remote_call_has_lost_target(const struct snapshot *preview)
+{
+    /* An exec first kills the other threads, and replaces the memory only when they are gone. */
+    for (unsigned attempt = 0; attempt < 7; clock_sleep(MILLISECOND << attempt++))
+        if (!live_is_open(preview->live))
+            return true;
+    return process_is_ending(preview->pid);
+}

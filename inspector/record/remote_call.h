@@ -58,4 +58,7 @@ const char *remote_call_find_blocker(pid_t tid);
 
 struct error *remote_call_send(struct remote_call *remote_call);
 
+/* Whether the process has exited or called exec. Ask after a failure, since those look like any. */
+bool remote_call_has_lost_target(const struct snapshot *preview);
+
 #endif

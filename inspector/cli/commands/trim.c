@@ -94,7 +94,7 @@ static struct error *trim_each(const struct session *session, const struct snaps
         }
         struct error *error = trim_one(preview, &remote_call, &resident, result);
         held = MAX(held, remote_call.held);
-        if (error && (!live_is_open(preview->live) || process_is_ending(preview->pid))) {
+        if (error && remote_call_has_lost_target(preview)) {
             error_destroy(error);
             return process_explain_loss(preview->pid);
         }
@@ -134,7 +134,7 @@ struct error *command_trim(const struct request *request, struct result *result)
         session_drop_snapshot(session);
         result->view = &view_trim;
         error = trim_each(session, preview, &trimmers, result);
-    } else if (!live_is_open(preview->live) || process_is_ending(preview->pid)) {
+    } else if (remote_call_has_lost_target(preview)) {
         error = process_explain_loss(preview->pid);
     } else {
         AUTO_FREE char *cause = explain_none(&provider, &trimmers);
