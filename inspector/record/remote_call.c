@@ -17,12 +17,16 @@
 #define ROUND (200 * MILLISECOND)
 /* A thread's timeout may be this late. Most waits end first or are shortened, and are not late. */
 #define ALLOWED_DELAY (10 * MILLISECOND)
+#define LATER_ALLOWED_DELAY (100 * MILLISECOND)
+/* A wait of unknown age gets this long to end by itself. Then its timeout may start over. */
+#define PATIENCE (3 * SECOND)
 
 /* Shared with the child that does the tracing. */
 struct report {
     struct remote_call remote_call;
     bool is_sent, is_final;
     unsigned rounds, start_checks;
+    uint64_t began;
     bool is_refused; /* by the kernel */
 };
 
@@ -187,8 +191,10 @@ static void run_round(struct report *report)
     round.unwinder = runtimes_create_unwinder(&runtimes, preview, 0);
     const char *obstacle = injector_init(&target->injector, preview->reader_tid);
     target->injector.has_musl = target->provider.has_musl;
-    round.policy = (struct stop_policy){ALLOWED_DELAY, mapping_list_libc_code(&preview->mappings),
-                                        target->injector.memory_fd, report->rounds++ > 0};
+    round.policy =
+        (struct stop_policy){report->rounds++ ? LATER_ALLOWED_DELAY : ALLOWED_DELAY,
+                             mapping_list_libc_code(&preview->mappings), target->injector.memory_fd,
+                             clock_now() - report->began > PATIENCE};
     target->function.errno_function = find_errno_function(&target->provider, preview);
     if (!obstacle && target->function.address && target->function.errno_function)
         try_threads(&round);
@@ -223,7 +229,8 @@ struct error *remote_call_send(struct remote_call *remote_call)
     if (shared == MAP_FAILED)
         return error_create(ERROR_FAILED, "cannot map memory for the tracer: %s", strerror(errno));
     shared->remote_call = *remote_call;
-    for (uint64_t deadline = clock_now() + SEND_TIMEOUT;
+    shared->began = clock_now();
+    for (uint64_t deadline = shared->began + SEND_TIMEOUT;
          !is_over(shared) && clock_now() < deadline && (child = fork()) >= 0;) {
         if (!child)
             run_child(shared, deadline);

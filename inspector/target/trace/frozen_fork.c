@@ -91,14 +91,15 @@ void frozen_fork_keep(struct frozen_fork *frozen_fork, int socket)
 }
 
 /* Returns true once there is nothing more to try. */
-static bool reap_with(struct frozen_fork *frozen_fork, struct tracee *tracee, uint64_t *pause)
+static bool reap_with(struct frozen_fork *frozen_fork, struct tracee *tracee, bool is_insistent,
+                      uint64_t *pause)
 {
     const struct injected_call reap = reap_call(frozen_fork);
     /* The forking thread restarted its wait at the fork, and may be delayed by as much again. */
     uint64_t started = clock_now();
     const struct stop_policy policy = {started - frozen_fork->made + 10 * MILLISECOND,
                                        frozen_fork->libc_code, frozen_fork->injector.memory_fd,
-                                       .is_insistent = true};
+                                       is_insistent};
     bool is_reaped = false;
     if (tracee_hold(tracee, &policy) && !check_thread(frozen_fork, tracee->watch.tid, &reap)) {
         struct injection injection;
@@ -112,7 +113,7 @@ static bool reap_with(struct frozen_fork *frozen_fork, struct tracee *tracee, ui
     return is_reaped || tracee->is_seized;
 }
 
-static bool try_to_reap(struct frozen_fork *frozen_fork, uint64_t *pause)
+static bool try_to_reap(struct frozen_fork *frozen_fork, bool is_insistent, uint64_t *pause)
 {
     tracee_list tracees = {0};
     tracee_list_survey(&tracees, frozen_fork->target);
@@ -123,7 +124,7 @@ static bool try_to_reap(struct frozen_fork *frozen_fork, uint64_t *pause)
             injector_deinit(&frozen_fork->injector);
             is_ready = !injector_init(&frozen_fork->injector, tracee->watch.tid);
         }
-        done = done || (is_ready && reap_with(frozen_fork, tracee, pause));
+        done = done || (is_ready && reap_with(frozen_fork, tracee, is_insistent, pause));
     }
     tracee_list_deinit(&tracees);
     return done;
@@ -137,8 +138,8 @@ uint64_t frozen_fork_end(struct frozen_fork *frozen_fork)
         continue;
     uint64_t pause = 0;
     /* Another whymem may be holding every thread. */
-    for (int attempt = 0;
-         frozen_fork->own_pid && attempt < REAP_ATTEMPTS && !try_to_reap(frozen_fork, &pause);
+    for (int attempt = 0; frozen_fork->own_pid && attempt < REAP_ATTEMPTS &&
+                          !try_to_reap(frozen_fork, attempt > 0, &pause);
          attempt++)
         clock_sleep((uint64_t)(attempt * attempt) * 30 * MICROSECOND);
     return pause;
