@@ -131,12 +131,13 @@ static struct error *send(struct remote_call *remote_call, struct recorder_call 
     return control_status(remote_call->process, remote_call->options, out);
 }
 
-static struct error *open_when_started(const struct remote_call *remote_call,
-                                       struct snapshot **preview)
+struct error *control_open_when_started(const struct process *process,
+                                        const struct capture_options *options,
+                                        struct snapshot **preview)
 {
     for (int checks = 0;; checks++, clock_sleep(REMOTE_CALL_START_INTERVAL)) {
         struct malloc_provider provider;
-        TRY(preview_open_with_swapped(remote_call->process, remote_call->options, preview));
+        TRY(preview_open_with_swapped(process, options, preview));
         allocators_find_provider(*preview, NULL, &provider);
         if ((provider.libc && !is_loading(*preview, &provider)) ||
             remote_call_find_musl(*preview) || checks == REMOTE_CALL_START_CHECKS)
@@ -152,7 +153,7 @@ struct error *control_request(const struct process *process, const struct captur
     struct recorder_call call = {.request = request};
     struct remote_call remote_call = {process, options, &recorder_task, .context = &call};
     call.request.serial = clock_now();
-    TRY(open_when_started(&remote_call, &preview));
+    TRY(control_open_when_started(process, options, &preview));
     struct error *error = send(&remote_call, &call, preview, out);
     if ((error || !out->is_loaded) && remote_call_has_lost_target(preview)) {
         error_destroy(error);

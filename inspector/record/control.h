@@ -28,4 +28,9 @@ struct error *control_request(const struct process *process, const struct captur
 void control_set_deadline(const struct process *process, const struct recorder_header *header,
                           uint32_t deadline, uint32_t standing_order);
 
+/* Opens a preview. A program that has only just been started gets time to load its C library. */
+struct error *control_open_when_started(const struct process *process,
+                                        const struct capture_options *options,
+                                        struct snapshot **preview);
+
 #endif

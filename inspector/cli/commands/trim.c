@@ -1,5 +1,6 @@
 /* `trim`. */
 #include "inspector/cli/session.h"
+#include "inspector/record/control.h"
 #include "inspector/record/trim_task.h"
 #include "inspector/target/live/preview.h"
 #include "inspector/target/proc.h"
@@ -123,7 +124,7 @@ struct error *command_trim(const struct request *request, struct result *result)
     struct snapshot *preview;
     struct malloc_provider provider;
     trimmer_list trimmers = {0};
-    TRY(preview_open_with_swapped(&session->process, &session->capture, &preview));
+    TRY(control_open_when_started(&session->process, &session->capture, &preview));
     allocators_find_provider(preview, NULL, &provider);
     trimmers_find(preview, &provider, &trimmers);
     bool can_trim = false;
