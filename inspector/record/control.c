@@ -1,5 +1,6 @@
 #include "inspector/record/control.h"
 
+#include <elf.h>
 #include <fcntl.h>
 #include <stddef.h>
 #include <sys/stat.h>
@@ -46,13 +47,17 @@ struct error *control_status(const struct process *process, const struct capture
     return error;
 }
 
-/* Just after exec, the kernel has mapped the program and its loader, but there is no libc yet. */
+/* An exec maps the program, then its loader, and then writes the auxiliary vector. libc comes
+ * later. */
 static bool is_loading(const struct snapshot *preview, const struct malloc_provider *provider)
 {
-    bool has_loader = false;
+    struct snapshot now = {0};
+    proc_read_auxiliary_vector(preview->reader_tid, &now.auxiliary_vector);
+    bool has_loader = snapshot_auxiliary(&now, AT_BASE) || !snapshot_auxiliary(&now, AT_ENTRY);
+    VECTOR_DEINIT(&now.auxiliary_vector);
     VECTOR_EACH (module, &preview->modules)
-        has_loader |= starts_with(module->name, "ld-") && !provider->has_musl;
-    return has_loader && (!provider->libc || provider->libc->is_executable);
+        has_loader |= starts_with(module->name, "ld-");
+    return has_loader && !provider->has_musl && (!provider->libc || provider->libc->is_executable);
 }
 
 static const char *find_obstacle(const struct snapshot *preview, bool is_loaded)
