@@ -203,7 +203,7 @@ void control_initialize(char **environment)
         !libc_prepare(before_fork, after_fork, after_fork_in_child))
         return;
     header.is_preloaded = !request.serial;
-    header.has_gaps = request.serial;
+    header.has_gaps = request.serial != 0;
     if (header.is_preloaded)
         request = (struct recorder_request){
             0, read_size(environment, RECORDER_SAMPLE_VARIABLE, 0),

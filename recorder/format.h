@@ -79,11 +79,12 @@ struct recorder_header {
     uint32_t state;
     uint32_t deadline;  /* the tick at which it stops by itself; 0 for none */
     uint32_t last_tick; /* the last tick at which anything was recorded */
-    bool is_preloaded;
-    bool has_gaps;        /* some blocks since the start of the process were not recorded */
-    bool is_stuck;        /* recording stopped because a lock was never released */
-    bool has_pause_ticks; /* the last two members, which the first release lacks */
-    uint64_t started;     /* tick 0, in nanoseconds since 1970 */
+    /* These flags are not bool, because a damaged header can hold any value in them. */
+    uint8_t is_preloaded;
+    uint8_t has_gaps;        /* some blocks since the start of the process were not recorded */
+    uint8_t is_stuck;        /* recording stopped because a lock was never released */
+    uint8_t has_pause_ticks; /* the last two members, which the first release lacks */
+    uint64_t started;        /* tick 0, in nanoseconds since 1970 */
     uint64_t sample_bytes, cap_bytes; /* sample_bytes is 0 if every block is recorded */
     uint64_t table_bytes, dropped_blocks, dropped_bytes;
     uint64_t real_free; /* the function that the hook for free forwards to */

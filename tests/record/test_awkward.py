@@ -1,10 +1,12 @@
 """Programs that are hard on a recorder."""
 import json
+import os
+import struct
 
 import pytest
 
 from tests.harness import MIB, RECORDER, WHYMEM, build, execute, row, run, site_bytes
-from tests.scribbling import scribble
+from tests.scribbling import scribble, segments
 
 
 def preloaded(start, *arguments, options=()):
@@ -72,3 +74,19 @@ def test_damaged_tables(start, tmp_path):
     answers = [json.loads(each.stdout.splitlines()[2]) for each in runs if each.returncode == 0]
     assert any(0 < sites["total"]["blocks"] < whole and "cannot be read" in str(sites["warnings"])
                for sites in answers)
+
+
+def test_each_word_of_a_damaged_header(start, tmp_path):
+    """The first three words identify the recorder, and the header has 28."""
+    target = start(build("churn.c"), "2", "2000", "1000", env={"LD_PRELOAD": RECORDER})
+    saved = target.settle().save(tmp_path / "saved")
+    resident, image = saved.ask("why")["total"]["bytes"], saved.name.read_bytes()
+    header, = (offset + at for address, offset, size in segments(image)
+               for at in range(0, size, 4096)
+               if image.startswith(b"whymem R" + struct.pack("<Q", address + at), offset + at))
+    with saved.name.open("r+b") as file:
+        for at in range(header + 3 * 8, header + 28 * 8, 8):
+            os.pwrite(file.fileno(), b"\x85" * 8, at)
+            why = saved.run("--json", *execute("why", "leaks", "sites")).stdout.splitlines()[0]
+            assert json.loads(why)["total"]["bytes"] == resident, at - header
+            os.pwrite(file.fileno(), image[at:at + 8], at)
