@@ -94,7 +94,8 @@ static void start(const struct recorder_request *request)
     header.paused_ticks = 0;
     header.has_pause_ticks = true;
     __atomic_add_fetch(&recording_number, 1, __ATOMIC_SEQ_CST);
-    patch_apply(true);
+    if (!patch_apply(true))
+        control_note_gap(RECORDER_GAP_UNHOOKED);
 }
 
 static void control(const struct recorder_request *request)
@@ -121,7 +122,7 @@ static void control(const struct recorder_request *request)
                                    ? (uint32_t)(read_ticks() - first_tick) + request->ticks_allowed
                                    : 0);
         if (request->state != RECORDER_RECORDING)
-            STORE(header.has_gaps, true);
+            control_note_gap(RECORDER_GAP_UNRECORDED);
         this_thread.is_in_hook = false;
         system_unlock(&control_lock);
     }
@@ -203,7 +204,7 @@ void control_initialize(char **environment)
         !libc_prepare(before_fork, after_fork, after_fork_in_child))
         return;
     header.is_preloaded = !request.serial;
-    header.has_gaps = request.serial != 0;
+    header.gaps = request.serial ? RECORDER_GAP_UNRECORDED : 0;
     if (header.is_preloaded)
         request = (struct recorder_request){
             0, read_size(environment, RECORDER_SAMPLE_VARIABLE, 0),

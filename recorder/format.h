@@ -35,6 +35,11 @@ enum {
 
 enum recorder_state { RECORDER_STOPPED, RECORDER_RECORDING, RECORDER_PAUSED };
 
+enum recorder_gap {
+    RECORDER_GAP_UNRECORDED = 1, /* it started late, has paused, or has dropped blocks */
+    RECORDER_GAP_UNHOOKED = 2    /* calls that the loader binds later do not reach the hooks */
+};
+
 /* The argument of the control function, and the first request of an injected copy. */
 struct recorder_request {
     uint64_t serial; /* not 0 */
@@ -81,10 +86,10 @@ struct recorder_header {
     uint32_t last_tick; /* the last tick at which anything was recorded */
     /* These flags are not bool, because a damaged header can hold any value in them. */
     uint8_t is_preloaded;
-    uint8_t has_gaps;        /* some blocks since the start of the process were not recorded */
-    uint8_t is_stuck;        /* recording stopped because a lock was never released */
-    uint8_t has_pause_ticks; /* the last two members, which the first release lacks */
-    uint64_t started;        /* tick 0, in nanoseconds since 1970 */
+    uint8_t gaps;     /* a set of enum recorder_gap: why some blocks may not have been recorded */
+    uint8_t is_stuck; /* recording stopped because a lock was never released */
+    uint8_t has_pause_ticks;          /* the last two members, which the first release lacks */
+    uint64_t started;                 /* tick 0, in nanoseconds since 1970 */
     uint64_t sample_bytes, cap_bytes; /* sample_bytes is 0 if every block is recorded */
     uint64_t table_bytes, dropped_blocks, dropped_bytes;
     uint64_t real_free; /* the function that the hook for free forwards to */

@@ -10,7 +10,7 @@ enum hook_mode hook_mode;
 
 static void count_drop(uint64_t size)
 {
-    STORE(header.has_gaps, true);
+    control_note_gap(RECORDER_GAP_UNRECORDED);
     __atomic_add_fetch(&header.dropped_blocks, 1, __ATOMIC_RELAXED);
     __atomic_add_fetch(&header.dropped_bytes, size, __ATOMIC_RELAXED);
 }

@@ -75,23 +75,27 @@ static uint64_t protection_of_code(const loaded_module *module)
                              : 0);
 }
 
-/* Replaces one word if it still holds OLD. The page's protection is restored afterwards. */
-static void replace(const loaded_module *module, uint64_t address, uint64_t old, uint64_t new)
+/*
+ * Replaces one word if it still holds OLD. The page's protection is restored afterwards. Returns
+ * false if the word cannot be written.
+ */
+static bool replace(const loaded_module *module, uint64_t address, uint64_t old, uint64_t new)
 {
     const Elf64_Phdr *segment = loaded_segment(module, PT_LOAD, address);
     uint64_t page_bytes = system_page_bytes(), page = address & -page_bytes;
     if (!segment || address % 8)
-        return;
+        return false;
     /* The headers do not tell. On arm64, musl leaves its RELRO page writable, and malloc uses it.
      */
     long error = system_try_write(address);
     uint64_t protection = PROT_READ | (segment->p_flags & PF_X ? protection_of_code(module) : 0);
     if (error && system_call(SYS_mprotect, page, page_bytes, protection | PROT_WRITE, 0, 0, 0) != 0)
-        return;
+        return false;
     __atomic_compare_exchange_n(&AT(uint64_t, address), &old, new, false, __ATOMIC_SEQ_CST,
                                 __ATOMIC_RELAXED);
     if (error == -EFAULT || (error && !(segment->p_flags & PF_W)))
         system_call(SYS_mprotect, page, page_bytes, protection, 0, 0, 0);
+    return true;
 }
 
 static void patch_slots(const loaded_module *module, int64_t table_tag, int64_t size_tag,
@@ -131,16 +135,17 @@ static int patch_module(loaded_module *module, size_t size, void *context)
     return 0;
 }
 
-void patch_apply(bool is_hooked)
+bool patch_apply(bool is_hooked)
 {
+    bool is_whole = true;
     for (const struct target *target = targets; target < targets + target_count; target++) {
         const loaded_module *module = &target->module;
         uint64_t real = target->real - module->dlpi_addr;
         uint64_t own = (uintptr_t)target->hook->own - module->dlpi_addr;
         for (Elf64_Sym *symbol = NULL;
              (symbol = loaded_definition(module, target->hook->name, symbol));)
-            replace(module, (uintptr_t)&symbol->st_value, is_hooked ? real : own,
-                    is_hooked ? own : real);
+            is_whole &= replace(module, (uintptr_t)&symbol->st_value, is_hooked ? real : own,
+                                is_hooked ? own : real);
     }
     /*
      * This waits for any dlopen that has read the old values. A later dlopen binds to the new
@@ -152,4 +157,5 @@ void patch_apply(bool is_hooked)
     else if (find_symbol_privately)
         find_symbol_privately(NULL, unused, NULL, NULL);
     dl_iterate_phdr(patch_module, &is_hooked);
+    return is_whole;
 }

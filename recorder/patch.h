@@ -12,7 +12,7 @@
 /* Finds the real functions. Fails if malloc is missing or another recorder has hooked it. */
 bool patch_prepare(void);
 
-/* Takes the loader's locks. */
-void patch_apply(bool is_hooked);
+/* Takes the loader's locks. Returns false if a symbol table could not be changed. */
+bool patch_apply(bool is_hooked);
 
 #endif

@@ -38,7 +38,7 @@ static void add_doubts(const struct known_blocks *known, doubt_list *doubts)
 {
     const char *cause = "whymem cannot walk this allocator's heap, so it knows only";
     const struct doubt *partial = NULL;
-    if (known->has_recorded && known->allocations->recording->header.has_gaps)
+    if (known->has_recorded && known->allocations->recording->header.gaps)
         partial = doubts_add(doubts, DOUBT_RECORDED_BLOCKS,
                              "%s the blocks that were recorded. Any word in the rest of the heap "
                              "counts as a pointer, even in free memory. The blocks listed as lost "

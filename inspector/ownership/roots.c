@@ -295,7 +295,7 @@ void roots_init(struct roots *roots, const struct graph *graph, const struct roo
         qsort_r(roots->list.items, roots->list.count, sizeof *roots->list.items, compare_roots,
                 roots->owners.items);
     /* These come last by their rank, and are too many to sort. */
-    if (known->has_recorded && recording->header.has_gaps)
+    if (known->has_recorded && recording->header.gaps)
         add_unrecorded(roots, graph, regions);
 }
 

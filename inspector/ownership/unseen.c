@@ -79,7 +79,7 @@ static void warn_of_unwalked(const struct ownership *ownership, doubt_list *doub
         if (region->role == ROLE_MAPPING && region->kind == KIND_ANONYMOUS)
             anonymous += region->resident_bytes;
     const struct recording *recording = ownership->references.regions->recording;
-    if (graph->heap->is_partial && (!recording || recording->header.has_gaps))
+    if (graph->heap->is_partial && (!recording || recording->header.gaps))
         add_unwalked(doubts, anonymous, "a heap of which only some blocks are known");
 }
 

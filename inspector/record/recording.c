@@ -180,6 +180,8 @@ static struct error *read_tables(struct recording *recording, doubt_list *doubts
         doubts_add(doubts, DOUBT_HEAP_NOTE,
                    "%s in the recorder's tables cannot be read, and are left out",
                    units_of(damaged, "block").text);
+    if (header->gaps & RECORDER_GAP_UNHOOKED)
+        doubts_add(doubts, DOUBT_DROPPED_BLOCKS, RECORDING_UNHOOKED);
     if (header->dropped_blocks)
         doubts_add(
             doubts, DOUBT_DROPPED_BLOCKS,

@@ -10,6 +10,13 @@
     "the process has recorder version %" PRIu64 \
     ", but this whymem reads versions up to %d. Use the whymem that loaded the recorder"
 
+/* The warning for RECORDER_GAP_UNHOOKED. */
+#define RECORDING_UNHOOKED                                                                         \
+    "the recorder misses the allocations of libraries that are loaded later, and of calls that "   \
+    "the loader has not bound yet, because the process may not make its code writable. Start the " \
+    "program without that restriction (MemoryDenyWriteExecute= in systemd), or with "              \
+    "LD_BIND_NOW=1 to have every call bound"
+
 struct recorded_frame {
     uint64_t return_address;       /* 0 for a managed frame */
     struct module *module;         /* NULL if the module has been unloaded */

@@ -63,6 +63,20 @@ def test_a_program_with_a_sanitizer_runs_unrecorded(sanitizer):
     assert done.returncode == 0 and "sanitizer" in done.stderr and "live_blocks" in done.stdout
 
 
+@pytest.mark.parametrize("layout", ["separate-code", "noseparate-code"])
+def test_an_allocator_whose_symbols_cannot_be_patched(start, layout):
+    """Without separate code, the symbols share a page with it, as those of arm64's libc do."""
+    allocator = build("own_malloc.c", "-shared", "-fPIC", "-fno-builtin", f"-Wl,-z,{layout}")
+    target = start(build("no_writable_code.c", "-DACTION=SECCOMP_RET_ERRNO|1"), "/usr/bin/env",
+                   f"LD_PRELOAD={allocator}:{RECORDER}", "LD_BIND_NOW=1", build("lost_blocks.c"))
+    assert target.grow(1)
+    status, sites = target.ask("record", "status"), target.ask("sites")
+    assert site_bytes(sites, "parse_header") > 0
+    assert sites["capture"]["approximate"] == (layout == "noseparate-code")
+    for result in status, sites:
+        assert ("are loaded later" in str(result["warnings"])) == (layout == "noseparate-code")
+
+
 def test_damaged_tables(start, tmp_path):
     target = start(build("churn.c"), "2", "2000", "1000", env={"LD_PRELOAD": RECORDER})
     saved = target.settle().save(tmp_path / "saved")

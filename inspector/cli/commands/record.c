@@ -35,6 +35,8 @@ static void describe_status(const struct recorder_status *status, uint64_t now,
     put_number(result->total, "cap_bytes", header->cap_bytes);
     put_number(result->total, "dropped_blocks", header->dropped_blocks);
     put_number(result->total, "dropped_bytes", header->dropped_bytes);
+    if (is_live && header->gaps & RECORDER_GAP_UNHOOKED)
+        string_list_add(&result->warnings, RECORDING_UNHOOKED);
     if (header->is_stuck)
         string_list_add(&result->warnings, "the recorder has stopped for good, because a thread "
                                            "never released a lock of the recorder");
