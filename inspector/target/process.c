@@ -245,17 +245,14 @@ struct error *process_explain_loss(pid_t pid)
     clock_sleep(20 * MILLISECOND);
     if (process_is_ending(pid))
         return process_explain_exit(pid);
-    /* whymem reads through the main thread while that lives. It looks dead for a moment
-     * while another thread calls exec. */
+    /* whymem reads through the main thread while that lives. It also looks dead while another
+     * thread calls exec, which can take any time on a busy machine. */
     struct proc_status status;
-    bool is_dead = true;
-    for (unsigned attempt = 0; is_dead && attempt < 5; clock_sleep(MILLISECOND << attempt++))
-        is_dead = proc_read_status(pid, &status) && !status.has_memory;
-    if (is_dead)
+    if (proc_read_status(pid, &status) && !status.has_memory)
         return error_create(
             ERROR_NO_TARGET,
-            "the thread through which whymem was reading process %d has exited. The "
-            "process is still running, so run whymem again",
+            "the thread through which whymem was reading process %d has exited, or another thread "
+            "is executing another program. The process is still running, so run whymem again",
             pid);
     return error_create(
         ERROR_NO_TARGET,
