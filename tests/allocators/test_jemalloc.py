@@ -96,10 +96,12 @@ def test_a_busy_target(start, settings):
 def test_free_pages(start, settings, part):
     target = start("census.c", "burst", env={**PRELOADED, "MALLOC_CONF": settings})
     wait_until(lambda: part != "muzzy pages" or target.rollup("LazyFree") > 63 * MIB, "it decays")
+    # The background thread may still be at work.
+    before = target.rollup("LazyFree")
     first = target.ask("why")["rows"][0]
     assert first["verdict"] == "retained" and first["free_parts"][0]["name"] == part
     assert first["trimmable_bytes"] >= 60 * MIB
-    assert first["reclaimable_bytes"] == pytest.approx(target.rollup("LazyFree"), abs=MIB)
+    assert before - MIB <= first["reclaimable_bytes"] <= target.rollup("LazyFree") + MIB
     assert ("dirty_decay_ms" in first["advice"]) == (first["reclaimable_bytes"] < MIB)
 
 
