@@ -62,9 +62,10 @@ bool patch_prepare(void)
     return true;
 }
 
-void patch_apply(bool is_hooked)
+bool patch_apply(bool is_hooked)
 {
     (void)is_hooked;
+    return true;
 }
 
 /* The sanitizer must see tables come and go, as the kernel reuses their addresses. */
