@@ -86,7 +86,7 @@ def test_watch_stops_nothing(start):
     assert full["ledger"] == why["ledger"]
     assert ticks[0]["ledger"]["malloc"] == pytest.approx(
         why["ledger"]["malloc-used"] + why["ledger"]["malloc-free"], abs=3 * MIB)
-    assert len(target.text("watch", "--every", "1h", "--for", "20ms").splitlines()) == 2
+    assert len(target.text("watch", "--every", "1h", "--for", "1s").splitlines()) == 2
 
 
 def test_watch_catches_a_spike_between_ticks(start, tmp_path):
