@@ -41,7 +41,7 @@ def test_every_way_to_allocate(start, way, flags):
 
 def test_for_a_while(start):
     target = start(on_musl())
-    with subprocess.Popen([WHYMEM, str(target.pid), "--json", "record", "--for", "500ms"],
+    with subprocess.Popen([WHYMEM, str(target.pid), "--json", "record", "--for", "2s"],
                           stdout=subprocess.PIPE) as whymem:
         wait_until(lambda: target.ask("record", "status")["state"] == "recording", "it records")
         target.tell("by_strdup")
