@@ -41,7 +41,7 @@ def test_every_moment_of_its_start(jdk):
 
 
 def test_a_jvm_in_a_collection(jdk, start):
-    target = start("nice", "-n19", *jdk.command("Collecting", flags=["-XX:+UseParallelGC"]))
+    target = start("nice", "-n10", *jdk.command("Collecting", flags=["-XX:+UseParallelGC"]))
     results = []
     wait_until(lambda: results.append(target.ask("threads")) or results[-1]["warnings"],
                "it is caught collecting")

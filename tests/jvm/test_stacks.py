@@ -111,7 +111,7 @@ def check_steps(thread):
                  marks=pytest.mark.long)])
 def test_busy_threads(jdk, start, flags, count):
     at_once = 25 if QUICK else 10
-    target = start("nice", "-n19", *jdk.command("Busy", str(at_once), flags=flags))
+    target = start("nice", "-n10", *jdk.command("Busy", str(at_once), flags=flags))
     whole = []
     # On a busy machine a thread may not move between looks, so a close result needs more of them.
     while len(whole) < count or (sum(whole) < 0.95 * len(whole) and len(whole) < 5 * count):
