@@ -29,6 +29,8 @@ mkdir /dev/pts
 mount -t devpts none /dev/pts
 mount -t cgroup2 none /sys/fs/cgroup
 echo +memory >/sys/fs/cgroup/cgroup.subtree_control
+# khugepaged would change a target's size, and bring its pages back from swap, during a test.
+echo 86400000 >/sys/kernel/mm/transparent_hugepage/khugepaged/scan_sleep_millisecs
 {setup}
 chmod 1777 /tmp /var/tmp
 exec 3<>/dev/{port}
