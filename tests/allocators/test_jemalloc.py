@@ -102,7 +102,9 @@ def test_free_pages(start, settings, part):
     assert first["verdict"] == "retained" and first["free_parts"][0]["name"] == part
     assert first["trimmable_bytes"] >= 60 * MIB
     assert before - MIB <= first["reclaimable_bytes"] <= target.rollup("LazyFree") + MIB
-    assert ("dirty_decay_ms" in first["advice"]) == (first["reclaimable_bytes"] < MIB)
+    # It may also leave a few MiB dirty. Only what the kernel cannot take back calls for advice.
+    kept = first["bytes"] - first["reclaimable_bytes"]
+    assert ("dirty_decay_ms" in first["advice"]) == (kept >= MIB)
 
 
 def test_a_damaged_record_costs_one_slab(start, tmp_path):
