@@ -92,7 +92,7 @@ def test_each_way_to_hold(jdk, start, tmp_path):
 def test_segments_and_virtual_threads(modern_jdk, start):
     owners = start(*modern_jdk.command("Modern")).ask("why")
     arena = row(owners, owner="Modern.ARENA")
-    assert round(arena["bytes"] / MIB) == 3 and "arena" in arena["advice"]
+    assert round(arena["bytes"] / MIB) == 6 and "arena" in arena["advice"]
     assert "Modern.CLOSED" not in [each["owner"] for each in owners["rows"]]
     parked, = [each for each in owners["rows"] if "Modern.parkWithBuffer" in str(each["owner"])]
     assert round(parked["bytes"] / MIB) == 2

@@ -71,7 +71,8 @@ public class Modern {
             CLOSED = closed.allocate(60000);
         }
         Arena.global().allocate(60000);
-        for (int i = 0; i < 48; i++) ARENA.allocate(65536, 4096);
+        // Under 4 MiB, whether a finding has advice depends on the size of the JVM.
+        for (int i = 0; i < 90; i++) ARENA.allocate(65536, 4096);
         Thread parked = Thread.startVirtualThread(Modern::parkWithBuffer);
         while (parked.getState() != Thread.State.WAITING) Thread.sleep(1);
         Thread.startVirtualThread(() -> yieldBelow(50));
