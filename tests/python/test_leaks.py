@@ -35,7 +35,10 @@ def test_each_leak_alone_is_the_first_finding(start, name):
 def test_other_allocators(start, allocator):
     names = "global", "cycle", "reference", "queue", "task"
     target = start(PYTHON, SCRIPTS / "leaks.py", *names, env={"PYTHONMALLOC": allocator})
-    check_leaks(target.ask("why"), names, target.facts["bytes"])
+    why, leaks = target.ask_all("why", "leaks")
+    check_leaks(why, names, target.facts["bytes"])
+    # OpenSSL's tables reuse the blocks of dead objects, and some still have an object's type.
+    assert [each["type"] for each in leaks["rows"]] == ["__main__.Session"]
 
 
 def test_a_view_keeps_its_whole_array(start):

@@ -119,6 +119,23 @@ static bool fits(const struct python *python, const struct python_class *class, 
     return items < range_size(room) && items * class->layout.item_size < range_size(room);
 }
 
+/* A block of native code may still have the type of an object that was there before. A real object
+ * is on none of the collector's lists, or a neighbour links back to it. During a collection, the
+ * link to the previous one may be a count instead. */
+static bool has_collectors_header(const struct python *python, const struct python_class *class,
+                                  uint64_t object)
+{
+    enum { LINK_FLAGS = 3, IS_COLLECTING = 2 };
+    if (python->vm.header_extra || !(class->layout.flags & FLAG_COLLECTED))
+        return true;
+    uint64_t header = object - HEADER_STEP, mask = ~(uint64_t)LINK_FLAGS;
+    uint64_t next = python_word(python, header) & mask, previous = python_word(python, header + 8);
+    if (!next)
+        return !(previous & mask);
+    return (python_word(python, next + 8) & mask) == header ||
+           (python_word(python, previous & mask) & mask) == header || previous & IS_COLLECTING;
+}
+
 uint64_t blocks_object(struct python_heap *heap, const struct block_place *block)
 {
     const struct python *python = heap->python;
@@ -128,7 +145,8 @@ uint64_t blocks_object(struct python_heap *heap, const struct block_place *block
             break;
         const struct python_class *class = live_class(heap, object);
         if (class && class->header_bytes == header && !begins_with_reference(heap, object) &&
-            fits(python, class, (struct range){object, block->range.end}))
+            fits(python, class, (struct range){object, block->range.end}) &&
+            has_collectors_header(python, class, object))
             return object;
     }
     return 0;
