@@ -46,10 +46,24 @@ static bool fits(const struct reservation_search *search, uint64_t start, uint64
            reservations_available_end(search->snapshot, search->taken, start, end) == end;
 }
 
+/* A thread's record has the top of its stack and the stack's size, which would claim the memory
+ * above the stack. The guard lies just below the stack, or is its lowest part. */
+static bool is_stack(const struct snapshot *snapshot, uint64_t top, uint64_t size)
+{
+    enum { MAX_GUARD_PAGES = 8 };
+    const struct mapping *stack = RANGE_FIND(&snapshot->mappings, top - 1);
+    const struct mapping *guard =
+        stack && stack->writable ? RANGE_FIND(&snapshot->mappings, stack->range.start - 1) : NULL;
+    return guard && !guard->readable &&
+           range_size(guard->range) <= MAX_GUARD_PAGES * snapshot->memory.page_bytes &&
+           (top - size == guard->range.start || top - size == guard->range.end);
+}
+
 /* At a low address, NEXT can look like both a size and an end. */
 static void take_pair(struct reservation_search *search, uint64_t start, uint64_t next)
 {
-    if (start % search->snapshot->memory.page_bytes || !fits(search, start, start + 1))
+    if (start % search->snapshot->memory.page_bytes || !fits(search, start, start + 1) ||
+        is_stack(search->snapshot, start, next))
         return;
     VECTOR_PUSH(&search->starts, (struct range){start, start});
     if (next % search->snapshot->memory.page_bytes)
