@@ -100,6 +100,13 @@ def test_objects_and_used_bytes_equal_the_jvms_own(java, flags, start):
         assert parts["garbage_bytes"] >= 20000 * 200
 
 
+@each_of(ZGC, quick=ZGC)
+def test_locals_whose_objects_zgc_has_moved(java, flags, start):
+    objects = start(*java.command("MovedLocals", flags=flags)).ask("objects", "--top", 1000)
+    for name in "Asleep", "Awake":
+        assert row(objects, type=f"MovedLocals${name}")["objects"] == 20000
+
+
 @each_of(ZGC)
 def test_zgc_in_a_saved_snapshot_and_a_core(java, flags, dumping, tmp_path):
     target = dumping(*java.command("Moving", flags=[*flags, "-Xmx160m"]))

@@ -175,7 +175,20 @@ uint64_t zgc_forward(struct zgc *zgc, enum zgc_generation generation, uint64_t a
 }
 
 /* The number of a remap bit has two bits. The lower one flips when the young generation begins to
- * move objects, and the higher one when the old generation does. */
+ * move objects, and the higher one when the old generation does. COLOUR is a reference's low bits.
+ */
+static uint64_t forward_by_colour(struct zgc *zgc, uint64_t address, uint64_t colour)
+{
+    if (!(colour & zgc->stale_colours) || address - zgc->views[0] > zgc->offset_mask)
+        return address;
+    unsigned flipped = (unsigned)(__builtin_ctzll(colour >> REMAP_SHIFT) ^
+                                  __builtin_ctzll(~zgc->stale_colours >> REMAP_SHIFT));
+    bool is_young =
+        flipped == 1 || (flipped == 3 && (colour & OLD_TO_OLD_BITS) != OLD_TO_OLD_BITS &&
+                         find_table(zgc, ZGC_YOUNG, address)->length);
+    return zgc_forward(zgc, is_young ? ZGC_YOUNG : ZGC_OLD, address);
+}
+
 static uint64_t follow_generational(struct zgc *zgc, uint64_t reference)
 {
     if (reference - zgc->views[0] <= zgc->offset_mask)
@@ -183,16 +196,38 @@ static uint64_t follow_generational(struct zgc *zgc, uint64_t reference)
     reference ^= zgc->inverted_bits;
     if (!(reference & REMAP_BITS))
         return 0;
-    unsigned colour = (unsigned)__builtin_ctzll(reference & REMAP_BITS);
-    uint64_t address = reference >> (zgc->inverted_bits ? FIXED_SHIFT : colour + 1);
-    if (!(reference & zgc->stale_colours) || address - zgc->views[0] > zgc->offset_mask)
-        return address;
-    unsigned flipped =
-        (colour - REMAP_SHIFT) ^ (unsigned)__builtin_ctzll(~zgc->stale_colours >> REMAP_SHIFT);
-    bool is_young =
-        flipped == 1 || (flipped == 3 && (reference & OLD_TO_OLD_BITS) != OLD_TO_OLD_BITS &&
-                         find_table(zgc, ZGC_YOUNG, address)->length);
-    return zgc_forward(zgc, is_young ? ZGC_YOUNG : ZGC_OLD, address);
+    int shift = zgc->inverted_bits ? FIXED_SHIFT : __builtin_ctzll(reference & REMAP_BITS) + 1;
+    return forward_by_colour(zgc, reference >> shift, reference);
+}
+
+/* The collector's part of the record is not exported. It begins with the good colour, and then the
+ * three others. */
+uint64_t zgc_thread_colour(const struct zgc *zgc, uint64_t thread)
+{
+    enum { FURTHEST = 128 };
+    for (uint64_t at = thread; zgc->is_generational && at < thread + FURTHEST; at += 8) {
+        uint64_t good = word_at(zgc, at), colour = good ^ zgc->inverted_bits;
+        if ((good ^ word_at(zgc, at + 8)) == REMAP_BITS && !(colour & ~(uint64_t)REMAP_BITS) &&
+            __builtin_popcountll(colour) == 1)
+            return colour;
+    }
+    return 0;
+}
+
+/* A thread takes the new colour as soon as it runs, but updates each frame only as it returns to
+ * it. Which frames it has updated is not known here. */
+size_t zgc_follow_in_frame(struct zgc *zgc, uint64_t address, uint64_t colour,
+                           uint64_t out[ZGC_MAX_PLACES])
+{
+    size_t count = 0;
+    out[count++] = forward_by_colour(zgc, address, colour);
+    if (colour & zgc->stale_colours || address - zgc->views[0] > zgc->offset_mask)
+        return count;
+    for (enum zgc_generation generation = ZGC_YOUNG; generation < ZGC_GENERATIONS; generation++) {
+        out[count] = zgc_forward(zgc, generation, address);
+        count += out[count] != address;
+    }
+    return count;
 }
 
 uint64_t zgc_follow(struct zgc *zgc, uint64_t reference)

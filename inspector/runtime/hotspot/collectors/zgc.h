@@ -10,6 +10,7 @@
 
 enum { ZGC_GRANULE_SHIFT = 21, ZGC_MAX_VIEWS = 3, ZGC_RECENT_TABLES = 4096 };
 enum zgc_generation { ZGC_YOUNG, ZGC_OLD, ZGC_GENERATIONS };
+enum { ZGC_MAX_PLACES = 1 + ZGC_GENERATIONS };
 
 /* The hash table of the objects that have been moved out of one page. */
 struct zgc_forwarding {
@@ -50,6 +51,15 @@ uint64_t zgc_follow(struct zgc *zgc, uint64_t reference);
 
 /* Where the object at ADDRESS went when this generation was last collected, or else ADDRESS. */
 uint64_t zgc_forward(struct zgc *zgc, enum zgc_generation generation, uint64_t address);
+
+/* Generational ZGC keeps plain addresses in frames, and a colour in the THREAD's record. Returns 0
+ * if there is none. */
+uint64_t zgc_thread_colour(const struct zgc *zgc, uint64_t thread);
+
+/* Where the object may be whose ADDRESS is in a frame of a thread with this COLOUR, which is 0
+ * if it is not known. Returns the number of places. If there are several, one of them is right. */
+size_t zgc_follow_in_frame(struct zgc *zgc, uint64_t address, uint64_t colour,
+                           uint64_t out[ZGC_MAX_PLACES]);
 
 /* The same place in the view with this number. */
 static inline uint64_t zgc_in_view(const struct zgc *zgc, unsigned view, uint64_t address)

@@ -140,7 +140,7 @@ static uint64_t address_of(const struct holder *holder, const struct slot *slot)
     return is_frame_pointer(holder, slot) ? frame->saved_fp : 0;
 }
 
-static void reach(const struct holder *holder, uint64_t object, const char *name)
+static void reach_object(const struct holder *holder, uint64_t object, const char *name)
 {
     struct marking *marking = holder->marking;
     const struct frame_walk *walk = holder->walk;
@@ -155,6 +155,21 @@ static void reach(const struct holder *holder, uint64_t object, const char *name
     }
     if (walk->visits)
         marking_visit_queued(marking);
+}
+
+/* Under generational ZGC, the object may have moved since its frame was last updated. */
+static void reach(const struct holder *holder, uint64_t object, const char *name)
+{
+    struct holders *holders = holder->marking->holders;
+    const struct chunk *chunk = &holder->frame->chunk;
+    uint64_t places[ZGC_MAX_PLACES] = {object}, colour = chunk->object ? 0 : holder->walk->colour;
+    size_t count = holders->jvm->references == JVM_COLOURED_BELOW && !chunk->is_processed
+                       ? zgc_follow_in_frame(holders->jvm->zgc, object, colour, places)
+                       : 1;
+    for (size_t i = count; i--;)
+        if (count == 1 ||
+            space_is_filled(&holders->space, (struct range){places[i], places[i] + 8}))
+            reach_object(holder, places[i], name);
 }
 
 /* The search for native pointers covers the stacks of threads, but not the Java heap. */

@@ -125,6 +125,7 @@ static void read_thread(struct marking *marking, size_t index, struct thread_mar
 {
     const struct jvm *jvm = marking->holders->jvm;
     const struct thread_area *area = &marking->holders->threads->items[index];
+    uint64_t record = jvm->threads.items[index].record;
     uint64_t object = marking_follow(marking, jvm->threads.items[index].object);
     frames_of_thread(&marking_frames(marking)->reader, index, stacks_live_part(jvm->snapshot, area),
                      &out->frames);
@@ -134,7 +135,8 @@ static void read_thread(struct marking *marking, size_t index, struct thread_mar
                                     true,
                                     out->frames.is_running ? area->thread : NULL,
                                     marking_exclude(marking, object) ? object : 0,
-                                    &out->has_fields_marked};
+                                    &out->has_fields_marked,
+                                    jvm->zgc ? zgc_thread_colour(jvm->zgc, record) : 0};
 }
 
 static void mark_rest(struct marking *marking, size_t index, const struct thread_marking *thread)

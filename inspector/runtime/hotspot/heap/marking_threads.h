@@ -32,6 +32,7 @@ struct frame_walk {
     const struct thread *running; /* whose registers belong to the innermost frame, or NULL */
     uint64_t thread;              /* the object of a platform thread, or 0 */
     bool *has_met_thread;         /* whether its fields have been marked */
+    uint64_t colour;              /* of a platform thread under generational ZGC, or 0 */
 };
 
 /* In marking_frames.c. */
