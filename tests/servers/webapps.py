@@ -1,6 +1,7 @@
 """Debian's Tomcat and Jetty, each with two copies of tests/targets/webapp: ROOT and other."""
 import contextlib
 import http.client
+import itertools
 import os
 import shutil
 import subprocess
@@ -82,10 +83,18 @@ def serving(server, jdk, folder, *flags):
     def redeploy():
         old = version_of(port)
         watched = folder / "webapps" / "ROOT" / "WEB-INF" / "web.xml"
-        # Tomcat takes no notice of a file that has changed within the last second.
-        os.utime(watched, (0, watched.stat().st_mtime - 10))
-        wait_until(lambda: time.sleep(0.1) or version_of(port) not in (None, old),
-                   "it has reloaded")
+        turns = itertools.count()
+
+        def has_reloaded():
+            version = version_of(port)
+            # Tomcat takes no notice of a file that has changed within the last second. It also
+            # misses a change that comes just after a reload, so the file may have to change again.
+            if version == old and next(turns) % 80 == 0:
+                os.utime(watched, (0, watched.stat().st_mtime - 10))
+            time.sleep(0.1)
+            return version not in (None, old)
+
+        wait_until(has_reloaded, "it has reloaded")
 
     with Target(*map(str, command), cwd=folder, is_silent=True, stderr=subprocess.DEVNULL) as jvm:
         wait_until(lambda: version_of(port) and version_of(port, "/other/"), "it serves")
