@@ -68,6 +68,12 @@ def test_a_type_is_left_empty_rather_than_guessed(start):
     assert {each["type"] for each in types["rows"]} <= {None, "string"}
 
 
+def test_data_that_looks_like_a_mapped_chunk(start):
+    heap = start("mappings.c", "false-header").ask("heap")
+    assert row(heap, name="mapped chunks")["blocks"] == 1 and heap["warnings"] == []
+    assert heap["total"]["bytes"] == pytest.approx(4 * MIB, rel=0.02)
+
+
 def test_groups_and_filters(ranks):
     heap, by_size, by_arena, sized, owned, listed, texts, lost = ranks.ask_all(
         "heap", "blocks", "blocks --by arena", "blocks --size 1k..", "blocks --owner t_cache",

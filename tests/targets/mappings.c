@@ -158,6 +158,18 @@ static void shared_holder(void)
     g_holder[MIB / 2 / sizeof(void *)] = calloc(1, 5000);
 }
 
+/* A reservation begins with what looks like the header of a 1 GiB chunk. The only real mapped chunk
+ * has a guard page in its middle. */
+static void false_header(void)
+{
+    size_t page = (size_t)getpagesize(),
+           *words = map(KIB * MIB, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
+    words[1] = KIB * MIB | 2;
+    mprotect((char *)words + page, KIB * MIB - page, PROT_NONE);
+    g_holder = malloc(4 * MIB);
+    mprotect((void *)(((uintptr_t)g_holder + 2 * MIB) & -page), page, PROT_NONE);
+}
+
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {{"threads", threads},
@@ -169,6 +181,7 @@ int main(int argc, char **argv)
                                                 {"shared-holder", shared_holder},
                                                 {"temporary-files", temporary_files},
                                                 {"scattered", scattered},
+                                                {"false-header", false_header},
                                                 {0}};
     return run_scenario(scenarios, argc, argv);
 }

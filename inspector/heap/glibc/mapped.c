@@ -65,7 +65,15 @@ static bool find_scattered(const struct glibc *glibc, struct cursor *cursor, str
     return end > gap.start && end % glibc->page_bytes == 0 && end <= gap.end;
 }
 
-static void search(struct glibc *glibc, struct range gap)
+/* Other data can look like a header, as two small numbers on a stack do. A real chunk spans several
+ * mappings only if the program has split it, and glibc has counted it by then. */
+static bool is_plausible(const struct glibc *glibc, struct range region, uint64_t counted_bytes)
+{
+    return range_size(region) <= counted_bytes ||
+           region.end <= RANGE_FIND(&glibc->snapshot->mappings, region.start)->range.end;
+}
+
+static void search(struct glibc *glibc, struct range gap, uint64_t counted_bytes)
 {
     struct cursor cursor = {.snapshot = glibc->snapshot};
     gap.start = align_up(gap.start, glibc->page_bytes);
@@ -75,7 +83,8 @@ static void search(struct glibc *glibc, struct range gap)
         /* The checks move the cursor, so each gets a copy. */
         for (uint64_t page = part.start; page + CHUNK_HEADER <= part.end;) {
             struct cursor probe = cursor, second_probe = cursor;
-            if (find_chunk(&probe, page, gap.end, &mapped)) {
+            if (find_chunk(&probe, page, gap.end, &mapped) &&
+                is_plausible(glibc, mapped.region, counted_bytes)) {
                 VECTOR_PUSH(&glibc->mapped, mapped);
                 page = mapped.region.end;
             } else if (glibc->main_is_scattered &&
@@ -107,24 +116,35 @@ static int read_count(const struct glibc *glibc, uint64_t field)
     return -1;
 }
 
-static void check_count(struct glibc *glibc)
+struct mapped_totals {
+    int count;      /* -1 if it is not known */
+    uint64_t bytes; /* UINT64_MAX if it is not known */
+};
+
+static struct mapped_totals read_totals(const struct glibc *glibc)
 {
+    /* Before 2.24, this field has the highest sum so far, which is a limit too. */
+    enum { BYTES_DISTANCE = 16 };
+    struct mapped_totals unknown = {-1, UINT64_MAX};
+    if (glibc->main_is_scattered || !glibc->libc)
+        return unknown;
     uint64_t base = 0;
-    int count = -1;
     VECTOR_EACH (span, &glibc->spans)
         base = span->arena == 0 ? span->range.start : base;
     VECTOR_EACH (segment, &glibc->libc->segments) {
         struct range data = module_segment_data(segment);
         struct cursor cursor = {.snapshot = glibc->snapshot};
-        for (uint64_t at, value;
-             base && count < 0 && cursor_next_word(&cursor, &data, &at, &value);)
-            if (base - value < CHUNK_ALIGNMENT && !range_contains(glibc->main_arena_range, at))
-                count = read_count(glibc, at);
+        for (uint64_t at, value; base && cursor_next_word(&cursor, &data, &at, &value);) {
+            int count =
+                base - value < CHUNK_ALIGNMENT && !range_contains(glibc->main_arena_range, at)
+                    ? read_count(glibc, at)
+                    : -1;
+            if (count >= 0)
+                return (struct mapped_totals){count,
+                                              memory_word(glibc->memory, at - BYTES_DISTANCE)};
+        }
     }
-    if (count > (int)glibc->mapped.count)
-        glibc_report_damage(glibc, "glibc counts %s, but only %s have a valid header",
-                            units_of((uint64_t)count, "mapped chunk").text,
-                            units_count(glibc->mapped.count).text);
+    return unknown;
 }
 
 void glibc_find_mapped(struct glibc *glibc)
@@ -143,17 +163,19 @@ void glibc_find_mapped(struct glibc *glibc)
     range_list_normalize(&taken);
     VECTOR_EACH (range, &anonymous)
         range_subtract(*range, &taken, &gaps);
+    struct mapped_totals totals = read_totals(glibc);
     VECTOR_EACH (gap, &gaps)
-        search(glibc, *gap);
+        search(glibc, *gap, totals.bytes);
     VECTOR_DEINIT(&anonymous);
     VECTOR_DEINIT(&taken);
     VECTOR_DEINIT(&gaps);
 
-    if (!glibc->main_is_scattered) {
-        if (glibc->libc)
-            check_count(glibc);
+    if (totals.count > (int)glibc->mapped.count)
+        glibc_report_damage(glibc, "glibc counts %s, but only %s have a valid header",
+                            units_of((uint64_t)totals.count, "mapped chunk").text,
+                            units_count(glibc->mapped.count).text);
+    if (!glibc->main_is_scattered)
         return;
-    }
     uint64_t found = 0;
     VECTOR_EACH (span, &glibc->spans)
         found += span->arena == 0 ? range_size(span->range) : 0;
