@@ -16,5 +16,6 @@ def test_handles_and_guesses(node):
     # The stack also has words that lead to the others, and gets only what nothing else holds.
     guessed = row(why, owner="words in native stack frames (guessed)")
     assert guessed["verdict"] == "unexplained" and "may be garbage" in guessed["advice"]
-    for each in kept, wrapped, guessed, leaks["total"]:
+    stashed = row(why, owner="stashes in addon_user.js")
+    for each in kept, wrapped, stashed, guessed, leaks["total"]:
         assert each["bytes"] == pytest.approx(16 * MIB, rel=0.05)

@@ -18,6 +18,7 @@ int napi_get_cb_info(void *env, void *call, size_t *count, void **arguments, voi
 int napi_create_reference(void *env, void *value, uint32_t count, void **out);
 int napi_wrap(void *env, void *object, void *data, addon_finalizer *finalize, void *hint,
               void **out);
+int napi_create_arraybuffer(void *env, size_t size, void **data, void **out);
 int napi_open_handle_scope(void *env, void **out);
 int napi_close_handle_scope(void *env, void *scope);
 int napi_call_function(void *env, void *self, void *function, size_t count, void **arguments,
@@ -66,6 +67,16 @@ static void *lose(void *env, void *call)
     return NULL;
 }
 
+/* Returns a buffer that has the only pointer to a block. It points at the block's middle. */
+static void *stash(void *env, void *call)
+{
+    void *buffer, *data;
+    (void)call;
+    napi_create_arraybuffer(env, 256, &data, &buffer);
+    ((char **)data)[4] = (char *)make_block() + BLOCK_BYTES / 2;
+    return buffer;
+}
+
 /* Calls a function, and waits with only a stale word that leads to its result. */
 static void *hide(void *env, void *call)
 {
@@ -92,6 +103,7 @@ void *napi_register_module_v1(void *env, void *exports)
     export(env, exports, "keep", keep);
     export(env, exports, "wrap", wrap);
     export(env, exports, "lose", lose);
+    export(env, exports, "stash", stash);
     export(env, exports, "hide", hide);
     return exports;
 }

@@ -173,6 +173,7 @@ static void adopt(struct search *search, uint32_t node, uint64_t start, uint32_t
 static void claim_from_data(struct search *search)
 {
     struct graph_node node;
+    search->pending_count = 0;
     VECTOR_EACH (claim, &search->ownership->claims->list)
         if (claim->has_won && claim->is_data && graph_find(&search->nodes, claim->value, &node))
             search_scan(search,
@@ -180,6 +181,7 @@ static void claim_from_data(struct search *search)
                                          node.range, false},
                         node.range);
     search_spread(search);
+    claim_weakly(search, 0, search->pending_count);
 }
 
 /* WALKER may be NULL. */
