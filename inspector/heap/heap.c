@@ -86,6 +86,7 @@ struct error *heap_finish(struct heap *heap)
     VECTOR_SORT(&heap->singles, range_compare);
     range_list_normalize(&heap->unwalked);
     range_list_normalize(&heap->metadata);
+    range_list_normalize(&heap->keys);
     range_list_normalize(&heap->refused);
     VECTOR_EACH (arena, &heap->arenas)
         heap_totals_add(&heap->totals, &arena->totals);
@@ -136,6 +137,7 @@ void heap_destroy(struct heap *heap)
     VECTOR_DEINIT(&heap->free_parts);
     VECTOR_DEINIT(&heap->unwalked);
     VECTOR_DEINIT(&heap->metadata);
+    VECTOR_DEINIT(&heap->keys);
     VECTOR_DEINIT(&heap->refused);
     free(heap);
 }

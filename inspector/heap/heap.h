@@ -98,6 +98,7 @@ struct heap {
     VECTOR(struct heap_free_part) free_parts; /* heap_finish puts the most resident first */
     range_list unwalked; /* parts of runs that are damaged, or are not the allocator's */
     range_list metadata; /* what the allocators keep among the globals, which is no root */
+    range_list keys;     /* words among the thread-locals that only look like pointers to blocks */
     range_list refused;  /* memory of the provider's `second`, whose layout failed the checks */
 
     /* Blocks are numbered in address order: first those in runs, and then the single ones. */

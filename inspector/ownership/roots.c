@@ -130,6 +130,9 @@ static void add_named_locals(struct roots *roots, const struct graph *graph,
         const struct symbol *symbol = symbols_thread_local_at(program, at - base);
         if (!symbol || symbol->range.end > program->tls_size)
             continue;
+        struct range range = {base + symbol->range.start, base + symbol->range.end};
+        if (RANGE_OVERLAPS(&graph->heap->keys, range))
+            continue;
         AUTO_FREE char *name = symbols_variable_name(program, symbol);
         /* Rust's thread_local! has its variable in scopes of its own, below the user's name. */
         char *inner = strstr(name, "::{");
@@ -139,12 +142,11 @@ static void add_named_locals(struct roots *roots, const struct graph *graph,
                  (struct owner){{IDENTITY_THREAD_LOCAL, program->name, .name = name},
                                 RANK_THREAD_LOCAL,
                                 .root_kind = "thread-local"},
-                 (struct range){base + symbol->range.start, base + symbol->range.end},
-                 area->thread);
+                 range, area->thread);
         if (with_types)
             describe_last(roots, debug_thread_local_at(snapshot->modules.debug_info, program,
                                                        symbol->range.start));
-        rest.start = base + symbol->range.end;
+        rest.start = range.end;
     }
 }
 
@@ -169,7 +171,13 @@ static void add_thread(struct roots *roots, const struct graph *graph,
     }
     if (range_size(area->locals)) {
         add_named_locals(roots, graph, area, request->with_types);
-        thread_group_add(&add_root(roots, locals, area->locals, thread)->threads, area->name);
+        range_list parts = {0};
+        range_subtract(area->locals, &graph->heap->keys, &parts);
+        VECTOR_EACH (part, &parts)
+            add_root(roots, locals, *part, thread);
+        VECTOR_DEINIT(&parts);
+        uint32_t number = roots_add_owner(roots, locals);
+        thread_group_add(&roots->owners.items[number].threads, area->name);
     }
     struct range live = stacks_live_part(graph->heap->snapshot, area);
     struct thread_roots frames = {roots, .thread = thread};

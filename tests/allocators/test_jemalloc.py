@@ -85,6 +85,11 @@ def test_the_lost_blocks_of_a_prefixed_copy(start):
     assert target.run("leaks", "--fail-over", "1m").returncode == 4
 
 
+def test_the_keys_of_its_radix_tree_hold_nothing(start):
+    leaks = start("mappings.c", "lost-vast", env=PRELOADED).ask("leaks")
+    assert (leaks["total"]["blocks"], leaks["total"]["bytes"]) == (1, 2048 * MIB)
+
+
 @pytest.mark.parametrize("settings", ["", long("tcache:false")])
 def test_a_busy_target(start, settings):
     check_busy(start("census.c", "busy", env={**PRELOADED, "MALLOC_CONF": settings}))

@@ -170,6 +170,14 @@ static void false_header(void)
     mprotect((void *)(((uintptr_t)g_holder + 2 * MIB) & -page), page, PROT_NONE);
 }
 
+/* Loses a block that spans several multiples of 1 GiB. */
+static void lost_vast(void)
+{
+    g_holder = malloc(2 * KIB * MIB);
+    wipe((void *)g_holder, MIB);
+    g_holder = NULL;
+}
+
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {{"threads", threads},
@@ -182,6 +190,7 @@ int main(int argc, char **argv)
                                                 {"temporary-files", temporary_files},
                                                 {"scattered", scattered},
                                                 {"false-header", false_header},
+                                                {"lost-vast", lost_vast},
                                                 {0}};
     return run_scenario(scenarios, argc, argv);
 }

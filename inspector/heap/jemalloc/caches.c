@@ -110,12 +110,22 @@ static void take_cache(struct jemalloc *jemalloc, const struct thread *thread, s
     VECTOR_PUSH(&jemalloc->caches, (struct jemalloc_cache){thread, stack});
 }
 
+/* A thread also remembers leaves of the radix tree, each after the first address that it covers. A
+ * block may happen to be at that address. */
+static bool is_leaf_key(const struct jemalloc *jemalloc, uint64_t address, uint64_t value)
+{
+    return value && value % GIB == 0 &&
+           RANGE_FIND(&jemalloc->base_blocks, word_at(jemalloc, address + 8));
+}
+
 static void search_locals(struct jemalloc *jemalloc, const struct thread *thread,
                           struct range locals)
 {
     struct cursor cursor = {.snapshot = jemalloc->slabs.snapshot};
     struct range rest = locals;
     for (uint64_t at, value; cursor_next_word(&cursor, &rest, &at, &value);) {
+        if (is_leaf_key(jemalloc, at, value))
+            VECTOR_PUSH(&jemalloc->slabs.heap->keys, (struct range){at, at + 8});
         struct range stack = value ? find_stack(jemalloc, value) : (struct range){0};
         size_t count = range_size(stack) >= MIN_PAGE_BYTES ? count_bins(jemalloc, at, stack) : 0;
         /* Other arrays among the thread-locals may repeat one pointer. */
