@@ -24,7 +24,7 @@ void peak_add_note(const struct model *model, string_list *notes)
         peak -= MIN(peak, model->regions->repeated_bytes);
     /* The peak of a cgroup without a limit is mostly that of a whole host. */
     bool has_cgroup_peak = cgroup->version && is_well_above(cgroup->peak_bytes, cgroup->bytes) &&
-                           ceiling != CGROUP_NONE && cgroup->peak_bytes >= ceiling / 2;
+                           ceiling && ceiling != CGROUP_NONE && cgroup->peak_bytes >= ceiling / 2;
     AUTO_FREE char *of_cgroup =
         has_cgroup_peak
             ? format_text("Its cgroup has had a peak of %s, page cache included, and has %s now. ",
