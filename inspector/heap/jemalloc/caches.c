@@ -110,8 +110,8 @@ static void take_cache(struct jemalloc *jemalloc, const struct thread *thread, s
     VECTOR_PUSH(&jemalloc->caches, (struct jemalloc_cache){thread, stack});
 }
 
-/* A thread also remembers leaves of the radix tree, each after the first address that it covers. A
- * block may happen to be at that address. */
+/* A thread also caches leaves of the radix tree, as pairs of a key and a leaf. The key is the first
+ * address that the leaf covers. It holds nothing, even if a block happens to be there. */
 static bool is_leaf_key(const struct jemalloc *jemalloc, uint64_t address, uint64_t value)
 {
     return value && value % GIB == 0 &&
