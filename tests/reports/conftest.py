@@ -1,7 +1,7 @@
 """Saved snapshots of recorded programs, so that every format is made of the same figures."""
 import pytest
 
-from tests.harness import Target, build
+from tests.harness import ROOT, Target, build
 from tests.java import find_jdks
 from tests.reports import browsers, tools
 from tests.reports.page import IN_FIREFOX, Page
@@ -41,7 +41,9 @@ def branching(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def long_names(tmp_path_factory):
-    return record_growth(tmp_path_factory.mktemp("long_names"), build("long_names.cpp", "-g1"))
+    """The page shows the source's path, so that must not depend on where the checkout is."""
+    program = build("long_names.cpp", "-g1", f"-fdebug-prefix-map={ROOT}=/home/build")
+    return record_growth(tmp_path_factory.mktemp("long_names"), program)
 
 
 @pytest.fixture(scope="session")
