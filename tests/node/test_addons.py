@@ -17,5 +17,7 @@ def test_handles_and_guesses(node):
     guessed = row(why, owner="words in native stack frames (guessed)")
     assert guessed["verdict"] == "unexplained" and "may be garbage" in guessed["advice"]
     stashed = row(why, owner="stashes in addon_user.js")
+    # The addon has their addresses too, but V8 is sure that the buffers own their bytes.
+    assert not why["warnings"] and "also points" not in stashed["detail"]
     for each in kept, wrapped, stashed, guessed, leaks["total"]:
         assert each["bytes"] == pytest.approx(16 * MIB, rel=0.05)

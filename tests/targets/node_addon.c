@@ -67,12 +67,17 @@ static void *lose(void *env, void *call)
     return NULL;
 }
 
+/* It has the address of each buffer's bytes, and owns none of them. */
+static void *volatile seen[1000];
+
 /* Returns a buffer that has the only pointer to a block. It points at the block's middle. */
 static void *stash(void *env, void *call)
 {
+    static size_t count;
     void *buffer, *data;
     (void)call;
     napi_create_arraybuffer(env, 256, &data, &buffer);
+    seen[count++ % (sizeof seen / sizeof *seen)] = data;
     ((char **)data)[4] = (char *)make_block() + BLOCK_BYTES / 2;
     return buffer;
 }

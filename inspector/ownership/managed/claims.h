@@ -76,6 +76,7 @@ static inline uint32_t claims_owner(const struct claims *claims, const struct cl
     return claims->steps.items[claim->step].owner;
 }
 
+/* Notes that RIVAL points at OWNER's node too, unless the runtime is sure that OWNER holds it. */
 void claims_add_rival(struct claims *claims, uint32_t node, uint32_t owner, uint32_t rival);
 
 /* Whether many of these objects have addresses that cannot be their own. */

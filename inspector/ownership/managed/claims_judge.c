@@ -72,8 +72,21 @@ static bool wins_tie(const struct claims *claims, const struct claim *earlier,
            (order ? order : strcmp(first, second)) < 0;
 }
 
+/* Whether the runtime itself has said who holds NODE. */
+static bool is_settled(const struct claims *claims, uint32_t node)
+{
+    if (claims->latest[node] == CLAIMS_IS_OBJECT)
+        return true;
+    EACH_CLAIM_ON (node, claim)
+        if (claim->has_won && claim->is_sure)
+            return true;
+    return false;
+}
+
 void claims_add_rival(struct claims *claims, uint32_t node, uint32_t owner, uint32_t rival)
 {
+    if (is_settled(claims, node))
+        return;
     uint64_t key = (uint64_t)owner << 32 | rival;
     uint32_t index = map_get(&claims->rivalry_indexes, key);
     if (index == MAP_ABSENT) {
@@ -102,8 +115,6 @@ static void judge(struct claims *claims, uint32_t node)
     step->won++;
     step->won_though_flagged += winner->is_flagged;
     step->vouched += is_vouched(claims, winner);
-    if (winner->is_sure)
-        return;
     /* An object on a thread's stack is mostly a short-lived view of another owner's buffer. */
     enum managed_root end = is_vouched(claims, winner) ? MANAGED_THREAD : MANAGED_GARBAGE;
     EACH_CLAIM_ON (node, claim)

@@ -177,8 +177,7 @@ void take_rival(struct search *search, const struct holder *holder, uint32_t nod
     struct ownership *ownership = search->ownership;
     const struct owner *rival = owner_at(search, holder->path_step);
     if (!rival->is_managed && rival->identity.kind != IDENTITY_UNNAMED_WORDS &&
-        !graph_mapping(&ownership->graph, node) &&
-        ownership->claims->latest[node] != CLAIMS_IS_OBJECT)
+        !graph_mapping(&ownership->graph, node))
         claims_add_rival(ownership->claims, node, ownership_owner_of(ownership, node),
                          (uint32_t)(rival - ownership->roots.owners.items));
 }
