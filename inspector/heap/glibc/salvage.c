@@ -94,6 +94,18 @@ static void hide_main_arena(struct glibc *glibc)
     }
 }
 
+/* A damaged core may have a mapping of any size, so this skips to a part that has bytes, or to the
+ * last part, which may be known by its reservation. */
+static uint64_t next_place(const struct snapshot *snapshot, struct range mapping, uint64_t place)
+{
+    uint64_t next = place + HEAP_MAX_SIZE, found = mapping.end - 1;
+    for (size_t i = RANGE_SEARCH(&snapshot->extents, next);
+         i < snapshot->extents.count && snapshot->extents.items[i].range.start < found; i++)
+        if (snapshot->extents.items[i].bytes)
+            found = snapshot->extents.items[i].range.start;
+    return MAX(next, align_down(found, HEAP_MAX_SIZE));
+}
+
 bool glibc_salvage(struct glibc *glibc)
 {
     bool has_main_arena = glibc->arenas.count;
@@ -104,7 +116,7 @@ bool glibc_salvage(struct glibc *glibc)
             continue;
         bool starts_with_heap = false;
         for (uint64_t at = align_up(mapping->range.start, HEAP_MAX_SIZE); at < mapping->range.end;
-             at += HEAP_MAX_SIZE)
+             at = next_place(glibc->snapshot, mapping->range, at))
             starts_with_heap |=
                 try_heap(glibc, (struct range){at, MIN(at + HEAP_MAX_SIZE, mapping->range.end)}) &&
                 at == mapping->range.start;
