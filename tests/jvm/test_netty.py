@@ -16,7 +16,7 @@ HELD = {"QUEUE": (256, 64), "SLICES": (128, 0), "COMPOSITES": (64, 0)}
 DROPPED = {LARGE: 512, SMALL: 1024}
 LOST_BYTES = sum(size * count for size, count in DROPPED.items())
 # Spark's packages have the releases of Netty that Debian lacks.
-RELEASES = {"4.1.96": ("pyspark=3.5.5", "netty-[bc][uo][fm]*.jar"),
+RELEASES = {"4.1.96": ("pyspark=3.5.5", "netty-*.jar"),
             "4.2.7": ("pyspark=4.1.2", "netty-[bc][uo][fm]*.jar"),
             "shaded": ("pyspark=4.1.2", "connect-repl/spark-connect-client-jvm*.jar")}
 NO_CLEANERS = ["-Dio.netty.tryReflectionSetAccessible=true", "-XX:+IgnoreUnrecognizedVMOptions",
@@ -227,7 +227,10 @@ def test_a_damaged_heap(jdk, start, tmp_path, release, allocator):
 
 @pytest.mark.long
 def test_a_server(jdk, start):
-    target = start(*jdk.command("NettyServer"))
+    # Debian's build reads a socket with methods that JDK 8 lacks.
+    jars = jars_of("debian" if jdk.release > 8 else "4.1.96")
+    classes = jdk.compile([SOURCES / "NettyServer.java"])
+    target = start(jdk.home / "bin" / "java", "-cp", ":".join([str(classes), *jars]), "NettyServer")
     waiting = int(target.tell("stall"))
     target.tell("load")
     whys = [target.ask("why", "--max-pause", "none") for _ in range(5)]
@@ -235,7 +238,7 @@ def test_a_server(jdk, start):
     for why in filter(lambda why: why["pool"], whys):
         first = why["rows"][0]
         assert first["verdict"] == "held" and "ChannelOutboundBuffer" in " ".join(first["path"])
-        assert first["bytes"] == pytest.approx(waiting, rel=0.1)
+        assert first["allocated_bytes"] - first["object_bytes"] == pytest.approx(waiting, rel=0.02)
         assert why["pool"]["lost"]["bytes"] == 0 and "stale" not in str(why["warnings"])
         check_findings_add_up(why)
 

@@ -1,5 +1,6 @@
 // An echo server on loopback, with clients in the same process. It slices frames out of its input.
-// "stall" adds a client that never reads, and answers with the bytes that wait to be written to it.
+// "stall" adds a client that never reads, and answers with the capacity of the buffers that wait to
+// be written to it. That is more than their data, because a read may fill only a part of a buffer.
 // "load" starts clients that send and read without pause. Nothing is ever dropped.
 import io.netty.bootstrap.ServerBootstrap;
 import io.netty.buffer.ByteBuf;
@@ -17,23 +18,30 @@ import java.io.InputStreamReader;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
 import java.net.Socket;
+import java.util.Collections;
+import java.util.IdentityHashMap;
+import java.util.Set;
 
 public class NettyServer {
-    static final int FRAME = 4096;
+    static final int FRAME = 4096, STALLED_BYTES = 64 << 20;
     static Channel server;
     static Socket stalled;
-    static volatile long waiting;
+    static volatile long received;
+    // It is null once the client has stalled, so that it holds none of the buffers.
+    static volatile Set<ByteBuf> inputs = Collections.newSetFromMap(new IdentityHashMap<>());
 
     @io.netty.channel.ChannelHandler.Sharable
     static class Echo extends ChannelInboundHandlerAdapter {
         @Override
         public void channelRead(ChannelHandlerContext context, Object message) {
             ByteBuf input = (ByteBuf) message;
+            int length = input.readableBytes();
+            if (inputs != null) inputs.add(input);
             while (input.isReadable())
                 context.write(input.readRetainedSlice(Math.min(FRAME, input.readableBytes())));
             input.release();
             context.flush();
-            waiting = context.channel().unsafe().outboundBuffer().totalPendingWriteBytes();
+            received += length;
         }
     }
 
@@ -53,6 +61,16 @@ public class NettyServer {
         }
     }
 
+    static long stall() throws Exception {
+        stalled = connect();
+        stalled.getOutputStream().write(new byte[STALLED_BYTES]);
+        while (received < STALLED_BYTES) Thread.sleep(10);
+        long waiting = 0;
+        for (ByteBuf input : inputs) waiting += input.refCnt() > 0 ? input.capacity() : 0;
+        inputs = null;
+        return waiting;
+    }
+
     public static void main(String[] args) throws Exception {
         server = new ServerBootstrap().group(new NioEventLoopGroup(2))
             .channel(NioServerSocketChannel.class)
@@ -60,12 +78,9 @@ public class NettyServer {
             .childHandler(new Echo()).bind(InetAddress.getLoopbackAddress(), 0).sync().channel();
         BufferedReader in = new BufferedReader(new InputStreamReader(System.in));
         System.out.println("ready");
-        for (String line; (line = in.readLine()) != null; System.out.println(waiting)) {
+        for (String line; (line = in.readLine()) != null; ) {
             for (int i = 0; i < 2 && line.equals("load"); i++) new Thread(NettyServer::load).start();
-            if (!line.equals("stall")) continue;
-            stalled = connect();
-            stalled.getOutputStream().write(new byte[64 << 20]);
-            Thread.sleep(500);
+            System.out.println(line.equals("stall") ? stall() : 0);
         }
         System.exit(0);
     }
