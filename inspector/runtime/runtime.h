@@ -148,6 +148,7 @@ struct runtime {
     bool shares_module;     /* with the program, so that each global there is an owner of its own */
     bool lacks_vtables;     /* so a block that begins with a pointer into it may be anyone's */
     bool keeps_free_chunks; /* of malloc's, in lists of one size that its globals begin */
+    uint32_t chunk_length;  /* the second word of each usual chunk of its arenas; or 0 */
     bool names_frame_roots; /* itself, so that native frames are not unwound for their locals */
 
     /* Findings. */

@@ -2,6 +2,7 @@
 import concurrent.futures
 import re
 import signal
+import struct
 import urllib.request
 
 import pytest
@@ -87,6 +88,21 @@ def test_each_way_to_hold(jdk, start, tmp_path):
     assert "jnihold!g_shared also points" in row(why, owner="Holders.SHARED_WITH_C")["detail"]
     saved = target.save(tmp_path / "saved")
     assert row(saved.ask("owners"), owner="Holders.CHAIN") == row(owners, owner="Holders.CHAIN")
+
+
+@pytest.mark.long
+def test_old_pointers_do_not_take_the_jvms_arenas(jdk, start):
+    # Without its archive of classes, the JVM fills an arena with their symbols.
+    flags = ["-Xshare:off", "-Xint"]
+    target = start(*jdk.command("Holders", jdk.library("jnihold.c"), flags=flags))
+    target.process.send_signal(signal.SIGSTOP)
+    wait_until(lambda: target.states() == {"T"}, "it has stopped")
+    blocks = target.ask("blocks", "--list", "--top", "0")["rows"]
+    chunks = [int(each["address"], 16) for each in blocks if 32744 <= each["bytes"] <= 32760]
+    with open(f"/proc/{target.pid}/mem", "r+b") as memory:
+        memory.seek(target.facts["raw"])
+        memory.write(struct.pack(f"<{len(chunks)}Q", *chunks))
+    assert chunks and row(target.ask("owners"), owner="Holders.RAW")["blocks"] == 1
 
 
 def test_segments_and_virtual_threads(modern_jdk, start):

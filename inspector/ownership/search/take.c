@@ -103,6 +103,21 @@ static bool ends_string(struct search *search, const struct holder *holder, uint
            !memchr(&before, 0, sizeof before);
 }
 
+/*
+ * A compiler's thread fills and frees many chunks, so a block that malloc has reused often has an
+ * old pointer to one. That would take the whole arena, since the thread's stack has a low rank.
+ */
+static bool is_runtimes_chunk(struct search *search, uint32_t node, uint64_t start)
+{
+    enum { LONGEST_HEADER = 32 };
+    if (!search->guarded.end)
+        return false;
+    uint64_t length = search->ownership->references.regions->managed->runtime->chunk_length;
+    return length &&
+           graph_candidate_end(&search->pointers, node, start) - start - length <= LONGEST_HEADER &&
+           memory_word(&search->nodes.cursor.snapshot->memory, start + 8) == length;
+}
+
 void take_pointer(struct search *search, const struct holder *holder, uint64_t address,
                   uint64_t value, uint32_t node, uint64_t start)
 {
@@ -138,7 +153,7 @@ void take_pointer(struct search *search, const struct holder *holder, uint64_t a
     }
     struct entry entry =
         entry_make(start, holder->has_fields ? address - holder->range.start : FIELD_ELEMENT, weak);
-    if (!weak && ends_string(search, holder, address) &&
+    if (!weak && (ends_string(search, holder, address) || is_runtimes_chunk(search, node, start)) &&
         node < search->ownership->graph.heap->block_count)
         entry = entry_make(start, FIELD_STALE, weak = true);
     if (search->mode == MODE_REFERRED) {

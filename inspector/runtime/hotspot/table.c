@@ -118,6 +118,7 @@ const struct runtime runtime_hotspot = {
     .objects_kind = KIND_JAVA_HEAP,
     .zeroes_blocks = true,
     .keeps_free_chunks = true,
+    .chunk_length = 32 * KIB - 40,
     .names_frame_roots = true,
     .open_heap = jvm_open_heap,
     .own_owner = "the JVM itself",

@@ -139,7 +139,7 @@ public class Holders {
         maker = new Thread(Holders::drop);
         maker.start();
         maker.join();
-        System.out.println("{\"chained\": " + CHAIN.get(2000).peer + "}");
+        System.out.println("{\"chained\": " + CHAIN.get(2000).peer + ", \"raw\": " + RAW + "}");
         System.in.read();
     }
 }
