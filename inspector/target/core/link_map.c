@@ -76,7 +76,7 @@ static void read_entries(struct core *core, uint64_t first, uint64_t loader)
         RANGE_FIND(&core->segments, snapshot_auxiliary(core->snapshot, AT_SYSINFO_EHDR));
     struct link_map link;
     for (uint64_t entry = first, previous = 0;
-         core->loaded.count < MAX_MODULES &&
+         entry && core->loaded.count < MAX_MODULES &&
          memory_read(&core->memory, entry, sizeof link, &link) &&
          (uintptr_t)link.l_prev == previous;
          previous = entry, entry = (uintptr_t)link.l_next) {
