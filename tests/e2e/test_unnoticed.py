@@ -85,14 +85,18 @@ def test_a_call_that_is_repaired_survives_the_end_of_whymem(start):
     check_natural_end(target)
 
 
-def test_an_ignored_signal_during_the_pause(start):
-    """The kernel drops it, unless the process is traced."""
-    target = start_blocking(start, "none", "epoll_wait", "sigtimedwait+timed", "recv+timed")
+@pytest.mark.parametrize("names", [
+    "epoll_wait sigtimedwait+timed recv+timed", "pause write+pipe", "pause recv+all+some",
+    "pause recvmmsg+datagram+timed", "write+pipe pause", "recv+lowat+some pause"])
+def test_an_ignored_signal_during_the_pause(start, names):
+    """The kernel drops it, unless the first thread is traced."""
+    target = start_blocking(start, "none", *names.split())
+    last = target.facts[names.split()[-1]]
     for _ in range(10):
         with subprocess.Popen([WHYMEM, str(target.pid), "why"],
                               stdout=subprocess.DEVNULL) as whymem:
             while whymem.poll() is None:
-                if "TracerPid:\t0" not in target.proc(f"task/{target.facts['recv+timed']}/status"):
+                if "TracerPid:\t0" not in target.proc(f"task/{last}/status"):
                     os.kill(target.pid, signal.SIGWINCH)
                     break
     check_natural_end(target)

@@ -67,10 +67,41 @@ static bool request_stop(struct hold *hold, struct tracee *tracee)
  */
 static void guard_sleepers(struct hold *hold, size_t first)
 {
-    for (size_t i = first; i < hold->tracees.count; i++)
-        if (hold->tracees.items[i].state == TRACEE_LEFT &&
-            hold->tracees.items[i].watch.class.kind == CALL_TIMED)
-            tracee_seize(&hold->tracees.items[i]);
+    for (size_t i = first; i < hold->tracees.count; i++) {
+        struct tracee *tracee = &hold->tracees.items[i];
+        const struct thread_watch *watch = &tracee->watch;
+        /* Tracing the first thread lets more signals in, so its call must be sure to survive. */
+        bool is_worth_it = watch->tid == watch->pid
+                               ? watch->class.kind == CALL_TIMED || watch->class.is_resumable
+                               : blocked_call_is_undone(&watch->call, &watch->class);
+        if (tracee->state == TRACEE_LEFT && is_worth_it)
+            tracee_seize(tracee);
+    }
+}
+
+/*
+ * A thread that is let go takes any pending signal. If that signal has woken a sleeper which has
+ * not run yet, the sleeper's call would fail without a stop. Microseconds count here, so this reads
+ * as little as it can. Without HAS_SIGNAL, it spares the calls that a needless stop could harm.
+ */
+static void stop_running_sleepers(struct hold *hold, bool has_signal)
+{
+    struct system_call call;
+    VECTOR_EACH (tracee, &hold->tracees) {
+        const struct call_class *class = &tracee->watch.class;
+        bool may_stop = class->kind == CALL_TIMED || class->kind == CALL_REPEATABLE ||
+                        (has_signal && class->is_resumable);
+        if (tracee->state == TRACEE_LEFT && tracee->is_seized && may_stop &&
+            !thread_watch_read(&tracee->watch, &call))
+            tracee_interrupt(tracee);
+    }
+}
+
+/* Call this right before a stopped thread is let go while the first thread is still traced. */
+static void protect_sleepers(struct hold *hold, const struct tracee *stopped)
+{
+    if (tracee_has_process_signal(stopped))
+        stop_running_sleepers(hold, true);
 }
 
 /*
@@ -120,9 +151,12 @@ static bool detour(struct hold *hold)
 {
     VECTOR(size_t) running = {0};
     VECTOR_EACH (tracee, &hold->tracees) {
-        if (tracee->state == TRACEE_STOPPED && tracee->may_go_on && !tracee->is_waiting &&
-            !tracee->is_cut_short && range_contains(hold->request.libc_code, tracee->pc) &&
-            ptrace(PTRACE_CONT, tracee->watch.tid, NULL, NULL) == 0) {
+        if (tracee->state != TRACEE_STOPPED || !tracee->may_go_on || tracee->is_waiting ||
+            tracee->is_cut_short || !range_contains(hold->request.libc_code, tracee->pc))
+            continue;
+        if (!running.count)
+            protect_sleepers(hold, tracee);
+        if (ptrace(PTRACE_CONT, tracee->watch.tid, NULL, NULL) == 0) {
             tracee->state = TRACEE_LEFT;
             VECTOR_PUSH(&running, (size_t)(tracee - hold->tracees.items));
         }
@@ -187,17 +221,19 @@ static void release_first_thread(struct hold *hold)
     struct tracee *first = NULL;
     VECTOR_EACH (tracee, &hold->tracees)
         first = tracee->watch.tid == hold->request.pid ? tracee : first;
-    if (hold->tracees.count < 2 || !first || first->state != TRACEE_STOPPED || !first->may_go_on)
+    if (hold->tracees.count < 2 || !first || first->state != TRACEE_STOPPED)
         return;
+    protect_sleepers(hold, first);
     tracee_release(first, &hold->policy);
+    stop_running_sleepers(hold, false);
     struct proc_status status;
     for (uint64_t end = clock_now() + MAX_SIGNAL_WAIT;
-         proc_read_status(first->watch.tid, &status) && status.has_process_signal &&
-         clock_now() < end;)
+         first->may_go_on && proc_read_status(first->watch.tid, &status) &&
+         status.has_process_signal && clock_now() < end;)
         clock_sleep(20 * MICROSECOND);
 }
 
-/* A signal may have woken one that has not run yet. Another thread could take that signal first. */
+/* A signal may have woken one that has not run yet. It would not stop once the tracer is gone. */
 static void stop_woken_sleepers(struct hold *hold)
 {
     VECTOR_EACH (tracee, &hold->tracees)
@@ -208,7 +244,6 @@ static void stop_woken_sleepers(struct hold *hold)
 
 uint64_t hold_release(struct hold *hold)
 {
-    stop_woken_sleepers(hold);
     release_first_thread(hold);
     stop_woken_sleepers(hold);
     VECTOR_EACH (tracee, &hold->tracees)

@@ -121,6 +121,12 @@ bool tracee_seize(struct tracee *tracee)
     return tracee->state == TRACEE_GONE;
 }
 
+void tracee_interrupt(struct tracee *tracee)
+{
+    ptrace(PTRACE_INTERRUPT, tracee->watch.tid, NULL, NULL);
+    tracee->state = TRACEE_STOPPING;
+}
+
 bool tracee_request_stop(struct tracee *tracee, const struct stop_policy *policy)
 {
     thread_watch_update(&tracee->watch);
@@ -128,11 +134,16 @@ bool tracee_request_stop(struct tracee *tracee, const struct stop_policy *policy
         return true;
     if (!tracee_seize(tracee))
         return false;
-    if (tracee->state != TRACEE_GONE) {
-        ptrace(PTRACE_INTERRUPT, tracee->watch.tid, NULL, NULL);
-        tracee->state = TRACEE_STOPPING;
-    }
+    if (tracee->state != TRACEE_GONE)
+        tracee_interrupt(tracee);
     return true;
+}
+
+bool tracee_has_process_signal(const struct tracee *tracee)
+{
+    struct __ptrace_peeksiginfo_args first = {.flags = PTRACE_PEEKSIGINFO_SHARED, .nr = 1};
+    siginfo_t pending;
+    return ptrace(PTRACE_PEEKSIGINFO, tracee->watch.tid, &first, &pending) > 0;
 }
 
 /* Gives the call what is left of its timeout, which is never too little. */

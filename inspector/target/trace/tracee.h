@@ -48,6 +48,9 @@ void tracee_list_deinit(tracee_list *tracees);
 /* Attaches without waking the thread. Returns false, with errno set, if the kernel refuses. */
 bool tracee_seize(struct tracee *tracee);
 
+/* Asks a seized thread to stop, whatever call it is in. */
+void tracee_interrupt(struct tracee *tracee);
+
 /* Updates the watch, and asks the thread to stop if the policy allows. Fails like tracee_seize. */
 bool tracee_request_stop(struct tracee *tracee, const struct stop_policy *policy);
 
@@ -56,6 +59,10 @@ void tracee_check(struct tracee *tracee, const struct stop_policy *policy, uint6
 
 /* Requests the stop and waits for it. Returns true if only the tracer has stopped the thread. */
 bool tracee_hold(struct tracee *tracee, const struct stop_policy *policy);
+
+/* For a stopped thread: whether a signal for its whole process is pending. It takes a microsecond.
+ */
+bool tracee_has_process_signal(const struct tracee *tracee);
 
 enum { TRACEE_SYSCALL_STOP = SIGTRAP | 0x80 };
 
