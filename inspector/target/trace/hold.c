@@ -70,9 +70,9 @@ static void guard_sleepers(struct hold *hold, size_t first)
     for (size_t i = first; i < hold->tracees.count; i++) {
         struct tracee *tracee = &hold->tracees.items[i];
         const struct thread_watch *watch = &tracee->watch;
-        /* Tracing the first thread lets more signals in, so its call must be sure to survive. */
+        /* Tracing the first thread lets more signals in, which a transfer might not survive. */
         bool is_worth_it = watch->tid == watch->pid
-                               ? watch->class.kind == CALL_TIMED || watch->class.is_resumable
+                               ? watch->class.kind == CALL_TIMED
                                : blocked_call_is_undone(&watch->call, &watch->class);
         if (tracee->state == TRACEE_LEFT && is_worth_it)
             tracee_seize(tracee);
@@ -82,15 +82,14 @@ static void guard_sleepers(struct hold *hold, size_t first)
 /*
  * A thread that is let go takes any pending signal. If that signal has woken a sleeper which has
  * not run yet, the sleeper's call would fail without a stop. Microseconds count here, so this reads
- * as little as it can. Without HAS_SIGNAL, it spares the calls that a needless stop could harm.
+ * as little as it can. Without HAS_SIGNAL, it spares transfers, which a needless stop would cut.
  */
 static void stop_running_sleepers(struct hold *hold, bool has_signal)
 {
     struct system_call call;
     VECTOR_EACH (tracee, &hold->tracees) {
         const struct call_class *class = &tracee->watch.class;
-        bool may_stop = class->kind == CALL_TIMED || class->kind == CALL_REPEATABLE ||
-                        (has_signal && class->is_resumable);
+        bool may_stop = class->kind != CALL_TRANSFER || (has_signal && class->is_resumable);
         if (tracee->state == TRACEE_LEFT && tracee->is_seized && may_stop &&
             !thread_watch_read(&tracee->watch, &call))
             tracee_interrupt(tracee);
