@@ -3,8 +3,8 @@
 #include "inspector/heap/allocators.h"
 #include "inspector/runtime/runtimes.h"
 #include "inspector/target/live/preview.h"
-#include "inspector/target/proc.h"
 #include "inspector/target/stacks.h"
+#include "inspector/target/system/proc.h"
 
 static enum memory_kind guess_kind(const mapping_list *mappings, const runtime_area_list *areas,
                                    const struct mapping *mapping)

@@ -4,7 +4,7 @@
 
 #include "inspector/ledger/regions.h"
 #include "inspector/target/options.h"
-#include "inspector/target/process.h"
+#include "inspector/target/system/process.h"
 
 struct quick_ledger {
     /*

@@ -10,7 +10,7 @@
 #include "inspector/record/recorder_task.h"
 #include "inspector/record/recording.h"
 #include "inspector/target/live/preview.h"
-#include "inspector/target/proc.h"
+#include "inspector/target/system/proc.h"
 #include "recorder/machine.h"
 
 /* The thread may have to wait for another thread's dlopen. */

@@ -6,8 +6,8 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-#include "inspector/target/proc.h"
 #include "inspector/target/recorder_image.h"
+#include "inspector/target/system/proc.h"
 #include "symbols/dynamic.h"
 
 /* A call that takes longer is waiting for a lock, and is left to finish by itself. */

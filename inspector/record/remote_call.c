@@ -8,7 +8,7 @@
 #include "inspector/record/safe_point.h"
 #include "inspector/runtime/runtimes.h"
 #include "inspector/target/live/preview.h"
-#include "inspector/target/proc.h"
+#include "inspector/target/system/proc.h"
 #include "symbols/dynamic.h"
 #include "symbols/symbols.h"
 

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "inspector/heap/trimmers.h"
 #include "inspector/target/options.h"
-#include "inspector/target/process.h"
+#include "inspector/target/system/process.h"
 #include "inspector/target/trace/injection.h"
 
 /* A program that has just started has no C library yet. Wait this long for it to load one. */

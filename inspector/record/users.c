@@ -3,7 +3,7 @@
 #include <fcntl.h>
 
 #include "base/clock.h"
-#include "inspector/target/proc.h"
+#include "inspector/target/system/proc.h"
 
 /* The first byte of a target's range is its mutex. A user locks the byte at its end time. */
 #define TIME_UNIT (20 * MILLISECOND)

@@ -6,7 +6,7 @@
 #ifndef INSPECTOR_RECORD_USERS_H
 #define INSPECTOR_RECORD_USERS_H
 
-#include "inspector/target/process.h"
+#include "inspector/target/system/process.h"
 
 struct recording_users {
     int fd;

@@ -18,7 +18,7 @@
 #include "inspector/runtime/managed_heap.h"
 #include "inspector/runtime/memory_kind.h"
 #include "inspector/target/options.h"
-#include "inspector/target/process.h"
+#include "inspector/target/system/process.h"
 #include "recorder/format.h"
 #include "symbols/symbols.h"
 

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
-#include "inspector/target/proc.h"
+#include "inspector/target/system/proc.h"
 
 /* Anyone can write to /tmp, and a map may be left over from an earlier process with this pid. */
 static const char *find_fault(int fd, const struct process *process,

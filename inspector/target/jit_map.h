@@ -2,8 +2,8 @@
 #ifndef INSPECTOR_TARGET_JIT_MAP_H
 #define INSPECTOR_TARGET_JIT_MAP_H
 
-#include "inspector/target/process.h"
 #include "inspector/target/snapshot.h"
+#include "inspector/target/system/process.h"
 
 /* Uses the process's own perf map, if it has one that can be trusted. */
 void jit_map_find(struct snapshot *snapshot, const struct process *process);

@@ -4,8 +4,8 @@
 
 #include <sys/user.h>
 
-#include "inspector/target/proc.h"
 #include "inspector/target/snapshot.h"
+#include "inspector/target/system/proc.h"
 
 /* System call results that only a tracer sees. The kernel turns each into a restart or EINTR. */
 enum {

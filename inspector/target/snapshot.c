@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "inspector/target/budget.h"
+#include "inspector/target/system/budget.h"
 #include "symbols/types/debug_info.h"
 
 /* Reads from one page that is in no extent: unwritten memory, or a file's own contents. */

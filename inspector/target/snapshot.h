@@ -8,10 +8,10 @@
 #include <sys/types.h>
 
 #include "base/names.h"
-#include "inspector/target/cgroup.h"
 #include "inspector/target/doubts.h"
-#include "inspector/target/live_pages.h"
 #include "inspector/target/outside.h"
+#include "inspector/target/system/cgroup.h"
+#include "inspector/target/system/live_pages.h"
 #include "inspector/target/workspace.h"
 #include "symbols/module.h"
 #include "symbols/perf_map.h"

@@ -12,7 +12,7 @@
 #include "base/progress.h"
 #include "base/temporary.h"
 #include "base/units.h"
-#include "inspector/target/budget.h"
+#include "inspector/target/system/budget.h"
 
 #define HUGE_PAGE_BYTES (2 * MIB)
 /* The target may need the disk as well. */

@@ -19,7 +19,7 @@ struct workspace {
     struct workspace *earlier; /* the previous workspace that is still open */
 };
 
-/* The budget comes from budget.h, and is at most MAX_MEMORY. Large vectors also draw on it.
+/* The budget comes from system/budget.h, and is at most MAX_MEMORY. Large vectors also draw on it.
  * Returns false if no memory is free for it at all, whatever MAX_MEMORY says. */
 bool workspace_init(struct workspace *workspace, uint64_t max_memory, const char *spill_directory);
 

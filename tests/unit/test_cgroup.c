@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "inspector/cli/commands/describe_cgroup.h"
+#include "inspector/cli/commands/describe/cgroup.h"
 
 #define FOLDER_TEMPLATE "/tmp/whymem-test-XXXXXX"
 

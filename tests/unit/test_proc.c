@@ -7,9 +7,9 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "inspector/target/budget.h"
-#include "inspector/target/pages.h"
-#include "inspector/target/proc.h"
+#include "inspector/target/system/budget.h"
+#include "inspector/target/system/pages.h"
+#include "inspector/target/system/proc.h"
 
 enum { PAGES = 3000 };
 

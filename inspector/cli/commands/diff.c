@@ -1,7 +1,7 @@
 /* `diff` and `save`: one snapshot against another, and keeping one for later. */
 #include "base/clock.h"
 #include "base/units.h"
-#include "inspector/cli/commands/describe_cgroup.h"
+#include "inspector/cli/commands/describe/cgroup.h"
 #include "inspector/cli/commands/family/survey.h"
 #include "inspector/findings/family/growth.h"
 #include "inspector/target/core/core.h"

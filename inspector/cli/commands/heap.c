@@ -1,7 +1,7 @@
 /* `heap`, `blocks` and `leaks`: counts of the allocator's blocks. */
 #include "inspector/cli/commands.h"
-#include "inspector/cli/commands/frames.h"
-#include "inspector/cli/commands/pools.h"
+#include "inspector/cli/commands/describe/frames.h"
+#include "inspector/cli/commands/describe/pools.h"
 #include "inspector/findings/objects.h"
 #include "inspector/findings/pinning.h"
 #include "inspector/heap/trimmers.h"

@@ -8,7 +8,7 @@
 #include "inspector/cli/terminal.h"
 #include "inspector/record/launch.h"
 #include "inspector/record/sharing.h"
-#include "inspector/target/budget.h"
+#include "inspector/target/system/budget.h"
 
 /* The recorder stops itself GRACE after the wait. whymem extends that to take the snapshot. */
 #define GRACE (2 * SECOND)

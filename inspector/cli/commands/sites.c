@@ -3,7 +3,7 @@
 
 #include "base/units.h"
 #include "inspector/cli/commands.h"
-#include "inspector/cli/commands/frames.h"
+#include "inspector/cli/commands/describe/frames.h"
 #include "inspector/findings/pools.h"
 
 struct row {

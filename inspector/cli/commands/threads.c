@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/progress.h"
-#include "inspector/cli/commands/frames.h"
+#include "inspector/cli/commands/describe/frames.h"
 #include "inspector/cli/session.h"
 
 /* Threads often have the same stack, so each is built once and shared. */

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/progress.h"
-#include "inspector/target/proc.h"
+#include "inspector/target/system/proc.h"
 
 /* The kernel's running count is cheap to read. */
 #define CHECK_INTERVAL (5 * MILLISECOND)

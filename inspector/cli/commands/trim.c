@@ -3,7 +3,7 @@
 #include "inspector/record/control.h"
 #include "inspector/record/trim_task.h"
 #include "inspector/target/live/preview.h"
-#include "inspector/target/proc.h"
+#include "inspector/target/system/proc.h"
 
 /* The kernel's running count can be off by megabytes, so this adds up the mappings. */
 static struct error *measure(const struct snapshot *preview, uint64_t *resident_bytes)

@@ -2,15 +2,15 @@
 #include "base/clock.h"
 #include "base/progress.h"
 #include "base/units.h"
-#include "inspector/cli/commands/describe_cgroup.h"
-#include "inspector/cli/commands/describe_outside.h"
+#include "inspector/cli/commands/describe/cgroup.h"
+#include "inspector/cli/commands/describe/outside.h"
 #include "inspector/cli/commands/family/survey.h"
 #include "inspector/cli/commands/objects.h"
 #include "inspector/cli/commands/threshold.h"
 #include "inspector/cli/script.h"
 #include "inspector/ledger/quick_ledger.h"
 #include "inspector/target/outside/read.h"
-#include "inspector/target/proc.h"
+#include "inspector/target/system/proc.h"
 
 /* The present rate is that over so many ticks. */
 enum { RATE_TICKS = 30 };

@@ -2,7 +2,7 @@
 #ifndef INSPECTOR_CLI_COMMANDS_WHY_H
 #define INSPECTOR_CLI_COMMANDS_WHY_H
 
-#include "inspector/cli/commands/frames.h"
+#include "inspector/cli/commands/describe/frames.h"
 #include "inspector/findings/wording/wording.h"
 
 json_t *why_describe_process(const struct model *model);

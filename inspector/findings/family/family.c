@@ -6,7 +6,7 @@
 #include "inspector/ledger/quick_ledger.h"
 #include "inspector/runtime/runtimes.h"
 #include "inspector/target/outside/read.h"
-#include "inspector/target/proc.h"
+#include "inspector/target/system/proc.h"
 #include "symbols/cache.h"
 
 struct reading {

@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/units.h"
-#include "inspector/target/proc.h"
+#include "inspector/target/system/proc.h"
 
 enum { MAX_RELATIVES = 4096 };
 

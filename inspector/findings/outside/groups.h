@@ -5,8 +5,8 @@
 #ifndef INSPECTOR_FINDINGS_OUTSIDE_GROUPS_H
 #define INSPECTOR_FINDINGS_OUTSIDE_GROUPS_H
 
-#include "inspector/target/cgroup.h"
 #include "inspector/target/outside.h"
+#include "inspector/target/system/cgroup.h"
 
 /* What is being explained. */
 struct outside_subject {

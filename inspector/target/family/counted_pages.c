@@ -5,8 +5,8 @@
 #include <fcntl.h>
 #include <zlib.h>
 
-#include "inspector/target/pagemap.h"
-#include "inspector/target/pages.h"
+#include "inspector/target/system/pagemap.h"
+#include "inspector/target/system/pages.h"
 
 enum { GROUP_PAGES = 32 };
 

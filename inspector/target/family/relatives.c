@@ -4,9 +4,9 @@
 #include <sys/syscall.h>
 
 #include "base/map.h"
-#include "inspector/target/cgroup.h"
-#include "inspector/target/container.h"
-#include "inspector/target/proc.h"
+#include "inspector/target/system/cgroup.h"
+#include "inspector/target/system/container.h"
+#include "inspector/target/system/proc.h"
 
 /* A shell, sudo or sshd has less. A larger ancestor is a part of the workload. */
 #define LARGEST_SHELL (32 * MIB)

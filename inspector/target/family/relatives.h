@@ -2,7 +2,7 @@
 #ifndef INSPECTOR_TARGET_FAMILY_RELATIVES_H
 #define INSPECTOR_TARGET_FAMILY_RELATIVES_H
 
-#include "inspector/target/process.h"
+#include "inspector/target/system/process.h"
 
 #define NO_RELATIVE UINT32_MAX
 

@@ -4,7 +4,7 @@
 
 #include "inspector/target/inject/seccomp.h"
 #include "inspector/target/inject/stub.h"
-#include "inspector/target/proc.h"
+#include "inspector/target/system/proc.h"
 
 struct injector {
     struct memory memory; /* the target's, read live */

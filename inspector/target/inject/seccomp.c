@@ -4,7 +4,7 @@
 #include <linux/filter.h>
 #include <sys/ptrace.h>
 
-#include "inspector/target/proc.h"
+#include "inspector/target/system/proc.h"
 
 static uint32_t calculate(uint16_t operation, uint32_t left, uint32_t right)
 {

@@ -2,7 +2,7 @@
 
 #include <sys/ptrace.h>
 
-#include "inspector/target/proc.h"
+#include "inspector/target/system/proc.h"
 
 static uint64_t stub_size(void)
 {

@@ -7,7 +7,7 @@
 
 #include <sys/user.h>
 
-#include "inspector/target/mapping.h"
+#include "inspector/target/system/mapping.h"
 
 /* The mapping holds the called function's stack. x86-64 saves its vector registers above that. */
 #define STUB_STACK_BYTES (256 * KIB)

@@ -4,7 +4,6 @@
 
 #include "base/clock.h"
 #include "base/progress.h"
-#include "inspector/target/budget.h"
 #include "inspector/target/jit_map.h"
 #include "inspector/target/kernel_pointers.h"
 #include "inspector/target/live/capture_pages.h"
@@ -12,7 +11,8 @@
 #include "inspector/target/live/zero_pages.h"
 #include "inspector/target/modules.h"
 #include "inspector/target/outside/read.h"
-#include "inspector/target/proc.h"
+#include "inspector/target/system/budget.h"
+#include "inspector/target/system/proc.h"
 
 /* For estimating the length of the pause. */
 #define MIN_PAUSE MILLISECOND

@@ -3,8 +3,8 @@
 #define INSPECTOR_TARGET_LIVE_CAPTURE_H
 
 #include "inspector/target/options.h"
-#include "inspector/target/process.h"
 #include "inspector/target/snapshot.h"
+#include "inspector/target/system/process.h"
 #include "inspector/target/trace/tracer.h"
 
 /* If the scope fits neither in memory nor on disk, the snapshot has a smaller scope and says

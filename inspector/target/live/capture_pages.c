@@ -3,9 +3,9 @@
 #include "base/units.h"
 #include "inspector/target/kernel_pointers.h"
 #include "inspector/target/live/heap_views.h"
-#include "inspector/target/pages.h"
-#include "inspector/target/proc.h"
-#include "inspector/target/process.h"
+#include "inspector/target/system/pages.h"
+#include "inspector/target/system/proc.h"
+#include "inspector/target/system/process.h"
 
 static void inherit_sizes(struct mapping *mapping, const mapping_list *before)
 {

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/map.h"
-#include "inspector/target/pages.h"
+#include "inspector/target/system/pages.h"
 
 struct code_file {
     const struct mapping *code, *header; /* the header is NULL if it is not mapped */

@@ -6,8 +6,8 @@
 
 #include "base/parallel.h"
 #include "base/progress.h"
-#include "inspector/target/pages.h"
-#include "inspector/target/proc.h"
+#include "inspector/target/system/pages.h"
+#include "inspector/target/system/proc.h"
 
 #define JOB_BYTES (PAGES_MAX_CHECKED * native_page_bytes())
 /* Below this size, one pread is faster than a pagemap check and process_vm_readv. */

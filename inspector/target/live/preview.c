@@ -2,7 +2,7 @@
 
 #include "inspector/target/live/code_files.h"
 #include "inspector/target/modules.h"
-#include "inspector/target/proc.h"
+#include "inspector/target/system/proc.h"
 
 /* What is missing from a snapshot is read live. */
 static void leave_the_rest_missing(struct copier *copier)

@@ -3,7 +3,7 @@
 #define INSPECTOR_TARGET_LIVE_PREVIEW_H
 
 #include "inspector/target/options.h"
-#include "inspector/target/process.h"
+#include "inspector/target/system/process.h"
 
 /*
  * A snapshot with the process's mappings and modules, whose memory is read live. It has no threads

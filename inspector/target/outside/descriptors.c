@@ -13,8 +13,8 @@
 
 #include "base/clock.h"
 #include "base/progress.h"
-#include "inspector/target/mapping.h"
 #include "inspector/target/outside/parts.h"
+#include "inspector/target/system/mapping.h"
 
 /* A close that falls within a loan takes effect only when the loan ends. A program closes an end of
  * most pipes right after it makes them, so a new pipe is left alone for this long. */

@@ -4,8 +4,8 @@
 
 #include <sys/stat.h>
 
-#include "inspector/target/cgroup.h"
 #include "inspector/target/outside.h"
+#include "inspector/target/system/cgroup.h"
 
 struct tmpfs_mount {
     uint64_t device;

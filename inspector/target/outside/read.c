@@ -1,7 +1,7 @@
 #include "inspector/target/outside/read.h"
 
 #include "inspector/target/outside/parts.h"
-#include "inspector/target/proc.h"
+#include "inspector/target/system/proc.h"
 
 static bool find_kind(const struct outside_reader *reader, const struct mapping *mapping,
                       enum outside_kind *kind)

@@ -2,9 +2,9 @@
 #ifndef INSPECTOR_TARGET_OUTSIDE_READ_H
 #define INSPECTOR_TARGET_OUTSIDE_READ_H
 
-#include "inspector/target/cgroup.h"
-#include "inspector/target/mapping.h"
 #include "inspector/target/outside.h"
+#include "inspector/target/system/cgroup.h"
+#include "inspector/target/system/mapping.h"
 
 /* TID is a thread of PID that has not exited, and MAPPINGS have their sizes. CGROUP decides whether
  * the tmpfs mounts and the open files are worth a look. If it is NULL, they are left out.

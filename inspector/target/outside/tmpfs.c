@@ -10,7 +10,7 @@
 
 #include "base/progress.h"
 #include "inspector/target/outside/parts.h"
-#include "inspector/target/proc.h"
+#include "inspector/target/system/proc.h"
 
 /* For all mounts together, and for one. */
 enum { MAX_ENTRIES = 40000, MAX_MOUNT_ENTRIES = 10000, MAX_DEPTH = 16 };

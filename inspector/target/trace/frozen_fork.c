@@ -7,8 +7,8 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
-#include "inspector/target/budget.h"
-#include "inspector/target/proc.h"
+#include "inspector/target/system/budget.h"
+#include "inspector/target/system/proc.h"
 
 /* Each page that the target writes while the fork exists is duplicated in the target's cgroup. */
 #define MIN_FREE_BYTES (24 * MIB)

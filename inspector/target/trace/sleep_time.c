@@ -1,7 +1,7 @@
 #include "inspector/target/trace/sleep_time.h"
 
 #include "base/clock.h"
-#include "inspector/target/proc.h"
+#include "inspector/target/system/proc.h"
 
 enum { STAT_PROCESSOR = 39 };
 

@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "base/units.h"
-#include "inspector/target/proc.h"
-#include "inspector/target/process.h"
+#include "inspector/target/system/proc.h"
+#include "inspector/target/system/process.h"
 
 enum { MAX_ATTEMPTS = 5, MAX_INJECTIONS = 3 };
 

@@ -1,7 +1,7 @@
 #include "inspector/cli/commands/family/survey.h"
 
 #include "base/clock.h"
-#include "inspector/cli/commands/frames.h"
+#include "inspector/cli/commands/describe/frames.h"
 #include "inspector/cli/commands/why.h"
 
 static void example_deinit(struct example *example)

@@ -2,8 +2,8 @@
 #include "inspector/cli/commands/why.h"
 #include "inspector/cli/commands/objects.h"
 
-#include "inspector/cli/commands/describe_cgroup.h"
-#include "inspector/cli/commands/describe_outside.h"
+#include "inspector/cli/commands/describe/cgroup.h"
+#include "inspector/cli/commands/describe/outside.h"
 #include "inspector/cli/commands/family/survey.h"
 
 static void put_owner(const struct summed_finding *sum, json_t *row)

@@ -2,7 +2,7 @@
 #ifndef INSPECTOR_RUNTIME_HOTSPOT_HEAP_INSTANCES_H
 #define INSPECTOR_RUNTIME_HOTSPOT_HEAP_INSTANCES_H
 
-#include "inspector/runtime/hotspot/heap/marking.h"
+#include "inspector/runtime/hotspot/heap/marking/marking.h"
 
 struct instance_reader {
     struct marking *marking;

@@ -5,7 +5,7 @@
 
 #include "inspector/target/live/plan.h"
 #include "inspector/target/live/track/pieces.h"
-#include "inspector/target/pagemap.h"
+#include "inspector/target/system/pagemap.h"
 
 /* The headers of older systems lack it. */
 #define FEATURE_WP_ASYNC (UINT64_C(1) << 15)

@@ -6,7 +6,7 @@
 #ifndef INSPECTOR_TARGET_LIVE_TRACK_FAULTS_H
 #define INSPECTOR_TARGET_LIVE_TRACK_FAULTS_H
 
-#include "inspector/target/mapping.h"
+#include "inspector/target/system/mapping.h"
 
 struct write_faults {
     int fd; /* the userfaultfd, or -1 */

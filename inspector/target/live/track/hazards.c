@@ -3,7 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 
-#include "inspector/target/proc.h"
+#include "inspector/target/system/proc.h"
 
 static bool is_direct(pid_t tid, const char *number)
 {

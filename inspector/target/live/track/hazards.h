@@ -4,7 +4,7 @@
 
 #include <sys/types.h>
 
-#include "inspector/target/mapping.h"
+#include "inspector/target/system/mapping.h"
 
 struct tracking_hazards {
     const char *obstacle; /* a string literal: why its writes must not be followed; or NULL */

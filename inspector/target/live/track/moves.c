@@ -2,7 +2,7 @@
 
 #include "base/map.h"
 #include "base/parallel.h"
-#include "inspector/target/pages.h"
+#include "inspector/target/system/pages.h"
 
 enum { SAMPLES_OF_TABLE = 4 };
 

@@ -3,7 +3,7 @@
 #ifndef INSPECTOR_TARGET_LIVE_TRACK_PIECES_H
 #define INSPECTOR_TARGET_LIVE_TRACK_PIECES_H
 
-#include "inspector/target/mapping.h"
+#include "inspector/target/system/mapping.h"
 
 /* The memory whose every change goes through the process's own page tables. */
 void pieces_list_trackable(const mapping_list *mappings, range_list *out);

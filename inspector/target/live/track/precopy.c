@@ -9,8 +9,8 @@
 #include "inspector/target/live/track/hazards.h"
 #include "inspector/target/live/track/pieces.h"
 #include "inspector/target/live/track/soft_dirty.h"
-#include "inspector/target/pages.h"
-#include "inspector/target/proc.h"
+#include "inspector/target/system/pages.h"
+#include "inspector/target/system/proc.h"
 
 /* A stop can copy this much in about a millisecond. */
 #define FEW_BYTES (4 * MIB)

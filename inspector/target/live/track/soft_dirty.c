@@ -4,7 +4,7 @@
 
 #include "inspector/target/live/code_files.h"
 #include "inspector/target/live/track/pieces.h"
-#include "inspector/target/pagemap.h"
+#include "inspector/target/system/pagemap.h"
 
 static const char clearing_file[] = "clear_refs";
 
