@@ -123,4 +123,10 @@ uint32_t contents_type(struct walker *walker, struct contents contents, struct r
 /* follow.c: claims what a slot leads to. Returns false if the type does not fit. */
 bool follow_slot(struct walker *walker, const struct pointer *pointer);
 
+/* visit.c: takes each pointer of the objects, or of a root that has a type. */
+void visit_objects(struct walker *walker, struct objects objects);
+void visit_variable(struct walker *walker, const struct root *root);
+/* Follows a pointer. If its type does not fit, it waits for a looser hold or goes to the search. */
+void visit_pointer(struct walker *walker, const struct pointer *pointer, enum hold hold);
+
 #endif
