@@ -31,7 +31,7 @@ struct visit {
 // NOLINTBEGIN(misc-no-recursion): objects nest, down to MAX_NESTING
 static uint32_t step_of(struct walker *walker, struct way *way)
 {
-    if (way->step)
+    if (way->step || !way->outer)
         return way->step;
     struct slot scratch = {.field = way->slot ? way->slot->field : ""};
     struct slot *slot = way->is_of_variable || !way->slot ? &scratch : way->slot;
