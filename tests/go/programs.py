@@ -21,8 +21,10 @@ def build_go(name, *flags, release=None, cgo=False, processor=None):
     """Gives the program's path. The system's Go builds it, unless RELEASE names another."""
     source = source_of(name)
     go = unpack(f"go={release}", alone=True) / "go/bin/go" if release else "go"
+    # Without CGO_CFLAGS, conda-forge's Go takes the CFLAGS that `make sanitize` has for whymem.
     settings = {"CGO_ENABLED": str(int(cgo)), "CC": "gcc", "GOTOOLCHAIN": "local", "GOFLAGS": "",
-                "GOPROXY": "off", **({"GOARCH": processor} if processor else {})}
+                "GOPROXY": "off", "CGO_CFLAGS": "-O2 -g",
+                **({"GOARCH": processor} if processor else {})}
     key = hashlib.sha1(repr((go, flags, settings, source.read_bytes())).encode()).hexdigest()[:12]
     program = BUILT / key / name
     with exclusively(program.parent):
