@@ -34,14 +34,16 @@ static void claim(struct walker *walker, const struct pointer *pointer, struct g
     graph_candidate_prefetch(&walker->reader, node.range.start);
 }
 
-/* The block's last objects also get it searched for other pointers. */
-static void enqueue(struct walker *walker, const struct pointer *pointer, struct graph_node node,
-                    struct contents contents, bool is_last)
+/* The block's last objects also get it searched for other pointers. Returns the new entry, which is
+ * valid until the next one is queued. */
+static struct objects *enqueue(struct walker *walker, const struct pointer *pointer,
+                               struct graph_node node, struct contents contents, bool is_last)
 {
     VECTOR_PUSH(&walker->queue,
                 (struct objects){contents.plan, contents.address, contents.count, node.range.end,
                                  .block = is_last ? node.range.start : 0, .node = node.number,
                                  .step = pointer->step});
+    return &walker->queue.items[walker->queue.count - 1];
 }
 
 /* The objects that were queued last are all that is in use in their block, from OFFSET on. */
@@ -268,8 +270,7 @@ static bool follow_table(struct walker *walker, const struct pointer *pointer)
     if (4 * used < buckets)
         count_unused(walker, pointer,
                      (struct range){contents.address + used * size, pointer->value});
-    enqueue(walker, pointer, node, contents, true);
-    VECTOR_LAST(&walker->queue)->control = pointer->value + buckets - 1;
+    enqueue(walker, pointer, node, contents, true)->control = pointer->value + buckets - 1;
     return true;
 }
 

@@ -187,7 +187,7 @@ static uint64_t read_bits(struct go_program *program, uint64_t bitmap, uint64_t 
                           uint64_t count)
 {
     uint64_t at = bitmap + first / 64 * 8, shift = first % 64, bits = go_word(program, at) >> shift;
-    if (shift + count > 64)
+    if (shift && shift + count > 64)
         bits |= go_word(program, at + 8) << (64 - shift);
     return bits & low_bits(count);
 }

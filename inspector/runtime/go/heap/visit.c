@@ -185,7 +185,7 @@ static void note_array(struct go_heap *heap, const struct go_view *view,
     struct go_step_note *note = note_at_position(heap);
     note->bytes += span->slot_bytes;
     note->small_part_bytes += object->is_small_part ? span->slot_bytes : 0;
-    if (view->kind == VIEW_UNTYPED || view->kind == VIEW_STRING)
+    if (!view->type || view->kind == VIEW_UNTYPED || view->kind == VIEW_STRING)
         return;
     uint64_t count = span->slot_bytes / view->type->size;
     if (go_is_bucket(view->type))
