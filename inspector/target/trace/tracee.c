@@ -297,7 +297,7 @@ void tracee_release(struct tracee *tracee, const struct stop_policy *policy)
     if (tracee->is_shortened)
         shorten(&tracee->watch, policy);
     if (tracee->is_cut_short)
-        transfer_resume(tracee->watch.tid, &tracee->watch.call);
+        tracee_resume_transfer(tracee);
     if (ptrace(PTRACE_DETACH, tracee->watch.tid, NULL, (long)tracee->signal) != 0) {
         /* It has been killed. If an exec did that, the exec waits until the tracer reaps it. */
         if (tracee->watch.tid != tracee->watch.pid)

@@ -86,6 +86,9 @@ void tracee_confirm_restart(struct tracee *tracee);
 /* Finds out `restart` before the thread is borrowed. Returns false if a signal came between. */
 bool tracee_learn_restart(struct tracee *tracee);
 
+/* Has the thread make the rest of its transfer once it is detached. A signal handler ends that. */
+void tracee_resume_transfer(struct tracee *tracee);
+
 void tracee_set_argument(pid_t tid, unsigned index, uint64_t value);
 
 #endif

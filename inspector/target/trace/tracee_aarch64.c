@@ -202,6 +202,21 @@ bool tracee_learn_restart(struct tracee *tracee)
     return tracee->state == TRACEE_STOPPED && tracee->may_go_on;
 }
 
+/* A handler that ran before the second call would not end it, so the thread is run into that call.
+ */
+void tracee_resume_transfer(struct tracee *tracee)
+{
+    pid_t tid = tracee->watch.tid;
+    struct user_regs_struct short_return, registers;
+    if (!registers_get_general(tid, &short_return))
+        return;
+    transfer_resume(tid, &tracee->watch.call);
+    if (registers_get_general(tid, &registers) && registers.pc != short_return.pc &&
+        !enter_call(tracee, &registers) && tracee->state == TRACEE_STOPPED &&
+        is_stopped_for_handler(tracee))
+        registers_set_general(tid, &short_return);
+}
+
 void tracee_set_argument(pid_t tid, unsigned index, uint64_t value)
 {
     struct user_regs_struct registers;

@@ -1,6 +1,7 @@
 /* On x86-64 the kernel decides how a call goes on after the stop, from the result in rax. */
 #include <stddef.h>
 
+#include "inspector/target/inject/transfer.h"
 #include "inspector/target/trace/tracee.h"
 
 #define OFFSET_OF(name) offsetof(struct user_regs_struct, name)
@@ -32,6 +33,11 @@ bool tracee_learn_restart(struct tracee *tracee)
 {
     (void)tracee;
     return true;
+}
+
+void tracee_resume_transfer(struct tracee *tracee)
+{
+    transfer_resume(tracee->watch.tid, &tracee->watch.call);
 }
 
 void tracee_set_argument(pid_t tid, unsigned index, uint64_t value)

@@ -99,6 +99,8 @@ def test_a_signal_during_injection_ends_the_wait(start, call):
 def test_a_call_that_begins_just_before_the_stop(guest, start, call, flags):
     """whymem has not seen the call in /proc, and its result has replaced its first argument."""
     target = start(guest.build("late_transfer.c", *flags), *call.split())
+    # The peer's signal then comes before the released thread has run.
+    guest.text(f"renice -n {19 if 'signal' in call else 0} -p {target.pid}")
     guest.run(under_strace("ptrace:delay_enter=500000:when=2", target, "threads"))
     assert target.read_line().startswith("right")
 
