@@ -2,6 +2,7 @@
 import os
 import subprocess
 import tempfile
+import zlib
 from pathlib import Path
 
 from tests.debian import FOLDER, download
@@ -12,12 +13,12 @@ OPTIONS = """ARM64_64K_PAGES ARM64_VA_BITS_52 ARM64_PTR_AUTH ARM64_BTI ARM64_SVE
     BINFMT_SCRIPT DEVTMPFS TMPFS PCI PCI_HOST_GENERIC BLK_DEV_NVME EXT4_FS SERIAL_8250
     SERIAL_8250_PCI SERIAL_AMBA_PL011 SERIAL_AMBA_PL011_CONSOLE NET UNIX INET SYSVIPC POSIX_MQUEUE
     SECCOMP CGROUPS MEMCG CROSS_MEMORY_ATTACH USERFAULTFD PTE_MARKER_UFFD_WP CHECKPOINT_RESTORE
-    TASKSTATS TASK_XACCT TASK_IO_ACCOUNTING DEBUG_KERNEL DEBUG_FS SCHED_DEBUG""".split()
+    TASKSTATS TASK_XACCT TASK_IO_ACCOUNTING DEBUG_KERNEL DEBUG_FS SCHED_DEBUG INOTIFY_USER""".split()
 
 
 def with_large_pages():
     """Gives the image. The first call compiles it, which takes some minutes."""
-    kept = FOLDER / "linux-64k-compiled" / "Image"
+    kept = FOLDER / f"linux-64k-{zlib.crc32(repr(OPTIONS).encode()):08x}" / "Image"
     with exclusively(kept.parent):
         if not kept.exists():
             with tempfile.TemporaryDirectory(dir=kept.parent) as name:

@@ -40,7 +40,8 @@
 enum { SYS_pause = SYS_ppoll, SYS_select = -3, SYS_poll, SYS_epoll_wait, SYS_open = SYS_openat };
 #endif
 
-enum { LARGE = 1 << 20, FEW = 100, SOME = 10, STACK = 64 << 10, DATA = 32 << 10, MAX_CALLS = 96 };
+/* With pages of 64 KiB, a pipe has room for 1 MiB. */
+enum { LARGE = 4 << 20, FEW = 100, SOME = 10, STACK = 64 << 10, DATA = 32 << 10, MAX_CALLS = 96 };
 #define PATIENCE 20000000 /* microseconds */
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
