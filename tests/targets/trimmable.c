@@ -74,6 +74,12 @@ static void loading(void)
         abort();
 }
 
+static void trimmed_by_tcmalloc(void)
+{
+    burst();
+    ((void (*)(void))dlsym(RTLD_DEFAULT, "MallocExtension_ReleaseFreeMemory"))();
+}
+
 static void *wait_for_ever(void *unused)
 {
     idle();
@@ -167,6 +173,7 @@ int main(int argc, char **argv)
                                                 {"locked", locked},
                                                 {"filtered", filtered},
                                                 {"loading", loading},
+                                                {"trimmed_by_tcmalloc", trimmed_by_tcmalloc},
                                                 {"threaded", threaded},
                                                 {"sleeping", sleeping},
                                                 {"inside", inside},

@@ -70,12 +70,18 @@ def test_a_tracked_copy_is_exact(guest, start):
 
 @pytest.mark.parametrize("allocator", [pytest.param(name, marks=[long] * (name != "glibc"))
                                        for name in PRELOADS])
-def test_trim(start, allocator):
-    target = start("trimmable.c", "burst", env={**KEEPING, "LD_PRELOAD": PRELOADS[allocator]})
-    target.settle()
+def test_trim(guest, start, allocator):
+    env = {**KEEPING, "LD_PRELOAD": PRELOADS[allocator]}
+    target = start("trimmable.c", "burst", env=env).settle()
     before = target.rollup()
     assert target.ask("trim")["rows"][0]["allocator"] == allocator
-    assert before - target.rollup() > 55 * MIB and target.count() == 0
+    if allocator == "tcmalloc" and guest.page_bytes > 8192:
+        # It gives up at the first free span that holds no whole page, whoever calls it.
+        own = start("trimmable.c", "trimmed_by_tcmalloc", env=env).settle()
+        assert target.rollup() < own.rollup() + MIB
+    else:
+        assert before - target.rollup() > 55 * MIB
+    assert target.count() == 0
 
 
 @pytest.mark.parametrize("prefix, flags, preload", [
