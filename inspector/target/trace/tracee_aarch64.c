@@ -202,19 +202,44 @@ bool tracee_learn_restart(struct tracee *tracee)
     return tracee->state == TRACEE_STOPPED && tracee->may_go_on;
 }
 
-/* A handler that ran before the second call would not end it, so the thread is run into that call.
+/* Makes the stub's call with a stop pending. Returns the bytes that it has moved instead of
+ * waiting. */
+static int64_t try_rest(struct tracee *tracee, const struct user_regs_struct *short_return)
+{
+    struct user_regs_struct registers;
+    if (!registers_get_general(tracee->watch.tid, &registers) || registers.pc == short_return->pc)
+        return 0;
+    uint64_t after_call = registers.pc + STUB_INSTRUCTION_BYTES;
+    if (!enter_call(tracee, &registers)) {
+        if (tracee->state == TRACEE_STOPPED && is_stopped_for_handler(tracee))
+            registers_set_general(tracee->watch.tid, short_return);
+        return 0;
+    }
+    interrupt_call(tracee, &registers);
+    return tracee->state == TRACEE_STOPPED && registers.pc == after_call ? stub_result(&registers)
+                                                                         : 0;
+}
+
+/*
+ * A handler that runs before the stub's call would not end the transfer. It does once the kernel is
+ * about to restart that call. A transfer that keeps moving is not held back for long.
  */
 void tracee_resume_transfer(struct tracee *tracee)
 {
+    enum { MAX_TRIES = 4 };
     pid_t tid = tracee->watch.tid;
-    struct user_regs_struct short_return, registers;
+    struct user_regs_struct short_return;
     if (!registers_get_general(tid, &short_return))
         return;
     transfer_resume(tid, &tracee->watch.call);
-    if (registers_get_general(tid, &registers) && registers.pc != short_return.pc &&
-        !enter_call(tracee, &registers) && tracee->state == TRACEE_STOPPED &&
-        is_stopped_for_handler(tracee))
+    for (int tries = 0; tries < MAX_TRIES; tries++) {
+        int64_t moved = try_rest(tracee, &short_return);
+        if (moved <= 0)
+            return;
+        short_return.regs[0] += (uint64_t)moved;
         registers_set_general(tid, &short_return);
+        transfer_resume(tid, &tracee->watch.call);
+    }
 }
 
 void tracee_set_argument(pid_t tid, unsigned index, uint64_t value)
