@@ -23,6 +23,9 @@ enum {
     CHUNK_FLAGS = 15,
 };
 
+/* This many valid chunks in a row are not a coincidence. */
+enum { CONVINCING_CHUNKS = 16 };
+
 /* Offsets in struct malloc_state. */
 struct arena_layout {
     uint64_t fastbins; /* 0 if there are none */
@@ -44,6 +47,7 @@ struct glibc_span {
     uint64_t *starts;        /* a bit for each 16 bytes, set where a used block begins */
     uint64_t *cached;        /* the same for cached blocks; only during the walk */
     struct range last_chunk; /* the last used chunk */
+    struct range unfinished; /* a free chunk whose header a thread has yet to write */
     struct heap_totals totals;
 };
 
@@ -90,6 +94,9 @@ void glibc_find_mapped(struct glibc *glibc);
 /* Marks the chunks in the fastbins and in each thread's tcache. */
 void glibc_mark_cached(struct glibc *glibc, const thread_area_list *threads);
 
+/* Sets `unfinished` in the span that THREAD, which may be inside the allocator, was changing. */
+void glibc_find_unfinished(struct glibc *glibc, const struct thread *thread);
+
 /* Fills in each span's starts and totals. */
 struct error *glibc_walk(struct glibc *glibc);
 
@@ -98,8 +105,14 @@ struct error *glibc_walk(struct glibc *glibc);
 uint64_t glibc_follow_chunks(struct cursor *cursor, const struct glibc_span *span, uint64_t address,
                              uint64_t limit);
 
+/* Whether the chunk's neighbour in a bin, which is read with LINKS, points back at it. */
+bool glibc_is_in_bin(struct cursor *cursor, struct cursor *links, uint64_t chunk);
+
 /* The first address from FROM on at which valid chunks begin, or the span's top or end. */
 uint64_t glibc_resynchronize(struct cursor *cursor, const struct glibc_span *span, uint64_t from);
+
+/* Where the chunk ends according to its header, which is not checked. */
+uint64_t glibc_chunk_end(const struct glibc *glibc, uint64_t chunk);
 
 /* Whether the thread may have been inside the allocator, or was waiting for an arena's lock. */
 bool glibc_may_be_in_use_by(const struct glibc *glibc, const struct thread *thread);

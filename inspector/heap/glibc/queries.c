@@ -13,7 +13,7 @@ bool glibc_may_be_in_use_by(const struct glibc *glibc, const struct thread *thre
     return false;
 }
 
-static uint64_t chunk_end(const struct glibc *glibc, uint64_t chunk)
+uint64_t glibc_chunk_end(const struct glibc *glibc, uint64_t chunk)
 {
     return chunk +
            align_down(memory_word(glibc->memory, chunk + CHUNK_SIZE_FIELD), CHUNK_ALIGNMENT);
@@ -36,10 +36,10 @@ static bool find_free_chunk(const struct glibc *glibc, uint64_t address, struct 
     uint32_t number;
     uint64_t start;
     out->end = heap_run_candidate(run, address, &number, &start)
-                   ? chunk_end(glibc, start - CHUNK_HEADER)
+                   ? glibc_chunk_end(glibc, start - CHUNK_HEADER)
                    : span->range.start;
     do {
-        *out = (struct range){out->end, chunk_end(glibc, out->end)};
+        *out = (struct range){out->end, glibc_chunk_end(glibc, out->end)};
     } while (out->end > out->start && out->end <= address);
     return range_contains(*out, address) &&
            !heap_find(glibc->heap, &cursor, out->start + CHUNK_HEADER, &block);

@@ -2,7 +2,7 @@
  * header may be in swap. The chunks can still be walked, and they show what filled the process. */
 #include "inspector/heap/glibc/glibc.h"
 
-enum { HEAP_SIZE_FIELD = 16, CONVINCING_CHUNKS = 32, MAX_ARENA_BYTES = 2200 };
+enum { HEAP_SIZE_FIELD = 16, CHUNKS_OF_A_HEAP = 32, MAX_ARENA_BYTES = 2200 };
 
 /* Chunks begin within two pages, after a heap_info and arena or a static program's TLS. */
 static bool try_span(struct glibc *glibc, struct range range, uint32_t arena)
@@ -14,7 +14,7 @@ static bool try_span(struct glibc *glibc, struct range range, uint32_t arena)
          at += CHUNK_ALIGNMENT) {
         uint64_t header = memory_word(glibc->memory, at + CHUNK_SIZE_FIELD);
         if ((header & CHUNK_PREVIOUS_USED) &&
-            glibc_follow_chunks(&cursor, &span, at, CONVINCING_CHUNKS)) {
+            glibc_follow_chunks(&cursor, &span, at, CHUNKS_OF_A_HEAP)) {
             span.range.start = at;
             VECTOR_PUSH(&glibc->spans, span);
             return true;

@@ -232,11 +232,14 @@ static struct error *walk(struct heap *heap, const struct heap_request *request,
         return NULL;
     }
     *state = glibc;
-    VECTOR_EACH (thread, &snapshot->threads)
-        glibc->may_be_changing |= glibc_may_be_in_use_by(glibc, thread);
     drop_overlapping_spans(glibc);
     glibc_find_mapped(glibc);
     drop_overlapping_spans(glibc);
+    VECTOR_EACH (thread, &snapshot->threads)
+        if (glibc_may_be_in_use_by(glibc, thread)) {
+            glibc->may_be_changing = true;
+            glibc_find_unfinished(glibc, thread);
+        }
     void *cached;
     TRY(allocate_bitmaps(glibc, &cached));
     glibc_mark_cached(glibc, request->threads);

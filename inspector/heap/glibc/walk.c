@@ -6,8 +6,6 @@
 
 enum {
     FENCEPOST_SIZE = 16,
-    /* This many valid chunks in a row are not a coincidence. */
-    CONVINCING_CHUNKS = 16,
     /* A free chunk's header and four links, which malloc_trim keeps. */
     FREE_CHUNK_RECORD = 48,
     PREFETCH_DISTANCE = 2048,
@@ -119,12 +117,12 @@ static void count_free(struct walk *walk, struct range chunk, bool mergeable)
 }
 
 /* Each bin is a circular doubly linked list, so a break or a cycle shows in a back link. */
-static bool is_linked(struct walk *walk, uint64_t chunk)
+bool glibc_is_in_bin(struct cursor *cursor, struct cursor *links, uint64_t chunk)
 {
     enum { FORWARD = 16, BACKWARD = 24 };
     uint64_t forward, back;
-    return cursor_read_word(&walk->cursor, chunk + FORWARD, &forward) && forward % 8 == 0 &&
-           cursor_read_word(&walk->links, forward + BACKWARD, &back) && back == chunk;
+    return cursor_read_word(cursor, chunk + FORWARD, &forward) && forward % 8 == 0 &&
+           cursor_read_word(links, forward + BACKWARD, &back) && back == chunk;
 }
 
 static void take_chunk(struct walk *walk, struct range chunk, bool looks_used)
@@ -133,7 +131,7 @@ static void take_chunk(struct walk *walk, struct range chunk, bool looks_used)
     uint64_t granule = (chunk.start + CHUNK_HEADER - span->range.start) / CHUNK_ALIGNMENT;
     bool in_fastbin = bitmap_test(span->cached, granule + CACHE_FASTBIN);
     if (!looks_used) {
-        if (!is_linked(walk, chunk.start))
+        if (!glibc_is_in_bin(&walk->cursor, &walk->links, chunk.start))
             VECTOR_PUSH(&walk->damage, (struct damage){{chunk.start, chunk.start}, 0});
         count_free(walk, chunk, true);
     } else if (in_fastbin || bitmap_test(span->cached, granule + CACHE_TCACHE)) {
@@ -176,6 +174,13 @@ static bool is_free(struct walk *walk, struct range chunk, uint64_t next_header)
            cursor_read_word(&walk->cursor, chunk.end, &footer) && footer == range_size(chunk);
 }
 
+/* The fencepost before a heap's empty header can be as large as a chunk. */
+static bool is_large_fencepost(const struct glibc_span *span, uint64_t address, uint64_t header)
+{
+    return span->arena && !span->top &&
+           span->range.end - address <= CHUNK_MIN_SIZE + CHUNK_HEADER && !(header & CHUNK_NON_MAIN);
+}
+
 static void walk_chunks(struct walk *walk)
 {
     const struct glibc_span *span = walk->span;
@@ -184,10 +189,11 @@ static void walk_chunks(struct walk *walk)
     for (uint64_t address = span->range.start; address < limit;) {
         bool valid = is_valid(span, address, header);
         uint64_t next = valid ? address + align_down(header, CHUNK_ALIGNMENT) : 0;
-        /* The fencepost before a heap's empty header can be as large as a chunk. */
-        if (!valid ||
-            (span->arena && !span->top && limit - address <= CHUNK_MIN_SIZE + CHUNK_HEADER &&
-             !(header & CHUNK_NON_MAIN))) {
+        if (address == span->unfinished.start) {
+            count_free(walk, span->unfinished, true);
+            next = span->unfinished.end;
+            valid = false;
+        } else if (!valid || is_large_fencepost(span, address, header)) {
             next = skip(walk, address, previous);
             valid = false;
         }
