@@ -25,7 +25,7 @@ int main(void)
     scrub();
     raise(SIGSTOP);
     g_kept[0] = malloc(BLOCK_BYTES);
-    g_kept[1] = malloc(BLOCK_COUNT / 2 * BLOCK_BYTES);
+    g_kept[1] = malloc((size_t)BLOCK_COUNT / 2 * BLOCK_BYTES);
     free(g_kept[1]);
     free(g_kept[0]);
     for (;;)
