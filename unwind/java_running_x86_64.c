@@ -111,6 +111,25 @@ static bool leave_method_entry(const struct top *top)
     return true;
 }
 
+/* After a call, the interpreter reloads r13 from its frame. Until then, r13 and rbx have whatever
+ * the callee left in them, which can look like a caller's stack pointer. */
+static bool is_back_from_call(const struct top *top)
+{
+    enum { MAX_RELOAD = 5, MACHINE_R13 = 13, LOAD = 0x8b, LOAD_ADDRESS = 0x8d, STORE_VALUE = 0xc7 };
+    uint64_t pc = top->frame->pc;
+    struct instruction in;
+    for (int i = 0; i < MAX_RELOAD && instruction_decode(top->vm->memory, pc, &in); i++) {
+        if (in.opcode == LOAD && in.reg == MACHINE_R13)
+            return in.base == MACHINE_FP &&
+                   in.displacement == INT64_C(8) * hotspot_bytecode_slot(top->vm);
+        if ((in.opcode != LOAD && in.opcode != LOAD_ADDRESS && in.opcode != STORE_VALUE) ||
+            in.reg == MACHINE_FP)
+            break;
+        pc += in.length;
+    }
+    return false;
+}
+
 /* Before a frame is built and after it is left, the frame pointer belongs to an older frame. */
 static void read_interpreted(const struct top *top, bool has_frame)
 {
@@ -119,6 +138,8 @@ static void read_interpreted(const struct top *top, bool has_frame)
     struct hotspot_method method;
     uint64_t r13 = top->values[REGISTER_R13], sp = top->values[REGISTER_SP];
     uint64_t fp = top->values[REGISTER_FP], caller_sp = top->values[REGISTER_RBX];
+    if (has_frame && whole.is_exact && is_back_from_call(top))
+        return;
     if (has_frame && hotspot_read_method(top->vm, frame->scope.method, &method) &&
         r13 - method.code < method.code_size) {
         frame->scope.bytecode = (int32_t)(r13 - method.code);

@@ -107,6 +107,8 @@ def check_steps(thread):
 @pytest.mark.parametrize("flags, count", [
     pytest.param([], 200 if QUICK else 500, id="default"),
     pytest.param(["-Xint"], 200, id="interpreted"),
+    pytest.param(["-XX:CompileCommand=quiet", "-XX:CompileCommand=exclude,Busy$Worker::step0"],
+                 500, id="returning", marks=pytest.mark.long),
     pytest.param(["-XX:TieredStopAtLevel=1", "-XX:-Inline"], 200, id="calls",
                  marks=pytest.mark.long)])
 def test_busy_threads(jdk, start, flags, count):
